@@ -1,0 +1,42 @@
+# `make serve` and `make test` do their own set-up. Choose the CUDA extra with CUDA=cuda12,
+# CUDA=cuda13 or CUDA= (none); by default it follows the driver.
+PYTHON ?= python3
+VENV ?= .venv
+CUDA ?= $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA[A-Z ]*Version: *\(1[23]\).*/cuda\1/p')
+comma := ,
+BIN := $(VENV)/bin
+PACKAGES := fit gpu loadtest reference service
+
+.PHONY: serve test lint types bench clean
+
+serve: $(VENV)/.serve$(CUDA)
+	$(BIN)/jointrank serve $(ARGS)
+
+test: $(VENV)/.dev$(CUDA)
+	$(BIN)/pytest -n 2 $(ARGS)
+
+bench: $(VENV)/.serve$(CUDA)
+	$(BIN)/jointrank bench $(ARGS)
+
+lint: $(VENV)/.dev$(CUDA) types
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+
+# mypy needs the folders laid out as they are imported.
+types: $(VENV)/.dev$(CUDA)
+	tree=$$(mktemp -d) && cp -R core $$tree/jointrank && cp -R $(PACKAGES) $$tree/jointrank && \
+	MYPYPATH=$$tree $(BIN)/mypy -p jointrank; status=$$?; rm -r $$tree; exit $$status
+
+clean:
+	rm -rf $(VENV) build *.egg-info
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.serve$(CUDA): pyproject.toml | $(BIN)/python
+	$(BIN)/pip install -q -c constraints.txt -e '.$(if $(CUDA),[$(CUDA)])'
+	touch $@
+
+$(VENV)/.dev$(CUDA): pyproject.toml | $(BIN)/python
+	$(BIN)/pip install -q -c constraints.txt -e '.[dev,nats$(if $(CUDA),$(comma)$(CUDA))]'
+	touch $@

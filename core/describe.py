@@ -1,0 +1,120 @@
+"""Turn an engine's integers into the JSON that users read."""
+
+import hashlib
+from collections.abc import Sequence
+
+import orjson
+
+from jointrank.compiled import CompiledBoard, Rank
+from jointrank.engine import HASHED, Prices, Ranking
+from jointrank.jsonrows import RowWriter
+from jointrank.questions import Asked, followups
+
+_ANSWER = (
+    b'{"board":%s,"version":%d,"engine":"%s","by":"%s","hash":"%s","paths":%d,"scenarios":%d,'
+    b'"ranked":%d,"cut_short":%d,"warnings":%s,"results":[%s]}'
+)
+
+
+def ranking_hash(ranking: Ranking) -> str:
+    return hashlib.sha256(ranking.rows[:, :HASHED].tobytes()).hexdigest()
+
+
+def masks_hash(ranking: Ranking) -> str | None:
+    return None if ranking.masks is None else hashlib.sha256(ranking.masks).hexdigest()
+
+
+def with_fields(document: bytes, **fields: object) -> bytes:
+    """A JSON object with more fields at its end."""
+    return document[:-1] + b"," + orjson.dumps(fields)[1:]
+
+
+def cut_short_warnings(board: CompiledBoard, scenarios: int, cut_short: int) -> list[str]:
+    if not cut_short:
+        return []
+    return [
+        f"{cut_short:,} of {scenarios * board.paths:,} paths were cut short: they ran out of "
+        "steps or reached a phase with no possible move, so totals may be too low. "
+        "Raise `steps`, or give every phase a move that stays possible."
+    ]
+
+
+class Describer:
+    """Describes the outcomes of one named board. Any thread may call it."""
+
+    def __init__(self, board: CompiledBoard, name: str) -> None:
+        self._board = board
+        self._name = orjson.dumps(name)
+        self._rows = RowWriter(board.conditions.names)
+
+    def answer(
+        self, ranking: Ranking, rank: Rank, version: int, engine: str, digest: str | None = None
+    ) -> bytes:
+        """An answer. Pass `digest` if the ranking's hash is known already."""
+        rows, scenarios, ranked, cut_short, masks = ranking
+        document = _ANSWER % (
+            self._name,
+            version,
+            engine.encode(),
+            rank.by.encode(),
+            (digest or ranking_hash(ranking)).encode(),
+            self._board.paths,
+            scenarios,
+            ranked,
+            cut_short,
+            orjson.dumps(self._warnings(ranking, rank)) if cut_short or not ranked else b"[]",
+            self._rows.ranked(rows),
+        )
+        return document if masks is None else with_fields(document, masks_hash=masks_hash(ranking))
+
+    def prices(self, prices: Prices, asked: Asked, version: int) -> bytes:
+        """The reply to a query."""
+        if asked.subsets:
+            results, first = [], 0
+            for place, end in enumerate(asked.ends):
+                rows, literals = prices.rows[first:end], asked.questions.literals[first:end]
+                whole = self._rows.priced(rows[-1:], asked.as_written[place : place + 1])
+                results.append(whole[:-1] + b',"subsets":[%s]}' % self._rows.priced(rows, literals))
+                first = end
+        else:
+            results = [self._rows.priced(prices.rows, asked.as_written)]
+        warnings = cut_short_warnings(self._board, prices.scenarios, prices.cut_short)
+        return b'{"board":%s,"version":%d,"cut_short":%d,"warnings":%s,"results":[%s]}' % (
+            self._name,
+            version,
+            prices.cut_short,
+            orjson.dumps(warnings),
+            b",".join(results),
+        )
+
+    def cascade(
+        self, rankings: Sequence[Ranking], rank: Rank, others: Sequence[int], version: int
+    ) -> bytes:
+        """The reply to a cascade."""
+        names = self._board.inputs.names
+        parts = [
+            b'{"out":%s,"hash":"%s","warnings":%s,"results":[%s]}'
+            % (
+                orjson.dumps([names[number] for number in out]),
+                ranking_hash(ranking).encode(),
+                orjson.dumps(self._warnings(ranking, rank)),
+                self._rows.ranked(ranking.rows),
+            )
+            for out, ranking in zip(followups(others), rankings, strict=True)
+        ]
+        listed = b",".join(parts)
+        return b'{"board":%s,"version":%d,"followups":[%s]}' % (self._name, version, listed)
+
+    def _warnings(self, ranking: Ranking, rank: Rank) -> list[str]:
+        warnings = cut_short_warnings(self._board, ranking.scenarios, ranking.cut_short)
+        if not ranking.ranked:
+            warnings.append(f"Nothing could be ranked: {self._why_none(rank)}.")
+        return warnings
+
+    def _why_none(self, rank: Rank) -> str:
+        if not self._board.slots:
+            return "`combinations` makes no slots; add conditions, or a family of size 1"
+        reason = "every combination is excluded, void, redundant or without hits"
+        if rank.by == "edge":
+            reason += ', or has no payout. Add `quotes`, or set `payout` to "product"'
+        return reason

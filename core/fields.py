@@ -1,0 +1,223 @@
+"""The field types of boards and events, each with its limits and its JSON schema.
+
+They keep a value as the user wrote it and compare it with its limits after conversion. A field
+typed `... | None` may be absent, but takes `null` only where its name says so.
+"""
+
+from collections.abc import Callable
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import AfterValidator, Field, PlainValidator, WithJsonSchema
+from typing_extensions import TypedDict
+
+from jointrank.errors import show, suggest
+from jointrank.units import MAX, M, milli, odds_ppm, ppm
+
+T = TypeVar("T")
+Schema = dict[str, Any]
+
+MAX_CHOICES = 128
+
+
+class Rule:
+    """A check and the schema that describes it; use it as `Annotated[type, rule]`."""
+
+    def __init__(self, check: Callable[[Any], Any], schema: Schema) -> None:
+        self.check, self.schema = check, schema
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: Any) -> Any:
+        return PlainValidator(self.check).__get_pydantic_core_schema__(Any, handler)
+
+    def __get_pydantic_json_schema__(self, core_schema: Any, handler: Any) -> Any:
+        return WithJsonSchema(self.schema).__get_pydantic_json_schema__(core_schema, handler)
+
+    def or_null(self) -> "Rule":
+        return Rule(
+            lambda value: None if value is None else self.check(value),
+            {"anyOf": [self.schema, {"type": "null"}]},
+        )
+
+    def part(self, label: str, value: object) -> Any:
+        """Check a value that lies inside another, and name it in the error."""
+        try:
+            return self.check(value)
+        except ValueError as error:
+            raise ValueError(f"{label} is {show(value)}, but {error}") from None
+
+
+def number(low: float, high: float, convert: Callable[[float], float]) -> Rule:
+    least, most = convert(low), convert(high)
+
+    def check(value: Any) -> Any:
+        is_number = isinstance(value, float | int) and not isinstance(value, bool)
+        if is_number and -1e15 < value < 1e15 and least <= convert(value) <= most:
+            return value
+        raise ValueError(f"must be a number from {low:,} to {high:,}")
+
+    return Rule(check, {"type": "number", "minimum": low, "maximum": high})
+
+
+def integer(low: int, high: int) -> Rule:
+    def check(value: Any) -> int:
+        whole = type(value) is int or (isinstance(value, float) and value.is_integer())
+        if whole and low <= value <= high:
+            return int(value)
+        raise ValueError(f"must be a whole number from {low:,} to {high:,}")
+
+    return Rule(check, {"type": "integer", "minimum": low, "maximum": high})
+
+
+def _text(value: Any) -> str:
+    if not isinstance(value, str):
+        raise ValueError("must be text")
+    try:
+        value.encode()
+    except UnicodeEncodeError:
+        raise ValueError("holds a lone surrogate; write whole Unicode characters") from None
+    return value
+
+
+def _name(value: Any) -> str:
+    if not 1 <= len(_text(value)) <= 128:
+        raise ValueError("a name has 1 to 128 characters")
+    return str(value)
+
+
+def distinct(names: list[str]) -> list[str]:
+    seen = set()
+    for name in names:
+        if name in seen:
+            raise ValueError(f"{show(name)} is listed twice; remove one")
+        seen.add(name)
+    return names
+
+
+def _odds(value: Any) -> Any:
+    odds_ppm(value)
+    return value
+
+
+NAME = Rule(_name, {"type": "string", "minLength": 1, "maxLength": 128})
+FACTOR = number(0, 100, ppm)
+TIME = number(0, M, milli)
+BOUND = number(-(10**12), 10**12, float)
+ODDS = Rule(
+    _odds,
+    {
+        "anyOf": [
+            {"type": "number", "exclusiveMinimum": 1, "maximum": 1000},
+            {"type": "string", "pattern": r"^([+-][0-9]+|[0-9]+/[0-9]+)$"},
+        ]
+    },
+)
+_CHANCE = number(0.000001, 1.001, ppm)
+_WEIGHT = number(0, M, ppm)
+_CERTAIN_SCHEMA = {"anyOf": [FACTOR.schema, {"const": "out"}]}
+
+
+class Option(TypedDict):
+    """One possible value of an uncertain input."""
+
+    value: float | Literal["out"]
+    chance: float
+
+
+def _certain(value: Any) -> Any:
+    try:
+        return value if value == "out" else FACTOR.check(value)
+    except ValueError as error:
+        raise ValueError(f'{error}, or "out"') from None
+
+
+_CERTAIN = Rule(_certain, _CERTAIN_SCHEMA)
+
+
+def _option(place: int, option: Any) -> Option:
+    if not isinstance(option, dict):
+        raise ValueError(f"option {place} must be an object with a value and a chance")
+    fields = ("value", "chance")
+    for key in option:
+        if key not in fields:
+            remedy = suggest(str(key), fields)
+            raise ValueError(f"option {place} has an unknown field {show(key)}; {remedy}")
+    if len(option) < len(fields):
+        raise ValueError(f"option {place} needs both a value and a chance")
+    return Option(
+        value=_CERTAIN.part(f"the value of option {place}", option["value"]),
+        chance=_CHANCE.part(f"the chance of option {place}", option["chance"]),
+    )
+
+
+def _input_value(value: Any) -> Any:
+    if not isinstance(value, list):
+        return _certain(value)
+    if len(value) > MAX_CHOICES:
+        raise ValueError(f"an input has at most {MAX_CHOICES} options")
+    options = [_option(place, option) for place, option in enumerate(value)]
+    total = sum(ppm(option["chance"]) for option in options)
+    if abs(total - M) > 1000:
+        raise ValueError(f"the chances add up to {total / M}; make them add up to 1")
+    return options
+
+
+def _weight(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return _WEIGHT.check(value)
+    return {
+        NAME.part("a regime", regime): _WEIGHT.part(f"the weight in {show(regime)}", weight)
+        for regime, weight in value.items()
+    }
+
+
+def _span(value: Any) -> Any:
+    if not isinstance(value, list | tuple) or len(value) != 2:
+        raise ValueError("must be [low, high], with null for an open end")
+    return [None if end is None else BOUND.part("an end", end) for end in value]
+
+
+def _subject(value: Any) -> Any:
+    if not isinstance(value, list):
+        return _name(value)
+    if not 1 <= len(value) <= 64:
+        raise ValueError("a sum has 1 to 64 counters")
+    return distinct([NAME.part("a counter", name) for name in value])
+
+
+def _list_of(item: Schema, least: int, most: int) -> Schema:
+    return {"type": "array", "items": item, "minItems": least, "maxItems": most}
+
+
+def _not_null(value: T | None) -> T:
+    if value is None:
+        raise ValueError("cannot be null; leave the field out instead")
+    return value
+
+
+_OPTION_SCHEMA = {
+    "type": "object",
+    "properties": {"value": _CERTAIN_SCHEMA, "chance": _CHANCE.schema},
+    "required": ["value", "chance"],
+    "additionalProperties": False,
+}
+_VALUE = Rule(_input_value, {"anyOf": [_CERTAIN_SCHEMA, _list_of(_OPTION_SCHEMA, 1, MAX_CHOICES)]})
+_WEIGHT_MAP_SCHEMA = {"type": "object", "additionalProperties": _WEIGHT.schema}
+
+NOT_NULL = AfterValidator(_not_null)
+Text = Annotated[str, Rule(_text, {"type": "string"})]
+Name = Annotated[str, NAME]
+Names = Annotated[list[Name], Field(max_length=256, fail_fast=True), AfterValidator(distinct)]
+Time = Annotated[float, TIME]
+Level = Annotated[int, integer(-(10**9), 10**9)]
+Amounts = Annotated[dict[Name, Annotated[int, integer(0, MAX)]], Field(max_length=1024)]
+Odds = Annotated[float | str, ODDS]
+OddsOrNull = Annotated[float | str | None, ODDS.or_null()]
+InputValue = Annotated[float | Literal["out"] | list[Option], _VALUE]
+Weight = Annotated[
+    float | dict[str, float], Rule(_weight, {"anyOf": [_WEIGHT.schema, _WEIGHT_MAP_SCHEMA]})
+]
+SpanOrNull = Annotated[
+    list[float | None] | None, Rule(_span, _list_of(BOUND.or_null().schema, 2, 2)).or_null()
+]
+Subject = Annotated[
+    str | list[str], Rule(_subject, {"anyOf": [NAME.schema, _list_of(NAME.schema, 1, 64)]})
+]

@@ -1,0 +1,50 @@
+"""The one place where a user's decimals become integers."""
+
+import re
+
+from jointrank.errors import show
+
+M = 1_000_000
+MAX = 2**31 - 1
+OUT = -1
+"""Stands in for the value of an input that is out."""
+
+_AMERICAN = re.compile(r"([+-])([0-9]{1,18})")
+_FRACTION = re.compile(r"([0-9]{1,18})/([0-9]{1,18})")
+_ODDS_FORMS = 'a decimal number such as 2.5, or text such as "+150", "-110" or "5/2"'
+
+
+def ppm(number: float) -> int:
+    """Parts per million, rounded half to even."""
+    return round(number * 1e6)
+
+
+def milli(number: float) -> int:
+    """Thousandths, rounded half to even."""
+    return round(number * 1e3)
+
+
+def odds_ppm(odds: object) -> int:
+    """Decimal, American or fractional odds as decimal odds in parts per million."""
+    if isinstance(odds, str):
+        converted = _text_odds_ppm(odds)
+    elif isinstance(odds, bool) or not isinstance(odds, int | float):
+        raise ValueError(f"odds are {_ODDS_FORMS}")
+    elif odds < 0:
+        raise ValueError(f'decimal odds are above 1; quote American odds, as in "{show(odds)}"')
+    else:
+        converted = ppm(odds) if odds <= M else 0
+    if not M < converted <= 1000 * M:
+        raise ValueError("odds must be above 1 and at most 1,000 in decimal form")
+    return converted
+
+
+def _text_odds_ppm(text: str) -> int:
+    if american := _AMERICAN.fullmatch(text):
+        size = int(american[2])
+        if size < 100:
+            raise ValueError("American odds are at least 100 in size")
+        return M + (size * 10**4 if american[1] == "+" else 10**8 // size)
+    if (fraction := _FRACTION.fullmatch(text)) and int(fraction[2]):
+        return M + int(fraction[1]) * M // int(fraction[2])
+    raise ValueError(f"odds are {_ODDS_FORMS}")

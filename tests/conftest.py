@@ -1,0 +1,53 @@
+import os
+import tempfile
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+# Compile caches are shared by all tests and their subprocesses, and kept out of the user's data.
+CACHES = Path(os.environ.get("JOINTRANK_TEST_CACHES") or Path(tempfile.gettempdir(), "jointrank"))
+os.environ["JOINTRANK_DATA"] = str(CACHES)
+os.environ.setdefault("NUMBA_CACHE_DIR", str(CACHES / "cache" / "numba"))
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def cuda_device():
+    from jointrank import NoGpu
+    from jointrank.gpu.cuda import CudaDevice
+
+    try:
+        return CudaDevice(timeout_s=300)
+    except NoGpu as error:
+        if os.environ.get("JOINTRANK_REQUIRE_GPU") == "1":
+            pytest.fail(f"JOINTRANK_REQUIRE_GPU is set, but {error}")
+        pytest.skip("no usable GPU")
+
+
+@pytest.fixture(scope="session")
+def emulated_device():
+    from emulator import EmulatedDevice
+
+    return EmulatedDevice()
+
+
+@pytest.fixture(params=["emulated", pytest.param("cuda", marks=pytest.mark.gpu)])
+def device(request):
+    """The kernels' own source run on the CPU, and then on a real card."""
+    return request.getfixturevalue(f"{request.param}_device")
+
+
+@pytest.fixture(scope="session")
+def cpu_engine():
+    from jointrank.reference import CpuEngine
+
+    return CpuEngine()
