@@ -16,9 +16,9 @@ from jointrank.gpu.sources import Defines, compile_cubin
 
 DEFAULT_TIMEOUT_S = 10.0
 
-_SPIN_S = 0.002  # then poll between naps, so that a long launch does not keep a core busy
+_SPIN_S = 0.001  # then poll between naps, so that a long launch does not keep a core busy
 _NAP_S = 0.00002
-_OUT_OF_MEMORY = 2
+_OUT_OF_MEMORY, _NOT_READY = 2, 600
 _PORTABLE_AND_MAPPED = 3
 _HIGHEST_PRIORITY = -100  # CUDA clamps it to the card's range
 
@@ -151,20 +151,18 @@ class CudaStream:
             self._runtime.memsetAsync(address, 0, size, self._stream.ptr)
 
     def wait(self) -> None:
-        is_done, stream, clock = self._runtime.streamQuery, self._stream.ptr, time.perf_counter
-        began = clock()
-        try:
-            while not is_done(stream):
-                waited = clock() - began
-                if waited > _SPIN_S:
-                    if waited > self._device.timeout_s and not is_done(stream):
-                        raise DeviceFault(
-                            f"a launch on {self._device.name} did not end within "
-                            f"{self._device.timeout_s:g} s"
-                        )
-                    time.sleep(_NAP_S)
-        except RuntimeError as error:
-            raise self._device.failure("finish a launch", error) from error
+        # Polling, unlike a blocking synchronize, can give up on a launch that hangs.
+        query, stream, clock = self._runtime.streamQuery, self._stream.ptr, time.perf_counter
+        began, waited = clock(), 0.0
+        while (status := query(stream)) == _NOT_READY:
+            if waited > self._device.timeout_s:
+                limit = f"{self._device.timeout_s:g} s"
+                raise DeviceFault(f"a launch on {self._device.name} did not end within {limit}")
+            waited = clock() - began
+            if waited > _SPIN_S:
+                time.sleep(_NAP_S)
+        if status:
+            raise self._device.failure("finish a launch", self._runtime.CUDARuntimeError(status))
 
     def mark(self) -> Any:
         with self._device.calling("record an event"):
