@@ -1,0 +1,202 @@
+"""Test conditions into bit planes, count combinations on them, and price the counts, in Numba."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+from jointrank.caches import jit
+from jointrank.compiled import NONE, Ints
+from jointrank.engine import (
+    EDGE,
+    FAIR_ODDS,
+    HITS,
+    INDEPENDENT,
+    LIFT,
+    OPPOSITE,
+    PAYOUT,
+    PRICED,
+    PROBABILITY,
+    REDUNDANT,
+    SCORE,
+    STANDARD_ERROR,
+    STANDS,
+    STATUS,
+    VOID,
+)
+from jointrank.units import M
+
+Bits = NDArray[np.uint64]
+Literals = NDArray[np.int16]
+
+UNRANKED = -(2**62)
+"""The score of a combination that is not ranked."""
+BY_PROBABILITY, BY_LIFT, BY_EDGE = range(3)
+
+# The columns of a combination's tally. A member matters if it alone fails on some path.
+_HITS, _WEIGHTED_HITS, _MATTERS = range(3)
+TALLY_COLUMNS = 3
+_ALL, _NO_BITS = np.uint64(2**64 - 1), np.uint64(0)
+
+
+class Facts(NamedTuple):
+    """What pricing reads besides a combination's own tally."""
+
+    paths: int
+    product_payout: bool
+    needs: Bits  # [condition]
+    odds: Ints  # [condition]
+    weights: Ints  # [scenario]
+    out: Bits  # [scenario]
+    held: Ints  # [scenario, condition] -> paths on which it holds
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _popcount(_context: Any, word: Any) -> Any:
+    return word(word), lambda _context, builder, _signature, values: builder.ctpop(values[0])
+
+
+@jit
+def evaluate(
+    ends: NDArray[np.int32], term_start: Ints, terms: Ints, low: Ints, high: Ints, planes: Bits
+) -> None:
+    """Set bit `p % 64` of `planes[condition, p // 64]` where the condition holds on path `p`."""
+    sums = np.zeros(64, np.int64)
+    for condition in range(len(low)):
+        for word in range(planes.shape[1]):
+            first = 64 * word
+            count = min(64, ends.shape[1] - first)
+            for term in range(term_start[condition], term_start[condition + 1]):
+                values = ends[terms[term], first:]
+                for bit in range(count):
+                    sums[bit] += values[bit]
+            bits = 0
+            for bit in range(count):
+                bits |= ((low[condition] <= sums[bit]) & (sums[bit] <= high[condition])) << bit
+                sums[bit] = 0
+            planes[condition, word] = bits
+
+
+@jit
+def _measure(literals: Literals, row: int, needs: Bits) -> tuple[int, np.uint64]:
+    """A combination's size and the inputs that it needs."""
+    size, needed = 0, _NO_BITS
+    while size < literals.shape[1] and literals[row, size] != NONE:
+        needed |= needs[literals[row, size] % OPPOSITE]
+        size += 1
+    return size, needed
+
+
+@jit
+def _fails_alone(planes: Bits, real: Bits, literals: Literals, row: int, member: int) -> bool:
+    """Whether the other members all hold on some path on which this one does not."""
+    for word in range(len(real)):
+        bits = real[word]
+        for other in range(literals.shape[1]):
+            literal = literals[row, other]
+            if literal != NONE:
+                flip = _ALL if (literal >= OPPOSITE) != (other == member) else _NO_BITS
+                bits &= planes[literal % OPPOSITE, word] ^ flip
+        if bits:
+            return True
+    return False
+
+
+@jit
+def tally(
+    planes: Bits, real: Bits, facts: Facts, scenario: int, literals: Literals, tallies: Ints
+) -> None:
+    """Add one block of paths to each combination's tally. `real` marks the bits that are paths."""
+    joint = np.zeros(len(real), np.uint64)
+    for row in range(len(literals)):
+        size, needed = _measure(literals, row, facts.needs)
+        if needed & facts.out[scenario]:
+            continue
+        for word in range(len(real)):
+            joint[word] = real[word]
+        for member in range(size):
+            condition = literals[row, member] % OPPOSITE
+            flip = _ALL if literals[row, member] >= OPPOSITE else _NO_BITS
+            for word in range(len(real)):
+                joint[word] &= planes[condition, word] ^ flip
+            known = tallies[row, _MATTERS] >> member & 1
+            if not known and _fails_alone(planes, real, literals, row, member):
+                tallies[row, _MATTERS] |= 1 << member
+        hits = np.int64(0)
+        for word in range(len(real)):
+            hits += np.int64(_popcount(joint[word]))
+        tallies[row, _HITS] += hits
+        tallies[row, _WEIGHTED_HITS] += hits * facts.weights[scenario]
+
+
+@jit
+def _standard_error(probability: int, paths: int) -> int:
+    # The square is below 2^38, where a double's root never rounds up to a whole number.
+    return max(int(math.sqrt(probability * (M - probability) // paths)), M // paths) + 1
+
+
+@jit
+def _payout(facts: Facts, literals: Literals, row: int, size: int) -> int:
+    """What an unquoted combination pays, or 0."""
+    if size > 1 and not facts.product_payout:
+        return 0
+    payout = M
+    for member in range(size):
+        literal = literals[row, member]
+        payout = 0 if literal >= OPPOSITE else min(payout * facts.odds[literal] // M, 5000 * M)
+    return payout
+
+
+@jit
+def _weighted_hits(facts: Facts, needed: np.uint64, literal: int) -> int:
+    """Of one literal, or of the sure thing for NONE, where the needed inputs are in."""
+    total = 0
+    for scenario in range(len(facts.weights)):
+        if not needed & facts.out[scenario]:
+            held = facts.paths if literal == NONE else facts.held[scenario, literal % OPPOSITE]
+            total += facts.weights[scenario] * (facts.paths - held if literal >= OPPOSITE else held)
+    return total
+
+
+@jit
+def price(
+    facts: Facts,
+    literals: Literals,
+    quoted: NDArray[np.int32],
+    tallies: Ints,
+    by: int,
+    caution_milli: int,
+    rows: Ints,
+) -> None:
+    """Fill in zeroed rows, all but SLOT."""
+    everything = _weighted_hits(facts, _NO_BITS, np.int64(NONE))
+    for row in range(len(literals)):
+        size, needed = _measure(literals, row, facts.needs)
+        standing = _weighted_hits(facts, needed, np.int64(NONE))
+        if not standing:
+            rows[row, STATUS], rows[row, SCORE] = VOID, UNRANKED
+            continue
+        probability = tallies[row, _WEIGHTED_HITS] * M // standing
+        error = _standard_error(probability, facts.paths)
+        sure = max(0, probability - error * caution_milli // 1000)
+        independent, lift, sure_lift = M, probability, sure
+        for member in range(size):
+            chance = _weighted_hits(facts, needed, np.int64(literals[row, member])) * M // standing
+            independent = independent * chance // M
+            lift = min(lift * M // max(chance, 1), M * M)
+            sure_lift = min(sure_lift * M // max(chance, 1), M * M)
+        payout = quoted[row] or _payout(facts, literals, row, size)
+        redundant = size > 1 and tallies[row, _MATTERS] != (1 << size) - 1
+
+        rows[row, HITS], rows[row, PROBABILITY] = tallies[row, _HITS], probability
+        rows[row, STANDARD_ERROR], rows[row, STANDS] = error, standing * M // everything
+        rows[row, INDEPENDENT], rows[row, LIFT], rows[row, PAYOUT] = independent, lift, payout
+        rows[row, FAIR_ODDS] = M * M // probability if probability else 0
+        rows[row, EDGE] = probability * payout // M - M if payout else 0
+        rows[row, STATUS] = REDUNDANT if redundant else PRICED
+        if redundant or not tallies[row, _HITS] or (by == BY_EDGE and not payout):
+            rows[row, SCORE] = UNRANKED
+        else:
+            rows[row, SCORE] = (sure, sure_lift, sure * payout // M - M)[by]

@@ -1,0 +1,75 @@
+"""Cut the simulation of one state into pieces for the workers, in bounded memory.
+
+A block is a run of one scenario's paths that fits a core's cache. A batch is the blocks held at
+once. A piece is a millisecond or two of work.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+from jointrank.compiled import CompiledBoard, State
+from jointrank.reference.scenarios import expand
+from jointrank.reference.walk import Ends, Process, simulate, start_of
+
+T = TypeVar("T")
+
+BLOCK_PATHS = 2**14
+BATCH_BYTES = 2**25
+PIECE_STEPS = 2**18
+
+
+class Spread(Protocol):
+    """Does `work` on every piece, on any cores, and gives the results in order."""
+
+    def __call__(self, work: Callable[[Any], T], pieces: Sequence[Any], /) -> list[T]: ...
+
+
+class Block(NamedTuple):
+    scenario: int
+    paths: range
+
+
+def cut(items: range, size: int) -> list[range]:
+    return [items[first : first + size] for first in range(0, len(items), size)]
+
+
+def part(items: range) -> slice:
+    return slice(items.start, items.stop)
+
+
+class Simulation:
+    """Every path of every scenario of one state."""
+
+    def __init__(self, board: CompiledBoard, process: Process, state: State, spread: Spread):
+        self.board, self.spread = board, spread
+        self.scenarios = expand(board, state)
+        self.cut_short = 0
+        self._process, self._start = process, start_of(state.origin)
+        path_cost = board.steps + len(board.terms) + len(board.counters) + len(board.inputs)
+        self._piece_paths = 64 * max(1, PIECE_STEPS // (64 * path_cost))
+
+    def batches(self, path_bits: int) -> list[list[Block]]:
+        """The blocks in order, for a caller that keeps this many bits of every path."""
+        size = min(BLOCK_PATHS, self.board.paths)
+        runs = cut(range(self.board.paths), size)
+        blocks = [Block(n, run) for n in range(len(self.scenarios.weights)) for run in runs]
+        at_once = max(1, 8 * BATCH_BYTES // (size * path_bits))
+        return [blocks[part(batch)] for batch in cut(range(len(blocks)), at_once)]
+
+    def run(self, batch: list[Block], keep: Callable[[int, range, Ends], None]) -> None:
+        """Walk a batch. `keep` gets a block's place, some of its paths from 0, and their ends."""
+
+        def walk(piece: tuple[int, range]) -> int:
+            place, within = piece
+            scenario, paths = batch[place]
+            values = self.scenarios.values[scenario]
+            ends, cut_short = simulate(self._process, self._start, values, paths[part(within)])
+            keep(place, within, ends)
+            return cut_short
+
+        self.cut_short += sum(self.spread(walk, list(self._pieces(batch))))
+
+    def _pieces(self, batch: list[Block]) -> Iterator[tuple[int, range]]:
+        for place, block in enumerate(batch):
+            for within in cut(range(len(block.paths)), self._piece_paths):
+                yield place, within
