@@ -1,0 +1,214 @@
+"""Send prepared requests over raw sockets, and time each answer.
+
+One thread drives every connection, and an answer is only framed, never decoded. A full HTTP
+client would cost more than the server that it measures.
+"""
+
+import math
+import select
+import socket
+import ssl
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import httptools
+
+from jointrank.errors import Unavailable
+
+MAX_CONNECTIONS = 512  # `select` has the finest timeout, and takes no descriptor past 1023
+
+_SPIN_NS = 300_000  # a sleep can overrun by about this much, which would count as latency
+_TICK_NS = 200_000_000
+_GIVE_UP_AFTER = 100  # failures in a row
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+    tls: bool = False
+
+
+class Plan(NamedTuple):
+    """The run ends at `events` or after `duration_s`, whichever comes first."""
+
+    events: int
+    duration_s: float = math.inf
+    connections: int = 1
+    rate: float | None = None  # events a second; without one, each answer prompts the next event
+    timeout_s: float = 10.0
+
+
+class Exchange(NamedTuple):
+    event: bytes
+    answer: bytes
+    server_timing: bytes
+
+
+@dataclass
+class Tally:
+    """`samples` stays between `keep` and twice that, evenly spread over the run."""
+
+    keep: int = 0
+    times_ns: list[int] = field(default_factory=list)
+    failures: Counter[str] = field(default_factory=Counter)
+    samples: list[Exchange] = field(default_factory=list)
+    elapsed_s: float = 0.0
+    stride: int = 1
+    failures_in_a_row: int = 0
+
+    def answered(self, time_ns: int, connection: "_Connection") -> None:
+        if self.keep and len(self.times_ns) % self.stride == 0:
+            self.samples.append(Exchange(connection.event, connection.body, connection.timing))
+            if len(self.samples) == 2 * self.keep:
+                self.samples, self.stride = self.samples[::2], 2 * self.stride
+        self.times_ns.append(time_ns)
+        self.failures_in_a_row = 0
+
+    def failed(self, reason: str) -> None:
+        self.failures[reason] += 1
+        self.failures_in_a_row += 1
+
+
+class _Connection:
+    """A keep-alive connection with at most one request in flight."""
+
+    def __init__(self, address: Address, timeout_s: float) -> None:
+        try:
+            self.socket = socket.create_connection(address[:2], timeout_s)
+            self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            if address.tls:
+                context = ssl.create_default_context()
+                self.socket = context.wrap_socket(self.socket, server_hostname=address.host)
+        except OSError as error:
+            raise Unavailable(f"cannot connect to {address.host}:{address.port}: {error}") from None
+        self.socket.setblocking(False)
+        self.parser = httptools.HttpResponseParser(self)
+        self.event = self.body = self.timing = b""
+        self.began_ns = self.sent_ns = self.status = 0
+        self.reusable = True
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        if name.lower() == b"server-timing":
+            self.timing = value
+
+    def on_body(self, body: bytes) -> None:
+        self.body += body
+
+    def on_message_complete(self) -> None:
+        self.status, self.reusable = self.parser.get_status_code(), self.parser.should_keep_alive()
+
+    def receive(self) -> bool:
+        """Read what has come, and say whether the connection still works."""
+        try:
+            data = self.socket.recv(65_536)
+            self.parser.feed_data(data)
+        except (BlockingIOError, ssl.SSLWantReadError):
+            return True
+        except (OSError, httptools.HttpParserError):
+            return False
+        return bool(data)
+
+
+class Driver:
+    """`head` is a request up to its Content-Length header."""
+
+    def __init__(self, address: Address, head: bytes, plan: Plan) -> None:
+        self._address, self._plan = address, plan
+        self._request = head.replace(b"%", b"%%") + b"Content-Length: %d\r\n\r\n%s"
+        self._open: dict[socket.socket, _Connection] = {}
+        self._idle: list[_Connection] = []
+
+    def run(
+        self, events: Iterator[bytes], tally: Tally, progress: Callable[[int], object] | None = None
+    ) -> Tally:
+        try:
+            for _ in range(self._plan.connections):
+                self._connect()
+            self._loop(events, tally, progress)
+        finally:
+            while self._open:
+                self._open.popitem()[0].close()
+            self._idle.clear()
+        return tally
+
+    def _loop(
+        self, events: Iterator[bytes], tally: Tally, progress: Callable[[int], object] | None
+    ) -> None:
+        clock, idle, plan = time.perf_counter_ns, self._idle, self._plan
+        gap_ns = 1e9 / plan.rate if plan.rate else 0.0
+        start_ns = tick_ns = clock()
+        end_ns = start_ns + plan.duration_s * 1e9
+        sent, wanted = 0, plan.events
+        while sent < wanted or len(idle) < plan.connections:
+            now_ns, wait_ns = clock(), _TICK_NS
+            if now_ns >= end_ns or tally.failures_in_a_row >= _GIVE_UP_AFTER:
+                wanted = sent
+                if len(idle) == plan.connections:
+                    break
+            while idle and sent < wanted:
+                due_ns = start_ns + int(sent * gap_ns)
+                if due_ns > now_ns:
+                    wait_ns = min(max(due_ns - now_ns - _SPIN_NS, 0), wait_ns)
+                    break
+                # At a fixed rate, an event that waits for a connection is already being timed.
+                self._send(idle.pop(), next(events), due_ns if gap_ns else clock(), tally)
+                sent += 1
+            for ready in select.select(self._open, (), (), wait_ns / 1e9)[0]:
+                self._read(self._open[ready], tally)
+            if now_ns >= tick_ns:
+                tick_ns = now_ns + _TICK_NS
+                self._expire(now_ns, tally)
+                if progress:
+                    progress(sent)
+        tally.elapsed_s = (clock() - start_ns) / 1e9
+
+    def _connect(self) -> None:
+        connection = _Connection(self._address, self._plan.timeout_s)
+        self._open[connection.socket] = connection
+        self._idle.append(connection)
+
+    def _replace(self, connection: _Connection) -> None:
+        del self._open[connection.socket]
+        connection.socket.close()
+        self._connect()
+
+    def _send(self, connection: _Connection, event: bytes, began_ns: int, tally: Tally) -> None:
+        connection.event, connection.began_ns, connection.status = event, began_ns, 0
+        connection.body = connection.timing = b""
+        try:
+            connection.socket.sendall(self._request % (len(event), event))
+        except OSError:
+            tally.failed("connection lost")
+            self._replace(connection)
+        connection.sent_ns = time.perf_counter_ns()
+
+    def _read(self, connection: _Connection, tally: Tally) -> None:
+        works = connection.receive()
+        if not connection.sent_ns:  # a server may close a connection that it finds idle
+            if not works:
+                self._idle.remove(connection)
+                self._replace(connection)
+            return
+        if connection.status == 200:
+            tally.answered(time.perf_counter_ns() - connection.began_ns, connection)
+        elif connection.status:
+            tally.failed(f"status {connection.status}")
+        elif works:
+            return
+        else:
+            tally.failed("connection lost")
+        connection.sent_ns = 0
+        if works and connection.reusable:
+            self._idle.append(connection)
+        else:
+            self._replace(connection)
+
+    def _expire(self, now_ns: int, tally: Tally) -> None:
+        oldest_ns = now_ns - self._plan.timeout_s * 1e9
+        for connection in [one for one in self._open.values() if 0 < one.sent_ns < oldest_ns]:
+            tally.failed("timed out")
+            tally.failures_in_a_row = _GIVE_UP_AFTER
+            self._replace(connection)
