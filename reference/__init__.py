@@ -1,5 +1,6 @@
-"""The CPU engines. They share the compiled board with the GPU engine, and no arithmetic."""
+"""The CPU engines. They share no arithmetic with the GPU engine, nor with each other."""
 
 from jointrank.reference.engine import CpuEngine
+from jointrank.reference.plain import PlainEngine
 
-__all__ = ["CpuEngine"]
+__all__ = ["CpuEngine", "PlainEngine"]
