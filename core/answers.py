@@ -1,6 +1,7 @@
 """What users get back, as typed models. Fields that a newer server adds are ignored."""
 
-from typing import Literal
+from datetime import datetime
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -89,3 +90,62 @@ class Cascade(Reply):
     board: str
     version: int
     followups: list[Followup]
+
+
+class ReferenceAnswer(Answer):
+    """The CPU engine's answer, set against the GPU's. Without a GPU both extras are null."""
+
+    gpu_hash: str | None
+    match: bool | None
+
+
+class BoardVersion(Reply):
+    """A stored board and its latest version."""
+
+    name: str
+    version: int
+
+
+class BoardList(Reply):
+    """Every stored board, by name."""
+
+    boards: list[BoardVersion]
+
+
+class HistoryEntry(Reply):
+    """What made one version of a board."""
+
+    version: int
+    time: datetime = Field(description="When it was stored, in UTC")
+    kind: Literal["put", "event"]
+    event: dict[str, Any] | None = Field(description="The event as sent; null for a PUT")
+    hash: str | None = Field(description="Of the answer given; null if a crash came first")
+    rank: dict[str, Any] | None = Field(
+        None, description="The by, top and caution behind `hash`, where the call set its own"
+    )
+
+
+class History(Reply):
+    """A page of a board's retained versions, oldest first."""
+
+    board: str
+    events: list[HistoryEntry]
+    next: int | None = Field(description="The `after` of the next page; null on the last")
+
+
+class Readiness(Reply):
+    """Whether a server takes work, and on which engine."""
+
+    ready: bool
+    engine: Literal["gpu", "cpu"]
+    degraded: bool = Field(description="The GPU failed and the CPU answers in its place")
+    reason: str
+
+
+class Problem(Reply):
+    """An error, as RFC 9457 lays it out."""
+
+    type: str = Field(description="`urn:jointrank:problem:` and a stable slug")
+    title: str
+    status: int
+    detail: str = Field(description="The field, the value and the remedy")

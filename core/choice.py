@@ -14,14 +14,20 @@ class Choice(NamedTuple):
     reason: str
 
 
-def choose_engine(preference: Preference = "auto", device: int = 0) -> Choice:
-    """The GPU if it is wanted and usable, else the CPU. `gpu` raises `NoGpu` instead."""
+def choose_engine(
+    preference: Preference = "auto", device: int = 0, timeout_s: float | None = None
+) -> Choice:
+    """The GPU if it is wanted and usable, else the CPU. `gpu` raises `NoGpu` instead.
+
+    A launch that outlasts `timeout_s` counts as hung.
+    """
     if preference not in get_args(Preference):
         raise unknown("engine", "engine", preference, get_args(Preference))
     reason = "it was asked for"
     if preference != "cpu":
+        limit = {} if timeout_s is None else {"timeout_s": timeout_s}
         try:
-            engine = importlib.import_module("jointrank.gpu").GpuEngine(device)
+            engine = importlib.import_module("jointrank.gpu").GpuEngine(device, **limit)
             return Choice(engine, reason if preference == "gpu" else "a usable GPU was found")
         except NoGpu as error:
             if preference == "gpu":
