@@ -1,0 +1,252 @@
+"""Check that independent implementations give the same integers.
+
+Every engine works through the same questions on the example boards, and plain Python joins in on
+reduced ones. Some checks also put one question to each engine in two ways.
+"""
+
+import contextlib
+import functools
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import BaseModel, Field
+
+from jointrank.compiled import CLOCK, CompiledBoard, State
+from jointrank.compiler import compile_board
+from jointrank.engine import (
+    LEAST,
+    PROBABILITY,
+    STRIDE,
+    THRESHOLDS,
+    Distributions,
+    Engine,
+    Prices,
+    Ranking,
+    Resident,
+)
+from jointrank.errors import JointrankError
+from jointrank.models import MAX_TOP, Event
+from jointrank.questions import ask, followups, other_inputs
+from jointrank.reading import example_board
+from jointrank.reference import PlainEngine
+from jointrank.state import apply_event, with_out
+
+
+class Check(BaseModel):
+    """One question, put to every implementation."""
+
+    name: str
+    ok: bool
+    hashes: dict[str, str | None] = Field(
+        description="SHA-256 of the integers that each implementation gave; null if it failed"
+    )
+    detail: str | None = Field(None, description="Where they differ and both values, or the fault")
+
+
+class SelfTest(BaseModel):
+    """`ok` if at least two implementations ran every check and all of them agreed."""
+
+    ok: bool
+    engines: list[str]
+    checks: list[Check]
+
+
+Evidence = dict[str, NDArray[Any]]
+Question = Callable[["_Subject"], Evidence]
+
+
+class _Subject(NamedTuple):
+    """An engine with a board loaded."""
+
+    engine: Engine
+    resident: Resident
+    board: CompiledBoard
+    state: State
+
+    @property
+    def is_plain(self) -> bool:
+        """It is slow and has no short cuts to check, so it is asked in one way only."""
+        return isinstance(self.engine, PlainEngine)
+
+
+class _Mismatch(Exception):
+    """Two answers that should be equal are not."""
+
+
+_PLAIN = "plain"
+_THRESHOLDS = 64
+_TWO = [{"value": 1, "chance": 0.6}, {"value": "out", "chance": 0.4}]
+_SEVEN = [{"value": n / 3, "chance": (n + 1) / 28} for n in range(7)]
+_EFFECTS = [{"without": "s01", "input": "s02", "factor": 1.7}]
+
+
+def run_selftest(engines: Sequence[Engine]) -> SelfTest:
+    """Compare `engines` with each other and with plain Python. It blocks for a few seconds."""
+    given: dict[str, Engine] = {}
+    for engine in engines:
+        given[f"{engine.name}{len(given) + 1}" if engine.name in given else engine.name] = engine
+    everyone = {**given, _PLAIN: PlainEngine()}
+    faults: dict[str, str] = {}
+    checks = []
+    for reduced in (True, False) if len(given) > 1 else (True,):
+        for name, document, inputs, question in _plan(reduced):
+            board, state = compile_board(document)
+            state = apply_event(board, state, Event(inputs=inputs))
+            answer = functools.partial(_answer, board, state, question)
+            title = f"{name}, {board.paths:,} paths"
+            checks.append(_check(title, everyone if reduced else given, answer, faults))
+    return SelfTest(ok=all(check.ok for check in checks), engines=list(everyone), checks=checks)
+
+
+def _plan(reduced: bool) -> Iterator[tuple[str, Any, dict[str, Any], Question]]:
+    """Each check's name, board, input values and question."""
+
+    def example(name: str, few_paths: int, paths: int = 10_000, **when_reduced: Any) -> Any:
+        changes = {"paths": few_paths, "rank": {"caution": 0.5}, **when_reduced}
+        return example_board(name) | (changes if reduced else {"paths": paths})
+
+    pairs = [{"size": 2}]
+    yield "servers: one scenario", example("servers", 70), {}, _rankings
+    yield "servers: an input out", example("servers", 21), {"s03": "out"}, _rankings
+    yield "servers: two scenarios", example("servers", 17), {"s02": _TWO}, _rankings
+    seven = example("servers", 9, 2_000, combinations=pairs)
+    yield "servers: seven scenarios", seven, {"s01": _SEVEN}, _rankings
+    game = example("basketball", 19, combinations=pairs) | {"payout": "product"}
+    yield "basketball: an input out", game, {"jamal_murray": "out"}, _rankings
+    yield "servers: 255 subsets", example("servers", 17, 250), {"s02": _TWO}, _subsets
+    cascaded = example("servers", 7, 100, combinations=pairs) | {"effects": _EFFECTS}
+    question = functools.partial(_cascade, inputs=2 if reduced else 15)
+    yield "servers: cascade", cascaded, {}, question
+    yield "basketball: distributions", example("basketball", 11), {"naz_reid": _TWO}, _distributions
+
+
+def _answer(board: CompiledBoard, state: State, question: Question, engine: Engine) -> Evidence:
+    with contextlib.closing(engine.load(board, urgent=False)) as resident:
+        return question(_Subject(engine, resident, board, state))
+
+
+def _check(
+    name: str,
+    engines: dict[str, Engine],
+    answer: Callable[[Engine], Evidence],
+    faults: dict[str, str],
+) -> Check:
+    """An engine that fails is noted in `faults`, and is not asked again."""
+    answers: dict[str, Evidence] = {}
+    problems = [] if len(engines) > 1 else ["there is no second implementation to compare with"]
+    for label, engine in engines.items():
+        try:
+            if label not in faults:
+                answers[label] = answer(engine)
+        except _Mismatch as mismatch:
+            problems.append(f"{label}: {mismatch}")
+        except JointrankError as error:
+            faults[label] = f"{label} failed: {error}"
+    problems += [faults[label] for label in engines if label in faults]
+    labels = list(answers)
+    for label in labels[:-1]:
+        try:
+            _compare(answers[label], f"on {label}", answers[labels[-1]], f"on {labels[-1]}")
+        except _Mismatch as mismatch:
+            problems.append(str(mismatch))
+    hashes = {label: _hash(answers[label]) if label in answers else None for label in engines}
+    return Check(name=name, ok=not problems, hashes=hashes, detail="; ".join(problems) or None)
+
+
+def _evidence(title: str, outcome: Ranking | Prices | Distributions) -> Evidence:
+    return {
+        f"{title} {field}": (
+            np.frombuffer(value, np.uint8) if isinstance(value, bytes) else np.asarray(value, "<i8")
+        )
+        for field, value in outcome._asdict().items()
+        if value is not None
+    }
+
+
+def _hash(evidence: Evidence) -> str:
+    return hashlib.sha256(b"".join(values.tobytes() for values in evidence.values())).hexdigest()
+
+
+def _compare(ours: Evidence, here: str, theirs: Evidence, there: str) -> None:
+    if unpaired := sorted(ours.keys() ^ theirs.keys()):
+        raise _Mismatch(f"{unpaired[0]} is missing {there if unpaired[0] in ours else here}")
+    for name, one in ours.items():
+        other = theirs[name]
+        if one.shape != other.shape:
+            raise _Mismatch(f"{name} has shape {one.shape} {here} but {other.shape} {there}")
+        if len(differing := np.argwhere(one != other)):
+            at = tuple(differing[0].tolist())
+            raise _Mismatch(f"{name}{list(at) or ''} is {one[at]} {here} but {other[at]} {there}")
+
+
+def _rankings(subject: _Subject) -> Evidence:
+    """The masks, and the rankings at top 5, top 100 and the full list."""
+    _, resident, board, state = subject
+    whole = resident.scan(state, board.rank._replace(top=MAX_TOP), masks=True)
+    evidence = _evidence("full list", whole)
+    for top in (5, 100):
+        if subject.is_plain:
+            ranking = whole._replace(rows=whole.rows[:top], masks=None)
+        else:
+            ranking = resident.scan(state, board.rank._replace(top=top))
+        evidence |= _evidence(f"top {top}", ranking)
+    return evidence
+
+
+def _subsets(subject: _Subject) -> Evidence:
+    """All subsets of eight conditions at once, against a query for each."""
+    _, resident, board, state = subject
+    *names, last = board.conditions.names[:8]
+    questions = ask(board, state, [[*names, "!" + last]], subsets=True).questions
+    together = resident.query(state, questions)
+    if not subject.is_plain:
+        singles = (
+            questions._make(part[row : row + 1] for part in questions)
+            for row in range(len(questions.literals))
+        )
+        rows = np.concatenate([resident.query(state, single).rows for single in singles])
+        _compare({"rows": together.rows}, "as a subset", {"rows": rows}, "asked alone")
+    return _evidence("subsets", together)
+
+
+def _cascade(subject: _Subject, inputs: int) -> Evidence:
+    """Each follow-up, against the same what-if."""
+    _, resident, board, state = subject
+    others = other_inputs(board, state, Event())[:inputs]
+    rankings, outs = resident.cascade(state, board.rank, others), followups(others)
+    if len(rankings) != len(outs):
+        raise _Mismatch(f"the cascade has {len(rankings)} follow-ups instead of {len(outs)}")
+    evidence: Evidence = {}
+    for out, ranking in zip(outs, rankings, strict=True):
+        title = f"follow-up {[board.inputs.names[number] for number in out]}"
+        evidence |= (ours := _evidence(title, ranking))
+        if not subject.is_plain:
+            what_if = resident.scan(with_out(board, state, out), board.rank)
+            _compare(ours, "in the cascade", _evidence(title, what_if), "as a what-if")
+    return evidence
+
+
+def _distributions(subject: _Subject) -> Evidence:
+    """Every measure's table, against a query for its middle threshold."""
+    engine, resident, board, state = subject
+    distributions = resident.distributions(state, _THRESHOLDS)
+    if not subject.is_plain:
+        summary, names = distributions.summary, board.measures
+        middle = summary[:, THRESHOLDS] // 2 % _THRESHOLDS
+        strides = summary[:, STRIDE].clip(1)
+        cuts = ((summary[:, LEAST] // strides + middle) * strides).tolist()
+        cuts[CLOCK] /= 1000
+        conditions = [{"id": n, "of": n, "min": cut} for n, cut in zip(names, cuts, strict=True)]
+        asking, first = compile_board(
+            board.spec.written() | {"conditions": conditions, "combinations": []}
+        )
+        state = apply_event(asking, first, Event(inputs=dict(state.written.values)))
+        with contextlib.closing(engine.load(asking, urgent=False)) as other:
+            prices = other.query(state, ask(asking, state, [[name] for name in names]).questions)
+        tabled = {"chance of measure": distributions.table[np.arange(len(names)), middle, 0]}
+        queried = {"chance of measure": prices.rows[:, PROBABILITY]}
+        _compare(tabled, "in its distribution", queried, "in a query")
+    return _evidence("distributions", distributions)

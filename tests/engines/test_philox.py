@@ -1,0 +1,27 @@
+"""Random123's known answers for Philox4x32-10."""
+
+import pytest
+
+from jointrank.reference import plain_walk, walk
+
+KNOWN = [
+    ("0 0 0 0", "0 0", "6627e8d5 e169c58d bc57ac4c 9b00dbd8"),
+    ("ffffffff " * 4, "ffffffff " * 2, "408f276d 41c83b0e a20bc7c6 6d5451fd"),
+    (
+        "243f6a88 85a308d3 13198a2e 03707344",
+        "a4093822 299f31d0",
+        "d16cfe09 94fdcceb 5001e420 24126ea1",
+    ),
+]
+
+
+def numba_philox(counter, key):
+    signed_key = (key[0] + (key[1] << 32) + 2**63) % 2**64 - 2**63
+    return walk.philox(*counter, signed_key)
+
+
+@pytest.mark.parametrize("philox", [plain_walk.philox, numba_philox], ids=["plain", "cpu"])
+@pytest.mark.parametrize("known", KNOWN, ids=["zeros", "ones", "pi"])
+def test_known_answers(philox, known):
+    counter, key, output = (tuple(int(word, 16) for word in text.split()) for text in known)
+    assert philox(counter, key) == output

@@ -1,0 +1,55 @@
+"""Every compiled engine against the plain one, on boards that Hypothesis makes up."""
+
+import contextlib
+
+from board_strategies import boards, combinations, events, rank_settings
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from outcomes import assert_same
+
+from jointrank import Event
+from jointrank.compiler import compile_board, rank_with
+from jointrank.questions import ask, other_inputs
+from jointrank.state import apply_event
+
+
+def walk_through(data, engine, plain_engine):
+    """Both residents with the first state, and then with the state after each event."""
+    document = data.draw(boards(), "board")
+    board, state = compile_board(document)
+    with contextlib.closing(engine.load(board)) as resident:
+        for event in [{}, *data.draw(st.lists(events(document), max_size=3), "events")]:
+            state = apply_event(board, state, Event.check(event))
+            yield document, state, resident, plain_engine.load(board)
+
+
+@settings(max_examples=60)
+@given(data=st.data())
+def test_scans_and_queries(compiled_engine, plain_engine, data):
+    for document, state, resident, plain in walk_through(data, compiled_engine, plain_engine):
+        rank = rank_with(plain.board.rank, **data.draw(rank_settings()))
+        masks = data.draw(st.sampled_from([True, True, False]))
+        assert_same(resident.scan(state, rank, masks), plain.scan(state, rank, masks))
+        asked = ask(plain.board, state, data.draw(combinations(document)), data.draw(st.booleans()))
+        assert_same(resident.query(state, asked.questions), plain.query(state, asked.questions))
+
+
+@settings(max_examples=20)
+@given(data=st.data())
+def test_cascades(compiled_engine, plain_engine, data):
+    for _, state, resident, plain in walk_through(data, compiled_engine, plain_engine):
+        rank = rank_with(plain.board.rank, **data.draw(rank_settings()))
+        others = other_inputs(plain.board, state, Event())[data.draw(st.integers(0, 1)) :]
+        got, wanted = resident.cascade(state, rank, others), plain.cascade(state, rank, others)
+        for pair in zip(got, wanted, strict=True):
+            assert_same(*pair)
+
+
+@settings(max_examples=40)
+@given(data=st.data())
+def test_distributions(compiled_engine, plain_engine, data):
+    for _, state, resident, plain in walk_through(data, compiled_engine, plain_engine):
+        thresholds = data.draw(st.sampled_from([16, 2, 3, 100, 2048]))
+        assert_same(
+            resident.distributions(state, thresholds), plain.distributions(state, thresholds)
+        )
