@@ -1,0 +1,3 @@
+from jointrank.service.cli import main
+
+main(prog_name="jointrank")

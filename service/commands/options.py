@@ -1,0 +1,49 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, get_args
+
+import click
+
+from jointrank.caches import default_data_folder, use_data_folder
+from jointrank.choice import Preference
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def setting(flag: str, *names: str, **details: Any) -> Callable[[F], F]:
+    """An option that can also be given as `JOINTRANK_<FLAG>`."""
+    details.setdefault("envvar", "JOINTRANK_" + flag.removeprefix("--").replace("-", "_").upper())
+    details.setdefault("show_default", True)
+    return click.option(flag, *names, show_envvar=True, **details)
+
+
+def _use_data(context: click.Context, option: click.Parameter, folder: Path | None) -> Path:
+    folder = (folder or default_data_folder()).expanduser()
+    use_data_folder(folder)
+    return folder
+
+
+def engine_option(command: F) -> F:
+    return setting(
+        "--engine",
+        type=click.Choice(get_args(Preference)),
+        default="auto",
+        help="Where scans run. auto takes a GPU if one is usable.",
+    )(command)
+
+
+def device_option(command: F) -> F:
+    return setting("--device", type=click.IntRange(0), default=0, help="Which GPU.")(command)
+
+
+def data_option(command: F) -> F:
+    """Also points the compile caches at the folder, so import engines inside the command."""
+    return setting(
+        "--data",
+        type=click.Path(file_okay=False, path_type=Path),
+        callback=_use_data,
+        show_default="the user's data folder",
+        help="The folder of the store and the compile caches.",
+    )(command)

@@ -1,0 +1,88 @@
+"""`jointrank replay`: recompute stored versions on the CPU and check their hashes."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+import click
+
+from jointrank.choice import choose_engine
+from jointrank.compiled import CompiledBoard, State
+from jointrank.errors import NotFound, unknown
+from jointrank.service.commands.options import data_option
+from jointrank.service.rebuild import advance, rebuild
+from jointrank.service.store import Entry, Store
+from jointrank.service.store.sqlite import SqliteStore
+
+_PAGE = 1000
+
+
+@click.command()
+@click.argument("board")
+@click.argument("version", type=click.IntRange(1, 2**53), required=False)
+@click.option("--all", "every", is_flag=True, help="Every retained version, up to VERSION.")
+@click.option("--json", "as_json", is_flag=True, help="Print each answer as a line of JSON.")
+@data_option
+def replay(board: str, version: int | None, every: bool, as_json: bool, data: Path) -> None:
+    """Recompute a stored VERSION of BOARD, by default the latest, and check its hash.
+
+    It needs no GPU, changes nothing, and may run beside the server. A mismatch exits with 1.
+    """
+    if mismatches := asyncio.run(_replay(data, board, version, every, as_json)):
+        raise click.ClickException(f"{mismatches:,} recomputed hashes differ from the stored ones")
+
+
+async def _replay(data: Path, name: str, last: int | None, every: bool, as_json: bool) -> int:
+    from jointrank.describe import Describer, ranking_hash  # Numba must first know the data folder
+
+    mismatches, resident = 0, None
+    async with SqliteStore(data, read_only=True) as store:
+        stored = await store.boards()
+        if name not in stored:
+            raise unknown("BOARD", "board", name, stored)
+        last = last or stored[name]
+        if not await store.read_version(name, last):
+            raise _not_retained(name, last)
+        engine = choose_engine("cpu").engine
+        async for entry, board, state in _versions(store, name, 1 if every else last, last):
+            if resident is None or resident.board is not board:
+                resident, describer = engine.load(board), Describer(board, name)
+            rank = entry.rank or board.rank
+            ranking = resident.scan(state, rank)
+            digest = ranking_hash(ranking)
+            mismatches += entry.hash not in (None, digest)
+            if as_json:
+                click.echo(describer.answer(ranking, rank, entry.version, engine.name, digest))
+            click.echo(f"{name} {entry.version} {digest} {_verdict(entry, digest)}", err=as_json)
+    return mismatches
+
+
+async def _versions(
+    store: Store, name: str, first: int, last: int
+) -> AsyncIterator[tuple[Entry, CompiledBoard, State]]:
+    """Each retained version from `first` to `last`, with its board and state."""
+    reached, built = first - 1, None
+    while reached < last and (
+        page := await store.history(name, reached, min(_PAGE, last - reached))
+    ):
+        for entry in page:
+            if entry.version > last:
+                return
+            if built and entry.kind == "event" and entry.version == reached + 1:
+                built = built[0], advance(name, *built, [entry])
+            elif (found := await store.read_version(name, entry.version)) and found.snapshot:
+                built = rebuild(name, found.snapshot, found.events)
+            else:
+                raise _not_retained(name, entry.version)
+            reached = entry.version
+            yield entry, *built
+
+
+def _verdict(entry: Entry, digest: str) -> str:
+    if entry.hash is None:
+        return "has no stored hash to check"
+    return "matches" if entry.hash == digest else f"DIFFERS from the stored {entry.hash}"
+
+
+def _not_retained(name: str, version: int) -> NotFound:
+    return NotFound(f"VERSION: {name} has no retained version {version}; its history lists them")

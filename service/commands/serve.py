@@ -1,0 +1,157 @@
+"""`jointrank serve`: the HTTP service."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import click
+
+from jointrank.choice import Preference, choose_engine
+from jointrank.compiler import compile_board
+from jointrank.errors import BadInput, show
+from jointrank.reading import EXAMPLE_BOARDS, read_board_file
+from jointrank.service.access import check_settings
+from jointrank.service.commands.options import (
+    F,
+    data_option,
+    device_option,
+    engine_option,
+    setting,
+)
+from jointrank.service.settings import Settings
+from jointrank.service.store import Store
+from jointrank.service.store.sqlite import SqliteStore
+
+_FILE = click.Path(exists=True, dir_okay=False)
+_COUNT = click.IntRange(1)
+
+log = logging.getLogger("jointrank")
+
+
+def _field(flag: str, meaning: str, **details: Any) -> Callable[[F], F]:
+    """The option for a field of `Settings`, with its default."""
+    default = getattr(Settings, flag.removeprefix("--").replace("-", "_"))
+    return setting(flag, default=default, is_flag=default is False, help=meaning, **details)
+
+
+class _Listed(click.types.StringParamType):
+    envvar_list_splitter = ","
+
+
+def _list(flag: str, name: str, meaning: str) -> Callable[[F], F]:
+    def split(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> Any:
+        if given and not "".join(given).strip(", "):
+            raise click.BadParameter("it is empty")
+        return tuple(part.strip() for text in given for part in text.split(",") if part.strip())
+
+    envvar = f"JOINTRANK_{name.upper()}"
+    meaning += " Repeat it, or separate values with commas."
+    return setting(
+        flag, name, type=_Listed(), multiple=True, envvar=envvar, callback=split, help=meaning
+    )
+
+
+@click.command()
+@click.argument("boards", nargs=-1, envvar="JOINTRANK_BOARDS", type=_Listed())
+@_field("--host", "The address to listen on.")
+@_field("--port", "The port; 0 takes a free one.", type=click.IntRange(0, 65_535))
+@engine_option
+@device_option
+@data_option
+@_field("--replace", "Let board files replace stored boards of the same name.")
+@_list("--write-key", "write_keys", "A bearer key that may do everything.")
+@_list("--read-key", "read_keys", "A bearer key that may change nothing.")
+@_field("--allow-anonymous", "Listen beyond loopback without a key.")
+@_list("--allowed-hosts", "allowed_hosts", "A name that callers may use for this server, or *.")
+@_field("--ssl-certfile", "Serve HTTPS with this certificate.", type=_FILE)
+@_field("--ssl-keyfile", "The certificate's private key.", type=_FILE)
+@_field("--ssl-keyfile-password", "The private key's password.")
+@_field("--ssl-ca-certs", "Require client certificates signed by these.", type=_FILE)
+@_field("--sync", "Sync each commit to disk, to survive a power cut.")
+@_field("--retain", "Versions of each board to keep, at least.", type=_COUNT)
+@_field("--snapshot-every", "Events between snapshots of a board.", type=_COUNT)
+@_field("--on-fault", "What to do when the GPU fails.", type=click.Choice(["cpu", "exit"]))
+@_field(
+    "--launch-timeout-s",
+    "When a launch counts as hung.",
+    type=click.FloatRange(0, 3600, min_open=True),
+)
+@_field(
+    "--cross-check-s",
+    "Time between checks of a GPU answer on the CPU; 0 for none.",
+    type=click.FloatRange(0, 86_400),
+)
+@_field("--drain-s", "How long to finish requests after SIGTERM.", type=_COUNT)
+@_field("--access-log", "Log every request.")
+@_field("--max-boards", "Most boards stored.", type=_COUNT)
+@_field("--max-queue", "Most requests in each queue.", type=click.IntRange(2))
+@_field("--device-memory-mib", "GPU memory beyond which idle boards leave it.", type=_COUNT)
+@_field("--host-memory-mib", "Memory beyond which idle boards are unloaded.", type=_COUNT)
+@_field("--max-steps", "Budget for scenarios x paths x steps.", type=_COUNT)
+@_field("--max-conditions", "Budget for scenarios x paths x conditions.", type=_COUNT)
+@_field("--max-slots", "Budget for scenarios x paths x slots.", type=_COUNT)
+def serve(boards: tuple[str, ...], engine: Preference, device: int, **chosen: Any) -> None:
+    """Serve BOARDS, and all stored boards, over HTTP.
+
+    Each of BOARDS is a JSON or YAML file, and names its board. With none, the examples servers
+    and basketball are loaded. A board that is stored already keeps its events.
+    """
+    settings = Settings(**chosen)
+    check_settings(settings)
+    if (settings.ssl_keyfile or settings.ssl_ca_certs) and not settings.ssl_certfile:
+        raise BadInput("--ssl-certfile: missing; the other --ssl settings need a certificate")
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("uvicorn.error").setLevel(logging.WARNING)
+    files = _read_files(boards or EXAMPLE_BOARDS, settings)
+    with asyncio.Runner(loop_factory=_new_loop) as runner:
+        runner.run(_serve(settings, engine, device, files, examples=not boards))
+
+
+def _new_loop() -> asyncio.AbstractEventLoop:
+    try:
+        import uvloop
+    except ImportError:  # it does not exist for Windows
+        return asyncio.new_event_loop()
+    return uvloop.new_event_loop()
+
+
+def _read_files(paths: tuple[str, ...], settings: Settings) -> dict[str, Any]:
+    from jointrank.service.boards import check_name
+
+    files: dict[str, Any] = {}
+    for path in paths:
+        name, document = Path(path).stem, read_board_file(path)
+        try:
+            check_name(name)
+            settings.budgets.check(*compile_board(document))
+            if name in files:
+                raise BadInput(f"another file also names the board {show(name)}; rename one")
+        except BadInput as error:
+            raise type(error)(f"{path}: {error}") from None
+        files[name] = document
+    return files
+
+
+async def _open_store(settings: Settings) -> Store:
+    return SqliteStore(settings.data, sync=settings.sync, retain=settings.retain)
+
+
+async def _serve(
+    settings: Settings, engine: Preference, device: int, files: dict[str, Any], *, examples: bool
+) -> None:
+    # Imported late: they load Numba, which must first know the data folder.
+    from jointrank.service.server import Server, leave_after_fault, listen
+    from jointrank.service.service import Service
+
+    store = await _open_store(settings)
+    with listen(settings) as listener:
+        choice = choose_engine(engine, device, settings.launch_timeout_s)
+        used, reason = choice
+        log.info("Engine: %s (%s), because %s", used.name, used.description, reason)
+        cpu = used if used.name == "cpu" else choose_engine("cpu").engine
+        service = Service(settings, choice, cpu, store)
+        await Server(service).serve_boards(listener, files, examples=examples)
+    if service.runtime.engines.degraded:
+        leave_after_fault(settings)

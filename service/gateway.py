@@ -1,0 +1,142 @@
+"""The plain ASGI application in front of FastAPI.
+
+It guards, bounds and times every request, and answers events itself, because FastAPI's routing
+alone would take longer than their scans.
+"""
+
+import asyncio
+from typing import Any
+
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from jointrank.errors import Overloaded, TooLarge, Unavailable
+from jointrank.models import Event
+from jointrank.service.access import Access
+from jointrank.service.metrics import PARSE, Stopwatch
+from jointrank.service.parsing import read_model, read_options
+from jointrank.service.problems import problem
+from jointrank.service.service import Service
+from jointrank.service.settings import MIB
+
+MAX_BODY_BYTES = 16 * MIB
+MAX_BODIES_BYTES = 256 * MIB
+
+_UPLOAD_S = 60
+_START_UP_S = 60
+_BOARDS, _EVENTS = "/v1/boards/", "/events"
+_JSON = (b"content-type", b"application/json")
+
+
+async def post_event(
+    service: Service, name: str, query_string: bytes, body: bytes, watch: Stopwatch
+) -> bytes:
+    live, options = service.boards[name], read_options(query_string)
+    event = await read_model(Event, body, service.runtime.lanes.load)
+    watch.lap(PARSE)
+    return await live.apply(event, body, options, watch)
+
+
+class _Gone(Exception):
+    """The caller hung up before its body had arrived."""
+
+
+class Gateway:
+    def __init__(self, service: Service, routes: ASGIApp) -> None:
+        self._service, self._routes = service, routes
+        self._access = Access(service.runtime.settings)
+        self._metrics = service.runtime.metrics
+        self._bodies_bytes = 0  # of all the requests under way
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return await self._routes(scope, receive, send)
+        watch, method, path, body = Stopwatch(), scope["method"], scope["path"], b""
+        name = path[len(_BOARDS) : -len(_EVENTS)]
+        is_event = method == "POST" and path == f"{_BOARDS}{name}{_EVENTS}" and "/" not in name
+        try:
+            headers = dict(scope["headers"])
+            self._access.check(method, path, headers)
+            if not self._service.started.is_set() and path.startswith("/v1"):
+                await self._wait_for_start()
+            if method in ("POST", "PUT"):
+                body = await self._read_body(headers, receive)
+            if not is_event:
+                return await self._pass_on(scope, body, watch, receive, send)
+            answer = await post_event(self._service, name, scope["query_string"], body, watch)
+            length = (b"content-length", b"%d" % len(answer))
+            reply = [_JSON, length, (b"server-timing", watch.server_timing())]
+            await send({"type": "http.response.start", "status": 200, "headers": reply})
+            await send({"type": "http.response.body", "body": answer})
+        except _Gone:
+            pass
+        except Exception as error:
+            if scope.get("replying"):
+                raise
+            await problem(error, self._metrics)(scope, receive, send)
+        finally:
+            self._bodies_bytes -= len(body)
+            route = "events" if is_event else getattr(scope.get("route"), "name", "other")
+            self._metrics.record(route, watch)
+
+    async def _pass_on(
+        self, scope: Scope, body: bytes, watch: Stopwatch, receive: Receive, send: Send
+    ) -> None:
+        unread: list[Message] = [{"type": "http.request", "body": body}] if body else []
+        if scope["method"] in ("POST", "PUT") and not body:
+            unread = [{"type": "http.request"}]
+
+        async def receive_again() -> Message:
+            return unread.pop() if unread else await receive()
+
+        async def send_noted(message: Message) -> None:
+            scope["replying"] = True
+            await send(message)
+
+        scope["stopwatch"] = watch
+        await self._routes(scope, receive_again, send_noted)
+
+    async def _wait_for_start(self) -> None:
+        with self._service.runtime.lanes.side:
+            try:
+                await asyncio.wait_for(self._service.started.wait(), _START_UP_S)
+            except TimeoutError:
+                raise Unavailable("boards are still loading; wait for /readyz") from None
+
+    async def _read_body(self, headers: dict[bytes, Any], receive: Receive) -> bytes:
+        """The whole body, counted in `_bodies_bytes`."""
+        declared = int(headers.get(b"content-length", 0))
+        _check_size(declared)
+        message = await receive()
+        body: bytes = message.get("body", b"")
+        if message.get("more_body") or message["type"] != "http.request":
+            body = await self._read_rest(message, receive)
+        self._bodies_bytes += len(body)
+        return body
+
+    async def _read_rest(self, message: Message, receive: Receive) -> bytes:
+        body = bytearray()
+        try:
+            async with asyncio.timeout(_UPLOAD_S):
+                while message["type"] == "http.request":
+                    part = message.get("body", b"")
+                    body += part
+                    self._bodies_bytes += len(part)
+                    _check_size(len(body))
+                    if self._bodies_bytes > MAX_BODIES_BYTES:
+                        raise Overloaded("too many large requests are under way; try again shortly")
+                    if not message.get("more_body"):
+                        return bytes(body)
+                    message = await receive()
+        except TimeoutError:
+            raise Unavailable(f"the body did not arrive within {_UPLOAD_S} s; try again") from None
+        finally:
+            self._bodies_bytes -= len(body)
+        raise _Gone
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_BODY_BYTES:
+        raise TooLarge(
+            f"the body has at least {size:,} bytes and the limit is {MAX_BODY_BYTES:,}; "
+            "send it without spaces, or make it smaller"
+        )

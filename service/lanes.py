@@ -1,0 +1,63 @@
+"""Bounded queues in front of worker threads. Each kind of work has its own, so none waits for
+another kind."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from jointrank.errors import Overloaded
+
+T = TypeVar("T")
+
+
+class Lane:
+    """`with lane:` takes a place in the queue or raises `Overloaded`. Use it on the event loop."""
+
+    def __init__(self, name: str, threads: int, limit: int) -> None:
+        self.name, self.limit = name, limit
+        self.depth = 0
+        self._threads = ThreadPoolExecutor(threads, name)
+
+    def __enter__(self) -> None:
+        if self.depth >= self.limit:
+            raise Overloaded(
+                f"the {self.name} queue is full at {self.limit:,} requests and this one was not "
+                "started; try again shortly"
+            )
+        self.depth += 1
+
+    def __exit__(self, kind: object, error: object, trace: object) -> None:
+        self.depth -= 1
+
+    async def run(self, work: Callable[..., T], *arguments: Any) -> T:
+        """Call `work` on a thread. A cancelled caller keeps its locks until the thread is done."""
+        job = self._threads.submit(work, *arguments)
+        future = asyncio.wrap_future(job)
+        try:
+            return await asyncio.shield(future)
+        except asyncio.CancelledError:
+            if not job.cancel():
+                await asyncio.wait([future])
+            raise
+
+    def start(self, work: Callable[[], object]) -> None:
+        """Call `work` on a thread, and do not wait for it."""
+        self._threads.submit(work)
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+
+
+class Lanes:
+    def __init__(self, limit: int) -> None:
+        few = max(1, limit // 8)
+        self.events = Lane("events", 8, limit)
+        self.side = Lane("side", 2, limit)  # rankings, what-ifs, queries and reads of the log
+        self.load = Lane("load", 2, limit)  # parsing and compiling
+        self.reference = Lane("reference", 1, few)
+        self.selftest = Lane("selftest", 1, few)
+        self.background = Lane("background", 2, limit)  # snapshots, cross-checks, freeing memory
+
+    def __iter__(self) -> Iterator[Lane]:
+        return iter(vars(self).values())

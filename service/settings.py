@@ -1,0 +1,48 @@
+"""What an operator chooses. `jointrank serve --help` describes each setting."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from jointrank.budgets import Budgets
+
+MIB = 2**20
+
+
+@dataclass(frozen=True)
+class Settings:
+    data: Path
+    host: str = "127.0.0.1"
+    port: int = 8000
+
+    write_keys: tuple[str, ...] = field(default=(), repr=False)
+    read_keys: tuple[str, ...] = field(default=(), repr=False)
+    allow_anonymous: bool = False
+    allowed_hosts: tuple[str, ...] = ()
+    ssl_certfile: str | None = None
+    ssl_keyfile: str | None = None
+    ssl_keyfile_password: str | None = field(default=None, repr=False)
+    ssl_ca_certs: str | None = None
+
+    sync: bool = False
+    retain: int = 100_000
+    snapshot_every: int = 2_000
+    replace: bool = False
+
+    on_fault: Literal["cpu", "exit"] = "cpu"
+    launch_timeout_s: float = 10.0
+    cross_check_s: float = 5.0
+    drain_s: int = 20
+    access_log: bool = False
+
+    max_boards: int = 1_000
+    max_queue: int = 256
+    device_memory_mib: int = 16_384
+    host_memory_mib: int = 4_096
+    max_steps: int = Budgets.steps
+    max_conditions: int = Budgets.conditions
+    max_slots: int = Budgets.slots
+
+    @property
+    def budgets(self) -> Budgets:
+        return Budgets(self.max_steps, self.max_conditions, self.max_slots)

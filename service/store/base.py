@@ -1,0 +1,107 @@
+"""The interface of a store: for each board's name, a log that grows at one end.
+
+A *position* marks the end of a name's log, and is 0 for a name never used. Every write says which
+position it follows, so of several racing writers one wins. It is not the version, because a
+DELETE moves the position and uses no version.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Literal, NamedTuple, Self
+
+from jointrank.compiled import Rank
+from jointrank.errors import Unavailable
+
+Ids = Sequence[tuple[str, int]]
+"""The event ids that a board remembers, oldest first, each with the version it made."""
+
+
+class LostRace(Unavailable):
+    """The log has moved past the given position. Nothing was written: catch up and retry."""
+
+
+class Entry(NamedTuple):
+    """What made one version."""
+
+    version: int
+    time_us: int
+    kind: Literal["put", "event"]
+    body: bytes  # an event's JSON; empty for a PUT, whose board is in its snapshot
+    event_id: str | None = None
+    rank: Rank | None = None  # what `hash` was ranked with, unless by the board's own settings
+    hash: str | None = None
+
+
+class Snapshot(NamedTuple):
+    """A whole board as it stood at one version."""
+
+    version: int
+    document: bytes
+    ids: Ids
+
+
+class Log(NamedTuple):
+    """What it takes to bring a reader up to `version`."""
+
+    position: int
+    version: int  # the last that the name has used, even if the board is deleted
+    exists: bool
+    snapshot: Snapshot | None  # None if the reader's own state will do, or there is no board
+    events: list[Entry]  # those after the snapshot, or after the reader's position
+
+
+class Store(ABC):
+    """Call it from the event loop. A failure is a `StoreError`; a write is whole or absent."""
+
+    shared = False
+    """Whether other processes write too. If so, a reader asks `is_current` before each read."""
+
+    @abstractmethod
+    async def boards(self) -> dict[str, int]:
+        """The latest version of every board that exists."""
+
+    @abstractmethod
+    async def is_current(self, name: str, position: int) -> bool:
+        """Whether nothing acknowledged, by any process, lies beyond `position`."""
+
+    @abstractmethod
+    async def read(self, name: str, after: int = 0) -> Log:
+        """The log beyond the position `after`: events alone if they suffice, else a snapshot."""
+
+    @abstractmethod
+    async def read_version(self, name: str, version: int) -> Log | None:
+        """A snapshot and the events from it up to `version`, or None if that is not retained."""
+
+    @abstractmethod
+    async def history(self, name: str, after: int, limit: int) -> list[Entry]:
+        """Retained entries beyond the version `after`. Large ones may cut the page short."""
+
+    @abstractmethod
+    async def append(self, name: str, after: int, entry: Entry) -> int:
+        """Store an event behind the position `after`, and give the new position."""
+
+    @abstractmethod
+    async def put(self, name: str, after: int, entry: Entry, snapshot: Snapshot) -> int:
+        """Store a whole board behind the position `after`, and give the new position."""
+
+    @abstractmethod
+    async def delete(self, name: str, after: int) -> int:
+        """Drop a board and its history but not its version, and give the new position."""
+
+    @abstractmethod
+    def note_hash(self, name: str, version: int, digest: str) -> None:
+        """Give the entry just appended its hash. It does not wait, and a crash may lose it."""
+
+    @abstractmethod
+    async def save_snapshot(self, name: str, snapshot: Snapshot) -> None:
+        """Keep a snapshot, and drop what neither retention nor a remembered id still needs."""
+
+    @abstractmethod
+    async def close(self) -> None:
+        """Finish what is pending and let go."""
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()

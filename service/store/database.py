@@ -1,0 +1,248 @@
+"""The SQLite file: its format, its guards and its statements. Every call here blocks."""
+
+import contextlib
+import itertools
+import sqlite3
+import zlib
+from bisect import bisect_left
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from jointrank.compiled import Rank
+from jointrank.errors import StoreError
+from jointrank.service.store.base import Entry, Snapshot
+
+FILE = "jointrank.db"
+FORMAT = 1
+
+_APPLICATION_ID = int.from_bytes(b"JRNK")
+_PAGE_BYTES = 4 * 2**20
+_RESTORE = "restore it from a backup, or move it away to start empty"
+
+# An entry is committed while its scan runs, so its hash usually arrives with the next entry, as
+# `previous_hash`. `crc` covers the text beside it. A PUT's board is the snapshot of its version.
+_SCHEMA = f"""
+PRAGMA auto_vacuum = NONE;
+PRAGMA application_id = {_APPLICATION_ID};
+PRAGMA user_version = {FORMAT};
+CREATE TABLE entries (
+    board TEXT NOT NULL, version INTEGER NOT NULL, time_us INTEGER NOT NULL, kind TEXT NOT NULL,
+    body BLOB NOT NULL, crc INTEGER NOT NULL, event_id TEXT NOT NULL, rank TEXT NOT NULL,
+    hash TEXT NOT NULL, previous_hash TEXT NOT NULL,
+    PRIMARY KEY (board, version)
+) WITHOUT ROWID;
+CREATE TABLE snapshots (
+    board TEXT NOT NULL, version INTEGER NOT NULL, crc INTEGER NOT NULL,
+    document BLOB NOT NULL, ids BLOB NOT NULL,
+    UNIQUE (board, version)
+);
+CREATE TABLE deleted (board TEXT PRIMARY KEY, version INTEGER NOT NULL) WITHOUT ROWID;
+PRAGMA journal_mode = WAL;
+"""
+_ENTRIES = """
+SELECT version, time_us, kind, body, crc, event_id, rank, coalesce(nullif(hash, ''), (
+    SELECT previous_hash FROM entries WHERE board = this.board AND version = this.version + 1
+))
+FROM entries AS this WHERE board = ? AND version > ? AND version <= ? ORDER BY version LIMIT ?
+"""
+
+
+def failure(path: Path, error: Exception) -> StoreError:
+    """Say what went wrong with the file, and what to do about it."""
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
+        return _damaged(path, str(error))
+    if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
+        remedy = "the disk is full or failing; free some space and try again"
+    else:
+        remedy = "check the folder and its permissions, or choose another with --data"
+    return StoreError(f"the store {path} failed ({error}) and nothing was changed; {remedy}")
+
+
+def _damaged(path: Path, how: str) -> StoreError:
+    return StoreError(f"the store {path} is damaged ({how}); {_RESTORE}")
+
+
+def claim(folder: Path) -> sqlite3.Connection:
+    """Become the folder's only writer, until the result is closed or the process dies."""
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = sqlite3.connect(folder / "jointrank.lock", timeout=0, check_same_thread=False)
+    try:
+        lock.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
+    except sqlite3.OperationalError as error:
+        lock.close()
+        if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
+            raise
+        raise StoreError(
+            f"another jointrank process is using {folder}; stop it, or choose another --data"
+        ) from None
+    return lock
+
+
+def create(path: Path) -> None:
+    """Make an empty store. It appears whole, so that an empty file can count as damage."""
+    if path.with_name(f"{FILE}-wal").exists():
+        raise _damaged(path, f"it is missing but {FILE}-wal is still there")
+    draft = path.with_suffix(".new")
+    draft.unlink(missing_ok=True)
+    with contextlib.closing(sqlite3.connect(draft)) as connection:
+        connection.executescript(_SCHEMA)
+    draft.replace(path)
+
+
+class Database:
+    """One connection. One thread uses it at a time."""
+
+    def __init__(self, path: Path, *, writable: bool, sync: bool = False) -> None:
+        self.path = path
+        address = f"{path.absolute().as_uri()}?mode={'rw' if writable else 'ro'}"
+        self._connection = sqlite3.connect(
+            address, uri=True, timeout=1, isolation_level=None, check_same_thread=False
+        )
+        self._execute = self._connection.execute
+        self._insert = self._connection.cursor().execute
+        if writable:
+            self._execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
+            self._execute("PRAGMA wal_autocheckpoint = 0")
+            self._execute(f"PRAGMA journal_size_limit = {64 * 2**20}")
+
+    def close(self) -> None:
+        self._connection.close()
+
+    @contextlib.contextmanager
+    def transaction(self) -> Iterator[None]:
+        self._execute("BEGIN")
+        with self._connection:
+            yield
+
+    def check(self) -> None:
+        """Refuse a file that is damaged, foreign or from a later release."""
+        if self._one("PRAGMA application_id") != _APPLICATION_ID:
+            raise _damaged(self.path, "it is empty or not a jointrank store")
+        if (found := self._one("PRAGMA user_version")) != FORMAT:
+            raise StoreError(
+                f"the store {self.path} has format {found} and this release reads format "
+                f"{FORMAT}; upgrade jointrank"
+            )
+        if (verdict := self._one("PRAGMA quick_check(1)")) != "ok":
+            raise _damaged(self.path, " ".join(verdict.split()))
+
+    def heads(self) -> dict[str, tuple[int, bool]]:
+        """Every name's last version, and whether its board exists."""
+        with self.transaction():
+            gone = self._execute("SELECT board, version FROM deleted").fetchall()
+            kept = self._execute("SELECT board, max(version) FROM entries GROUP BY 1").fetchall()
+        return {name: (v, False) for name, v in gone} | {name: (v, True) for name, v in kept}
+
+    def entries(self, name: str, after: int, last: int, limit: int = -1) -> list[Entry]:
+        """With a `limit`, large entries end the list early as well."""
+        entries, size = [], 0
+        with contextlib.closing(self._execute(_ENTRIES, (name, after, last, limit))) as rows:
+            for version, time_us, kind, body, crc, event_id, rank, digest in rows:
+                self._verify(name, version, crc, body)
+                used = Rank(*orjson.loads(rank)) if rank else None
+                entry = Entry(version, time_us, kind, body, event_id or None, used, digest or None)
+                entries.append(entry)
+                size += len(body)
+                if limit > 0 and size > _PAGE_BYTES:
+                    break
+        return entries
+
+    def replay(self, name: str, version: int) -> tuple[Snapshot, list[Entry]] | None:
+        """The nearest snapshot and the events from it to `version`, if that is retained."""
+        with self.transaction():
+            if not self.entries(name, version - 1, version):
+                return None
+            row = self._execute(
+                "SELECT version, crc, document, ids FROM snapshots WHERE board = ? AND version <= ?"
+                " ORDER BY version DESC LIMIT 1",
+                (name, version),
+            ).fetchone()
+            events = self.entries(name, row[0], version) if row else []
+        if not row or sum(entry.kind == "event" for entry in events) != version - row[0]:
+            raise _damaged(self.path, f"the log of {name} has a gap before version {version}")
+        first, crc, document, ids = row
+        self._verify(name, first, crc, document, ids)
+        return Snapshot(first, document, [(i, made) for i, made in orjson.loads(ids)]), events
+
+    def append(self, name: str, entry: Entry, previous_hash: str) -> None:
+        # Absent values are empty text, because Python binds None and bytes slowly.
+        version, time_us, kind, body, event_id, rank, digest = entry
+        self._insert(
+            "INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (
+                name,
+                version,
+                time_us,
+                kind,
+                bytearray(body),
+                zlib.crc32(body),
+                event_id or "",
+                orjson.dumps(tuple(rank)).decode() if rank else "",
+                digest or "",
+                previous_hash,
+            ),
+        )
+
+    def put(self, name: str, entry: Entry, previous_hash: str, snapshot: Snapshot) -> None:
+        with self.transaction():
+            self.append(name, entry, previous_hash)
+            self._add_snapshot(name, snapshot)
+            self._execute("DELETE FROM deleted WHERE board = ?", (name,))
+
+    def delete(self, name: str, version: int) -> None:
+        with self.transaction():
+            self._drop(name, 0, version + 1)
+            self._execute("INSERT OR REPLACE INTO deleted VALUES (?, ?)", (name, version))
+
+    def save_snapshot(self, name: str, snapshot: Snapshot, retain: int) -> None:
+        """Versions go in whole runs from one snapshot to the next, so the rest can be replayed."""
+        pinned = sorted(version for _, version in snapshot.ids)
+        with self.transaction():
+            if not self.entries(name, snapshot.version - 1, snapshot.version):
+                return  # the board was deleted meanwhile
+            self._add_snapshot(name, snapshot)
+            starts = self._execute(
+                "SELECT version FROM snapshots WHERE board = ? AND version <= ? ORDER BY version",
+                (name, snapshot.version - retain + 1),
+            )
+            for (first,), (end,) in itertools.pairwise(starts.fetchall()):
+                if bisect_left(pinned, first) == bisect_left(pinned, end):
+                    self._drop(name, first, end)
+
+    def save_hashes(self, hashes: dict[str, tuple[int, str]]) -> None:
+        with self.transaction():
+            self._connection.executemany(
+                "UPDATE entries SET hash = ? WHERE board = ? AND version = ?",
+                [(digest, name, version) for name, (version, digest) in hashes.items()],
+            )
+
+    def checkpoint(self) -> None:
+        """Copy the write-ahead log into the file. Writers go on meanwhile."""
+        self._one("PRAGMA wal_checkpoint(PASSIVE)")
+
+    def rewind(self) -> None:
+        """Start the write-ahead log over. The first write after that syncs, so it is made here."""
+        self.checkpoint()
+        self._execute(f"PRAGMA user_version = {FORMAT}")
+
+    def _add_snapshot(self, name: str, snapshot: Snapshot) -> None:
+        ids = orjson.dumps(snapshot.ids)
+        crc = zlib.crc32(ids, zlib.crc32(snapshot.document))
+        row = (name, snapshot.version, crc, snapshot.document, ids)
+        self._execute("INSERT OR IGNORE INTO snapshots VALUES (?, ?, ?, ?, ?)", row)
+
+    def _drop(self, name: str, first: int, end: int) -> None:
+        for table in ("entries", "snapshots"):
+            statement = f"DELETE FROM {table} WHERE board = ? AND version >= ? AND version < ?"
+            self._execute(statement, (name, first, end))
+
+    def _verify(self, name: str, version: int, crc: int, *parts: object) -> None:
+        if zlib.crc32(b"".join(part for part in parts if isinstance(part, bytes))) != crc:
+            raise _damaged(self.path, f"version {version} of {name} fails its checksum")
+
+    def _one(self, statement: str) -> Any:
+        return self._execute(statement).fetchall()[0][0]
