@@ -1,0 +1,80 @@
+"""The lines that the back-test scores: a bookmaker's, or stand-ins for games that have none."""
+
+import csv
+import io
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from pathlib import Path
+from statistics import mean
+from typing import NamedTuple
+
+from plays import Game, files, slug
+
+from jointrank.units import M, odds_ppm
+
+# The least average at which a stand-in line is offered.
+STATS = {"points": 8, "rebounds": 2.5, "assists": 1.5, "threes": 0.8}
+_NEIGHBOURS = 8
+
+
+class Prop(NamedTuple):
+    """Will this player go over the line?"""
+
+    player: str
+    stat: str
+    line: float
+    bookmaker: float | None = None  # the chance that its two prices imply, without the margin
+
+
+def bookmaker_props(source: Path, games: Sequence[Game], bookmaker: str) -> dict[str, list[Prop]]:
+    """By game: the last line before tip-off for each player and statistic, from The Odds API."""
+    rows = [
+        row
+        for _, text in files(source, (".csv",))
+        for row in csv.DictReader(io.StringIO(text))
+        if row["bookmakers.key"] == bookmaker
+        and row["bookmakers.markets.last_update"] < row["commence_time"]
+    ]
+    hosts = {(game.date, game.home): game.id for game in games}
+    offers: dict[tuple[str, str, str], dict[str, tuple[float, float]]] = defaultdict(dict)
+    for row in sorted(rows, key=lambda row: row["bookmakers.markets.last_update"]):
+        day = f"{datetime.fromisoformat(row['commence_time']) - timedelta(hours=8):%Y-%m-%d}"
+        words = slug(row["home_team"]).split("_")
+        game = hosts.get((day, words[-1])) or hosts.get((day, "_".join(words[-2:])))
+        stat = row["bookmakers.markets.key"].removeprefix("player_")
+        if game and stat in STATS:
+            chance = M / odds_ppm(f"{round(float(row['outcomes_price'])):+d}")
+            sides = offers[game, row["outcomes_description"], stat]
+            sides[row["outcomes_name"]] = float(row["outcomes_point"]), chance
+    props = defaultdict(list)
+    for (game, player, stat), sides in offers.items():
+        if len(sides) == 2 and sides["Over"][0] == sides["Under"][0]:
+            (line, over), (_, under) = sides["Over"], sides["Under"]
+            props[game].append(Prop(player, stat, line, over / (over + under)))
+    return props
+
+
+def stand_in_props(games: Sequence[Game]) -> dict[str, list[Prop]]:
+    """By game: lines at each player's average over the games on both sides of it.
+
+    Like a bookmaker's, such a line knows of changes of role that the past alone does not show.
+    The game itself is left out of the average.
+    """
+    careers = defaultdict(list)
+    for game in games:
+        box = game.box_score()
+        for team, players in game.played.items():
+            for player in sorted(players):
+                careers[team, player].append((game.id, {s: box[f"{player}.{s}"] for s in STATS}))
+    props = defaultdict(list)
+    for (_, player), career in careers.items():
+        for place in range(5, len(career) - 2):
+            near = career[:place][-_NEIGHBOURS:] + career[place + 1 :][:_NEIGHBOURS]
+            usual = {stat: mean(box[stat] for _, box in near) for stat in STATS}
+            for stat, least in STATS.items():
+                if usual["points"] >= STATS["points"] and usual[stat] >= least:
+                    line = math.floor(usual[stat] - 0.15) + 0.5  # medians lie below means
+                    props[career[place][0]].append(Prop(player, stat, line))
+    return props

@@ -1,0 +1,192 @@
+"""Fit on the past alone, and score the boards on the runs that came next."""
+
+import dataclasses
+import itertools
+import math
+import random
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from jointrank.compiled import CompiledBoard
+from jointrank.compiler import compile_board
+from jointrank.engine import Engine
+from jointrank.errors import BadInput, show, unknown
+from jointrank.fit.cases import Log
+from jointrank.fit.fitting import EffectFinder, Fit, Settings, fit_board
+from jointrank.fit.outcomes import Flags, Outcomes
+from jointrank.fit.scores import BOARD, Report, Scores, aligned, score_table
+from jointrank.fit.tally import Floats, only_runs
+from jointrank.fit.totals import Integers, Totals
+from jointrank.scanner import Scanner
+
+GROUPS = {1: "singles", 2: "pairs", 3: "triples"}
+
+_MOST_OF_A_SIZE = 1000
+
+
+def held_out(log: Log, first: str, last: str) -> Integers:
+    """The runs to score, in the order in which they began. A bound is a run or a percentage."""
+    order = np.argsort(log.began, kind="stable")
+    names = [log.totals.runs[place] for place in order]
+
+    def position(flag: str, bound: str, inclusive: int) -> int:
+        if bound in names:
+            return names.index(bound) + inclusive
+        if not bound.endswith("%"):
+            raise unknown(f"{flag} (a run, or a share such as 70%)", "run", bound, names[:10_000])
+        try:
+            share = float(bound[:-1]) / 100
+        except ValueError:
+            share = math.nan
+        if not 0 <= share <= 1:
+            raise BadInput(f"{flag}: {show(bound)} is not a share from 0% to 100%")
+        return math.floor(round(share * len(names), 6))
+
+    runs: Integers = order[position("--from", first, 0) : position("--to", last, 1)]
+    if not len(runs):
+        raise BadInput(f"no run lies between --from {show(first)} and --to {show(last)}")
+    return runs
+
+
+def backtest(
+    log: Log,
+    runs: Integers,
+    engine: Engine,
+    settings: Settings,
+    template: Mapping[str, Any] | None = None,
+    *,
+    refits: int = 10,
+    paths: int | None = None,
+    find_effects: EffectFinder | None = None,
+    progress: Callable[[int], object] = lambda runs_done: None,
+) -> Report:
+    """Score `runs` in `refits` blocks, each on a board fitted to the runs that ended before it."""
+    scorer, notes = None, list(log.notes)
+    blocks = np.array_split(runs, min(refits, len(runs)))
+    for block in blocks:
+        past = log.ended < log.began[block[0]]
+        if not past.any():
+            raise BadInput(
+                f"no run ended before {show(log.totals.runs[block[0]])} began, so there is nothing "
+                "to fit; give a later --from"
+            )
+        fit = fit_board(only_runs(log.totals, past), settings, template, find_effects)
+        if paths is not None:
+            fit.board["paths"] = paths
+        if scorer is None:
+            # The first fit fixes the questions and the kind of fit for all the others.
+            scorer = _Scorer(engine, fit.board.get("paths", 10_000))
+            template = {"conditions": fit.board["conditions"], **(template or {})}
+            settings = dataclasses.replace(settings, absences=fit.absences)
+        wanted = np.isin(np.arange(len(past)), block)
+        scorer.score(fit, only_runs(log.totals, wanted), progress)
+    assert scorer is not None
+    if settings.absences:
+        notes.append("Each run was priced knowing which inputs it missed, and nothing else of it.")
+    if scorer.cut_short:
+        notes.append(f"{scorer.cut_short:,} paths were cut short, so totals may be too low.")
+    return {
+        "runs": len(runs),
+        "fits": len(blocks),
+        "groups": scorer.scores.report(),
+        "conditions": scorer.conditions(),
+        "notes": notes,
+    }
+
+
+def score_combinations(
+    scores: Scores,
+    runs: Sequence[str],
+    combinations: Sequence[Sequence[int]],
+    chances: Floats,
+    singles: Floats,
+    held: Flags,
+) -> None:
+    """Score each size beside the product of its `singles`. `held` is [run, condition]."""
+    for size in (2, 3):
+        places = [place for place, members in enumerate(combinations) if len(members) == size]
+        members = np.array([combinations[place] for place in places], np.int64).reshape(-1, size)
+        forecasts = {BOARD: chances[places], "independent": singles[members].prod(axis=1)}
+        scores.add(GROUPS[size], runs, forecasts, held[:, members].all(axis=2))
+
+
+class _Scorer:
+    def __init__(self, engine: Engine, paths: int) -> None:
+        self.scores, self.cut_short = Scores(paths), 0
+        self._engine = engine
+        self._sums: dict[str, Floats] = defaultdict(lambda: np.zeros(3))
+
+    def score(self, fit: Fit, later: Totals, progress: Callable[[int], object]) -> None:
+        board, state = compile_board(fit.board)
+        outcomes, inputs, ids = Outcomes(later), board.inputs.names, board.conditions.names
+        truths, combinations = outcomes.truths(board, state), _combinations(board)
+        lineups = np.array([outcomes.present(name) | (not fit.absences) for name in inputs]).T
+        with Scanner(fit.board, engine=self._engine) as scanner:
+            for lineup in np.unique(lineups, axis=0):
+                values = {
+                    name: 1 if there else "out" for name, there in zip(inputs, lineup, strict=True)
+                }
+                named = [[ids[number] for number in members] for members in combinations]
+                answer = scanner.query(named, event={"inputs": values})
+                self.cut_short += answer.cut_short
+                alike = np.flatnonzero((lineups == lineup).all(axis=1))
+                chances = np.array([price.probability for price in answer.results], np.float64)
+                self._add(ids, combinations, chances, [later.runs[r] for r in alike], truths[alike])
+                progress(len(alike))
+
+    def conditions(self) -> list[Report]:
+        return [
+            {
+                "id": name,
+                "runs": int(n),
+                "predicted": round(said / n, 6),
+                "observed": round(was / n, 6),
+            }
+            for name, (n, said, was) in ((name, row.tolist()) for name, row in self._sums.items())
+        ]
+
+    def _add(
+        self,
+        ids: Sequence[str],
+        combinations: Sequence[Sequence[int]],
+        chances: Floats,
+        runs: Sequence[str],
+        held: Flags,
+    ) -> None:
+        """A void combination's chance is NaN. The singles come first, in board order."""
+        singles, stands = chances[: len(ids)], ~np.isnan(chances)
+        standing = np.flatnonzero(stands[: len(ids)])
+        self.scores.add(GROUPS[1], runs, {BOARD: singles[standing]}, held[:, standing])
+        for n in standing:
+            self._sums[ids[n]] += len(runs), len(runs) * singles[n], held[:, n].sum()
+        priced = list(itertools.compress(combinations, stands))
+        score_combinations(self.scores, runs, priced, chances[stands], singles, held)
+
+
+def _combinations(board: CompiledBoard) -> list[tuple[int, ...]]:
+    """Every single, then the pairs and triples that may be ranked together, or a seeded sample."""
+    numbers, sampler = range(len(board.conditions)), random.Random(0)
+    chosen: list[tuple[int, ...]] = [(number,) for number in numbers]
+    clash = board.clash.tolist()
+    for size in (2, 3):
+        candidates = list(itertools.combinations(numbers, size))
+        drawn = sampler.sample(candidates, min(len(candidates), 10 * _MOST_OF_A_SIZE))
+        allowed = (
+            c for c in drawn if not any(clash[a][b] for a, b in itertools.combinations(c, 2))
+        )
+        chosen += itertools.islice(allowed, _MOST_OF_A_SIZE)
+    return chosen
+
+
+def report_text(report: Report) -> str:
+    rows = [["condition", "runs", "predicted", "observed"]] + [
+        [item["id"], f"{item['runs']:,}", f"{item['predicted']:.1%}", f"{item['observed']:.1%}"]
+        for item in report["conditions"]
+    ]
+    head = "Runs scored: {runs:,}. Fits of earlier runs: {fits:,}. Lower is better.".format(
+        **report
+    )
+    return "\n\n".join([head, score_table(report["groups"]), aligned(rows)])

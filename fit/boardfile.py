@@ -1,0 +1,55 @@
+"""Write boards and reports so that a reader never finds half a file."""
+
+import contextlib
+import os
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from jointrank.errors import BadInput
+
+
+def board_bytes(board: Mapping[str, Any]) -> bytes:
+    """JSON with each move, input and condition on a line of its own, to be read and diffed."""
+    fields = []
+    for key, value in board.items():
+        text = orjson.dumps(value)
+        if isinstance(value, list) and value:
+            text = b"[\n    %s\n  ]" % b",\n    ".join(map(orjson.dumps, value))
+        fields.append(b"  %s: %s" % (orjson.dumps(key), text))
+    return b"{\n%s\n}\n" % b",\n".join(fields)
+
+
+def check_output(path: Path | None, source: Path) -> None:
+    """Refuse, before any long work, an output that has no folder or would destroy `source`."""
+    if path is None:
+        return
+    if not path.absolute().parent.is_dir():
+        raise BadInput(f"cannot write {path}: there is no folder {path.parent}")
+    if path.is_file() and path.samefile(source):
+        raise BadInput(f"{path} is the file being read; write to another")
+
+
+def replace_file(path: Path, data: bytes) -> None:
+    """Write `data` beside `path` and then rename it. A pipe or a device is written directly."""
+    target = path.resolve()
+    draft = target.with_name(f".{target.name}.{os.getpid()}.part")
+    try:
+        if path.exists() and not path.is_file():
+            path.write_bytes(data)
+            return
+        with draft.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        if target.exists():
+            shutil.copymode(target, draft)
+        draft.replace(target)
+    except OSError as error:
+        raise BadInput(f"cannot write {path}: {error.strerror}") from None
+    finally:
+        with contextlib.suppress(OSError):
+            draft.unlink()

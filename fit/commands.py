@@ -1,0 +1,157 @@
+"""`jointrank fit`, `lines`, `effects` and `backtest`. Each imports its work only when it runs."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+import orjson
+
+from jointrank.errors import BadInput, show
+from jointrank.fit.boardfile import board_bytes, check_output, replace_file
+from jointrank.fit.options import (
+    EXISTING_FILE,
+    FILE,
+    chosen,
+    column,
+    fit_options,
+    log_options,
+    sheet_options,
+)
+from jointrank.reading import read_board_file
+
+_json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, not a table.")
+
+
+@click.command()
+@click.option("--out", type=FILE, help="Where to write the board. [default: standard output]")
+@fit_options
+@log_options
+def fit(out: Path | None, **options: Any) -> None:
+    """Fit a board to LOG: JSON Lines of moves, or a CSV file of events."""
+    from jointrank.fit.fitting import fit_board
+    from jointrank.fit.session import Session, tell
+
+    check_output(out, options["log"])
+    session = Session(options)
+    log = session.read_log()
+    tell(log.notes)
+    board, notes, _ = fit_board(
+        log.totals, session.settings, session.template, session.effect_finder
+    )
+    tell(notes)
+    _write(board, out)
+    parts = (
+        f"{name} {len(board.get(name, ())):,}"
+        for name in ("inputs", "moves", "effects", "conditions")
+    )
+    click.echo(
+        f"Fitted {len(log.totals.runs):,} runs: {', '.join(parts)}, steps {board['steps']:,}.",
+        err=True,
+    )
+
+
+def _filters(
+    context: click.Context, option: click.Parameter, texts: list[str]
+) -> list[tuple[str, str]]:
+    for text in texts:
+        if "=" not in text:
+            raise click.BadParameter(f"write COLUMN=VALUE, not {show(text)}")
+    return [(name.strip(), value.strip()) for name, _, value in (t.partition("=") for t in texts)]
+
+
+@click.command()
+@click.argument("board")
+@click.argument("sheet", type=EXISTING_FILE)
+@click.option(
+    "--out", type=FILE, help="Write here, and leave BOARD as it is. - is standard output."
+)
+@click.option("--replace", is_flag=True, help="Drop the conditions that are not on the sheet.")
+@column("--name", "names, such as players")
+@column("--market", "what is counted, such as points")
+@column("--side", "over and under")
+@column("--line", "lines, such as 24.5")
+@column("--odds", "odds")
+@click.option(
+    "--odds-format",
+    type=click.Choice(("american", "decimal", "fractional"), case_sensitive=False),
+    help="Needed when a bare 150 could be American or decimal.",
+)
+@click.option(
+    "--where",
+    multiple=True,
+    metavar="COLUMN=VALUE",
+    callback=_filters,
+    help="Keep only such rows. Repeat it for more columns, or for more values of one.",
+)
+@sheet_options
+def lines(board: str, sheet: Path, out: Path | None, replace: bool, **options: Any) -> None:
+    """Add a condition to BOARD for each line in SHEET, a CSV file of odds."""
+    from jointrank.fit.lines import LineFormat, add_lines, read_lines
+    from jointrank.fit.session import tell
+
+    document = read_board_file(board)
+    if out is None and not (board.lower().endswith(".json") and Path(board).is_file()):
+        raise BadInput(f"only a .json file is rewritten in place, not {show(board)}; give --out")
+    check_output(out, sheet)
+    notes: list[str] = []
+    added = add_lines(
+        document, read_lines(sheet, chosen(LineFormat, options), notes), notes, replace
+    )
+    tell(notes)
+    _write(added.board, out or Path(board))
+    summary = f"Added: {added.new}. Repriced: {added.repriced}. Unmatched: {len(added.unmatched)}."
+    click.echo("\n  ".join([summary, *added.unmatched]), err=True)
+
+
+@click.command()
+@click.option("--from", "first", default="70%", show_default=True, help="The first run to score.")
+@click.option("--to", "last", default="100%", show_default=True, help="The last: a run or a share.")
+@click.option(
+    "--refits",
+    type=click.IntRange(1),
+    default=10,
+    show_default=True,
+    help="How many times to fit, each time on all the runs that have ended by then.",
+)
+@click.option("--paths", type=click.IntRange(1, 2**23), help="[default: the template's, or 10000]")
+@click.option(
+    "--plot", type=FILE, default="reliability.svg", show_default=True, help="An SVG file."
+)
+@_json_option
+@fit_options
+@log_options
+def backtest(
+    first: str, last: str, refits: int, paths: int | None, plot: Path, as_json: bool, **options: Any
+) -> None:
+    """Fit boards to the earlier runs of LOG, and score them on the later ones."""
+    from jointrank.fit import backtest as testing
+    from jointrank.fit.plot import reliability_svg
+    from jointrank.fit.session import Session, progress_bar, tell
+
+    check_output(plot, options["log"])
+    session = Session(options)
+    log = session.read_log()
+    runs = testing.held_out(log, first, last)
+    with progress_bar("scoring", len(runs), "run") as bar:
+        report = testing.backtest(
+            log,
+            runs,
+            session.engine,
+            session.settings,
+            session.template,
+            refits=refits,
+            paths=paths,
+            find_effects=session.effect_finder,
+            progress=bar.update,
+        )
+    tell(report["notes"])
+    click.echo(orjson.dumps(report) if as_json else testing.report_text(report))
+    replace_file(plot, reliability_svg(report["groups"]).encode())
+    click.echo(f"The reliability plot is in {show(str(plot))}.", err=True)
+
+
+def _write(board: dict[str, Any], out: Path | None) -> None:
+    if out is None or str(out) == "-":
+        click.echo(board_bytes(board), nl=False)
+    else:
+        replace_file(out, board_bytes(board))

@@ -1,0 +1,202 @@
+"""From a log's totals to a board that can be served."""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jointrank.compiler import compile_board
+from jointrank.errors import BadInput, show, unknown
+from jointrank.fit.durations import time_bins
+from jointrank.fit.endings import MAX_STEPS, enough_steps, last_resorts
+from jointrank.fit.folding import MAX_MOVES, fold
+from jointrank.fit.outcomes import Outcomes, propose
+from jointrank.fit.tally import Floats, Tally, numbered, some, sums
+from jointrank.fit.template import Document, checked_template, counters_of, drop_unknown
+from jointrank.fit.totals import Totals
+from jointrank.fit.weights import MAX_SPREAD, Scaling, shows_absences
+from jointrank.models import Board
+from jointrank.units import M
+
+EffectFinder = Callable[[Totals], Sequence[Mapping[str, Any]]]
+
+_PHASE_WEIGHT = 1000
+_MAX_EFFECTS = 4096
+_OVERTIMES_ALLOWED_FOR = 5
+_RECENT_RUNS = 3
+
+
+@dataclasses.dataclass(frozen=True)
+class Settings:
+    """The choices of a fit. None leaves one to the log."""
+
+    half_life_runs: float | None = None
+    time_bins: int = 8
+    spread: float | None = None
+    absences: bool | None = None
+
+    def __post_init__(self) -> None:
+        if self.half_life_runs is not None and not self.half_life_runs > 0:
+            raise BadInput(
+                f"half-life: {show(self.half_life_runs)} is not a number of runs above 0"
+            )
+        if self.spread is not None and not 0 <= self.spread <= MAX_SPREAD:
+            raise BadInput(f"spread: {show(self.spread)} is not a number from 0 to {MAX_SPREAD}")
+        if self.time_bins < 1:
+            raise BadInput(f"time bins: {show(self.time_bins)} is too few; give 1 or more")
+
+
+class Fit(NamedTuple):
+    """A legal board, and what its user should know of how it was made."""
+
+    board: Document
+    notes: list[str]
+    absences: bool
+
+
+def fit_board(
+    totals: Totals,
+    settings: Settings | None = None,
+    template: Mapping[str, Any] | None = None,
+    find_effects: EffectFinder | None = None,
+) -> Fit:
+    """Fit a board. `find_effects` is called only for a log that shows absences."""
+    if not totals.runs:
+        raise BadInput("the log holds no moves, so there is nothing to fit")
+    settings, notes = settings or Settings(), list[str]()
+    board = checked_template({} if template is None else template)
+    absences = shows_absences(totals) if settings.absences is None else settings.absences
+    wanted = {name for item in board.get("conditions", []) for name in counters_of(item)}
+    listed = [item["id"] for item in board.get("inputs", [])]
+    tally, inputs = fold(Tally.of(totals, settings.half_life_runs), listed, wanted, notes)
+
+    weights, spreads = tally.mass, np.zeros(len(inputs))
+    if absences:
+        _add_effects(board, find_effects(totals) if find_effects else [], inputs)
+        scaling = Scaling(tally, inputs, board.get("effects", []))
+        weights = scaling.weights()
+        spreads = scaling.spreads() if settings.spread is None else spreads
+    elif settings.absences is None and inputs:
+        notes.append(
+            "The runs are too short to show that an input was absent, so moves are simply counted "
+            "and no spreads or effects are estimated. --absences overrides this."
+        )
+    _add_inputs(board, dict(zip(inputs, spreads.tolist(), strict=True)), totals, settings, notes)
+    if absences:
+        _note_recent_absences(board, totals, notes)
+    board["moves"] = _moves(tally, weights, settings.time_bins)
+    board["start"] = {"phase": tally.start_phase(), **board.get("start", {})}
+    _choose_length(board, tally, notes)
+    _add_conditions(board, tally, inputs if absences else [], notes)
+    if board.get("regimes"):
+        notes.append("Regimes are kept, but a move is fitted with one weight for all of them.")
+    board.setdefault(
+        "description", f"Fitted from {totals.count.sum():,} moves in {len(totals.runs):,} runs."
+    )
+    board["format"] = 1
+    compile_board(board)
+    return Fit({key: board[key] for key in Board.model_fields if key in board}, notes, absences)
+
+
+def _add_effects(board: Document, found: Sequence[Mapping[str, Any]], inputs: list[str]) -> None:
+    effects = board.get("effects", [])
+    for place, effect in enumerate(effects):
+        for field in ("without", "input"):
+            if effect[field] not in inputs:
+                raise unknown(f"effects[{place}].{field}", "input", effect[field], inputs)
+    given = {(effect["without"], effect["input"]) for effect in effects}
+    for effect in found:
+        pair = effect["without"], effect["input"]
+        if pair not in given and set(pair) <= set(inputs) and len(effects) < _MAX_EFFECTS:
+            effects.append(dict(effect))
+    if effects:
+        board["effects"] = effects
+
+
+def _add_inputs(
+    board: Document, spreads: dict[str, float], totals: Totals, settings: Settings, notes: list[str]
+) -> None:
+    items = board.setdefault("inputs", [])
+    listed = {item["id"] for item in items}
+    items += [{"id": name} for name in spreads if name not in listed]
+    for item in items:
+        item["value"] = totals.statuses.get(item["id"], item.get("value", 1))
+        if settings.spread is not None:
+            item["spread"] = settings.spread
+        item.setdefault("spread", round(spreads[item["id"]], 2))
+    if strangers := [name for name in totals.statuses if name not in spreads]:
+        notes.append(f"The status of {some(strangers)} is ignored: the board has no such input.")
+    if not items:
+        items.append({"id": "none", "value": 1})
+        notes.append('No move is by an input. A board needs one, so it has the idle input "none".')
+
+
+def _note_recent_absences(board: Document, totals: Totals, notes: list[str]) -> None:
+    outcomes = Outcomes(totals)
+    unset = [item["id"] for item in board["inputs"] if item["id"] not in totals.statuses]
+    out = {item["id"] for item in board["inputs"] if item["value"] in (0, "out")}
+    if gone := [n for n in unset if n not in out and not outcomes.present(n)[-_RECENT_RUNS:].any()]:
+        notes.append(
+            f"{some(gone)} missed the last {_RECENT_RUNS} runs, but the board counts every input "
+            'as present. Set those that are away to "out", by a status line or an event.'
+        )
+
+
+def _moves(tally: Tally, weights: Floats, bins_each: int) -> list[Document]:
+    """A phase's weights add up to `_PHASE_WEIGHT`."""
+    phases, phase = numbered(move.phase for move in tally.moves)
+    scaled = (_PHASE_WEIGHT * weights / sums(phase, weights, len(phases))[phase]).tolist()
+    moves = []
+    bins = time_bins(tally, bins_each, MAX_MOVES - len(phases))
+    for place, share, time_milli in zip(*bins, strict=True):
+        move = tally.moves[place]
+        fields = {
+            "phase": move.phase,
+            "by": move.by,
+            "weight": max(round(float(f"{scaled[place] * share:.5g}"), 4), 0.0001),
+            "time": time_milli / 1000,
+            "shift": move.shift,
+            "credit": dict(move.credit),
+            "retire": move.retire,
+        }
+        moves.append({key: value for key, value in fields.items() if value} | {"next": move.next})
+    return sorted(moves + last_resorts(moves), key=lambda move: str(move["phase"]))
+
+
+def _choose_length(board: Document, tally: Tally, notes: list[str]) -> None:
+    """Set `steps`, and a horizon if the log's runs seem to stop at one."""
+    moves, start = board["moves"], board["start"]
+    if start["phase"] not in (phases := [move["phase"] for move in moves]):
+        raise unknown("start.phase", "phase", start["phase"], phases)
+    horizons = [part["horizon"] for part in (board, start) if "horizon" in part]
+    if not horizons and all(move["next"] is not None for move in moves):
+        if "steps" in board:
+            return
+        outcomes = Outcomes(tally.totals)
+        lengths, clock = outcomes.moves(), float(np.median(outcomes.clock_milli())) / 1000
+        if not 0 < clock <= M or lengths.min() == lengths.max():
+            board["steps"] = min(round(float(np.median(lengths))), MAX_STEPS)
+            notes.append(f"No move ends a run, so a path has {board['steps']:,} moves: the median.")
+            return
+        horizons = [board.setdefault("horizon", round(clock, 3))]
+        notes.append(f"No move ends a run, so the horizon is the median run's time: {clock:,g}.")
+    longest = (
+        max(horizons) + _OVERTIMES_ALLOWED_FOR * board.get("overtime", 0) if horizons else None
+    )
+    steps = enough_steps(moves, start["phase"], longest)
+    if steps is None:
+        notes.append(
+            f"Some paths may not end within {MAX_STEPS:,} moves, the most allowed, and are "
+            'cut short. End each run with "next": null, or give a template with a short horizon.'
+        )
+    board["steps"] = max(steps or MAX_STEPS, board.get("steps", 1))
+
+
+def _add_conditions(board: Document, tally: Tally, missable: list[str], notes: list[str]) -> None:
+    if "conditions" not in board:
+        board["conditions"] = propose(tally, missable, timed="horizon" not in board)
+        if len({condition["of"] for condition in board["conditions"]}) < 2:
+            board.setdefault("combinations", [{"size": 1}])
+    counters = dict.fromkeys(name for move in tally.moves for name, _ in move.credit)
+    drop_unknown(board, counters, notes)

@@ -1,0 +1,57 @@
+"""Draw a back-test's reliability as SVG: a panel for each group of forecasts."""
+
+import math
+from collections.abc import Iterator
+from html import escape
+
+from jointrank.fit.scores import Report
+
+_SIDE, _LEFT, _TOP, _BOTTOM, _RIGHT = 240, 52, 34, 46, 18
+_COLOURS = ("#0072b2", "#d55e00", "#009e73")
+_LEAST_FORECASTS = 10
+
+
+def reliability_svg(groups: Report) -> str:
+    """A dot is a tenth of the range of forecasts; its size grows with their number."""
+    panel_width, height = _LEFT + _SIDE + _RIGHT, _TOP + _SIDE + _BOTTOM
+    width = panel_width * max(len(groups), 1)
+    parts = [
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" role="img" '
+        f'viewBox="0 0 {width} {height}" font-family="sans-serif" font-size="11" fill="#222">',
+        "<title>Observed frequency against predicted chance</title>",
+        f'<rect width="{width}" height="{height}" fill="#fff"/>',
+    ]
+    for place, (name, group) in enumerate(groups.items()):
+        parts.append(f'<g transform="translate({place * panel_width + _LEFT} {_TOP})">')
+        parts += [*_axes(f"{name} ({group['forecasts']:,})"), *_curves(group), "</g>"]
+    return "\n".join([*parts, "</svg>\n"])
+
+
+def _axes(title: str) -> Iterator[str]:
+    middle = _SIDE // 2
+    yield f'<text x="{middle}" y="-14" text-anchor="middle" font-size="13">{escape(title)}</text>'
+    for fifth in range(6):
+        at, label = _SIDE * fifth // 5, f"{20 * fifth}%"
+        yield f'<path d="M{at} 0V{_SIDE}M0 {at}H{_SIDE}" stroke="#e4e4e4"/>'
+        yield f'<text x="{at}" y="{_SIDE + 16}" text-anchor="middle">{label}</text>'
+        yield f'<text x="-6" y="{_SIDE - at + 4}" text-anchor="end">{label}</text>'
+    yield f'<path d="M0 {_SIDE}L{_SIDE} 0" stroke="#888" stroke-dasharray="4 3"/>'
+    yield f'<text x="{middle}" y="{_SIDE + 34}" text-anchor="middle">predicted</text>'
+    upright = f"translate(-38 {middle}) rotate(-90)"
+    yield f'<text transform="{upright}" text-anchor="middle">observed</text>'
+
+
+def _curves(group: Report) -> Iterator[str]:
+    for place, (name, figures) in enumerate(group["forecasters"].items()):
+        colour = _COLOURS[place % len(_COLOURS)]
+        dots = [
+            (part["predicted"] * _SIDE, (1 - part["observed"]) * _SIDE, part["forecasts"])
+            for part in figures["reliability"]
+            if part["forecasts"] >= min(_LEAST_FORECASTS, group["forecasts"] // 100)
+        ]
+        points = " ".join(f"{x:.1f},{y:.1f}" for x, y, _ in dots)
+        yield f'<polyline points="{points}" fill="none" stroke="{colour}" stroke-width="1.5"/>'
+        for x, y, count in dots:
+            radius = 1.5 + 7 * math.sqrt(count / group["forecasts"])
+            yield f'<circle cx="{x:.1f}" cy="{y:.1f}" r="{radius:.1f}" fill="{colour}"/>'
+        yield f'<text x="8" y="{16 + 14 * place}" fill="{colour}">{escape(name)}</text>'

@@ -1,0 +1,108 @@
+"""What one command needs: an engine, a log of either kind, progress bars and notes."""
+
+import functools
+import gzip
+import sys
+import zlib
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+from tqdm import tqdm
+
+from jointrank.caches import use_data_folder
+from jointrank.choice import choose_engine
+from jointrank.engine import Engine
+from jointrank.errors import BadInput
+from jointrank.fit.cases import CaseFormat, Log, read_cases
+from jointrank.fit.fitting import EffectFinder, Settings
+from jointrank.fit.options import chosen
+from jointrank.fit.template import checked_template
+from jointrank.fit.totals import Totals
+from jointrank.reading import read_board_file
+
+_QUIET_S = 1
+
+
+class Session:
+    """Built from the options of `fit`, `effects` or `backtest`, which it checks at once."""
+
+    def __init__(self, options: Mapping[str, Any]) -> None:
+        self._options = options
+        if options["data"] is not None:
+            use_data_folder(options["data"].expanduser())
+        self.settings = chosen(Settings, options)
+        self.template = None
+        if (like := options.get("like")) is not None:
+            self.template = checked_template(read_board_file(like))
+
+    @functools.cached_property
+    def engine(self) -> Engine:
+        return choose_engine(self._options["engine"]).engine
+
+    @property
+    def device(self) -> Any:
+        """A GPU engine's device, else None."""
+        if self._options["engine"] == "cpu":
+            return None
+        return getattr(self.engine, "device", None)
+
+    @property
+    def effect_finder(self) -> EffectFinder | None:
+        return self._confirmed_effects if self._options["effects"] else None
+
+    def read_log(self) -> Log:
+        path, form = self._options["log"], chosen(CaseFormat, self._options)
+        if not is_json_lines(path):
+            return read_cases(path, form)
+        if form != CaseFormat():
+            given = [
+                name for name, value in vars(form).items() if value != getattr(CaseFormat, name)
+            ]
+            flags = ", ".join("--" + name.replace("_", "-") for name in given)
+            raise BadInput(f"{path} is JSON Lines, and only a CSV log takes {flags}")
+        from jointrank.fit.jsonl import read_jsonl
+
+        with progress_bar("reading", None, "B") as bar:
+            return Log.in_sequence(read_jsonl(path, self.device, bar.update))
+
+    def _confirmed_effects(self, totals: Totals) -> Sequence[Mapping[str, Any]]:
+        from jointrank.fit.effects import board_effects, find_effects
+
+        return board_effects(find_effects(totals, self.device))
+
+
+def is_json_lines(path: Path) -> bool:
+    """By its name, or else by whether it begins with a brace. A pipe is taken as JSON Lines."""
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    if suffix in (".csv", ".tsv", ".zip"):
+        return False
+    if suffix in (".jsonl", ".ndjson", ".json") or not path.is_file():
+        return True
+    try:
+        with path.open("rb") as file:
+            source = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
+            head = source.read(4096)
+    except (OSError, EOFError, zlib.error):
+        return False  # the CSV reader will say why
+    return head.lstrip(b"\xef\xbb\xbf\xff\xfe\x00 \t\r\n").startswith(b"{")
+
+
+def progress_bar(doing: str, total: int | None, unit: str) -> "tqdm[Any]":
+    """Shown on standard error once work has lasted a second; seldom, if that is no terminal."""
+    live = sys.stderr.isatty()
+    return tqdm(
+        desc=doing,
+        total=total,
+        unit=unit,
+        unit_scale=unit == "B",
+        delay=_QUIET_S if live else 10,
+        mininterval=0.1 if live else 10,
+        leave=False,
+    )
+
+
+def tell(notes: Iterable[str]) -> None:
+    for note in notes:
+        click.echo(f"Note: {note}", err=True)
