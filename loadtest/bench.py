@@ -82,6 +82,7 @@ def run_bench(
         "sections": {name: {"failed": "the run stopped before this ended"} for name in names},
     }
     _save(card, output)
+    own_processes = max(machine.read_gpu(settings.device)["processes"], 1) if gpu else 0
     for name in names:
         say(f"Measuring {name} on {session.engine.description} ...")
         began = time.perf_counter()
@@ -89,7 +90,7 @@ def run_bench(
         card["seconds"][name] = round(time.perf_counter() - began, 1)
         _save(card, output)
     if gpu is not None:
-        card["gpu_after"] = attempt(partial(machine.require_idle, settings.device, own_processes=1))
+        card["gpu_after"] = attempt(partial(machine.require_idle, settings.device, own_processes))
         _save(card, output)
     return card
 

@@ -63,6 +63,7 @@ class Job(ABC):
         ]
         return {
             "kernel": self.resident.kernel_for(self.state),
+            "repeats": repeats // count * count,
             "stages_us": {
                 stage: round(statistics.median(run[stage] for run in runs) * 1e6, 1)
                 for stage in runs[0]

@@ -1,6 +1,7 @@
 """Drive events at a server, on a board of the test's own, and check a sample of the answers."""
 
 import contextlib
+import logging
 import re
 import secrets
 import statistics
@@ -24,6 +25,8 @@ _SETUP_TIMEOUT_S = 120  # storing a board may compile kernels
 _FLOOR_EVENTS = 2000
 _SERVER_TIMING = re.compile(rb"([\w-]+)[^,]*?;\s*dur=([0-9]+(?:\.[0-9]+)?)")
 _COMPARED = ("hash", "ranked", "cut_short", "results")
+
+log = logging.getLogger("jointrank")
 
 
 class Server:
@@ -79,14 +82,17 @@ class Server:
     def scratch_board(self, document: Document) -> Iterator[str]:
         """A board under a new name, which is deleted whatever happens."""
         name = f"loadtest-{secrets.token_hex(6)}"
+        stored = False
         try:
             self.ask("PUT", name, body=orjson.dumps(document))
+            stored = True
             yield name
-        except BaseException:
-            with contextlib.suppress(JointrankError):
+        finally:
+            try:
                 self.ask("DELETE", name)
-            raise
-        self.ask("DELETE", name)
+            except JointrankError as error:
+                if stored:
+                    log.warning("The board %s is still on the server; delete it. %s", name, error)
 
 
 def run_load(
@@ -171,6 +177,6 @@ def _parsed(url: str) -> httpx.URL:
     with contextlib.suppress(httpx.InvalidURL):
         parsed = httpx.URL(url)
         plain = not (parsed.query or parsed.userinfo) and (parsed.port or 0) < 2**16
-        if parsed.scheme in ("http", "https") and parsed.host and plain:
+        if parsed.scheme in ("http", "https") and re.fullmatch(r"[\w.:-]+", parsed.host) and plain:
             return parsed
     raise BadInput(f"URL: {show(url)} is not a server's address, such as http://127.0.0.1:8000")

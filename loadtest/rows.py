@@ -5,6 +5,7 @@ and has the machine to itself.
 """
 
 import contextlib
+import math
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import NamedTuple
@@ -17,7 +18,7 @@ from jointrank.loadtest.timing import Effort, Figures, time_calls
 from jointrank.loadtest.workloads import WORKLOADS, Workload
 
 _LOADERS = 12
-_FORCED_LIMIT_S = 0.2
+_FORCED_LIMIT_S = 0.12
 _FORCED_LEAST = 3
 
 
@@ -93,7 +94,8 @@ def _time(session: Session, loading: Future[Loaded], expected: Figures, effort: 
     require_same(outcome, expected)
     timed = time_calls(job.call, job.events, effort)
     if session.on_gpu:
-        timed["device"] = attempt(partial(job.gpu_details, min(timed["repeats"], 200)))
+        share = 10 if effort.least == effort.repeats else 100  # a profile costs many launches
+        timed["device"] = attempt(partial(job.gpu_details, math.ceil(timed["repeats"] / share)))
     return timed
 
 

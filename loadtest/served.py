@@ -17,7 +17,6 @@ import httpx
 from jointrank.caches import cache_folder
 from jointrank.errors import JointrankError
 from jointrank.loadtest.load import Server, require_clean, run_load
-from jointrank.loadtest.machine import only_gpu
 from jointrank.loadtest.session import Session, attempt
 from jointrank.loadtest.timing import Figures
 from jointrank.loadtest.wire import Plan
@@ -50,10 +49,10 @@ def running_server(engine: str, device: int = 0) -> Iterator[str]:
         data.mkdir()
         if (caches := cache_folder("kernels").parent).is_dir():
             (data / "cache").symlink_to(caches.resolve())
-        command = [sys.executable, "-m", "jointrank.service", "serve", "--engine", engine]
+        command = [sys.executable, "-m", "jointrank.service", "serve", "servers"]
+        command += ["--engine", engine, "--device", str(device)]
         command += ["--host", "127.0.0.1", "--port", str(port), "--data", str(data)]
         environment = {k: v for k, v in os.environ.items() if not k.startswith("JOINTRANK_")}
-        environment |= only_gpu(device) if engine == "gpu" else {}
         with log.open("wb") as output:
             process = subprocess.Popen(command, stdout=output, stderr=output, env=environment)
         try:

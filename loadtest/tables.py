@@ -78,8 +78,8 @@ def targets_table(card: Figures) -> str:
 
 def _was_asked(card: Figures, place: str) -> bool:
     section, _, row = place.partition("/")
-    rows = card["settings"]["rows"]
-    return section in card["sections"] and (section != "rows" or not rows or row in rows)
+    sections, rows = card["settings"]["sections"], card["settings"]["rows"]
+    return (not sections or section in sections) and (section != "rows" or not rows or row in rows)
 
 
 def rows_table(card: Figures) -> str:

@@ -9,6 +9,7 @@ import select
 import socket
 import ssl
 import time
+from array import array
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -52,7 +53,7 @@ class Tally:
     """`samples` stays between `keep` and twice that, evenly spread over the run."""
 
     keep: int = 0
-    times_ns: list[int] = field(default_factory=list)
+    times_ns: "array[int]" = field(default_factory=lambda: array("q"))
     failures: Counter[str] = field(default_factory=Counter)
     samples: list[Exchange] = field(default_factory=list)
     elapsed_s: float = 0.0

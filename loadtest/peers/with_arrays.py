@@ -34,7 +34,7 @@ class Peer:
             words = xp.stack(philox(path.view(np.uint64), blocks[:, None], model.key), axis=1)
             picks = []
             for word in words.view(np.int64).reshape(-1, model.paths):
-                late = (level >= model.level_limit) * (model.phases << 32)
+                late = (level >= model.level_limit) * np.int64(model.phases << 32)
                 pick = xp.searchsorted(edges, word + offset + late, side="right")
                 level += self._shift.take(pick)
                 offset = self._next_offset.take(pick)

@@ -13,8 +13,11 @@ import numpy as np
 from hawk import Index, Mutable, Scalar, Table, UInt32, Vector
 from hawk import math as hm
 
-from jointrank.compiled import CLOCK, LEVEL
-from jointrank.loadtest.peers.model import CREDITS, KEY_STEPS, LOW, MULTIPLIERS, WIDTH, Model
+from jointrank.compiled import FIRST_COUNTER
+from jointrank.loadtest.peers.model import KEY_STEPS, LOW, MULTIPLIERS, WIDTH, Model
+
+# A store at a traced index costs a select per component, so an input's counters share a double.
+_PACKED, _FIELD = 3, 2**17
 
 
 def _high(word: Any, multiplier: int) -> Any:
@@ -37,11 +40,18 @@ def _words(path: Any, block: Any, key: tuple[int, int]) -> Any:
     return hm.vec(*map(hm.real, (a, b, c, d)))
 
 
+def _packing(model: Model) -> tuple[Any, Any]:
+    """Each counter's word, and the value of its lowest bit there."""
+    word, place = np.divmod(np.arange(model.measures) - FIRST_COUNTER, _PACKED)
+    return word, _FIELD**place
+
+
 def kernel_for(model: Model) -> Any:
     """hawk traces the function's source, so the board's sizes are constants of the kernel."""
     key, blocks, level_limit = model.key, model.steps // 4, model.level_limit
-    moves, measures = model.phases * WIDTH, model.measures
-    tests = list(zip(model.subject.tolist(), model.least.tolist(), strict=True))
+    moves, conditions = model.phases * WIDTH, len(model.least)
+    word_of, unit_of = (part.tolist() for part in _packing(model))
+    cleared = [0.0] * (max(word_of) + 1)
 
     def draw(word: Any, row: Any, level: Any, edges: Any) -> Any:
         late = hm.select(level >= level_limit, row * 0 + moves, row * 0)
@@ -50,11 +60,16 @@ def kernel_for(model: Model) -> Any:
             place = hm.select(edges[place + (half - 1)] <= word, place + half, place)
         return place - late
 
-    def judge(totals: Any) -> Any:
-        return hm.vec(*(hm.select(totals[subject] >= least, 1.0, 0.0) for subject, least in tests))
+    def judge(level: Any, clock: Any, packed: Any) -> Any:
+        ends = [level, clock]
+        for word, unit in list(zip(word_of, unit_of, strict=True))[FIRST_COUNTER:]:
+            above = hm.floor(packed[word] / unit)
+            ends.append(above - _FIELD * hm.floor(above / _FIELD))
+        tests = zip(model.subject.tolist(), model.least.tolist(), strict=True)
+        return hm.vec(*(hm.select(ends[subject] >= least, 1.0, 0.0) for subject, least in tests))
 
     def zeros() -> Any:
-        return hm.vec(*[0.0] * measures)
+        return hm.vec(*cleared)
 
     @hawk.kernel
     def walk(
@@ -65,9 +80,9 @@ def kernel_for(model: Model) -> Any:
         next_row: Table[Index],
         credited: Table[Index],
         amount: Table[Scalar],
-        truths: Mutable[Vector[len(tests)]],
+        truths: Mutable[Vector[conditions]],
     ) -> None:
-        totals = zeros()
+        packed = zeros()
         row = hm.index(0.0 * hm.real(path), moves)
         level = 0.0
         clock = 0.0
@@ -78,12 +93,9 @@ def kernel_for(model: Model) -> Any:
                 row = next_row[move]
                 level = level + shift[move]
                 clock = clock + time[move]
-                for credit in range(CREDITS):
-                    counter = credited[move * CREDITS + credit]
-                    totals[counter] = totals[counter] + amount[move * CREDITS + credit]
-        totals[LEVEL] = level
-        totals[CLOCK] = clock
-        truths = judge(totals)  # noqa: F841  (assigning to a Mutable stores it)
+                word = credited[move]
+                packed[word] = packed[word] + amount[move]
+        truths = judge(level, clock, packed)  # noqa: F841  (assigning to a Mutable stores it)
 
     return walk
 
@@ -94,6 +106,7 @@ class Peer:
         self._xp = xp = importlib.import_module("cupy" if on_gpu else "numpy")
         self._edges = xp.zeros(2 * model.phases * WIDTH)
         self._truths = xp.zeros((len(model.least), model.paths))
+        word_of, unit_of = _packing(model)
         plan = eagle.deploy(kernel_for(model), targets=("cuda" if on_gpu else "host",))
         self._bound = plan.bind(
             path=xp.arange(model.paths, dtype=np.uint32),
@@ -101,8 +114,8 @@ class Peer:
             shift=xp.asarray(model.shift, np.float64),
             time=xp.asarray(model.time, np.float64),
             next_row=xp.asarray(model.next_phase * WIDTH),
-            credited=xp.asarray(model.credited.ravel()),
-            amount=xp.asarray(model.amount.ravel(), np.float64),
+            credited=xp.asarray(word_of[model.credited[:, 0]]),
+            amount=xp.asarray((model.amount * unit_of[model.credited]).sum(axis=1), np.float64),
             truths=self._truths,
         )
 

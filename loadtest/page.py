@@ -1,0 +1,52 @@
+"""Render the performance page from the newest card beside it.
+
+python -m jointrank.loadtest.page docs/performance.md
+"""
+
+import re
+from pathlib import Path
+
+import click
+import orjson
+
+from jointrank.errors import BadInput
+from jointrank.loadtest.chart import chart
+from jointrank.loadtest.tables import TABLES
+from jointrank.loadtest.timing import Figures
+
+_BLOCK = re.compile(r"(<!-- card:(\w+) -->\n).*?(<!-- /card -->)", re.DOTALL)
+
+
+def newest_card(page: Path) -> Figures:
+    folder = page.parent / "cards"
+    cards: list[Figures] = [
+        orjson.loads(file.read_bytes()) for file in sorted(folder.glob("*.json"))
+    ]
+    if not cards:
+        raise BadInput(f"{folder} holds no card; write one there with jointrank bench --output")
+    return max(cards, key=lambda card: card["date"])
+
+
+def rendered(page: Path) -> dict[Path, str]:
+    """What the page and its chart should hold."""
+    card, picture = newest_card(page), page.with_suffix(".svg")
+    blocks = {name: render(card) or "Nothing to report." for name, render in TABLES.items()}
+    blocks["chart"] = f"![The staircase and the peers, from the tables below]({picture.name})"
+    text = _BLOCK.sub(lambda old: f"{old[1]}{blocks[old[2]]}\n{old[3]}", page.read_text("utf-8"))
+    return {page: text, picture: chart(card)}
+
+
+@click.command()
+@click.argument("page", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+def main(page: Path) -> None:
+    """Rewrite PAGE's tables and its chart from the newest card in the cards folder beside it."""
+    try:
+        files = rendered(page)
+    except BadInput as error:
+        raise click.ClickException(str(error)) from None
+    for file, text in files.items():
+        file.write_text(text, "utf-8")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,175 @@
+import json
+import os
+
+import pytest
+from click.testing import CliRunner
+
+from jointrank import OverBudget, Unavailable
+from jointrank.compiler import compile_board
+from jointrank.engine import HITS, MEAN
+from jointrank.gpu import KERNELS, GpuEngine
+from jointrank.gpu.sources import sources_hash
+from jointrank.loadtest import bench as running
+from jointrank.loadtest import machine, workloads
+from jointrank.loadtest.commands import bench
+from jointrank.loadtest.jobs import DistributionsJob
+from jointrank.loadtest.memory import measure_memory
+from jointrank.loadtest.rows import measure_rows
+from jointrank.loadtest.served import measure_http
+from jointrank.loadtest.session import Session, Settings, reasons
+from jointrank.loadtest.staircase import TITLES, measure_staircase
+from jointrank.loadtest.targets import TABLE_ROWS
+from jointrank.units import M
+
+TINY = {"scale": 0.001, "max_paths": 40}
+
+
+class Tampered:
+    """An engine whose scans pass through `change`."""
+
+    name, description = "cpu", "tampered"
+
+    def __init__(self, engine, change):
+        self.engine, self.change = engine, change
+
+    def load(self, board):
+        resident = self.engine.load(board)
+        scan = resident.scan
+        resident.scan = lambda *asked, **more: self.change(scan(*asked, **more))
+        return resident
+
+
+def invoke(tmp_path, *options):
+    small = ["--engine=cpu", "--max-paths=40", "--scale=0.001", f"--output={tmp_path}/a/card.json"]
+    result = CliRunner().invoke(bench, [*small, *options])
+    return result, json.loads((tmp_path / "a/card.json").read_text())
+
+
+def test_the_command_writes_a_card_of_every_row(tmp_path):
+    result, card = invoke(tmp_path, "--section=rows", "--section=memory", "--section=staircase")
+    assert result.exit_code == 0, result.output
+    rows = card["sections"]["rows"]
+    assert list(rows) == list(workloads.WORKLOADS)
+    assert all(row["p50_us"] > 0 and len(row["hash"]) == 64 for row in rows.values())
+    assert (rows["subsets"]["results"], rows["cascade"]["followups"]) == (255, 121)
+    assert card["kernel_hash"] == sources_hash()
+    assert list(reasons(card, "skipped")) == ["sections/staircase"]
+    assert "not judged" in result.stdout and "| met" not in result.stdout
+
+
+def test_a_failing_section_is_recorded_and_the_rest_still_runs(tmp_path, monkeypatch):
+    monkeypatch.setitem(running.SECTIONS, "rows", lambda session: 1 / 0)
+    result, card = invoke(tmp_path, "--section=rows", "--section=memory")
+    assert result.exit_code == 1
+    assert reasons(card, "failed") == {"sections/rows": "ZeroDivisionError: division by zero"}
+    assert card["sections"]["memory"]["events"] == 1
+
+
+def test_wrong_bytes_are_never_timed_and_a_refusal_is_no_failure(cpu_engine):
+    def one_hit_more(ranking):
+        ranking.rows[-1, HITS] += 1
+        return ranking
+
+    def refuse(ranking):
+        raise OverBudget("too many tables")
+
+    forced = {
+        "hits": Tampered(cpu_engine, one_hit_more),
+        "masks": Tampered(cpu_engine, lambda ranking: ranking._replace(masks=b"")),
+        "refuses": Tampered(cpu_engine, refuse),
+        "right": cpu_engine,
+    }
+    session = Session(Settings(rows=("servers",), **TINY), cpu_engine, cpu_engine, forced)
+    row = measure_rows(session)["servers"]
+    assert {name: next(iter(timed)) for name, timed in row["forced"].items()} == {
+        "hits": "failed",
+        "masks": "failed",
+        "refuses": "skipped",
+        "right": "repeats",
+    }
+    assert row["ratio_to_best"] == round(row["p50_us"] / row["forced"]["right"]["p50_us"], 3)
+
+
+def test_the_gpu_sections_run_on_a_device(device, cpu_engine):
+    forced = {kernel: GpuEngine(device, kernel=kernel) for kernel in KERNELS}
+    settings = Settings(rows=("servers", "subsets"), scale=0.00002, max_paths=33)
+    session = Session(settings, GpuEngine(device), cpu_engine, forced)
+    few = [{"size": 2, "from": ["budget_blown", "batch_late", "s01_busy"]}]
+    figures = {
+        "rows": measure_rows(session),
+        "memory": measure_memory(session),
+        "staircase": measure_staircase(session, workloads.servers(combinations=few)),
+    }
+    assert reasons(figures, "failed") == {}
+    row = figures["rows"]["servers"]
+    assert row["device"]["kernel"] in KERNELS and "simulate" in row["device"]["stages_us"]
+    assert list(figures["staircase"]) == list(TITLES)
+    assert figures["memory"]["board_bytes"] > 0
+
+
+def test_the_http_rows_use_a_real_server(cpu_engine):
+    loads = measure_http(Session(Settings(**TINY), cpu_engine, cpu_engine))
+    assert reasons(loads, "failed") == {}
+    assert [(load["connections"], load["checked"] > 0) for load in loads.values()] == [
+        (1, True),
+        (16, True),
+    ]
+
+
+def test_about_22_percent_of_the_uneven_steps_are_live(cpu_engine):
+    def live_share(document):
+        board, state = compile_board(document | {"paths": 4000})
+        means = cpu_engine.load(board).distributions(state, 2).summary[:, MEAN]
+        once_a_step = [name.endswith((".served", ".errors")) for name in board.measures]
+        return means[once_a_step].sum() / M / board.steps
+
+    assert live_share(workloads.full_length()) == pytest.approx(1)
+    assert live_share(workloads.uneven()) == pytest.approx(0.22, abs=0.01)
+
+
+def test_the_distributions_table_has_enough_real_rows(cpu_engine):
+    job = DistributionsJob(cpu_engine, workloads.wide_counters())
+    for value in (b"0.5", b"1.5"):
+        assert job.outcome(b'{"inputs":{"s01":%s}}' % value)["table_rows"] >= TABLE_ROWS
+
+
+@pytest.fixture
+def card_shows(tmp_path, monkeypatch):
+    """Puts an nvidia-smi of our own on PATH."""
+
+    def install(utilisation, processes):
+        bus = "00000000:04:00.0"
+        card = f"NVIDIA H200, {bus}, 580.1, 143771, {utilisation}, 345, 1980, 3201, 700.00, 30"
+        users = "".join(f"{bus}, {4000 + number}\n" for number in range(processes))
+        script = tmp_path / "nvidia-smi"
+        script.write_text(
+            f"#!/bin/sh\ncase $1 in --query-gpu=*) echo '{card}';; *) printf '{users}';; esac\n"
+        )
+        script.chmod(0o755)
+
+    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
+    monkeypatch.setattr(machine, "_BETWEEN_LOOKS_S", 0)
+    monkeypatch.setattr(machine, "gpu_count", lambda: 1)
+    return install
+
+
+@pytest.mark.parametrize(("utilisation", "processes"), [(60, 0), (0, 1)])
+def test_a_busy_gpu_is_refused_and_no_card_is_written(card_shows, tmp_path, utilisation, processes):
+    card_shows(utilisation, processes)
+    result = CliRunner().invoke(bench, [f"--output={tmp_path}/card.json"])
+    assert isinstance(result.exception, Unavailable) and "is busy" in str(result.exception)
+    assert not (tmp_path / "card.json").exists()
+
+
+@pytest.mark.parametrize(("utilisation", "processes"), [(0, 0), ("[N/A]", 1)])
+def test_an_idle_gpu_is_described(card_shows, utilisation, processes):
+    card_shows(utilisation, processes)
+    assert machine.require_idle(0, own_processes=processes)["max_clock_mhz"] == "1980"
+
+
+def test_a_gpu_that_became_busy_fails_the_card(card_shows, cpu_engine, tmp_path):
+    card_shows(0, 1)
+    session = Session(Settings(sections=("staircase",)), cpu_engine, cpu_engine)
+    idle = machine.read_gpu(0)
+    card = running.run_bench(session, idle, tmp_path / "card.json", lambda _: card_shows(0, 2))
+    assert list(reasons(card, "failed")) == ["gpu_after"]
