@@ -108,6 +108,7 @@ inline float sqrtf(float x) { return __builtin_sqrtf(x); }
 inline double sqrt(double x) { return __builtin_sqrt(x); }
 inline float __fdividef(float a, float b) { return a / b; }
 inline float __frcp_rn(float x) { return 1 / x; }
+inline long long __double2ll_rn(double x) { return __builtin_llrint(x); }
 
 inline int __popc(unsigned x) { return __builtin_popcount(x); }
 inline int __popcll(emulator::u64 x) { return __builtin_popcountll(x); }
