@@ -1,6 +1,36 @@
-from jointrank.gpu.cuda import CudaDevice
+"""The GPU engine."""
+
+from typing import Literal
+
+from jointrank.compiled import CompiledBoard
+from jointrank.errors import unknown
+from jointrank.gpu.cuda import DEFAULT_TIMEOUT_S, CudaDevice
+from jointrank.gpu.device import Device
+from jointrank.gpu.resident import GpuResident
+from jointrank.gpu.shapes import KERNELS, Tuning
 
 
 class GpuEngine:
-    def __init__(self, device: int = 0) -> None:
-        self.device = CudaDevice(device)
+    """`device` is a card's number. A launch that outlasts `timeout_s` is a `DeviceFault`.
+
+    `kernel` forces one of `KERNELS`, and `tuning` the launch shapes as well.
+    """
+
+    name: Literal["gpu"] = "gpu"
+
+    def __init__(
+        self,
+        device: int | Device = 0,
+        timeout_s: float = DEFAULT_TIMEOUT_S,
+        *,
+        kernel: str = "auto",
+        tuning: Tuning | None = None,
+    ) -> None:
+        self._tuning = tuning or Tuning(kernel)
+        if self._tuning.kernel not in ("auto", *KERNELS):
+            raise unknown("kernel", "kernel", self._tuning.kernel, ("auto", *KERNELS))
+        self.device: Device = CudaDevice(device, timeout_s) if isinstance(device, int) else device
+        self.description = self.device.name
+
+    def load(self, board: CompiledBoard, *, urgent: bool = True) -> GpuResident:
+        return GpuResident(self.device, board, self._tuning, urgent)

@@ -1,0 +1,147 @@
+// Fold the bit planes into every slot's hits, and score it.
+//
+// A team of TEAM lanes counts one slot; then a thread per slot does the divisions. Slots are dealt
+// to the blocks in short chunks: neighbours share planes, yet the best are spread over the blocks,
+// which lets select.cu find a high floor among the blocks' best keys.
+
+#include "candidate.cuh"
+
+constexpr u32 MOST_THREADS = 1024;
+
+struct Count {
+    u64 mass;  // weight times hits; 0 if the slot is not to be ranked
+    u32 hits;
+};
+
+__device__ __forceinline__ u32 team_sum(u32 value) {
+    if (TEAM == 32) return __reduce_add_sync(ALL_LANES, value);
+#pragma unroll
+    for (int distance = 1; distance < TEAM; distance *= 2) {
+        value += __shfl_xor_sync(ALL_LANES, value, distance);
+    }
+    return value;
+}
+
+__device__ __forceinline__ u32 team_or(u32 value) {
+    const u32 team = lane_id() / TEAM;  // there are at most eight, with four bits each
+    return __reduce_or_sync(ALL_LANES, value << 4 * team) >> 4 * team & 15;
+}
+
+struct Planes {
+    const uint4 *a, *b, *c, *d;
+    u32 size;
+
+    __device__ __forceinline__ void load(u32 quad, uint4& p, uint4& q, uint4& r, uint4& s) const {
+        const uint4 ones = make_uint4(ALL_LANES, ALL_LANES, ALL_LANES, ALL_LANES);
+        p = __ldg(a + quad);
+        q = __ldg(b + quad);
+        r = size > 2 ? __ldg(c + quad) : ones;
+        s = size > 3 ? __ldg(d + quad) : ones;
+    }
+
+    __device__ __forceinline__ u32 hits(u32 quad) const {
+        uint4 p, q, r, s;
+        load(quad, p, q, r, s);
+        return __popc(p.x & q.x & r.x & s.x) + __popc(p.y & q.y & r.y & s.y) +
+               __popc(p.z & q.z & r.z & s.z) + __popc(p.w & q.w & r.w & s.w);
+    }
+
+    // A bit for each condition that is the only one to fail on some path: leaving it out would
+    // change the hits.
+    __device__ __forceinline__ u32 that_matter(u32 quad) const {
+        uint4 p, q, r, s;
+        load(quad, p, q, r, s);
+        const auto alone = [](uint4 no, uint4 x, uint4 y, uint4 z) -> u32 {
+            return ((~no.x & x.x & y.x & z.x) | (~no.y & x.y & y.y & z.y) |
+                    (~no.z & x.z & y.z & z.z) | (~no.w & x.w & y.w & z.w)) != 0;
+        };
+        return alone(p, q, r, s) | alone(q, p, r, s) << 1 | alone(r, s, p, q) << 2 |
+               alone(s, r, p, q) << 3;
+    }
+};
+
+// Called by a whole warp, a team per slot.
+__device__ __forceinline__ Count count_slot(const Plan& plan, const Job& job, u32 members) {
+    const bool wanted = members != EXCLUDED;
+    if (!wanted) members = 0;
+    const Standing standing = job.standing(plan, members);
+    const u32 size = size_of(members), quads = plan.plane_quads, place = lane_id() % TEAM;
+    u32 unproven = size > 1 ? (1u << size) - 1 : 0;
+    Count count = {0, 0};
+    for (u32 choice = 0; choice < plan.choices; ++choice) {
+        const bool stands = wanted && standing.stands_in(choice);
+        const uint4* first = (const uint4*)plan.planes + (Job::first(plan) + choice) * plan.conditions * quads;
+        const auto plane = [&](u32 member) { return first + member_at(members, member) * quads; };
+        const Planes planes = {plane(0), plane(1), plane(2), plane(3), size};
+
+        u32 hits = 0;
+#pragma unroll 3
+        for (u32 quad = stands ? place : quads; quad < quads; quad += TEAM) hits += planes.hits(quad);
+        hits = team_sum(hits);
+        count.hits += hits;
+        count.mass += (u64)hits * job.scenarios[choice].weight;
+
+        for (u32 base = 0; base < quads && __any_sync(ALL_LANES, stands && unproven); base += TEAM) {
+            const bool looks = stands && base + place < quads;
+            unproven &= ~team_or(looks ? planes.that_matter(base + place) : 0);
+        }
+    }
+    if (unproven) count.mass = 0;
+    return count;
+}
+
+__device__ __forceinline__ u64 score_slot(const Plan& plan, const Job& job, u32 slot, u32 members,
+                                          Count count) {
+    const Standing standing = job.standing(plan, members);
+    const u32 probability = standing.chance(plan, count.mass);
+    ((uint2*)plan.counts)[(u64)blockIdx.y * plan.slots + slot] = make_uint2(count.hits, probability);
+    const u32 margin = (u64)standard_error(plan, probability) * job.header.caution / 1000;
+    const u32 sure = probability - min(margin, probability);
+    if (job.header.by == BY_PROBABILITY) return key_of(sure, slot);
+    if (job.header.by == BY_EDGE) {
+        const u64 payout = job.payout(plan, members);
+        return payout ? key_of(edge_of(sure, payout), slot) : 0;
+    }
+    u32 chances[4];
+    job.chances_of(plan, standing, members, chances);
+    return key_of(lifted(sure, chances, size_of(members)), slot);
+}
+
+extern "C" __global__ void __launch_bounds__(MOST_THREADS) fold(const __grid_constant__ Plan plan) {
+    __shared__ Job job;
+    __shared__ u32 members[MOST_THREADS], ranked;
+    __shared__ Count counts[MOST_THREADS];
+    __shared__ u64 best;
+    const u64 block = (u64)blockIdx.y * gridDim.x + blockIdx.x;
+    job.load(plan);
+    if (threadIdx.x == 0) best = 0, ranked = 0;
+
+    for (u32 base = 0; base < plan.fold_keys; base += blockDim.x) {
+        const u32 own = base + threadIdx.x, batch = min(plan.fold_keys - base, blockDim.x);
+        const u32 chunk = own / plan.fold_chunk * gridDim.x + blockIdx.x;
+        const u32 slot = chunk * plan.fold_chunk + own % plan.fold_chunk;
+        members[threadIdx.x] = own < plan.fold_keys && slot < plan.slots ? plan.members[slot] : EXCLUDED;
+        __syncthreads();
+
+        if (base == 0) job.price_singles(plan);
+        for (u32 place = threadIdx.x / TEAM; place < batch; place += blockDim.x / TEAM) {
+            const Count count = count_slot(plan, job, members[place]);
+            if (lane_id() % TEAM == 0) counts[place] = count;
+        }
+        __syncthreads();
+
+        if (32 * warp_id() >= batch) continue;
+        u64 key = 0;
+        if (threadIdx.x < batch) {
+            const Count count = counts[threadIdx.x];
+            if (count.mass) key = score_slot(plan, job, slot, members[threadIdx.x], count);
+            plan.keys[block * plan.fold_keys + own] = key;
+        }
+        const u32 high = __reduce_max_sync(ALL_LANES, (u32)(key >> 32));
+        const u32 low = __reduce_max_sync(ALL_LANES, key >> 32 == high ? (u32)key : 0u);
+        const u32 scored = __popc(__ballot_sync(ALL_LANES, key != 0));
+        if (lane_id() == 0) atomicMax(&best, (u64)high << 32 | low), atomicAdd(&ranked, scored);
+    }
+    __syncthreads();
+    if (threadIdx.x == 0) plan.bests[2 * block] = best, plan.bests[2 * block + 1] = ranked;
+}

@@ -1,0 +1,154 @@
+// The persistent kernel, for large or uneven batches: a lane walks one path and, when that ends,
+// takes its block's next one. It also takes every board that the others cannot.
+//
+// Testing conditions for a few finished lanes would idle the rest, so a finished path is copied to
+// one of its warp's 32 parking seats, and the warp tests them together when the seats run out.
+//
+//   TABLES_SHARED, COLUMNS_SHARED   what fits in shared memory
+//   COPIES   copies of the moves; with 8, lanes that load together never share a bank
+
+#include "outcomes.cuh"
+
+constexpr u32 NO_PATH = 0xffffffffu;
+
+struct Lane {
+    Tables tables;
+    const uint4* moves;  // this lane's copy
+    Column column;
+    Column seats;  // the warp's first; the row after the tallies names the path
+    Walk walk;
+    u32 path, draws;
+};
+
+template <bool ENDLESS>
+__device__ __forceinline__ void take_four_draws(const Plan& plan, Lane& lane) {
+    const uint4 words = philox(plan.round_keys, lane.path, lane.draws / 4, DRAW_STREAM);
+    lane.draws += 4;
+#pragma unroll
+    for (u32 place = 0; place < 4; ++place) {
+        const u32 word = word_of(words, place);
+        const u32 number = pick(plan, lane.tables, lane.walk.regime, lane.walk.phase, word);
+        const uint4 move = lane.moves[number * COPIES];
+        const bool kept = is_kept(plan, lane.column, move.y, coin_of(word));
+        if (take_draw<ENDLESS>(plan, lane.walk, move.x, move.y, move.z, kept)) {
+            retire(plan, lane.column, move.y);
+            credit(plan, lane.tables, lane.column, number, move.y, move.w);
+        }
+    }
+}
+
+__device__ __forceinline__ void test_parked(const Plan& plan, const Lane& lane, u32 parked) {
+    __syncwarp();
+    if (lane_id() < parked) {
+        const Column seat = {lane.seats.words + lane_id(), lane.seats.stride};
+        const u32 path = seat[plan.tally_rows];
+        if (FINALS) store_finals(plan, lane.tables, seat, path, 0, 1);
+        for (u32 first = 0; !FINALS && first < plan.conditions; first += 32) {
+            const u32 count = min(plan.conditions - first, 32u);
+            u32 truth = 0;
+#pragma unroll 4
+            for (u32 place = 0; place < count; ++place) {
+                truth |= (u32)holds(plan, lane.tables, seat, first + place) << place;
+            }
+            truth_of(plan, first, path) = truth;
+        }
+    }
+    __syncwarp();
+}
+
+// Leaves the lane's column clear for its next path.
+__device__ __forceinline__ void park(const Plan& plan, Lane& lane, u32 place) {
+    const Column seat = {lane.seats.words + place, lane.seats.stride};
+    store_ending(seat, lane.walk);
+#pragma unroll 4
+    for (u32 row = CLOCK_ROW + 1; row < plan.tally_rows; ++row) {
+        seat[row] = lane.column[row];
+        lane.column[row] = 0;
+    }
+    seat[plan.tally_rows] = lane.path;
+}
+
+__device__ __forceinline__ u32 rank_among(u32 lanes) {
+    return __popc(lanes & ((1u << lane_id()) - 1));
+}
+
+__device__ __forceinline__ Lane set_up(const Plan& plan, u8* spare) {
+    Lane lane;
+    lane.tables = load_tables(plan, TABLES_SHARED, spare);
+    lane.moves = (const uint4*)lane.tables.book;
+    if (COPIES > 1) {
+        const u32 quads = (plan.moves + plan.phases) * COPIES;
+        for (u32 quad = threadIdx.x; quad < quads; quad += blockDim.x) {
+            ((uint4*)spare)[quad] = __ldg((const uint4*)plan.book + quad / COPIES);
+        }
+        lane.moves = (const uint4*)spare + threadIdx.x % COPIES;
+        spare += 16 * quads;
+    }
+    const u32 own_rows = plan.tally_rows + plan.keep_rows;
+    const u64 block = (u64)blockIdx.y * gridDim.x + blockIdx.x;
+    u32* words = COLUMNS_SHARED
+                     ? (u32*)spare
+                     : plan.columns + block * (own_rows + plan.tally_rows + 1) * blockDim.x;
+    lane.column = {words + threadIdx.x, blockDim.x};
+    lane.seats = {words + own_rows * blockDim.x + 32 * warp_id(), blockDim.x};
+    for (u32 row = 0; row < own_rows; ++row) lane.column[row] = 0;
+    lane.path = NO_PATH;
+    lane.draws = 0;
+    return lane;
+}
+
+extern "C" __global__ void __launch_bounds__(1024) simulate(const __grid_constant__ Plan plan) {
+    DYNAMIC_SHARED(shared);
+    __shared__ Totals totals;
+    __shared__ u32 next_path;
+    const u32 first = blockIdx.x * plan.span, end = min(first + plan.span, plan.paths);
+    const u32 weight = plan.scenarios[blockIdx.y].weight;
+    const Walk start = begin_walk(plan, *plan.header, true);
+    Lane lane = set_up(plan, shared);
+    if (weight == 0) return;
+    lane.walk = start;
+    lane.walk.live = false;
+    clear_totals(plan, totals);
+    if (threadIdx.x == 0) next_path = first;
+    __syncthreads();
+
+    u32 parked = 0, cut_short = 0;
+    for (bool drained = false;;) {
+        const bool finished = !lane.walk.live && lane.path != NO_PATH;
+        const u32 leaving = __ballot_sync(ALL_LANES, finished);
+        if (parked + __popc(leaving) > 32) test_parked(plan, lane, parked), parked = 0;
+        if (finished) {
+            cut_short += was_cut_short(lane.walk);
+            park(plan, lane, parked + rank_among(leaving));
+            lane.path = NO_PATH;
+        }
+        parked += __popc(leaving);
+        if (drained) break;
+
+        const u32 idle = __ballot_sync(ALL_LANES, !lane.walk.live);
+        u32 taken = lane_id() == 0 ? atomicAdd(&next_path, (u32)__popc(idle)) : 0;
+        taken = __shfl_sync(ALL_LANES, taken, 0);
+        drained = taken + __popc(idle) >= end;
+        if (const u32 path = taken + rank_among(idle); !lane.walk.live && path < end) {
+            lane.path = path, lane.draws = 0, lane.walk = start;
+            for (u32 four = 0; THINS && 4 * four <= plan.inputs; ++four) {
+                set_keeps(plan, lane.column, path, four);
+            }
+        }
+
+        if (is_even()) {
+            if (!lane.walk.live) continue;
+            while (lane.walk.left > 4) take_four_draws<true>(plan, lane);
+            take_four_draws<false>(plan, lane);
+            continue;
+        }
+        const u32 patience = drained ? 32 : plan.refill;
+        while (__popc(__ballot_sync(ALL_LANES, !lane.walk.live)) < patience) {
+            if (lane.walk.live) take_four_draws<false>(plan, lane);
+            if (lane.draws == most_draws(plan)) lane.walk.live = false;
+        }
+    }
+    test_parked(plan, lane, parked);
+    if (cut_short) atomicAdd(&totals.cut_short, cut_short);
+    publish_truths(plan, totals, first, end);
+}

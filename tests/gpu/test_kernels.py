@@ -1,0 +1,206 @@
+"""Every simulation kernel, at odd launch shapes too, gives the known bytes."""
+
+import contextlib
+
+import pytest
+from board_strategies import boards
+from hypothesis import given, settings
+from outcomes import assert_same
+from vector_cases import CASES, board_of, case_id, check_case, is_example
+
+from jointrank import BadInput, Event, OverBudget
+from jointrank.compiler import compile_board, rank_with
+from jointrank.gpu import KERNELS, GpuEngine
+from jointrank.gpu.shapes import Tuning
+from jointrank.reading import example_board
+from jointrank.state import apply_event
+
+SHAPES = [
+    Tuning("warp", threads=32, team=8, fold_blocks=1, select_threads=64),
+    Tuning("warp", threads=1024, guide_bits=5, fold_blocks=256),
+    Tuning("relay", walker_warps=1, scouts=1, team=4, fold_blocks=7),
+    Tuning("relay", walker_warps=4, scouts=7, team=32, select_threads=1024),
+    Tuning("lanes", threads=32, refill=1, copies=1, team=16, fold_blocks=40),
+    Tuning("lanes", threads=1024, refill=32, guide_bits=6),
+    Tuning("lanes", threads=96, refill=13, guide_bits=13),
+]
+UNCERTAIN = [{"value": 1, "chance": 0.6}, {"value": "out", "chance": 0.4}]
+
+
+def compare_scans(engine, cpu_engine, document, event=None, tops=(10,)):
+    board, state = compile_board(document)
+    state = apply_event(board, state, Event.check(event or {}))
+    with contextlib.closing(engine.load(board)) as resident:
+        for top in tops:
+            rank = rank_with(board.rank, top=top)
+            assert_same(
+                resident.scan(state, rank, True), cpu_engine.load(board).scan(state, rank, True)
+            )
+
+
+def runs_of(case):
+    yield pytest.param("cuda", case, marks=pytest.mark.gpu, id=f"cuda-{case_id(case)}")
+    board = board_of(case)
+    if not is_example(case) and board.get("paths", 10_000) * (board["steps"] + 32) < 150_000:
+        yield pytest.param("emulated", case, id=f"emulated-{case_id(case)}")
+
+
+@pytest.mark.parametrize(
+    ("device", "case"), [run for case in CASES for run in runs_of(case)], indirect=["device"]
+)
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_known_answers(device, kernel, case):
+    board = board_of(case)
+    engine = GpuEngine(device, kernel=kernel)
+    if kernel == "relay" and len(board["moves"]) > 1024:
+        with pytest.raises(OverBudget, match="relay"):
+            check_case(engine, case)
+    else:
+        check_case(engine, case)
+
+
+@pytest.mark.parametrize(
+    "tuning", SHAPES, ids=lambda tuning: f"{tuning.kernel}{SHAPES.index(tuning)}"
+)
+@pytest.mark.parametrize("name", ["servers", "basketball"])
+def test_launch_shapes(device, cpu_engine, name, tuning):
+    document = example_board(name) | {"paths": 333, "combinations": [{"size": 1}, {"size": 2}]}
+    event = {"inputs": {document["inputs"][2]["id"]: UNCERTAIN}}
+    compare_scans(GpuEngine(device, tuning=tuning), cpu_engine, document, event, (3, 100))
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+@settings(max_examples=15)
+@given(document=boards())
+def test_random_boards(device, cpu_engine, kernel, document):
+    engine = GpuEngine(device, kernel=kernel)
+    compare_scans(engine, cpu_engine, document)
+    board, state = compile_board(document)
+    got, wanted = (each.load(board).distributions(state, 20) for each in (engine, cpu_engine))
+    assert_same(got, wanted)
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("order", ["reverse", "shuffled"])
+def test_the_order_of_warps_and_blocks_does_not_show(cpu_engine, kernel, order):
+    from emulator import EmulatedDevice
+
+    engine = GpuEngine(EmulatedDevice(multiprocessors=40, order=order), kernel=kernel)
+    compare_scans(engine, cpu_engine, example_board("servers") | {"paths": 200}, tops=(5, 2500))
+
+
+def largest_board():
+    """The most phases, moves, counters, inputs, regimes and conditions, with wide counters."""
+    moves = [
+        {
+            "phase": f"p{number % 256}",
+            "by": f"i{number % 64}",
+            "weight": {"normal": 1 + number % 7, f"r{number % 8}": number % 5},
+            "time": number % 3,
+            "shift": number % 3 - 1,
+            "credit": {
+                f"i{c % 64}.c{c}": 1_000_000 - c
+                for c in ((number + 131 * k) % 1024 for k in range(8))
+            },
+            "retire": number % 97 == 0,
+            "next": None if number % 1009 == 0 else f"p{number * 7 // 256 % 256}",
+        }
+        for number in range(16_384)
+    ]
+    sums = [
+        [f"i{c % 64}.c{c}" for c in ((4 * n + 3 * k) % 1024 for k in range(64))] for n in range(256)
+    ]
+    return {
+        "paths": 70,
+        "steps": 2200,
+        "horizon": 150,
+        "start": {"phase": "p0"},
+        "inputs": [{"id": f"i{number}", "spread": 0.2} for number in range(64)],
+        "regimes": [{"name": f"r{number}", "level": [number, number]} for number in range(8)],
+        "moves": moves,
+        "conditions": [
+            {"id": f"c{n}", "of": of, "min": 7e7, "needs": []} for n, of in enumerate(sums)
+        ],
+        "combinations": [{"size": 1}, {"size": 2}],
+    }
+
+
+@pytest.mark.parametrize("kernel", ["auto", "warp"])
+def test_a_board_too_large_for_shared_memory(device, cpu_engine, kernel):
+    compare_scans(GpuEngine(device, kernel=kernel), cpu_engine, largest_board(), tops=(10, 10_000))
+
+
+@pytest.mark.parametrize("kernel", ["auto", "warp", "lanes"])
+def test_a_card_with_less_shared_memory(cpu_engine, kernel):
+    from emulator import EmulatedDevice
+
+    engine = GpuEngine(EmulatedDevice(shared_bytes=101_376), kernel=kernel)  # as on sm_120
+    compare_scans(
+        engine,
+        cpu_engine,
+        example_board("basketball") | {"paths": 100, "combinations": [{"size": 2}]},
+    )
+
+
+def test_a_top_of_ten_thousand_among_many_ties(device, cpu_engine):
+    document = example_board("servers") | {"paths": 40, "combinations": [{"size": 3}]}
+    compare_scans(GpuEngine(device), cpu_engine, document, tops=(1, 2048, 2049, 10_000))
+
+
+def test_a_cascade_in_several_batches(device, cpu_engine, monkeypatch):
+    monkeypatch.setattr("jointrank.gpu.resident._MOST_SCENARIOS_IN_A_LAUNCH", 8)
+    document = example_board("servers") | {"paths": 100, "combinations": [{"size": 2}]}
+    board, state = compile_board(document)
+    state = apply_event(board, state, Event.check({"inputs": {"s02": UNCERTAIN}}))
+    got, wanted = (
+        e.load(board).cascade(state, board.rank, [0, 1, 5, 9])
+        for e in (GpuEngine(device), cpu_engine)
+    )
+    assert len(got) == 11
+    for pair in zip(got, wanted, strict=True):
+        assert_same(*pair)
+
+
+def test_a_warm_scan_is_one_graph_launch_and_one_wait(device):
+    calls = []
+
+    class Watched:
+        def __init__(self, inner):
+            self.inner = inner
+
+        def __getattr__(self, name):
+            member = getattr(self.inner, name)
+            if name == "stream":
+                return lambda urgent: Watched(member(urgent))
+            if callable(member):
+                calls.append(name)
+            return member
+
+    board, state = compile_board(example_board("servers") | {"paths": 64})
+    resident = GpuEngine(Watched(device)).load(board)
+    assert not resident.is_brief(state, board.rank)
+    first = resident.scan(state, board.rank)
+    calls.clear()
+    state = apply_event(board, state, Event.check({"inputs": {"s03": 0.5}}))
+    second = resident.scan(state, rank_with(board.rank, top=500))
+    assert calls == ["replay", "wait"]
+    assert second.rows[0].tolist() != first.rows[0].tolist()
+
+
+def test_memory_is_bounded_and_given_back(device):
+    board, state = compile_board(
+        example_board("servers") | {"paths": 32, "steps": 8, "combinations": []}
+    )
+    resident = GpuEngine(device).load(board)
+    held = []
+    for thresholds in range(2, 16):
+        resident.distributions(state, thresholds)
+        held.append(resident.memory_bytes)
+    assert held[0] < held[7] and held[-1] < 1.1 * held[7]
+    resident.close()
+    assert resident.memory_bytes == 0
+
+
+def test_an_unknown_kernel_is_refused():
+    with pytest.raises(BadInput, match="did you mean 'lanes'"):
+        GpuEngine(kernel="lane")
