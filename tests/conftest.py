@@ -6,7 +6,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 # Compile caches are shared by all tests and their subprocesses, and kept out of the user's data.
-CACHES = Path(os.environ.get("JOINTRANK_TEST_CACHES") or Path(tempfile.gettempdir(), "jointrank"))
+CACHES = Path(
+    os.environ.get("JOINTRANK_TEST_CACHES") or Path(tempfile.gettempdir(), "jointrank-tests")
+)
 os.environ["JOINTRANK_DATA"] = str(CACHES)
 os.environ.setdefault("NUMBA_CACHE_DIR", str(CACHES / "cache" / "numba"))
 
