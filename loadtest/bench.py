@@ -2,7 +2,7 @@
 
 import dataclasses
 import datetime
-import importlib
+import math
 import time
 from collections.abc import Callable
 from functools import partial
@@ -28,8 +28,11 @@ CARD_FORMAT = 1
 def _measure_fit(session: Session) -> Figures:
     if not session.on_gpu:
         raise Skipped("it needs a GPU")
-    fit_bench = importlib.import_module("jointrank.loadtest.fit_bench")
-    return dict(fit_bench.measure_fit(session.device))
+    from jointrank.loadtest.fit_bench import measure_fit  # loads the fit, which only this needs
+
+    repeats = math.ceil(21 * session.settings.scale)
+    trial = {"lines": 2000, "runs": 100} if session.settings.max_paths else {}
+    return measure_fit(session.device, repeats=repeats, **trial)
 
 
 SECTIONS: dict[str, Callable[[Session], Figures]] = {
@@ -38,8 +41,8 @@ SECTIONS: dict[str, Callable[[Session], Figures]] = {
     "memory": measure_memory,
     "http": measure_http,
     "cpu": measure_cpu,
-    "peers": measure_peers,
     "fit": _measure_fit,
+    "peers": measure_peers,
 }
 
 

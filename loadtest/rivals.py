@@ -30,7 +30,7 @@ from jointrank.loadtest.timing import Effort, Figures, fresh_events, time_calls
 from jointrank.loadtest.workloads import MILLION, Document, servers
 
 _NUMPY = Listing("with_arrays", ("numpy",), ())
-_PREPARE_LIMIT_S, _TIME_LIMIT_S = 120, 120
+_GPU_LIMIT_S, _CPU_LIMIT_S = 60, 300  # to prepare, and again for a turn
 
 
 class Case(NamedTuple):
@@ -103,19 +103,21 @@ def _ours(session: Session, size: str, case: Case) -> Figures:
 
 
 def _carry_out(orders: dict[str, Order]) -> Figures:
+    on_cpu = all(order.gpu is None for order in orders.values())
+    limit_s = _CPU_LIMIT_S if on_cpu else _GPU_LIMIT_S
     with contextlib.ExitStack() as children:
         pipes = {name: children.enter_context(_child(order)) for name, order in orders.items()}
-        deadline = time.monotonic() + _PREPARE_LIMIT_S
+        deadline = time.monotonic() + limit_s
         figures = {name: attempt(partial(_receive, pipe, deadline)) for name, pipe in pipes.items()}
         for name, pipe in pipes.items():
             if "versions" in figures[name]:
-                figures[name] |= attempt(partial(_take_turn, pipe))
+                figures[name] |= attempt(partial(_take_turn, pipe, limit_s))
     return figures
 
 
-def _take_turn(pipe: Connection) -> Figures:
+def _take_turn(pipe: Connection, limit_s: float) -> Figures:
     pipe.send("your turn")
-    return _receive(pipe, time.monotonic() + _TIME_LIMIT_S)
+    return _receive(pipe, time.monotonic() + limit_s)
 
 
 def _receive(pipe: Connection, deadline: float) -> Figures:

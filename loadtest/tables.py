@@ -174,6 +174,28 @@ def cpu_table(card: Figures) -> str:
     )
 
 
+def fit_table(card: Figures) -> str:
+    ingest, effects = part(card, "sections/fit/ingest"), part(card, "sections/fit/effects")
+    if not ingest:
+        return ""
+    log = f"Ingest of {ingest['lines']:,} lines, {ingest['bytes'] / 1e6:.1f} MB"
+    tasks = f"{effects['tasks']:,} effect tests, {effects['queued_by_device']:,} device-queued"
+    rows = [
+        (log, "device time", ingest["device_us"] / 1e3),
+        ("", "upload", ingest["upload_ms"]),
+        ("", "end to end, from the file", ingest["end_to_end_ms"]),
+        ("", "an orjson loop", ingest["orjson_loop_ms"]),
+        ("", "PyArrow on all cores, without credits or statuses", ingest["pyarrow_ms"]),
+        (tasks, "device time", effects["device_us"] / 1e3),
+        ("", "with copies", effects["with_copies_ms"]),
+        ("", "the CPU", effects["cpu_ms"]),
+    ]
+    return table(
+        ("Work", "Part or peer", "Median ms"),
+        ((work, how, number(time_ms)) for work, how, time_ms in rows if time_ms is not None),
+    )
+
+
 def gaps_table(card: Figures) -> str:
     return table(
         ("Part", "Status", "Reason"),
@@ -194,6 +216,7 @@ TABLES: dict[str, Callable[[Figures], str]] = {
     "precompute": precompute_table,
     "peers": peers_table,
     "cpu": cpu_table,
+    "fit": fit_table,
     "gaps": gaps_table,
     "targets": targets_table,
 }

@@ -133,6 +133,16 @@ TARGETS = (
     ),
     Target("device memory growth", "memory", lambda m: m["growth"]["device_bytes"], 0, "bytes"),
     Target("host memory growth", "memory", lambda m: m["growth"]["host_bytes"], 0, "bytes"),
+    Target("ingest of 115,000 lines, device time", "fit/ingest", lambda m: m["device_us"], 600),
+    Target(
+        "the same end to end, lead over an orjson loop",
+        "fit/ingest",
+        lambda m: m["lead_over_orjson"],
+        10,
+        "x",
+        at_least=True,
+    ),
+    Target("effect tests, device time", "fit/effects", lambda m: m["device_us"], 1000),
 )
 
 

@@ -164,7 +164,7 @@ class Driver:
                 self._expire(now_ns, tally)
                 if progress:
                     progress(sent)
-        tally.elapsed_s = (clock() - start_ns) / 1e9
+        tally.elapsed_s = max(clock() - start_ns, sent * gap_ns) / 1e9  # the last event's turn too
 
     def _connect(self) -> None:
         connection = _Connection(self._address, self._plan.timeout_s)

@@ -84,7 +84,9 @@ def test_a_stall_counts_against_every_event_that_it_delayed():
 
 def test_a_fixed_rate_is_not_exceeded():
     with pretending() as (server, _):
-        assert drive(server, Plan(11, connections=3, rate=50)).elapsed_s >= 0.2
+        began = time.perf_counter()
+        tally = drive(server, Plan(11, connections=3, rate=50))
+        assert time.perf_counter() - began >= 0.2 and 11 / tally.elapsed_s <= 50
 
 
 def test_time_bounds_a_run():
