@@ -212,12 +212,12 @@ def _canonical(part: Part, statuses: Mapping[str, Any]) -> Totals:
 
     keys = (run * len(rows) + move) * BUCKETS + bucket
     order = np.argsort(keys)
-    starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
-    firsts = order[starts]
+    is_new = np.diff(keys[order], prepend=-1) != 0
+    starts = None if is_new.all() else np.flatnonzero(is_new)
+    firsts = order if starts is None else order[starts]
 
     def total(values: Integers, how: np.ufunc) -> Integers:
-        in_order = values[order]
-        return in_order if len(starts) == len(order) else how.reduceat(in_order, starts)
+        return values[order] if starts is None else how.reduceat(values[order], starts)
 
     return Totals(
         runs=tuple(part.runs[place] for place in run_order.tolist()),

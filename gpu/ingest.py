@@ -7,6 +7,7 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
+from jointrank.gpu.arena import Arena, divide_up
 from jointrank.gpu.device import Device, Launch
 from jointrank.gpu.sources import struct_dtype
 
@@ -73,14 +74,13 @@ class DeviceIngest:
             "entries": _struct("Entry").itemsize * slots,
             "deferred": _struct("Deferred").itemsize * slots,
         }
-        starts = np.cumsum([0, *(size + -size % 256 for size in sizes.values())]).tolist()
-        self._memory = self._device.allocate(starts.pop())
-        for field, start in zip(sizes, starts, strict=True):
-            self._job[field] = self._memory.address + start
+        self._arena = Arena(self._device, self._stream, sizes)
+        for field, address in self._arena.addresses.items():
+            self._job[field] = address
         self._job["slots"], self._job["node_slots"] = slots, nodes
 
     def _at(self, field: str) -> int:
-        return int(self._job[field])
+        return self._arena.addresses[field]
 
     @property
     def room_bytes(self) -> int:
@@ -99,8 +99,8 @@ class DeviceIngest:
 
     def _steps(self) -> dict[str, Callable[[], None]]:
         self._job["size"] = self._size
-        tiles = -(-self._size // _TILE_BYTES)
-        gathering = -(-self._slots // (_THREADS * _GATHER_SLOTS))
+        tiles = divide_up(self._size, _TILE_BYTES)
+        gathering = divide_up(self._slots, _THREADS * _GATHER_SLOTS)
         blocks = (tiles, tiles, gathering, self._device.multiprocessors)
 
         def clear_tables() -> None:
@@ -155,7 +155,7 @@ class DeviceIngest:
 
     def text(self) -> bytes:
         """All of the batch's lines."""
-        return self._read("text", np.dtype("u1"), self._size - 1, skip_bytes=1).tobytes()
+        return bytes(self._read("text", np.dtype("u1"), self._size - 1, skip_bytes=1))
 
     def fetch(self, deferred: NDArray[np.void]) -> Iterator[tuple[int, bytes]]:
         """The number and text of each deferred line, in order."""
