@@ -62,7 +62,8 @@ def integer(low: int, high: int) -> Rule:
         whole = type(value) is int or (isinstance(value, float) and value.is_integer())
         if whole and low <= value <= high:
             return int(value)
-        raise ValueError(f"must be a whole number from {low:,} to {high:,}")
+        allowed = f"a whole number from {low:,} to {high:,}" if low < high else low
+        raise ValueError(f"must be {allowed}")
 
     return Rule(check, {"type": "integer", "minimum": low, "maximum": high})
 

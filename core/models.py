@@ -45,10 +45,28 @@ def _sized(least: int, most: int) -> Any:
     return Field(min_length=least, max_length=most, fail_fast=True)
 
 
+def _without_nulls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    return [_without_nulls(item) for item in value] if isinstance(value, list) else value
+
+
+def _absent_is_not_null(schema: dict[str, Any], model: type[BaseModel]) -> None:
+    """`None` marks an absent field in Python, so keep it out of the schema."""
+    for name, field in model.model_fields.items():
+        described = schema["properties"][field.alias or name]
+        if NOT_NULL in field.metadata:
+            described.update(described.pop("anyOf")[0])
+        if (default := described.pop("default", None)) is not None:
+            described["default"] = _without_nulls(default)
+
+
 class Model(BaseModel):
     """A strict model whose errors are `BadInput`."""
 
-    model_config = ConfigDict(extra="forbid", strict=True, frozen=True)
+    model_config = ConfigDict(
+        extra="forbid", strict=True, frozen=True, json_schema_extra=_absent_is_not_null
+    )
     noun: ClassVar[str] = "the body"
 
     @classmethod
@@ -201,8 +219,8 @@ class Event(Model):
 
     noun: ClassVar[str] = "the event"
 
-    inputs: Annotated[dict[Name, InputValue] | None, NOT_NULL, Field(max_length=64)] = None
-    odds: Annotated[dict[Name, OddsOrNull] | None, NOT_NULL, Field(max_length=256)] = None
+    inputs: Annotated[dict[Name, InputValue] | None, Field(max_length=64), NOT_NULL] = None
+    odds: Annotated[dict[Name, OddsOrNull] | None, Field(max_length=256), NOT_NULL] = None
     quotes: Annotated[Quotes | None, NOT_NULL] = None
     start: Annotated[StartChange | None, NOT_NULL] = None
     id: Annotated[str | None, NAME] = None

@@ -3,6 +3,7 @@
 import codecs
 import json
 import re
+from collections import ChainMap
 from importlib import resources
 from os import PathLike
 from pathlib import Path
@@ -117,8 +118,7 @@ def _read_yaml(data: bytes) -> Any:
         if not all(isinstance(key, yaml.ScalarNode) for key, _ in node.value):
             raise BadInput(f"line {node.start_mark.line + 1}: a key must be text")
         members = _without_repeats([(k.value, convert(v, depth + 1)) for k, v in node.value])
-        merged = members.pop("<<") if isinstance(members.get("<<"), dict) else {}
-        return {**merged, **members}
+        return _with_merges(members)
 
     try:
         root = yaml.compose(_decode(data), yaml.SafeLoader)
@@ -127,6 +127,15 @@ def _read_yaml(data: bytes) -> Any:
     except RecursionError:
         raise BadInput("the YAML is nested too deeply; a board needs five levels") from None
     return None if root is None else convert(root, 0)
+
+
+def _with_merges(members: dict[str, Any]) -> dict[str, Any]:
+    """`<<` brings in the keys of a mapping, or of a list of them in which the first wins."""
+    sources = members["<<"] if isinstance(members.get("<<"), list) else [members.get("<<")]
+    if not all(isinstance(source, dict) for source in sources):
+        return members
+    del members["<<"]
+    return dict(ChainMap(members, *sources))
 
 
 def _plain_scalar(text: str) -> Any:

@@ -42,7 +42,7 @@ class Scanner:
         self._budgets = budgets or Budgets()
         self._budgets.check(self._board, self._state)
         self.engine = choose_engine(engine).engine if isinstance(engine, str) else engine
-        self.name = name or "board"
+        self.name = (name or "board").encode(errors="replace").decode()  # a file's may be any bytes
         self.version = 1
         self._describer = Describer(self._board, self.name)
         self._resident = self.engine.load(self._board)

@@ -1,5 +1,6 @@
 """Apply events to a board's state, and write the result back as a board."""
 
+import copy
 import math
 from collections.abc import Mapping
 from typing import Any
@@ -73,7 +74,7 @@ def with_out(board: CompiledBoard, state: State, inputs: tuple[int, ...]) -> Sta
 def board_document(board: CompiledBoard, state: State) -> dict[str, Any]:
     """The board as it now stands: compiling it gives the same answers as `state`."""
     document = board.spec.written()
-    values, prices, offers, start = state.written
+    values, prices, offers, start = copy.deepcopy(state.written)  # the caller may edit it
     for item in document["inputs"]:
         if item["id"] in values:
             item["value"] = values[item["id"]]
