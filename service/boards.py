@@ -59,7 +59,7 @@ class Boards:
 
     async def put(self, name: str, body: bytes, options: Options, watch: Stopwatch) -> bytes:
         """Store the board whose JSON is `body`, and give its answer."""
-        live, lane = self[name], self._runtime.lanes.load
+        live, lane = self[name], self._runtime.lanes.put
         with lane:
             board, state, text = await lane.run(self._compile, body)
             watch.lap(PARSE)

@@ -68,12 +68,8 @@ class Seat:
         self.lock = asyncio.Lock()
         self.engine = engines.current
         self.resident: Resident | None = None
+        self.memory_bytes = 0  # on the device, as of the last job
         self._engines, self._board, self._urgent = engines, board, urgent
-
-    @property
-    def memory_bytes(self) -> int:
-        resident = self.resident
-        return resident.memory_bytes if resident else 0
 
     def brief(self, state: State, rank: Rank) -> Resident | None:
         """The resident, if this scan is so short that the event loop had better wait for it."""
@@ -91,11 +87,14 @@ class Seat:
                     return result, gpu.name
             except DeviceFault as fault:
                 engines.fail(str(fault))
+            finally:
+                self.memory_bytes = self.resident.memory_bytes if self.resident else 0
         return job(self._on(engines.cpu)), engines.cpu.name
 
     def vacate(self) -> Callable[[], None]:
         """Empty the seat, and give the blocking call that frees its memory."""
         engine, resident, self.resident = self.engine, self.resident, None
+        self.memory_bytes = 0
         return lambda: self._engines.free(engine, resident) if resident else None
 
     def _on(self, engine: Engine) -> Resident:

@@ -11,29 +11,27 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from jointrank.errors import Overloaded, TooLarge, Unavailable
 from jointrank.models import Event
+from jointrank.reading import read_json
 from jointrank.service.access import Access
+from jointrank.service.live import INLINE_BYTES
 from jointrank.service.metrics import PARSE, Stopwatch
 from jointrank.service.parsing import read_model, read_options
 from jointrank.service.problems import problem
 from jointrank.service.service import Service
 from jointrank.service.settings import MIB
+from jointrank.service.versions import PLAIN
 
 MAX_BODY_BYTES = 16 * MIB
 MAX_BODIES_BYTES = 256 * MIB
 
+BEGUN = "jointrank.begun"
+"""The key in a request's scope of an event that is under way already, and of its stopwatch."""
+
 _UPLOAD_S = 60
 _START_UP_S = 60
 _BOARDS, _EVENTS = "/v1/boards/", "/events"
+_EVENTS_ROUTE = "/v1/boards/{name}/events"
 _JSON = (b"content-type", b"application/json")
-
-
-async def post_event(
-    service: Service, name: str, query_string: bytes, body: bytes, watch: Stopwatch
-) -> bytes:
-    live, options = service.boards[name], read_options(query_string)
-    event = await read_model(Event, body, service.runtime.lanes.load)
-    watch.lap(PARSE)
-    return await live.apply(event, body, options, watch)
 
 
 class _Gone(Exception):
@@ -42,27 +40,27 @@ class _Gone(Exception):
 
 class Gateway:
     def __init__(self, service: Service, routes: ASGIApp) -> None:
+        self.metrics = service.runtime.metrics
         self._service, self._routes = service, routes
         self._access = Access(service.runtime.settings)
-        self._metrics = service.runtime.metrics
         self._bodies_bytes = 0  # of all the requests under way
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._routes(scope, receive, send)
-        watch, method, path, body = Stopwatch(), scope["method"], scope["path"], b""
+        method, path, headers = scope["method"], scope["path"], dict(scope["headers"])
         name = path[len(_BOARDS) : -len(_EVENTS)]
         is_event = method == "POST" and path == f"{_BOARDS}{name}{_EVENTS}" and "/" not in name
+        (event, watch), body = scope.get(BEGUN) or (None, Stopwatch()), b""
         try:
-            headers = dict(scope["headers"])
-            self._access.check(method, path, headers)
-            if not self._service.started.is_set() and path.startswith("/v1"):
-                await self._wait_for_start()
-            if method in ("POST", "PUT"):
-                body = await self._read_body(headers, receive)
-            if not is_event:
-                return await self._pass_on(scope, body, watch, receive, send)
-            answer = await post_event(self._service, name, scope["query_string"], body, watch)
+            if event is None:
+                self._access.check(method, path, headers)
+                if method in ("POST", "PUT"):
+                    body = await self._read_body(headers, receive)
+                if not is_event:
+                    return await self._pass_on(scope, body, watch, receive, send)
+                event = self.event(name, scope["query_string"], headers, body, watch)
+            answer = await event
             length = (b"content-length", b"%d" % len(answer))
             reply = [_JSON, length, (b"server-timing", watch.server_timing())]
             await send({"type": "http.response.start", "status": 200, "headers": reply})
@@ -72,18 +70,34 @@ class Gateway:
         except Exception as error:
             if scope.get("replying"):
                 raise
-            await problem(error, self._metrics)(scope, receive, send)
+            await problem(error, self.metrics)(scope, receive, send)
         finally:
             self._bodies_bytes -= len(body)
             route = "events" if is_event else getattr(scope.get("route"), "name", "other")
-            self._metrics.record(route, watch)
+            self.metrics.record(route, watch)
+
+    async def event(
+        self, name: str, query: bytes, headers: dict[bytes, bytes], body: bytes, watch: Stopwatch
+    ) -> bytes:
+        """Check the caller, apply an event and give its answer."""
+        service = self._service
+        self._access.check("POST", _EVENTS_ROUTE, headers)
+        if not service.started.is_set():
+            await self._wait_for_start()
+        live, options = service.boards[name], read_options(query) if query else PLAIN
+        if len(body) <= INLINE_BYTES:
+            event = Event.check(read_json(body))
+        else:
+            event = await read_model(Event, body, service.runtime.lanes.events)
+        watch.lap(PARSE)
+        return await live.apply(event, body, options, watch)
 
     async def _pass_on(
         self, scope: Scope, body: bytes, watch: Stopwatch, receive: Receive, send: Send
     ) -> None:
-        unread: list[Message] = [{"type": "http.request", "body": body}] if body else []
-        if scope["method"] in ("POST", "PUT") and not body:
-            unread = [{"type": "http.request"}]
+        if not self._service.started.is_set() and scope["path"].startswith("/v1"):
+            await self._wait_for_start()
+        unread: list[Message] = [{"type": "http.request", "body": body}]
 
         async def receive_again() -> Message:
             return unread.pop() if unread else await receive()
@@ -97,10 +111,10 @@ class Gateway:
 
     async def _wait_for_start(self) -> None:
         with self._service.runtime.lanes.side:
-            try:
-                await asyncio.wait_for(self._service.started.wait(), _START_UP_S)
-            except TimeoutError:
-                raise Unavailable("boards are still loading; wait for /readyz") from None
+            started = asyncio.ensure_future(self._service.started.wait())
+            await asyncio.wait([started], timeout=_START_UP_S)
+            if started.cancel():
+                raise Unavailable("boards are still loading; wait for /readyz")
 
     async def _read_body(self, headers: dict[bytes, Any], receive: Receive) -> bytes:
         """The whole body, counted in `_bodies_bytes`."""

@@ -54,7 +54,8 @@ class Lanes:
         few = max(1, limit // 8)
         self.events = Lane("events", 8, limit)
         self.side = Lane("side", 2, limit)  # rankings, what-ifs, queries and reads of the log
-        self.load = Lane("load", 2, limit)  # parsing and compiling
+        self.load = Lane("load", 2, limit)  # parsing long bodies, and reading boards back
+        self.put = Lane("put", 2, limit)
         self.reference = Lane("reference", 1, few)
         self.selftest = Lane("selftest", 1, few)
         self.background = Lane("background", 2, limit)  # snapshots, cross-checks, freeing memory

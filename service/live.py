@@ -69,7 +69,7 @@ class LiveBoard:
                     # A replica may be behind, so only the log can refuse an event.
                     if attempt or self.current is None or self._store.shared:
                         await self._catch_up()
-                    if event.id in self._ids:
+                    if event.id is not None and event.id in self._ids:
                         first = self._ids[event.id]
                         break
                     try:
@@ -93,7 +93,7 @@ class LiveBoard:
             version = Version(loaded, self.last_number + 1, state)
             async with loaded.urgent.lock:
                 scan = (loaded.urgent, rank, options.masks, watch)
-                outcome = await runtime.lanes.load.run(version.scan, *scan)
+                outcome = await runtime.lanes.put.run(version.scan, *scan)
             own = None if rank == board.rank else rank
             entry = Entry(version.number, time_ns() // 1000, "put", b"", None, own, outcome.hash)
             snapshot = Snapshot(version.number, text, list(self._ids.items()))
@@ -101,7 +101,7 @@ class LiveBoard:
             watch.lap(STORE)
             self._become(version)
             self._publish(outcome)
-            self._start_snapshot(version)  # stored already, but this applies the retention
+            self._snapshot_number, self._bytes_since_snapshot = version.number, 0
             return outcome
 
         try:
@@ -118,7 +118,7 @@ class LiveBoard:
             self._become(None)
             self._publish(None)
 
-        with self._runtime.lanes.load:
+        with self._runtime.lanes.put:
             await self._write(attempt)
 
     def unload(self) -> None:

@@ -15,6 +15,7 @@ import uvicorn
 
 from jointrank.errors import BadInput, Unavailable
 from jointrank.service.app import create_app
+from jointrank.service.protocol import EventProtocol
 from jointrank.service.service import Service
 from jointrank.service.settings import Settings
 
@@ -41,9 +42,11 @@ def listen(settings: Settings) -> socket.socket:
 class Server(uvicorn.Server):
     def __init__(self, service: Service) -> None:
         self._service, settings = service, service.runtime.settings
+        # The short cut logs nothing, and runs outside any task, which a network client may need.
+        short_cut = not (settings.access_log or service.runtime.store.shared)
         config = uvicorn.Config(
             create_app(service),
-            http="httptools",
+            http=EventProtocol if short_cut else "httptools",
             ws="none",
             lifespan="off",
             log_config=None,

@@ -36,7 +36,7 @@ class Service:
         self.draining = asyncio.Event()  # a reply that never ends by itself must watch this
         self._board_count = 0
         self._registry = CollectorRegistry()
-        self._registry.register(self)  # type: ignore[arg-type,unused-ignore]
+        self._registry.register(self)
         ProcessCollector(registry=self._registry)
 
     async def start(self, files: Mapping[str, Any], *, examples: bool = False) -> None:

@@ -7,9 +7,9 @@ import orjson
 from fastapi import APIRouter, Query, Response
 
 from jointrank.answers import Answer, BoardList, BoardVersion, History
+from jointrank.errors import NotFound, show
 from jointrank.models import Board, Event
 from jointrank.reading import read_json
-from jointrank.service.gateway import post_event
 from jointrank.service.live import document_of
 from jointrank.service.routes.common import EVENT_EXAMPLE, BoardName, Call, takes
 from jointrank.service.store import Entry
@@ -79,9 +79,8 @@ async def delete_board(name: BoardName, call: Call) -> None:
 )
 async def events(name: BoardName, call: Call) -> Response:
     """Stores the event and gives the new version's answer. With an `id`, a retry is safe."""
-    # The gateway calls `post_event` before a request gets this far.
-    query_string, body = call.request.scope["query_string"], await call.request.body()
-    return call.reply(await post_event(call.service, name, query_string, body, call.watch))
+    # The gateway answers events itself, so this route only gives them their place in the schema.
+    raise NotFound(f"there is no route {show(call.request.scope['path'])}; /docs lists them")
 
 
 @router.get("/{name}/history", summary="Page through past versions", response_model=History)

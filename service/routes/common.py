@@ -63,13 +63,13 @@ class RequestContext:
     async def event(self) -> Event:
         """The body as an event. An empty body is no change."""
         body = await self.request.body()
-        event = await read_model(Event, body.strip() or b"{}", self.runtime.lanes.load)
+        event = await read_model(Event, body if body.strip() else b"{}", self.runtime.lanes.load)
         self.watch.lap(PARSE)
         return event
 
     async def version(self, name: str, event: Event) -> Version:
         """The board's latest version with `event` as a what-if, checked against the budgets."""
-        version = await self.service.boards[name].version()
+        version: Version = await self.service.boards[name].version()
         if len(await self.request.body()) <= INLINE_BYTES:
             return version.after(event)
         with self.runtime.lanes.load:

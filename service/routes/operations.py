@@ -6,7 +6,6 @@ from fastapi import APIRouter, Response
 from fastapi.responses import PlainTextResponse
 
 from jointrank.answers import Readiness
-from jointrank.errors import DeviceFault
 from jointrank.service.routes.common import Call
 from jointrank.service.runtime import Runtime
 from jointrank.service.selftest import SelfTest, run_selftest
@@ -51,12 +50,12 @@ async def selftest(call: Call, response: Response) -> SelfTest:
 
 async def _selftest(runtime: Runtime) -> SelfTest:
     engines, gpu = runtime.engines, runtime.engines.gpu
-    try:
-        chosen = [gpu, engines.cpu] if gpu else [engines.cpu]
-        report = await runtime.lanes.selftest.run(run_selftest, chosen)
-    except DeviceFault as fault:
-        engines.fail(str(fault))
-        raise
-    if not report.ok:
-        engines.mismatch("the self-test")
+    chosen = [gpu, engines.cpu] if gpu else [engines.cpu]
+    report = await runtime.lanes.selftest.run(run_selftest, chosen)
+    if failed := next((check for check in report.checks if not check.ok), None):
+        what = f"the self-test, at {failed.name}: {failed.detail}"
+        if all(failed.hashes.values()):
+            engines.mismatch(what)
+        else:
+            engines.fail(f"it failed {what}")
     return report

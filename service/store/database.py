@@ -25,7 +25,6 @@ _RESTORE = "restore it from a backup, or move it away to start empty"
 # An entry is committed while its scan runs, so its hash usually arrives with the next entry, as
 # `previous_hash`. `crc` covers the text beside it. A PUT's board is the snapshot of its version.
 _SCHEMA = f"""
-PRAGMA auto_vacuum = NONE;
 PRAGMA application_id = {_APPLICATION_ID};
 PRAGMA user_version = {FORMAT};
 CREATE TABLE entries (
@@ -42,6 +41,7 @@ CREATE TABLE snapshots (
 CREATE TABLE deleted (board TEXT PRIMARY KEY, version INTEGER NOT NULL) WITHOUT ROWID;
 PRAGMA journal_mode = WAL;
 """
+_SET_HASH = "UPDATE entries SET hash = ? WHERE board = ? AND version = ?"
 _ENTRIES = """
 SELECT version, time_us, kind, body, crc, event_id, rank, coalesce(nullif(hash, ''), (
     SELECT previous_hash FROM entries WHERE board = this.board AND version = this.version + 1
@@ -187,10 +187,13 @@ class Database:
             ),
         )
 
-    def put(self, name: str, entry: Entry, previous_hash: str, snapshot: Snapshot) -> None:
+    def put(
+        self, name: str, entry: Entry, previous_hash: str, snapshot: Snapshot, retain: int
+    ) -> None:
         with self.transaction():
             self.append(name, entry, previous_hash)
             self._add_snapshot(name, snapshot)
+            self._prune(name, snapshot, retain)
             self._execute("DELETE FROM deleted WHERE board = ?", (name,))
 
     def delete(self, name: str, version: int) -> None:
@@ -199,24 +202,15 @@ class Database:
             self._execute("INSERT OR REPLACE INTO deleted VALUES (?, ?)", (name, version))
 
     def save_snapshot(self, name: str, snapshot: Snapshot, retain: int) -> None:
-        """Versions go in whole runs from one snapshot to the next, so the rest can be replayed."""
-        pinned = sorted(version for _, version in snapshot.ids)
         with self.transaction():
-            if not self.entries(name, snapshot.version - 1, snapshot.version):
-                return  # the board was deleted meanwhile
-            self._add_snapshot(name, snapshot)
-            starts = self._execute(
-                "SELECT version FROM snapshots WHERE board = ? AND version <= ? ORDER BY version",
-                (name, snapshot.version - retain + 1),
-            )
-            for (first,), (end,) in itertools.pairwise(starts.fetchall()):
-                if bisect_left(pinned, first) == bisect_left(pinned, end):
-                    self._drop(name, first, end)
+            if self.entries(name, snapshot.version - 1, snapshot.version):  # else deleted meanwhile
+                self._add_snapshot(name, snapshot)
+                self._prune(name, snapshot, retain)
 
     def save_hashes(self, hashes: dict[str, tuple[int, str]]) -> None:
         with self.transaction():
             self._connection.executemany(
-                "UPDATE entries SET hash = ? WHERE board = ? AND version = ?",
+                _SET_HASH,
                 [(digest, name, version) for name, (version, digest) in hashes.items()],
             )
 
@@ -234,6 +228,19 @@ class Database:
         crc = zlib.crc32(ids, zlib.crc32(snapshot.document))
         row = (name, snapshot.version, crc, snapshot.document, ids)
         self._execute("INSERT OR IGNORE INTO snapshots VALUES (?, ?, ?, ?, ?)", row)
+
+    def _prune(self, name: str, latest: Snapshot, retain: int) -> None:
+        """Versions go in whole runs from one snapshot to the next, so the rest can be replayed."""
+        pinned = sorted(version for _, version in latest.ids)
+        starts = self._execute(
+            "SELECT version FROM snapshots WHERE board = ? AND version <= ? ORDER BY version",
+            (name, latest.version - retain + 1),
+        )
+        for (first,), (end,) in itertools.pairwise(starts.fetchall()):
+            if bisect_left(pinned, first) == bisect_left(pinned, end):
+                for kept in self.entries(name, first - 2, first - 1):  # its hash may lie in the run
+                    self._execute(_SET_HASH, (kept.hash or "", name, kept.version))
+                self._drop(name, first, end)
 
     def _drop(self, name: str, first: int, end: int) -> None:
         for table in ("entries", "snapshots"):

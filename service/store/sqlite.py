@@ -51,6 +51,7 @@ class SqliteStore(Store):
         except (sqlite3.Error, OSError) as error:
             raise failure(self._path, error) from error
         self._writes_under_way = 0
+        self._changing: set[str] = set()
         self._pages = 0
         self._hashes: dict[str, tuple[int, str]] = {}  # of each board's last entry, until stored
         self._tidying: asyncio.Task[None] | None = None
@@ -104,23 +105,23 @@ class SqliteStore(Store):
     async def append(self, name: str, after: int, entry: Entry) -> int:
         previous_hash = self._follow(name, after, entry.version)
         if self._writes_under_way or self._sync or len(entry.body) > _INLINE_BYTES:
-            await self._write(self._writer.append, name, entry, previous_hash)
+            await self._change(self._writer.append, name, entry, previous_hash)
         else:
             try:
                 self._writer.append(name, entry, previous_hash)
             except sqlite3.Error as error:
-                raise self._failure(error) from error
+                raise failure(self._path, error) from error
         return self._wrote(name, 2 * entry.version - 1, len(entry.body))
 
     async def put(self, name: str, after: int, entry: Entry, snapshot: Snapshot) -> int:
         previous_hash = self._follow(name, after, entry.version)
-        await self._write(self._writer.put, name, entry, previous_hash, snapshot)
+        await self._change(self._writer.put, name, entry, previous_hash, snapshot, self._retain)
         return self._wrote(name, _position(entry.version, True), len(snapshot.document))
 
     async def delete(self, name: str, after: int) -> int:
         version, _ = _head(after)
         self._follow(name, after, version)
-        await self._write(self._writer.delete, name, version)
+        await self._change(self._writer.delete, name, version)
         return self._wrote(name, _position(version, False), 0)
 
     def note_hash(self, name: str, version: int, digest: str) -> None:
@@ -144,7 +145,7 @@ class SqliteStore(Store):
 
     def _follow(self, name: str, after: int, version: int) -> str:
         """Check that `after` ends the log. Give the hash that is to be stored with `version`."""
-        if self._positions.get(name, 0) != after:
+        if self._positions.get(name, 0) != after or name in self._changing:
             raise LostRace(f"{name} has changed meanwhile; try again")
         noted, digest = self._hashes.get(name, (0, ""))
         return digest if noted == version - 1 else ""
@@ -189,6 +190,13 @@ class SqliteStore(Store):
         except sqlite3.Error as error:
             raise failure(self._path, error) from error
 
+    async def _change(self, work: Callable[..., None], name: str, *arguments: Any) -> None:
+        self._changing.add(name)
+        try:
+            await self._write(work, name, *arguments)
+        finally:
+            self._changing.remove(name)
+
     async def _write(self, work: Callable[..., None], *arguments: Any) -> None:
         def finished(_: object) -> None:
             self._writes_under_way -= 1
@@ -199,9 +207,4 @@ class SqliteStore(Store):
         try:
             await asyncio.shield(future)
         except sqlite3.Error as error:
-            raise self._failure(error) from error
-
-    def _failure(self, error: sqlite3.Error) -> Exception:
-        if isinstance(error, sqlite3.IntegrityError):
-            return LostRace("that version has just been stored by another writer; try again")
-        return failure(self._path, error)
+            raise failure(self._path, error) from error
