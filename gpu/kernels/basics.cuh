@@ -12,12 +12,24 @@ typedef unsigned long long u64;
 #define DYNAMIC_SHARED(name) extern __shared__ __align__(16) u8 name[]
 #endif
 
+// Most of a short kernel runs once, straight from a cold instruction cache, so smaller is faster.
+#define ROLLED _Pragma("unroll 1")
+
 constexpr u32 ALL_LANES = 0xffffffffu;
 constexpr u32 M = 1000000;
 constexpr u32 MAX = 0x7fffffffu;
 
 __device__ inline u32 lane_id() { return threadIdx.x & 31; }
 __device__ inline u32 warp_id() { return threadIdx.x >> 5; }
+
+// A kernel in a graph may start before the one ahead of it has ended. It must call this before it
+// touches anything that another kernel of the graph writes; the next one may then start in turn.
+__device__ inline void await_previous_kernel() {
+#if __CUDA_ARCH__ >= 900
+    asm volatile("griddepcontrol.wait;" ::: "memory");
+    asm volatile("griddepcontrol.launch_dependents;");
+#endif
+}
 
 // The sum of `value` over this lane and all lower ones.
 template <typename T>

@@ -24,7 +24,7 @@ struct Job {
     // Called by the whole block; a barrier must follow.
     __device__ void load(const Plan& plan) {
         if (threadIdx.x == 0) header = *plan.header;
-        for (u32 place = threadIdx.x; place < max(plan.choices, plan.conditions); place += blockDim.x) {
+        ROLLED for (u32 place = threadIdx.x; place < max(plan.choices, plan.conditions); place += blockDim.x) {
             if (place < plan.choices) scenarios[place] = plan.scenarios[first(plan) + place];
             if (place < plan.conditions) needs[place] = plan.needs[place];
         }
@@ -33,7 +33,7 @@ struct Job {
     // Called by the whole block, which then goes on; a barrier must come before `chances_of`.
     __device__ void price_singles(const Plan& plan) {
         const Standing all = {plan.scenarios + first(plan), singles(plan), 0};
-        for (u32 condition = blockDim.x - 1 - threadIdx.x; condition < plan.conditions;
+        ROLLED for (u32 condition = blockDim.x - 1 - threadIdx.x; condition < plan.conditions;
              condition += blockDim.x) {
             chances[condition] = all.weight(plan) ? all.chance_of(plan, condition) : 0;
         }
@@ -64,7 +64,7 @@ struct Job {
     }
 
     __device__ u64 payout(const Plan& plan, u32 members) const {
-        for (u32 low = 0, high = header.quotes; low < high;) {
+        ROLLED for (u32 low = 0, high = header.quotes; low < high;) {
             const u32 middle = (low + high) / 2, quoted = plan.quotes[2 * middle];
             if (quoted == members) return plan.quotes[2 * middle + 1];
             if (quoted < members) low = middle + 1;

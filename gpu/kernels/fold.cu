@@ -33,10 +33,10 @@ struct Planes {
 
     __device__ __forceinline__ void load(u32 quad, uint4& p, uint4& q, uint4& r, uint4& s) const {
         const uint4 ones = make_uint4(ALL_LANES, ALL_LANES, ALL_LANES, ALL_LANES);
-        p = __ldg(a + quad);
-        q = __ldg(b + quad);
-        r = size > 2 ? __ldg(c + quad) : ones;
-        s = size > 3 ? __ldg(d + quad) : ones;
+        p = a[quad];
+        q = b[quad];
+        r = size > 2 ? c[quad] : ones;
+        s = size > 3 ? d[quad] : ones;
     }
 
     __device__ __forceinline__ u32 hits(u32 quad) const {
@@ -68,7 +68,7 @@ __device__ __forceinline__ Count count_slot(const Plan& plan, const Job& job, u3
     const u32 size = size_of(members), quads = plan.plane_quads, place = lane_id() % TEAM;
     u32 unproven = size > 1 ? (1u << size) - 1 : 0;
     Count count = {0, 0};
-    for (u32 choice = 0; choice < plan.choices; ++choice) {
+    ROLLED for (u32 choice = 0; choice < plan.choices; ++choice) {
         const bool stands = wanted && standing.stands_in(choice);
         const uint4* first = (const uint4*)plan.planes + (Job::first(plan) + choice) * plan.conditions * quads;
         const auto plane = [&](u32 member) { return first + member_at(members, member) * quads; };
@@ -81,7 +81,7 @@ __device__ __forceinline__ Count count_slot(const Plan& plan, const Job& job, u3
         count.hits += hits;
         count.mass += (u64)hits * job.scenarios[choice].weight;
 
-        for (u32 base = 0; base < quads && __any_sync(ALL_LANES, stands && unproven); base += TEAM) {
+        ROLLED for (u32 base = 0; base < quads && __any_sync(ALL_LANES, stands && unproven); base += TEAM) {
             const bool looks = stands && base + place < quads;
             unproven &= ~team_or(looks ? planes.that_matter(base + place) : 0);
         }
@@ -113,10 +113,11 @@ extern "C" __global__ void __launch_bounds__(MOST_THREADS) fold(const __grid_con
     __shared__ Count counts[MOST_THREADS];
     __shared__ u64 best;
     const u64 block = (u64)blockIdx.y * gridDim.x + blockIdx.x;
+    await_previous_kernel();
     job.load(plan);
     if (threadIdx.x == 0) best = 0, ranked = 0;
 
-    for (u32 base = 0; base < plan.fold_keys; base += blockDim.x) {
+    ROLLED for (u32 base = 0; base < plan.fold_keys; base += blockDim.x) {
         const u32 own = base + threadIdx.x, batch = min(plan.fold_keys - base, blockDim.x);
         const u32 chunk = own / plan.fold_chunk * gridDim.x + blockIdx.x;
         const u32 slot = chunk * plan.fold_chunk + own % plan.fold_chunk;
@@ -124,7 +125,7 @@ extern "C" __global__ void __launch_bounds__(MOST_THREADS) fold(const __grid_con
         __syncthreads();
 
         if (base == 0) job.price_singles(plan);
-        for (u32 place = threadIdx.x / TEAM; place < batch; place += blockDim.x / TEAM) {
+        ROLLED for (u32 place = threadIdx.x / TEAM; place < batch; place += blockDim.x / TEAM) {
             const Count count = count_slot(plan, job, members[place]);
             if (lane_id() % TEAM == 0) counts[place] = count;
         }

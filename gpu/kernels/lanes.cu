@@ -102,15 +102,15 @@ extern "C" __global__ void __launch_bounds__(1024) simulate(const __grid_constan
     __shared__ Totals totals;
     __shared__ u32 next_path;
     const u32 first = blockIdx.x * plan.span, end = min(first + plan.span, plan.paths);
+    Lane lane = set_up(plan, shared);
     const u32 weight = plan.scenarios[blockIdx.y].weight;
     const Walk start = begin_walk(plan, *plan.header, true);
-    Lane lane = set_up(plan, shared);
-    if (weight == 0) return;
     lane.walk = start;
     lane.walk.live = false;
     clear_totals(plan, totals);
     if (threadIdx.x == 0) next_path = first;
-    __syncthreads();
+    await_tables();
+    if (weight == 0) return;
 
     u32 parked = 0, cut_short = 0;
     for (bool drained = false;;) {

@@ -9,7 +9,7 @@ struct Totals {
 };
 
 __device__ __forceinline__ void clear_totals(const Plan& plan, Totals& totals) {
-    for (u32 condition = threadIdx.x; condition < plan.conditions; condition += blockDim.x) {
+    ROLLED for (u32 condition = threadIdx.x; condition < plan.conditions; condition += blockDim.x) {
         totals.singles[condition] = 0;
     }
     if (threadIdx.x == 0) totals.cut_short = 0;
@@ -19,7 +19,7 @@ __device__ __forceinline__ void clear_totals(const Plan& plan, Totals& totals) {
 __device__ __forceinline__ void publish_totals(const Plan& plan, Totals& totals) {
     __syncthreads();
     u32* singles = plan.singles + (u64)blockIdx.y * plan.conditions;
-    for (u32 condition = threadIdx.x; condition < plan.conditions; condition += blockDim.x) {
+    ROLLED for (u32 condition = threadIdx.x; condition < plan.conditions; condition += blockDim.x) {
         atomicAdd(singles + condition, totals.singles[condition]);
     }
     if (threadIdx.x == 0 && totals.cut_short) {
@@ -50,7 +50,7 @@ __device__ __forceinline__ bool holds(const Plan& plan, const Tables& tables, Co
 __device__ __forceinline__ void store_finals(const Plan& plan, const Tables& tables, Column column,
                                              u32 path, u32 first, u32 step) {
     i32* finals = plan.finals + (u64)blockIdx.y * plan.measures * plan.paths + path;
-    for (u32 measure = first; measure < plan.measures; measure += step) {
+    ROLLED for (u32 measure = first; measure < plan.measures; measure += step) {
         finals[(u64)measure * plan.paths] = value_of(plan, tables, column, measure);
     }
 }
@@ -80,10 +80,10 @@ __device__ __forceinline__ u32 transpose(u32 bits) {
 // Called by the whole block, for kernels whose paths end in no order. `first` is a multiple of 8.
 __device__ __forceinline__ void publish_truths(const Plan& plan, Totals& totals, u32 first, u32 end) {
     __syncthreads();
-    for (u32 lowest = 0; !FINALS && lowest < plan.conditions; lowest += 32) {
+    ROLLED for (u32 lowest = 0; !FINALS && lowest < plan.conditions; lowest += 32) {
         const u32 condition = lowest + lane_id();
         u32 hits = 0;
-        for (u32 base = first + 32 * warp_id(); base < end; base += blockDim.x) {
+        ROLLED for (u32 base = first + 32 * warp_id(); base < end; base += blockDim.x) {
             const u32 path = base + lane_id();
             const u32 bits = transpose(path < end ? truth_of(plan, lowest, path) : 0);
             if (condition >= plan.conditions) continue;
@@ -92,7 +92,7 @@ __device__ __forceinline__ void publish_truths(const Plan& plan, Totals& totals,
             if (plan.span % 32 == 0) {
                 *(u32*)bytes = bits;
             } else {
-                for (u32 byte = 0; byte < 4 && base + 8 * byte < end; ++byte) {
+                ROLLED for (u32 byte = 0; byte < 4 && base + 8 * byte < end; ++byte) {
                     bytes[byte] = bits >> 8 * byte;
                 }
             }

@@ -141,7 +141,7 @@ enum { REPLY_RESULTS, REPLY_SCENARIOS, REPLY_RANKED, REPLY_CUT_SHORT };
 // Called by one whole warp.
 __device__ inline void report_scenarios(const Plan& plan, const Scenario* scenarios, i64* reply) {
     u32 kept = 0, cut_short = 0;
-    for (u32 choice = lane_id(); choice < plan.choices; choice += 32) {
+    ROLLED for (u32 choice = lane_id(); choice < plan.choices; choice += 32) {
         kept += scenarios[choice].weight > 0;
         cut_short += scenarios[choice].cut_short;
     }

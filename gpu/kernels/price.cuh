@@ -19,7 +19,7 @@ struct Standing {
 
     __device__ u32 weight(const Plan& plan) const {
         u32 sum = 0;
-        for (u32 choice = 0; choice < plan.choices; ++choice) {
+        ROLLED for (u32 choice = 0; choice < plan.choices; ++choice) {
             if (stands_in(choice)) sum += scenarios[choice].weight;
         }
         return sum;
@@ -36,7 +36,7 @@ struct Standing {
 
     __device__ u32 chance_of(const Plan& plan, u32 literal) const {
         u64 mass = 0;
-        for (u32 choice = 0; choice < plan.choices; ++choice) {
+        ROLLED for (u32 choice = 0; choice < plan.choices; ++choice) {
             const u32 hits = singles[choice * plan.conditions + literal % OPPOSITE];
             const u32 weight = stands_in(choice) ? scenarios[choice].weight : 0;
             mass += (u64)weight * (literal < OPPOSITE ? hits : plan.paths - hits);

@@ -21,18 +21,18 @@ __device__ __forceinline__ u32 real_paths(const Plan& plan, u32 word) {
 __device__ __forceinline__ void fold_question(const Plan& plan, const Standing& standing,
                                               Question& question) {
     const u32 words = (plan.paths + 31) / 32;
-    for (u32 choice = 0; choice < plan.choices; ++choice) {
+    ROLLED for (u32 choice = 0; choice < plan.choices; ++choice) {
         if (!standing.stands_in(choice)) continue;
         const u32* planes = (const u32*)plan.planes + (u64)choice * plan.conditions * plan.plane_quads * 4;
         u32 hits = 0, matter = 0;
-        for (u32 word = threadIdx.x; word < words; word += blockDim.x) {
+        ROLLED for (u32 word = threadIdx.x; word < words; word += blockDim.x) {
             u32 bits[MOST_LITERALS], all = real_paths(plan, word), all_but_one = 0;
 #pragma unroll
             for (u32 place = 0; place < MOST_LITERALS; ++place) {
                 bits[place] = ALL_LANES;
                 if (place >= question.size) continue;
                 const u32 literal = question.literals[place];
-                bits[place] = __ldg(planes + literal % OPPOSITE * plan.plane_quads * 4 + word) ^
+                bits[place] = planes[literal % OPPOSITE * plan.plane_quads * 4 + word] ^
                               (literal < OPPOSITE ? 0 : ALL_LANES);
             }
 #pragma unroll
@@ -75,9 +75,10 @@ __device__ __forceinline__ void load_question(const Plan& plan, u32 number, Ques
 extern "C" __global__ void __launch_bounds__(512) price_questions(const __grid_constant__ Plan plan) {
     __shared__ Question question;
     __shared__ i64 row[MEMBERS];
+    await_previous_kernel();
     if (blockIdx.x == 0 && warp_id() == 1) report_scenarios(plan, plan.scenarios, plan.reply);
 
-    for (u32 number = blockIdx.x; number < plan.header->questions; number += gridDim.x) {
+    ROLLED for (u32 number = blockIdx.x; number < plan.header->questions; number += gridDim.x) {
         if (threadIdx.x < MEMBERS) row[threadIdx.x] = threadIdx.x == STATUS ? VOID : 0;
         if (warp_id() == 0) load_question(plan, number, question);
         __syncthreads();

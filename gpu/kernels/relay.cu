@@ -67,17 +67,16 @@ extern "C" __global__ void __launch_bounds__(1024) simulate(const __grid_constan
     const u32 roles = blockDim.x / plan.span, scouts = roles - 1;
     const u32 path = blockIdx.x * plan.span + seat;
     const bool is_walker = role == 0, is_path = path < plan.paths;
-    const u32 weight = plan.scenarios[blockIdx.y].weight;
-    const Header header = *plan.header;
 
     u8* spare = shared;
     const Tables tables = load_tables(plan, true, spare);
-    if (weight == 0) return;
+    const u32 weight = plan.scenarios[blockIdx.y].weight;
+    const Header header = *plan.header;
     const u32 ring_half = scouts * plan.span, coins_at = 2 * ring_half;
     uint4* ring = (uint4*)spare + seat;
     const Column column = {(u32*)((uint4*)spare + (THINS ? 4 : 2) * ring_half) + seat, plan.span};
-    for (u32 row = role; row < plan.tally_rows; row += roles) column[row] = 0;
-    for (u32 four = role; THINS && 4 * four <= plan.inputs; four += roles) {
+    ROLLED for (u32 row = role; row < plan.tally_rows; row += roles) column[row] = 0;
+    ROLLED for (u32 four = role; THINS && 4 * four <= plan.inputs; four += roles) {
         set_keeps(plan, column, path, four);
     }
     clear_totals(plan, totals);
@@ -86,10 +85,11 @@ extern "C" __global__ void __launch_bounds__(1024) simulate(const __grid_constan
     Walk walk = begin_walk(plan, header, is_walker);
     const u32 per_table = plan.tables / plan.phases * plan.moves + 1;
     const u32 batches = ((is_even() ? plan.steps : most_draws(plan)) + BATCH - 1) / BATCH;
-    __syncthreads();
+    await_tables();
+    if (weight == 0) return;
     if (!is_walker) scout(plan, tables, path, role - 1, ring + (role - 1) * plan.span, coins_at);
 
-    for (u32 done = 0, half = 0; __syncthreads_or(walk.live) && done < batches;
+    ROLLED for (u32 done = 0, half = 0; __syncthreads_or(walk.live) && done < batches;
          done += scouts, half = ring_half - half) {
         if (!is_walker) {
             uint4* target = ring + (ring_half - half) + (role - 1) * plan.span;
@@ -98,7 +98,7 @@ extern "C" __global__ void __launch_bounds__(1024) simulate(const __grid_constan
             continue;
         }
         const uint4* source = ring + half;
-        for (u32 left = min(scouts, batches - done); left; --left, source += plan.span) {
+        ROLLED for (u32 left = min(scouts, batches - done); left; --left, source += plan.span) {
             const uint4 intervals = *source, coins = THINS ? source[coins_at] : intervals;
             if (is_even() && walk.left > BATCH) {
                 walk_batch<true>(plan, tables, column, walk, intervals, coins, per_table);
@@ -114,7 +114,7 @@ extern "C" __global__ void __launch_bounds__(1024) simulate(const __grid_constan
     }
     __syncthreads();
     if (FINALS && is_path) store_finals(plan, tables, column, path, role, roles);
-    for (u32 condition = role; !FINALS && condition < plan.conditions; condition += roles) {
+    ROLLED for (u32 condition = role; !FINALS && condition < plan.conditions; condition += roles) {
         const u32 bits = __ballot_sync(ALL_LANES, is_path && holds(plan, tables, column, condition));
         if (lane_id() == 0 && is_path) {
             ((u32*)plane_of(plan, condition))[path / 32] = bits;

@@ -14,7 +14,7 @@ __device__ inline bool follow_up(const Request& request, u32 job, u64& forced) {
         return true;
     }
     u32 pair = job - 1 - others;
-    for (u32 first = 0; first + 1 < others; ++first) {
+    ROLLED for (u32 first = 0; first + 1 < others; ++first) {
         const u32 partners = others - 1 - first;
         if (pair < partners) {
             forced = 1ull << request.other[first] | 1ull << request.other[first + 1 + pair];
@@ -30,7 +30,7 @@ __device__ inline u32 chosen_option(const Plan& plan, const Request& request, u3
     const u32 count = first[input + 1] - first[input];
     if (count == 1) return 0;
     u32 faster = 1;
-    for (u32 later = input + 1; later < plan.inputs; ++later) {
+    ROLLED for (u32 later = input + 1; later < plan.inputs; ++later) {
         faster *= first[later + 1] - first[later];
     }
     return blockIdx.y % plan.choices / faster % count;
@@ -46,11 +46,12 @@ __device__ inline void expand_scenario(const Plan& plan, u32* tops) {
     const u32 input = threadIdx.x;
     const bool is_input = input < plan.inputs;
 
+    await_previous_kernel();
     // These loads wait on memory while the request crosses the bus.
     const u32 spread = is_input ? plan.spreads[input] : 0;
     const u32 first_effect = is_input ? plan.effect_start[input] : 0;
     const u32 end_effect = is_input ? plan.effect_start[input + 1] : 0;
-    for (u32 word = threadIdx.x; word < plan.request_words; word += blockDim.x) {
+    ROLLED for (u32 word = threadIdx.x; word < plan.request_words; word += blockDim.x) {
         ((u32*)&request)[word] = ((const u32*)plan.request)[word];
     }
     __syncthreads();
@@ -82,7 +83,7 @@ __device__ inline void expand_scenario(const Plan& plan, u32* tops) {
 
     if (is_input) {
         u64 effective = max(value, 0);
-        for (u32 effect = first_effect; effect < end_effect; ++effect) {
+        ROLLED for (u32 effect = first_effect; effect < end_effect; ++effect) {
             if (both_halves(absent) >> plan.effects[2 * effect] & 1) {
                 effective = min(effective * plan.effects[2 * effect + 1] / M, 100ull * M);
             }
@@ -94,13 +95,13 @@ __device__ inline void expand_scenario(const Plan& plan, u32* tops) {
     if (blockIdx.x == 0) {
         if (threadIdx.x == MOST_INPUTS - 1) {
             u64 weight = wanted ? M : 0;
-            for (u64 left = both_halves(uncertain); left; left &= left - 1) {
+            ROLLED for (u64 left = both_halves(uncertain); left; left &= left - 1) {
                 weight = weight * chances[__ffsll(left) - 1] / M;
             }
             plan.scenarios[blockIdx.y] = {both_halves(out), (u32)weight, 0};
             if (blockIdx.y == 0) *plan.header = request.header;
         }
-        for (u32 condition = threadIdx.x; condition < plan.conditions; condition += blockDim.x) {
+        ROLLED for (u32 condition = threadIdx.x; condition < plan.conditions; condition += blockDim.x) {
             plan.singles[(u64)blockIdx.y * plan.conditions + condition] = 0;
         }
     }

@@ -15,11 +15,11 @@ constexpr u32 ROWS_AT_ONCE = 128;
 // Bitonic, highest first. `keys` has room for `count` rounded up to a power of two.
 __device__ __forceinline__ void sort_keys(u64* keys, u32 count) {
     const u32 size = count <= 1 ? 1 : 1u << (32 - __clz(count - 1));
-    for (u32 place = count + threadIdx.x; place < size; place += blockDim.x) keys[place] = 0;
+    ROLLED for (u32 place = count + threadIdx.x; place < size; place += blockDim.x) keys[place] = 0;
     __syncthreads();
-    for (u32 run = 2; run <= size; run *= 2) {
-        for (u32 gap = run / 2; gap; gap /= 2) {
-            for (u32 pair = threadIdx.x; pair < size / 2; pair += blockDim.x) {
+    ROLLED for (u32 run = 2; run <= size; run *= 2) {
+        ROLLED for (u32 gap = run / 2; gap; gap /= 2) {
+            ROLLED for (u32 pair = threadIdx.x; pair < size / 2; pair += blockDim.x) {
                 const u32 first = 2 * pair - (pair & (gap - 1));
                 const u64 left = keys[first], right = keys[first + gap];
                 if ((left < right) == !(first & run)) keys[first] = right, keys[first + gap] = left;
@@ -41,10 +41,9 @@ struct Source {
     template <typename Visit>
     __device__ __forceinline__ void each(Visit visit) const {
         const u64* keys = plan.keys + (u64)blockIdx.y * plan.fold_blocks * plan.fold_keys;
-#pragma unroll 4
-        for (u32 item = threadIdx.x; item < blocks * plan.fold_keys; item += blockDim.x) {
+        ROLLED for (u32 item = threadIdx.x; item < blocks * plan.fold_keys; item += blockDim.x) {
             const u32 block = slot_of(bests[item / plan.fold_keys]) / plan.fold_chunk % plan.fold_blocks;
-            visit(__ldg(keys + block * plan.fold_keys + item % plan.fold_keys));
+            visit(keys[block * plan.fold_keys + item % plan.fold_keys]);
         }
     }
 };
@@ -67,15 +66,15 @@ __device__ __forceinline__ u32 gather(const Source& source, u64 floor, u64* list
 __device__ __forceinline__ u64 exact_floor(const Source& source, u64 floor, u32 wanted) {
     __shared__ u32 bins[256], digit, above, within;
     u64 prefix = 0;
-    for (int shift = 56; shift >= 0; shift -= 8) {
-        for (u32 bin = threadIdx.x; bin < 256; bin += blockDim.x) bins[bin] = 0;
+    ROLLED for (int shift = 56; shift >= 0; shift -= 8) {
+        ROLLED for (u32 bin = threadIdx.x; bin < 256; bin += blockDim.x) bins[bin] = 0;
         __syncthreads();
         source.each([&](u64 key) {
             const u64 bin = (key - prefix) >> shift;
             if (key >= max(floor, prefix) && bin < 256) atomicAdd(&bins[bin], 1u);
         });
         __syncthreads();
-        for (u32 base = 0, seen = 0; warp_id() == 0 && base < 256; base += 32) {
+        ROLLED for (u32 base = 0, seen = 0; warp_id() == 0 && base < 256; base += 32) {
             const u32 bin = 255 - base - lane_id(), here = bins[bin];
             const u32 through = seen + running_sum(here);
             if (through - here < wanted && wanted <= through) {
@@ -101,7 +100,7 @@ __device__ __forceinline__ void write_row(const Plan& plan, const Job& job, u64 
     row[SLOT] = slot;
     row[SCORE] = score_of(key);
     row[STATUS] = PRICED;
-    for (u32 place = 0; place < 4; ++place) {
+    ROLLED for (u32 place = 0; place < 4; ++place) {
         row[MEMBERS + place] = place < size ? (i64)member_at(members, place) : -1;
     }
 }
@@ -111,12 +110,12 @@ __device__ __forceinline__ void write_rows(const Plan& plan, const Job& job, con
                                            u32 count, i64* target) {
     __shared__ i64 rows[ROWS_AT_ONCE][ROW + 1];
     const u32 at_once = min(ROWS_AT_ONCE, blockDim.x);
-    for (u32 base = 0; base < count; base += at_once) {
+    ROLLED for (u32 base = 0; base < count; base += at_once) {
         const u32 batch = min(count - base, at_once);
         if (base) __syncthreads();
         if (threadIdx.x < batch) write_row(plan, job, keys[base + threadIdx.x], rows[threadIdx.x]);
         __syncthreads();
-        for (u32 item = threadIdx.x; item < batch * ROW; item += blockDim.x) {
+        ROLLED for (u32 item = threadIdx.x; item < batch * ROW; item += blockDim.x) {
             target[base * ROW + item] = rows[item / ROW][item % ROW];
         }
     }
@@ -128,6 +127,7 @@ extern "C" __global__ void __launch_bounds__(1024) select_top(const __grid_const
     __shared__ u32 ranked, filled;
     i64* reply = plan.reply + (u64)blockIdx.y * (plan.reply_rows + 1) * ROW;
 
+    await_previous_kernel();
     if (warp_id() == 1) {
         u32 my_ranked = 0, my_filled = 0;
 #pragma unroll
@@ -135,7 +135,7 @@ extern "C" __global__ void __launch_bounds__(1024) select_top(const __grid_const
             const u32 block = base + lane_id();
             if (block >= plan.fold_blocks) continue;
             const u64* own = plan.bests + 2 * ((u64)blockIdx.y * plan.fold_blocks + block);
-            const uint4 quad = __ldg((const uint4*)own);
+            const uint4 quad = *(const uint4*)own;
             bests[block] = (u64)quad.y << 32 | quad.x;
             my_ranked += quad.z, my_filled += quad.z > 0;
         }

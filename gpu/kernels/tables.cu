@@ -34,14 +34,14 @@ __device__ inline Table table_at(const Plan& plan, const u32* phase_start, u32 n
 __device__ inline void set_thresholds(Table table, const u32* shares, const u32* tops, u64* all) {
     u64* thresholds = all + table.first_entry;
     u32 total = 0;
-    for (u32 base = 0; base < table.moves; base += 32) {
+    ROLLED for (u32 base = 0; base < table.moves; base += 32) {
         const u32 move = base + lane_id();
         const u32 share = move < table.moves ? shares[table.first_entry + move] : 0;
         const u32 running = total + running_sum((u32)((u64)(share >> 7) * tops[share & 127] / M));
         if (move < table.moves) thresholds[move] = running;
         total = __shfl_sync(ALL_LANES, running, 31);
     }
-    for (u32 move = lane_id(); move < table.moves; move += 32) {
+    ROLLED for (u32 move = lane_id(); move < table.moves; move += 32) {
         thresholds[move] = total ? ((thresholds[move] << 32) + total - 1) / total : EMPTY_TABLE;
     }
 }
@@ -83,18 +83,18 @@ extern "C" __global__ void __launch_bounds__(1024) build_tables(const __grid_con
     u32* limits = guide + plan.limits_at / 4;
     const u32 my_tables = (plan.tables - blockIdx.x + gridDim.x - 1) / gridDim.x;
 
-    for (u32 mine = warp_id(); mine < my_tables; mine += blockDim.x / 32) {
+    ROLLED for (u32 mine = warp_id(); mine < my_tables; mine += blockDim.x / 32) {
         const Table table = table_at(plan, plan.phase_start, mine * gridDim.x + blockIdx.x);
         set_thresholds(table, plan.shares, tops, thresholds);
         u32* row = limits + table.regime * records;
-        for (u32 move = lane_id(); move < table.moves; move += 32) {
+        ROLLED for (u32 move = lane_id(); move < table.moves; move += 32) {
             row[table.first_move + move] = limit_of(thresholds[table.first_entry + move]);
         }
         if (lane_id() == 0) row[plan.moves + table.phase] = limit_of(NEVER);
     }
     __syncthreads();
 
-    for (u32 item = threadIdx.x; item < my_tables << plan.guide_bits; item += blockDim.x) {
+    ROLLED for (u32 item = threadIdx.x; item < my_tables << plan.guide_bits; item += blockDim.x) {
         const u32 number = (item >> plan.guide_bits) * gridDim.x + blockIdx.x;
         const u32 bucket = item & ((1u << plan.guide_bits) - 1);
         const Table table = table_at(plan, plan.phase_start, number);
@@ -118,24 +118,24 @@ extern "C" __global__ void __launch_bounds__(1024) merge_tables(const __grid_con
     __shared__ u64 thresholds[MOST_MERGED], sorted[MOST_MERGED];
     const u32 entries = plan.tables / plan.phases * plan.moves;
 
-    for (u32 entry = threadIdx.x; entry <= entries; entry += blockDim.x) {
+    ROLLED for (u32 entry = threadIdx.x; entry <= entries; entry += blockDim.x) {
         if (entry <= plan.phases) phase_start[entry] = plan.phase_start[entry];
         if (entry < entries) shares[entry] = plan.shares[entry], places[entry] = 0;
     }
     expand_scenario(plan, tops);
 
-    for (u32 number = warp_id(); number < plan.tables; number += blockDim.x / 32) {
+    ROLLED for (u32 number = warp_id(); number < plan.tables; number += blockDim.x / 32) {
         set_thresholds(table_at(plan, phase_start, number), shares, tops, thresholds);
     }
     __syncthreads();
 
-    for (u32 pair = threadIdx.x; pair < plan.tables * entries; pair += blockDim.x) {
+    ROLLED for (u32 pair = threadIdx.x; pair < plan.tables * entries; pair += blockDim.x) {
         const Table table = table_at(plan, phase_start, pair / entries);
         atomicAdd(&places[pair % entries], count_up_to(table, thresholds, pair % entries));
     }
     __syncthreads();
 
-    for (u32 entry = threadIdx.x; entry < entries; entry += blockDim.x) {
+    ROLLED for (u32 entry = threadIdx.x; entry < entries; entry += blockDim.x) {
         sorted[places[entry] - 1] = thresholds[entry];
     }
     __syncthreads();
@@ -144,7 +144,7 @@ extern "C" __global__ void __launch_bounds__(1024) merge_tables(const __grid_con
     u8* image = plan.images + (u64)blockIdx.y * plan.image_bytes;
     const u32 intervals = entries + 1, cells = plan.tables * intervals;
     const u32 buckets = 1u << plan.guide_bits;
-    for (u32 item = blockIdx.x * blockDim.x + threadIdx.x; item < cells + buckets + entries;
+    ROLLED for (u32 item = blockIdx.x * blockDim.x + threadIdx.x; item < cells + buckets + entries;
          item += gridDim.x * blockDim.x) {
         if (item < cells) {
             const u32 number = item / intervals, entry = item % intervals;

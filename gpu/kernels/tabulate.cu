@@ -32,15 +32,15 @@ template <typename Visit>
 __device__ __forceinline__ void each_value(const Plan& plan, u32 choice, Visit visit) {
     const i32* values = plan.finals + ((u64)choice * plan.measures + blockIdx.x) * plan.paths;
 #pragma unroll 8
-    for (u32 path = threadIdx.x; path < plan.paths; path += blockDim.x) visit(__ldg(values + path));
+    for (u32 path = threadIdx.x; path < plan.paths; path += blockDim.x) visit(values[path]);
 }
 
 __device__ inline void find_range(const Plan& plan, const Standing& standing, Work& work) {
     if (threadIdx.x == 0) work.least = MAX, work.greatest = -(i32)MAX;
-    for (u32 choice = threadIdx.x; choice < plan.choices; choice += blockDim.x) work.sums[choice] = 0;
+    ROLLED for (u32 choice = threadIdx.x; choice < plan.choices; choice += blockDim.x) work.sums[choice] = 0;
     __syncthreads();
     i32 least = MAX, greatest = -(i32)MAX;
-    for (u32 choice = 0; choice < plan.choices; ++choice) {
+    ROLLED for (u32 choice = 0; choice < plan.choices; ++choice) {
         if (!standing.stands_in(choice)) continue;
         u64 sum = 0;  // two's complement
         each_value(plan, choice, [&](i32 value) {
@@ -57,7 +57,7 @@ __device__ inline void find_range(const Plan& plan, const Standing& standing, Wo
 // The weighted sum, measured from the least value, can need 75 bits, so it is divided in parts.
 __device__ inline i64 mean_of(const Plan& plan, const Standing& standing, const Work& work, u64 all) {
     u64 high = 0, low = 0;
-    for (u32 choice = 0; choice < plan.choices; ++choice) {
+    ROLLED for (u32 choice = 0; choice < plan.choices; ++choice) {
         if (!standing.stands_in(choice)) continue;
         const u64 sum = work.sums[choice] - (u64)((i64)work.least * plan.paths);
         const u32 weight = standing.scenarios[choice].weight;
@@ -72,25 +72,25 @@ __device__ inline i64 mean_of(const Plan& plan, const Standing& standing, const 
 template <typename Count>
 __device__ __forceinline__ void accumulate(const Plan& plan, const Standing& standing, Work& work,
                                            u32 bins, Count count) {
-    for (u32 bin = threadIdx.x; bin < bins; bin += blockDim.x) work.masses[bin] = 0;
-    for (u32 choice = 0; choice < plan.choices; ++choice) {
+    ROLLED for (u32 bin = threadIdx.x; bin < bins; bin += blockDim.x) work.masses[bin] = 0;
+    ROLLED for (u32 choice = 0; choice < plan.choices; ++choice) {
         if (!standing.stands_in(choice)) continue;
-        for (u32 bin = threadIdx.x; bin < bins; bin += blockDim.x) work.counts[bin] = 0;
+        ROLLED for (u32 bin = threadIdx.x; bin < bins; bin += blockDim.x) work.counts[bin] = 0;
         __syncthreads();
         each_value(plan, choice, count);
         __syncthreads();
-        for (u32 bin = threadIdx.x; bin < bins; bin += blockDim.x) {
+        ROLLED for (u32 bin = threadIdx.x; bin < bins; bin += blockDim.x) {
             work.masses[bin] += (u64)work.counts[bin] * standing.scenarios[choice].weight;
         }
     }
     u64 before = 0;
-    for (u32 base = 0; base < bins; base += blockDim.x) {
+    ROLLED for (u32 base = 0; base < bins; base += blockDim.x) {
         const u32 bin = base + threadIdx.x;
         u64 through = running_sum(bin < bins ? work.masses[bin] : 0);
         if (lane_id() == 31) work.warp_masses[warp_id()] = through;
         __syncthreads();
         through += before;
-        for (u32 warp = 0; warp < blockDim.x / 32; ++warp) {
+        ROLLED for (u32 warp = 0; warp < blockDim.x / 32; ++warp) {
             if (warp < warp_id()) through += work.warp_masses[warp];
             before += work.warp_masses[warp];
         }
@@ -104,7 +104,7 @@ __device__ inline void narrow(Work& work, u32 quantile, u32 first, u32 bins, u32
     const auto before = [&](u32 bin) { return bin ? work.masses[bin - 1] : 0; };
     const u64 goal = before(first) + work.missing[quantile];
     u32 low = first;
-    for (u32 high = first + bins - 1; low < high;) {
+    ROLLED for (u32 high = first + bins - 1; low < high;) {
         const u32 middle = (low + high) / 2;
         if (work.masses[middle] >= goal) high = middle;
         else low = middle + 1;
@@ -114,8 +114,8 @@ __device__ inline void narrow(Work& work, u32 quantile, u32 first, u32 bins, u32
 }
 
 __device__ inline u32 stride_for(i32 least, i32 greatest, u32 most) {
-    for (i64 decade = 1;; decade *= 10) {  // 2 * 10^9 suits every range
-        for (i64 stride = decade; stride <= 5 * decade; stride += stride == decade ? decade : 3 * decade) {
+    ROLLED for (i64 decade = 1;; decade *= 10) {  // 2 * 10^9 suits every range
+        ROLLED for (i64 stride = decade; stride <= 5 * decade; stride += stride == decade ? decade : 3 * decade) {
             if (stride * most <= (i64)greatest - least) continue;
             if (floor_divide(greatest, stride) - floor_divide(least, stride) < most) return stride;
         }
@@ -124,6 +124,7 @@ __device__ inline u32 stride_for(i32 least, i32 greatest, u32 most) {
 
 extern "C" __global__ void __launch_bounds__(1024) tabulate(const __grid_constant__ Plan plan) {
     __shared__ Work work;
+    await_previous_kernel();
     const Standing standing = {plan.scenarios, plan.singles, plan.needs[blockIdx.x]};
     const u32 most = plan.header->top;
     const u64 all = (u64)standing.weight(plan) * plan.paths;
@@ -132,7 +133,7 @@ extern "C" __global__ void __launch_bounds__(1024) tabulate(const __grid_constan
     if (blockIdx.x == 0 && warp_id() == 1) report_scenarios(plan, plan.scenarios, plan.reply);
     if (all == 0) {
         if (threadIdx.x < SUMMARY) summary[threadIdx.x] = 0;
-        for (u32 item = threadIdx.x; item < 2 * most; item += blockDim.x) table[item] = 0;
+        ROLLED for (u32 item = threadIdx.x; item < 2 * most; item += blockDim.x) table[item] = 0;
         return;
     }
 
@@ -145,7 +146,7 @@ extern "C" __global__ void __launch_bounds__(1024) tabulate(const __grid_constan
         atomicAdd(&work.counts[stride == 1 ? offset(value) : offset(value) / stride], 1u);
     });
 
-    for (u32 bin = threadIdx.x; bin < most; bin += blockDim.x) {
+    ROLLED for (u32 bin = threadIdx.x; bin < most; bin += blockDim.x) {
         const u64 reaching = bin >= thresholds ? 0 : bin ? all - work.masses[bin - 1] : all;
         const u64 chance = reaching * M / all;
         table[2 * bin] = chance;
@@ -156,11 +157,11 @@ extern "C" __global__ void __launch_bounds__(1024) tabulate(const __grid_constan
         work.missing[threadIdx.x] = (quantile_ppm(threadIdx.x) * all + M - 1) / M;
         narrow(work, threadIdx.x, 0, thresholds, stride);
     }
-    for (u32 width = stride; width > 1;) {
+    ROLLED for (u32 width = stride; width > 1;) {
         const u32 shift = max(32 - __clz(width - 1), 8) - 8;
         __syncthreads();
         accumulate(plan, standing, work, QUANTILES * NARROWING, [&](i32 value) {
-            for (u32 quantile = 0; quantile < QUANTILES; ++quantile) {
+            ROLLED for (u32 quantile = 0; quantile < QUANTILES; ++quantile) {
                 const u32 low = work.lows[quantile], within = offset(value) - low;
                 if (offset(value) < low || within >= width) continue;
                 atomicAdd(&work.counts[quantile * NARROWING + (within >> shift)], 1u);

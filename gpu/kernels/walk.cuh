@@ -56,21 +56,34 @@ struct Walk {
     bool live;
 };
 
-// Copy to shared memory with the whole block, and return the end of the copy.
+// Begin a copy to shared memory with the whole block, and return the end of the copy.
 __device__ __forceinline__ u8* stage(u8* target, const u8* source, u32 bytes) {
-#pragma unroll 4
-    for (u32 quad = threadIdx.x; quad < bytes / 16; quad += blockDim.x) {
-        ((uint4*)target)[quad] = __ldg((const uint4*)source + quad);
+    ROLLED for (u32 at = 16 * threadIdx.x; at < bytes; at += 16 * blockDim.x) {
+#if __CUDA_ARCH__ >= 800
+        asm volatile("cp.async.cg.shared.global [%0], [%1], 16;"
+                     ::"r"((u32)__cvta_generic_to_shared(target + at)), "l"(source + at) : "memory");
+#else
+        *(uint4*)(target + at) = *(const uint4*)(source + at);
+#endif
     }
     return target + bytes;
 }
 
-// Takes the shared memory that it uses from `spare`. A barrier must follow.
+__device__ __forceinline__ void await_tables() {
+#if __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.wait_all;" ::: "memory");
+#endif
+    __syncthreads();
+}
+
+// Every simulation starts here, and then calls `await_tables`. It takes the shared memory that it
+// uses from `spare`.
 __device__ __forceinline__ Tables load_tables(const Plan& plan, bool in_shared, u8*& spare) {
     const u8* image = plan.images + (u64)blockIdx.y * plan.image_bytes;
-    if (!in_shared) return {plan.book, image};
-    const Tables tables = {spare, spare + plan.book_bytes};
-    spare = stage(stage(spare, plan.book, plan.book_bytes), image, plan.image_bytes);
+    Tables tables = {plan.book, image};
+    if (in_shared) tables.book = spare, spare = stage(spare, plan.book, plan.book_bytes);
+    await_previous_kernel();
+    if (in_shared) tables.image = spare, spare = stage(spare, image, plan.image_bytes);
     return tables;
 }
 

@@ -118,14 +118,14 @@ extern "C" __global__ void __launch_bounds__(1024) simulate(const __grid_constan
     DYNAMIC_SHARED(shared);
     __shared__ Totals totals;
     const u32 first = blockIdx.x * plan.span, end = min(first + plan.span, plan.paths);
-    const u32 weight = plan.scenarios[blockIdx.y].weight;
-    const Header header = *plan.header;
     u8* spare = shared;
     const Tables tables = load_tables(plan, TABLES_SHARED, spare);
-    if (weight == 0) return;
+    const u32 weight = plan.scenarios[blockIdx.y].weight;
+    const Header header = *plan.header;
     const Column column = {(u32*)spare + warp_id() * (plan.tally_rows + plan.keep_rows), 1};
     clear_totals(plan, totals);
-    __syncthreads();
+    await_tables();
+    if (weight == 0) return;
 
     for (u32 path = first + warp_id(); path < end; path += blockDim.x / 32) {
         for (u32 row = lane_id(); row < plan.tally_rows; row += 32) column[row] = 0;
