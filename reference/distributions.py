@@ -119,7 +119,7 @@ def _extent(sample: _Sample) -> tuple[Ints, Ints, Ints]:
 
 def _stride(least: int, greatest: int, thresholds: int) -> int:
     strides = (digit * 10**power for power, digit in itertools.product(range(11), (1, 2, 5)))
-    return next(s for s in strides if int(greatest) // s - int(least) // s < thresholds)
+    return int(next(s for s in strides if greatest // s - least // s < thresholds))
 
 
 def _quantiles(sample: _Sample, least: Ints, greatest: Ints, everything: Ints) -> Ints:

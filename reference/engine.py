@@ -26,7 +26,7 @@ from jointrank.reference import pricing, slots
 from jointrank.reference.distributions import tabulate
 from jointrank.reference.pricing import UNRANKED, Bits, Facts, Literals
 from jointrank.reference.simulation import Block, Simulation, Spread, cut, part
-from jointrank.reference.walk import Ends, process_of
+from jointrank.reference.walk import Ends, Walker
 from jointrank.reference.workers import Workers, usable_cores
 from jointrank.state import with_out
 
@@ -55,7 +55,7 @@ class _CpuResident(Resident):
     def __init__(self, board: CompiledBoard, spread: Spread) -> None:
         self.board = board
         self._spread = spread
-        self._process = process_of(board)
+        self._walker = Walker(board)
         self._quotes: Mapping[tuple[int, ...], int] | None = None
         self._quoted = np.empty(0, np.int32)
 
@@ -86,7 +86,7 @@ class _CpuResident(Resident):
 
     def query(self, state: State, questions: Questions) -> Prices:
         simulation = self._simulation(state)
-        literals, quoted = (np.array(column, order="C") for column in questions)
+        literals, quoted = questions.literals.copy(), questions.quoted.copy()
         facts, tallies = _count(simulation, state, literals)
         rows = _price(facts, literals, quoted, tallies, self.board.rank)[:, :PRICE_COLUMNS].copy()
         rows[:, SCORE] = 0
@@ -99,7 +99,7 @@ class _CpuResident(Resident):
         return tabulate(self._simulation(state), thresholds)
 
     def _simulation(self, state: State) -> Simulation:
-        return Simulation(self.board, self._process, state, self._spread)
+        return Simulation(self.board, self._walker, state, self._spread)
 
     def _quoted_odds(self, state: State) -> NDArray[np.int32]:
         if state.quotes is not self._quotes:

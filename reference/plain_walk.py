@@ -145,7 +145,9 @@ class Walker:
 
 
 def _weight(weight: Any, regime: str) -> int:
-    return ppm(weight.get(regime, weight.get("normal", 0)) if isinstance(weight, dict) else weight)
+    if isinstance(weight, dict):
+        weight = weight.get(regime, weight.get("normal", 0))
+    return ppm(weight)
 
 
 def _within(value: int, span: list[Any] | None, convert: Callable[[float], float]) -> bool:

@@ -150,7 +150,7 @@ def _payout(facts: Facts, literals: Literals, row: int, size: int) -> int:
 
 
 @jit
-def _weighted_hits(facts: Facts, needed: np.uint64, literal: int) -> int:
+def _weighted_hits(facts: Facts, needed: np.uint64, literal: np.int64) -> int:
     """Of one literal, or of the sure thing for NONE, where the needed inputs are in."""
     total = 0
     for scenario in range(len(facts.weights)):

@@ -24,7 +24,7 @@ def expand(board: CompiledBoard, state: State) -> Scenarios:
     chosen = choices[weights > 0, :, 0]
 
     values, absent = np.maximum(chosen, 0), chosen <= 0
-    may_apply = absent.any(axis=0)[board.effects[:, 0]]
+    may_apply = absent[:, board.effects[:, 0]].any(axis=0)
     for without, target, factor in board.effects[may_apply].tolist():
         changed = np.minimum(values[:, target] * factor // M, 100 * M)
         values[:, target] = np.where(absent[:, without], changed, values[:, target])

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 from jointrank.compiled import CompiledBoard, State
 from jointrank.reference.scenarios import expand
-from jointrank.reference.walk import Ends, Process, simulate, start_of
+from jointrank.reference.walk import Ends, Walker, start_of
 
 T = TypeVar("T")
 
@@ -40,11 +40,11 @@ def part(items: range) -> slice:
 class Simulation:
     """Every path of every scenario of one state."""
 
-    def __init__(self, board: CompiledBoard, process: Process, state: State, spread: Spread):
+    def __init__(self, board: CompiledBoard, walker: Walker, state: State, spread: Spread):
         self.board, self.spread = board, spread
         self.scenarios = expand(board, state)
         self.cut_short = 0
-        self._process, self._start = process, start_of(state.origin)
+        self._walker, self._start = walker, start_of(state.origin)
         path_cost = board.steps + len(board.terms) + len(board.counters) + len(board.inputs)
         self._piece_paths = 64 * max(1, PIECE_STEPS // (64 * path_cost))
 
@@ -63,7 +63,7 @@ class Simulation:
             place, within = piece
             scenario, paths = batch[place]
             values = self.scenarios.values[scenario]
-            ends, cut_short = simulate(self._process, self._start, values, paths[part(within)])
+            ends, cut_short = self._walker.walk(self._start, values, paths[part(within)])
             keep(place, within, ends)
             return cut_short
 

@@ -24,6 +24,7 @@ from jointrank.engine import (
     Distributions,
     Engine,
     Prices,
+    Questions,
     Ranking,
     Resident,
 )
@@ -203,10 +204,7 @@ def _subsets(subject: _Subject) -> Evidence:
     questions = ask(board, state, [[*names, "!" + last]], subsets=True).questions
     together = resident.query(state, questions)
     if not subject.is_plain:
-        singles = (
-            questions._make(part[row : row + 1] for part in questions)
-            for row in range(len(questions.literals))
-        )
+        singles = map(Questions, questions.literals[:, None], questions.quoted[:, None])
         rows = np.concatenate([resident.query(state, single).rows for single in singles])
         _compare({"rows": together.rows}, "as a subset", {"rows": rows}, "asked alone")
     return _evidence("subsets", together)

@@ -1,5 +1,6 @@
 """Random123's known answers for Philox4x32-10."""
 
+import numpy as np
 import pytest
 
 from jointrank.reference import plain_walk, walk
@@ -17,7 +18,9 @@ KNOWN = [
 
 def numba_philox(counter, key):
     signed_key = (key[0] + (key[1] << 32) + 2**63) % 2**64 - 2**63
-    return walk.philox(*counter, signed_key)
+    words = np.zeros(4, np.uint32)
+    walk.philox(words, signed_key, counter)
+    return tuple(words.tolist())
 
 
 @pytest.mark.parametrize("philox", [plain_walk.philox, numba_philox], ids=["plain", "cpu"])

@@ -9,7 +9,9 @@ def is_small(case):
     if is_example(case):
         return False
     paths = case["expect"]["paths"] * case["expect"]["scenarios"]
-    return paths * case["board"]["steps"] <= 250_000 and len(case["board"]["conditions"]) <= 100
+    return (
+        paths * (case["board"]["steps"] + 10) <= 100_000 and len(case["board"]["conditions"]) <= 100
+    )
 
 
 SMALL = [case for case in CASES if is_small(case)]
