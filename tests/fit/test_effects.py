@@ -77,6 +77,15 @@ def test_short_runs_say_nothing_of_absence():
     assert find_effects(TotalsBuilder().build()) == []
 
 
+@pytest.mark.parametrize("by", [None, "a"])
+@pytest.mark.parametrize("moves_per_run", [1, 20])
+def test_a_log_without_a_pair_of_inputs_has_no_tests(by, moves_per_run):
+    builder = TotalsBuilder()
+    for line in range(400):
+        builder.add(line, str(line // moves_per_run), LoggedMove("p", by, credit=(("c", 1),)))
+    assert find_effects(builder.build()) == []
+
+
 def test_only_the_busiest_inputs_are_tested():
     rng = np.random.default_rng(5)
     values = team_values(rng, 60, 70, {}) * (np.arange(70) < 64) + 0.1 * (np.arange(70) >= 64)

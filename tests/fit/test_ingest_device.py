@@ -182,6 +182,12 @@ def test_near_misses_are_the_same_as_on_the_host(device):
     assert 100 < len(taken) < len(lines) - 100
 
 
+def test_names_with_the_same_hash_stay_apart(device, compare):
+    runs = (b"izfozhrr", b"knmkuwwv")  # found by search: the same tag, and the same slot of 1,024
+    lines = [b'{"run":"%s","phase":"p","next":null}' % run for run in runs]
+    assert compare(lines, DeviceReader(device, 1000, slots=1024)) == 0
+
+
 def test_a_file_streams_through_small_buffers(device, compare):
     lines = seeded(valid_line, 5, 2000)
     assert compare(lines, DeviceReader(device, batch_bytes=70_000, piece_bytes=9_001)) == 0
