@@ -7,13 +7,22 @@ comma := ,
 BIN := $(VENV)/bin
 PACKAGES := fit gpu loadtest reference service
 
-.PHONY: serve test lint types bench clean
+.PHONY: serve test sanitize bench lint types clean
 
 serve: $(VENV)/.serve$(CUDA)
 	$(BIN)/jointrank serve $(ARGS)
 
 test: $(VENV)/.dev$(CUDA)
 	$(BIN)/pytest -n 2 $(ARGS)
+
+SANITIZED := -q -m gpu tests/gpu/test_sanitizer_load.py tests/fit/test_effects.py tests/fit/test_ingest_device.py \
+	-k "every_kind or planted or ordinary or full_tables or small_buffers"
+
+sanitize: $(VENV)/.dev$(CUDA)
+	for tool in memcheck racecheck; do \
+		JOINTRANK_REQUIRE_GPU=1 compute-sanitizer --tool $$tool --error-exitcode 1 \
+			$(BIN)/python -m pytest $(SANITIZED) || exit; \
+	done
 
 bench: $(VENV)/.serve$(CUDA)
 	$(BIN)/jointrank bench $(ARGS)
