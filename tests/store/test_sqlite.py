@@ -1,0 +1,116 @@
+"""The SQLite file: its format and its guards."""
+
+import asyncio
+import contextlib
+import shutil
+import sqlite3
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from service_rig import DICE, Rig
+
+from jointrank import StoreError
+from jointrank.service.cli import main
+from jointrank.service.store import Entry, Snapshot, sqlite
+from jointrank.service.store.sqlite import SqliteStore
+
+# Written by release 0.1.0. Never regenerate it: a later format adds a file of its own.
+FORMAT_1 = Path(__file__).with_name("format-1.db")
+
+
+@pytest.fixture
+def file(tmp_path):
+    return Path(shutil.copy(FORMAT_1, tmp_path / "jointrank.db"))
+
+
+def execute(file, statement):
+    with contextlib.closing(sqlite3.connect(file, isolation_level=None)) as connection:
+        connection.execute(statement)
+
+
+def test_the_first_format_still_opens(file, cpu_engine):
+    result = CliRunner().invoke(main, ["replay", "dice", "--all", "--data", file.parent])
+    assert result.exit_code == 0 and result.output.count(" matches\n") == 6
+    with Rig(file.parent, cpu_engine) as server:
+        assert server.get("/v1/boards").json() == {"boards": [{"name": "dice", "version": 6}]}
+        history = server.get(f"{DICE}/history").json()["events"]
+        assert server.get(f"{DICE}/ranking").json()["hash"] == history[-1]["hash"]
+        repeat = server.post(f"{DICE}/events", json=history[1]["event"]).json()
+        assert (repeat["version"], repeat["hash"]) == (2, history[1]["hash"])
+        assert (
+            server.put("/v1/boards/gone", content=server.get(DICE).content).json()["version"] == 2
+        )
+
+
+def test_replay_reports_a_wrong_hash(file):
+    execute(file, f"UPDATE entries SET hash = '{'0' * 64}' WHERE version = 3")
+    replay = ["replay", "dice", "--data", file.parent]
+    result = CliRunner().invoke(main, [*replay, "3"])
+    assert result.exit_code == 1 and "DIFFERS" in result.output
+    assert CliRunner().invoke(main, [*replay, "4"]).exit_code == 0
+    assert "no retained version 7" in CliRunner().invoke(main, [*replay, "7"]).output
+
+
+@pytest.mark.parametrize(
+    ("spoil", "words"),
+    [
+        (lambda data: b"", "damaged"),
+        (lambda data: b"not a database" * 100, "damaged"),
+        (lambda data: data[: len(data) // 2], "damaged"),
+        (lambda data: data[:4096] + b"\xff" * 4096 + data[8192:], "damaged"),
+        (lambda data: data[:63] + b"\2" + data[64:], "format 2.*upgrade"),
+    ],
+    ids=["empty", "foreign", "cut short", "page lost", "newer"],
+)
+def test_a_file_that_cannot_be_used_is_left_as_it_is(file, spoil, words):
+    spoilt = spoil(file.read_bytes())
+    file.write_bytes(spoilt)
+    for _ in range(2):
+        with pytest.raises(StoreError, match=words):
+            SqliteStore(file.parent)
+    assert file.read_bytes() == spoilt
+
+
+@pytest.mark.anyio
+@pytest.mark.parametrize(
+    ("statement", "words"),
+    [
+        ("UPDATE entries SET body = CAST('{}' AS BLOB) WHERE version = 6", "checksum"),
+        ("UPDATE snapshots SET ids = CAST('[]' AS BLOB)", "checksum"),
+        ("DELETE FROM entries WHERE version = 5", "gap"),
+        ("DELETE FROM snapshots", "gap"),
+    ],
+)
+async def test_damage_that_sqlite_cannot_see(file, statement, words):
+    execute(file, statement)
+    async with SqliteStore(file.parent) as store:
+        with pytest.raises(StoreError, match=words):
+            await store.read("dice")
+
+
+@pytest.mark.anyio
+async def test_one_writer_and_any_readers(file):
+    async with SqliteStore(file.parent):
+        with pytest.raises(StoreError, match="another jointrank process"):
+            SqliteStore(file.parent)
+        async with SqliteStore(file.parent, read_only=True) as reader:
+            assert await reader.boards() == {"dice": 6}
+
+
+def test_a_folder_that_cannot_be_made(file):
+    with pytest.raises(StoreError, match="--data"):
+        SqliteStore(file / "folder")
+
+
+@pytest.mark.anyio
+async def test_the_write_ahead_log_starts_over(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite, "_CHECKPOINT_PAGES", 100)
+    monkeypatch.setattr(sqlite, "_TIDY_S", 0)
+    async with SqliteStore(tmp_path) as store:
+        at = await store.put("b", 0, Entry(1, 0, "put", b""), Snapshot(1, b"{}", []))
+        for version in range(2, 2000):
+            at = await store.append("b", at, Entry(version, 0, "event", b"{}"))
+            if version % 100 == 0:
+                await asyncio.wait([store._tidying])
+        assert (tmp_path / "jointrank.db-wal").stat().st_size < 400 * 4096
