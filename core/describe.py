@@ -1,12 +1,15 @@
 """Turn an engine's integers into the JSON that users read."""
 
 import hashlib
+import string
+import unicodedata
 from collections.abc import Sequence
 
 import orjson
 
 from jointrank.compiled import CompiledBoard, Rank
 from jointrank.engine import HASHED, Prices, Ranking
+from jointrank.errors import show
 from jointrank.jsonrows import RowWriter
 from jointrank.questions import Asked, followups
 
@@ -39,6 +42,21 @@ def cut_short_warnings(board: CompiledBoard, scenarios: int, cut_short: int) -> 
     ]
 
 
+def _misspelt_phase_warnings(board: CompiledBoard) -> list[str]:
+    """Any text names a phase, so a slip in a move's `phase` would drop the move in silence."""
+
+    def loosely(name: str) -> str:
+        return unicodedata.normalize("NFKC", name).casefold().strip(string.punctuation + " \t")
+
+    entered = {board.spec.start.phase, *(move.next for move in board.spec.moves)}
+    likely = {loosely(name): name for name in board.phases.names if name in entered}
+    return [
+        f"No move leads to the phase {show(name)}; did you mean {show(likely[loosely(name)])}?"
+        for name in board.phases.names
+        if name not in entered and loosely(name) in likely
+    ]
+
+
 class Describer:
     """Describes the outcomes of one named board. Any thread may call it."""
 
@@ -46,12 +64,14 @@ class Describer:
         self._board = board
         self._name = orjson.dumps(name)
         self._rows = RowWriter(board.conditions.names)
+        self._doubts = _misspelt_phase_warnings(board)
 
     def answer(
         self, ranking: Ranking, rank: Rank, version: int, engine: str, digest: str | None = None
     ) -> bytes:
         """An answer. Pass `digest` if the ranking's hash is known already."""
         rows, scenarios, ranked, cut_short, masks = ranking
+        warn = cut_short or not ranked or self._doubts
         document = _ANSWER % (
             self._name,
             version,
@@ -62,7 +82,7 @@ class Describer:
             scenarios,
             ranked,
             cut_short,
-            orjson.dumps(self._warnings(ranking, rank)) if cut_short or not ranked else b"[]",
+            orjson.dumps(self._warnings(ranking, rank)) if warn else b"[]",
             self._rows.ranked(rows),
         )
         return document if masks is None else with_fields(document, masks_hash=masks_hash(ranking))
@@ -78,7 +98,9 @@ class Describer:
                 first = end
         else:
             results = [self._rows.priced(prices.rows, asked.as_written)]
-        warnings = cut_short_warnings(self._board, prices.scenarios, prices.cut_short)
+        warnings = self._doubts + cut_short_warnings(
+            self._board, prices.scenarios, prices.cut_short
+        )
         return b'{"board":%s,"version":%d,"cut_short":%d,"warnings":%s,"results":[%s]}' % (
             self._name,
             version,
@@ -106,7 +128,9 @@ class Describer:
         return b'{"board":%s,"version":%d,"followups":[%s]}' % (self._name, version, listed)
 
     def _warnings(self, ranking: Ranking, rank: Rank) -> list[str]:
-        warnings = cut_short_warnings(self._board, ranking.scenarios, ranking.cut_short)
+        warnings = self._doubts + cut_short_warnings(
+            self._board, ranking.scenarios, ranking.cut_short
+        )
         if not ranking.ranked:
             warnings.append(f"Nothing could be ranked: {self._why_none(rank)}.")
         return warnings

@@ -2,7 +2,7 @@ import json
 import os
 
 import pytest
-from small_board import small_board
+from small_board import bent, small_board
 
 from jointrank import BadInput, Board, Budgets, Event, OverBudget, Scanner
 
@@ -69,6 +69,17 @@ def test_warnings(scanner):
     assert (
         "200 of 200 paths were cut short" in scanner.apply({"start": {"horizon": 99}}).warnings[0]
     )
+
+
+@pytest.mark.parametrize("phase", ["Play", " play", "play.", "\uff50lay"])
+def test_a_slip_in_a_phase_is_pointed_out(phase):
+    scanner = Scanner(bent("moves.2.phase", phase), engine="cpu")
+    warning = f"No move leads to the phase {phase!r}; did you mean 'play'?"
+    assert scanner.ranking().warnings == scanner.query([["ahead"]]).warnings == [warning]
+
+
+def test_a_phase_kept_for_later_is_no_slip():
+    assert Scanner(bent("moves.2.phase", "play2"), engine="cpu").ranking().warnings == []
 
 
 def test_queries(scanner):
