@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from outcomes import assert_same
 
-from jointrank import Event
+from jointrank import Event, Scanner
 from jointrank.compiler import compile_board, rank_with
 from jointrank.questions import ask, other_inputs
 from jointrank.state import apply_event
@@ -21,6 +21,20 @@ def walk_through(data, engine, plain_engine):
         for event in [{}, *data.draw(st.lists(events(document), max_size=3), "events")]:
             state = apply_event(board, state, Event.check(event))
             yield document, state, resident, plain_engine.load(board)
+
+
+def test_the_boards_give_a_cpu_engine_something_to_rank(cpu_engine):
+    largest = []
+
+    @settings(max_examples=40)
+    @given(boards())
+    def note(document):
+        results = Scanner(document, engine=cpu_engine).ranking(top=10_000).results
+        largest.append(max((len(result.conditions) for result in results), default=0))
+
+    note()
+    assert sum(size > 1 for size in largest) > len(largest) / 4
+    assert max(largest) >= 3
 
 
 @settings(max_examples=60)
