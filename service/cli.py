@@ -18,9 +18,9 @@ _SUMMARIES = {
     "export": "Write stored boards to a file.",
     "import": "Read exported boards into a store.",
     "fit": "Fit a board to an event log.",
-    "lines": "Add conditions and odds to a board.",
-    "effects": "Estimate what an absent input does to the others.",
-    "backtest": "Score fitted boards against what happened.",
+    "lines": "Add a condition to a board for each line in a sheet of odds.",
+    "effects": "Test whether one input's absence changes another's rate.",
+    "backtest": "Fit boards to earlier runs and score them on later ones.",
     "bench": "Time scans on this machine and write a card.",
     "loadtest": "Drive a running server with events and report its latency.",
 }

@@ -102,7 +102,7 @@ class Metrics:
 
 def _histograms(name: str, meaning: str, label: str, series: Mapping[str, Histogram]) -> Metric:
     family = HistogramMetricFamily(f"jointrank_{name}_seconds", meaning, labels=[label])
-    bounds = [*map(floatToGoString, _BOUNDS_S), "+Inf"]  # type: ignore[no-untyped-call]
+    bounds = [*map(floatToGoString, _BOUNDS_S), "+Inf"]
     for value, histogram in list(series.items()):
         buckets = list(zip(bounds, accumulate(list(histogram.counts)), strict=True))
         family.add_metric([value], buckets, histogram.total_s)

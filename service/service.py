@@ -40,11 +40,11 @@ class Service:
         ProcessCollector(registry=self._registry)
 
     async def start(self, files: Mapping[str, Any], *, examples: bool = False) -> None:
-        """Store the given boards, and warm the engines and the stored boards."""
+        """Warm the engines and the stored boards, and only then write the given ones."""
         runtime = self.runtime
         await runtime.lanes.load.run(_warm, runtime.engines.cpu)
-        await self.boards.start_with(files, examples=examples)
         await self.boards.warm()
+        await self.boards.start_with(files, examples=examples)
         if runtime.settings.cross_check_s:
             runtime.spawn(cross_check(runtime))
         self.started.set()

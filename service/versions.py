@@ -17,6 +17,7 @@ from jointrank.state import apply_event
 T = TypeVar("T")
 
 _HOST_BYTES_PER_BYTE = 25  # a compiled board's memory, per byte of its JSON
+_CPU_BYTES_PER_SLOT = 40  # the CPU engine lists its candidates, for each seat
 
 
 class Options(NamedTuple):
@@ -39,11 +40,17 @@ class Loaded:
 
     def __init__(self, runtime: Runtime, name: str, board: CompiledBoard, size: int) -> None:
         self.runtime, self.name, self.board = runtime, name, board
-        self.host_bytes = size * _HOST_BYTES_PER_BYTE
+        self._size = size
         self.describer = Describer(board, name)
         self.urgent = Seat(runtime.engines, board, urgent=True)
         self.side = Seat(runtime.engines, board, urgent=False)
         self._retired = False
+
+    @property
+    def host_bytes(self) -> int:
+        """An estimate."""
+        listed = 0 if self.runtime.engines.gpu else self.board.slots
+        return self._size * _HOST_BYTES_PER_BYTE + listed * _CPU_BYTES_PER_SLOT
 
     @property
     def device_bytes(self) -> int:

@@ -9,6 +9,7 @@ from jointrank.service.boards import NAME_PATTERN
 from jointrank.service.live import INLINE_BYTES
 from jointrank.service.metrics import PARSE, Stopwatch
 from jointrank.service.parsing import read_model, read_options
+from jointrank.service.runtime import Runtime
 from jointrank.service.service import Service
 from jointrank.service.versions import Options, Version
 
@@ -53,7 +54,7 @@ class RequestContext:
     def __init__(self, request: Request) -> None:
         self.request = request
         self.service: Service = request.app.state.service
-        self.runtime = self.service.runtime
+        self.runtime: Runtime = self.service.runtime
         self.watch: Stopwatch = request.scope["stopwatch"]
 
     @property
@@ -69,7 +70,7 @@ class RequestContext:
 
     async def version(self, name: str, event: Event) -> Version:
         """The board's latest version with `event` as a what-if, checked against the budgets."""
-        version: Version = await self.service.boards[name].version()
+        version = await self.service.boards[name].version()
         if len(await self.request.body()) <= INLINE_BYTES:
             return version.after(event)
         with self.runtime.lanes.load:

@@ -105,6 +105,7 @@ class Database:
         self._execute = self._connection.execute
         self._insert = self._connection.cursor().execute
         if writable:
+            self._one("PRAGMA journal_mode = WAL")  # a restored backup may be in another mode
             self._execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
             self._execute("PRAGMA wal_autocheckpoint = 0")
             self._execute(f"PRAGMA journal_size_limit = {64 * 2**20}")

@@ -1,7 +1,6 @@
 """Bad input is refused by name and changes nothing; odd but honest input works."""
 
 import json
-import socket
 import tracemalloc
 
 import pytest
@@ -127,33 +126,6 @@ def test_text_as_people_save_it(server, encoding):
         reply = server.post(f"{DICE}/{route}", content=saved(event), headers=form)
         assert reply.json()["hash"] == wanted
     assert server.get(f"{DICE}/history").json()["events"][-1]["event"] == event
-
-
-def test_pipelined_and_torn_requests_are_answered_in_order(server):
-    def post(route, body, extra=""):
-        head = f"POST {DICE}/{route} HTTP/1.1\r\nHost: localhost\r\n{extra}"
-        return f"{head}Content-Length: {len(body)}\r\n\r\n{body}".encode()
-
-    good = '{"inputs": {"ann": 2}}'
-    sent = [post("events", good), post("events", "{"), post("events", good), post("what-if", good)]
-    sent += [post("events?masks=true", good), post("events", good, "Connection: close\r\n")]
-    data = b"".join(sent)
-    with socket.create_connection(("127.0.0.1", server.port), timeout=60) as connection:
-        for part in (data[:30], data[30 : len(sent[0]) - 5], data[len(sent[0]) - 5 :]):
-            connection.sendall(part)
-            server.get("/healthz")  # by which time the server has read that part alone
-        replies = connection.makefile("rb").read().split(b"HTTP/1.1 ")[1:]
-    bodies = [json.loads(reply.partition(b"\r\n\r\n")[2]) for reply in replies]
-    versions = [body.get("version", server.first) - server.first for body in bodies]
-    assert versions == [1, 0, 2, 2, 3, 4] and bodies[1]["status"] == 400
-
-
-def test_half_an_event_is_not_applied(server):
-    for length in (99, 99_999):
-        with socket.create_connection(("127.0.0.1", server.port)) as connection:
-            head = f"POST {DICE}/events HTTP/1.1\r\nHost: localhost\r\nContent-Length: {length}"
-            connection.sendall(head.encode() + b"\r\n\r\n{}")
-    assert server.get(f"{DICE}/ranking").json()["version"] == server.first
 
 
 def test_memory_grows_in_step_with_the_board(serve):

@@ -3,6 +3,7 @@
 import itertools
 import json
 import random
+import re
 import resource
 import shutil
 import ssl
@@ -131,7 +132,7 @@ def test_a_full_disk_changes_nothing(tmp_path, board_file, cpu_engine):
 
 
 def test_exit_on_a_fault_answers_first(tmp_path, board_file, cpu_engine):
-    env = {"FAKE_GPU_FAULT_AT": "4", "JOINTRANK_ON_FAULT": "exit"}
+    env = {"FAKE_GPU_FAULT_AT": "3", "JOINTRANK_ON_FAULT": "exit"}
     with (
         LiveServer(tmp_path, board_file, env=env, **ON_FAKE_GPU) as server,
         server.client() as client,
@@ -158,6 +159,14 @@ def test_tls(tmp_path, board_file):
 def test_a_port_in_use(tmp_path, server):
     with pytest.raises(RuntimeError, match=r"Error: cannot listen .* choose another"):
         LiveServer(tmp_path, "--port", server.port).start()
+
+
+def test_asking_for_a_gpu_that_is_not_there(tmp_path, board_file):
+    hidden = {"CUDA_VISIBLE_DEVICES": ""}
+    with pytest.raises(RuntimeError, match=r"start:\nError: (no GPU|CuPy)"):
+        LiveServer(tmp_path, board_file, engine="gpu", env=hidden).start()
+    with LiveServer(tmp_path, board_file, engine="auto", env=hidden) as server:
+        assert re.search(r"Engine: cpu \(.*\), because (no GPU|CuPy)", server.log)
 
 
 def test_help_loads_no_engine():

@@ -98,6 +98,18 @@ async def test_one_writer_and_any_readers(file):
             assert await reader.boards() == {"dice": 6}
 
 
+@pytest.mark.anyio
+async def test_a_backup_made_beside_the_writer_serves(file):
+    copy = file.parent / "restored" / file.name
+    copy.parent.mkdir()
+    async with SqliteStore(file.parent) as store:
+        await store.append("dice", (await store.read("dice")).position, Entry(7, 0, "event", b"{}"))
+        execute(file, f"VACUUM INTO '{copy}'")
+    async with SqliteStore(copy.parent) as store:
+        assert await store.boards() == {"dice": 7}
+        assert copy.with_name("jointrank.db-wal").exists()
+
+
 def test_a_folder_that_cannot_be_made(file):
     with pytest.raises(StoreError, match="--data"):
         SqliteStore(file / "folder")

@@ -1,0 +1,68 @@
+"""Events on a bare socket, where the short cut meets uvicorn's ordinary way."""
+
+import json
+import socket
+
+from service_rig import DICE, dice, eventually
+
+EVENT = '{"inputs": {"ann": 2}}'
+
+
+def connect(server):
+    return socket.create_connection(("127.0.0.1", server.port), timeout=60)
+
+
+def post(route, body=EVENT, extra=""):
+    head = f"POST {DICE}/{route} HTTP/1.1\r\nHost: localhost\r\n{extra}"
+    return f"{head}Content-Length: {len(body)}\r\n\r\n{body}".encode()
+
+
+def replies(connection):
+    """The JSON of every reply until the server hangs up."""
+    parts = connection.makefile("rb").read().split(b"HTTP/1.1 ")[1:]
+    return [json.loads(part.partition(b"\r\n\r\n")[2]) for part in parts]
+
+
+def test_pipelined_and_torn_requests_are_answered_in_order(server):
+    sent = [post("events"), post("events", "{"), post("events"), post("what-if")]
+    sent += [post("events?masks=true"), post("events", extra="Connection: close\r\n")]
+    data, torn = b"".join(sent), len(sent[0]) - 5
+    with connect(server) as connection:
+        for part in (data[:30], data[30:torn], data[torn:]):
+            connection.sendall(part)
+            server.get("/healthz")  # by which time the server has read that part alone
+        bodies = replies(connection)
+    versions = [body.get("version", server.first) - server.first for body in bodies]
+    assert versions == [1, 0, 2, 2, 3, 4] and bodies[1]["status"] == 400
+
+
+def test_half_an_event_is_not_applied(server):
+    for padding in (1, 99_999):
+        with connect(server) as connection:
+            connection.sendall(post("events", EVENT + " " * padding)[:-padding])
+    assert server.get(f"{DICE}/ranking").json()["version"] == server.first
+
+
+def test_the_short_cut_gives_the_ordinary_reply(server):
+    short = server.post(f"{DICE}/events", content=EVENT)
+    ordinary = server.post(f"{DICE}/events", content=EVENT + " " * 5000)
+    assert list(short.headers) == list(ordinary.headers)
+    assert short.json() | {"version": server.first + 2} == ordinary.json()
+
+
+def test_an_idle_connection_is_closed(server, monkeypatch):
+    monkeypatch.setattr(server.server.config, "timeout_keep_alive", 0.02)
+    with connect(server) as connection:
+        connection.sendall(post("events"))
+        assert [body["version"] for body in replies(connection)] == [server.first + 1]
+
+
+def test_an_event_whose_body_is_on_the_way_is_drained(serve, gpu):
+    with serve(gpu) as server, connect(server) as connection:
+        server.put(DICE, json=dice())
+        connection.sendall(post("events")[:-5])
+        server.get("/healthz")
+        server.server.stop()
+        eventually(server.service.draining.is_set)
+        connection.sendall(post("events")[-5:])
+        assert [body["version"] for body in replies(connection)] == [2]
