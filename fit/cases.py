@@ -26,7 +26,7 @@ UNIT_SECONDS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86_400}
 START = "(start)"
 
 _NO_RESOURCE = {"", "?", "-", "n/a", "#n/a", "null"}
-_LONGEST_NAME = 62  # an activity and a resource together must make a legal phase
+_LONGEST_NAME = 50  # an activity, an age and a resource together must make a legal phase
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,6 +42,7 @@ class CaseFormat:
     encoding: str | None = None
     time_unit: str = "hours"
     carry_resource: bool = False
+    carry_age: tuple[float, ...] = ()
     order: str = "start"
     skip_bad_lines: bool = False
 
@@ -123,7 +124,8 @@ def _events_by_case(path: Path, form: CaseFormat, notes: list[str]) -> dict[str,
             continue
         by = None if resource.lower() in _NO_RESOURCE else _short(resource)
         try:
-            cases[case].append(_Event(seconds(timestamp), line, _short(activity), by))
+            event = _Event(seconds(timestamp), line, _short(activity), by)
+            cases[case].append(event)
         except ValueError as error:
             sheet.fault(line, f"the timestamp is {show(timestamp)}, but {error}")
     sheet.finish(form.skip_bad_lines)
@@ -146,6 +148,9 @@ def _moves(events: list[_Event], form: CaseFormat) -> Iterator[LoggedMove]:
             if holder not in (None, event.resource):
                 credit.append(("handoffs", 1))
             holder = event.resource
+        age = (event.seconds - events[0].seconds) / UNIT_SECONDS[form.time_unit]
+        if limits := [limit for limit in form.carry_age if age <= limit]:
+            after += f" (age to {min(limits):g})"
         if form.carry_resource and holder is not None:
             after += CARRIED + holder
         distinct = tuple(sorted(dict(credit).items()))

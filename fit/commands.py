@@ -104,6 +104,38 @@ def lines(board: str, sheet: Path, out: Path | None, replace: bool, **options: A
 
 
 @click.command()
+@click.option("--confirmed", is_flag=True, help="Show only the confirmed effects.")
+@click.option("--absences", is_flag=True, help="Test a log even though its runs are short.")
+@_json_option
+@log_options
+def effects(confirmed: bool, as_json: bool, **options: Any) -> None:
+    """Test whether one input's absence changes another's rate in LOG, and show every verdict."""
+    from jointrank.fit.effects import find_effects
+    from jointrank.fit.session import Session, tell
+    from jointrank.fit.verdicts import verdict_json, verdict_table
+    from jointrank.fit.weights import shows_absences
+
+    session = Session(options)
+    log = session.read_log()
+    tell(log.notes)
+    if not (options["absences"] or shows_absences(log.totals)):
+        raise BadInput(
+            f"{options['log']}: the runs are too short, or have too few inputs, to show that an "
+            "input was absent; if having no move in a run does mean that, pass --absences"
+        )
+    verdicts = find_effects(log.totals, session.device)
+    found = [verdict for verdict in verdicts if verdict.confirmed]
+    shown = found if confirmed else verdicts
+    if as_json or shown:
+        click.echo(verdict_json(shown) if as_json else verdict_table(shown))
+    summary = "No test is possible: too few runs have one input present and another absent."
+    if verdicts:
+        needed = f"A test needs a z of {verdicts[0].needed_z} in size, and then four checks."
+        summary = f"Tests: {len(verdicts):,}. Confirmed: {len(found):,}. {needed}"
+    click.echo(summary, err=True)
+
+
+@click.command()
 @click.option("--from", "first", default="70%", show_default=True, help="The first run to score.")
 @click.option("--to", "last", default="100%", show_default=True, help="The last: a run or a share.")
 @click.option(

@@ -14,7 +14,7 @@ from jointrank.fit.matching import Matcher, NoMatch
 from jointrank.fit.odds import OddsReader
 from jointrank.fit.outcomes import condition_id
 from jointrank.fit.sheets import Column, Sheet, plain
-from jointrank.fit.tally import owner
+from jointrank.fit.tally import owner, some
 from jointrank.fit.template import Document, counters_of, drop_conditions
 
 MAX_CONDITIONS = 256
@@ -113,23 +113,10 @@ def read_lines(path: Path, form: LineFormat, notes: list[str]) -> list[Line]:
 
 def add_lines(board: Any, lines: Iterable[Line], notes: list[str], replace: bool = False) -> Added:
     """A copy of `board` with a condition for each line that it has the counters for."""
-    match = functools.cache(Matcher(compile_board(board)[0].counters.names).counters)
-    offers: dict[tuple[Any, ...], tuple[list[str], Line]] = {}
-    unmatched: dict[str, None] = {}
-    repeats = 0
-    for line in lines:
-        try:
-            counters = match(line.name, line.market)
-        except NoMatch as error:
-            unmatched[str(error)] = None
-            continue
-        key = _meaning({"of": counters, line.side: line.line})
-        repeats += key in offers and offers[key][1].odds != line.odds
-        offers[key] = counters, line
-    if not offers:
-        raise BadInput(f"no line matches a counter of the board: {', '.join(list(unmatched)[:20])}")
-    if repeats:
-        notes.append(f"Repeats at other odds: {repeats:,}. The last of each counts; see --where.")
+    offers, unmatched = _match(lines, compile_board(board)[0].counters.names, notes)
+    owners = {owner(counter) for counters, _ in offers.values() for counter in counters}
+    if out := [i["id"] for i in board["inputs"] if i.get("value") == "out" and i["id"] in owners]:
+        notes.append(f"The board has {some(out)} out, so their lines are void until that changes.")
 
     board = copy.deepcopy(board)
     if replace:
@@ -148,7 +135,31 @@ def add_lines(board: Any, lines: Iterable[Line], notes: list[str], replace: bool
         existing[key]["odds"] = line.odds
     _keep_within_slots(board, notes)
     compile_board(board)
-    return Added(board, len(offers) - repriced, repriced, list(unmatched))
+    return Added(board, len(offers) - repriced, repriced, unmatched)
+
+
+def _match(
+    lines: Iterable[Line], known: Iterable[str], notes: list[str]
+) -> tuple[dict[tuple[Any, ...], tuple[list[str], Line]], list[str]]:
+    """Each distinct line with its counters, by its meaning; and what has no counter."""
+    match = functools.cache(Matcher(known).counters)
+    offers: dict[tuple[Any, ...], tuple[list[str], Line]] = {}
+    unmatched: dict[str, None] = {}
+    repeats = 0
+    for line in lines:
+        try:
+            counters = match(line.name, line.market)
+        except NoMatch as error:
+            unmatched[str(error)] = None
+            continue
+        key = _meaning({"of": counters, line.side: line.line})
+        repeats += key in offers and offers[key][1].odds != line.odds
+        offers[key] = counters, line
+    if not offers:
+        raise BadInput(f"no line matches a counter of the board: {', '.join(list(unmatched)[:20])}")
+    if repeats:
+        notes.append(f"Repeats at other odds: {repeats:,}. The last of each counts; see --where.")
+    return offers, list(unmatched)
 
 
 def _is_wanted(cells: Sequence[str], form: LineFormat) -> bool:

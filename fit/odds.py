@@ -7,6 +7,9 @@ from jointrank.fit.sheets import Sheet, plain_digits
 from jointrank.units import odds_ppm
 
 _AMERICAN = re.compile(r"([+-]?) ?([0-9]{3,9}|[0-9]{1,3}[,. ][0-9]{3})(?:[.,]00?)?")
+_DECIMAL = re.compile(r"[0-9]{1,2}([.,][0-9]+)?")
+_EITHER = re.compile(r"[0-9]{1,2}[.,][0-9]{3}")  # 1.200 is 1.2, or +1200 with its thousands marked
+_ASK = "may be American or decimal; pass --odds-format american or --odds-format decimal"
 _FRACTION = re.compile(r"([0-9]{1,9}) ?(?:/|-|:|to) ?([0-9]{1,9})")
 _EVENS = ("even", "evens", "evs", "ev")
 
@@ -18,7 +21,7 @@ class OddsReader:
         self._sheet, self._form = sheet, form
         texts = [_signed(cell) for cell in set(cells)]
         signed = any(text[:1] in ("+", "-") and _AMERICAN.fullmatch(text) for text in texts)
-        decimal = any(re.fullmatch(r"[0-9]{1,2}([.,][0-9]+)?", text) for text in texts)
+        decimal = any(_DECIMAL.fullmatch(text) and not _EITHER.fullmatch(text) for text in texts)
         self._is_american = form == "american" or (form is None and signed and not decimal)
 
     def __call__(self, cell: str) -> float | str:
@@ -33,16 +36,15 @@ class OddsReader:
             return f"{int(fraction[1])}/{int(fraction[2])}"
         if self._form == "fractional" and text.isdecimal():
             return f"{int(text)}/1"
+        if self._form is None and self._is_american and _EITHER.fullmatch(text):
+            raise ValueError(f"beside American odds, that {_ASK}")
         if self._is_american or text[:1] in ("+", "-"):
             if self._form in (None, "american") and (american := _AMERICAN.fullmatch(text)):
                 return f"{american[1] or '+'}{int(re.sub(r'[,. ]', '', american[2]))}"
         elif self._form != "fractional":
             number = self._sheet.number(text)
             if self._form is None and number >= 100:
-                raise ValueError(
-                    "a bare number of 100 or more may be American or decimal; "
-                    "pass --odds-format american or --odds-format decimal"
-                )
+                raise ValueError(f"a bare number of 100 or more {_ASK}")
             return number
         raise ValueError(f"those are not {self._form or 'American'} odds")
 

@@ -67,6 +67,13 @@ log_options = _together(
         "--carry-resource", is_flag=True, help="Keep a case's last resource in its phase."
     ),
     click.option(
+        "--carry-age",
+        type=click.FloatRange(0, 10**6),
+        multiple=True,
+        metavar="TIME",
+        help="Keep in a case's phase whether it is older than this. Repeat it for more bands.",
+    ),
+    click.option(
         "--order",
         type=click.Choice(("start", "end")),
         default="start",

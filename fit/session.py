@@ -17,6 +17,7 @@ from jointrank.engine import Engine
 from jointrank.errors import BadInput
 from jointrank.fit.cases import CaseFormat, Log, read_cases
 from jointrank.fit.fitting import EffectFinder, Settings
+from jointrank.fit.jsonl import read_jsonl
 from jointrank.fit.options import chosen
 from jointrank.fit.template import checked_template
 from jointrank.fit.totals import Totals
@@ -62,13 +63,11 @@ class Session:
             ]
             flags = ", ".join("--" + name.replace("_", "-") for name in given)
             raise BadInput(f"{path} is JSON Lines, and only a CSV log takes {flags}")
-        from jointrank.fit.jsonl import read_jsonl
-
-        with progress_bar("reading", None, "B") as bar:
+        with progress_bar("reading", path.stat().st_size or None, "B") as bar:
             return Log.in_sequence(read_jsonl(path, self.device, bar.update))
 
     def _confirmed_effects(self, totals: Totals) -> Sequence[Mapping[str, Any]]:
-        from jointrank.fit.effects import board_effects, find_effects
+        from jointrank.fit.effects import board_effects, find_effects  # loads Numba
 
         return board_effects(find_effects(totals, self.device))
 

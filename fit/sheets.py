@@ -21,6 +21,7 @@ from jointrank.fit.tally import some
 _MAX_BYTES = 2**31
 _MAX_TITLE_LINES = 100
 _FAULTS_SHOWN = 10
+_BLANK = " \t\x00\x1a\xa0`"  # with the fence that ends a table pasted from Markdown
 _DELIMITERS = ",;\t|"
 _PACKED = {b"\x1f\x8b": gzip.open, b"BZh9": bz2.open, b"\xfd7zXZ": lzma.open}
 _WORKBOOK = "this is a workbook, not a CSV file; save the sheet as CSV"
@@ -86,7 +87,7 @@ class Sheet:
                 if any(cell.strip() for cell in row[width:]):
                     self.fault(line, f"has {len(row)} cells under {width} column names; "
                                f"quote any cell that holds {show(self._delimiter)}")  # fmt: skip
-                elif "".join(row).strip(" \t\x1a\x00\xa0"):
+                elif "".join(row).strip(_BLANK):
                     row += [""] * (width - len(row))
                     cells = ["" if place is None else _clean(row[place]) for place in self._places]
                     if cells != [name or "" for name in self.names]:  # joined files repeat it

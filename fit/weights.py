@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from jointrank.fit.tally import Floats, Tally, numbered, sums
-from jointrank.fit.totals import BY, NO_NAME, Totals
+from jointrank.fit.totals import BY, NO_NAME, Integers, Totals
 
 MAX_SPREAD = 0.75
 _LONG_RUN_MOVES = 5
@@ -55,7 +55,7 @@ class Scaling:
         for effect in effects:
             missed = self._made[:, place[effect["without"]]] == 0
             self._value[missed, place[effect["input"]]] *= max(effect["factor"], 1e-6)
-        self._allow_for_retiring()
+        self._row_run = self._split_at_retirements()
 
         mass = np.zeros((len(phases), len(place)))
         np.add.at(mass, (self._phase, self._by), tally.mass)
@@ -92,21 +92,31 @@ class Scaling:
         cells = totals.run * columns + column_of_move[self._tally.move]
         return sums(cells, totals.count, len(totals.runs) * columns).reshape(-1, columns)
 
-    def _allow_for_retiring(self) -> None:
-        """An input that retired was there for only the first part of its run's lines."""
+    def _split_at_retirements(self) -> Integers:
+        """Give a run a row for each stretch between retirements, and return each row's run.
+
+        A stretch has its share of the run's lines, and so of the visits to each phase.
+        """
         totals, move = self._tally.totals, self._tally.move
         retired = np.array([move.retire for move in self._tally.moves])[move]
         run_start = np.full(len(totals.runs), np.iinfo(np.int64).max)
         np.minimum.at(run_start, totals.run, totals.first_line)
         run = totals.run[retired]
-        part = (totals.first_line[retired] - run_start[run] + 1) / self._visits.sum(axis=1)[run]
-        self._value[run, self._by[move[retired]]] *= np.minimum(part, 1)
+        done = (totals.first_line[retired] - run_start[run] + 1) / self._visits.sum(axis=1)[run]
+        until = np.ones_like(self._value)
+        until[run, self._by[move[retired]]] = np.minimum(done, 1)
+        ends = np.sort(until, axis=1)
+        shares = np.diff(ends, axis=1, prepend=0)
+        row_run, stretch = np.nonzero(shares)
+        self._value = self._value[row_run] * (until[row_run] >= ends[row_run, stretch, None])
+        self._visits = self._visits[row_run] * shares[row_run, stretch, None]
+        return row_run
 
     def _table_sums(self, weight: Floats) -> Floats:
         return np.maximum(self._value @ weight.T, _TINY)
 
     def _scaled(self, mass: Floats) -> tuple[Floats, Floats]:
-        visits = self._visits * self._tally.recency[:, None]
+        visits = self._visits * self._tally.recency[self._row_run, None]
         weight = mass / mass.sum(axis=1, keepdims=True)
         for _ in range(_MAX_ROUNDS):
             exposure = np.maximum((visits / self._table_sums(weight)).T @ self._value, _TINY)
@@ -118,15 +128,19 @@ class Scaling:
 
     def _equation(self, number: int, common: float) -> Floats:
         """One input's normal equation: a coefficient for each input's variance, then the target."""
-        there = self._made[:, number] > 0
-        value, recency = self._value[there], self._tally.recency[there]
-        table_sums = np.maximum(value @ self._weight.T, _TINY)
-        expected = self._visits[there] * value[:, [number]] * self._weight[:, number] / table_sums
-        response = value * ((expected / table_sums) @ self._weight)
-        binomial = np.maximum(expected.sum(axis=1) - response[:, number], 0)
+        there, value = self._made[:, number] > 0, self._value
+        table_sums = self._table_sums(self._weight)
+        by_phase = self._visits * value[:, [number]] * self._weight[:, number] / table_sums
+        first_rows = np.flatnonzero(np.diff(self._row_run, prepend=-1))
+        expected, response = (
+            np.add.reduceat(rows, first_rows)[there]
+            for rows in (by_phase.sum(axis=1), value * ((by_phase / table_sums) @ self._weight))
+        )
+        recency = self._tally.recency[there]
+        binomial = np.maximum(expected - response[:, number], 0)
         response[:, number] = binomial
         squares = response[:, :-1] ** 2
         unfitted = 1 - recency / max(recency.sum(), _TINY)  # a run has pulled the fit its own way
-        excess = (self._made[there, number] - expected.sum(axis=1)) ** 2 - binomial * unfitted
+        excess = (self._made[there, number] - expected) ** 2 - binomial * unfitted
         trust = recency * binomial**2 / (binomial + common * squares.sum(axis=1) + 1e-6) ** 2
         return np.append((trust * unfitted) @ squares, trust @ excess)

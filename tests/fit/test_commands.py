@@ -1,0 +1,109 @@
+import gzip
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from fit_logs import SYNTHETIC
+
+from jointrank import Scanner
+from jointrank.service.cli import main
+
+GAMES, TICKETS, ODDS = (SYNTHETIC / name for name in ("games.jsonl.gz", "tickets.csv", "odds.csv"))
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("JOINTRANK_ENGINE", "cpu")
+
+
+def run(*words, status=0):
+    result = CliRunner().invoke(main, list(map(str, words)), catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result
+
+
+def test_a_log_and_a_sheet_give_a_board_that_ranks(cpu_engine):
+    run("fit", GAMES, "--out", "board.json")
+    assert run("lines", "board.json", ODDS).stderr.endswith("Unmatched: 1.\n  'Gus'\n")
+    with Scanner("board.json", engine=cpu_engine) as scanner:
+        answer, board = scanner.ranking(), scanner.board()
+    assert (len(answer.results), answer.warnings) == (10, [])
+    assert board["effects"] == [
+        {"without": "ana", "input": "bjorn", "factor": pytest.approx(2, abs=0.2)}
+    ]
+    assert [item["id"] for item in board["inputs"] if item["value"] == "out"] == ["fay"]
+    odds = [condition["odds"] for condition in board["conditions"] if "odds" in condition]
+    assert sorted(map(str, odds)) == ["+105", "-110", "-115", "1.87", "10/11"]
+    assert [path.name for path in Path().iterdir()] == ["board.json"]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("command", ["fit", "effects", "backtest"])
+def test_both_engines_print_the_same(cuda_device, command):
+    words = [command, GAMES, *(["--refits", 2, "--paths", 500] if command == "backtest" else [])]
+    assert run(*words, "--engine", "gpu").stdout == run(*words, "--engine", "cpu").stdout
+
+
+def test_a_log_is_known_by_its_content_when_its_name_says_nothing():
+    Path("a.log").write_bytes(gzip.decompress(GAMES.read_bytes()))
+    Path("b.log.gz").write_bytes(gzip.compress(TICKETS.read_bytes()))
+    assert run("fit", "a.log", "--no-effects").stdout == run("fit", GAMES, "--no-effects").stdout
+    assert run("fit", "b.log.gz").stdout == run("fit", TICKETS).stdout
+
+
+def test_effects_shows_every_verdict():
+    table = run("effects", GAMES).stdout.splitlines()
+    verdicts = json.loads(run("effects", GAMES, "--json").stdout)
+    assert len(table) - 1 == len(verdicts) == 6 * 5 * 3
+    assert table[1].split()[:2] == ["ana", "bjorn"]
+    assert "confirmed" in table[1]
+    assert verdicts[0]["checks"]["placebo"]["passed"]
+    assert len(run("effects", GAMES, "--confirmed").stdout.splitlines()) == 1 + 3
+
+
+def test_a_back_test_prints_scores_and_draws_a_plot():
+    words = ["backtest", TICKETS, "--carry-resource", "--refits", 2, "--paths", 2000]
+    report = json.loads(run(*words, "--json").stdout)
+    brier = report["groups"]["singles"]["forecasters"]["board"]["brier"]["value"]
+    assert (report["runs"], list(report["groups"])) == (120, ["singles", "pairs", "triples"])
+    assert f"{brier:.4f}" in run(*words).stdout
+    assert Path("reliability.svg").read_text().count("<polyline") == 5
+
+
+def test_names_cannot_steer_the_terminal():
+    Path("log.csv").write_text(TICKETS.read_text().replace("Waiting", "\x1b[2JWaiting"))
+    output = run("backtest", "log.csv", "--refits", 1, "--paths", 100).output
+    assert "\\x1b[2JWaiting" in output
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["fit", GAMES, "--case", "id"], "only a CSV log takes --case"),
+        (["fit", TICKETS, "--half-life", "-1"], "half-life: -1.0"),
+        (["fit", TICKETS, "--like", "nothing.json"], "nothing.json: No such file"),
+        (["fit", TICKETS, "--out", "no/board.json"], "there is no folder no"),
+        (["fit", "log.csv", "--out", "log.csv"], "is the file being read"),
+        (["effects", TICKETS], "pass --absences"),
+        (["lines", "servers", ODDS], "give --out"),
+        (["lines", "board.json", "bad.csv"], "line 2: the price is '150'"),
+    ],
+)
+def test_an_error_names_its_cause_and_changes_no_file(words, message):
+    Path("log.csv").write_bytes(TICKETS.read_bytes())
+    Path("bad.csv").write_text("counter,line,odds\nevents,4.5,150\nhandoffs,0.5,2.5\n")
+    run("fit", TICKETS, "--out", "board.json")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    assert message in run(*words, status=1).stderr
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_the_commands_load_nothing_heavy_until_they_run():
+    code = (
+        "import sys, jointrank.fit.commands; print({'numba', 'dateutil', 'cupy'} & {*sys.modules})"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
