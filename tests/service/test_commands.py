@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 import yaml
@@ -71,3 +72,9 @@ def test_an_error_is_one_line(run, arguments, words):
 def test_every_setting_has_a_variable():
     options = [p for p in main.get_command(None, "serve").params if p.param_type_name == "option"]
     assert [p.envvar for p in options] == [f"JOINTRANK_{p.name.upper()}" for p in options]
+
+
+def test_every_setting_is_documented():
+    page = (Path(__file__).parents[2] / "docs" / "operations.md").read_text()
+    options = [p for p in main.get_command(None, "serve").params if p.param_type_name == "option"]
+    assert [p.opts[0] for p in options if f"`{p.opts[0]}`" not in page] == []
