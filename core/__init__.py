@@ -3,8 +3,22 @@
 The names in `__all__` are the public API. Everything in a submodule is internal.
 """
 
-from jointrank.answers import Answer, Cascade, Followup, Price, QueryAnswer, Result
+from typing import TYPE_CHECKING
+
+from jointrank.answers import (
+    Answer,
+    Cascade,
+    Followup,
+    History,
+    HistoryEntry,
+    Price,
+    QueryAnswer,
+    Readiness,
+    ReferenceAnswer,
+    Result,
+)
 from jointrank.budgets import Budgets
+from jointrank.client_errors import NoReply, Unreachable
 from jointrank.errors import (
     BadInput,
     Conflict,
@@ -22,31 +36,54 @@ from jointrank.errors import (
     Unavailable,
 )
 from jointrank.models import Board, Event
+from jointrank.reports import SelfTest
 from jointrank.scanner import Scanner
+
+if TYPE_CHECKING:
+    from jointrank.client import AsyncClient, Client
+else:
+
+    def __getattr__(name: str) -> object:
+        """Load httpx only for those who use a client."""
+        if name not in ("AsyncClient", "Client"):
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from jointrank import client
+
+        return getattr(client, name)
+
 
 __all__ = [
     "Answer",
+    "AsyncClient",
     "BadInput",
     "Board",
     "Budgets",
     "Cascade",
+    "Client",
     "Conflict",
     "DeviceFault",
     "Event",
     "Followup",
     "Forbidden",
+    "History",
+    "HistoryEntry",
     "JointrankError",
     "NoGpu",
+    "NoReply",
     "NotFound",
     "NotJson",
     "OverBudget",
     "Overloaded",
     "Price",
     "QueryAnswer",
+    "Readiness",
+    "ReferenceAnswer",
     "Result",
     "Scanner",
+    "SelfTest",
     "StoreError",
     "TooLarge",
     "Unauthorized",
     "Unavailable",
+    "Unreachable",
 ]
