@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING
 from jointrank.answers import (
     Answer,
     Cascade,
+    Distribution,
+    DistributionsAnswer,
     Followup,
     History,
     HistoryEntry,
@@ -62,6 +64,8 @@ __all__ = [
     "Client",
     "Conflict",
     "DeviceFault",
+    "Distribution",
+    "DistributionsAnswer",
     "Event",
     "Followup",
     "Forbidden",

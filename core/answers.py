@@ -92,6 +92,56 @@ class Cascade(Reply):
     followups: list[Followup]
 
 
+class Quantile(Reply):
+    """The least value that `share` of the paths end at or below."""
+
+    share: float
+    value: int | float
+
+
+class Threshold(Reply):
+    """The chance of ending at or above a value."""
+
+    at_least: int | float
+    probability: float
+    fair_odds: float | None
+
+
+class Distribution(Reply):
+    """How a counter, the level or the clock ends. A void one has no figures."""
+
+    of: str
+    input: str | None = Field(description="The input that the counter belongs to")
+    void: bool
+    stands: float = Field(description="The chance that its input is not out")
+    mean: float | None
+    min: int | float | None
+    max: int | float | None
+    quantiles: list[Quantile]
+    thresholds: list[Threshold]
+
+
+class DistributionsAnswer(Reply):
+    """The level, the clock and then the counters, or those that were asked for."""
+
+    board: str
+    version: int
+    engine: Literal["gpu", "cpu"]
+    cut_short: int
+    warnings: list[str]
+    distributions: list[Distribution]
+
+
+class Precompute(Reply):
+    """Whether a server computes a board's follow-ups ahead, and how far it has got."""
+
+    board: str
+    version: int
+    enabled: bool
+    followups: int = Field(description="How many it will keep for this version")
+    ready: int = Field(description="How many of them an event would find now")
+
+
 class ReferenceAnswer(Answer):
     """The CPU engine's answer, set against the GPU's. Without a GPU both extras are null."""
 

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 import orjson
 
 from jointrank.compiled import CompiledBoard, Rank
-from jointrank.engine import HASHED, Prices, Ranking
+from jointrank.distributions import Table
+from jointrank.engine import HASHED, Distributions, Prices, Ranking
 from jointrank.errors import show
 from jointrank.jsonrows import RowWriter
 from jointrank.questions import Asked, followups
@@ -126,6 +127,14 @@ class Describer:
         ]
         listed = b",".join(parts)
         return b'{"board":%s,"version":%d,"followups":[%s]}' % (self._name, version, listed)
+
+    def distributions(
+        self, found: Distributions, chosen: Sequence[int], version: int, engine: str
+    ) -> bytes:
+        """The distributions of the `chosen` measures."""
+        warnings = self._doubts + cut_short_warnings(self._board, found.scenarios, found.cut_short)
+        table = Table(self._board, found, chosen)
+        return table.json(orjson.loads(self._name), version, engine, warnings)
 
     def _warnings(self, ranking: Ranking, rank: Rank) -> list[str]:
         warnings = self._doubts + cut_short_warnings(

@@ -4,6 +4,8 @@ Building Python dicts would take longer than the scan. A figure in parts per mil
 as its exact decimal, which reads back as the same double as dividing it by a million.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 import orjson
 from numpy.typing import NDArray
@@ -79,6 +81,25 @@ class RowWriter:
         """Query results, separated by commas."""
         out = np.empty(len(rows) * (_ROW_BYTES + 16 * self._name_bytes), dtype=np.uint8)
         return out[: _write_priced(out, self._text, self._starts, rows, literals)].tobytes()
+
+
+class ThresholdFormat(NamedTuple):
+    """The text around the figures of one threshold of a distribution."""
+
+    opening: bytes
+    before_chance: bytes
+    before_odds: bytes
+    no_odds: bytes
+    closing: bytes
+
+
+def threshold_rows(
+    form: ThresholdFormat, first: int, stride: int, in_milli: bool, chances: Ints
+) -> bytes:
+    """A row for each chance and its fair odds, at thresholds that rise from `first`."""
+    text, starts = np.frombuffer(b"".join(form), dtype=np.uint8), np.cumsum([0, *map(len, form)])
+    out = np.empty(len(chances) * (len(text) + 3 * 24), dtype=np.uint8)
+    return out[: _write_thresholds(out, text, starts, first, stride, in_milli, chances)].tobytes()
 
 
 @jit
@@ -165,4 +186,25 @@ def _write_priced(
             at = _put(out, at, text, starts, _VOID)
         else:
             at = _put_figures(out, _put(out, at, text, starts, _NOT_VOID), text, starts, row)
+    return at
+
+
+@jit
+def _write_thresholds(
+    out: Bytes, text: Bytes, starts: Ints, first: int, stride: int, in_milli: bool, chances: Ints
+) -> int:
+    opening, before_chance, before_odds, no_odds, closing = np.arange(5)
+    at = 0
+    for place in range(len(chances)):
+        threshold, chance, odds = first + place * stride, chances[place, 0], chances[place, 1]
+        at = _put(out, at, text, starts, opening)
+        if in_milli:
+            at = _put_ppm(out, at, threshold * 1000)
+        else:
+            out[at] = _MINUS
+            at = _put_digits(out, at + (threshold < 0), abs(threshold), 1)
+        at = _put_ppm(out, _put(out, at, text, starts, before_chance), chance)
+        at = _put(out, at, text, starts, before_odds)
+        at = _put_ppm(out, at, odds) if chance else _put(out, at, text, starts, no_odds)
+        at = _put(out, at, text, starts, closing)
     return at

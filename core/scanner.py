@@ -5,12 +5,12 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
-from jointrank.answers import Answer, Cascade, QueryAnswer
+from jointrank.answers import Answer, Cascade, DistributionsAnswer, QueryAnswer
 from jointrank.budgets import Budgets
 from jointrank.choice import Preference, choose_engine
 from jointrank.compiled import State
 from jointrank.compiler import compile_board, rank_with
-from jointrank.engine import Engine
+from jointrank.engine import DEFAULT_THRESHOLDS, Engine
 from jointrank.models import Board, By, Event, Query
 from jointrank.questions import ask, followups, other_inputs
 from jointrank.reading import read_board_file, read_json
@@ -123,6 +123,23 @@ class Scanner:
         rankings = self._resident.cascade(state, rank, others)
         reply = self._describer.cascade(rankings, rank, others, self.version)
         return Cascade.model_validate_json(reply)
+
+    def distributions(
+        self,
+        *,
+        inputs: Sequence[str] = (),
+        measures: Sequence[str] = (),
+        thresholds: int = DEFAULT_THRESHOLDS,
+    ) -> DistributionsAnswer:
+        """How the counters of `inputs` and the named `measures` end; with neither, all of them."""
+        from jointrank.distributions import check_thresholds, choose_measures  # loads Numba
+
+        names = ([given] if isinstance(given, str) else given for given in (inputs, measures))
+        chosen = choose_measures(self._board, *names)
+        self._budgets.check_table(self._board, self._state)
+        found = self._resident.distributions(self._state, check_thresholds(thresholds))
+        reply = self._describer.distributions(found, chosen, self.version, self.engine.name)
+        return DistributionsAnswer.model_validate_json(reply)
 
     def board(self) -> dict[str, Any]:
         """The board as it now stands."""

@@ -15,10 +15,10 @@ from jointrank.errors import BadInput, JointrankError, NotFound, show
 from jointrank.models import Board, Event, Query
 from jointrank.service.gateway import Gateway
 from jointrank.service.problems import MEDIA_TYPE, WrongMethod, problem
-from jointrank.service.routes import boards, operations, questions
+from jointrank.service.routes import boards, following, operations, questions, stream
 from jointrank.service.service import Service
 
-_ROUTERS = (boards.router, questions.router, operations.router)
+_ROUTERS = (boards.router, questions.router, following.router, stream.router, operations.router)
 _SCHEMAS = "#/components/schemas/"
 
 

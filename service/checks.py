@@ -40,7 +40,7 @@ async def cross_check(runtime: Runtime) -> None:
 
 async def _check_next(runtime: Runtime) -> None:
     gpu = runtime.unchecked.pop(next(iter(runtime.unchecked)))
-    masks = b'"masks_hash":"' in gpu.answer[-90:]
+    masks = gpu.has_masks
     cpu = await runtime.lanes.background.run(gpu.version.scan_on_cpu, gpu.rank, masks, Stopwatch())
     runtime.metrics.cross_checks += 1
     if not _agree(gpu.answer, cpu.answer):

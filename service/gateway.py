@@ -27,6 +27,9 @@ MAX_BODIES_BYTES = 256 * MIB
 BEGUN = "jointrank.begun"
 """The key in a request's scope of an event that is under way already, and of its stopwatch."""
 
+STREAMING = "jointrank.streaming"
+"""The key in the scope of a request whose reply lasts until someone ends it."""
+
 _UPLOAD_S = 60
 _START_UP_S = 60
 _BOARDS, _EVENTS = "/v1/boards/", "/events"
@@ -74,7 +77,8 @@ class Gateway:
         finally:
             self._bodies_bytes -= len(body)
             route = "events" if is_event else getattr(scope.get("route"), "name", "other")
-            self.metrics.record(route, watch)
+            if STREAMING not in scope:
+                self.metrics.record(route, watch)
 
     async def event(
         self, name: str, query: bytes, headers: dict[bytes, bytes], body: bytes, watch: Stopwatch

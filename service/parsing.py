@@ -25,7 +25,7 @@ def read_options(query_string: bytes) -> Options:
             raise unknown("the query string", "parameter", key, Options._fields)
         if key in given:
             raise BadInput(f"{key}: given twice in the query string; remove one")
-        given[key] = text if key in ("by", "masks") else _number(text)
+        given[key] = text if key in ("by", "masks") else read_number(text)
     masks = given.pop("masks", "false")
     if masks.lower() not in _FLAGS:
         raise BadInput(f"masks: must be true or false (got {show(masks)})")
@@ -41,7 +41,8 @@ async def read_model(model: type[M], body: bytes, lane: Lane) -> M:
         return await lane.run(lambda: model.check(read_json(body)))
 
 
-def _number(text: str) -> object:
+def read_number(text: str) -> object:
+    """The number that `text` spells, or else the text itself."""
     try:
         return int(text) if text.isdecimal() else float(text)
     except ValueError:

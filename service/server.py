@@ -15,6 +15,7 @@ import uvicorn
 
 from jointrank.errors import BadInput, Unavailable
 from jointrank.service.app import create_app
+from jointrank.service.gateway import STREAMING
 from jointrank.service.protocol import EventProtocol
 from jointrank.service.service import Service
 from jointrank.service.settings import Settings
@@ -23,6 +24,7 @@ FAULT_EXIT_STATUS = 3
 
 _SWITCH_INTERVAL_S = 0.00005  # how long a busy worker thread may keep the event loop waiting
 _BACKLOG = 2048
+_STREAM_GRACE_S = 0.5
 
 log = logging.getLogger("jointrank")
 
@@ -88,6 +90,8 @@ class Server(uvicorn.Server):
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
         self._service.draining.set()
+        self._service.streams.close()
+        asyncio.get_running_loop().call_later(_STREAM_GRACE_S, self._drop_streams)
         log.info("Finishing the requests under way")
         await super().shutdown(sockets)
 
@@ -97,6 +101,12 @@ class Server(uvicorn.Server):
         with super().capture_signals():
             yield
             self._captured_signals.clear()
+
+    def _drop_streams(self) -> None:
+        """A reader that has stopped reading would otherwise hold up the whole drain."""
+        for connection in list(self.server_state.connections):
+            if STREAMING in (getattr(connection, "scope", None) or ()):
+                connection.transport.abort()
 
     async def _start(
         self, listener: socket.socket, files: Mapping[str, Any], examples: bool

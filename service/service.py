@@ -20,6 +20,7 @@ from jointrank.service.metrics import Metrics
 from jointrank.service.runtime import Runtime
 from jointrank.service.settings import Settings
 from jointrank.service.store import Store
+from jointrank.service.streams import Streams
 
 _COUNT_BOARDS_S = 1
 
@@ -32,8 +33,9 @@ class Service:
         engines = Engines(choice.engine, cpu, choice.reason, metrics)
         self.runtime = Runtime(settings, engines, store, metrics)
         self.boards = Boards(self.runtime)
+        self.streams = Streams(self.runtime, self.boards)
         self.started = asyncio.Event()
-        self.draining = asyncio.Event()  # a reply that never ends by itself must watch this
+        self.draining = asyncio.Event()
         self._board_count = 0
         self._registry = CollectorRegistry()
         self._registry.register(self)
@@ -75,6 +77,7 @@ class Service:
         for name, meaning, value in (
             ("degraded", "1 while the CPU answers for a failed GPU", engines.degraded),
             ("boards", "Boards stored", self._board_count),
+            ("streams", "Streams open", self.streams.count),
             ("device_memory_bytes", "GPU memory held by boards", self.boards.device_bytes),
         ):
             yield GaugeMetricFamily(f"jointrank_{name}", meaning, value)

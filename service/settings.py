@@ -37,12 +37,14 @@ class Settings:
 
     max_boards: int = 1_000
     max_queue: int = 256
+    max_streams: int = 256
     device_memory_mib: int = 16_384
     host_memory_mib: int = 4_096
     max_steps: int = Budgets.steps
     max_conditions: int = Budgets.conditions
     max_slots: int = Budgets.slots
+    max_measures: int = Budgets.measures
 
     @property
     def budgets(self) -> Budgets:
-        return Budgets(self.max_steps, self.max_conditions, self.max_slots)
+        return Budgets(self.max_steps, self.max_conditions, self.max_slots, self.max_measures)

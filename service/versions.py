@@ -153,3 +153,7 @@ class Outcome(NamedTuple):
     engine: str
     hash: str
     answer: bytes
+
+    @property
+    def has_masks(self) -> bool:
+        return not self.answer.endswith(b"]}")  # `masks_hash` follows the results

@@ -87,11 +87,13 @@ def _list(flag: str, name: str, meaning: str) -> Callable[[F], F]:
 @_field("--access-log", "Log every request.")
 @_field("--max-boards", "Most boards stored.", type=_COUNT)
 @_field("--max-queue", "Most requests in each queue.", type=click.IntRange(2))
+@_field("--max-streams", "Most streams open.", type=_COUNT)
 @_field("--device-memory-mib", "GPU memory beyond which idle boards leave it.", type=_COUNT)
 @_field("--host-memory-mib", "Memory beyond which idle boards are unloaded.", type=_COUNT)
 @_field("--max-steps", "Budget for scenarios x paths x steps.", type=_COUNT)
 @_field("--max-conditions", "Budget for scenarios x paths x conditions.", type=_COUNT)
 @_field("--max-slots", "Budget for scenarios x paths x slots.", type=_COUNT)
+@_field("--max-measures", "Budget for scenarios x paths x measures.", type=_COUNT)
 def serve(boards: tuple[str, ...], engine: Preference, device: int, **chosen: Any) -> None:
     """Serve BOARDS, and all stored boards, over HTTP.
 
