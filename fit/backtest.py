@@ -160,7 +160,7 @@ class _Scorer:
         singles, stands = chances[: len(ids)], ~np.isnan(chances)
         standing = np.flatnonzero(stands[: len(ids)])
         self.scores.add(GROUPS[1], runs, {BOARD: singles[standing]}, held[:, standing])
-        for n in standing:
+        for n in standing.tolist():
             self._sums[ids[n]] += len(runs), len(runs) * singles[n], held[:, n].sum()
         priced = list(itertools.compress(combinations, stands))
         score_combinations(self.scores, runs, priced, chances[stands], singles, held)

@@ -9,6 +9,7 @@ import functools
 import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
@@ -44,6 +45,7 @@ class CaseFormat:
     carry_resource: bool = False
     carry_age: tuple[float, ...] = ()
     order: str = "start"
+    until: datetime | None = None
     skip_bad_lines: bool = False
 
     def columns(self) -> list[Column]:
@@ -88,6 +90,8 @@ def read_cases(path: Path, form: CaseFormat | None = None) -> Log:
     cases = _events_by_case(path, form, notes)
     for events in cases.values():
         events.sort(key=lambda event: event[:2])
+    if form.until is not None:
+        cases = _ended_before(form.until, cases, notes)
     edge = 0 if form.order == "start" else -1
     runs = sorted(cases, key=lambda case: (cases[case][edge].seconds, case))
     builder, position = TotalsBuilder(), 0
@@ -136,6 +140,17 @@ def _events_by_case(path: Path, form: CaseFormat, notes: list[str]) -> dict[str,
     for column in (1, 2):
         _note_lookalikes((cells[column] for _, cells in rows), notes)
     return cases
+
+
+def _ended_before(
+    until: datetime, cases: dict[str, list[_Event]], notes: list[str]
+) -> dict[str, list[_Event]]:
+    limit = until.replace(tzinfo=UTC).timestamp()
+    ended = {case: events for case, events in cases.items() if events[-1].seconds < limit}
+    if not ended:
+        raise BadInput(f"--until: no case ended before {until}; give a later time")
+    notes.append(f"Cases left out, as they had not ended by {until}: {len(cases) - len(ended):,}.")
+    return ended
 
 
 def _moves(events: list[_Event], form: CaseFormat) -> Iterator[LoggedMove]:

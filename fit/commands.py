@@ -13,6 +13,7 @@ from jointrank.fit.options import (
     FILE,
     chosen,
     column,
+    engine_options,
     fit_options,
     log_options,
     sheet_options,
@@ -50,12 +51,12 @@ def fit(out: Path | None, **options: Any) -> None:
     )
 
 
-def _filters(
+def _pairs(
     context: click.Context, option: click.Parameter, texts: list[str]
 ) -> list[tuple[str, str]]:
     for text in texts:
         if "=" not in text:
-            raise click.BadParameter(f"write COLUMN=VALUE, not {show(text)}")
+            raise click.BadParameter(f"write {option.make_metavar(context)}, not {show(text)}")
     return [(name.strip(), value.strip()) for name, _, value in (t.partition("=") for t in texts)]
 
 
@@ -80,10 +81,18 @@ def _filters(
     "--where",
     multiple=True,
     metavar="COLUMN=VALUE",
-    callback=_filters,
+    callback=_pairs,
     help="Keep only such rows. Repeat it for more columns, or for more values of one.",
 )
+@click.option(
+    "--alias",
+    multiple=True,
+    metavar="THEIRS=OURS",
+    callback=_pairs,
+    help="Read a name or market of the sheet as another, such as a nickname. Repeatable.",
+)
 @sheet_options
+@engine_options
 def lines(board: str, sheet: Path, out: Path | None, replace: bool, **options: Any) -> None:
     """Add a condition to BOARD for each line in SHEET, a CSV file of odds."""
     from jointrank.fit.lines import LineFormat, add_lines, read_lines

@@ -41,6 +41,7 @@ class LineFormat:
     odds: str | None = None
     odds_format: str | None = None
     where: Sequence[tuple[str, str]] = ()
+    alias: Sequence[tuple[str, str]] = ()
     encoding: str | None = None
     skip_bad_lines: bool = False
 
@@ -95,13 +96,14 @@ def read_lines(path: Path, form: LineFormat, notes: list[str]) -> list[Line]:
         notes.append("No column of sides was found, so every line is an over. Name it with --side.")
     rows = [(number, cells) for number, cells in sheet.rows() if _is_wanted(cells[5:], form)]
     read_odds = OddsReader(sheet, (cells[4] for _, cells in rows), form.odds_format)
-    lines = []
+    aliases, lines = {plain(theirs): ours for theirs, ours in form.alias}, []
     for number, (name, market, side, line, odds, *_) in rows:
         try:
             if not (name or market):
                 raise ValueError("it names no counter")
             side = _cell("side", side, _side) if sheet.names[2] else "over"
             bound, price = _cell("line", line, sheet.number), _cell("price", odds, read_odds)
+            name, market = (aliases.get(plain(text), text) for text in (name, market))
             lines.append(Line(name, market, side, bound, price))
         except ValueError as error:
             sheet.fault(number, str(error))

@@ -40,6 +40,24 @@ sheet_options = _together(
     click.option("--skip-bad-lines", is_flag=True, help="List a CSV file's bad lines, and go on."),
 )
 
+engine_options = _together(
+    click.option(
+        "--engine",
+        type=click.Choice(get_args(Preference)),
+        default="auto",
+        envvar="JOINTRANK_ENGINE",
+        show_envvar=True,
+        help="Where the work runs. auto takes a GPU if one is usable.",
+    ),
+    click.option(
+        "--data",
+        type=click.Path(file_okay=False, path_type=Path),
+        envvar="JOINTRANK_DATA",
+        show_envvar=True,
+        help="The folder of the compile caches.",
+    ),
+)
+
 log_options = _together(
     click.argument("log", type=EXISTING_FILE),
     column("--case", "cases"),
@@ -80,22 +98,14 @@ log_options = _together(
         show_default=True,
         help="Which of its times makes a case recent.",
     ),
+    click.option(
+        "--until",
+        type=click.DateTime(),
+        metavar="DATE",
+        help="Keep only the cases that ended before this, such as 2024-06-01.",
+    ),
     sheet_options,
-    click.option(
-        "--engine",
-        type=click.Choice(get_args(Preference)),
-        default="auto",
-        envvar="JOINTRANK_ENGINE",
-        show_envvar=True,
-        help="Where the work runs. auto takes a GPU if one is usable.",
-    ),
-    click.option(
-        "--data",
-        type=click.Path(file_okay=False, path_type=Path),
-        envvar="JOINTRANK_DATA",
-        show_envvar=True,
-        help="The folder of the compile caches.",
-    ),
+    engine_options,
 )
 
 fit_options = _together(

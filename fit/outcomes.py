@@ -71,7 +71,7 @@ def propose(tally: Tally, missable: Collection[str], timed: bool) -> list[dict[s
 
     The counters of a `missable` input are judged on the runs that it was in.
     """
-    outcomes, conditions = Outcomes(tally.totals), []
+    outcomes, conditions = Outcomes(tally.totals), list[dict[str, Any]]()
     if timed:
         clock = outcomes.clock_milli() / 1000
         quartiles = np.quantile(

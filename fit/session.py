@@ -64,7 +64,10 @@ class Session:
             flags = ", ".join("--" + name.replace("_", "-") for name in given)
             raise BadInput(f"{path} is JSON Lines, and only a CSV log takes {flags}")
         with progress_bar("reading", path.stat().st_size or None, "B") as bar:
-            return Log.in_sequence(read_jsonl(path, self.device, bar.update))
+            totals = read_jsonl(path, self.device, bar.update)
+        if not totals.runs:
+            raise BadInput(f"{path}: the log holds no moves")
+        return Log.in_sequence(totals)
 
     def _confirmed_effects(self, totals: Totals) -> Sequence[Mapping[str, Any]]:
         from jointrank.fit.effects import board_effects, find_effects  # loads Numba

@@ -13,7 +13,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from jointrank.errors import BadInput, show, suggest
 from jointrank.fit.tally import some
@@ -23,7 +23,7 @@ _MAX_TITLE_LINES = 100
 _FAULTS_SHOWN = 10
 _BLANK = " \t\x00\x1a\xa0`"  # with the fence that ends a table pasted from Markdown
 _DELIMITERS = ",;\t|"
-_PACKED = {b"\x1f\x8b": gzip.open, b"BZh9": bz2.open, b"\xfd7zXZ": lzma.open}
+_PACKED: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh9": bz2.open, b"\xfd7zXZ": lzma.open}
 _WORKBOOK = "this is a workbook, not a CSV file; save the sheet as CSV"
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 _COMMA_OR_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}")

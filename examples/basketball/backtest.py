@@ -95,7 +95,7 @@ def score_game(
 @click.option("--odds", type=click.Path(exists=True, path_type=Path), help="Else stand-in lines.")
 @click.option("--bookmaker", default="draftkings", show_default=True)
 @click.option("--from", "first", type=DAY, required=True, help="The first day to score.")
-@click.option("--before", type=DAY, default="9999-01-01", help="Read no game from this day on.")
+@click.option("--before", type=DAY, default="9999-01-01", help="Use no game from this day on.")
 @click.option(
     "--half-life", type=float, multiple=True, help="In runs: two a game. Repeat to compare."
 )
@@ -120,7 +120,7 @@ def main(season: Path, odds: Path | None, paths: int, plot: Path | None, **given
         for spread in spreads or [None]
     }
     engine, left_out, cut_short = choose_engine().engine, Counter[str](), 0
-    for game in tqdm(later, unit="game", leave=False, mininterval=1):
+    for game in tqdm(later, unit="game", leave=False, disable=None):
         earlier = [other for other in games if other.date < game.date]
         totals = totals_before(earlier, game)
         if not (priced := priced_props(totals, game, props[game.id], left_out)):

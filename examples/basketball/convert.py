@@ -52,7 +52,7 @@ def previous_lineups(games: Sequence[Game], teams: Sequence[str]) -> set[str]:
 
 
 def find_team(games: Sequence[Game], name: str) -> str:
-    """ "Denver Nuggets" and "nuggets" both name the same."""
+    """A team by its nickname, with or without its city."""
     teams = sorted({team for game in games for team in game.played})
     for team in teams:
         if f"_{slug(name)}".endswith(f"_{team}"):

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
+import click
 from anyascii import anyascii
 
 MADE, MISSED, FREE_THROW, REBOUND, TURNOVER, SUBSTITUTION = "1", "2", "3", "4", "5", "8"
@@ -57,6 +58,8 @@ def files(source: Path, suffixes: tuple[str, ...]) -> Iterator[tuple[PurePosixPa
             if path.suffix in suffixes:
                 yield PurePosixPath(path.name), path.read_text(encoding="utf-8-sig")
         return
+    if not tarfile.is_tarfile(source):
+        raise click.ClickException(f"{source} is neither a folder nor a tar archive")
     with tarfile.open(source) as archive:
         for member in archive:
             if member.name.endswith(suffixes) and (file := archive.extractfile(member)):
@@ -69,8 +72,10 @@ def read_season(source: Path) -> list[Game]:
     for path, text in files(source, (".csv", ".json")):
         if path.suffix == ".json":
             infos[path.stem] = json.loads(text)
-        else:
+        elif "EVENTMSGTYPE" in text.partition("\n")[0]:
             parsed[path.stem] = _read_game(text)
+    if infos.keys().isdisjoint(parsed):
+        raise click.ClickException(f"{source} has no game with both an ID.csv and an ID.json")
     games = []
     for game_id in infos.keys() & parsed.keys():
         info, (plays, played) = infos[game_id], parsed[game_id]

@@ -34,7 +34,7 @@ def bookmaker_props(source: Path, games: Sequence[Game], bookmaker: str) -> dict
         row
         for _, text in files(source, (".csv",))
         for row in csv.DictReader(io.StringIO(text))
-        if row["bookmakers.key"] == bookmaker
+        if row.get("bookmakers.key") == bookmaker
         and row["bookmakers.markets.last_update"] < row["commence_time"]
     ]
     hosts = {(game.date, game.home): game.id for game in games}

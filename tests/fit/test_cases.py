@@ -83,6 +83,10 @@ def test_runs_are_ordered_by_start_or_end(read):
     assert read(table(), order="end").totals.runs == ("B", "A")
 
 
+def test_until_keeps_the_cases_that_had_ended(read):
+    assert read(table(), until=datetime(2024, 3, 10)).totals.runs == ("B",)
+
+
 SAME = {
     "semicolons": table(separator=";"),
     "tabs": table(separator="\t"),

@@ -111,6 +111,13 @@ def test_what_does_not_match_is_listed_and_never_guessed(add):
     ]
 
 
+def test_aliases_rename_names_and_markets(add):
+    added = add(
+        "The Joker,PTS,over,1,2\n", alias=[("the joker", "Nikola Jokic"), ("pts", "points")]
+    )
+    assert added.board["conditions"][1]["of"] == "nikola_jokic.points"
+
+
 def test_a_sheet_with_no_match_is_an_error(add):
     with pytest.raises(BadInput, match=r"no line matches.*'Nobody'"):
         add("Nobody,points,over,1,2\n")
