@@ -1,5 +1,4 @@
-"""Bounded queues in front of worker threads. Each kind of work has its own, so none waits for
-another kind."""
+"""Where work waits. Each kind has its own bounded queue and threads, so none delays another."""
 
 import asyncio
 from collections.abc import Callable, Iterator

@@ -19,12 +19,13 @@ FILE = "jointrank.db"
 FORMAT = 1
 
 _APPLICATION_ID = int.from_bytes(b"JRNK")
-_PAGE_BYTES = 4 * 2**20
+_HISTORY_PAGE_BYTES = 4 * 2**20
 _RESTORE = "restore it from a backup, or move it away to start empty"
 
 # An entry is committed while its scan runs, so its hash usually arrives with the next entry, as
 # `previous_hash`. `crc` covers the text beside it. A PUT's board is the snapshot of its version.
 _SCHEMA = f"""
+PRAGMA page_size = 2048;  -- a commit writes whole pages
 PRAGMA application_id = {_APPLICATION_ID};
 PRAGMA user_version = {FORMAT};
 CREATE TABLE entries (
@@ -148,7 +149,7 @@ class Database:
                 entry = Entry(version, time_us, kind, body, event_id or None, used, digest or None)
                 entries.append(entry)
                 size += len(body)
-                if limit > 0 and size > _PAGE_BYTES:
+                if limit > 0 and size > _HISTORY_PAGE_BYTES:
                     break
         return entries
 

@@ -177,3 +177,18 @@ def test_listeners_hear_of_every_version(serve):
         server.post(f"{DICE}/what-if", json=MORE), server.delete(DICE)
     answers = [(name, outcome and outcome.answer) for name, outcome in heard]
     assert answers == [*(("dice", reply.content) for reply in replies), ("dice", None)]
+
+
+def test_the_real_kernels_behind_the_routes(serve, device, cpu_engine):
+    from jointrank.gpu import GpuEngine
+
+    with serve(GpuEngine(device)) as server:
+        server.put(DICE, json=dice())
+        for count, event in enumerate((OUT, MORE), 1):
+            reply = server.post(f"{DICE}/events", json=event)
+            assert anywhere(reply) == expected(cpu_engine, dice(), *(OUT, MORE)[:count])
+            assert reply.json()["engine"] == "gpu"
+        assert server.post(f"{DICE}/reference?masks=true").json()["match"] is True
+        assert server.metric("device_memory_bytes") > 0
+        server.delete(DICE)
+        assert server.metric("device_memory_bytes") == server.metric("degraded") == 0
