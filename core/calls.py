@@ -17,6 +17,7 @@ from jointrank.answers import (
     Answer,
     BoardList,
     Cascade,
+    DistributionsAnswer,
     History,
     QueryAnswer,
     Readiness,
@@ -43,6 +44,14 @@ class RankOptions(TypedDict, total=False):
 
 class AnswerOptions(RankOptions, total=False):
     masks: bool
+
+
+class TableOptions(TypedDict, total=False):
+    """The counters of `inputs` and the named `measures`; with neither, all of them."""
+
+    inputs: Sequence[str]
+    measures: Sequence[str]
+    thresholds: int
 
 
 @dataclass(frozen=True)
@@ -136,13 +145,25 @@ def cascade(name: str, event: EventLike = None, **options: Unpack[RankOptions]) 
     return Call("POST", path, Cascade.model_validate_json, options, _json(Event, event))
 
 
+def distributions(name: str, **options: Unpack[TableOptions]) -> Call[DistributionsAnswer]:
+    """How the counters, the level and the clock end."""
+    read = DistributionsAnswer.model_validate_json
+    return Call("GET", _path(name, "distributions"), read, _table_parameters(options))
+
+
+def distributions_csv(name: str, **options: Unpack[TableOptions]) -> Call[bytes]:
+    """The same as the bytes of a CSV file, safe to open in a spreadsheet."""
+    parameters = _table_parameters(options) | {"format": "csv"}
+    return Call("GET", _path(name, "distributions"), bytes, parameters)
+
+
 def history(name: str, *, after: int = 0, limit: int = 100) -> Call[History]:
     """One page of the retained versions beyond `after`, oldest first."""
     parameters = {"after": after, "limit": limit}
     return Call("GET", _path(name, "history"), History.model_validate_json, parameters)
 
 
-def stream(name: str, options: RankOptions) -> Call[Answer]:
+def stream(name: str, options: AnswerOptions) -> Call[Answer]:
     """The stream of a board's answers. `read` takes one message."""
     return Call("GET", _path(name, "stream"), Answer.model_validate_json, options)
 
@@ -166,6 +187,11 @@ def _path(name: str, *rest: str) -> str:
     if not isinstance(name, str) or not _NAME.fullmatch(name):
         raise BadInput(f"name: {show(name)} cannot name a board; use 1 to 64 of A-Z a-z 0-9 _ -")
     return "/".join(("/v1/boards", name, *rest))
+
+
+def _table_parameters(options: Mapping[str, Any]) -> dict[str, Any]:
+    singular = {"inputs": "input", "measures": "measure"}
+    return {singular.get(key, key): value for key, value in options.items()}
 
 
 def _checked(model: type[Model], value: object) -> dict[str, Any]:

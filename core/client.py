@@ -10,13 +10,14 @@ import ssl
 import time
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack
+from urllib.parse import urlencode
 
 import httpx
 
 from jointrank import calls
 from jointrank.answers import Answer, HistoryEntry
 from jointrank.attempts import Attempts
-from jointrank.calls import Call, RankOptions
+from jointrank.calls import AnswerOptions, Call
 from jointrank.errors import BadInput, show
 from jointrank.following import Follower
 
@@ -29,6 +30,7 @@ _CONNECT_S = 5.0
 _SILENT_STREAM_S = 60.0  # several of the server's keep-alive comments
 _RECONNECTS = 20
 _HISTORY_PAGE = 1000
+_MAX_QUERY_BYTES = 60_000
 _NO_PROXY = dict.fromkeys(f"all://{host}" for host in ("localhost", "127.0.0.1", "[::1]"))
 
 
@@ -65,17 +67,20 @@ class _Connection(Generic[Http]):
     def _begin(self, call: Call[T]) -> tuple[httpx.Request, Attempts[T]]:
         if self._http.is_closed:
             raise BadInput("this client is closed; make a new one")
+        given = {key: value for key, value in call.parameters.items() if value is not None}
+        query = urlencode(given, doseq=True, errors="surrogatepass")  # the server judges it
+        if len(query) > _MAX_QUERY_BYTES:
+            raise BadInput("these names are too long for one URL; ask for fewer at a time")
         request = self._http.build_request(
             call.method,
-            call.path,
-            params={key: value for key, value in call.parameters.items() if value is not None},
+            f"{call.path}?{query}" if query else call.path,
             content=call.body,
             headers={"content-type": "application/json"} if call.body else None,
         )
         return request, Attempts(call, self.url, self._retries)
 
     def _begin_stream(
-        self, name: str, reconnects: int, options: RankOptions
+        self, name: str, reconnects: int, options: AnswerOptions
     ) -> tuple[httpx.Request, Follower]:
         request, attempts = self._begin(calls.stream(name, options))
         timeouts = request.extensions["timeout"]
@@ -156,6 +161,8 @@ class Client(_Connection[httpx.Client]):
     reference = _blocking(calls.reference)
     query = _blocking(calls.query)
     cascade = _blocking(calls.cascade)
+    distributions = _blocking(calls.distributions)
+    distributions_csv = _blocking(calls.distributions_csv)
     history = _blocking(calls.history)
     selftest = _blocking(calls.selftest)
     readiness = _blocking(calls.readiness)
@@ -170,7 +177,7 @@ class Client(_Connection[httpx.Client]):
             start = page.next
 
     def follow(
-        self, name: str, *, reconnects: int = _RECONNECTS, **options: Unpack[RankOptions]
+        self, name: str, *, reconnects: int = _RECONNECTS, **options: Unpack[AnswerOptions]
     ) -> Generator[Answer, None, None]:
         """The current answer and then each new one. A slow reader skips versions.
 
@@ -218,6 +225,8 @@ class AsyncClient(_Connection[httpx.AsyncClient]):
     reference = _awaitable(calls.reference)
     query = _awaitable(calls.query)
     cascade = _awaitable(calls.cascade)
+    distributions = _awaitable(calls.distributions)
+    distributions_csv = _awaitable(calls.distributions_csv)
     history = _awaitable(calls.history)
     selftest = _awaitable(calls.selftest)
     readiness = _awaitable(calls.readiness)
@@ -235,7 +244,7 @@ class AsyncClient(_Connection[httpx.AsyncClient]):
             start = page.next
 
     async def follow(
-        self, name: str, *, reconnects: int = _RECONNECTS, **options: Unpack[RankOptions]
+        self, name: str, *, reconnects: int = _RECONNECTS, **options: Unpack[AnswerOptions]
     ) -> AsyncGenerator[Answer, None]:
         """As `Client.follow`."""
         request, follower = self._begin_stream(name, reconnects, options)

@@ -6,6 +6,7 @@ import httpx
 
 from jointrank.answers import Answer
 from jointrank.attempts import Attempts
+from jointrank.errors import NotFound
 
 _MAX_MESSAGE_BYTES = 64 * 2**20
 
@@ -48,6 +49,8 @@ class Follower:
 
     def _finish_message(self) -> Answer | None:
         kind, data, self._kind, self._data = self._kind, self._data, b"", bytearray()
+        if kind == b"deleted":
+            raise NotFound(f"the board of {self._attempts.call.path} was deleted")
         if kind != b"answer":
             return None
         answer = self._attempts.read(bytes(data))

@@ -1,14 +1,18 @@
 """Each call against a real server."""
 
 import asyncio
+import csv
 import inspect
 import json
+import ssl
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from deploy_files import run
+from live_server import LiveServer
 from small_board import small_board
 
 import jointrank
@@ -25,6 +29,9 @@ def test_a_client_gives_what_a_scanner_gives(client, name, cpu_engine):
     assert client.what_if(name, ANN_OUT, top=2) == local.what_if(ANN_OUT, top=2)
     asked = {"combinations": [("ann_hot", "!slow"), ["ahead"]], "subsets": True, "event": ANN_OUT}
     assert client.query(name, **asked) == local.query(**asked)
+    assert client.cascade(name, ANN_OUT, top=2) == local.cascade(ANN_OUT, top=2)
+    for wanted in ({}, {"inputs": "ann"}, {"measures": ("level", "clock"), "thresholds": 3}):
+        assert client.distributions(name, **wanted) == local.distributions(**wanted)
     for event in (Event(inputs={"bob": np.float64(1.5)}), {"odds": {"ann_hot": None}}, None):
         assert client.apply(name, event, **options) == local.apply(event, **options)
     assert client.board(name) == local.board()
@@ -41,6 +48,26 @@ def test_a_board_comes_from_a_dict_a_model_or_a_file(client, name, tmp_path):
     assert client.boards()[name] == 5
     assert client.delete(name) is None
     assert name not in client.boards()
+
+
+def test_any_counter_can_be_asked_for(client, name):
+    odd = "a&b=c +%20#/\u00e9"
+    board = small_board()
+    board["moves"][0]["credit"][odd] = 1
+    client.put(name, board)
+    assert [one.of for one in client.distributions(name, measures=[odd]).distributions] == [odd]
+    rows = client.distributions_csv(name, measures=[odd]).decode("utf-8-sig").splitlines()
+    assert {row["of"] for row in csv.DictReader(rows)} == {odd}
+    for measures, words in ((["\ud800"], "unknown measure"), ([odd] * 5000, "too long")):
+        with pytest.raises(BadInput, match=words):
+            client.distributions(name, measures=measures)
+
+
+def test_every_route_has_a_call(server):
+    source = inspect.getsource(jointrank.calls)
+    with server.client() as http:
+        ends = {path.rpartition("/")[2] for path in http.get("/openapi.json").json()["paths"]}
+    assert {end for end in ends if f'{end}"' not in source} == {"{name}", "healthz"}
 
 
 def test_history_comes_in_pages_or_whole(client, name, monkeypatch):
@@ -172,3 +199,21 @@ def test_importing_is_light():
         assert not {"numba", "fastapi", "cupy"} & set(sys.modules)
     """
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+
+
+def test_tls_is_verified(connect, secure_server):
+    server, certificate = secure_server
+    with pytest.raises(jointrank.Unreachable, match="CERTIFICATE_VERIFY_FAILED"):
+        connect(server.url, retries=0).boards()
+    trusting = connect(server.url, tls=ssl.create_default_context(cafile=certificate))
+    assert "servers" in trusting.boards()
+
+
+@pytest.fixture(scope="module")
+def secure_server(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("secure")
+    key, certificate = folder / "key.pem", folder / "certificate.pem"
+    request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=t -addext subjectAltName=IP:127.0.0.1"
+    run("openssl", *request.split(), "-keyout", key, "-out", certificate)
+    with LiveServer(folder, "--ssl-certfile", certificate, "--ssl-keyfile", key) as server:
+        yield server, certificate
