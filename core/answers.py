@@ -140,6 +140,8 @@ class Precompute(Reply):
     enabled: bool
     followups: int = Field(description="How many it will keep for this version")
     ready: int = Field(description="How many of them an event would find now")
+    scans: int = Field(description="Follow-ups scanned since it was turned on")
+    hits: int = Field(description="Events answered from them")
 
 
 class ReferenceAnswer(Answer):

@@ -15,6 +15,7 @@ from jointrank.errors import BadInput
 from jointrank.gpu.sources import sources_hash
 from jointrank.loadtest import machine
 from jointrank.loadtest.memory import measure_memory
+from jointrank.loadtest.precomputed import measure_precompute
 from jointrank.loadtest.rivals import measure_cpu, measure_peers
 from jointrank.loadtest.rows import measure_rows
 from jointrank.loadtest.served import measure_http
@@ -40,6 +41,7 @@ SECTIONS: dict[str, Callable[[Session], Figures]] = {
     "staircase": measure_staircase,
     "memory": measure_memory,
     "http": measure_http,
+    "precompute": measure_precompute,
     "cpu": measure_cpu,
     "fit": _measure_fit,
     "peers": measure_peers,

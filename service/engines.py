@@ -13,7 +13,7 @@ from jointrank.service.metrics import Metrics
 
 T = TypeVar("T")
 
-_BRIEF_TOP = 500  # more rows take too long to describe on the event loop
+BRIEF_TOP = 500  # more rows take too long to describe on the event loop
 
 log = logging.getLogger("jointrank")
 
@@ -74,7 +74,7 @@ class Seat:
     def brief(self, state: State, rank: Rank) -> Resident | None:
         """The resident, if this scan is so short that the event loop had better wait for it."""
         resident = self.resident
-        usable = self.engine is self._engines.current and rank.top <= _BRIEF_TOP
+        usable = self.engine is self._engines.current and rank.top <= BRIEF_TOP
         return resident if usable and resident and resident.is_brief(state, rank) else None
 
     def run(self, job: Callable[[Resident], T]) -> tuple[T, str]:

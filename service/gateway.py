@@ -30,6 +30,9 @@ BEGUN = "jointrank.begun"
 STREAMING = "jointrank.streaming"
 """The key in the scope of a request whose reply lasts until someone ends it."""
 
+HIT = (b"precompute", b"hit")
+"""The header of an answer that was computed ahead."""
+
 _UPLOAD_S = 60
 _START_UP_S = 60
 _BOARDS, _EVENTS = "/v1/boards/", "/events"
@@ -66,6 +69,8 @@ class Gateway:
             answer = await event
             length = (b"content-length", b"%d" % len(answer))
             reply = [_JSON, length, (b"server-timing", watch.server_timing())]
+            if watch.hit:
+                reply.append(HIT)
             await send({"type": "http.response.start", "status": 200, "headers": reply})
             await send({"type": "http.response.body", "body": answer})
         except _Gone:

@@ -10,10 +10,12 @@ from typing import NoReturn, TypeVar
 import orjson
 
 from jointrank.compiled import CompiledBoard, Rank, State
-from jointrank.engine import Resident
+from jointrank.engine import Ranking, Resident
 from jointrank.errors import Conflict, DeviceFault, NotFound, OverBudget, Overloaded, show
 from jointrank.models import Event
-from jointrank.service.metrics import PREPARE, STORE, Stopwatch
+from jointrank.service.ahead import Ahead
+from jointrank.service.engines import BRIEF_TOP
+from jointrank.service.metrics import DEVICE, PREPARE, STORE, Stopwatch
 from jointrank.service.rebuild import EventIds, advance, rebuild, stored_event
 from jointrank.service.runtime import Runtime
 from jointrank.service.store import Entry, LostRace, Snapshot
@@ -146,7 +148,10 @@ class LiveBoard:
         seat, rank = loaded.urgent, options.rank(loaded.board)
         own = None if rank == loaded.board.rank else rank
         entry = Entry(number, time_ns() // 1000, "event", body, event.id, own)
-        if not options.masks and (resident := seat.brief(state, rank)):
+        ahead = runtime.ahead.get(self.name)
+        if ahead and not (own or options.masks) and (ranking := ahead.find(current, event)):
+            outcome = await self._store_hit(ahead, ranking, version, entry, watch)
+        elif not options.masks and (resident := seat.brief(state, rank)):
             outcome = await self._overlap(resident, version, rank, entry, watch)
         else:
             outcome = await self._scan_then_store(version, rank, options.masks, entry, watch)
@@ -157,6 +162,25 @@ class LiveBoard:
         if due or self._bytes_since_snapshot > _SNAPSHOT_BYTES:
             self._start_snapshot(version)
         return outcome.answer
+
+    async def _store_hit(
+        self, ahead: Ahead, ranking: Ranking, version: Version, entry: Entry, watch: Stopwatch
+    ) -> Outcome:
+        """Answer from a ranking that was computed ahead."""
+        runtime = self._runtime
+        watch.lap(PREPARE)
+        found = (ranking, version.loaded.board.rank, runtime.engines.current.name, watch)
+        if len(ranking.rows) > BRIEF_TOP:
+            outcome = await runtime.lanes.events.run(version.describe, *found)
+        else:
+            outcome = version.describe(*found)
+        entry = entry._replace(hash=outcome.hash)
+        self._stored(version, entry, await self._store.append(self.name, self._position, entry))
+        watch.lap(STORE)
+        watch.hit, watch.spent[DEVICE] = True, 0.0
+        ahead.hits += 1
+        runtime.metrics.precompute_hits += 1
+        return outcome
 
     async def _overlap(
         self, resident: Resident, version: Version, rank: Rank, entry: Entry, watch: Stopwatch

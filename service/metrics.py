@@ -32,11 +32,12 @@ _SLUGS = {
 class Stopwatch:
     """One request's time, stage by stage."""
 
-    __slots__ = ("began", "last", "spent")
+    __slots__ = ("began", "hit", "last", "spent")
 
     def __init__(self) -> None:
         self.began = self.last = perf_counter()
         self.spent = [0.0] * len(STAGES)
+        self.hit = False  # the answer was computed ahead
 
     def lap(self, stage: int) -> None:
         """Give the time since the last lap to `stage`."""
@@ -75,6 +76,8 @@ class Metrics:
         self.mismatches = 0
         self.cross_checks = 0
         self.device_faults = 0
+        self.precompute_hits = 0
+        self.precompute_scans = 0
 
     def record(self, route: str, watch: Stopwatch) -> None:
         """Count a request that has been answered."""
@@ -92,6 +95,8 @@ class Metrics:
             ("mismatches", "Answers on which the engines disagreed"),
             ("cross_checks", "GPU answers recomputed on the CPU in the background"),
             ("device_faults", "CUDA errors, hung launches and mismatches that retired the GPU"),
+            ("precompute_hits", "Events answered without simulating"),
+            ("precompute_scans", "Follow-ups scanned ahead"),
         ):
             yield CounterMetricFamily(f"jointrank_{name}", meaning, getattr(self, name))
         failed = CounterMetricFamily("jointrank_errors", "Error replies", labels=["type"])

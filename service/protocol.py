@@ -15,7 +15,7 @@ from typing import Any, cast
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from jointrank.service.boards import NAME_PATTERN
-from jointrank.service.gateway import BEGUN, Gateway
+from jointrank.service.gateway import BEGUN, HIT, Gateway
 from jointrank.service.live import INLINE_BYTES
 from jointrank.service.metrics import Stopwatch
 
@@ -24,6 +24,7 @@ _REPLY = (
     b"HTTP/1.1 200 OK\r\n%s: %s\r\ncontent-type: application/json\r\ncontent-length: %d\r\n"
     b"server-timing: %s\r\n\r\n%s"
 )
+_HIT_REPLY = _REPLY.replace(b"\r\n", b"\r\n%s: %s\r\n" % HIT, 1)
 
 
 class EventProtocol(HttpToolsProtocol):
@@ -65,7 +66,8 @@ class EventProtocol(HttpToolsProtocol):
             rest = _resume(work, work.send(None))
         except StopIteration as done:
             answer, date = done.value, self.server_state.default_headers[0]
-            self.transport.write(_REPLY % (*date, len(answer), watch.server_timing(), answer))
+            reply = _HIT_REPLY if watch.hit else _REPLY
+            self.transport.write(reply % (*date, len(answer), watch.server_timing(), answer))
             gateway.metrics.record("events", watch)
             self._busy = True
             if self._idle_check is None:

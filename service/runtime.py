@@ -13,6 +13,7 @@ from jointrank.service.settings import Settings
 from jointrank.service.store import Store
 
 if TYPE_CHECKING:
+    from jointrank.service.ahead import Ahead
     from jointrank.service.versions import Outcome
 
 Listener = Callable[[str, "Outcome | None"], None]
@@ -34,6 +35,7 @@ class Runtime:
         self.lanes = Lanes(settings.max_queue)
         self.listeners: list[Listener] = []
         self.unchecked: dict[str, Outcome] = {}  # each board's latest answer from the GPU
+        self.ahead: dict[str, Ahead] = {}  # of the boards with precompute on
         self.memory_changed: Callable[[], None] = lambda: None
         self._tasks: set[asyncio.Task[None]] = set()
 

@@ -17,6 +17,7 @@ from jointrank.service.boards import Boards
 from jointrank.service.checks import cross_check
 from jointrank.service.engines import Engines
 from jointrank.service.metrics import Metrics
+from jointrank.service.precompute import Precomputer
 from jointrank.service.runtime import Runtime
 from jointrank.service.settings import Settings
 from jointrank.service.store import Store
@@ -34,6 +35,7 @@ class Service:
         self.runtime = Runtime(settings, engines, store, metrics)
         self.boards = Boards(self.runtime)
         self.streams = Streams(self.runtime, self.boards)
+        self.precompute = Precomputer(self.runtime, self.boards)
         self.started = asyncio.Event()
         self.draining = asyncio.Event()
         self._board_count = 0
@@ -47,6 +49,7 @@ class Service:
         await runtime.lanes.load.run(_warm, runtime.engines.cpu)
         await self.boards.warm()
         await self.boards.start_with(files, examples=examples)
+        await self.precompute.start()
         if runtime.settings.cross_check_s:
             runtime.spawn(cross_check(runtime))
         self.started.set()

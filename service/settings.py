@@ -28,6 +28,7 @@ class Settings:
     retain: int = 100_000
     snapshot_every: int = 2_000
     replace: bool = False
+    precompute: tuple[str, ...] = ()
 
     on_fault: Literal["cpu", "exit"] = "cpu"
     launch_timeout_s: float = 10.0

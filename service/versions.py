@@ -1,6 +1,7 @@
 """One version of a board, and the work that can be done on it without changing it."""
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import AsyncIterator, Callable
 from typing import NamedTuple, TypeVar
 
 from jointrank.compiled import CompiledBoard, Rank, State
@@ -69,11 +70,16 @@ class Loaded:
 
     async def aside(self, work: Callable[[Seat], T]) -> T:
         """Call `work` with the side seat on a worker thread. Events overtake it."""
-        lane = self.runtime.lanes.side
-        with lane:
+        async with self.side_seat() as seat:
+            return await self.runtime.lanes.side.run(work, seat)
+
+    @contextlib.asynccontextmanager
+    async def side_seat(self) -> AsyncIterator[Seat]:
+        """Queue for the side seat, and hold it."""
+        with self.runtime.lanes.side:
             try:
                 async with self.side.lock:
-                    return await lane.run(work, self.side)
+                    yield self.side
             finally:
                 if self._retired:
                     self.vacate()

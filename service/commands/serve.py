@@ -61,6 +61,7 @@ def _list(flag: str, name: str, meaning: str) -> Callable[[F], F]:
 @device_option
 @data_option
 @_field("--replace", "Let board files replace stored boards of the same name.")
+@_list("--precompute", "precompute", "A board whose follow-ups are computed ahead.")
 @_list("--write-key", "write_keys", "A bearer key that may do everything.")
 @_list("--read-key", "read_keys", "A bearer key that may change nothing.")
 @_field("--allow-anonymous", "Listen beyond loopback without a key.")
