@@ -35,12 +35,11 @@ def create_app(service: Service) -> Gateway:
         version=metadata.version("jointrank"),
         description="Simulate, score and rank combinations of correlated outcomes, exactly.",
         redirect_slashes=False,
-        docs_url=None,
         redoc_url=None,
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.service = service
-    for router in (*_ROUTERS, page.router):
+    for router in _ROUTERS:
         app.include_router(router)
 
     async def explain(request: Request, error: Exception) -> Response:
