@@ -19,6 +19,7 @@ from jointrank.answers import (
     Cascade,
     DistributionsAnswer,
     History,
+    Precompute,
     QueryAnswer,
     Readiness,
     ReferenceAnswer,
@@ -155,6 +156,17 @@ def distributions_csv(name: str, **options: Unpack[TableOptions]) -> Call[bytes]
     """The same as the bytes of a CSV file, safe to open in a spreadsheet."""
     parameters = _table_parameters(options) | {"format": "csv"}
     return Call("GET", _path(name, "distributions"), bytes, parameters)
+
+
+def precompute(name: str) -> Call[Precompute]:
+    """Whether the server computes the board's follow-ups ahead, and how far it has got."""
+    return Call("GET", _path(name, "precompute"), Precompute.model_validate_json)
+
+
+def set_precompute(name: str, *, enabled: bool) -> Call[Precompute]:
+    """Turn that on or off, until the server stops."""
+    method = "PUT" if enabled else "DELETE"
+    return Call(method, _path(name, "precompute"), Precompute.model_validate_json)
 
 
 def history(name: str, *, after: int = 0, limit: int = 100) -> Call[History]:

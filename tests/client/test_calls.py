@@ -63,6 +63,12 @@ def test_any_counter_can_be_asked_for(client, name):
             client.distributions(name, measures=measures)
 
 
+def test_precompute_is_turned_on_and_off(client, name):
+    for enabled in (True, False):
+        assert client.set_precompute(name, enabled=enabled).enabled is enabled
+        assert client.precompute(name).enabled is enabled
+
+
 def test_every_route_has_a_call(server):
     source = inspect.getsource(jointrank.calls)
     with server.client() as http:
