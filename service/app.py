@@ -15,7 +15,15 @@ from jointrank.errors import BadInput, JointrankError, NotFound, show
 from jointrank.models import Board, Event, Query
 from jointrank.service.gateway import Gateway
 from jointrank.service.problems import MEDIA_TYPE, WrongMethod, problem
-from jointrank.service.routes import boards, following, operations, precompute, questions, stream
+from jointrank.service.routes import (
+    boards,
+    following,
+    operations,
+    page,
+    precompute,
+    questions,
+    stream,
+)
 from jointrank.service.service import Service
 
 _ROUTERS = (
@@ -35,11 +43,12 @@ def create_app(service: Service) -> Gateway:
         version=metadata.version("jointrank"),
         description="Simulate, score and rank combinations of correlated outcomes, exactly.",
         redirect_slashes=False,
+        docs_url=None,
         redoc_url=None,
         generate_unique_id_function=lambda route: route.name,
     )
     app.state.service = service
-    for router in _ROUTERS:
+    for router in (*_ROUTERS, page.router):
         app.include_router(router)
 
     async def explain(request: Request, error: Exception) -> Response:

@@ -1,0 +1,69 @@
+// Calls to the server. The key travels in a header and is kept for this tab only.
+
+import { recall, remember } from "./memory.js";
+
+let key = recall("session", "key") ?? "";
+
+export const hasKey = () => key !== "";
+
+export function setKey(given) {
+  key = given;
+  remember("session", "key", given);
+}
+
+/** A failed call, in words. `status` is 0 when no reply came. */
+export class Problem extends Error {
+  constructor(message, status = 0) {
+    super(message);
+    this.status = status;
+  }
+
+  get mayPass() {
+    return this.status === 0 || this.status > 500;
+  }
+}
+
+export function boardPath(name, route = "", parameters = {}) {
+  const query = String(new URLSearchParams(parameters));
+  return `v1/boards/${encodeURIComponent(name)}${route}${query && `?${query}`}`;
+}
+
+/** The response to a GET, or with a `body` to a POST. A 503 that is a report passes with `report`. */
+export async function send(path, { body, signal, report = false } = {}) {
+  const headers = new Headers(key ? { authorization: `Bearer ${key}` } : {});
+  if (body) headers.set("content-type", "application/json");
+  const method = body ? "POST" : "GET";
+  const request = { method, headers, signal, cache: "no-store", body: JSON.stringify(body) };
+  const response = await fetch(path, request).catch(() => {
+    throw new Problem("The server cannot be reached.");
+  });
+  const isReport = report && response.headers.get("content-type") === "application/json";
+  if (response.ok || isReport) return response;
+  const problem = await response.json().catch(() => null);
+  const words = problem?.detail ?? `The server answered with status ${response.status}.`;
+  throw new Problem(words, response.status);
+}
+
+/** The reply's JSON, with `scanMs` and `version` from its headers where it has them. */
+export async function call(path, options) {
+  const response = await send(path, options);
+  const reply = await response.json().catch(() => {
+    throw new Problem("The server's reply was cut off.");
+  });
+  const scan = /device;dur=([\d.]+)/.exec(response.headers.get("server-timing"));
+  const version = Number(response.headers.get("board-version"));
+  return { version, scanMs: scan && Number(scan[1]), ...reply };
+}
+
+/** Wait, but no longer than until `signal` aborts. */
+export function pause(ms, signal) {
+  return new Promise((resolve) => {
+    const end = () => {
+      clearTimeout(timer);
+      signal.removeEventListener("abort", end);
+      resolve();
+    };
+    const timer = setTimeout(end, signal.aborted ? 0 : ms);
+    signal.addEventListener("abort", end);
+  });
+}

@@ -1,0 +1,97 @@
+// Build elements and patch them into the page. Strings only ever become text nodes.
+
+const LIVE_PROPERTIES = ["value", "checked"];
+
+/** An element, such as h("td.number", {title}, text). A false or null child or attribute is absent. */
+export function h(selector, attributes, ...children) {
+  const [tag, ...classes] = selector.split(".");
+  const element = document.createElement(tag);
+  element.append(...nodes(children));
+  element.wanted = {};
+  for (const [name, value] of Object.entries(attributes ?? {})) {
+    if (name.startsWith("on") || LIVE_PROPERTIES.includes(name)) {
+      element[name] = element.wanted[name] = value;
+    } else if (name.startsWith("--")) {
+      element.style.setProperty(name, value);
+    } else if (name === "class") {
+      if (value) classes.push(value);
+    } else if (value != null && (value !== false || name.startsWith("aria-"))) {
+      element.setAttribute(name, value);
+    }
+  }
+  if (classes.length) element.className = classes.join(" ");
+  return element;
+}
+
+/** A user's name for something. It cannot turn the direction of the text around it. */
+export const named = (text) => h("bdi.name", { title: text }, text);
+
+/** A button that keeps the focus while it is `off`. */
+export function button(label, onclick, { off = false, ...attributes } = {}) {
+  const state = { type: "button", "aria-disabled": off, onclick: off ? null : onclick };
+  return h("button", { ...state, ...attributes }, label);
+}
+
+/** A drop-down list. A choice is a value, or a [value, label] pair. */
+export function chooser(label, choices, value, choose) {
+  const options = choices.map((choice) => {
+    const [own, text] = Array.isArray(choice) ? choice : [choice, choice];
+    return h("option", { value: String(own) }, text);
+  });
+  const onchange = (event) => choose(event.target.value);
+  return h("select", { "aria-label": label, value: String(value), onchange }, options);
+}
+
+/** A table's head. A column is a label, or [label, attributes]. */
+export function columns(...heads) {
+  const cell = (head) => {
+    const [label, attributes] = Array.isArray(head) ? head : [head];
+    return h("th", { scope: "col", ...attributes }, label);
+  };
+  return h("thead", null, h("tr", null, heads.filter(Boolean).map(cell)));
+}
+
+/** Make `parent` hold `children`, changing only what differs, so that focus, scrolling, a selection
+ * and a half-made click all survive an update. */
+export function patch(parent, ...children) {
+  const fresh = nodes(children);
+  while (parent.childNodes.length > fresh.length) parent.lastChild.remove();
+  const stale = [...parent.childNodes];
+  fresh.forEach((node, place) => {
+    const old = stale[place];
+    if (!old) parent.append(node);
+    else if (old.nodeName !== node.nodeName) old.replaceWith(node);
+    else if (!(old instanceof Text)) patchElement(old, node);
+    else if (old.data !== node.data) old.data = node.data;
+  });
+}
+
+function patchElement(old, node) {
+  for (const name of old.getAttributeNames()) {
+    if (!node.hasAttribute(name)) old.removeAttribute(name);
+  }
+  for (const { name, value } of node.attributes) {
+    if (old.getAttribute(name) === value) continue;
+    if (name === "style") old.style.cssText = value; // the page's policy forbids the attribute
+    else old.setAttribute(name, value);
+  }
+  patch(old, [...node.childNodes]);
+  for (const name of Object.keys({ ...old.wanted, ...node.wanted })) {
+    const value = node.wanted[name] ?? null;
+    if (old[name] !== value && !(name === "value" && isBeingTyped(old, value))) old[name] = value;
+  }
+  old.wanted = node.wanted;
+}
+
+// "1." on the way to "1.5" must not be put back to "1".
+const isBeingTyped = (field, value) =>
+  field instanceof HTMLInputElement &&
+  field === document.activeElement &&
+  field.value !== "" &&
+  Number(field.value.replace(",", ".")) === Number(value);
+
+// An absent child keeps its place, so that its siblings are matched with their own old selves.
+function nodes(children) {
+  const text = (child) => new Text(child == null || child === false ? "" : child);
+  return children.flat(Infinity).map((child) => (child instanceof Node ? child : text(child)));
+}

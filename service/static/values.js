@@ -1,0 +1,56 @@
+// An input's value, between the API's form and the three fields that a user edits.
+
+import { plain } from "./format.js";
+
+const optionsOf = (value) => (Array.isArray(value) ? value : [{ value, chance: 1 }]);
+const inPlay = (value) => optionsOf(value).filter((option) => option.value !== "out");
+const total = (options) => options.reduce((sum, option) => sum + option.chance, 0);
+const tidy = (number, digits = 6) => Number(number.toFixed(digits));
+
+export const sameValue = (one, other) => JSON.stringify(one) === JSON.stringify(other);
+
+/** What was typed as a number, with a point or a comma, or NaN. */
+export const typed = (text) =>
+  /^\s*(\d+[.,]?\d*|[.,]\d+)\s*$/.test(text) ? Number(text.replace(",", ".")) : NaN;
+
+/** `value` is empty for an input that has several; `chance` is in percent. */
+export function fieldsOf(value) {
+  const options = inPlay(value);
+  const chance = total(optionsOf(value).filter((option) => option.value === "out"));
+  const out = options.length === 0;
+  return {
+    value: options.length > 1 ? "" : String(options[0]?.value ?? 1),
+    chance: out || !chance ? "" : String(tidy(chance * 100, 4)),
+    out,
+  };
+}
+
+/** {value} for edited `fields`, or {field, fault}. An empty value keeps several `applied` ones. */
+export function valueOf(fields, applied) {
+  if (fields.out) return { value: "out" };
+  const before = fieldsOf(applied);
+  if (!before.out && fields.value === before.value && fields.chance === before.chance) {
+    return { value: applied };
+  }
+  const keeps = fields.value.trim() === "" && before.value === "";
+  const value = typed(fields.value);
+  const chance = fields.chance.trim() === "" ? 0 : tidy(typed(fields.chance) / 100);
+  if (!keeps && !(value <= 100)) return fault("value", "the value", fields.value);
+  if (!(chance <= 1)) return fault("chance", "the chance of being out", fields.chance);
+  if (chance === 1) return { value: "out" };
+  if (!keeps && chance === 0) return { value };
+  const options = keeps ? inPlay(applied) : optionsOf(value);
+  const scale = (1 - chance) / total(options);
+  const scaled = options.map((option) => ({ ...option, chance: tidy(option.chance * scale) }));
+  return { value: chance ? [...scaled, { value: "out", chance }] : scaled };
+}
+
+function fault(field, noun, text) {
+  const given = text.trim() ? `, not “${text}”` : "";
+  return { field, fault: `${noun} must be a number from 0 to 100${given}.` };
+}
+
+export function inWords(value) {
+  if (!Array.isArray(value)) return String(value);
+  return value.map((option) => `${option.value} (${plain(option.chance * 100)}%)`).join(" or ");
+}
