@@ -193,7 +193,7 @@ def _write_priced(
 def _write_thresholds(
     out: Bytes, text: Bytes, starts: Ints, first: int, stride: int, in_milli: bool, chances: Ints
 ) -> int:
-    opening, before_chance, before_odds, no_odds, closing = np.arange(5)
+    opening, before_chance, before_odds, no_odds, closing = 0, 1, 2, 3, 4
     at = 0
     for place in range(len(chances)):
         threshold, chance, odds = first + place * stride, chances[place, 0], chances[place, 1]

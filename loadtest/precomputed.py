@@ -17,8 +17,9 @@ from jointrank.loadtest.workloads import servers
 
 _ROUTE = "/precompute"
 _ROUNDS = 3  # off and on take turns, so that drift falls on both
-_GPU_EFFORT, _CPU_EFFORT = (200, 100), (8, 10)  # live events in a round, and hits
+_GPU_EFFORT, _CPU_EFFORT = (170, 100), (8, 10)  # live events in a round, and hits
 _GAP_S = 0.0031  # beyond the server's quiet period, and well short of a whole cascade
+_SETTLE_S = 0.001  # for the server to finish with the request before
 _WARM_UP = 20
 _READY_LIMIT_S = 60
 
@@ -53,6 +54,7 @@ class _Trial:
                 change = {"inputs": orjson.loads(fresh)["inputs"] | {self._first: 1}}
                 self._ask("POST", "/events", orjson.dumps(change))
                 self._await_first_followup()
+                time.sleep(_SETTLE_S)
                 yield orjson.dumps({"inputs": {self._first: "out"}})
 
         self._ask("PUT")
@@ -69,6 +71,7 @@ class _Trial:
     def live(self, count: int) -> Figures:
         """Events at a fixed rate. Each cuts the work ahead short, and makes it start again."""
         self._ask("DELETE")
+        self._ask("POST", "/events", orjson.dumps({"inputs": {self._first: 1}}))
         usual_s = statistics.median(self._send(self._fresh, Plan(_WARM_UP)).times_ns) / 1e9
         plan = Plan(count + 1, rate=1 / max(_GAP_S, 3 * usual_s))
         off: list[int] = []

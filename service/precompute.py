@@ -85,8 +85,7 @@ class _Worker:
                     self._runtime.engines.fail(str(fault))
                     return None
             run = self._runtime.lanes.side.run
-            ranking, _ = await run(seat.run, lambda resident: resident.scan(state, rank))
-            return ranking
+            return await run(lambda: seat.run(lambda resident: resident.scan(state, rank))[0])
 
     async def _scan_briefly(self, resident: Resident, version: Version) -> Ranking | None:
         """Collecting blocks, so first serve others for about as long as the last scans took."""

@@ -98,4 +98,5 @@ def _warm(cpu: Engine) -> None:
     board = example_board("servers") | {"paths": 64}
     with Scanner(board, engine=cpu) as scanner:
         scanner.ranking()
+        scanner.distributions(measures=["level"])
         scanner.query([[board["conditions"][0]["id"]]])

@@ -8,6 +8,7 @@ from fake_gpu import FakeGpu
 from service_rig import DICE, Rig, anywhere, dice, eventually, expected, refusal
 
 from jointrank import OverBudget
+from jointrank.service import selftest
 from jointrank.service.routes import operations
 from jointrank.service.selftest import Check, SelfTest
 from jointrank.service.store.database import Database
@@ -119,6 +120,16 @@ def test_a_failed_selftest_retires_the_gpu(serve, gpu, cpu_engine, monkeypatch):
         reply = server.get("/v1/selftest")
         assert (reply.status_code, reply.json()["ok"]) == (503, False)
         assert server.metric("mismatches_total") == server.metric("degraded") == 1
+
+
+def test_a_fault_in_the_selftest_is_a_report_and_no_mismatch(serve, gpu, monkeypatch):
+    first_check = [next(selftest._plan(reduced=True))]
+    monkeypatch.setattr(selftest, "_plan", lambda reduced: first_check)
+    with serve(gpu) as server:
+        gpu.fail_at(1)
+        reply = server.get("/v1/selftest")
+        assert reply.status_code == 503 and "planted" in reply.json()["checks"][0]["detail"]
+        assert (server.metric("mismatches_total"), server.metric("degraded")) == (0, 1)
 
 
 @pytest.mark.parametrize("mode", ["cpu", "gpu", "sync"])
