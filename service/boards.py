@@ -1,6 +1,7 @@
 """All the boards of a service: finding them by name, and keeping them within bounds."""
 
 import asyncio
+import contextlib
 import logging
 import re
 import weakref
@@ -11,7 +12,7 @@ import orjson
 
 from jointrank.compiled import CompiledBoard, State
 from jointrank.compiler import compile_board
-from jointrank.errors import BadInput, NotFound, OverBudget, show
+from jointrank.errors import BadInput, Conflict, NotFound, OverBudget, show
 from jointrank.models import Event
 from jointrank.reading import read_json
 from jointrank.service.live import LiveBoard, document_of
@@ -57,7 +58,9 @@ class Boards:
     def host_bytes(self) -> int:
         return sum(live.current.loaded.host_bytes for live in self._held.values() if live.current)
 
-    async def put(self, name: str, body: bytes, options: Options, watch: Stopwatch) -> bytes:
+    async def put(
+        self, name: str, body: bytes, options: Options, watch: Stopwatch, over: int | None = None
+    ) -> bytes:
         """Store the board whose JSON is `body`, and give its answer."""
         live, lane = self[name], self._runtime.lanes.put
         with lane:
@@ -66,7 +69,7 @@ class Boards:
             self._arriving.append(name)
             try:
                 await self._check_room(name)
-                return await live.put(board, state, text, options, watch)
+                return await live.put(board, state, text, options, watch, over)
             finally:
                 self._arriving.remove(name)
 
@@ -81,7 +84,9 @@ class Boards:
             if examples and live.last_number:
                 continue
             if stored is None or self._runtime.settings.replace:
-                await self.put(name, orjson.dumps(document), PLAIN, Stopwatch())
+                over = None if self._runtime.settings.replace else live.last_number
+                with contextlib.suppress(Conflict):  # another replica came first
+                    await self.put(name, orjson.dumps(document), PLAIN, Stopwatch(), over)
             elif orjson.loads(document_of(stored)) != document:
                 log.warning(
                     "%s is stored at version %d and differs from its file. The stored board is "

@@ -11,7 +11,7 @@ import orjson
 
 from jointrank.compiled import CompiledBoard, Rank, State
 from jointrank.engine import Ranking, Resident
-from jointrank.errors import Conflict, DeviceFault, NotFound, OverBudget, Overloaded, show
+from jointrank.errors import BadInput, Conflict, DeviceFault, NotFound, OverBudget, Overloaded, show
 from jointrank.models import Event
 from jointrank.service.ahead import Ahead
 from jointrank.service.engines import BRIEF_TOP
@@ -68,16 +68,22 @@ class LiveBoard:
             await self.lock.acquire()
             try:
                 for attempt in range(_RACES):
-                    # A replica may be behind, so only the log can refuse an event.
-                    if attempt or self.current is None or self._store.shared:
+                    # A replica may be behind. The log refuses what is then stale, but a repeat or
+                    # a refusal writes nothing, so it counts only after catching up.
+                    if caught_up := attempt or self.current is None:
                         await self._catch_up()
                     if event.id is not None and event.id in self._ids:
+                        if not caught_up and self._store.shared:
+                            continue
                         first = self._ids[event.id]
                         break
                     try:
                         return await self._apply(event, body, options, watch)
                     except LostRace:
                         continue
+                    except (BadInput, Conflict):
+                        if caught_up or not self._store.shared:
+                            raise
                 else:
                     raise self._contended()
             finally:
@@ -85,13 +91,24 @@ class LiveBoard:
         return await self._repeat(event, first, options, watch)
 
     async def put(
-        self, board: CompiledBoard, state: State, text: bytes, options: Options, watch: Stopwatch
+        self,
+        board: CompiledBoard,
+        state: State,
+        text: bytes,
+        options: Options,
+        watch: Stopwatch,
+        over: int | None = None,
     ) -> bytes:
-        """Store a board, whose JSON is `text`, and give its answer."""
+        """Store a board, whose JSON is `text`, and give its answer.
+
+        With `over`, that must still be the last version used.
+        """
         runtime = self._runtime
         loaded, rank = Loaded(runtime, self.name, board, len(text)), options.rank(board)
 
         async def attempt() -> Outcome:
+            if over not in (None, self.last_number):
+                raise Conflict(f"another replica has just stored {self.name}")
             version = Version(loaded, self.last_number + 1, state)
             async with loaded.urgent.lock:
                 scan = (loaded.urgent, rank, options.masks, watch)

@@ -56,7 +56,7 @@ class Service:
 
     def readiness(self) -> Readiness:
         engines = self.runtime.engines
-        waiting = "" if self.started.is_set() else "boards are loading"
+        waiting = self.runtime.store.trouble if self.started.is_set() else "boards are loading"
         waiting = "the server is shutting down" if self.draining.is_set() else waiting
         return Readiness(
             ready=not waiting,

@@ -3,10 +3,31 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
+from urllib.parse import urlsplit
 
 from jointrank.budgets import Budgets
 
 MIB = 2**20
+
+
+@dataclass(frozen=True)
+class NatsSettings:
+    urls: tuple[str, ...] = field(repr=False)
+    stream: str = "jointrank"
+    replicas: int = 3
+    timeout_s: float = 3.0
+    user: str | None = None
+    password: str | None = field(default=None, repr=False)
+    token: str | None = field(default=None, repr=False)
+    credentials: str | None = None
+    ca_certs: str | None = None
+    certfile: str | None = None
+    keyfile: str | None = None
+
+    @property
+    def addresses(self) -> str:
+        """The servers without any credentials, for messages."""
+        return ", ".join(urlsplit(url).netloc.rpartition("@")[2] for url in self.urls)
 
 
 @dataclass(frozen=True)
@@ -24,6 +45,7 @@ class Settings:
     ssl_keyfile_password: str | None = field(default=None, repr=False)
     ssl_ca_certs: str | None = None
 
+    nats: NatsSettings | None = None
     sync: bool = False
     retain: int = 100_000
     snapshot_every: int = 2_000

@@ -9,10 +9,12 @@ import click
 from jointrank.choice import choose_engine
 from jointrank.compiled import CompiledBoard, State
 from jointrank.errors import NotFound, unknown
+from jointrank.service.commands.nats_options import nats_options
 from jointrank.service.commands.options import data_option
 from jointrank.service.rebuild import advance, rebuild
+from jointrank.service.settings import NatsSettings
 from jointrank.service.store import Entry, Store
-from jointrank.service.store.sqlite import SqliteStore
+from jointrank.service.store.opening import open_store
 
 _PAGE = 1000
 
@@ -23,20 +25,30 @@ _PAGE = 1000
 @click.option("--all", "every", is_flag=True, help="Every retained version, up to VERSION.")
 @click.option("--json", "as_json", is_flag=True, help="Print each answer as a line of JSON.")
 @data_option
-def replay(board: str, version: int | None, every: bool, as_json: bool, data: Path) -> None:
+@nats_options
+def replay(
+    board: str,
+    version: int | None,
+    every: bool,
+    as_json: bool,
+    data: Path,
+    nats: NatsSettings | None,
+) -> None:
     """Recompute a stored VERSION of BOARD, by default the latest, and check its hash.
 
     It needs no GPU, changes nothing, and may run beside the server. A mismatch exits with 1.
     """
-    if mismatches := asyncio.run(_replay(data, board, version, every, as_json)):
+    if mismatches := asyncio.run(_replay(data, nats, board, version, every, as_json)):
         raise click.ClickException(f"{mismatches:,} recomputed hashes differ from the stored ones")
 
 
-async def _replay(data: Path, name: str, last: int | None, every: bool, as_json: bool) -> int:
+async def _replay(
+    data: Path, nats: NatsSettings | None, name: str, last: int | None, every: bool, as_json: bool
+) -> int:
     from jointrank.describe import Describer, ranking_hash  # Numba must first know the data folder
 
     mismatches, resident = 0, None
-    async with SqliteStore(data, read_only=True) as store:
+    async with await open_store(data, nats, read_only=True) as store:
         stored = await store.boards()
         if name not in stored:
             raise unknown("BOARD", "board", name, stored)

@@ -13,6 +13,7 @@ from jointrank.compiler import compile_board
 from jointrank.errors import BadInput, show
 from jointrank.reading import EXAMPLE_BOARDS, read_board_file
 from jointrank.service.access import check_settings
+from jointrank.service.commands.nats_options import nats_options
 from jointrank.service.commands.options import (
     F,
     data_option,
@@ -21,8 +22,7 @@ from jointrank.service.commands.options import (
     setting,
 )
 from jointrank.service.settings import Settings
-from jointrank.service.store import Store
-from jointrank.service.store.sqlite import SqliteStore
+from jointrank.service.store.opening import open_store
 
 _FILE = click.Path(exists=True, dir_okay=False)
 _COUNT = click.IntRange(1)
@@ -95,6 +95,7 @@ def _list(flag: str, name: str, meaning: str) -> Callable[[F], F]:
 @_field("--max-conditions", "Budget for scenarios x paths x conditions.", type=_COUNT)
 @_field("--max-slots", "Budget for scenarios x paths x slots.", type=_COUNT)
 @_field("--max-measures", "Budget for scenarios x paths x measures.", type=_COUNT)
+@nats_options
 def serve(boards: tuple[str, ...], engine: Preference, device: int, **chosen: Any) -> None:
     """Serve BOARDS, and all stored boards, over HTTP.
 
@@ -105,6 +106,8 @@ def serve(boards: tuple[str, ...], engine: Preference, device: int, **chosen: An
     check_settings(settings)
     if (settings.ssl_keyfile or settings.ssl_ca_certs) and not settings.ssl_certfile:
         raise BadInput("--ssl-certfile: missing; the other --ssl settings need a certificate")
+    if settings.sync and settings.nats:
+        raise BadInput("--sync: it is for SQLite; set sync_interval in the NATS servers instead")
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("uvicorn.error").setLevel(logging.WARNING)
     files = _read_files(boards or EXAMPLE_BOARDS, settings)
@@ -137,10 +140,6 @@ def _read_files(paths: tuple[str, ...], settings: Settings) -> dict[str, Any]:
     return files
 
 
-async def _open_store(settings: Settings) -> Store:
-    return SqliteStore(settings.data, sync=settings.sync, retain=settings.retain)
-
-
 async def _serve(
     settings: Settings, engine: Preference, device: int, files: dict[str, Any], *, examples: bool
 ) -> None:
@@ -148,7 +147,9 @@ async def _serve(
     from jointrank.service.server import Server, leave_after_fault, listen
     from jointrank.service.service import Service
 
-    store = await _open_store(settings)
+    store = await open_store(
+        settings.data, settings.nats, sync=settings.sync, retain=settings.retain
+    )
     with listen(settings) as listener:
         choice = choose_engine(engine, device, settings.launch_timeout_s)
         used, reason = choice

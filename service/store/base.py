@@ -6,11 +6,11 @@ DELETE moves the position and uses no version.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple, Self
 
 from jointrank.compiled import Rank
-from jointrank.errors import Unavailable
+from jointrank.errors import Conflict, Unavailable
 
 Ids = Sequence[tuple[str, int]]
 """The event ids that a board remembers, oldest first, each with the version it made."""
@@ -50,11 +50,23 @@ class Log(NamedTuple):
     events: list[Entry]  # those after the snapshot, or after the reader's position
 
 
+class Piece(NamedTuple):
+    """One retained version, with a snapshot if a replay can start there."""
+
+    entry: Entry
+    snapshot: Snapshot | None
+
+
 class Store(ABC):
     """Call it from the event loop. A failure is a `StoreError`; a write is whole or absent."""
 
     shared = False
     """Whether other processes write too. If so, a reader asks `is_current` before each read."""
+
+    @property
+    def trouble(self) -> str:
+        """Why no request can be served just now, if that is known."""
+        return ""
 
     @abstractmethod
     async def boards(self) -> dict[str, int]:
@@ -105,3 +117,29 @@ class Store(ABC):
 
     async def __aexit__(self, *_: object) -> None:
         await self.close()
+
+
+class Portable(Store):
+    """A store whose boards can be exported and imported."""
+
+    @abstractmethod
+    async def heads(self) -> dict[str, tuple[int, bool]]:
+        """Every used name's last version, and whether its board exists."""
+
+    @abstractmethod
+    async def snapshot_versions(self, name: str) -> list[int]:
+        """The versions that have a snapshot. Those of PUTs may be left out."""
+
+    @abstractmethod
+    async def restore(self, name: str, version: int, pieces: Iterable[Piece]) -> None:
+        """Give an unused name its history up to `version`, or, with none, mark it deleted there.
+
+        Nothing shows until `pieces` has ended, so it may raise to call the whole thing off.
+        """
+
+
+def name_taken(name: str) -> Conflict:
+    return Conflict(
+        f"{name} is or was a board in this store, and an import never overwrites; "
+        "use --skip-existing, or import into an empty store"
+    )

@@ -5,7 +5,7 @@ import itertools
 import sqlite3
 import zlib
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ import orjson
 
 from jointrank.compiled import Rank
 from jointrank.errors import StoreError
-from jointrank.service.store.base import Entry, Snapshot
+from jointrank.service.store.base import Entry, Piece, Snapshot
 
 FILE = "jointrank.db"
 FORMAT = 1
@@ -202,6 +202,19 @@ class Database:
         with self.transaction():
             self._drop(name, 0, version + 1)
             self._execute("INSERT OR REPLACE INTO deleted VALUES (?, ?)", (name, version))
+
+    def restore(self, name: str, version: int, pieces: Iterable[Piece]) -> None:
+        with self.transaction():
+            for entry, snapshot in pieces:
+                self.append(name, entry, "")
+                if snapshot:
+                    self._add_snapshot(name, snapshot)
+            if not self.entries(name, version - 1, version):
+                self._execute("INSERT INTO deleted VALUES (?, ?)", (name, version))
+
+    def snapshot_versions(self, name: str) -> list[int]:
+        rows = self._execute("SELECT version FROM snapshots WHERE board = ?", (name,))
+        return [version for (version,) in rows]
 
     def save_snapshot(self, name: str, snapshot: Snapshot, retain: int) -> None:
         with self.transaction():

@@ -8,14 +8,14 @@ import asyncio
 import contextlib
 import logging
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
 from jointrank.errors import StoreError
 from jointrank.service.store import database
-from jointrank.service.store.base import Entry, Log, LostRace, Snapshot, Store
+from jointrank.service.store.base import Entry, Log, LostRace, Piece, Portable, Snapshot, name_taken
 from jointrank.service.store.database import Database, failure
 
 T = TypeVar("T")
@@ -35,7 +35,7 @@ def _head(position: int) -> tuple[int, bool]:
     return (position + 1) // 2, bool(position % 2)
 
 
-class SqliteStore(Store):
+class SqliteStore(Portable):
     """The store in `folder`. A `read_only` one may be opened beside a running server."""
 
     def __init__(
@@ -75,6 +75,12 @@ class SqliteStore(Store):
     async def boards(self) -> dict[str, int]:
         heads = ((name, *_head(position)) for name, position in self._positions.items())
         return {name: version for name, version, exists in heads if exists}
+
+    async def heads(self) -> dict[str, tuple[int, bool]]:
+        return {name: _head(position) for name, position in self._positions.items()}
+
+    async def snapshot_versions(self, name: str) -> list[int]:
+        return await self._read(self._reader.snapshot_versions, name)
 
     async def is_current(self, name: str, position: int) -> bool:
         return self._positions.get(name, 0) == position
@@ -123,6 +129,13 @@ class SqliteStore(Store):
         self._follow(name, after, version)
         await self._change(self._writer.delete, name, version)
         return self._wrote(name, _position(version, False), 0)
+
+    async def restore(self, name: str, version: int, pieces: Iterable[Piece]) -> None:
+        if name in self._positions:
+            raise name_taken(name)
+        await self._change(self._writer.restore, name, version, pieces)
+        exists = await self._read(self._reader.entries, name, version - 1, version)
+        self._wrote(name, _position(version, bool(exists)), 0)
 
     def note_hash(self, name: str, version: int, digest: str) -> None:
         self._hashes[name] = (version, digest)

@@ -1,5 +1,6 @@
 import pytest
 from memory_store import MemoryStore
+from nats_cluster import shared_node
 
 from jointrank.service.store.sqlite import SqliteStore
 
@@ -9,10 +10,12 @@ def anyio_backend():
     return "asyncio"
 
 
-@pytest.fixture(params=["sqlite", "sqlite with sync", "memory"])
+@pytest.fixture(params=["sqlite", "sqlite with sync", "memory", "jetstream"])
 def open_store(request, tmp_path):
     """An async function that opens this test's store, with what was stored in it before."""
     in_memory = MemoryStore()
+    if request.param == "jetstream":
+        return shared_node(request).opener()
 
     async def open_store(retain=100_000):
         if request.param != "memory":
