@@ -32,7 +32,7 @@ from jointrank.scanner import EventLike
 
 T = TypeVar("T")
 
-_NAME = re.compile("[A-Za-z0-9_-]{1,64}")
+NAME_PATTERN = "[A-Za-z0-9_-]{1,64}"
 
 
 class RankOptions(TypedDict, total=False):
@@ -195,9 +195,13 @@ def metrics() -> Call[str]:
     return Call("GET", "/metrics", bytes.decode)
 
 
-def _path(name: str, *rest: str) -> str:
-    if not isinstance(name, str) or not _NAME.fullmatch(name):
+def check_name(name: object) -> None:
+    if not isinstance(name, str) or not re.fullmatch(NAME_PATTERN, name):
         raise BadInput(f"name: {show(name)} cannot name a board; use 1 to 64 of A-Z a-z 0-9 _ -")
+
+
+def _path(name: str, *rest: str) -> str:
+    check_name(name)
     return "/".join(("/v1/boards", name, *rest))
 
 

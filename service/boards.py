@@ -3,16 +3,16 @@
 import asyncio
 import contextlib
 import logging
-import re
 import weakref
 from collections.abc import Mapping
 from typing import Any
 
 import orjson
 
+from jointrank.calls import check_name
 from jointrank.compiled import CompiledBoard, State
 from jointrank.compiler import compile_board
-from jointrank.errors import BadInput, Conflict, NotFound, OverBudget, show
+from jointrank.errors import Conflict, NotFound, OverBudget, show
 from jointrank.models import Event
 from jointrank.reading import read_json
 from jointrank.service.live import LiveBoard, document_of
@@ -21,16 +21,9 @@ from jointrank.service.runtime import Runtime
 from jointrank.service.settings import MIB
 from jointrank.service.versions import PLAIN, Options
 
-NAME_PATTERN = "[A-Za-z0-9_-]{1,64}"
-
 _TRIM_DELAY_S = 0.02
 
 log = logging.getLogger("jointrank")
-
-
-def check_name(name: str) -> None:
-    if not re.fullmatch(NAME_PATTERN, name):
-        raise BadInput(f"name: {show(name)} cannot name a board; use 1 to 64 of A-Z a-z 0-9 _ -")
 
 
 class Boards:

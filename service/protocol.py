@@ -14,7 +14,7 @@ from typing import Any, cast
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from jointrank.service.boards import NAME_PATTERN
+from jointrank.calls import NAME_PATTERN
 from jointrank.service.gateway import BEGUN, HIT, Gateway
 from jointrank.service.live import INLINE_BYTES
 from jointrank.service.metrics import Stopwatch

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, Field
 
 from jointrank.compiled import CLOCK, CompiledBoard, State
 from jointrank.compiler import compile_board
@@ -33,27 +32,8 @@ from jointrank.models import MAX_TOP, Event
 from jointrank.questions import ask, followups, other_inputs
 from jointrank.reading import example_board
 from jointrank.reference import PlainEngine
+from jointrank.reports import Check, SelfTest
 from jointrank.state import apply_event, with_out
-
-
-class Check(BaseModel):
-    """One question, put to every implementation."""
-
-    name: str
-    ok: bool
-    hashes: dict[str, str | None] = Field(
-        description="SHA-256 of the integers that each implementation gave; null if it failed"
-    )
-    detail: str | None = Field(None, description="Where they differ and both values, or the fault")
-
-
-class SelfTest(BaseModel):
-    """`ok` if at least two implementations ran every check and all of them agreed."""
-
-    ok: bool
-    engines: list[str]
-    checks: list[Check]
-
 
 Evidence = dict[str, NDArray[Any]]
 Question = Callable[["_Subject"], Evidence]

@@ -8,6 +8,7 @@ from typing import Any
 
 import click
 
+from jointrank.calls import check_name
 from jointrank.choice import Preference, choose_engine
 from jointrank.compiler import compile_board
 from jointrank.errors import BadInput, show
@@ -107,7 +108,7 @@ def serve(boards: tuple[str, ...], engine: Preference, device: int, **chosen: An
     if (settings.ssl_keyfile or settings.ssl_ca_certs) and not settings.ssl_certfile:
         raise BadInput("--ssl-certfile: missing; the other --ssl settings need a certificate")
     if settings.sync and settings.nats:
-        raise BadInput("--sync: it is for SQLite; set sync_interval in the NATS servers instead")
+        raise BadInput("--sync: it is for SQLite; with --nats, the NATS servers do the syncing")
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("uvicorn.error").setLevel(logging.WARNING)
     files = _read_files(boards or EXAMPLE_BOARDS, settings)
@@ -124,8 +125,6 @@ def _new_loop() -> asyncio.AbstractEventLoop:
 
 
 def _read_files(paths: tuple[str, ...], settings: Settings) -> dict[str, Any]:
-    from jointrank.service.boards import check_name
-
     files: dict[str, Any] = {}
     for path in paths:
         name, document = Path(path).stem, read_board_file(path)

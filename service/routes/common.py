@@ -4,8 +4,8 @@ from typing import Annotated, Any, get_args
 
 from fastapi import Depends, Path, Request, Response
 
+from jointrank.calls import NAME_PATTERN
 from jointrank.models import MAX_TOP, By, Event, Model
-from jointrank.service.boards import NAME_PATTERN
 from jointrank.service.live import INLINE_BYTES
 from jointrank.service.metrics import PARSE, Stopwatch
 from jointrank.service.parsing import read_model, read_options

@@ -6,9 +6,10 @@ from fastapi import APIRouter, Response
 from fastapi.responses import PlainTextResponse
 
 from jointrank.answers import Readiness
+from jointrank.reports import SelfTest
 from jointrank.service.routes.common import Call
 from jointrank.service.runtime import Runtime
-from jointrank.service.selftest import SelfTest, run_selftest
+from jointrank.service.selftest import run_selftest
 
 router = APIRouter(tags=["operations"])
 

@@ -12,8 +12,10 @@ from typing import Annotated, Literal, TypeVar
 import orjson
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from jointrank.compiled import By, Rank
+from jointrank.calls import NAME_PATTERN
+from jointrank.compiled import Rank
 from jointrank.errors import BadInput, StoreError, show
+from jointrank.models import By
 from jointrank.service.store.base import Entry, Piece, Portable, Snapshot
 
 FORMAT = 1
@@ -35,7 +37,7 @@ L = TypeVar("L", bound=_Line)
 
 
 class Heading(_Line):
-    board: Annotated[str, Field(pattern="^[A-Za-z0-9_-]{1,64}$")]
+    board: Annotated[str, Field(pattern=f"^{NAME_PATTERN}$")]
     version: Number
     deleted: bool
 
@@ -86,8 +88,9 @@ class _Version(_Line):
     def piece(self) -> Piece:
         body, rank = self.event.data() if self.event else b"", self.rank and Rank(*self.rank)
         entry = Entry(self.version, self.time_us, self.kind, body, self.id, rank, self.hash)
-        stored = self.snapshot and Snapshot(self.version, self.snapshot.data(), self.ids or [])
-        return Piece(entry, stored)
+        if self.snapshot is None:
+            return Piece(entry, None)
+        return Piece(entry, Snapshot(self.version, self.snapshot.data(), self.ids or []))
 
 
 class _Seal(_Line):

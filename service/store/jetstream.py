@@ -143,6 +143,11 @@ class JetStreamStore(Portable):
         return stored.sequence
 
     async def restore(self, name: str, version: int, pieces: Iterable[Piece]) -> None:
+        board = self._log(name)
+        before = last = await board.latest()
+        if before.used_version:
+            raise name_taken(name)
+
         async def add(record: Record) -> None:
             nonlocal last
             importing = last is not before
@@ -154,10 +159,7 @@ class JetStreamStore(Portable):
                 with contextlib.suppress(StoreError):  # only pruning needs it
                     await self._link.publish(mark, _SEE_ENTRY.encode())
 
-        board, held = self._log(name), None
-        before = last = await board.latest()
-        if before.used_version:
-            raise name_taken(name)
+        held = None
         for piece in pieces:
             if held:
                 await add(held._replace(staged=True))

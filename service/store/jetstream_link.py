@@ -28,6 +28,7 @@ _PROBE_S = 1.0
 _START_S = 60.0  # a cluster that starts with us first elects its leaders
 _PART_BYTES = 256 * 1024
 _LATEST_ONLY = {"Nats-Rollup": "sub"}
+_TLS_REFUSALS = (ssl.SSLError, nats.errors.SecureConnFailedError, nats.errors.SecureConnWantedError)
 
 log = logging.getLogger("jointrank")
 
@@ -169,7 +170,7 @@ class Link:
     async def remove(self, sequence: int) -> None:
         await self._api("MSG.DELETE", (_NO_MESSAGE, *_NOT_DELETED), seq=sequence, no_erase=True)
 
-    async def _get(self, **which: int | str) -> Message | None:
+    async def _get(self, **which: Any) -> Message | None:
         found = (await self._api("MSG.GET", (_NO_MESSAGE,), **which)).get("message")
         if found is None:
             return None
@@ -186,8 +187,7 @@ class Link:
 
         async def failed(error: Exception) -> None:
             self._last_error = str(error) or type(error).__name__
-            lasting = (ssl.SSLError, nats.errors.SecureConnFailedError)
-            if isinstance(error, lasting) or "authorization" in self._last_error.lower():
+            if isinstance(error, _TLS_REFUSALS) or "authorization" in self._last_error.lower():
                 refused.set()
 
         self._client = Client()

@@ -8,9 +8,9 @@ from fake_gpu import FakeGpu
 from service_rig import DICE, Rig, anywhere, dice, eventually, expected, refusal
 
 from jointrank import OverBudget
+from jointrank.reports import Check, SelfTest
 from jointrank.service import selftest
 from jointrank.service.routes import operations
-from jointrank.service.selftest import Check, SelfTest
 from jointrank.service.store.database import Database
 
 OUT = {"inputs": {"ann": "out"}}

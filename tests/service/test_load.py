@@ -7,9 +7,9 @@ import pytest
 from service_rig import DICE, anywhere, dice, eventually, expected, refusal
 
 from jointrank import Scanner
+from jointrank.reports import SelfTest
 from jointrank.service import versions
 from jointrank.service.routes import operations
-from jointrank.service.selftest import SelfTest
 
 OUT = {"inputs": {"ann": "out"}}
 
