@@ -31,11 +31,14 @@ export class Cascade {
     const { scanMs, followups } = done?.reply ?? {};
     const took = scanMs ? ` in ${format.duration(scanMs)}` : "";
     const cost = done && `${format.counted(followups.length, "scan")}${took}`;
+    const state = isStale ? h("b.stale", null, "Out of date") : cost;
     return [
       parts.heading("Cascade",
         parts.basis(done?.event, done?.reply.version),
-        h("span.quiet.grow", { role: "status" }, work ? "Working…" : isStale ? h("b.stale", null, "Out of date") : cost),
-        work ? button("Cancel", () => this.close()) : button(done ? "Recompute" : "Compute", () => this.#compute()),
+        h("span.quiet.grow", { role: "status" }, work ? "Working…" : state),
+        work
+          ? button("Cancel", () => this.close())
+          : button(done ? "Recompute" : "Compute", () => this.#compute()),
       ),
       work && h("progress", { "aria-label": "Computing the cascade" }),
       parts.failure(this.#error),

@@ -10,7 +10,7 @@ const MOST_NAMED = 4;
 export class Change {
   #sending = false;
   #attempt = null; // {event, id}: sending the same change again reuses the id, so it applies once
-  #outcome = null; // {words, bad, event, version}
+  #outcome = null; // {version} if it was stored, or {event, refusal}
 
   constructor(desk) {
     this.desk = desk;
@@ -56,37 +56,37 @@ export class Change {
     const fault = edits.find((edit) => edit.fault);
     const refused = sameValue(this.#outcome?.event, event) && this.#outcome.refusal;
     const trouble = fault ? [named(fault.id), ": ", fault.fault] : trial.error?.message || refused;
-    const words = isTrial ? this.#changes(edits.filter((edit) => !edit.fault)) : this.#calm();
+    const hint = isTrial ? "Only you see this until you apply it." : this.#calm();
     return h("div.strip", { class: isTrial && "trial" },
       h("strong", null, isTrial ? "What-if" : "Applied"),
-      h("p", { role: "status" }, words),
+      h("p", null,
+        changes(edits.filter((edit) => !edit.fault)),
+        h("span.quiet", { role: "status" }, !trouble && hint),
+        h("span.trouble", { role: "alert" }, trouble),
+      ),
       button("Discard", () => this.discard(), { off: !isTrial || this.#sending }),
       button(this.#sending ? "Applying…" : "Apply", () => this.apply(), {
         off: !this.isReady,
         class: "primary",
       }),
-      h("div.trouble", { role: "alert" }, trouble && h("p.message.bad", null, trouble)),
     );
   }
 
-  #changes(edits) {
-    const change = ({ id, value }) => h("span.edit", null, named(id), ` → ${inWords(value)}`);
-    const more = edits.length - MOST_NAMED;
-    return [
-      edits.slice(0, MOST_NAMED).map(change),
-      more > 0 && h("span.edit", null, `${more} more`),
-      h("span.quiet", null, "Only you see this until you apply it."),
-    ];
-  }
-
   #calm() {
-    const own = this.#outcome?.version;
-    const words =
-      own === this.desk.version
-        ? `Your change is stored as version ${own}.`
-        : "This is the board as everyone sees it. Change an input to try a what-if.";
-    return h("span.quiet", null, words);
+    const { version } = this.desk;
+    return this.#outcome?.version === version
+      ? `Your change is stored as version ${version}.`
+      : "Everyone sees this board. Change an input to try a what-if.";
   }
+}
+
+function changes(edits) {
+  const change = ({ id, value }) => h("span.edit", null, named(id), ` → ${inWords(value)}`);
+  const more = edits.length - MOST_NAMED;
+  return h("span.edits", null,
+    edits.slice(0, MOST_NAMED).map(change),
+    more > 0 && h("span.edit", null, `${more} more`),
+  );
 }
 
 function refusal(error, version) {

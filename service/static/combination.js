@@ -42,8 +42,11 @@ export class Combination {
     return [
       parts.heading("Combination",
         parts.basis(reply?.isTrial, reply?.version),
-        h("span.quiet.grow", null, follows && literals.length > 0 && "the best one"),
-        button("Follow best", () => desk.pick(null), { off: follows }),
+        h("span.grow"),
+        button("Best", () => desk.pick(follows ? literals : null), {
+          title: "Follow the first row of the ranking",
+          "aria-pressed": follows,
+        }),
         button("Clear", () => desk.pick([]), { off: !literals.length }),
       ),
       h("ol.picked", null, literals.map((literal, place) => this.#leg(literal, place))),
@@ -63,7 +66,7 @@ export class Combination {
   #leg(literal, place) {
     const { desk, literals } = this;
     const id = idOf(literal);
-    const meaning = format.meaning(desk.board.conditions.get(id));
+    const [subject, bounds] = format.meaning(desk.board.conditions.get(id));
     const flip = () => desk.pick(literals.with(place, id === literal ? `!${id}` : id));
     const remove = () => {
       // The last row is the one that goes, so the focus needs somewhere else to be.
@@ -72,9 +75,15 @@ export class Combination {
     };
     return h("li", null,
       h("b.letter", null, letter(place)),
-      button("not", flip, { "aria-pressed": id !== literal, "aria-label": `Not ${id}` }),
+      button(id === literal ? "yes" : "not", flip, {
+        class: "side",
+        title: "Switch between the condition and its opposite",
+        "aria-pressed": id !== literal,
+        "aria-label": `Opposite of ${id}`,
+      }),
       named(id),
-      h("span.meaning", { title: meaning }, meaning),
+      h("small.subject", { title: subject }, subject),
+      h("small.bounds", null, bounds),
       button("×", remove, { class: "bare", "aria-label": `Remove ${id}` }),
     );
   }
@@ -90,6 +99,7 @@ export class Combination {
     };
     const isFull = literals.length >= MOST_CONDITIONS;
     return h("div.adder", null,
+      h("span.quiet", { "aria-hidden": true }, "+"),
       chooser("Condition to add", free, next ?? "", choose),
       button(isFull ? `${MOST_CONDITIONS} at most` : "Add", () => desk.pick([...literals, next]), {
         off: isFull || !free.length,

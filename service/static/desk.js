@@ -11,7 +11,8 @@ const MOST_SHOWN = 100;
 const TYPING_MS = 150;
 
 export class Desk {
-  board = null; // {version, inputs, conditions, measures}, as applied
+  board = null; // {version, description, inputs, conditions, measures}, as applied
+  former = new Map(); // the inputs' values at the version shown before
   rank = null; // {by, top}
   applied = null; // the latest answer
   earlier = null; // the answer shown before it
@@ -138,15 +139,16 @@ export class Desk {
     // Price its results as the board stands too: most may be outside the applied top.
     const body = { combinations: answer.results.map((result) => result.conditions) };
     const base = await call(boardPath(this.name, "/query"), { body, signal }).catch(() => null);
-    return { ...answer, event, base };
+    return { ...answer, event, rank, base };
   }
 
-  #takeBoard({ version, inputs, conditions, moves, rank }) {
+  #takeBoard({ version, description, inputs, conditions, moves, rank }) {
     if (version < this.board?.version) return;
     const counters = new Set(moves.flatMap((move) => Object.keys(move.credit ?? {})));
     this.rank ??= { by: rank?.by ?? "lift", top: Math.min(rank?.top ?? 10, MOST_SHOWN) };
     this.#setBoard({
       version,
+      description,
       inputs: new Map(inputs.map((input) => [input.id, input.value ?? 1])),
       conditions: new Map(conditions.map((condition) => [condition.id, condition])),
       measures: ["level", "clock", ...[...counters].sort()],
@@ -157,6 +159,7 @@ export class Desk {
   #setBoard(board) {
     const edited = () => new Map(this.edits.map(({ id }) => [id, this.draft.get(id)]));
     const draft = edited();
+    if (board.version > this.board?.version) this.former = this.board.inputs;
     this.board = board;
     this.setDraft(draft);
     this.draft = edited();

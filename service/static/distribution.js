@@ -7,7 +7,8 @@ import * as format from "./format.js";
 import * as parts from "./parts.js";
 import { redraw } from "./redraw.js";
 
-const THRESHOLDS = 64;
+const THRESHOLDS = 128;
+const ROWS_ABOVE_LINE = 3;
 
 export class Distribution {
   #measure = null;
@@ -42,6 +43,7 @@ export class Distribution {
         button("CSV", () => this.#export(), { title: "Download every measure's table" }),
       ),
       parts.failure(error ?? this.#exportError),
+      parts.warnings(reply),
       event && parts.note("This is the applied board, without the what-if."),
       reply && h("div.priced", { "aria-busy": pending }, described(reply.distributions[0])),
     ];
@@ -52,7 +54,8 @@ export class Distribution {
     const [row, measure] = [panel.querySelector("tr.chosen"), this.#table.reply?.distributions[0].of];
     if (!row || measure === this.#centred) return;
     const box = row.closest(".scroll");
-    box.scrollTop = row.offsetTop - box.clientHeight / 2;
+    const above = row.parentNode.rows[Math.max(0, row.sectionRowIndex - ROWS_ABOVE_LINE)];
+    box.scrollTop = above.offsetTop - box.querySelector("thead").offsetHeight;
     this.#centred = measure;
   }
 
@@ -98,19 +101,30 @@ function histogram(thresholds, line) {
     (threshold, place) => threshold.probability - (thresholds[place + 1]?.probability ?? 0),
   );
   const tallest = Math.max(...masses);
-  const every = Math.ceil(thresholds.length / 7);
-  const offset = thresholds.indexOf(line) % every;
+  const isLabelled = labeller(thresholds.map((threshold) => threshold.at_least));
   const column = ({ at_least: from }, place) => {
     const next = thresholds[place + 1];
     const span = next ? `to below ${format.plain(next.at_least)}` : "or more";
     const title = `${format.plain(from)} ${span}: ${format.percent(masses[place])}`;
     return h("span", { title, class: from >= line.at_least && "over" },
       h("i", { "--value": `${((100 * masses[place]) / tallest).toFixed(1)}%` }),
-      place % every === offset && h("small", null, format.plain(from)),
+      isLabelled(from) && h("small", null, format.plain(from)),
     );
   };
   const label = "A histogram of the table below";
   return h("div.histogram", { role: "img", "aria-label": label }, thresholds.map(column));
+}
+
+/** Picks round numbers for the axis, few enough to fit. `values` are evenly spaced. */
+function labeller(values) {
+  const whole = (value) => Math.round(value * 1000); // the clock counts in thousandths
+  const step = whole(values[1] - values[0]) || 1;
+  const most = values.some((value) => format.plain(value).length > 4) ? 4 : 7;
+  const least = (step * values.length) / most;
+  const decade = 10 ** Math.floor(Math.log10(Math.max(least, step)));
+  const gaps = [1, 2, 5, 10].map((factor) => factor * decade);
+  const gap = gaps.find((gap) => gap >= least && gap % step === 0) ?? step;
+  return (value) => whole(value) % gap === 0;
 }
 
 function ladder(thresholds, line) {

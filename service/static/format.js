@@ -29,7 +29,7 @@ export const percent = (share) => (share == null ? NONE : `${points(share)}%`);
 
 export const odds = (value) => fixed(value, value >= 1000 ? 0 : 2);
 
-export const lift = (value) => `${odds(value)}×`;
+export const lift = (value) => (value == null ? NONE : `${odds(value)}×`);
 
 export const edge = (value) => (value == null ? NONE : `${signed(value * 100, 1)}%`);
 
@@ -40,13 +40,13 @@ export function duration(ms) {
   return ms < 1000 ? `${fixed(ms, ms < 100 ? 1 : 0)} ms` : `${fixed(ms / 1000, 1)} s`;
 }
 
-/** A condition of a board, such as "ann.wins ≥ 3". */
+/** What a condition tests and its bounds, such as ["ann.wins", "≥ 3"]. */
 export function meaning(condition) {
   const signs = Object.entries({ min: "≥", over: ">", max: "≤", under: "<" });
   const bounds = signs
     .filter(([bound]) => condition[bound] != null)
-    .map(([bound, sign]) => `${sign} ${plain(condition[bound])}`);
-  return `${[condition.of].flat().map(isolated).join(" + ")} ${bounds.join(" and ")}`;
+    .map(([bound, sign]) => `${sign} ${String(condition[bound]).replace("-", "−")}`);
+  return [[condition.of].flat().map(isolated).join(" + "), bounds.join(" and ")];
 }
 
 /** A name inside a sentence, where there is no element to hold its direction in. */

@@ -9,7 +9,7 @@ import { redraw } from "./redraw.js";
 import { selfTestButton } from "./selftest.js";
 
 const LINKS = { connecting: "Connecting", live: "Live", lost: "Reconnecting" };
-const THEMES = [["auto", "System theme"], ["light", "Light"], ["dark", "Dark"]];
+const THEMES = [["auto", "Auto theme"], ["light", "Light"], ["dark", "Dark"]];
 
 const root = document.documentElement;
 root.dataset.theme = recall("local", "theme") ?? "auto";

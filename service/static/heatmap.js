@@ -6,7 +6,6 @@ import * as parts from "./parts.js";
 import { redraw } from "./redraw.js";
 
 const STEPS = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] };
-const MOST_WITH_FIGURES = 8;
 
 const keyOf = (out) => JSON.stringify([...new Set(out)].sort());
 const best = (followup) => followup.results[0]?.score;
@@ -36,8 +35,14 @@ export class HeatMap {
         h("th", { scope: "row" }, h("span", null, named(this.ids[place]), h("small", null, place + 1))),
         cells.map((followup, column) => h("td", null, this.#cell(followup, place, column))),
       );
-    const attributes = { role: "grid", "aria-label": "Best score by inputs out", "--size": this.ids.length };
+    const attributes = {
+      role: "grid",
+      "aria-label": "Best score by inputs out",
+      "--size": this.ids.length,
+      "--longest": Math.max(...this.ids.map((id) => id.length)),
+    };
     return [
+      h("small.hint", null, "One input out on the diagonal, two below it. Choose a cell to try it."),
       h("div.scroll", null,
         h("table.heat", { ...attributes, onkeydown: (event) => this.#move(event) },
           h("tbody", null, this.rows.map(row), h("tr", null, h("td"), this.ids.map(number))),
@@ -74,8 +79,7 @@ export class HeatMap {
       this.cursor = [row, column];
       redraw();
     };
-    const shown = this.ids.length <= MOST_WITH_FIGURES && score != null && text;
-    return button(shown, () => this.tryOut(followup.out), {
+    return button(h("span", null, score != null && text), () => this.tryOut(followup.out), {
       ...this.#shade(score),
       tabindex: row === this.cursor[0] && column === this.cursor[1] ? 0 : -1,
       "aria-label": `${followup.out.join(" and ")} out: ${text}`,

@@ -2,7 +2,7 @@
 
 import { columns, h, named } from "./dom.js";
 import { heading } from "./parts.js";
-import { fieldsOf, inWords, typed } from "./values.js";
+import { fieldsOf, inBrief, inWords, sameValue, typed } from "./values.js";
 
 const FIELDS = {
   value: { label: "Value of", step: 0.1 },
@@ -10,6 +10,7 @@ const FIELDS = {
 };
 
 export function drawInputs(desk) {
+  const { description } = desk.board;
   const edits = new Map(desk.edits.map((edit) => [edit.id, edit]));
   const rows = [...desk.board.inputs.keys()].map((id) => row(desk, id, edits.get(id)));
   const head = columns(
@@ -21,15 +22,22 @@ export function drawInputs(desk) {
   return [
     heading("Inputs"),
     h("div.scroll", null, h("table", null, head, h("tbody", null, rows))),
+    description && h("p.about", { dir: "auto", title: description }, description),
   ];
 }
 
 function row(desk, id, edit) {
   const { out } = desk.fields(id);
   const onchange = (event) => desk.edit(id, { out: event.target.checked });
-  const title = `Applied: ${inWords(desk.board.inputs.get(id))}`;
-  return h("tr", { class: [edit && "edited", out && "out"].filter(Boolean).join(" "), title },
-    h("th.text", { scope: "row" }, named(id)),
+  const applied = desk.board.inputs.get(id);
+  const was = edit ? applied : (desk.former.get(id) ?? applied);
+  const hasMoved = edit || !sameValue(was, applied);
+  const title = `Applied: ${inWords(applied)}`;
+  const states = [edit ? "edited" : hasMoved && "changed", out && "out"];
+  return h("tr", { class: states.filter(Boolean).join(" "), title },
+    h("th.text", { scope: "row" },
+      h("span", null, named(id), hasMoved && h("small", null, `was ${inBrief(was)}`)),
+    ),
     h("td", null, field(desk, id, "value", edit)),
     h("td", null, field(desk, id, "chance", edit)),
     h("td", null, h("input", { type: "checkbox", "aria-label": `${id} is out`, checked: out, onchange })),

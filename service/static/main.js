@@ -84,13 +84,13 @@ function draw() {
   patch(document.getElementById("header"), drawHeader(names, desk, readiness.reply));
   patch(document.getElementById("notices"), notices());
   document.querySelector("main").hidden = !desk?.board;
-  document.body.classList.toggle("trying", Boolean(desk?.trial.reply));
   document.title = desk ? `${desk.name} · jointrank` : "jointrank";
   if (desk?.board) open.draw();
 }
 
 // A new key keeps the what-if: it may be the write key that will apply it.
 window.addEventListener("key", () => {
+  if (!hasKey()) return reopen();
   openings++;
   open?.desk.rest();
   if (open) open.desk.stamp++;

@@ -47,7 +47,7 @@ export function bar(price, scale) {
     "--independent": at(price.independent),
   };
   const title = `${format.percent(price.probability)}; ${format.percent(price.independent)} if independent`;
-  const marks = [h("i.fill"), h("i.whisker"), h("i.independent")];
+  const marks = [h("i.fill"), h("i.independent"), h("i.whisker")];
   return h("span.bar", { role: "img", title, ...places }, marks);
 }
 

@@ -3,6 +3,7 @@
 import { button, chooser, columns, h } from "./dom.js";
 import * as format from "./format.js";
 import * as parts from "./parts.js";
+import { sameValue } from "./values.js";
 
 const TOPS = [5, 10, 25, 50, 100];
 const MOST_LEAVERS = 2;
@@ -26,7 +27,8 @@ export function drawRanking(desk, chosen) {
       ),
     ),
     parts.warnings(shown),
-    shown ? shown.results.length > 0 && results(desk, chosen) : parts.note("Scanning…"),
+    desk.ranking.pending && !shown && parts.note("Scanning…"),
+    shown?.results.length > 0 && results(desk, chosen),
   ];
 }
 
@@ -38,7 +40,7 @@ function summary({ ranked, paths, scenarios }) {
 /** What the answer on show is set against: places in a like ranking, and prices. */
 function comparison({ shown, trial, applied, earlier }) {
   const other = trial.reply ? applied : earlier;
-  const alike = other?.by === shown.by && other.rank.top === (shown.rank ?? other.rank).top;
+  const alike = sameValue(other?.rank, shown.rank);
   const priced = trial.reply?.base ?? other;
   return {
     version: priced?.version,

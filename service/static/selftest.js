@@ -6,6 +6,9 @@ import { counted } from "./format.js";
 import { failure, heading, note } from "./parts.js";
 import { redraw } from "./redraw.js";
 
+const PURPOSE = "Independent implementations answer the same questions, byte for byte.";
+const ENGINES = { gpu: "the GPU", cpu: "the CPU engine", plain: "plain Python" };
+
 const dialog = document.getElementById("selftest");
 let [running, report, error] = [false, null, null];
 
@@ -38,7 +41,7 @@ function drawDialog() {
       button("Close", () => dialog.close()),
     ),
     running && h("progress", { "aria-label": "Running the self-test" }),
-    h("div", { role: "status" }, note(report ? verdict(report) : "Independent implementations answer the same questions, and their bytes are compared.")),
+    h("div", { role: "status" }, note(report ? verdict(report) : PURPOSE)),
     failure(error),
     report && checks(report),
   );
@@ -46,7 +49,7 @@ function drawDialog() {
 }
 
 function verdict({ ok, engines, checks }) {
-  const who = new Intl.ListFormat("en").format(engines);
+  const who = new Intl.ListFormat("en").format(engines.map((name) => ENGINES[name] ?? name));
   if (ok) return `Passed: ${who} gave the same bytes in ${counted(checks.length, "check")}.`;
   const failed = checks.filter((check) => !check.ok).length;
   return failed
@@ -61,6 +64,9 @@ function checks(report) {
       h("td", { class: ok ? "up" : "down" }, ok ? "same" : "failed"),
     );
   return h("div.scroll", { tabindex: 0, role: "group", "aria-label": "Checks" },
-    h("table", null, columns(["Check", { class: "text" }], "Bytes"), h("tbody", null, report.checks.map(row))),
+    h("table", null,
+      columns(["Check", { class: "text" }], "Bytes"),
+      h("tbody", null, report.checks.map(row)),
+    ),
   );
 }

@@ -50,6 +50,12 @@ function fault(field, noun, text) {
   return { field, fault: `${noun} must be a number from 0 to 100${given}.` };
 }
 
+export function inBrief(value) {
+  const { chance } = fieldsOf(value);
+  if (!Array.isArray(value)) return String(value);
+  return chance ? `${chance}% out` : "mixed";
+}
+
 export function inWords(value) {
   if (!Array.isArray(value)) return String(value);
   return value.map((option) => `${option.value} (${plain(option.chance * 100)}%)`).join(" or ");

@@ -1,0 +1,110 @@
+"""Names, keys, the keyboard, themes, phones, and a server that goes away."""
+
+from live_server import LiveServer
+from page_boards import AWKWARD, named_board
+from page_view import View, expect, fixed
+
+
+def test_awkward_names_stay_text_and_fit(show):
+    description = " ".join(AWKWARD)
+    view = show(named_board(AWKWARD) | {"description": description})
+    page = view.page
+    assert page.locator(".about").text_content() == description
+    assert page.locator("#inputs .name").all_text_contents() == AWKWARD
+    page.locator("#inputs [type=checkbox]").nth(0).check()
+    page.locator("#inputs [type=checkbox]").nth(4).check()
+    inputs = {"__proto__": "out", AWKWARD[4]: "out"}
+    view.shows(view.post("/what-if", inputs=inputs), what_if=True)
+    view.button("Compute").click()
+    view.says("#cascade", "22 scans")
+    view.field("Measure").select_option(f"{AWKWARD[-1]}.n")
+    found = view.get("/distributions", input=AWKWARD[-1])["distributions"][0]
+    view.says("#distribution", f"Mean{fixed(found['mean'])}")
+    assert page.locator("main img, main script").count() == 0
+    for width in (1440, 1280, 1024, 761, 320):  # the narrowest of each layout, and a wide one
+        page.set_viewport_size({"width": width, "height": 800})
+        assert view.spills() == [], width
+    view.button("Apply").click()
+    view.says("#change", "stored as version 2")
+    assert view.get("/history", after=1)["events"][0]["event"]["inputs"] == inputs
+
+
+def test_a_phone_can_try_a_change_and_apply_it(show):
+    view = show(viewport={"width": 320, "height": 640}, is_mobile=True, has_touch=True)
+    view.field("bob is out").tap()
+    tried = view.post("/what-if", inputs={"bob": "out"})
+    view.shows(tried, what_if=True)
+    view.button("Compute").tap()
+    view.says("#cascade", "2 scans")
+    assert view.spills() == []
+    expect(view.button("Apply")).to_be_in_viewport()
+    view.button("Apply").tap()
+    view.shows(tried | {"version": 2})
+
+
+def test_the_keyboard_is_enough(show):
+    view = show()
+    keyboard = view.page.keyboard
+    for key in ("Alt+1", "Tab", "ArrowUp", "ArrowUp", "Tab", "ArrowUp"):
+        keyboard.press(key)
+    doubt = [{"value": 1.2, "chance": 0.95}, {"value": "out", "chance": 0.05}]
+    tried = view.post("/what-if", inputs={"ann": doubt})
+    view.shows(tried, what_if=True)
+    keyboard.press("Control+Enter")
+    view.shows(tried | {"version": 2})
+    expect(view.field("Percent chance out of ann")).to_be_focused()
+    for key in ("Alt+2", "Tab", "Tab", "Tab", "Tab", "Enter"):
+        keyboard.press(key)
+    expect(view.page.locator(":focus")).to_have_css("outline-style", "solid")
+    expect(view.page.locator(".picked .name")).to_have_text(tried["results"][1]["conditions"])
+
+
+def test_the_theme_follows_the_system_until_one_is_chosen(show):
+    view = show(color_scheme="dark")
+    body = view.page.locator("body")
+    expect(body).to_have_css("background-color", "rgb(14, 17, 22)")
+    view.field("Theme").select_option("light")
+    view.page.reload()
+    expect(body).to_have_css("background-color", "rgb(242, 243, 245)")
+
+
+def test_keys_and_a_restart(visit, tmp_path, board_file):
+    arguments = [board_file, "--write-key", "w-secret", "--read-key", "r-secret"]
+    server, urls = LiveServer(tmp_path, *arguments), []
+    with server, server.client(headers={"authorization": "Bearer w-secret"}) as api:
+        view = View(visit(server), api, "first")
+        view.page.on("request", lambda request: urls.append(request.url))
+
+        def enter(opener, key):
+            view.button(opener).click()
+            view.field("Key").fill(key)
+            view.page.keyboard.press("Enter")
+
+        view.says("#notices", "This server needs an API key")
+        enter("Enter a key", "ключ")
+        view.says("#key", "plain letters")
+        view.button("Cancel").click()
+        enter("Enter a key", "wrong")
+        view.says("#notices", "does not know this key")
+        enter("Enter a key", "r-secret")
+        view.says(".link", "Live")
+        view.field("Value of ann").fill("2")
+        view.button("Apply").click()
+        view.says("#change", "this key is read-only")
+        enter("Key set", "w-secret")
+        view.button("Apply").click()
+        view.says("#change", "stored as version 2")
+    view.says(".link", "Reconnecting")
+    view.says("#notices", "The server cannot be reached")
+
+    # This one has another store, so its version is lower than the one on show.
+    server = LiveServer(tmp_path / "other", *arguments, "--port", server.port)
+    with server, server.client(headers={"authorization": "Bearer w-secret"}) as view.api:
+        view.shows(view.get("/ranking"))
+        view.says(".link", "Live")
+        view.button("Key set").click()
+        view.button("Forget key").click()
+        view.says("#notices", "This server needs an API key")
+        expect(view.page.locator("main")).to_be_hidden()
+    assert any("/stream" in url for url in urls)
+    assert not any("secret" in url for url in urls)
