@@ -20,13 +20,17 @@ class Arena:
         offsets, self.size = {}, 0
         for name, part in parts.items():
             offsets[name] = self.size
-            self.size += round_up(part if isinstance(part, int) else part.nbytes, _ALIGNMENT)
+            self.size += round_up(size_of(part), _ALIGNMENT)
         self._memory = device.allocate(self.size)
         self.addresses = {name: self._memory.address + at for name, at in offsets.items()}
         stream.zero(self._memory.address, self.size)
         for name, part in parts.items():
             if not isinstance(part, int) and part.size:
                 stream.upload(self.addresses[name], np.ascontiguousarray(part))
+
+
+def size_of(part: NDArray[Any] | int) -> int:
+    return part if isinstance(part, int) else part.nbytes
 
 
 def divide_up(count: int, size: int) -> int:

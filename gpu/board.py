@@ -11,7 +11,7 @@ from jointrank.gpu.arena import Arena, divide_up
 from jointrank.gpu.book import Book
 from jointrank.gpu.device import Device, Launch, Stream
 from jointrank.gpu.sources import struct_dtype
-from jointrank.units import MAX
+from jointrank.units import MAX, M
 
 _MOST_QUOTES = 10_000
 _KEY_GAINS = (0x9E3779B9, 0xBB67AE85)
@@ -89,6 +89,7 @@ class DeviceBoard:
             "measures": len(board.measures),
             "slots": board.slots,
             "product_payout": board.product_payout,
+            "least_error": M // board.paths,
             "round_keys": round_keys(board.seed),
             "regime_rows": rows + [(0, 0, 0, 0, 0)] * (8 - len(rows)),
             "keep_rows": len(board.inputs) + 1 if self.defines["THINS"] else 0,

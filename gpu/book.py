@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from jointrank.compiled import CLOCK, FIRST_COUNTER, LEVEL, NONE, CompiledBoard, Ints
 from jointrank.gpu.sources import struct_dtype
 
-STOP, STUCK, RETIRE = 1 << 7, 1 << 8, 1 << 9
+RETIRE, STOP, STUCK = 1 << 7, 1 << 19, 1 << 20
 
 _WORD_BITS = 32
 _COUNTER_BITS = 31  # enough for MAX; a counter that could pass it is capped in a word of its own
@@ -51,17 +51,26 @@ class Book:
         fields = _pack_counters(credits, bits, self.wide)
         self.tally_rows = 1 + max((field.row for field in fields.values()), default=CLOCK)
 
-        additions = _additions(credits, fields, len(board.phases))
+        additions = _additions(credits, fields, len(board.phases) + 1)
         self.credits = int((additions[:, :, 1] > 0).sum(axis=1).max())
         self._terms = _terms(self._measures, fields)
+        self._moves = _moves(board, additions[:, 0])
         parts = [
-            padded(_moves(board, additions[:, 0])),
+            padded(self._moves),
             padded(additions[:, 1 : self.credits].astype(np.uint32)),
             padded(_tests(board)),
             padded(self._terms),
         ]
         self.data = b"".join(parts)
         self.credits_at, self.tests_at, self.terms_at, _ = np.cumsum([*map(len, parts)]).tolist()
+
+    def cells(self, *, light: bool) -> NDArray[np.uint32]:
+        """Each move as the relay kernel's cell."""
+        link, info = self._moves[:, 0], self._moves[:, 1]
+        number = np.arange(len(link), dtype=np.uint32) & 2047
+        top = link >> 16 if light else info & 127
+        cells: NDArray[np.uint32] = top << 21 | info & (STOP | STUCK) | number << 8 | link & 255
+        return cells
 
     def terms(self, counters: tuple[int, ...]) -> NDArray[np.void]:
         """The terms, for paths that start with these amounts."""
@@ -106,9 +115,9 @@ def _pack_counters(
     return fields
 
 
-def _additions(credits: list[dict[int, int]], fields: dict[int, Field], phases: int) -> Ints:
+def _additions(credits: list[dict[int, int]], fields: dict[int, Field], padding: int) -> Ints:
     """[move, credit] -> row, what to add to it. Adding 0 to row 0 stands for no credit."""
-    additions = np.zeros((len(credits) + phases, 8, 2), dtype=np.int64)
+    additions = np.zeros((len(credits) + padding, 8, 2), dtype=np.int64)
     for number, move in enumerate(credits):
         by_row: Counter[int] = Counter()
         for counter, amount in move.items():
@@ -122,14 +131,14 @@ def _moves(board: CompiledBoard, first_credit: Ints) -> NDArray[np.uint32]:
     nobody, phases = len(board.inputs), np.arange(len(board.phases))
     ends = board.move_next == NONE
 
-    def then_stuck(values: Ints, stuck: Ints | int) -> Ints:
-        return np.concatenate([values, np.broadcast_to(stuck, phases.shape)])
+    def then_idle(values: Ints, stuck: Ints | int, idle: int = 0) -> Ints:
+        return np.concatenate([values, np.broadcast_to(stuck, phases.shape), [idle]])
 
-    link = then_stuck(board.move_shift << 16 | np.where(ends, 0, board.move_next), phases)
+    link = then_idle(board.move_shift << 16 | np.where(ends, 0, board.move_next), phases)
     by = np.where(board.move_by == NONE, nobody, board.move_by)
-    info = then_stuck(by | ends * STOP | board.move_retire * RETIRE, nobody | STOP | STUCK)
-    info |= first_credit[:, 0] << 21 | (np.arange(len(info)) & 2047) << 10
-    columns = [link, info, then_stuck(board.move_time, 0), first_credit[:, 1]]
+    info = then_idle(by | ends * STOP | board.move_retire * RETIRE, nobody | STOP | STUCK, nobody)
+    info |= first_credit[:, 0] << 21
+    columns = [link, info, then_idle(board.move_time, 0), first_credit[:, 1]]
     return np.stack(columns, axis=1).astype(np.uint32)
 
 

@@ -1,4 +1,4 @@
-"""The only module that calls CUDA: a `Device` on CuPy."""
+"""A `Device` on CuPy."""
 
 import contextlib
 import ctypes
@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from jointrank.errors import DeviceFault, NoGpu, OverBudget
 from jointrank.gpu.device import Launch, Memory, Pinned
+from jointrank.gpu.overlap import launch_early
 from jointrank.gpu.sources import Defines, compile_cubin
 
 DEFAULT_TIMEOUT_S = 10.0
@@ -48,6 +49,7 @@ class CudaDevice:
         self.architecture = f"sm_{card['major']}{card['minor']}"
         self.multiprocessors: int = card["multiProcessorCount"]
         self.shared_bytes: int = card["sharedMemPerBlockOptin"]
+        self.can_overlap: bool = card["major"] >= 9
         if card["major"] < 8:
             raise NoGpu(f"{self.name} is {self.architecture}; the kernels need sm_80 or later")
         try:
@@ -117,7 +119,7 @@ class CudaStream:
         self._device, self._stream, self._runtime = device, stream, device.cuda.runtime
 
     def launch(self, launch: Launch) -> None:
-        kernel, blocks, threads, argument, shared_bytes = launch
+        kernel, blocks, threads, argument, shared_bytes, _ = launch
         with self._device.calling("launch a kernel"):
             kernel(blocks, (threads,), (argument.reshape(1),), shared_bytes, self._stream)
 
@@ -126,7 +128,10 @@ class CudaStream:
             self._stream.begin_capture(self._runtime.streamCaptureModeRelaxed)
             try:
                 for launch in launches:
-                    self.launch(launch)
+                    if launch.early and self._device.can_overlap:
+                        launch_early(launch, self._stream.ptr)
+                    else:
+                        self.launch(launch)
             finally:
                 graph = self._stream.end_capture()
             graph.upload(self._stream)

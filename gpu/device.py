@@ -35,6 +35,7 @@ class Launch(NamedTuple):
     threads: int
     argument: NDArray[np.void]  # of shape (), and copied at the launch
     shared_bytes: int = 0
+    early: bool = False  # in a graph it may overlap the last; see await_previous_kernel
 
 
 class Stream(Protocol):

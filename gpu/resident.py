@@ -166,7 +166,7 @@ class GpuResident(Resident):
     def _batches(self, work: Work) -> int:
         """How many launches a cascade takes: one, unless it would need too much memory."""
         layout = Layout(self._loaded, work, self._tuning)
-        needed = sum(layout.buffers.values()) + 8 * sum(layout.pinned.values())
+        needed = layout.device_bytes + 8 * sum(layout.pinned.values())
         most_jobs = _MOST_SCENARIOS_IN_A_LAUNCH // work.choices
         return max(divide_up(needed, _CASCADE_BATCH_BYTES), divide_up(work.jobs, most_jobs))
 

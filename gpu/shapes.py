@@ -61,7 +61,10 @@ class Fold(NamedTuple):
 class Shapes:
     """The shapes for `scenarios` scenarios of one board."""
 
-    def __init__(self, board: DeviceBoard, book: Book, scenarios: int, tuning: Tuning) -> None:
+    def __init__(
+        self, board: DeviceBoard, book: Book, scenarios: int, has_horizon: bool, tuning: Tuning
+    ) -> None:
+        self._has_horizon = has_horizon
         self._board, self._book, self._scenarios, self._tuning = board, book, scenarios, tuning
         self._size: dict[str, Any] = board.fields
         self._sms = board.device.multiprocessors
@@ -81,8 +84,8 @@ class Shapes:
         chosen = {"warp": self._warp, "relay": self._relay, "lanes": self._lanes}[kernel]()
         if chosen is None:
             raise OverBudget(
-                "kernel: this board's merged tables do not fit in shared memory, which the relay "
-                "kernel needs; use auto, warp or lanes"
+                "kernel: relay needs fewer than 65,536 steps, and merged tables that fit in shared "
+                "memory; use auto, warp or lanes"
             )
         return chosen
 
@@ -90,13 +93,18 @@ class Shapes:
         slots = max(self._size["slots"], 1)
         blocks = self._tuning.fold_blocks or min(max(self._sms // jobs, 1), _MOST_FOLD_BLOCKS)
         quads = self._size["plane_quads"]
-        team = self._tuning.team or (8 if slots > 64 * blocks and quads < 512 else 32)
+        team = self._tuning.team or (4 if slots > 64 * blocks and quads < 512 else 32)
         chunk = min(round_up(divide_up(slots, blocks), 8), 32)
         blocks = min(blocks, divide_up(slots, chunk))
         keys = round_up(divide_up(slots, blocks), chunk)
         threads = min(round_up(keys * team, 32) + 64, 1024)  # two spare warps price the singles
         select_threads = self._tuning.select_threads or (512 if slots <= 8192 else 1024)
-        fields = {"fold_blocks": blocks, "fold_chunk": chunk, "fold_keys": keys}
+        fields = {
+            "fold_blocks": blocks,
+            "fold_chunk": chunk,
+            "fold_keys": keys,
+            "fold_key_bits": (keys - 1).bit_length(),
+        }
         return Fold(threads, team, select_threads, fields)
 
     def _guided(self) -> tuple[dict[str, int], dict[str, int]]:
@@ -145,14 +153,18 @@ class Shapes:
         entries = self._size["moves"] * (tables // self._size["phases"])
         limits_at = 4 << _MERGED_GUIDE_BITS
         cells_at = limits_at + round_up(4 * entries, 16)
-        image_bytes = cells_at + round_up(8 * tables * (entries + 1), 16)
+        image_bytes = cells_at + round_up(4 * tables * (entries + 1), 16)
         fixed = len(self._book.data) + image_bytes
-        scouts = self._tuning.scouts or 3
-        per_warp = 32 * (4 * self._rows + scouts * (64 if self._board.defines["THINS"] else 32))
-        most_warps = min((self._room - fixed) // per_warp, 32 // (scouts + 1))
-        if entries > _MOST_MERGED or most_warps < 1:
+        rules = self._board.defines
+        warps = self._tuning.walker_warps or self._span(step=32, overhead=64) // 32
+        scouts = self._tuning.scouts or max(min(32 // warps - 1, 4 if rules["THINS"] else 7), 1)
+        rows = self._rows + (self._records + 1) // 2
+        per_warp = 32 * (4 * rows + scouts * (64 if rules["THINS"] else 32))
+        warps = min(warps, (self._room - fixed) // per_warp, 32 // (scouts + 1))
+        if entries > _MOST_MERGED or warps < 1 or self._size["steps"] >= 2**16:
             return None
-        warps = min(self._tuning.walker_warps or self._span(step=32, overhead=64) // 32, most_warps)
+        heavy = self._has_horizon or rules["THINS"] or rules["CLOCKED"]
+        light = not heavy and int(np.abs(self._board.board.move_shift).max()) < 2**10
         fields = {
             "guide_bits": _MERGED_GUIDE_BITS,
             "limits_at": limits_at,
@@ -163,13 +175,15 @@ class Shapes:
         items = tables * (entries + 1) + 2**_MERGED_GUIDE_BITS + entries
         threads, shared = 32 * warps * (scouts + 1), fixed + warps * per_warp
         table_blocks = self._table_blocks(divide_up(items, 1024))
-        return Simulation("relay", threads, shared, table_blocks, 0, {"QUICK": 1}, fields)
+        return Simulation(
+            "relay", threads, shared, table_blocks, 0, {"QUICK": 1, "LIGHT": light}, fields
+        )
 
     def _lanes(self) -> Simulation:
         defines, fields = self._guided()
         span = self._span(step=32, overhead=256)
         uneven = self._board.defines["ENDS"]
-        wanted = self._tuning.threads or min(max(span, 256), 512 if uneven else 1024)
+        wanted = self._tuning.threads or min(max(span, 256), 768 if uneven else 1024)
         per_thread = 4 * (self._rows + self._book.tally_rows + 1)
         tables = len(self._book.data) + fields["image_bytes"]
 
@@ -178,7 +192,7 @@ class Shapes:
         least = min(wanted, 128) * per_thread
         columns_shared = least <= self._room
         staged = columns_shared * least + tables <= self._room
-        copies_bytes = 8 * 16 * self._records
+        copies_bytes = 8 * 16 * (self._records + 1)
         roomy = staged and min(wanted, 512) * per_thread + tables + copies_bytes <= self._room
         copies = 8 if roomy and self._tuning.copies != 1 else 1
         shared = staged * tables + (copies > 1) * copies_bytes

@@ -28,7 +28,7 @@ _SCALARS = {
     "i64": "i8",
     "u64": "u8",
 }
-_OPTIONS = ("--std=c++17", "--generate-line-info")
+_OPTIONS = ("--std=c++17",)
 
 
 def kernel_files() -> list[str]:

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from jointrank.compiled import Ints
 from jointrank.engine import PRICE_COLUMNS, RANKED_COLUMNS, SUMMARY_COLUMNS
-from jointrank.gpu.arena import Arena, divide_up, round_up
+from jointrank.gpu.arena import Arena, divide_up, round_up, size_of
 from jointrank.gpu.board import DeviceBoard
 from jointrank.gpu.device import Launch
 from jointrank.gpu.request import request_words
@@ -36,6 +36,7 @@ class Step(NamedTuple):
     blocks: tuple[int, int]
     threads: int
     shared_bytes: int = 0
+    early: bool = True
 
 
 class Layout:
@@ -45,15 +46,19 @@ class Layout:
         self._board, self._work = board, work
         self._scenarios = work.choices * work.jobs
         self.book = board.book(finals=work.kind == "tabulate")
-        self._shapes = Shapes(board, self.book.book, self._scenarios, tuning)
+        self._shapes = Shapes(board, self.book.book, self._scenarios, work.has_horizon, tuning)
         self.steps: dict[str, Step] = {}
-        self.buffers: dict[str, int] = {}
+        self.buffers: dict[str, int | NDArray[Any]] = {}
         self.pinned: dict[str, int] = {}
         self.fields: dict[str, Any] = {"choices": work.choices, "reply_rows": work.rows}
         self.kernel = self._add_simulation()
         {"rank": self._add_rank, "query": self._add_query, "tabulate": self._add_tabulate}[
             work.kind
         ]()
+
+    @property
+    def device_bytes(self) -> int:
+        return sum(map(size_of, self.buffers.values()))
 
     def _add_simulation(self) -> str:
         size, book, scenarios = self._board.fields, self.book.book, self._scenarios
@@ -66,6 +71,7 @@ class Layout:
             {"QUICK": shape.defines["QUICK"]},
             (shape.table_blocks, scenarios),
             1024,
+            early=False,
         )
         defines = {
             **self._board.defines,
@@ -82,6 +88,8 @@ class Layout:
             (blocks, scenarios),
             shape.threads,
             shape.shared_bytes,
+            # Started early, two of its long blocks could land on one multiprocessor.
+            early=shape.kernel != "lanes",
         )
         each = {
             "scenarios": _SCENARIO.itemsize,
@@ -97,6 +105,8 @@ class Layout:
             each["truths"] = 0 if merged else 4 * divide_up(size["conditions"], 32) * size["paths"]
         self.buffers = {name: scenarios * count for name, count in each.items()}
         self.buffers["header"] = struct_dtype("plan.cuh", "Header").itemsize
+        if merged:
+            self.buffers["cells"] = book.cells(light=bool(shape.defines["LIGHT"]))
         self.fields |= shape.fields | self.book.arena.addresses
         self.fields |= {
             "request_words": request_words(size["inputs"], self._work.choices),
@@ -118,7 +128,7 @@ class Layout:
         self.steps["select"] = Step("select.cu", "select_top", {}, (1, jobs), shape.select_threads)
         self.fields |= shape.fields
         self.buffers |= {
-            "keys": 8 * jobs * blocks * shape.fields["fold_keys"],
+            "keys": 8 * jobs * blocks << shape.fields["fold_key_bits"],
             "counts": 8 * jobs * self._board.fields["slots"],
             "bests": 16 * jobs * blocks,
             "winners": 8 * jobs * _MOST_WINNERS * (rows > _SHORTLIST),
@@ -128,7 +138,7 @@ class Layout:
     def _add_query(self) -> None:
         rows = self._work.rows
         blocks = min(rows, 4 * self._board.device.multiprocessors)
-        threads = min(round_up(divide_up(self._board.fields["paths"], 32), 64) + 32, 512)
+        threads = min(round_up(divide_up(self._board.fields["paths"], 32), 128), 512)
         self.steps["fold"] = Step("query.cu", "price_questions", {}, (blocks, 1), threads)
         self.pinned = {
             "reply": 8 * (RANKED_COLUMNS + rows * PRICE_COLUMNS),
@@ -161,8 +171,8 @@ class Workspace:
             plan[name] = value
         plan["request"] = request_address
         self.launches = {
-            stage: Launch(device.kernel(file, name, defines), blocks, threads, plan, shared_bytes)
-            for stage, (file, name, defines, blocks, threads, shared_bytes) in layout.steps.items()
+            stage: Launch(device.kernel(file, name, defines), blocks, threads, plan, *rest)
+            for stage, (file, name, defines, blocks, threads, *rest) in layout.steps.items()
         }
         self.graph = board.stream.record(list(self.launches.values()))
 

@@ -22,13 +22,29 @@ constexpr u32 MAX = 0x7fffffffu;
 __device__ inline u32 lane_id() { return threadIdx.x & 31; }
 __device__ inline u32 warp_id() { return threadIdx.x >> 5; }
 
-// A kernel in a graph may start before the one ahead of it has ended. It must call this before it
-// touches anything that another kernel of the graph writes; the next one may then start in turn.
+// A kernel in a graph may start while the one just ahead of it still runs, and must call this before
+// it touches what that one writes. The next may then start, so all earlier ones have ended by then.
 __device__ inline void await_previous_kernel() {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.wait;" ::: "memory");
     asm volatile("griddepcontrol.launch_dependents;");
 #endif
+}
+
+// Exactly `dividend // divisor`, for a quotient below 2^41 and a divisor below 2^44, in a third of
+// the instructions of `/`. A float estimate is right to 21 bits, so a second one, of the remainder,
+// leaves an error of at most one, and the exact remainder then shows which way.
+__device__ __forceinline__ u64 divide(u64 dividend, u64 divisor) {
+    const float inverse = __fdividef(1.0f, (float)divisor);
+    const u64 rough = (u64)((float)dividend * inverse);
+    const i64 close = rough + __float2int_rd((float)(i64)(dividend - rough * divisor) * inverse);
+    const i64 rest = dividend - close * divisor;
+    return close - (rest < 0) + (rest >= (i64)divisor);
+}
+
+__device__ inline u64 or_of_lanes(u64 value) {
+    const u64 high = __reduce_or_sync(ALL_LANES, (u32)(value >> 32));
+    return high << 32 | __reduce_or_sync(ALL_LANES, (u32)value);
 }
 
 // The sum of `value` over this lane and all lower ones.

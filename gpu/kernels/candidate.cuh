@@ -20,46 +20,63 @@ struct Job {
     Scenario scenarios[MOST_CHOICES];
     u64 needs[MOST_CONDITIONS];
     u32 chances[MOST_CONDITIONS];  // over all scenarios
+    u64 ever_out;
+    u32 weight;
 
-    // Called by the whole block; a barrier must follow.
+    // Called by the whole block, which it leaves at a barrier. It needs only the tables kernel.
     __device__ void load(const Plan& plan) {
-        if (threadIdx.x == 0) header = *plan.header;
-        ROLLED for (u32 place = threadIdx.x; place < max(plan.choices, plan.conditions); place += blockDim.x) {
-            if (place < plan.choices) scenarios[place] = plan.scenarios[first(plan) + place];
-            if (place < plan.conditions) needs[place] = plan.needs[place];
+        if (threadIdx.x == 32) header = *plan.header;
+        ROLLED for (u32 place = threadIdx.x; place < plan.conditions; place += blockDim.x) {
+            needs[place] = plan.needs[place];
         }
+        if (warp_id() == 0) {
+            u64 out = 0;
+            u32 sum = 0;
+            ROLLED for (u32 choice = lane_id(); choice < plan.choices; choice += 32) {
+                const Scenario& scenario = plan.scenarios[first(plan) + choice];
+                scenarios[choice] = {scenario.out, scenario.weight, 0};
+                out |= scenario.out, sum += scenario.weight;
+            }
+            out = or_of_lanes(out), sum = __reduce_add_sync(ALL_LANES, sum);
+            if (lane_id() == 0) ever_out = out, weight = sum;
+        }
+        __syncthreads();
     }
 
-    // Called by the whole block, which then goes on; a barrier must come before `chances_of`.
+    // The block's last threads do this. A barrier must come before `chances_of`.
     __device__ void price_singles(const Plan& plan) {
-        const Standing all = {plan.scenarios + first(plan), singles(plan), 0};
-        ROLLED for (u32 condition = blockDim.x - 1 - threadIdx.x; condition < plan.conditions;
-             condition += blockDim.x) {
-            chances[condition] = all.weight(plan) ? all.chance_of(plan, condition) : 0;
+        ROLLED for (u32 condition = blockDim.x - 1 - threadIdx.x; weight && condition < plan.conditions;
+                    condition += blockDim.x) {
+            chances[condition] = all(plan).chance_of(plan, condition);
         }
     }
 
     __device__ static u64 first(const Plan& plan) { return (u64)blockIdx.y * plan.choices; }
 
-    __device__ static const u32* singles(const Plan& plan) {
-        return plan.singles + first(plan) * plan.conditions;
+    __device__ Standing all(const Plan& plan) const {
+        return {scenarios, plan.singles + first(plan) * plan.conditions, 0, weight};
+    }
+
+    // Those of a slot's needs that some scenario puts out.
+    __device__ u64 missed_by(u32 members) const {
+        if (!ever_out) return 0;
+        return ever_out & (needs[member_at(members, 0)] | needs[member_at(members, 1)] |
+                           needs[member_at(members, 2)] | needs[member_at(members, 3)]);
     }
 
     __device__ Standing standing(const Plan& plan, u32 members) const {
-        u64 needed = 0;
-#pragma unroll
-        for (u32 place = 0; place < 4; ++place) needed |= needs[member_at(members, place)];
-        return {scenarios, singles(plan), needed};
+        const u64 missed = missed_by(members);
+        return missed ? all(plan).needing(plan, missed) : all(plan);
     }
 
     __device__ void chances_of(const Plan& plan, const Standing& standing, u32 members,
                                u32 (&result)[4]) const {
-        const Standing all = {scenarios, standing.singles, 0};
-        const bool everywhere = standing.weight(plan) == all.weight(plan);
 #pragma unroll
-        for (u32 place = 0; place < 4; ++place) {
-            const u32 condition = member_at(members, place);
-            result[place] = everywhere ? chances[condition] : standing.chance_of(plan, condition);
+        for (u32 place = 0; place < 4; ++place) result[place] = chances[member_at(members, place)];
+        ROLLED for (u32 place = 0; standing.needs && place < 4; ++place) {
+            // Rotate rather than index, which would move `result` out of registers.
+            result[0] = result[1], result[1] = result[2], result[2] = result[3];
+            result[3] = standing.chance_of(plan, member_at(members, place));
         }
     }
 

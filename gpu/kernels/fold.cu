@@ -64,7 +64,7 @@ struct Planes {
 __device__ __forceinline__ Count count_slot(const Plan& plan, const Job& job, u32 members) {
     const bool wanted = members != EXCLUDED;
     if (!wanted) members = 0;
-    const Standing standing = job.standing(plan, members);
+    const Standing standing = {job.scenarios, nullptr, job.missed_by(members), 0};
     const u32 size = size_of(members), quads = plan.plane_quads, place = lane_id() % TEAM;
     u32 unproven = size > 1 ? (1u << size) - 1 : 0;
     Count count = {0, 0};
@@ -113,17 +113,18 @@ extern "C" __global__ void __launch_bounds__(MOST_THREADS) fold(const __grid_con
     __shared__ Count counts[MOST_THREADS];
     __shared__ u64 best;
     const u64 block = (u64)blockIdx.y * gridDim.x + blockIdx.x;
-    await_previous_kernel();
-    job.load(plan);
     if (threadIdx.x == 0) best = 0, ranked = 0;
+    job.load(plan);
 
     ROLLED for (u32 base = 0; base < plan.fold_keys; base += blockDim.x) {
         const u32 own = base + threadIdx.x, batch = min(plan.fold_keys - base, blockDim.x);
         const u32 chunk = own / plan.fold_chunk * gridDim.x + blockIdx.x;
         const u32 slot = chunk * plan.fold_chunk + own % plan.fold_chunk;
-        members[threadIdx.x] = own < plan.fold_keys && slot < plan.slots ? plan.members[slot] : EXCLUDED;
+        const bool is_slot = own < plan.fold_keys && slot < plan.slots;
+        members[threadIdx.x] = is_slot ? plan.members[slot] : EXCLUDED;
         __syncthreads();
 
+        if (base == 0) await_previous_kernel();
         if (base == 0) job.price_singles(plan);
         ROLLED for (u32 place = threadIdx.x / TEAM; place < batch; place += blockDim.x / TEAM) {
             const Count count = count_slot(plan, job, members[place]);
@@ -136,7 +137,7 @@ extern "C" __global__ void __launch_bounds__(MOST_THREADS) fold(const __grid_con
         if (threadIdx.x < batch) {
             const Count count = counts[threadIdx.x];
             if (count.mass) key = score_slot(plan, job, slot, members[threadIdx.x], count);
-            plan.keys[block * plan.fold_keys + own] = key;
+            plan.keys[(block << plan.fold_key_bits) + own] = key;
         }
         const u32 high = __reduce_max_sync(ALL_LANES, (u32)(key >> 32));
         const u32 low = __reduce_max_sync(ALL_LANES, key >> 32 == high ? (u32)key : 0u);

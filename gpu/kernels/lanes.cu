@@ -20,21 +20,27 @@ struct Lane {
     u32 path, draws;
 };
 
+// ENDLESS is for a steady board with more than four steps left. A path that ends on the way makes
+// the idle move instead, which is cheaper than asking at every turn whether it is live.
 template <bool ENDLESS>
 __device__ __forceinline__ void take_four_draws(const Plan& plan, Lane& lane) {
+    Walk& walk = lane.walk;
     const uint4 words = philox(plan.round_keys, lane.path, lane.draws / 4, DRAW_STREAM);
     lane.draws += 4;
 #pragma unroll
     for (u32 place = 0; place < 4; ++place) {
         const u32 word = word_of(words, place);
-        const u32 number = pick(plan, lane.tables, lane.walk.regime, lane.walk.phase, word);
+        u32 number = pick(plan, lane.tables, walk.regime, walk.phase, word);
+        if (ENDLESS && ENDS && place > 0 && (walk.flags & STOP)) number = idle_move(plan);
         const uint4 move = lane.moves[number * COPIES];
         const bool kept = is_kept(plan, lane.column, move.y, coin_of(word));
-        if (take_draw<ENDLESS>(plan, lane.walk, move.x, move.y, move.z, kept)) {
-            retire(plan, lane.column, move.y);
-            credit(plan, lane.tables, lane.column, number, move.y, move.w);
+        if (take_draw<ENDLESS>(plan, walk, step_of(move), kept)) {
+            retire(plan, lane.column, move);
+            credit(plan, lane.tables, lane.column, number, move);
         }
     }
+    if (ENDLESS && ENDS) walk.live = !(walk.flags & STOP);
+    if (!is_steady() && lane.draws == most_draws(plan)) walk.live = false;
 }
 
 __device__ __forceinline__ void test_parked(const Plan& plan, const Lane& lane, u32 parked) {
@@ -77,7 +83,7 @@ __device__ __forceinline__ Lane set_up(const Plan& plan, u8* spare) {
     lane.tables = load_tables(plan, TABLES_SHARED, spare);
     lane.moves = (const uint4*)lane.tables.book;
     if (COPIES > 1) {
-        const u32 quads = (plan.moves + plan.phases) * COPIES;
+        const u32 quads = (idle_move(plan) + 1) * COPIES;
         for (u32 quad = threadIdx.x; quad < quads; quad += blockDim.x) {
             ((uint4*)spare)[quad] = __ldg((const uint4*)plan.book + quad / COPIES);
         }
@@ -144,8 +150,9 @@ extern "C" __global__ void __launch_bounds__(1024) simulate(const __grid_constan
         }
         const u32 patience = drained ? 32 : plan.refill;
         while (__popc(__ballot_sync(ALL_LANES, !lane.walk.live)) < patience) {
-            if (lane.walk.live) take_four_draws<false>(plan, lane);
-            if (lane.draws == most_draws(plan)) lane.walk.live = false;
+            if (!lane.walk.live) continue;
+            if (is_steady() && lane.walk.left > 4) take_four_draws<true>(plan, lane);
+            else take_four_draws<false>(plan, lane);
         }
     }
     test_parked(plan, lane, parked);

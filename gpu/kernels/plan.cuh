@@ -76,6 +76,7 @@ struct Plan {
     u32 measures;
     u32 slots;
     u32 product_payout;
+    u32 least_error;  // M // paths
     u32 round_keys[20];
     RegimeRow regime_rows[8];
     const u32* phase_start;
@@ -90,6 +91,7 @@ struct Plan {
 
     // The book: moves, their further credits, tests and terms. See walk.cuh.
     const u8* book;
+    const u32* cells;  // [move] -> its cell; see relay.cu
     u32 book_bytes;
     u32 credits_at;
     u32 tests_at;
@@ -113,7 +115,8 @@ struct Plan {
     u32 plane_quads;
     u32 fold_blocks;
     u32 fold_chunk;
-    u32 fold_keys;  // per block
+    u32 fold_keys;  // per block, which stores them 2^fold_key_bits apart
+    u32 fold_key_bits;
     u32 reply_rows;
 
     // Working memory and results.
@@ -125,7 +128,7 @@ struct Plan {
     u8* planes;    // [scenario][condition] -> a bit per path, padded with zeros to whole quads
     u32* singles;  // [scenario][condition] -> paths on which it holds
     i32* finals;   // [scenario][measure][path]
-    u64* keys;     // [job][fold block][fold_keys]
+    u64* keys;     // [job][fold block][key]
     u32* counts;   // [job][slot] -> hits, probability
     u64* bests;    // [job][fold block] -> best key, slots ranked
     u64* winners;  // [job][16384], for a top too long to sort in shared memory

@@ -3,12 +3,25 @@
 //
 // Each path has one walker and several scouts, in different warps. A scout makes eight random words
 // and finds their intervals in the merged guide, which needs no state. While the scouts fill one
-// half of a ring, the walker takes the other: one load a draw, cells[table][interval], and no
-// branch. Then all of them share out the condition tests.
+// half of a ring, the walker takes the other: it loads cells[table][interval], has no branch, and
+// only counts how often it makes each move. Then all of them share out the credits and the tests.
+//
+//   LIGHT   a cell holds all that the walk needs, and the clock too is summed at the end
+//
+// A cell is `top << 21 | flags | move << 8 | next phase`. `top` is the shift if LIGHT, else `by`.
 
 #include "outcomes.cuh"
 
 constexpr u32 BATCH = 8;  // draws, as 16 bits each of a uint4
+
+struct Relay {
+    Tables tables;
+    Column column;
+    Column counts;  // 16 bits a move
+    uint4* ring;    // [half][scout], then the same again for the coins
+    u32 path, role, scouts;
+    u32 table_bytes;
+};
 
 __device__ __forceinline__ u32 half_of(uint4 batch, u32 place) {
     return word_of(batch, place / 2) >> 16 * (place % 2) & 0xffff;
@@ -19,107 +32,168 @@ __device__ __forceinline__ uint4 pack(const u32 (&halves)[BATCH]) {
                       halves[4] | halves[5] << 16, halves[6] | halves[7] << 16);
 }
 
-// A batch is its intervals and, `coins_at` further on, its coins.
-__device__ __forceinline__ void scout(const Plan& plan, const Tables& tables, u32 path, u32 batch,
-                                      uint4* target, u32 coins_at) {
-    const uint4 early = philox(plan.round_keys, path, 2 * batch, DRAW_STREAM);
-    const uint4 late = philox(plan.round_keys, path, 2 * batch + 1, DRAW_STREAM);
-    u32 intervals[BATCH], coins[BATCH];
+__device__ __forceinline__ void scout(const Plan& plan, const Relay& relay, u32 batch, u32 place) {
+    const uint4 early = philox(plan.round_keys, relay.path, 2 * batch, DRAW_STREAM);
+    const uint4 late = philox(plan.round_keys, relay.path, 2 * batch + 1, DRAW_STREAM);
+    u32 offsets[BATCH], coins[BATCH];
 #pragma unroll
-    for (u32 place = 0; place < BATCH; ++place) {
-        const u32 word = word_of(place < 4 ? early : late, place % 4);
-        intervals[place] = pick(plan, tables, 0, 0, word);
-        coins[place] = coin_of(word);
+    for (u32 draw = 0; draw < BATCH; ++draw) {
+        const u32 word = word_of(draw < 4 ? early : late, draw % 4);
+        offsets[draw] = 4 * pick(plan, relay.tables, 0, 0, word);
+        coins[draw] = coin_of(word);
     }
-    *target = pack(intervals);
-    if (THINS) target[coins_at] = pack(coins);
+    relay.ring[place * plan.span] = pack(offsets);
+    if (THINS) relay.ring[(2 * relay.scouts + place) * plan.span] = pack(coins);
+}
+
+__device__ __forceinline__ void count_move(const Relay& relay, u32 cell, bool made) {
+#ifdef X_COUNT
+    relay.counts[cell >> 9 & 1023] += (u32)made << (cell >> 4 & 16); return;
+#endif
+    atomicAdd(&relay.counts[cell >> 9 & 1023], (u32)made << (cell >> 4 & 16));
 }
 
 template <bool ENDLESS>
-__device__ __forceinline__ void walk_batch(const Plan& plan, const Tables& tables, Column column,
-                                           Walk& walk, uint4 intervals, uint4 coins, u32 per_table) {
-    const uint2* cells = (const uint2*)(tables.image + plan.cells_at);
-    u32 infos[BATCH], amounts[BATCH];
-    bool made[BATCH];
+__device__ __forceinline__ void walk_batch(const Plan& plan, const Relay& relay, Walk& walk,
+                                           uint4 offsets, uint4 coins) {
+    const u8* cells = relay.tables.image + plan.cells_at;
+    u32 previous = 0;
+    bool made = false;
 #pragma unroll
-    for (u32 place = 0; place < BATCH; ++place) {
-        const uint2* in_phase = cells + half_of(intervals, place) + walk.phase * per_table;
-        const uint2 cell = in_phase[walk.regime * (plan.phases * per_table)];
-        const uint2 rest = ((const uint2*)tables.book)[2 * number_of(cell.y) + 1];
-        const bool kept = is_kept(plan, column, cell.y, half_of(coins, place));
-        made[place] = take_draw<ENDLESS>(plan, walk, cell.x, cell.y, rest.x, kept);
-        if (made[place]) retire(plan, column, cell.y);
-        infos[place] = cell.y, amounts[place] = rest.y;
+    for (u32 draw = 0; draw < BATCH; ++draw) {
+        const u32 at = walk.phase * relay.table_bytes + half_of(offsets, draw);
+        const u32 cell = *(const u32*)(cells + at + walk.regime);
+        if (draw > 0) count_move(relay, previous, made);  // while that load is under way
+        if (LIGHT) {
+            made = take_draw<ENDLESS>(plan, walk, {(i32)cell >> 21, cell & 255, cell, 0}, true);
+        } else {
+            const uint4 move = ((const uint4*)relay.tables.book)[cell >> 8 & 2047];
+            const bool kept = is_kept(plan, relay.column, cell >> 21, half_of(coins, draw));
+            made = take_draw<ENDLESS>(plan, walk, step_of(move), kept);
+            if (made) retire(plan, relay.column, move);
+        }
+        previous = cell;
     }
-    // Loads cannot pass a store that might alias them, so the credits wait for the batch's end.
-#pragma unroll
-    for (u32 place = 0; place < BATCH; ++place) {
-        if (made[place]) {
-            credit(plan, tables, column, number_of(infos[place]), infos[place], amounts[place]);
+    count_move(relay, previous, made);
+}
+
+// Walk `count` batches, from `place` in the ring on.
+__device__ __forceinline__ void walk_batches(const Plan& plan, const Relay& relay, Walk& walk,
+                                             u32 place, u32 count) {
+    const uint4* source = relay.ring + place * plan.span;
+    uint4 next = *source;
+    ROLLED for (; count; --count, source += plan.span) {
+        const uint4 offsets = next, coins = THINS ? source[2 * relay.scouts * plan.span] : next;
+        if (count > 1) next = source[plan.span];
+        if (is_even() && walk.left > BATCH) walk_batch<true>(plan, relay, walk, offsets, coins);
+        else walk_batch<false>(plan, relay, walk, offsets, coins);
+    }
+}
+
+// Credit this role's share of the moves, and return the time that they took.
+__device__ __forceinline__ u32 credit_moves(const Plan& plan, const Relay& relay) {
+    const u32 roles = WIDE ? 1 : relay.scouts + 1;  // two wide credits at once could overflow
+    u64 time = 0;
+#pragma unroll 2
+    for (u32 pair = relay.role; relay.role < roles && 2 * pair < plan.moves; pair += roles) {
+        const u32 both = relay.counts[pair];
+        const uint4* moves = (const uint4*)relay.tables.book + 2 * pair;
+        const uint4 even = moves[0], odd = moves[1];
+        credit(plan, relay.tables, relay.column, 2 * pair, even, both & 0xffff);
+        credit(plan, relay.tables, relay.column, 2 * pair + 1, odd, both >> 16);
+        time += (u64)even.z * (both & 0xffff) + (u64)odd.z * (both >> 16);
+    }
+    return min(time, (u64)MAX);
+}
+
+// Called by the whole block. The ring is free by now, and carries each role's time.
+__device__ __forceinline__ void fill_column(const Plan& plan, const Relay& relay, Walk& walk) {
+    relay.ring[relay.role * plan.span].x = credit_moves(plan, relay);
+    __syncthreads();
+    if (relay.role == 0) {
+        u64 clock = walk.clock;
+        for (u32 role = 0; LIGHT && role <= relay.scouts; ++role) {
+            clock += relay.ring[role * plan.span].x;
+        }
+        walk.clock = min(clock, (u64)MAX);
+        store_ending(relay.column, walk);
+    }
+    __syncthreads();
+}
+
+// A lane keeps the bits of every 32nd of its warp's conditions, and stores them all at the end.
+__device__ __forceinline__ void test_conditions(const Plan& plan, const Relay& relay,
+                                                Totals& totals) {
+    const u32 roles = relay.scouts + 1;
+    const bool is_path = relay.path < plan.paths;
+    ROLLED for (u32 first = relay.role; first < plan.conditions; first += 32 * roles) {
+        const u32 count = min((plan.conditions - first + roles - 1) / roles, 32u);
+        u32 mine = 0;
+#pragma unroll 2
+        for (u32 lane = 0; lane < count; ++lane) {
+            const bool is_true = holds(plan, relay.tables, relay.column, first + lane * roles);
+            const u32 bits = __ballot_sync(ALL_LANES, is_true & is_path);
+            if (lane_id() == lane) mine = bits;
+        }
+        if (lane_id() < count && relay.path - lane_id() < plan.paths) {
+            const u32 condition = first + lane_id() * roles;
+            ((u32*)plane_of(plan, condition))[relay.path / 32] = mine;
+            atomicAdd(&totals.singles[condition], (u32)__popc(mine));
         }
     }
+}
+
+__device__ __forceinline__ Relay set_up(const Plan& plan, u8* spare) {
+    Relay relay;
+    const u32 seat = threadIdx.x % plan.span, roles = blockDim.x / plan.span;
+    relay.role = threadIdx.x / plan.span, relay.scouts = roles - 1;
+    relay.path = blockIdx.x * plan.span + seat;
+    relay.table_bytes = 4 * (plan.tables / plan.phases * plan.moves + 1);
+
+    // All this comes before the tables, because it need not wait for them.
+    uint4* ring = (uint4*)(spare + plan.book_bytes + plan.image_bytes);
+    u32* counts = (u32*)(ring + (THINS ? 4 : 2) * relay.scouts * plan.span) + seat;
+    const u32 count_rows = (idle_move(plan) + 1) / 2;
+    relay.ring = ring + seat;
+    relay.counts = {counts, plan.span};
+    relay.column = {counts + count_rows * plan.span, plan.span};
+#pragma unroll 4
+    for (u32 row = relay.role; row < count_rows + plan.tally_rows; row += roles) relay.counts[row] = 0;
+    ROLLED for (u32 four = relay.role; THINS && 4 * four <= plan.inputs; four += roles) {
+        set_keeps(plan, relay.column, relay.path, four);
+    }
+    relay.tables = load_tables(plan, true, spare);
+    return relay;
 }
 
 extern "C" __global__ void __launch_bounds__(1024) simulate(const __grid_constant__ Plan plan) {
     DYNAMIC_SHARED(shared);
     __shared__ Totals totals;
-    const u32 seat = threadIdx.x % plan.span, role = threadIdx.x / plan.span;
-    const u32 roles = blockDim.x / plan.span, scouts = roles - 1;
-    const u32 path = blockIdx.x * plan.span + seat;
-    const bool is_walker = role == 0, is_path = path < plan.paths;
-
-    u8* spare = shared;
-    const Tables tables = load_tables(plan, true, spare);
-    const u32 weight = plan.scenarios[blockIdx.y].weight;
-    const Header header = *plan.header;
-    const u32 ring_half = scouts * plan.span, coins_at = 2 * ring_half;
-    uint4* ring = (uint4*)spare + seat;
-    const Column column = {(u32*)((uint4*)spare + (THINS ? 4 : 2) * ring_half) + seat, plan.span};
-    ROLLED for (u32 row = role; row < plan.tally_rows; row += roles) column[row] = 0;
-    ROLLED for (u32 four = role; THINS && 4 * four <= plan.inputs; four += roles) {
-        set_keeps(plan, column, path, four);
-    }
     clear_totals(plan, totals);
-
+    const Relay relay = set_up(plan, shared);
+    const u32 weight = plan.scenarios[blockIdx.y].weight, scouts = relay.scouts;
+    const bool is_walker = relay.role == 0, is_path = relay.path < plan.paths;
     // Lanes past the last path walk too, so that an even board's walkers stay in step.
-    Walk walk = begin_walk(plan, header, is_walker);
-    const u32 per_table = plan.tables / plan.phases * plan.moves + 1;
-    const u32 batches = ((is_even() ? plan.steps : most_draws(plan)) + BATCH - 1) / BATCH;
+    Walk walk = begin_walk(plan, *plan.header, is_walker, plan.phases * relay.table_bytes);
     await_tables();
     if (weight == 0) return;
-    if (!is_walker) scout(plan, tables, path, role - 1, ring + (role - 1) * plan.span, coins_at);
 
-    ROLLED for (u32 done = 0, half = 0; __syncthreads_or(walk.live) && done < batches;
-         done += scouts, half = ring_half - half) {
+    // In each round the scouts fill the half of the ring that the walker will take in the next.
+    const u32 batches = ((is_steady() ? plan.steps : most_draws(plan)) + BATCH - 1) / BATCH;
+    u32 scouted = 0, half = 0;
+    do {
         if (!is_walker) {
-            uint4* target = ring + (ring_half - half) + (role - 1) * plan.span;
-            const u32 batch = done + scouts + role - 1;
-            if (batch < batches) scout(plan, tables, path, batch, target, coins_at);
-            continue;
+            const u32 batch = scouted + relay.role - 1;
+            if (batch < batches) scout(plan, relay, batch, half + relay.role - 1);
+        } else if (scouted) {
+            walk_batches(plan, relay, walk, scouts - half, min(scouts, batches + scouts - scouted));
         }
-        const uint4* source = ring + half;
-        ROLLED for (u32 left = min(scouts, batches - done); left; --left, source += plan.span) {
-            const uint4 intervals = *source, coins = THINS ? source[coins_at] : intervals;
-            if (is_even() && walk.left > BATCH) {
-                walk_batch<true>(plan, tables, column, walk, intervals, coins, per_table);
-            } else {
-                walk_batch<false>(plan, tables, column, walk, intervals, coins, per_table);
-            }
-        }
-    }
+        scouted += scouts, half = scouts - half;
+    } while (__syncthreads_or(walk.live) && scouted < batches + scouts);
 
-    if (is_walker) {
-        store_ending(column, walk);
-        if (is_path && was_cut_short(walk)) atomicAdd(&totals.cut_short, 1u);
-    }
-    __syncthreads();
-    if (FINALS && is_path) store_finals(plan, tables, column, path, role, roles);
-    ROLLED for (u32 condition = role; !FINALS && condition < plan.conditions; condition += roles) {
-        const u32 bits = __ballot_sync(ALL_LANES, is_path && holds(plan, tables, column, condition));
-        if (lane_id() == 0 && is_path) {
-            ((u32*)plane_of(plan, condition))[path / 32] = bits;
-            atomicAdd(&totals.singles[condition], (u32)__popc(bits));
-        }
-    }
+    if (is_walker && is_path && was_cut_short(walk)) atomicAdd(&totals.cut_short, 1u);
+    fill_column(plan, relay, walk);
+    if (!FINALS) test_conditions(plan, relay, totals);
+    else if (is_path) store_finals(plan, relay.tables, relay.column, relay.path, relay.role, scouts + 1);
     publish_totals(plan, totals);
 }

@@ -42,7 +42,7 @@ __device__ inline void set_thresholds(Table table, const u32* shares, const u32*
         total = __shfl_sync(ALL_LANES, running, 31);
     }
     ROLLED for (u32 move = lane_id(); move < table.moves; move += 32) {
-        thresholds[move] = total ? ((thresholds[move] << 32) + total - 1) / total : EMPTY_TABLE;
+        thresholds[move] = total ? divide((thresholds[move] << 32) + total - 1, total) : EMPTY_TABLE;
     }
 }
 
@@ -114,11 +114,12 @@ __device__ inline u32 count_up_to(Table table, const u64* thresholds, u32 entry)
 
 extern "C" __global__ void __launch_bounds__(1024) merge_tables(const __grid_constant__ Plan plan) {
     __shared__ u32 tops[MOST_INPUTS + 1], phase_start[257], shares[MOST_MERGED];
-    __shared__ u32 places[MOST_MERGED];
+    __shared__ u32 places[MOST_MERGED], cell_of[MOST_MERGED + 256];
     __shared__ u64 thresholds[MOST_MERGED], sorted[MOST_MERGED];
     const u32 entries = plan.tables / plan.phases * plan.moves;
 
-    ROLLED for (u32 entry = threadIdx.x; entry <= entries; entry += blockDim.x) {
+    ROLLED for (u32 entry = threadIdx.x; entry < entries + plan.phases; entry += blockDim.x) {
+        if (entry < plan.moves + plan.phases) cell_of[entry] = plan.cells[entry];
         if (entry <= plan.phases) phase_start[entry] = plan.phase_start[entry];
         if (entry < entries) shares[entry] = plan.shares[entry], places[entry] = 0;
     }
@@ -154,8 +155,7 @@ extern "C" __global__ void __launch_bounds__(1024) merge_tables(const __grid_con
                                  ? plan.moves + table.phase
                                  : table.first_move + min(passed, table.moves - 1);
             const u32 interval = entry < entries ? places[entry] : 0;
-            ((uint2*)(image + plan.cells_at))[number * intervals + interval] =
-                ((const uint2*)plan.book)[2 * move];
+            ((u32*)(image + plan.cells_at))[number * intervals + interval] = cell_of[move];
         } else if (const u32 bucket = item - cells; bucket < buckets) {
             ((u32*)image)[bucket] = guide_entry(plan, sorted, entries, 0, bucket);
         } else {

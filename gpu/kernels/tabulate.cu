@@ -125,9 +125,10 @@ __device__ inline u32 stride_for(i32 least, i32 greatest, u32 most) {
 extern "C" __global__ void __launch_bounds__(1024) tabulate(const __grid_constant__ Plan plan) {
     __shared__ Work work;
     await_previous_kernel();
-    const Standing standing = {plan.scenarios, plan.singles, plan.needs[blockIdx.x]};
+    const Standing everywhere = all_scenarios(plan);
+    const Standing standing = everywhere.needing(plan, plan.needs[blockIdx.x]);
     const u32 most = plan.header->top;
-    const u64 all = (u64)standing.weight(plan) * plan.paths;
+    const u64 all = (u64)standing.weight * plan.paths;
     i64* summary = plan.reply + ROW + blockIdx.x * SUMMARY;
     i64* table = plan.table + 2ull * blockIdx.x * most;
     if (blockIdx.x == 0 && warp_id() == 1) report_scenarios(plan, plan.scenarios, plan.reply);
@@ -148,9 +149,9 @@ extern "C" __global__ void __launch_bounds__(1024) tabulate(const __grid_constan
 
     ROLLED for (u32 bin = threadIdx.x; bin < most; bin += blockDim.x) {
         const u64 reaching = bin >= thresholds ? 0 : bin ? all - work.masses[bin - 1] : all;
-        const u64 chance = reaching * M / all;
+        const u32 chance = standing.chance(plan, reaching);
         table[2 * bin] = chance;
-        table[2 * bin + 1] = chance ? (u64)M * M / chance : 0;
+        table[2 * bin + 1] = fair_odds(chance);
     }
     if (threadIdx.x < QUANTILES) {
         work.lows[threadIdx.x] = 0;
@@ -174,7 +175,7 @@ extern "C" __global__ void __launch_bounds__(1024) tabulate(const __grid_constan
     __shared__ i64 row[SUMMARY];
     if (threadIdx.x < QUANTILES) row[FIRST_QUANTILE + threadIdx.x] = origin + work.lows[threadIdx.x];
     if (threadIdx.x == 32) {
-        row[SUMMARY_STANDS] = standing.share(plan), row[MEAN] = mean_of(plan, standing, work, all);
+        row[SUMMARY_STANDS] = standing.share_of(everywhere), row[MEAN] = mean_of(plan, standing, work, all);
         row[LEAST] = work.least, row[GREATEST] = work.greatest;
         row[STRIDE] = stride, row[THRESHOLDS] = thresholds;
     }

@@ -18,21 +18,32 @@
 
 constexpr u32 LEVEL_ROW = 0, CLOCK_ROW = 1;
 
-// A move is a uint4. After the board's moves comes one per phase that stands for an empty table:
-// it changes nothing and is STUCK.
-//   x  link       shift << 16 | next phase
-//   y  info       credited row << 21 | own number (low 11 bits) << 10 | flags | by
+// A move is a uint4. After the board's moves come others that change nothing: one per phase that
+// stands for an empty table and is STUCK, and last an idle one.
+//   x  shift << 16 | next phase
+//   y  credited row << 21 | flags | by
 //   z  time
 //   w  what to add to the credited row
-constexpr u32 BY = 127, STOP = 1 << 7, STUCK = 1 << 8, RETIRE = 1 << 9;
+constexpr u32 BY = 127, RETIRE = 1 << 7, STOP = 1 << 19, STUCK = 1 << 20;
+
+// What a move does to a walk.
+struct Step {
+    i32 shift;
+    u32 next, flags, time;
+};
 
 __device__ __forceinline__ i32 shift_of(u32 link) { return (i32)link >> 16; }
 __device__ __forceinline__ u32 next_of(u32 link) { return link & 0xffff; }
-__device__ __forceinline__ u32 number_of(u32 info) { return info >> 10 & 2047; }
 __device__ __forceinline__ u32 coin_of(u32 word) { return word * 0x9E3779B9u >> 16; }
+__device__ __forceinline__ u32 idle_move(const Plan& plan) { return plan.moves + plan.phases; }
 
-// Every draw is a move, and every path makes `steps` of them.
-__device__ __forceinline__ bool is_even() { return !HORIZON && !ENDS && !THINS; }
+__device__ __forceinline__ Step step_of(uint4 move) {
+    return {shift_of(move.x), next_of(move.x), move.y, move.z};
+}
+
+// Every draw is a move; and besides, every path makes `steps` of them.
+__device__ __forceinline__ bool is_steady() { return !HORIZON && !THINS; }
+__device__ __forceinline__ bool is_even() { return is_steady() && !ENDS; }
 __device__ __forceinline__ u32 most_draws(const Plan& plan) { return 16 * plan.steps + 256; }
 
 struct Column {
@@ -52,8 +63,9 @@ struct Walk {
     u32 clock, horizon;
     i32 level;
     u32 left;  // steps
-    u32 last;  // the info of the last move made
+    u32 flags;  // of all the moves made
     bool live;
+    u32 regime_unit;  // `regime` is a multiple of this, to save its user a multiplication
 };
 
 // Begin a copy to shared memory with the whole block, and return the end of the copy.
@@ -108,12 +120,11 @@ __device__ __forceinline__ u32 pick(const Plan& plan, const Tables& tables, u32 
 // caller knows that the path goes on.
 template <bool ENDLESS = false>
 __device__ __forceinline__ void settle(const Plan& plan, Walk& walk) {
-    if (HORIZON && walk.clock >= walk.horizon && walk.level == 0 && plan.overtime) {
-        walk.horizon = walk.clock + plan.overtime;
-    }
+    const bool is_over = HORIZON && walk.clock >= walk.horizon;
+    const bool is_extended = is_over & (walk.level == 0) & (plan.overtime > 0);
+    walk.horizon = is_extended ? walk.clock + plan.overtime : walk.horizon;
     if (!ENDLESS) {
-        walk.live = walk.live && walk.left > 0 && (is_even() || !(walk.last & STOP)) &&
-                    (!HORIZON || walk.clock < walk.horizon);
+        walk.live &= (walk.left > 0) & (is_even() || !(walk.flags & STOP)) & (is_extended | !is_over);
     }
     walk.regime = 0;
 #pragma unroll
@@ -121,12 +132,14 @@ __device__ __forceinline__ void settle(const Plan& plan, Walk& walk) {
         const RegimeRow& row = plan.regime_rows[number];
         const bool holds = (u32)walk.level - row.level_low <= row.level_span &&
                            (!CLOCKED || walk.clock - row.clock_low <= row.clock_span);
-        if (holds) walk.regime = row.regime;
+        if (holds) walk.regime = row.regime * walk.regime_unit;
     }
 }
 
-__device__ __forceinline__ Walk begin_walk(const Plan& plan, const Header& header, bool live) {
-    Walk walk = {header.phase, 0, header.clock, header.horizon, header.level, plan.steps, 0, live};
+__device__ __forceinline__ Walk begin_walk(const Plan& plan, const Header& header, bool live,
+                                           u32 regime_unit = 1) {
+    Walk walk = {header.phase, 0, header.clock, header.horizon, header.level,
+                 plan.steps,   0, live,         regime_unit};
     settle(plan, walk);
     return walk;
 }
@@ -144,55 +157,57 @@ __device__ __forceinline__ void set_keeps(const Plan& plan, Column column, u32 p
     }
 }
 
-__device__ __forceinline__ bool is_kept(const Plan& plan, Column column, u32 info, u32 coin) {
-    return !THINS || (i32)coin <= (i32)column[plan.tally_rows + (info & BY)];
+__device__ __forceinline__ bool is_kept(const Plan& plan, Column column, u32 by, u32 coin) {
+    return !THINS || (i32)coin <= (i32)column[plan.tally_rows + (by & BY)];
 }
 
 // One draw. Returns whether its move was made; the caller then retires and credits.
 template <bool ENDLESS = false>
-__device__ __forceinline__ bool take_draw(const Plan& plan, Walk& walk, u32 link, u32 info,
-                                          u32 time, bool kept) {
-    bool made = ENDLESS || (walk.live && kept);
-    if (HORIZON && made && walk.clock + time > walk.horizon) {
-        walk.clock = min(walk.horizon, MAX);
-        made = false;
-    }
-    if (made) {
-        walk.clock = min(walk.clock + time, MAX);
-        walk.level += shift_of(link);
-        walk.phase = next_of(link);
-        walk.left -= 1;
-        walk.last = info;
-    }
+__device__ __forceinline__ bool take_draw(const Plan& plan, Walk& walk, Step step, bool kept) {
+    const bool drawn = ENDLESS || (walk.live & kept);
+    const bool late = HORIZON && walk.clock + step.time > walk.horizon;
+    const bool made = drawn & !late;
+    walk.clock = drawn ? min(late ? walk.horizon : walk.clock + step.time, MAX) : walk.clock;
+    walk.level += made ? step.shift : 0;
+    walk.phase = made ? step.next : walk.phase;
+    walk.left -= made;
+    walk.flags |= made ? step.flags : 0;
     settle<ENDLESS>(plan, walk);
     return made;
 }
 
-__device__ __forceinline__ void retire(const Plan& plan, Column column, u32 info) {
-    if (RETIRES && (info & RETIRE)) column[plan.tally_rows + (info & BY)] = (u32)-1;
+__device__ __forceinline__ void retire(const Plan& plan, Column column, uint4 move) {
+    if (RETIRES && (move.y & RETIRE)) column[plan.tally_rows + (move.y & BY)] = (u32)-1;
 }
 
 // Atomic, so that nothing waits for the old total and lanes may share a column. Capping after each
-// addition gives min(total, MAX) in any order.
+// addition gives min(total, MAX) in any order, as long as the additions under way fit beside MAX.
 __device__ __forceinline__ void add_to(Column column, u32 row, u32 amount) {
+#ifdef X_PLAIN
+    column[row] += amount; return;
+#endif
     atomicAdd(&column[row], amount);
     if (WIDE) atomicMin(&column[row], MAX);
 }
 
+// Credit a move that was made `times` times.
 __device__ __forceinline__ void credit(const Plan& plan, const Tables& tables, Column column,
-                                       u32 number, u32 info, u32 amount) {
-    if (CREDITS > 0) add_to(column, info >> 21, amount);
+                                       u32 number, uint4 move, u32 times = 1) {
+    const auto total = [&](u32 amount) {
+        return WIDE ? (u32)min((u64)amount * times, (u64)MAX) : amount * times;
+    };
+    if (CREDITS > 0) add_to(column, move.y >> 21, total(move.w));
 #pragma unroll
     for (int further = 0; further < CREDITS - 1; ++further) {
         const uint2* credits = (const uint2*)(tables.book + plan.credits_at);
         const uint2 more = credits[number * (CREDITS - 1) + further];
-        if (more.y) add_to(column, more.x, more.y);
+        add_to(column, more.x, total(more.y));
     }
 }
 
 // Why a path ended follows from where it stands.
 __device__ __forceinline__ bool was_cut_short(const Walk& walk) {
-    if (walk.last & STOP) return walk.last & STUCK;
+    if (walk.flags & STOP) return walk.flags & STUCK;
     if (HORIZON && walk.clock >= walk.horizon) return false;
     return walk.left > 0 || HORIZON || ENDS;
 }

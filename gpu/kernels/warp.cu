@@ -60,9 +60,10 @@ __device__ __forceinline__ u32 phase_before(const Plan& plan, const Tables& tabl
 }
 
 __device__ __forceinline__ Walk walk_of_lane(const Walk& walk, u32 lane) {
-    const auto from = [&](auto value) { return __shfl_sync(ALL_LANES, value, lane); };
-    return {from(walk.phase), from(walk.regime), from(walk.clock), from(walk.horizon),
-            from(walk.level), from(walk.left),   from(walk.last),  from((u32)walk.live) != 0};
+    const auto from = [&](u32 value) { return __shfl_sync(ALL_LANES, value, lane); };
+    return {from(walk.phase),      from(walk.regime), from(walk.clock), from(walk.horizon),
+            (i32)from(walk.level), from(walk.left),   from(walk.flags), from(walk.live) != 0,
+            walk.regime_unit};
 }
 
 // Take the draws of lane `from` onwards for as long as the assumption holds. Returns the next lane.
@@ -79,15 +80,15 @@ __device__ __forceinline__ u32 take_draws(const Plan& plan, const Tables& tables
     mine.clock = min(walk.clock + running_sum(time) - time, (u64)MAX);
     mine.level += running_sum(shift) - shift;
     mine.left -= __popc(__ballot_sync(ALL_LANES, counts) & ((1u << lane_id()) - 1));
-    const bool made = take_draw(plan, mine, move.x, move.y, move.z, counts);
+    const bool made = take_draw(plan, mine, step_of(move), counts);
 
     const bool surprise = !mine.live || made != counts || mine.regime != walk.regime ||
                           mine.horizon != walk.horizon || (made && (move.y & RETIRE));
     const u32 last = __ffs(__ballot_sync(ALL_LANES, surprise) | 1u << 31) - 1;
     if (RETIRES) __syncwarp();
     if (made && lane_id() <= last) {
-        retire(plan, column, move.y);
-        credit(plan, tables, column, draw.number, move.y, move.w);
+        retire(plan, column, move);
+        credit(plan, tables, column, draw.number, move);
     }
     if (RETIRES) __syncwarp();
     walk = walk_of_lane(mine, last);

@@ -8,6 +8,9 @@ from numba import cuda, int32, uint32, uint64
 from jointrank.compiled import CLOCK, LEVEL
 from jointrank.loadtest.peers.model import CREDITS, KEY_STEPS, MULTIPLIERS, WIDTH, Model
 
+# numba-cuda 0.30 looks up this alias, which NumPy 2.5 removed, when it first compiles.
+vars(np).setdefault("row_stack", np.vstack)
+
 _THREADS = 128
 _SHIFT, _TIME, _NEXT_ROW, _CREDITED = range(4)
 _AMOUNT = _CREDITED + CREDITS

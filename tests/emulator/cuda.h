@@ -107,6 +107,7 @@ inline long long llabs(long long x) { return abs(x); }
 inline float sqrtf(float x) { return __builtin_sqrtf(x); }
 inline double sqrt(double x) { return __builtin_sqrt(x); }
 inline float __fdividef(float a, float b) { return a / b; }
+inline int __float2int_rd(float x) { return (int)__builtin_floorf(x); }
 inline float __frcp_rn(float x) { return 1 / x; }
 inline long long __double2ll_rn(double x) { return __builtin_llrint(x); }
 

@@ -130,7 +130,7 @@ class EmulatedDevice:
         raise DeviceFault(f"{size:,} bytes at {address:#x} are not within one allocation")
 
     def check(self, launch):
-        kernel, blocks, threads, argument, shared_bytes = launch
+        kernel, blocks, threads, argument, shared_bytes, _ = launch
         expected = ctypes.c_ulong.in_dll(kernel.module, f"emulator_bytes_{kernel.name}").value
         limits = {
             "threads": (threads, 1, _MAX_THREADS),
@@ -145,7 +145,7 @@ class EmulatedDevice:
 
     def run(self, launch):
         self.check(launch)
-        kernel, (x, y), threads, argument, shared_bytes = launch
+        kernel, (x, y), threads, argument, shared_bytes, _ = launch
         argument = np.frombuffer(argument.tobytes(), np.uint8).copy()
         with _LOCK:
             blocks = np.arange(x * y, dtype=np.uint32)

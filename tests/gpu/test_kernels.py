@@ -16,7 +16,7 @@ from jointrank.reading import example_board
 from jointrank.state import apply_event
 
 SHAPES = [
-    Tuning("warp", threads=32, team=8, fold_blocks=1, select_threads=64),
+    Tuning("warp", threads=32, team=8, fold_blocks=1, select_threads=128),
     Tuning("warp", threads=1024, guide_bits=5, fold_blocks=256),
     Tuning("relay", walker_warps=1, scouts=1, team=4, fold_blocks=7),
     Tuning("relay", walker_warps=4, scouts=7, team=32, select_threads=1024),
@@ -52,7 +52,7 @@ def runs_of(case):
 def test_known_answers(device, kernel, case):
     board = board_of(case)
     engine = GpuEngine(device, kernel=kernel)
-    if kernel == "relay" and len(board["moves"]) > 1024:
+    if kernel == "relay" and (len(board["moves"]) > 1024 or board["steps"] == 65_536):
         with pytest.raises(OverBudget, match="relay"):
             check_case(engine, case)
     else:
