@@ -39,6 +39,9 @@ class View:
     def says(self, selector, text):
         expect(self.page.locator(selector)).to_contain_text(text)
 
+    def warns(self, selector, reply):
+        self.says(selector, reply["warnings"][0].replace("`", ""))
+
     def shows(self, answer, *, what_if=False):
         """Wait until the ranking is `answer`, with the right label."""
         expect(self.page.locator("#hash")).to_have_attribute("title", answer["hash"])

@@ -13,8 +13,14 @@ export const note = (...words) => h("p.note", null, words);
 
 export const failure = (error) => error && h("p.message.bad", { role: "alert" }, error.message);
 
+// The server puts a field's name between backticks.
+const withCode = (words) =>
+  words.split(/`(\w+)`/).map((part, place) => (place % 2 ? h("code", null, part) : part));
+
 export const warnings = (reply) =>
-  h("div", { role: "status" }, reply?.warnings?.map((words) => h("p.message.warn", null, words)));
+  h("div", { role: "status" },
+    reply?.warnings?.map((words) => h("p.message.warn", null, withCode(words))),
+  );
 
 /** Says whether a panel's figures are a what-if's or the applied board's. */
 export const basis = (isTrial, version) =>

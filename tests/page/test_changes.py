@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from page_view import expect, fixed, percent
 from small_board import bent, small_board
 
@@ -25,6 +26,10 @@ def test_a_change_is_a_what_if_until_it_is_applied(show):
     view.says(
         "#ranking tbody tr:first-child .probability", f"±{fixed(best['standard_error'] * 200)}"
     )
+    row = view.page.locator("#ranking tbody tr").first
+    fill, whisker = (row.locator(part).bounding_box() for part in (".fill", ".whisker"))
+    drawn = whisker["width"] / fill["width"]
+    assert drawn == pytest.approx(4 * best["standard_error"] / best["probability"], rel=0.02)
     moved = view.page.locator("#ranking tbody tr:first-child .moved span")
     expect(moved).to_have_attribute("title", f"Was {percent(before['probability'])}")
     assert values(view) == {"ann": 1, "bob": 1}
@@ -62,6 +67,16 @@ def test_another_event_shows_what_moved_and_leaves_typing_alone(show):
     expect(view.field("Value of ann")).to_have_value("0.4")
     view.page.keyboard.type("5")
     view.shows(view.post("/what-if", inputs={"bob": 1.5}), what_if=True)
+
+
+def test_a_burst_of_events_ends_on_the_last(show):
+    view = show()
+    for tenths in range(1, 31):
+        answer = view.post("/events", inputs={"ann": tenths / 10})
+    view.shows(answer)
+    expect(view.field("Value of ann")).to_have_value("3")
+    for panel in ("#combination", "#distribution"):
+        expect(view.page.locator(f"{panel} .basis")).to_have_text("v31")
 
 
 def test_an_edit_that_was_taken_back_does_not_undo_another_event(show):
@@ -130,8 +145,8 @@ def test_several_values_are_kept_under_a_chance_of_being_out(show):
 
 def test_bad_values_and_warnings_come_in_words(show):
     view = show(small_board(horizon=1000))
-    view.says("#ranking", view.get("/ranking")["warnings"][0])
-    view.says("#distribution", view.get("/distributions")["warnings"][0])
+    view.warns("#ranking", view.get("/ranking"))
+    view.warns("#distribution", view.get("/distributions"))
     view.field("bob is out").check()
     for text in ("101", "-1", "1e1", "two", ""):
         view.field("Value of ann").fill(text)

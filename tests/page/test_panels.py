@@ -73,7 +73,7 @@ def test_the_cascade_shows_its_work_and_a_cell_becomes_a_what_if(show):
         score = followup["results"][0]["score"]
         expect(view.button(f"{followup['out'][0]} out: {fixed(score)}\u00d7")).to_be_visible()
     view.button("ann and bob out: nothing ranked").focus()
-    view.says(".readout", both["warnings"][0])
+    view.warns(".readout", both)
     view.page.keyboard.press("ArrowRight")
     view.page.keyboard.press("Enter")
     view.shows(bob | {"version": 1}, what_if=True)

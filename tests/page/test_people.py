@@ -37,6 +37,8 @@ def test_a_phone_can_try_a_change_and_apply_it(show):
     view.button("Compute").tap()
     view.says("#cascade", "2 scans")
     assert view.spills() == []
+    subsets = view.page.get_by_role("group", name="Subsets")
+    assert subsets.evaluate("box => box.scrollWidth - box.clientWidth") == 0
     expect(view.button("Apply")).to_be_in_viewport()
     view.button("Apply").tap()
     view.shows(tried | {"version": 2})
