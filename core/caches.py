@@ -27,15 +27,20 @@ def cache_folder(kind: str) -> Path:
     return (_chosen or default_data_folder()) / "cache" / kind
 
 
-def jit(function: F) -> F:
+def jit(function: F, **options: bool) -> F:
     """Compile with Numba, to run without the GIL, and cache the code if a folder is writable."""
     import numba
 
     shared_setting = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = shared_setting or str(cache_folder("numba"))
     try:
-        return cast(F, numba.njit(nogil=True, cache=True, error_model="numpy")(function))
+        return cast(F, numba.njit(nogil=True, cache=True, error_model="numpy", **options)(function))
     except RuntimeError:
-        return cast(F, numba.njit(nogil=True, error_model="numpy")(function))
+        return cast(F, numba.njit(nogil=True, error_model="numpy", **options)(function))
     finally:
         numba.config.CACHE_DIR = shared_setting
+
+
+def inlined(function: F) -> F:
+    """`jit` for a small function that compiled code calls."""
+    return jit(function, forceinline=True)

@@ -5,6 +5,7 @@ client would cost more than the server that it measures.
 """
 
 import math
+import os
 import select
 import socket
 import ssl
@@ -24,6 +25,7 @@ MAX_CONNECTIONS = 512  # `select` has the finest timeout, and takes no descripto
 _SPIN_NS = 300_000  # a sleep can overrun by about this much, which would count as latency
 _TICK_NS = 200_000_000
 _GIVE_UP_AFTER = 100  # failures in a row
+_give_way = getattr(os, "sched_yield", lambda: None)  # to a server that shares this core
 
 
 class Address(NamedTuple):
@@ -142,7 +144,7 @@ class Driver:
         gap_ns = 1e9 / plan.rate if plan.rate else 0.0
         start_ns = tick_ns = clock()
         end_ns = start_ns + plan.duration_s * 1e9
-        sent, wanted = 0, plan.events
+        sent, wanted, awake_ns = 0, plan.events, 0
         while sent < wanted or len(idle) < plan.connections:
             now_ns, wait_ns = clock(), _TICK_NS
             if now_ns >= end_ns or tally.failures_in_a_row >= _GIVE_UP_AFTER:
@@ -156,7 +158,10 @@ class Driver:
                     break
                 # At a fixed rate, an event that waits for a connection is already being timed.
                 self._send(idle.pop(), next(events), due_ns if gap_ns else clock(), tally)
-                sent += 1
+                sent, awake_ns = sent + 1, now_ns + _SPIN_NS
+            if now_ns < awake_ns:  # waking up for a quick answer would count as latency too
+                wait_ns = 0
+                _give_way()
             for ready in select.select(self._open, (), (), wait_ns / 1e9)[0]:
                 self._read(self._open[ready], tally)
             if now_ns >= tick_ns:

@@ -20,6 +20,7 @@ from jointrank.service.problems import problem
 from jointrank.service.service import Service
 from jointrank.service.settings import MIB
 from jointrank.service.versions import PLAIN
+from jointrank.service.vigil import Vigil
 
 MAX_BODY_BYTES = 16 * MIB
 MAX_BODIES_BYTES = 256 * MIB
@@ -47,6 +48,7 @@ class _Gone(Exception):
 class Gateway:
     def __init__(self, service: Service, routes: ASGIApp) -> None:
         self.metrics = service.runtime.metrics
+        self.vigil = Vigil(service.runtime.settings.spin_us)
         self._service, self._routes = service, routes
         self._access = Access(service.runtime.settings)
         self._bodies_bytes = 0  # of all the requests under way

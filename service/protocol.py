@@ -10,7 +10,7 @@ import asyncio
 import re
 import types
 from collections.abc import Coroutine, Generator
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
@@ -25,28 +25,73 @@ _REPLY = (
     b"server-timing: %s\r\n\r\n%s"
 )
 _HIT_REPLY = _REPLY.replace(b"\r\n", b"\r\n%s: %s\r\n" % HIT, 1)
+_MOST_HEADS = 16
+
+_Begun = tuple[Generator[Any, Any, bytes], Stopwatch]
+
+
+class _Head(NamedTuple):
+    """All of a small event's request but its body."""
+
+    board: str
+    query: bytes
+    headers: dict[bytes, bytes]
+    length: int
 
 
 class EventProtocol(HttpToolsProtocol):
-    _event: tuple[re.Match[bytes], dict[bytes, bytes]] | None = None
-    _body = b""
-    _busy = False
-    _idle_check: asyncio.TimerHandle | None = None
+    def __init__(self, *arguments: Any, **named: Any) -> None:
+        super().__init__(*arguments, **named)
+        self._gateway = cast(Gateway, self.config.app)
+        self._event: _Head | None = None  # whose body is being read
+        self._body = b""
+        self._parsed: _Head | None = None  # of the last request, if that was a small event
+        self._heads: dict[bytes, _Head] = {}
+        self._between_requests = True
+        self._begun: _Begun | None = None
+        self._busy = False
+        self._idle_check: asyncio.TimerHandle | None = None
+
+    def data_received(self, data: bytes) -> None:
+        """A client's events have the same few heads, so each is parsed only once."""
+        if not self._between_requests:
+            return super().data_received(data)
+        text, _, body = data.partition(b"\r\n\r\n")
+        head = self._heads.get(text)
+        if head and head.length == len(body) and self._is_free():
+            self._unset_keepalive_if_required()
+            self._begun = self._begin(head, body)
+            if self._begun is None:
+                return None
+        self._parsed = None
+        super().data_received(data)
+        if self._parsed and self._between_requests and self._body == body:
+            if len(self._heads) == _MOST_HEADS:
+                self._heads.clear()
+            self._heads[text] = self._parsed
+        return None
+
+    def on_message_begin(self) -> None:
+        self._between_requests, self._parsed = False, None
+        super().on_message_begin()
 
     def on_headers_complete(self) -> None:
         url, parser = _EVENT_URL.fullmatch(self.url), self.parser
         if url and parser.get_method() == b"POST":
             headers = dict(self.headers)
-            if (
-                (self.cycle is None or self.cycle.response_complete)
-                and 0 < int(headers.get(b"content-length", 0)) <= INLINE_BYTES
+            length = int(headers.get(b"content-length", 0))
+            if self._begun or (
+                0 < length <= INLINE_BYTES
+                and self._is_free()
                 and parser.should_keep_alive()
                 and parser.get_http_version() == "1.1"
-                and not (self.expect_100_continue or self.flow.write_paused)
-                and not parser.should_upgrade()
+                and not (self.expect_100_continue or parser.should_upgrade())
                 and self.server_state.default_headers
             ):
-                self._event, self._body = (url, headers), b""
+                self._event, self._body = (
+                    _Head(url[1].decode(), url[2] or b"", headers, length),
+                    b"",
+                )
                 return
         super().on_headers_complete()
 
@@ -57,27 +102,14 @@ class EventProtocol(HttpToolsProtocol):
         return None
 
     def on_message_complete(self) -> None:
-        if self._event is None:
-            return super().on_message_complete()
-        (url, headers), self._event, watch = self._event, None, Stopwatch()
-        gateway = cast(Gateway, self.config.app)
-        work = gateway.event(url[1].decode(), url[2] or b"", headers, self._body, watch)
-        try:
-            rest = _resume(work, work.send(None))
-        except StopIteration as done:
-            answer, date = done.value, self.server_state.default_headers[0]
-            reply = _HIT_REPLY if watch.hit else _REPLY
-            self.transport.write(reply % (*date, len(answer), watch.server_timing(), answer))
-            gateway.metrics.record("events", watch)
-            self._busy = True
-            if self._idle_check is None:
-                self._close_if_idle()
-            return None
-        except Exception as error:
-            rest = _fail(error)
-        cast(dict[str, Any], self.scope)[BEGUN] = (rest, watch)
-        super().on_headers_complete()
-        return super().on_message_complete()
+        self._between_requests, self._parsed, self._event = True, self._event, None
+        if self._parsed:
+            begun, self._begun = self._begun or self._begin(self._parsed, self._body), None
+            if begun is None:
+                return
+            cast(dict[str, Any], self.scope)[BEGUN] = begun
+            super().on_headers_complete()
+        super().on_message_complete()
 
     def shutdown(self) -> None:
         if self._event is not None:  # its body is on the way, so let it drain like the others
@@ -90,6 +122,28 @@ class EventProtocol(HttpToolsProtocol):
         if self._idle_check:
             self._idle_check.cancel()
         super().connection_lost(exc)
+
+    def _is_free(self) -> bool:
+        return (self.cycle is None or self.cycle.response_complete) and not self.flow.write_paused
+
+    def _begin(self, head: _Head, body: bytes) -> _Begun | None:
+        """Answer an event, or give what is left to do."""
+        gateway, watch = self._gateway, Stopwatch()
+        work = gateway.event(head.board, head.query, head.headers, body, watch)
+        try:
+            return _resume(work, work.send(None)), watch
+        except StopIteration as done:
+            answer, date = done.value, self.server_state.default_headers[0]
+        except Exception as error:
+            return _fail(error), watch
+        reply = _HIT_REPLY if watch.hit else _REPLY
+        self.transport.write(reply % (*date, len(answer), watch.server_timing(), answer))
+        gateway.metrics.record("events", watch)
+        gateway.vigil.extend()
+        self._busy = True
+        if self._idle_check is None:
+            self._close_if_idle()
+        return None
 
     def _close_if_idle(self) -> None:
         """In place of uvicorn's keep-alive timer, which is set anew for every request."""

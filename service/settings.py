@@ -55,6 +55,7 @@ class Settings:
     on_fault: Literal["cpu", "exit"] = "cpu"
     launch_timeout_s: float = 10.0
     cross_check_s: float = 5.0
+    spin_us: int = 2_000
     drain_s: int = 20
     access_log: bool = False
 

@@ -85,6 +85,11 @@ def _list(flag: str, name: str, meaning: str) -> Callable[[F], F]:
     "Time between checks of a GPU answer on the CPU; 0 for none.",
     type=click.FloatRange(0, 86_400),
 )
+@_field(
+    "--spin-us",
+    "How long to poll for the next event before sleeping; 0 saves CPU.",
+    type=click.IntRange(0, 10**9),
+)
 @_field("--drain-s", "How long to finish requests after SIGTERM.", type=_COUNT)
 @_field("--access-log", "Log every request.")
 @_field("--max-boards", "Most boards stored.", type=_COUNT)
