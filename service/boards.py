@@ -111,7 +111,10 @@ class Boards:
 
     async def _check_room(self, name: str) -> None:
         ahead, limit = set(self._arriving), self._runtime.settings.max_boards
-        stored = await self._runtime.store.boards()
+        store = self._runtime.store
+        if self[name].current or await store.most_boards() + len(ahead) <= limit:
+            return
+        stored = await store.boards()
         if name not in stored and len(stored.keys() | ahead) > limit:
             raise OverBudget(
                 f"name: {show(name)} would be one more than the limit of {limit:,} boards; "

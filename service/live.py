@@ -53,9 +53,8 @@ class LiveBoard:
     async def version(self) -> Version:
         """The latest version: never older than one that has been acknowledged."""
         self.used_at = perf_counter()
-        if self.current is None or (
-            self._store.shared and not await self._store.is_current(self.name, self._position)
-        ):
+        behind = self._store.shared and not await self._store.is_current(self.name, self._position)
+        if behind or self.current is None:  # in this order, since it may be unloaded meanwhile
             with self._runtime.lanes.load:
                 async with self.lock:
                     await self._catch_up()

@@ -1,7 +1,9 @@
 """The service as one object: what it is made of, how it starts and how it reports on itself."""
 
 import asyncio
+import contextlib
 from collections.abc import Iterator, Mapping
+from time import monotonic
 from typing import Any
 
 from prometheus_client import CollectorRegistry, Metric, ProcessCollector, generate_latest
@@ -24,6 +26,7 @@ from jointrank.service.store import Store
 from jointrank.service.streams import Streams
 
 _COUNT_BOARDS_S = 1
+_RECOUNT_SHARED_S = 60  # a shared store reads a message for every name
 
 
 class Service:
@@ -38,7 +41,7 @@ class Service:
         self.precompute = Precomputer(self.runtime, self.boards)
         self.started = asyncio.Event()
         self.draining = asyncio.Event()
-        self._board_count = 0
+        self._board_count, self._recount_at = 0, 0.0
         self._registry = CollectorRegistry()
         self._registry.register(self)
         ProcessCollector(registry=self._registry)
@@ -67,12 +70,14 @@ class Service:
 
     async def scrape(self) -> bytes:
         """The metrics, as Prometheus text. They come even when the store does not answer."""
-        try:
-            async with asyncio.timeout(_COUNT_BOARDS_S):
-                self._board_count = len(await self.runtime.store.boards())
-        except (StoreError, TimeoutError):
-            pass
+        if monotonic() >= self._recount_at:
+            self._recount_at = monotonic() + _RECOUNT_SHARED_S * self.runtime.store.shared
+            await asyncio.wait([self.runtime.spawn(self._count_boards())], timeout=_COUNT_BOARDS_S)
         return generate_latest(self._registry)
+
+    async def _count_boards(self) -> None:
+        with contextlib.suppress(StoreError):
+            self._board_count = len(await self.runtime.store.boards())
 
     def collect(self) -> Iterator[Metric]:
         engines = self.runtime.engines

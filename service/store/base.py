@@ -72,6 +72,10 @@ class Store(ABC):
     async def boards(self) -> dict[str, int]:
         """The latest version of every board that exists."""
 
+    async def most_boards(self) -> int:
+        """An upper bound on the number of boards, for a store that is slow to list them."""
+        return len(await self.boards())
+
     @abstractmethod
     async def is_current(self, name: str, position: int) -> bool:
         """Whether nothing acknowledged, by any process, lies beyond `position`."""

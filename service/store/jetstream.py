@@ -1,7 +1,7 @@
 """The shared store: every board's log in one replicated NATS JetStream stream.
 
-A position is the stream's sequence of a name's last entry. JetStream stores a message only if that
-is still what the writer expects, which is all the agreement that replicas need.
+A position is the stream's sequence of a name's last entry. Each record names the position that it
+follows, and the first to follow one wins, so the stream's order is all the agreement replicas need.
 """
 
 import asyncio
@@ -63,9 +63,11 @@ class JetStreamStore(Portable):
     async def boards(self) -> dict[str, int]:
         return {name: version for name, (version, exists) in (await self.heads()).items() if exists}
 
+    async def most_boards(self) -> int:
+        return len(await self._names())
+
     async def heads(self) -> dict[str, tuple[int, bool]]:
-        subjects = await self._link.subjects(f"{self._link.stream}.log.*.entry", fresh=True)
-        names, heads = [subject.split(".")[2] for subject in subjects], list[Record]()
+        names, heads = await self._names(), list[Record]()
         for at in range(0, len(names), _AT_ONCE):
             heads += await asyncio.gather(*(self._log(n).peek() for n in names[at : at + _AT_ONCE]))
         found = zip(names, heads, strict=True)
@@ -82,7 +84,7 @@ class JetStreamStore(Portable):
             snapshot, events = await board.trace(head, after)
             # Take what has come meanwhile, or a busy replica would win every race with this one.
             for _ in range(_TOP_UP):
-                later = await board.following(head.sequence)
+                later = await board.successor(head.sequence)
                 if not later or later.kind != "event" or later.previous != head.sequence:
                     break
                 events.append(later.entry(await board.payload(head := later)))
@@ -99,11 +101,10 @@ class JetStreamStore(Portable):
 
     async def history(self, name: str, after: int, limit: int) -> list[Entry]:
         async def read(board: BoardLog, head: Record) -> list[Entry]:
-            if not head.exists:
+            if (first := await board.seek(head, after + 1)) is None:
                 return []
             hashes, entries, size = dict(self._hashes.get(name, ())), list[Entry](), 0
-            start = await board.seek(head, after + 1)
-            async for record in board.between(start, head.sequence):
+            async for record in board.between(first.previous, head.sequence):
                 entries.append(
                     record.entry(await board.payload(record) if record.body_bytes else b"")
                 )
@@ -111,7 +112,7 @@ class JetStreamStore(Portable):
                 if len(entries) == limit or size > _HISTORY_PAGE_BYTES:
                     break
             if late := {entry.version for entry in entries if not entry.hash} - hashes.keys():
-                hashes |= await board.late_hashes(start, late)
+                hashes |= await board.late_hashes(first.sequence, late)
             return [e._replace(hash=e.hash or hashes.get(e.version)) for e in entries]
 
         return await self._reading(name, read)
@@ -189,6 +190,10 @@ class JetStreamStore(Portable):
         finally:
             await self._link.close()
 
+    async def _names(self) -> list[str]:
+        subjects = await self._link.subjects(f"{self._link.stream}.log.*.entry", fresh=True)
+        return [subject.split(".")[2] for subject in subjects]
+
     async def _keep(
         self, board: BoardLog, marks: dict[int, int], entry: Record, mark: Record, latest: Snapshot
     ) -> None:
@@ -245,7 +250,5 @@ class JetStreamStore(Portable):
 
 
 async def _find(board: BoardLog, head: Record, version: int) -> Record | None:
-    if not head.exists or version > head.version:
-        return None
-    found = await board.following(await board.seek(head, version))
+    found = await board.seek(head, version)
     return found if found and found.version == version else None

@@ -21,6 +21,7 @@ FORMAT = 1
 WRONG_SEQUENCE = (10071, 10164)
 
 _NO_MESSAGE, _NO_STREAM, _NAME_IN_USE, _NOT_DELETED = 10037, 10059, 10058, (10043, 10057)
+_NOT_A_CLUSTER = 10074
 _PASSING = (10004, 10005, 10008, 10009, 10118)  # no peers, no leader or a stream offline
 _ATTEMPT_S = 1.0
 _PAUSE_S = 0.05
@@ -232,7 +233,13 @@ class Link:
                 "name the servers' stream with --nats-stream"
             )
         if error_code(reply):
-            await self._api("CREATE", (_NAME_IN_USE,), _START_S, **self._configuration())
+            allow = (_NAME_IN_USE, _NOT_A_CLUSTER)
+            reply = await self._api("CREATE", allow, _START_S, **self._configuration())
+            if error_code(reply) == _NOT_A_CLUSTER:
+                raise StoreError(
+                    f"NATS at {self.settings.addresses} is one node and cannot keep "
+                    f"{self.settings.replicas} copies; start a cluster, or use --nats-replicas 1"
+                )
             async for _ in self.attempts(_START_S):  # another replica's may still be on its way
                 if not error_code(reply := await self._api("INFO", (_NO_STREAM,), _START_S)):
                     break

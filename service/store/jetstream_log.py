@@ -2,6 +2,13 @@
 
 A node applies only what a quorum has committed, so any message that it gives is true. But a leader
 that was deposed and does not know it yet may lack the latest, so "there is no more" needs proof.
+
+Of several records that follow one entry, the first in the stream is the next entry. The others are
+*losers*, which readers skip. JetStream's expected sequence keeps most of them out, but a cluster of
+NATS 2.9.10 checks it before the commit and stores all that race, so a writer reads back who won.
+
+Send nothing that a node refuses after the commit, such as a repeated message id or an expected
+sequence of 0. In that release, a node that then restarts can number later messages differently.
 """
 
 import secrets
@@ -34,7 +41,8 @@ class BoardLog:
         self.hashes = f"{link.stream}.hashes.{name}"
         self.snapshots = f"{link.stream}.snapshot.{name}"
         self.head = NEVER_USED  # the latest entry that we have seen, without its payload
-        self._clear_to = 0  # no entry lies between `head` and this sequence
+        self._tail = 0  # the sequence of `head`, or of the last loser that we have seen behind it
+        self._clear_to = 0  # no record lies between `_tail` and this sequence
 
     async def latest(self) -> Record:
         """The last entry: never older than one that was acknowledged before this call.
@@ -42,13 +50,15 @@ class BoardLog:
         We commit a fence, and then ask for the next message that is either an entry or a fence. A
         node that answers with our fence, or a later one, has everything before it.
         """
+        if not (self.head.sequence or await self._is_used()):
+            return self.head
         both = self.entries.removesuffix("entry")
-        earlier = max(self.head.sequence, self._clear_to)
+        earlier = max(self._tail, self._clear_to)
         if (fence := await self.link.fence(both + "fence")) <= earlier:
             raise self.damaged("the stream has lost messages, or been replaced")
         async for _ in self.link.attempts():
             for _step in range(_NEAR):
-                seen = max(self.head.sequence, self._clear_to)
+                seen = max(self._tail, self._clear_to)
                 if seen >= fence:
                     return self.head
                 found = await self.link.following(both + "*", seen)
@@ -63,8 +73,11 @@ class BoardLog:
 
     async def peek(self) -> Record:
         """The last entry that the leader has, without the proof."""
-        if found := await self.link.last(self.entries):
-            self._saw(self._decode(found))
+        found = await self.link.last(self.entries)
+        if found and found.sequence > self._tail:
+            entry = await self.successor(max(self._decode(found).previous, self.head.sequence))
+            while entry and entry.sequence < found.sequence:
+                entry = await self.successor(entry.sequence)
         return self.head
 
     async def add(self, after: int, record: Record, *, importing: bool = False) -> Record:
@@ -86,7 +99,6 @@ class BoardLog:
             for sequence in record.parts:
                 await self.link.remove(sequence)
             raise
-        self._saw(record)
         return record
 
     async def split(self, record: Record) -> Record:
@@ -114,28 +126,39 @@ class BoardLog:
         found = await self.link.following(self.entries, after)
         return self._decode(found) if found else None
 
-    async def between(self, after: int, last: int) -> AsyncIterator[Record]:
-        """The retained entries beyond the sequence `after`, up to the entry at `last`."""
-        while after < last:
-            record = await self.following(after)
+    async def successor(self, position: int) -> Record | None:
+        """The first retained entry beyond the entry at `position`."""
+        after = position
+        while record := await self.following(after):
+            is_entry = record.previous >= position
+            if is_entry or position == self.head.sequence:
+                self._saw(record)
+            if is_entry:
+                return record
+            after = record.sequence
+        return None
+
+    async def between(self, position: int, last: int) -> AsyncIterator[Record]:
+        """The retained entries beyond the entry at `position`, up to the one at `last`."""
+        while position < last:
+            record = await self.successor(position)
             if record is None:
                 raise self._gap(last)
-            if (after := record.sequence) <= last:
+            if (position := record.sequence) <= last:
                 yield record
 
-    async def seek(self, head: Record, version: int) -> int:
-        """A sequence behind which the next entry is the first retained one from `version` on."""
-        if version >= head.version:
-            return head.sequence - (version == head.version)
-        low, high = head.floor, head.sequence - 1
-        while low < high:
-            record = await self.following(middle := (low + high) // 2)
-            if record is None:
-                raise self._gap(head.sequence)
-            if record.version == version:
-                return record.sequence - 1
-            low, high = (record.sequence, high) if record.version < version else (low, middle)
-        return low
+    async def seek(self, head: Record, version: int) -> Record | None:
+        """The first retained entry from `version` on, perhaps without its payload."""
+        if version > head.version or not head.exists:
+            return None
+        found, low, high = head, head.floor, head.sequence - 1
+        while low < high and found.version != version:
+            record = await self._entry_beyond(middle := (low + high) // 2)
+            if record.version < version:
+                low = record.sequence
+            else:
+                found, high = record, middle
+        return found
 
     async def marks(self, floor: int) -> dict[int, int]:
         """The sequence and version of each entry that has a snapshot message, in order."""
@@ -185,33 +208,55 @@ class BoardLog:
             "import a backup into a new --nats-stream"
         )
 
+    async def _is_used(self) -> bool:
+        """Asked first, because a fence for each mistyped name would stay for ever."""
+        return bool(
+            (await self.peek()).sequence or await self.link.subjects(self.entries, fresh=True)
+        )
+
+    async def _entry_beyond(self, sequence: int) -> Record:
+        while record := await self.following(sequence):
+            if record == await self.successor(record.previous):
+                return record
+            sequence = record.sequence
+        raise self._gap(sequence)
+
     async def _publish_once(self, record: Record) -> int:
-        """Every copy expects the same last sequence, so at most one of them is stored."""
+        """Every copy follows the same entry, so at most one of them counts."""
         data, in_doubt = record.encode(), False
-        expected = {"Nats-Expected-Last-Subject-Sequence": str(record.previous)}
         async for _ in self.link.attempts():
-            try:
-                reply = await self.link.send(self.entries, data, expected)
-            except TimeoutError:
-                in_doubt = True
-                continue
-            if reply is None:
-                continue
-            if not (code := error_code(reply)):
-                return int(reply["seq"])
-            if not in_doubt:
-                raise self._lost() if code in WRONG_SEQUENCE else self.link.refusal(reply)
-            try:
-                winner = await self.following(record.previous)
-            except StoreError:
-                break
-            if winner and winner.token == record.token:
-                return winner.sequence
-            if winner and winner.previous == record.previous:
-                raise self._lost()
-            if winner:
-                raise StoreError(f"JetStream did not confirm a write to {self.name}. {_UNKNOWN}")
+            last = None
+            while last != (last := self._expected(record.previous)):  # at once, after a loser
+                header = {"Nats-Expected-Last-Subject-Sequence": str(last)} if last else None
+                try:
+                    reply = await self.link.send(self.entries, data, header)
+                except TimeoutError:
+                    in_doubt, reply = True, None
+                if reply is None:
+                    break
+                if error_code(reply) not in (0, *WRONG_SEQUENCE) and not in_doubt:
+                    raise self.link.refusal(reply)
+                in_doubt |= not error_code(reply)
+                if sequence := await self._verdict(record, in_doubt):
+                    return sequence
         raise self.link.gave_up(_UNKNOWN) if in_doubt else self.link.gave_up()
+
+    def _expected(self, position: int) -> int:
+        return self._tail if position == self.head.sequence else position
+
+    async def _verdict(self, record: Record, maybe_stored: bool) -> int:
+        """The sequence of `record` if it has won, or 0 while nothing has."""
+        try:
+            winner = await self.successor(record.previous)
+        except StoreError:
+            if not maybe_stored:
+                raise
+        else:
+            if winner is None or winner.token == record.token:
+                return winner.sequence if winner else 0
+            if winner.previous == record.previous or not maybe_stored:
+                raise self._lost()
+        raise StoreError(f"JetStream did not confirm a write to {self.name}. {_UNKNOWN}")
 
     async def _message(self, sequence: int) -> Message:
         found = await self.link.at(sequence) if sequence else None
@@ -226,8 +271,11 @@ class BoardLog:
             raise self.damaged(f"message {message.sequence} cannot be read") from None
 
     def _saw(self, record: Record) -> None:
-        if record.sequence > self.head.sequence:
-            self.head = record._replace(payload=b"")
+        """Take in an entry, or the next record behind `_tail`."""
+        if record.sequence > self._tail:
+            self._tail = record.sequence
+            if record.previous >= self.head.sequence:
+                self.head = record._replace(payload=b"")
 
     def _gap(self, sequence: int) -> Gap:
         return self.damaged(f"it has a gap at message {sequence}")

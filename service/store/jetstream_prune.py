@@ -47,8 +47,10 @@ async def drop_before(log: BoardLog, first: Record) -> None:
 
 async def _drop_run(log: BoardLog, start: int, end: int, versions: range) -> None:
     """A purge takes only the oldest, so a run behind a kept one goes a message at a time."""
-    doomed = [(r.sequence, *r.parts) async for r in log.between(start - 1, end - 1)]
-    for sequence in itertools.chain(*reversed(doomed)):  # what is left can still be replayed
+    doomed, after = [], start - 1
+    while (record := await log.following(after)) and (after := record.sequence) < end:
+        doomed.append((after, *record.parts))
+    for sequence in itertools.chain(*reversed(doomed)):  # so no loser outlasts its winner
         await log.link.remove(sequence)
     while doomed and (found := await log.link.following(log.hashes, start)):
         if (start := found.sequence) > end:

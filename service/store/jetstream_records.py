@@ -1,6 +1,6 @@
 """What a board's messages hold: format 1 of the JetStream store.
 
-    STREAM.log.NAME.entry               a record for each PUT, event and DELETE, in one order
+    STREAM.log.NAME.entry               a record for each PUT, event and DELETE, and a few losers
     STREAM.log.NAME.fence               one empty message, replaced by each read
     STREAM.snapshot.NAME.SEQ.VERSION    a record with the board as it stood at the entry SEQ
     STREAM.part.NAME                    pieces of payloads that are too large for one message
