@@ -12,7 +12,8 @@ DEPLOY = ROOT / "deploy"
 
 
 def program(name):
-    return shutil.which(name) or pytest.skip(f"{name} is not on PATH")
+    found = shutil.which(name) or shutil.which(name, path="/usr/sbin")
+    return found or pytest.skip(f"{name} is not on PATH")
 
 
 def run(name, *arguments, env=None, check=True):
