@@ -4,18 +4,22 @@ A block is a run of one scenario's paths that fits a core's cache. A batch is th
 once. A piece is a millisecond or two of work.
 """
 
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from jointrank.compiled import CompiledBoard, State
 from jointrank.reference.scenarios import expand
-from jointrank.reference.walk import Ends, Walker, start_of
+from jointrank.reference.tables import Tables
+from jointrank.reference.walk import LANES, Ends, Walker, start_of
 
 T = TypeVar("T")
 
 BLOCK_PATHS = 2**14
 BATCH_BYTES = 2**25
 PIECE_STEPS = 2**18
+
+_TABLES_KEPT = 4
 
 
 class Spread(Protocol):
@@ -46,7 +50,7 @@ class Simulation:
         self.cut_short = 0
         self._walker, self._start = walker, start_of(state.origin)
         path_cost = board.steps + len(board.terms) + len(board.counters) + len(board.inputs)
-        self._piece_paths = 64 * max(1, PIECE_STEPS // (64 * path_cost))
+        self._piece_paths = LANES * max(1, PIECE_STEPS // (LANES * path_cost))
 
     def batches(self, path_bits: int) -> list[list[Block]]:
         """The blocks in order, for a caller that keeps this many bits of every path."""
@@ -59,11 +63,14 @@ class Simulation:
     def run(self, batch: list[Block], keep: Callable[[int, range, Ends], None]) -> None:
         """Walk a batch. `keep` gets a block's place, some of its paths from 0, and their ends."""
 
+        @functools.lru_cache(_TABLES_KEPT)
+        def tables(scenario: int) -> Tables:
+            return self._walker.tables(self.scenarios.values[scenario])
+
         def walk(piece: tuple[int, range]) -> int:
             place, within = piece
             scenario, paths = batch[place]
-            values = self.scenarios.values[scenario]
-            ends, cut_short = self._walker.walk(self._start, values, paths[part(within)])
+            ends, cut_short = self._walker.walk(self._start, tables(scenario), paths[part(within)])
             keep(place, within, ends)
             return cut_short
 

@@ -1,249 +1,329 @@
 """Walk paths to their ends, in Numba.
 
+Paths go side by side in lanes, a draw at a time. Each rule is a loop over the lanes with no branch
+in it, which the compiler turns into vector instructions. A path's credits are worked out at its
+end, from how often it made each move.
+
 Numba's cache does not notice a change in another file, so compiled functions call only their
-neighbours. Unsigned numbers never meet signed ones here, since Numba would make the result a float.
+neighbours. Numba computes in 64 bits, and a cast tells it that 32 will do. It tests a signed index
+for counting from the end, so those that it cannot see to be positive are unsigned.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy import int32, uint32, uint64
 from numpy.typing import NDArray
 
-from jointrank.caches import jit
-from jointrank.compiled import CLOCK, FIRST_COUNTER, LEVEL, NONE, OPEN, CompiledBoard, Ints, Origin
-from jointrank.compiler import MAX_CREDITS
+from jointrank.caches import inlined, jit
+from jointrank.compiled import CLOCK, FIRST_COUNTER, LEVEL, NONE, CompiledBoard, Ints, Origin
+from jointrank.reference.tables import STUCK, TableMaker, Tables
 from jointrank.units import MAX, M
 
-Words = NDArray[np.uint32]
-Records = NDArray[np.void]
 Ends = NDArray[np.int32]
 """[measure, path]: how each path ended."""
 
-BATCH = 64
-"""Random words made at once, so that Philox runs in vector registers."""
+Grid = NDArray[np.int32]
+"""[anything, a path's place among those that began together]."""
+
+LANES = 64
 
 _MOVES_STREAM, _SPREAD_STREAM = 0, 1
-_MAX_GUIDE_ENTRIES = 2**16
-_LOW_HALF, _HALF = np.uint64(0xFFFFFFFF), np.uint64(32)
+_NO_HORIZON = 2**32 - 1
+_LOW_HALF, _HALF = uint64(0xFFFFFFFF), uint64(32)
 
+Lanes = Any
+"""One record of `_LANES`."""
 
-# A move as one regime's table holds it. It is drawn by the words up to `last_word` that no earlier
-# move takes. Unsigned fields are indexes: Numba need not test them for counting from the end.
-_ENTRY = np.dtype(
+_LANES = np.dtype(
     [
-        ("last_word", np.uint32),
-        ("by", np.uint32),  # the number of inputs stands for none
-        ("time", np.int32),
-        ("shift", np.int32),
-        ("next", np.int32),
-        ("retire", np.bool_),
-        ("counter", np.uint16, MAX_CREDITS),
-        ("amount", np.uint32, MAX_CREDITS),
-    ],
-    align=True,
+        *((name, int32, LANES) for name in ("phase", "level", "left", "live", "cut_short")),
+        *((name, uint32, LANES) for name in ("clock", "horizon", "place")),
+        # The draw under way.
+        *((name, int32, LANES) for name in ("link", "kept", "made")),
+        *((name, uint32, LANES) for name in ("claim", "bucket", "move", "time", "cell")),
+        ("words", uint32, (4, LANES)),
+    ]
 )
-_EMPTY_TABLE = 2**32 - 1
 
 
 class Process(NamedTuple):
-    """What a walk reads of the board. There is a table for each regime and phase, in that order."""
+    """What a walk reads of the board, beside its tables."""
 
     seed: int
     steps: int
     overtime_milli: int
     can_end: bool  # some move has no next phase
+    can_reject: bool  # some input has a spread, or some move retires its input
+    can_retire: bool
     phases: int
-    credits: int  # the most that a move makes
-    guide_bits: int
-    spread: Ints
-    regime_rows: Ints
-    table_start: Ints  # [table + 1] -> entry
-    share: Ints  # [entry]
+    by: NDArray[uint32]  # [move, then the empty table's] -> input, or their number for none
+    retires: Ints
+    lowest_keep: Ints  # [input]
+    regime_rows: Ints  # with bounds that fit in 32 bits
+    credit_counter: Ints
+    credit_amount: Ints
 
 
 class Start(NamedTuple):
     phase: int
     clock_milli: int
     level: int
-    horizon_milli: int  # OPEN for none
+    horizon_milli: int
     counters: Ints
 
 
-def _process_of(board: CompiledBoard) -> tuple[Process, Records]:
-    """The process, and its entries without their words."""
-    regimes, moves = board.share.shape
-    entries = np.zeros((regimes, moves), _ENTRY)
-    entries["by"] = np.where(board.move_by == NONE, len(board.inputs), board.move_by)
-    entries["time"], entries["shift"] = board.move_time, board.move_shift
-    entries["next"], entries["retire"] = board.move_next, board.move_retire
-    # Every move makes as many credits as the busiest, so that the loop is predictable. The
-    # padding goes to spare counters past the real ones.
-    unused, spare = board.credit_counter == NONE, len(board.counters) + np.arange(MAX_CREDITS)
-    entries["counter"] = np.where(unused, spare, board.credit_counter)
-    entries["amount"] = board.credit_amount
-
-    sizes = np.tile(np.diff(board.phase_start), regimes)
-    guide_size = min(64 * int(sizes.max()), _MAX_GUIDE_ENTRIES // len(sizes))
-    process = Process(
-        seed=board.seed,
-        steps=board.steps,
-        overtime_milli=board.overtime_milli,
-        can_end=bool((board.move_next == NONE).any()),
-        phases=len(board.phases),
-        credits=int((~unused).sum(axis=1).max()),
-        guide_bits=guide_size.bit_length() - 1,
-        spread=board.spread,
-        regime_rows=board.regime_rows,
-        table_start=np.concatenate([[0], sizes.cumsum()]),
-        share=board.share.flatten(),
-    )
-    return process, entries.ravel()
-
-
 def start_of(origin: Origin) -> Start:
-    horizon = OPEN if origin.horizon_milli == NONE else origin.horizon_milli
+    horizon = _NO_HORIZON if origin.horizon_milli == NONE else origin.horizon_milli
     counters = np.array(origin.counters, dtype=np.int64)
     return Start(origin.phase, origin.clock_milli, origin.level, horizon, counters)
 
 
-@jit
-def philox(words: Words, key: int, counter: tuple[int, int, int, int]) -> None:
-    """Fill `words` from Philox4x32-10, raising the counter's second part after every four."""
-    for block in range(len(words) // 4):
-        a, b = np.uint64(counter[0]), np.uint64(counter[1] + block)
-        c, d = np.uint64(counter[2]), np.uint64(counter[3])
-        k0, k1 = np.uint64(key), np.uint64(key) >> _HALF
-        for _ in range(10):
-            p = np.uint64(0xD2511F53) * (a & _LOW_HALF)
-            q = np.uint64(0xCD9E8D57) * (c & _LOW_HALF)
-            a, b, c, d = (q >> _HALF) ^ b ^ k0, q, (p >> _HALF) ^ d ^ k1, p
-            k0, k1 = k0 + np.uint64(0x9E3779B9), k1 + np.uint64(0xBB67AE85)
-        at = 4 * block
-        words[at], words[at + 1], words[at + 2], words[at + 3] = a, b, c, d
+@inlined
+def philox(key: int, counter: tuple[Any, Any, Any, Any]) -> tuple[uint32, uint32, uint32, uint32]:
+    """Philox4x32-10."""
+    a, b, c, d = uint64(counter[0]), uint64(counter[1]), uint64(counter[2]), uint64(counter[3])
+    k0, k1 = uint64(key), uint64(key) >> _HALF
+    for _ in range(10):
+        p = uint64(0xD2511F53) * (a & _LOW_HALF)
+        q = uint64(0xCD9E8D57) * (c & _LOW_HALF)
+        a, b, c, d = (q >> _HALF) ^ b ^ k0, q, (p >> _HALF) ^ d ^ k1, p
+        k0, k1 = k0 + uint64(0x9E3779B9), k1 + uint64(0xBB67AE85)
+    return uint32(a), uint32(b), uint32(c), uint32(d)
 
 
 @jit
-def _build_tables(process: Process, values: Ints, entries: Records, guide: Words) -> None:
-    """Give each entry its words, and note the first entry that a word's top bits allow."""
-    running = np.zeros(len(entries), np.int64)
-    for table in range(len(guide)):
-        first, end, total = process.table_start[table], process.table_start[table + 1], 0
-        for entry in range(first, end):
-            by = entries[entry]["by"]
-            top = values[by] * (M + process.spread[by]) // M if by < len(values) else M
-            total += process.share[entry] * top // M
-            running[entry] = total
-        while total and not running[first]:
-            first += 1
-        for entry in range(first, end if total else first):
-            # The last word for which `word * total >> 32` is below the running sum.
-            scaled = (np.uint64(running[entry]) << _HALF) - np.uint64(1)
-            entries[entry]["last_word"] = scaled // np.uint64(total)
-        for top_bits in range(guide.shape[1]):
-            while total and entries[first]["last_word"] < top_bits << (32 - process.guide_bits):
-                first += 1
-            guide[table, top_bits] = first if total else _EMPTY_TABLE
+def _make_words(lanes: Lanes, count: int, seed: int, first: int, block: int, stream: int) -> None:
+    for lane in range(count):
+        four = philox(seed, (first + lanes.place[lane], block, stream, 0))
+        lanes.words[0, lane], lanes.words[1, lane] = four[0], four[1]
+        lanes.words[2, lane], lanes.words[3, lane] = four[2], four[3]
 
 
 @jit
-def _regime(rows: Ints, clock: int, level: int) -> int:
+def _settle(lanes: Lanes, count: int, overtime: int, is_bounded: bool) -> None:
+    """Between two draws: go into overtime, or end. A bounded path should not use every step."""
+    for lane in range(count):
+        clock, phase, was_live = lanes.clock[lane], lanes.phase[lane], lanes.live[lane] != 0
+        is_over = clock >= lanes.horizon[lane]
+        is_extended = is_over & (lanes.level[lane] == 0) & (overtime > 0)
+        lanes.horizon[lane] = max(lanes.horizon[lane], uint32((clock + overtime) * is_extended))
+        goes_on, has_steps = (phase >= 0) & (is_extended | ~is_over), lanes.left[lane] > 0
+        is_cut = (phase == STUCK) | (goes_on & ~has_steps & is_bounded)
+        lanes.cut_short[lane] |= was_live & is_cut
+        lanes.live[lane] = was_live & goes_on & has_steps
+
+
+@jit
+def _find_buckets(lanes: Lanes, count: int, process: Process, guide_bits: int, draw: int) -> None:
+    rows = process.regime_rows
     for row in range(len(rows)):
-        if rows[row, 1] <= clock <= rows[row, 2] and rows[row, 3] <= level <= rows[row, 4]:
-            return int(rows[row, 0])
-    return 0
+        claim = uint32((len(rows) - row) << 16 | rows[row, 0] * process.phases)  # the first wins
+        earliest, latest = uint32(rows[row, 1]), uint32(rows[row, 2])
+        lowest, highest = int32(rows[row, 3]), int32(rows[row, 4])
+        for lane in range(count):
+            clock, level = lanes.clock[lane], lanes.level[lane]
+            holds = (earliest <= clock) & (clock <= latest) & (lowest <= level) & (level <= highest)
+            lanes.claim[lane] = max(lanes.claim[lane], uint32(claim * holds))
+    for lane in range(count):
+        table = uint32((lanes.claim[lane] & 0xFFFF) + max(lanes.phase[lane], int32(0)))
+        lanes.claim[lane] = 0
+        top_bits = lanes.words[draw % 4, lane] >> ((32 - guide_bits) & 31)
+        lanes.bucket[lane] = table << (guide_bits & 31) | top_bits
+
+
+@jit
+def _pick(lanes: Lanes, count: int, tables: Tables, draw: int) -> None:
+    entries, guide, _ = tables
+    for lane in range(count):
+        at = uint64(guide[lanes.bucket[lane]])
+        while entries[at]["last_word"] < lanes.words[draw % 4, lane]:
+            at += uint64(1)
+        entry = entries[at]
+        move, time, link = entry["move"], entry["time"], entry["link"]
+        lanes.move[lane], lanes.time[lane], lanes.link[lane] = move, time, link
+
+
+@jit
+def _reject(lanes: Lanes, count: int, by: NDArray[uint32], keep: Grid, draw: int) -> None:
+    for lane in range(count):
+        coin = uint32(lanes.words[draw % 4, lane] * uint32(0x9E3779B9)) >> 16
+        lanes.kept[lane] = coin <= keep[by[lanes.move[lane]], lanes.place[lane]]
+
+
+@jit
+def _move(lanes: Lanes, count: int) -> None:
+    """Make the move, or stop at the horizon. `x & -flag` is x if the flag is 1, and else 0."""
+    for lane in range(count):
+        clock, horizon, link = lanes.clock[lane], lanes.horizon[lane], lanes.link[lane]
+        phase, arrival = lanes.phase[lane], uint32(clock + lanes.time[lane])
+        drawn = lanes.live[lane] & lanes.kept[lane]
+        made = drawn if arrival <= horizon else int32(0)
+        latest = min(min(arrival, horizon), uint32(MAX))
+        lanes.clock[lane] = int32(clock) + (int32(latest - clock) & int32(-drawn))
+        lanes.level[lane] += int32(link >> 16) & int32(-made)
+        lanes.phase[lane] = phase + (int32(np.int16(link) - phase) & int32(-made))
+        lanes.left[lane] -= made
+        lanes.made[lane] = made
+        lanes.cell[lane] = lanes.move[lane] * LANES + lanes.place[lane]
+
+
+@jit
+def _count_moves(lanes: Lanes, count: int, times: NDArray[int32]) -> None:
+    for lane in range(count):
+        times[lanes.cell[lane]] += lanes.made[lane]
+
+
+@jit
+def _retire(lanes: Lanes, count: int, process: Process, keep: Grid) -> None:
+    for lane in range(count):
+        move = lanes.move[lane]
+        if process.retires[move] and lanes.made[lane]:
+            keep[process.by[move], lanes.place[lane]] = -1
+
+
+@jit
+def _drop_ended(lanes: Lanes, count: int, ends: Ends) -> tuple[int, int]:
+    """Close up the live lanes. Gives their number, and that of the paths that were cut short."""
+    live = cut_short = 0
+    for lane in range(count):
+        live += lanes.live[lane]
+    if live == count:
+        return count, 0
+    for lane in range(count - 1, -1, -1):
+        if not lanes.live[lane]:
+            column, count = lanes.place[lane], count - 1
+            ends[LEVEL, column], ends[CLOCK, column] = lanes.level[lane], lanes.clock[lane]
+            cut_short += lanes.cut_short[lane]
+            lanes.phase[lane], lanes.level[lane] = lanes.phase[count], lanes.level[count]
+            lanes.clock[lane], lanes.horizon[lane] = lanes.clock[count], lanes.horizon[count]
+            lanes.left[lane], lanes.place[lane] = lanes.left[count], lanes.place[count]
+            lanes.live[lane], lanes.cut_short[lane] = 1, 0
+    return count, cut_short
+
+
+@jit
+def _begin(
+    lanes: Lanes, count: int, process: Process, start: Start, first: int, keep: Grid
+) -> None:
+    for lane in range(count):
+        lanes.phase[lane], lanes.level[lane] = start.phase, start.level
+        lanes.clock[lane], lanes.horizon[lane] = start.clock_milli, start.horizon_milli
+        lanes.left[lane], lanes.place[lane] = process.steps, lane
+        lanes.live[lane], lanes.kept[lane], lanes.cut_short[lane] = 1, 1, 0
+    for number in range(len(process.lowest_keep) * process.can_reject):
+        if number % 4 == 0:
+            _make_words(lanes, count, process.seed, first, number // 4, _SPREAD_STREAM)
+        low = process.lowest_keep[number]
+        for lane in range(count):
+            keep[number, lane] = low + (lanes.words[number % 4, lane] * (65536 - low) >> 32)
+
+
+@jit
+def _credit(process: Process, start: Start, times: Grid, ends: Ends) -> None:
+    """Turn how often each move was made into counters, and clear `times`.
+
+    Credits are never negative, so saturating once is the same as saturating every time.
+    """
+    totals = np.zeros((len(start.counters), LANES), np.int64)
+    for move in range(len(process.credit_counter)):
+        ever = int32(0)
+        for lane in range(LANES):
+            ever = int32(ever | times[move, lane])
+        for credit in range(process.credit_counter.shape[1] if ever else 0):
+            counter = process.credit_counter[move, credit]
+            amount = process.credit_amount[move, credit]
+            for lane in range(0 if counter == NONE else LANES):
+                totals[counter, lane] += uint32(amount) * uint32(times[move, lane])
+        for lane in range(LANES if ever else 0):
+            times[move, lane] = 0
+    for counter in range(len(totals)):
+        for lane in range(ends.shape[1]):
+            total = start.counters[counter] + totals[counter, lane]
+            ends[FIRST_COUNTER + counter, lane] = min(total, MAX)
 
 
 @jit
 def _walk(
+    lanes: Lanes,
     process: Process,
-    entries: Records,
-    guide: Words,
+    tables: Tables,
     start: Start,
-    path: int,
-    words: Words,
-    keep: Ints,
-    counters: Ints,
-) -> tuple[int, int, bool]:
-    """One path. Adds to `counters`; returns the level, the clock and whether it was cut short."""
-    phase, clock, level, horizon, _ = start
-    made = draw = 0
-    while phase != NONE:
-        if clock >= horizon:
-            if level != 0 or process.overtime_milli == 0:
+    first: int,
+    ends: Ends,
+    times: Grid,
+) -> int:
+    """Walk a path for each column of `ends`, from path `first`. Gives how many were cut short."""
+    count, cut_short, cells = ends.shape[1], 0, times.ravel()
+    keep = np.full((len(process.lowest_keep) + 1, LANES), 65535, int32)
+    is_bounded = process.can_end or start.horizon_milli != _NO_HORIZON
+    _begin(lanes, count, process, start, first, keep)
+    _settle(lanes, count, process.overtime_milli, is_bounded)
+    for draw in range(16 * process.steps + 256):
+        if draw % 4 == 0:
+            count, cut = _drop_ended(lanes, count, ends)
+            cut_short += cut
+            if not count:
                 break
-            horizon = clock + process.overtime_milli
-        if made == process.steps:
-            return level, clock, horizon != OPEN or process.can_end
-        if draw % BATCH == 0:
-            philox(words, process.seed, (path, draw >> 2, _MOVES_STREAM, 0))
-        word = np.int64(words[draw % BATCH])
-        table = np.uint64(_regime(process.regime_rows, clock, level) * process.phases + phase)
-        entry = np.uint64(guide[table, np.uint64(word >> (32 - process.guide_bits))])
-        if draw == 16 * process.steps + 256 or entry == _EMPTY_TABLE:
-            return level, clock, True
-        draw += 1
-
-        while entries[entry]["last_word"] < word:
-            entry += np.uint64(1)
-        move = entries[entry]
-        if (word * 0x9E3779B9 & 0xFFFFFFFF) >> 16 > keep[move["by"]]:
-            continue
-        if clock + move["time"] > horizon:
-            clock = min(horizon, MAX)
-            continue
-        clock = min(clock + move["time"], MAX)
-        level += move["shift"]
-        for credit in range(MAX_CREDITS):
-            if credit < process.credits:
-                counters[move["counter"][credit]] += move["amount"][credit]
-        if move["retire"]:
-            keep[move["by"]] = -1
-        phase = move["next"]
-        made += 1
-    return level, clock, False
+            _make_words(lanes, count, process.seed, first, draw // 4, _MOVES_STREAM)
+        _find_buckets(lanes, count, process, tables.guide_bits, draw)
+        _pick(lanes, count, tables, draw)
+        if process.can_reject:
+            _reject(lanes, count, process.by, keep, draw)
+        _move(lanes, count)
+        _count_moves(lanes, count, cells)
+        if process.can_retire:
+            _retire(lanes, count, process, keep)
+        _settle(lanes, count, process.overtime_milli, is_bounded)
+    for lane in range(count):  # out of draws
+        lanes.cut_short[lane] |= lanes.live[lane]
+        lanes.live[lane] = 0
+    return cut_short + _drop_ended(lanes, count, ends)[1]
 
 
 @jit
 def _walk_all(
-    process: Process, entries: Records, guide: Words, start: Start, first: int, ends: Ends
+    lanes: Lanes, process: Process, tables: Tables, start: Start, first: int, ends: Ends
 ) -> int:
-    inputs, real_counters = len(process.spread), len(start.counters)
-    words = np.zeros(BATCH, np.uint32)
-    counters = np.zeros(real_counters + MAX_CREDITS, np.int64)
-    keep, lowest = np.zeros(inputs + 1, np.int64), np.zeros(inputs, np.int64)
-    keep[inputs] = 65535
-    varies = False
-    for number, spread in enumerate(process.spread):
-        lowest[number] = (M - spread) * 65535 // (M + spread)
-        varies |= spread > 0
+    times = np.zeros((len(process.by), LANES), int32)
     cut_short = 0
-    for place in range(ends.shape[1]):
-        path = first + place
-        if varies:
-            philox(words, process.seed, (path, 0, _SPREAD_STREAM, 0))
-        for number in range(inputs):
-            keep[number] = lowest[number] + (words[number] * (65536 - lowest[number]) >> 32)
-        level, clock, cut = _walk(process, entries, guide, start, path, words, keep, counters)
-        ends[LEVEL, place], ends[CLOCK, place] = level, clock
-        cut_short += cut
-        # Credits are never negative, so saturating once is the same as saturating every time.
-        for counter in range(real_counters):
-            amount = start.counters[counter] + counters[counter]
-            ends[FIRST_COUNTER + counter, place], counters[counter] = min(amount, MAX), 0
+    for column in range(0, ends.shape[1], LANES):
+        some = ends[:, column : column + LANES]
+        cut_short += _walk(lanes, process, tables, start, first + column, some, times)
+        _credit(process, start, times, some)
     return cut_short
+
+
+def _regime_rows(board: CompiledBoard) -> Ints:
+    rows = board.regime_rows.copy()
+    rows[:, 1::2] = np.maximum(rows[:, 1::2], (0, -MAX))
+    rows[:, 2::2] = np.minimum(rows[:, 2::2], MAX)
+    return rows[(rows[:, 1::2] <= rows[:, 2::2]).all(axis=1)]
 
 
 class Walker:
     """Walks the paths of one board. Any thread may call it."""
 
     def __init__(self, board: CompiledBoard) -> None:
-        self._process, entries = _process_of(board)
-        self._entries = entries.tobytes()  # NumPy is slow to copy records
+        self.tables = TableMaker(board).tables
+        self._process = Process(
+            seed=board.seed,
+            steps=board.steps,
+            overtime_milli=board.overtime_milli,
+            can_end=bool((board.move_next == NONE).any()),
+            can_reject=bool(board.spread.any() or board.move_retire.any()),
+            can_retire=bool(board.move_retire.any()),
+            phases=len(board.phases),
+            by=(np.append(board.move_by, NONE) % (len(board.inputs) + 1)).astype(uint32),
+            retires=np.append(board.move_retire, 0),
+            lowest_keep=(M - board.spread) * 65535 // (M + board.spread),
+            regime_rows=_regime_rows(board),
+            credit_counter=board.credit_counter,
+            credit_amount=board.credit_amount,
+        )
 
-    def walk(self, start: Start, values: Ints, paths: range) -> tuple[Ends, int]:
+    def walk(self, start: Start, tables: Tables, paths: range) -> tuple[Ends, int]:
         """How these paths of one scenario end, and how many were cut short."""
-        process, entries = self._process, np.frombuffer(bytearray(self._entries), _ENTRY)
-        guide = np.empty((len(process.table_start) - 1, 1 << process.guide_bits), np.uint32)
-        _build_tables(process, values, entries, guide)
         ends = np.empty((FIRST_COUNTER + len(start.counters), len(paths)), np.int32)
-        return ends, _walk_all(process, entries, guide, start, paths.start, ends)
+        lanes = np.zeros(1, _LANES)[0]
+        return ends, _walk_all(lanes, self._process, tables, start, paths.start, ends)

@@ -1,6 +1,5 @@
 """Random123's known answers for Philox4x32-10."""
 
-import numpy as np
 import pytest
 
 from jointrank.reference import plain_walk, walk
@@ -18,9 +17,7 @@ KNOWN = [
 
 def numba_philox(counter, key):
     signed_key = (key[0] + (key[1] << 32) + 2**63) % 2**64 - 2**63
-    words = np.zeros(4, np.uint32)
-    walk.philox(words, signed_key, counter)
-    return tuple(words.tolist())
+    return walk.philox(signed_key, counter)
 
 
 @pytest.mark.parametrize("philox", [plain_walk.philox, numba_philox], ids=["plain", "cpu"])
