@@ -18,6 +18,8 @@ Schema = dict[str, Any]
 
 MAX_CHOICES = 128
 
+_MOST_FACTOR = 100
+
 
 class Rule:
     """A check and the schema that describes it; use it as `Annotated[type, rule]`."""
@@ -79,6 +81,8 @@ def _text(value: Any) -> str:
 
 
 def _name(value: Any) -> str:
+    if type(value) is str and value.isascii() and 1 <= len(value) <= 128:  # nearly every name
+        return value
     if not 1 <= len(_text(value)) <= 128:
         raise ValueError("a name has 1 to 128 characters")
     return str(value)
@@ -99,7 +103,7 @@ def _odds(value: Any) -> Any:
 
 
 NAME = Rule(_name, {"type": "string", "minLength": 1, "maxLength": 128})
-FACTOR = number(0, 100, ppm)
+FACTOR = number(0, _MOST_FACTOR, ppm)
 TIME = number(0, M, milli)
 BOUND = number(-(10**12), 10**12, float)
 ODDS = Rule(
@@ -150,6 +154,8 @@ def _option(place: int, option: Any) -> Option:
 
 
 def _input_value(value: Any) -> Any:
+    if type(value) is float and 0 <= value <= _MOST_FACTOR:  # nearly every event
+        return value
     if not isinstance(value, list):
         return _certain(value)
     if len(value) > MAX_CHOICES:

@@ -120,10 +120,7 @@ def _put_figures(out: Bytes, at: int, text: Ints, row: Ints) -> int:
         at = put(out, at, text, _KEYS + place)
         no_odds = column == FAIR_ODDS and row[PROBABILITY] == 0
         no_payout = column in (PAYOUT, EDGE) and row[PAYOUT] == 0
-        if no_odds or no_payout:
-            at = put(out, at, text, _NULL)
-        else:
-            at = put_ppm(out, at, row[column])
+        at = put(out, at, text, _NULL) if no_odds or no_payout else put_ppm(out, at, row[column])
     return put(out, at, text, _REDUNDANT if row[STATUS] == REDUNDANT else _NEEDED)
 
 
@@ -159,10 +156,7 @@ def _write_thresholds(
     for place in range(len(chances)):
         threshold, chance, odds = first + place * stride, chances[place, 0], chances[place, 1]
         at = put(out, at, text, opening)
-        if in_milli:
-            at = put_ppm(out, at, threshold * 1000)
-        else:
-            at = put_whole(out, at, threshold)
+        at = put_ppm(out, at, threshold * 1000) if in_milli else put_whole(out, at, threshold)
         at = put_ppm(out, put(out, at, text, before_chance), chance)
         at = put(out, at, text, before_odds)
         at = put_ppm(out, at, odds) if chance else put(out, at, text, no_odds)

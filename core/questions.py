@@ -40,16 +40,18 @@ def ask(
     for place, names in enumerate(combinations):
         members = _literals(board, names, f"combinations[{place}]")
         padding = [NONE] * (MAX_COMBINATION - len(members))
-        written.append(members + padding)
-        ordered.append(sorted(members, key=lambda literal: literal % OPPOSITE) + padding)
-    as_written, literals = np.array([written, ordered], np.int16).reshape(2, -1, MAX_COMBINATION)
+        written += members + padding
+        ordered += sorted(members, key=lambda literal: literal % OPPOSITE) + padding
+    both = np.array(written + ordered, np.int16).reshape(-1, MAX_COMBINATION)
+    as_written, literals = both[: len(ends)], both[len(ends) :]
     if subsets and combinations:
-        pairs = zip(literals, combinations, strict=True)
-        literals = np.concatenate([row.take(_subset_places(len(names))) for row, names in pairs])
+        sizes = enumerate(map(len, combinations))
+        parts = [literals[place].take(_subset_places(size)) for place, size in sizes]
+        literals = np.concatenate(parts) if len(parts) > 1 else parts[0]
     quoted = np.zeros(len(literals), dtype=np.int32)
     if state.quotes:
-        sizes = (literals != NONE).sum(axis=1).tolist()
-        rows = zip(literals.tolist(), sizes, strict=True)
+        lengths = (literals != NONE).sum(axis=1).tolist()
+        rows = zip(literals.tolist(), lengths, strict=True)
         quoted[:] = [state.quotes.get(tuple(row[:size]), 0) for row, size in rows]
     return Asked(Questions(literals, quoted), as_written, ends, subsets)
 

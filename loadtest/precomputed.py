@@ -21,6 +21,8 @@ _GPU_EFFORT, _CPU_EFFORT = (170, 100), (8, 10)  # live events in a round, and hi
 _GAP_S = 0.0031  # beyond the server's quiet period, and well short of a whole cascade
 _SETTLE_S = 0.001  # for the server to finish with the request before
 _WARM_UP = 20
+# Work ahead keeps a core from sleeping, which would otherwise hide what that work costs.
+_AWAKE = ("--spin-us", "20000")
 _READY_LIMIT_S = 60
 
 
@@ -29,7 +31,7 @@ def measure_precompute(session: Session) -> Figures:
     effort = _GPU_EFFORT if session.on_gpu else _CPU_EFFORT
     live, hits = (math.ceil(count * session.settings.scale) for count in effort)
     with (
-        running_server(session.engine.name, session.settings.device) as url,
+        running_server(session.engine.name, session.settings.device, *_AWAKE) as url,
         Server(url) as server,
         server.scratch_board(document) as board,
     ):

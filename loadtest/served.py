@@ -30,19 +30,21 @@ def measure_http(session: Session) -> Figures:
     document, scale = session.settings.sized(servers()), session.settings.scale
     limit_s = 20 * scale if session.on_gpu else 2 * scale
 
-    def measure(server: Server, events: int, connections: int) -> Figures:
-        plan = Plan(math.ceil(events * scale), max(limit_s, 0.2), connections)
+    def measure(server: Server, events: int, connections: int, rate: int | None = None) -> Figures:
+        plan = Plan(math.ceil(events * scale), max(limit_s, 0.2), connections, rate)
         return require_clean(run_load(server, document, plan, _CHECKS))
 
     with running_server(session.engine.name, session.settings.device) as url, Server(url) as server:
         return {
             "one": attempt(partial(measure, server, 5000, 1)),
             "sixteen": attempt(partial(measure, server, 10_000, 16)),
+            "paced": attempt(partial(measure, server, 2000, 1, 1000 if session.on_gpu else 5)),
+            "sparse": attempt(partial(measure, server, 200, 1, 100 if session.on_gpu else 2)),
         }
 
 
 @contextlib.contextmanager
-def running_server(engine: str, device: int = 0) -> Iterator[str]:
+def running_server(engine: str, device: int = 0, *options: str) -> Iterator[str]:
     """Its URL. It has a new data folder, and no setting of the user's but the compile caches."""
     with tempfile.TemporaryDirectory(prefix="jointrank-bench-") as folder:
         data, log, port = Path(folder, "data"), Path(folder, "log"), _free_port()
@@ -51,7 +53,7 @@ def running_server(engine: str, device: int = 0) -> Iterator[str]:
             (data / "cache").symlink_to(caches.resolve())
         command = [sys.executable, "-m", "jointrank.service", "serve", "servers"]
         command += ["--engine", engine, "--device", str(device)]
-        command += ["--host", "127.0.0.1", "--port", str(port), "--data", str(data)]
+        command += ["--host", "127.0.0.1", "--port", str(port), "--data", str(data), *options]
         environment = {k: v for k, v in os.environ.items() if not k.startswith("JOINTRANK_")}
         with log.open("wb") as output:
             process = subprocess.Popen(command, stdout=output, stderr=output, env=environment)

@@ -14,7 +14,8 @@ _NOTHING = "-"
 def number(value: float) -> str:
     """About three figures, and never an exponent."""
     decimals = 0 if value == int(value) or abs(value) >= 1000 else 1 if abs(value) >= 10 else 2
-    return f"{value:,.{decimals}f}"
+    text = f"{value:,.{decimals}f}"
+    return text.removesuffix("0") if decimals == 2 else text
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
@@ -121,12 +122,17 @@ def staircase_table(card: Figures) -> str:
     )
 
 
+def _pace(load: Figures) -> str:
+    pace = f"{number(load['rate'])} a second" if load["rate"] else "closed loop"
+    return f"{load['connections']}, {pace}"
+
+
 def http_table(card: Figures) -> str:
     loads = _timed(part(card, "sections/http"))
     return table(
         ("Connections", *_SPREAD, "Events/s", "Generator's floor µs"),
         (
-            (load["connections"], *_spread(load), number(load["events_per_s"]), load["floor_us"])
+            (_pace(load), *_spread(load), number(load["events_per_s"]), load["floor_us"])
             for load in loads.values()
         ),
     )
@@ -224,10 +230,9 @@ TABLES: dict[str, Callable[[Figures], str]] = {
 
 def load_table(report: Figures) -> str:
     """What `jointrank loadtest` found."""
-    pace = f"{number(report['rate'])} a second" if report["rate"] else "closed loop"
     agreed = report["checked"] - len(report["mismatches"])
     rows = [
-        ("connections", f"{report['connections']}, {pace}"),
+        ("connections", _pace(report)),
         ("answered", f"{report['repeats']:,}, {number(report['events_per_s'])} a second"),
         ("failed", f"{sum(report['failures'].values()):,}"),
         *((name[:-3], f"{number(report[name])} µs") for name in (*PERCENTILES, "max_us")),

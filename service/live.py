@@ -1,6 +1,5 @@
 """One named board as it changes: its writes in one order, each stored before it is answered."""
 
-import asyncio
 import logging
 from collections import deque
 from collections.abc import Awaitable, Callable
@@ -19,6 +18,7 @@ from jointrank.service.metrics import DEVICE, PREPARE, STORE, Stopwatch
 from jointrank.service.rebuild import EventIds, advance, rebuild, stored_event
 from jointrank.service.runtime import Runtime
 from jointrank.service.store import Entry, LostRace, Snapshot
+from jointrank.service.turns import TurnLock
 from jointrank.service.versions import Loaded, Options, Outcome, Version
 from jointrank.state import board_document
 
@@ -42,7 +42,7 @@ class LiveBoard:
         self.current: Version | None = None
         self.last_number = 0  # outlives a DELETE
         self.used_at = 0.0
-        self.lock = asyncio.Lock()
+        self.lock = TurnLock()
         self._runtime, self._store, self._held = runtime, runtime.store, held
         self._position = 0
         self._ids = EventIds()

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from jointrank import engine
 from jointrank.compiled import NONE
-from jointrank.jsonrows import RowWriter
+from jointrank.jsonrows import RowWriter, ThresholdFormat, threshold_rows
 
 M = 10**6
 NAMES = ("plain", 'a "quote" \\', "\x00\n\u2028", "\U0001f3c0" * 128, "\x01" * 128)
@@ -56,3 +56,13 @@ def test_priced_rows(rows, size, name, opposite):
         wanted.append({"conditions": conditions, "void": void, **({} if void else figures(row))})
     array = np.array(rows, np.int64).reshape(-1, 16)[:, : engine.PRICE_COLUMNS].copy()
     assert_reads_as(RowWriter(NAMES).priced(array, literals), wanted)
+
+
+@given(first=st.integers(-(2**31), 2**31), stride=st.integers(1, 2 * 10**9), chance=FIGURES)
+def test_threshold_rows(first, stride, chance):
+    form = ThresholdFormat(b"[", b",", b",", b"null", b"],")
+    for in_milli in (False, True):
+        text = threshold_rows(form, first, stride, in_milli, np.array([[chance, 7]] * 3))
+        at = [first + place * stride for place in range(3)]
+        odds = 7 / M if chance else None
+        assert_reads_as(text[:-1], [[n / 1000 if in_milli else n, chance / M, odds] for n in at])

@@ -110,10 +110,9 @@ def test_the_gpu_sections_run_on_a_device(device, cpu_engine):
 def test_the_http_rows_use_a_real_server(cpu_engine):
     loads = measure_http(Session(Settings(**TINY), cpu_engine, cpu_engine))
     assert reasons(loads, "failed") == {}
-    assert [(load["connections"], load["checked"] > 0) for load in loads.values()] == [
-        (1, True),
-        (16, True),
-    ]
+    assert all(load["checked"] for load in loads.values())
+    paces = [(load["connections"], bool(load["rate"])) for load in loads.values()]
+    assert paces == [(1, False), (16, False), (1, True), (1, True)]
 
 
 def test_about_22_percent_of_the_uneven_steps_are_live(cpu_engine):

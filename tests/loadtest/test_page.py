@@ -91,7 +91,7 @@ def test_rendering_shows_bad_news_and_undoes_an_edit(invented, tmp_path):
     (tmp_path / "cards" / "a.json").write_text(json.dumps(invented))
     assert CliRunner().invoke(page.main, [str(copy)]).exit_code == 0
     text = copy.read_text("utf-8")
-    for news in ("**missed**", "**failed**", "0.50 x **peer wins**", r"a \| b c"):
+    for news in ("**missed**", "**failed**", "0.5 x **peer wins**", r"a \| b c"):
         assert news in text
     picture = ElementTree.parse(copy.with_suffix(".svg"))
     assert len(picture.findall("{*}circle")) == 7

@@ -2,6 +2,7 @@
 
 import json
 import socket
+from http.client import HTTPResponse
 
 from service_rig import DICE, dice, eventually
 
@@ -66,3 +67,49 @@ def test_an_event_whose_body_is_on_the_way_is_drained(serve, gpu):
         eventually(server.service.draining.is_set)
         connection.sendall(post("events")[-5:])
         assert [body["version"] for body in replies(connection)] == [2]
+
+
+def exchange(connection, server, *parts):
+    """Send the parts one by one, and read one reply."""
+    for part in parts:
+        connection.sendall(part)
+        server.get("/healthz")
+    reply = HTTPResponse(connection)
+    reply.begin()
+    return json.loads(reply.read())
+
+
+def test_a_repeated_head_is_held_to_every_rule(server):
+    good, bad = post("events"), post("events", EVENT.replace("ann", "amn"))
+    head = good[: -len(EVENT)]
+    with connect(server) as connection:
+        sent = [[good], [good], [bad], [good], [head, EVENT.encode()], [good[:-3], good[-3:]]]
+        bodies = [exchange(connection, server, *parts) for parts in sent]
+        connection.sendall(good + good + post("events", extra="Connection: close\r\n"))
+        bodies += replies(connection)
+    assert "did you mean 'ann'" in bodies.pop(2)["detail"]
+    assert [body["version"] - server.first for body in bodies] == [1, 2, 3, 4, 5, 6, 7, 8]
+
+
+def test_a_body_that_looks_like_a_known_event_stays_a_body(server):
+    good = post("events")
+    with connect(server) as connection:
+        exchange(connection, server, good)
+        wrapped = post("what-if", good.decode())
+        assert exchange(connection, server, wrapped[: -len(good)], good)["status"] == 400
+    assert server.get(f"{DICE}/ranking").json()["version"] == server.first + 1
+
+
+def test_a_repeated_head_that_has_to_wait_is_applied_once(serve, gpu):
+    with serve(gpu) as server, connect(server) as connection:
+        server.put(DICE, json=dice())
+        first = exchange(connection, server, post("events"))["version"]
+        gpu.brief = False
+        assert exchange(connection, server, post("events"))["version"] == first + 1
+        gpu.brief = True
+        assert exchange(connection, server, post("events"))["version"] == first + 2
+    assert [call for call in gpu.calls if call in ("launch", "scan")][1:4] == [
+        "launch",
+        "scan",
+        "launch",
+    ]
