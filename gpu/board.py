@@ -23,11 +23,12 @@ class DeviceBook:
 
     def __init__(self, device: Device, stream: Stream, board: CompiledBoard, finals: bool) -> None:
         self.book, self._stream = Book(board, finals=finals), stream
-        parts = {"book": np.frombuffer(self.book.data, np.uint8), "needs": board.needs}
+        needs = board.needs
         if finals:
             owners = [NONE, NONE, *board.counter_owner.tolist()]
-            parts["needs"] = np.array([0 if o == NONE else 1 << o for o in owners], np.uint64)
-        self.arena = Arena(device, stream, parts)
+            needs = np.array([0 if o == NONE else 1 << o for o in owners], np.uint64)
+        data = np.frombuffer(self.book.data, np.uint8)
+        self.arena = Arena(device, stream, {"book": data, "needs": needs})
         self._counters: tuple[int, ...] | None = None
 
     def start_from(self, counters: tuple[int, ...]) -> None:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from jointrank.compiled import CLOCK, FIRST_COUNTER, LEVEL, NONE, CompiledBoard, Ints
 from jointrank.gpu.sources import struct_dtype
+from jointrank.units import MAX
 
 RETIRE, STOP, STUCK = 1 << 7, 1 << 19, 1 << 20
 
@@ -53,12 +54,13 @@ class Book:
 
         additions = _additions(credits, fields, len(board.phases) + 1)
         self.credits = int((additions[:, :, 1] > 0).sum(axis=1).max())
+        self.sums = len(board.terms) > len(board.conditions)
         self._terms = _terms(self._measures, fields)
         self._moves = _moves(board, additions[:, 0])
         parts = [
             padded(self._moves),
             padded(additions[:, 1 : self.credits].astype(np.uint32)),
-            padded(_tests(board)),
+            padded(_tests(board, self.sums)),
             padded(self._terms),
         ]
         self.data = b"".join(parts)
@@ -69,8 +71,7 @@ class Book:
         link, info = self._moves[:, 0], self._moves[:, 1]
         number = np.arange(len(link), dtype=np.uint32) & 2047
         top = link >> 16 if light else info & 127
-        cells: NDArray[np.uint32] = top << 21 | info & (STOP | STUCK) | number << 8 | link & 255
-        return cells
+        return np.array(top << 21 | info & (STOP | STUCK) | number << 8 | link & 255, np.uint32)
 
     def terms(self, counters: tuple[int, ...]) -> NDArray[np.void]:
         """The terms, for paths that start with these amounts."""
@@ -142,9 +143,13 @@ def _moves(board: CompiledBoard, first_credit: Ints) -> NDArray[np.uint32]:
     return np.stack(columns, axis=1).astype(np.uint32)
 
 
-def _tests(board: CompiledBoard) -> NDArray[np.void]:
+def _tests(board: CompiledBoard, sums: bool) -> NDArray[np.void]:
     tests = np.zeros(len(board.conditions), struct_dtype("plan.cuh", "Test"))
     tests["low"], tests["high"] = board.low, board.high
+    if not sums:
+        never = (board.low > MAX) | (board.high < -MAX)
+        tests["low"] = np.where(never, 1, np.maximum(board.low, -MAX))
+        tests["high"] = np.where(never, 0, np.minimum(board.high, MAX))
     tests["first_term"], tests["end_term"] = board.term_start[:-1], board.term_start[1:]
     return tests
 

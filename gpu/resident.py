@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from jointrank.compiled import NONE, CompiledBoard, Ints, Rank, State
+from jointrank.compiled import NONE, CompiledBoard, Rank, State
 from jointrank.engine import (
     PRICE_COLUMNS,
     RANKED_COLUMNS,
@@ -24,7 +24,7 @@ from jointrank.gpu.board import DeviceBoard
 from jointrank.gpu.device import Device
 from jointrank.gpu.request import Request
 from jointrank.gpu.shapes import Tuning
-from jointrank.gpu.workspace import Layout, Work, Workspace
+from jointrank.gpu.workspace import Layout, Reply, Work, Workspace
 from jointrank.models import MAX_RESULTS, MAX_TOP
 from jointrank.questions import followups
 
@@ -41,7 +41,7 @@ class GpuResident(Resident):
         self.board, self._tuning = board, tuning
         self._stream = device.stream(urgent)
         self._loaded = DeviceBoard(device, self._stream, board)
-        self._request = Request(device, len(board.inputs))
+        self._request = Request(device)
         self._workspaces: dict[tuple[object, ...], Workspace] = {}
         self._most_results = min(board.slots, MAX_TOP)
 
@@ -60,10 +60,8 @@ class GpuResident(Resident):
         self._stream.wait()
         brief = perf_counter() - began < _BRIEF_S
         workspace.brief_up_to = max(top, _ALWAYS_BRIEF_TOP) if brief else 0
-        ranking = _ranking(workspace.reply)
-        return (
-            ranking._replace(masks=workspace.masks(masked_choices)) if masked_choices else ranking
-        )
+        masks = workspace.masks(masked_choices) if masked_choices else None
+        return _ranking(workspace.replies[0], masks)
 
     def scan(self, state: State, rank: Rank, masks: bool = False) -> Ranking:
         self.launch(state, rank, masks)
@@ -73,7 +71,7 @@ class GpuResident(Resident):
         count = len(questions.literals)
         room = 256 if count <= 256 else max(count, MAX_RESULTS)
         workspace = self._workspace(Work("query", state.choices, _has_horizon(state), room))
-        for name, array in zip(("literals", "quoted"), questions, strict=True):
+        for name, array in (("literals", questions.literals), ("quoted", questions.quoted)):
             workspace.pinned[name].array.data[: array.nbytes] = array.tobytes()
         self._run(workspace, state, self.board.rank, questions=count)
         self._stream.wait()
@@ -91,7 +89,7 @@ class GpuResident(Resident):
         for first in range(0, jobs, work.jobs):
             self._run(workspace, state, rank, others=others, first_job=first)
             self._stream.wait()
-            rankings += map(_ranking, workspace.reply.reshape(work.jobs, -1)[: jobs - first])
+            rankings += map(_ranking, workspace.replies[: jobs - first])
         return rankings
 
     def distributions(self, state: State, thresholds: int) -> Distributions:
@@ -197,7 +195,6 @@ def _has_horizon(state: State) -> bool:
     return state.origin.horizon_milli != NONE
 
 
-def _ranking(reply: Ints) -> Ranking:
-    results, scenarios, ranked, cut_short = reply[:4].tolist()
-    rows = reply[RANKED_COLUMNS : RANKED_COLUMNS * (1 + results)].copy()
-    return Ranking(rows.reshape(results, RANKED_COLUMNS), scenarios, ranked, cut_short)
+def _ranking(reply: Reply, masks: bytes | None = None) -> Ranking:
+    results, scenarios, ranked, cut_short = reply.counts.tolist()
+    return Ranking(reply.rows[:results].copy(), scenarios, ranked, cut_short, masks)

@@ -78,9 +78,11 @@ class Shapes:
         paths_per_sm = self._paths * self._scenarios / self._sms
         if kernel == "auto":
             few_tables = self._size["phases"] <= _MOST_MAPPED_PHASES
-            if few_tables and paths_per_sm * max(self._size["phases"], 2) <= 48:
+            if few_tables and paths_per_sm * max(self._size["phases"], 2) <= 32:
                 return self._warp()
-            return (paths_per_sm <= 256 and self._relay()) or self._lanes()
+            relay = self._relay() if paths_per_sm <= 256 else None
+            in_two_waves = relay is not None and paths_per_sm <= 2 * relay.fields["span"]
+            return relay if relay and in_two_waves else self._lanes()
         chosen = {"warp": self._warp, "relay": self._relay, "lanes": self._lanes}[kernel]()
         if chosen is None:
             raise OverBudget(
@@ -158,7 +160,7 @@ class Shapes:
         rules = self._board.defines
         warps = self._tuning.walker_warps or self._span(step=32, overhead=64) // 32
         scouts = self._tuning.scouts or max(min(32 // warps - 1, 4 if rules["THINS"] else 7), 1)
-        rows = self._rows + (self._records + 1) // 2
+        rows = self._rows + self._records // 2 + 1
         per_warp = 32 * (4 * rows + scouts * (64 if rules["THINS"] else 32))
         warps = min(warps, (self._room - fixed) // per_warp, 32 // (scouts + 1))
         if entries > _MOST_MERGED or warps < 1 or self._size["steps"] >= 2**16:
@@ -182,8 +184,7 @@ class Shapes:
     def _lanes(self) -> Simulation:
         defines, fields = self._guided()
         span = self._span(step=32, overhead=256)
-        uneven = self._board.defines["ENDS"]
-        wanted = self._tuning.threads or min(max(span, 256), 768 if uneven else 1024)
+        wanted = self._tuning.threads or min(max(span, 256), 1024)
         per_thread = 4 * (self._rows + self._book.tally_rows + 1)
         tables = len(self._book.data) + fields["image_bytes"]
 

@@ -29,6 +29,13 @@ class Work(NamedTuple):
     jobs: int = 1
 
 
+class Reply(NamedTuple):
+    """Views of one job's ranking in pinned memory."""
+
+    counts: memoryview  # results, scenarios, ranked, cut short
+    rows: Ints
+
+
 class Step(NamedTuple):
     file: str
     name: str
@@ -43,7 +50,7 @@ class Layout:
     """What some work needs: its steps by name, its buffers' sizes and its part of the plan."""
 
     def __init__(self, board: DeviceBoard, work: Work, tuning: Tuning) -> None:
-        self._board, self._work = board, work
+        self._board, self.work = board, work
         self._scenarios = work.choices * work.jobs
         self.book = board.book(finals=work.kind == "tabulate")
         self._shapes = Shapes(board, self.book.book, self._scenarios, work.has_horizon, tuning)
@@ -76,8 +83,9 @@ class Layout:
         defines = {
             **self._board.defines,
             **shape.defines,
-            "HORIZON": self._work.has_horizon,
+            "HORIZON": self.work.has_horizon,
             "CREDITS": book.credits,
+            "SUMS": book.sums,
             "WIDE": book.wide,
             "FINALS": book.finals,
         }
@@ -109,7 +117,7 @@ class Layout:
             self.buffers["cells"] = book.cells(light=bool(shape.defines["LIGHT"]))
         self.fields |= shape.fields | self.book.arena.addresses
         self.fields |= {
-            "request_words": request_words(size["inputs"], self._work.choices),
+            "request_words": request_words(size["inputs"], self.work.choices),
             "book_bytes": len(book.data),
             "credits_at": book.credits_at,
             "tests_at": book.tests_at,
@@ -119,7 +127,7 @@ class Layout:
         return shape.kernel
 
     def _add_rank(self) -> None:
-        jobs, rows = self._work.jobs, self._work.rows
+        jobs, rows = self.work.jobs, self.work.rows
         shape = self._shapes.fold(jobs)
         blocks = shape.fields["fold_blocks"]
         self.steps["fold"] = Step(
@@ -136,7 +144,7 @@ class Layout:
         self.pinned["reply"] = 8 * jobs * (1 + rows) * RANKED_COLUMNS
 
     def _add_query(self) -> None:
-        rows = self._work.rows
+        rows = self.work.rows
         blocks = min(rows, 4 * self._board.device.multiprocessors)
         threads = min(round_up(divide_up(self._board.fields["paths"], 32), 128), 512)
         self.steps["fold"] = Step("query.cu", "price_questions", {}, (blocks, 1), threads)
@@ -150,7 +158,7 @@ class Layout:
         measures = self._board.fields["measures"]
         threads = 1024 if measures <= self._board.device.multiprocessors else 256
         self.steps["tabulate"] = Step("tabulate.cu", "tabulate", {}, (measures, 1), threads)
-        self.buffers["table"] = 16 * measures * self._work.rows
+        self.buffers["table"] = 16 * measures * self.work.rows
         self.pinned["reply"] = 8 * (RANKED_COLUMNS + measures * SUMMARY_COLUMNS)
 
 
@@ -163,6 +171,10 @@ class Workspace:
         self.arena = Arena(device, board.stream, layout.buffers)
         self.pinned = {name: device.pin(size) for name, size in layout.pinned.items()}
         self.reply: Ints = self.pinned["reply"].array.view(np.int64)
+        self.replies: list[Reply] = []
+        if layout.work.kind == "rank":
+            jobs = self.reply.reshape(layout.work.jobs, -1, RANKED_COLUMNS)
+            self.replies = [Reply(job[0, :4].data, job[1:]) for job in jobs]
         self.brief_up_to = 0  # the longest top for which the last scan was brief
 
         plan: NDArray[np.void] = np.zeros((), struct_dtype("plan.cuh", "Plan"))
@@ -171,8 +183,8 @@ class Workspace:
             plan[name] = value
         plan["request"] = request_address
         self.launches = {
-            stage: Launch(device.kernel(file, name, defines), blocks, threads, plan, *rest)
-            for stage, (file, name, defines, blocks, threads, *rest) in layout.steps.items()
+            stage: Launch(device.kernel(file, name, defines), blocks, threads, plan, shared, early)
+            for stage, (file, name, defines, blocks, threads, shared, early) in layout.steps.items()
         }
         self.graph = board.stream.record(list(self.launches.values()))
 

@@ -22,6 +22,16 @@ constexpr u32 MAX = 0x7fffffffu;
 __device__ inline u32 lane_id() { return threadIdx.x & 31; }
 __device__ inline u32 warp_id() { return threadIdx.x >> 5; }
 
+// The same address in shared memory, but the compiler can no longer add it up anew at each use.
+__device__ __forceinline__ u8* opaque(u8* address) {
+#ifdef __CUDA_ARCH__
+    const u32 number = __cvta_generic_to_shared(address);
+    return (u8*)__cvta_shared_to_generic(__shfl_sync(ALL_LANES, number, lane_id()));
+#else
+    return address;
+#endif
+}
+
 // A kernel in a graph may start while the one just ahead of it still runs, and must call this before
 // it touches what that one writes. The next may then start, so all earlier ones have ended by then.
 __device__ inline void await_previous_kernel() {

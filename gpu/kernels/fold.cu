@@ -7,6 +7,7 @@
 #include "candidate.cuh"
 
 constexpr u32 MOST_THREADS = 1024;
+constexpr u32 LOOKS = 2;  // quads that a lane tests between two votes
 
 struct Count {
     u64 mass;  // weight times hits; 0 if the slot is not to be ranked
@@ -27,64 +28,74 @@ __device__ __forceinline__ u32 team_or(u32 value) {
     return __reduce_or_sync(ALL_LANES, value << 4 * team) >> 4 * team & 15;
 }
 
-struct Planes {
-    const uint4 *a, *b, *c, *d;
-    u32 size;
+// 128 paths of a slot's four planes.
+struct Quads {
+    uint4 p, q, r, s;
 
-    __device__ __forceinline__ void load(u32 quad, uint4& p, uint4& q, uint4& r, uint4& s) const {
-        const uint4 ones = make_uint4(ALL_LANES, ALL_LANES, ALL_LANES, ALL_LANES);
-        p = a[quad];
-        q = b[quad];
-        r = size > 2 ? c[quad] : ones;
-        s = size > 3 ? d[quad] : ones;
-    }
-
-    __device__ __forceinline__ u32 hits(u32 quad) const {
-        uint4 p, q, r, s;
-        load(quad, p, q, r, s);
+    __device__ __forceinline__ u32 hits() const {
         return __popc(p.x & q.x & r.x & s.x) + __popc(p.y & q.y & r.y & s.y) +
                __popc(p.z & q.z & r.z & s.z) + __popc(p.w & q.w & r.w & s.w);
     }
 
+    __device__ __forceinline__ static u32 fails_alone(uint4 no, uint4 x, uint4 y, uint4 z) {
+        return ((~no.x & x.x & y.x & z.x) | (~no.y & x.y & y.y & z.y) | (~no.z & x.z & y.z & z.z) |
+                (~no.w & x.w & y.w & z.w)) != 0;
+    }
+
     // A bit for each condition that is the only one to fail on some path: leaving it out would
     // change the hits.
-    __device__ __forceinline__ u32 that_matter(u32 quad) const {
-        uint4 p, q, r, s;
-        load(quad, p, q, r, s);
-        const auto alone = [](uint4 no, uint4 x, uint4 y, uint4 z) -> u32 {
-            return ((~no.x & x.x & y.x & z.x) | (~no.y & x.y & y.y & z.y) |
-                    (~no.z & x.z & y.z & z.z) | (~no.w & x.w & y.w & z.w)) != 0;
-        };
-        return alone(p, q, r, s) | alone(q, p, r, s) << 1 | alone(r, s, p, q) << 2 |
-               alone(s, r, p, q) << 3;
+    __device__ __forceinline__ u32 that_matter() const {
+        return fails_alone(p, q, r, s) | fails_alone(q, p, r, s) << 1 |
+               fails_alone(r, s, p, q) << 2 | fails_alone(s, r, p, q) << 3;
     }
 };
 
-// Called by a whole warp, a team per slot.
+struct Planes {
+    const uint4 *a, *b, *c, *d;
+    u32 size;
+
+    __device__ __forceinline__ Quads operator[](u32 quad) const {
+        const uint4 ones = make_uint4(ALL_LANES, ALL_LANES, ALL_LANES, ALL_LANES);
+        return {a[quad], b[quad], size > 2 ? c[quad] : ones, size > 3 ? d[quad] : ones};
+    }
+};
+
+// Called by a whole warp, a team per slot. Most slots show at once that all their conditions
+// matter, and the rest of their planes is only counted.
+__device__ __forceinline__ u32 count_hits(const Planes& planes, u32 quads, bool stands,
+                                          u32& unproven) {
+    const u32 place = lane_id() % TEAM, end = stands ? quads : 0;
+    u32 hits = 0, base = 0;
+    ROLLED for (; base < quads && __any_sync(ALL_LANES, stands && unproven); base += LOOKS * TEAM) {
+        u32 matter = 0;
+#pragma unroll
+        for (u32 look = 0; look < LOOKS; ++look) {
+            const u32 quad = base + look * TEAM + place;
+            const Quads bits = planes[min(quad, quads - 1)];
+            if (quad < end) hits += bits.hits(), matter |= bits.that_matter();
+        }
+        unproven &= ~team_or(matter);
+    }
+#pragma unroll 3
+    for (u32 quad = base + place; quad < end; quad += TEAM) hits += planes[quad].hits();
+    return team_sum(hits);
+}
+
 __device__ __forceinline__ Count count_slot(const Plan& plan, const Job& job, u32 members) {
     const bool wanted = members != EXCLUDED;
     if (!wanted) members = 0;
     const Standing standing = {job.scenarios, nullptr, job.missed_by(members), 0};
-    const u32 size = size_of(members), quads = plan.plane_quads, place = lane_id() % TEAM;
+    const u32 size = size_of(members), quads = plan.plane_quads;
     u32 unproven = size > 1 ? (1u << size) - 1 : 0;
     Count count = {0, 0};
     ROLLED for (u32 choice = 0; choice < plan.choices; ++choice) {
-        const bool stands = wanted && standing.stands_in(choice);
-        const uint4* first = (const uint4*)plan.planes + (Job::first(plan) + choice) * plan.conditions * quads;
+        const u64 scenario = Job::first(plan) + choice;
+        const uint4* first = (const uint4*)plan.planes + scenario * plan.conditions * quads;
         const auto plane = [&](u32 member) { return first + member_at(members, member) * quads; };
         const Planes planes = {plane(0), plane(1), plane(2), plane(3), size};
-
-        u32 hits = 0;
-#pragma unroll 3
-        for (u32 quad = stands ? place : quads; quad < quads; quad += TEAM) hits += planes.hits(quad);
-        hits = team_sum(hits);
+        const u32 hits = count_hits(planes, quads, wanted && standing.stands_in(choice), unproven);
         count.hits += hits;
         count.mass += (u64)hits * job.scenarios[choice].weight;
-
-        ROLLED for (u32 base = 0; base < quads && __any_sync(ALL_LANES, stands && unproven); base += TEAM) {
-            const bool looks = stands && base + place < quads;
-            unproven &= ~team_or(looks ? planes.that_matter(base + place) : 0);
-        }
     }
     if (unproven) count.mass = 0;
     return count;

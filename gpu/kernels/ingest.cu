@@ -37,7 +37,6 @@ struct BlockSum {
 __device__ inline BlockSum block_sum(u32 value) {
     __shared__ u32 warp_totals[WARPS];
     const u32 running = running_sum(value);
-    __syncthreads();  // an earlier call may still be reading
     if (lane_id() == 31) warp_totals[warp_id()] = running;
     __syncthreads();
     BlockSum sum = {running - value, 0};
@@ -45,6 +44,7 @@ __device__ inline BlockSum block_sum(u32 value) {
         sum.before += warp < warp_id() ? warp_totals[warp] : 0;
         sum.total += warp_totals[warp];
     }
+    __syncthreads();  // the compiler's wide loads may cover the caller's shared words too
     return sum;
 }
 

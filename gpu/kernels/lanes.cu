@@ -10,10 +10,11 @@
 #include "outcomes.cuh"
 
 constexpr u32 NO_PATH = 0xffffffffu;
+constexpr u32 TURNS_PER_VOTE = 4;  // a vote on idle lanes costs more than a few idle draws
 
 struct Lane {
     Tables tables;
-    const uint4* moves;  // this lane's copy
+    const u8* moves;  // this lane's copy
     Column column;
     Column seats;  // the warp's first; the row after the tallies names the path
     Walk walk;
@@ -32,7 +33,7 @@ __device__ __forceinline__ void take_four_draws(const Plan& plan, Lane& lane) {
         const u32 word = word_of(words, place);
         u32 number = pick(plan, lane.tables, walk.regime, walk.phase, word);
         if (ENDLESS && ENDS && place > 0 && (walk.flags & STOP)) number = idle_move(plan);
-        const uint4 move = lane.moves[number * COPIES];
+        const uint4 move = *(const uint4*)(lane.moves + number * (16 * COPIES));
         const bool kept = is_kept(plan, lane.column, move.y, coin_of(word));
         if (take_draw<ENDLESS>(plan, walk, step_of(move), kept)) {
             retire(plan, lane.column, move);
@@ -46,7 +47,7 @@ __device__ __forceinline__ void take_four_draws(const Plan& plan, Lane& lane) {
 __device__ __forceinline__ void test_parked(const Plan& plan, const Lane& lane, u32 parked) {
     __syncwarp();
     if (lane_id() < parked) {
-        const Column seat = {lane.seats.words + lane_id(), lane.seats.stride};
+        const Column seat = lane.seats.beside(lane_id());
         const u32 path = seat[plan.tally_rows];
         if (FINALS) store_finals(plan, lane.tables, seat, path, 0, 1);
         for (u32 first = 0; !FINALS && first < plan.conditions; first += 32) {
@@ -64,7 +65,7 @@ __device__ __forceinline__ void test_parked(const Plan& plan, const Lane& lane, 
 
 // Leaves the lane's column clear for its next path.
 __device__ __forceinline__ void park(const Plan& plan, Lane& lane, u32 place) {
-    const Column seat = {lane.seats.words + place, lane.seats.stride};
+    const Column seat = lane.seats.beside(place);
     store_ending(seat, lane.walk);
 #pragma unroll 4
     for (u32 row = CLOCK_ROW + 1; row < plan.tally_rows; ++row) {
@@ -81,22 +82,22 @@ __device__ __forceinline__ u32 rank_among(u32 lanes) {
 __device__ __forceinline__ Lane set_up(const Plan& plan, u8* spare) {
     Lane lane;
     lane.tables = load_tables(plan, TABLES_SHARED, spare);
-    lane.moves = (const uint4*)lane.tables.book;
+    lane.moves = lane.tables.book;
     if (COPIES > 1) {
         const u32 quads = (idle_move(plan) + 1) * COPIES;
         for (u32 quad = threadIdx.x; quad < quads; quad += blockDim.x) {
             ((uint4*)spare)[quad] = __ldg((const uint4*)plan.book + quad / COPIES);
         }
-        lane.moves = (const uint4*)spare + threadIdx.x % COPIES;
+        lane.moves = opaque(spare + threadIdx.x % COPIES * 16);
         spare += 16 * quads;
     }
     const u32 own_rows = plan.tally_rows + plan.keep_rows;
     const u64 block = (u64)blockIdx.y * gridDim.x + blockIdx.x;
-    u32* words = COLUMNS_SHARED
-                     ? (u32*)spare
-                     : plan.columns + block * (own_rows + plan.tally_rows + 1) * blockDim.x;
-    lane.column = {words + threadIdx.x, blockDim.x};
-    lane.seats = {words + own_rows * blockDim.x + 32 * warp_id(), blockDim.x};
+    const u32 stride = 4 * blockDim.x, rows = own_rows + plan.tally_rows + 1;
+    u8* bytes = COLUMNS_SHARED ? spare : (u8*)plan.columns + block * rows * stride;
+    u8* own = bytes + 4 * threadIdx.x;
+    lane.column = {COLUMNS_SHARED ? opaque(own) : own, stride};
+    lane.seats = {bytes + own_rows * stride + 128 * warp_id(), stride};
     for (u32 row = 0; row < own_rows; ++row) lane.column[row] = 0;
     lane.path = NO_PATH;
     lane.draws = 0;
@@ -150,9 +151,13 @@ extern "C" __global__ void __launch_bounds__(1024) simulate(const __grid_constan
         }
         const u32 patience = drained ? 32 : plan.refill;
         while (__popc(__ballot_sync(ALL_LANES, !lane.walk.live)) < patience) {
-            if (!lane.walk.live) continue;
-            if (is_steady() && lane.walk.left > 4) take_four_draws<true>(plan, lane);
-            else take_four_draws<false>(plan, lane);
+#pragma unroll
+            for (u32 turn = 0; turn < TURNS_PER_VOTE; ++turn) {
+                if (!is_steady() || !lane.walk.live || lane.walk.left <= 4) break;
+                take_four_draws<true>(plan, lane);
+            }
+            const bool is_careful = !is_steady() || lane.walk.left <= 4;
+            if (lane.walk.live && is_careful) take_four_draws<false>(plan, lane);
         }
     }
     test_parked(plan, lane, parked);

@@ -38,6 +38,10 @@ __device__ __forceinline__ i32 value_of(const Plan& plan, const Tables& tables, 
 __device__ __forceinline__ bool holds(const Plan& plan, const Tables& tables, Column column,
                                       u32 condition) {
     const Test test = ((const Test*)(tables.book + plan.tests_at))[condition];
+    if (!SUMS) {
+        const i32 value = value_of(plan, tables, column, condition);
+        return ((i32)test.low <= value) & (value <= (i32)test.high);
+    }
     i64 sum = value_of(plan, tables, column, test.first_term);
 #pragma unroll 1
     for (u32 term = test.first_term + 1; term < test.end_term; ++term) {

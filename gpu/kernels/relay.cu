@@ -4,7 +4,7 @@
 // Each path has one walker and several scouts, in different warps. A scout makes eight random words
 // and finds their intervals in the merged guide, which needs no state. While the scouts fill one
 // half of a ring, the walker takes the other: it loads cells[table][interval], has no branch, and
-// only counts how often it makes each move. Then all of them share out the credits and the tests.
+// leaves its moves in the ring for the scouts to count. Then all share out the credits and the tests.
 //
 //   LIGHT   a cell holds all that the walk needs, and the clock too is summed at the end
 //
@@ -16,8 +16,9 @@ constexpr u32 BATCH = 8;  // draws, as 16 bits each of a uint4
 
 struct Relay {
     Tables tables;
+    const u8* cells;
     Column column;
-    Column counts;  // 16 bits a move
+    Column counts;  // 16 bits a move; the idle move's may overflow, as nothing lies above it
     uint4* ring;    // [half][scout], then the same again for the coins
     u32 path, role, scouts;
     u32 table_bytes;
@@ -46,24 +47,26 @@ __device__ __forceinline__ void scout(const Plan& plan, const Relay& relay, u32 
     if (THINS) relay.ring[(2 * relay.scouts + place) * plan.span] = pack(coins);
 }
 
-__device__ __forceinline__ void count_move(const Relay& relay, u32 cell, bool made) {
-#ifdef X_COUNT
-    relay.counts[cell >> 9 & 1023] += (u32)made << (cell >> 4 & 16); return;
-#endif
-    atomicAdd(&relay.counts[cell >> 9 & 1023], (u32)made << (cell >> 4 & 16));
+// Count the moves that the walker left at `place` in the ring.
+__device__ __forceinline__ void count_moves(const Plan& plan, const Relay& relay, u32 place) {
+    const uint4 moves = relay.ring[place * plan.span];
+#pragma unroll
+    for (u32 draw = 0; draw < BATCH; ++draw) {
+        const u32 move = half_of(moves, draw) & 2047;
+        atomicAdd(&relay.counts[move / 2], move % 2 ? 0x10000u : 1u);
+    }
 }
 
+// Returns the moves that were made, with the idle move for a draw that made none.
 template <bool ENDLESS>
-__device__ __forceinline__ void walk_batch(const Plan& plan, const Relay& relay, Walk& walk,
-                                           uint4 offsets, uint4 coins) {
-    const u8* cells = relay.tables.image + plan.cells_at;
-    u32 previous = 0;
-    bool made = false;
+__device__ __forceinline__ uint4 walk_batch(const Plan& plan, const Relay& relay, Walk& walk,
+                                            uint4 offsets, uint4 coins) {
+    u32 cells[BATCH];
 #pragma unroll
     for (u32 draw = 0; draw < BATCH; ++draw) {
         const u32 at = walk.phase * relay.table_bytes + half_of(offsets, draw);
-        const u32 cell = *(const u32*)(cells + at + walk.regime);
-        if (draw > 0) count_move(relay, previous, made);  // while that load is under way
+        const u32 cell = *(const u32*)(relay.cells + at + walk.regime);
+        bool made;
         if (LIGHT) {
             made = take_draw<ENDLESS>(plan, walk, {(i32)cell >> 21, cell & 255, cell, 0}, true);
         } else {
@@ -72,21 +75,50 @@ __device__ __forceinline__ void walk_batch(const Plan& plan, const Relay& relay,
             made = take_draw<ENDLESS>(plan, walk, step_of(move), kept);
             if (made) retire(plan, relay.column, move);
         }
-        previous = cell;
+        cells[draw] = made ? cell : idle_move(plan) << 8;
     }
-    count_move(relay, previous, made);
+    const auto pair = [&](u32 first) { return __byte_perm(cells[first], cells[first + 1], 0x6521); };
+    return make_uint4(pair(0), pair(2), pair(4), pair(6));
 }
 
-// Walk `count` batches, from `place` in the ring on.
-__device__ __forceinline__ void walk_batches(const Plan& plan, const Relay& relay, Walk& walk,
-                                             u32 place, u32 count) {
-    const uint4* source = relay.ring + place * plan.span;
-    uint4 next = *source;
-    ROLLED for (; count; --count, source += plan.span) {
-        const uint4 offsets = next, coins = THINS ? source[2 * relay.scouts * plan.span] : next;
-        if (count > 1) next = source[plan.span];
-        if (is_even() && walk.left > BATCH) walk_batch<true>(plan, relay, walk, offsets, coins);
-        else walk_batch<false>(plan, relay, walk, offsets, coins);
+// Walk the batches of the ring from `place` up to `end`; with ENDLESS, only while the path is sure
+// to go on. Returns the next place.
+template <bool ENDLESS>
+__device__ __forceinline__ u32 walk_batches(const Plan& plan, const Relay& relay, Walk& walk,
+                                            u32 place, u32 end) {
+    if (ENDLESS) end = min(end, place + (walk.left - 1) / BATCH);
+    if (place == end) return end;
+    const u32 span = plan.span;
+    uint4 next = relay.ring[place * span];
+    ROLLED for (; place < end; ++place) {
+        const uint4 offsets = next;
+        const uint4 coins = THINS ? relay.ring[(2 * relay.scouts + place) * span] : next;
+        next = relay.ring[min(place + 1, end - 1) * span];
+        relay.ring[place * span] = walk_batch<ENDLESS>(plan, relay, walk, offsets, coins);
+    }
+    return end;
+}
+
+// Called by the whole block. In each round the walker takes the half of the ring that the scouts
+// filled in the last, while they count and refill the other.
+__device__ __forceinline__ void run_relay(const Plan& plan, const Relay& relay, Walk& walk) {
+    const u32 batches = ((is_steady() ? plan.steps : most_draws(plan)) + BATCH - 1) / BATCH;
+    const u32 scouts = relay.scouts;
+    bool going = true;
+    ROLLED for (u32 scouted = 0, half = 0;; scouted += scouts, half = scouts - half) {
+        if (relay.role) {
+            const u32 batch = scouted + relay.role - 1, place = half + relay.role - 1;
+            if (batch - 2 * scouts < batches) count_moves(plan, relay, place);
+            if (going && batch < batches) scout(plan, relay, batch, place);
+        } else if (going && scouted) {
+            u32 place = scouts - half;
+            const u32 end = place + min(scouts, batches + scouts - scouted);
+            if (is_even() && walk.live) place = walk_batches<true>(plan, relay, walk, place, end);
+            walk_batches<false>(plan, relay, walk, place, end);
+        }
+        const bool is_any_live = __syncthreads_or(walk.live);
+        if (!going) return;
+        going = is_any_live && scouted < batches;
     }
 }
 
@@ -153,16 +185,17 @@ __device__ __forceinline__ Relay set_up(const Plan& plan, u8* spare) {
     // All this comes before the tables, because it need not wait for them.
     uint4* ring = (uint4*)(spare + plan.book_bytes + plan.image_bytes);
     u32* counts = (u32*)(ring + (THINS ? 4 : 2) * relay.scouts * plan.span) + seat;
-    const u32 count_rows = (idle_move(plan) + 1) / 2;
+    const u32 count_rows = idle_move(plan) / 2 + 1;
     relay.ring = ring + seat;
-    relay.counts = {counts, plan.span};
-    relay.column = {counts + count_rows * plan.span, plan.span};
+    relay.counts = {(u8*)counts, 4 * plan.span};
+    relay.column = {(u8*)(counts + count_rows * plan.span), 4 * plan.span};
 #pragma unroll 4
     for (u32 row = relay.role; row < count_rows + plan.tally_rows; row += roles) relay.counts[row] = 0;
     ROLLED for (u32 four = relay.role; THINS && 4 * four <= plan.inputs; four += roles) {
         set_keeps(plan, relay.column, relay.path, four);
     }
     relay.tables = load_tables(plan, true, spare);
+    relay.cells = relay.tables.image + plan.cells_at;
     return relay;
 }
 
@@ -178,19 +211,7 @@ extern "C" __global__ void __launch_bounds__(1024) simulate(const __grid_constan
     await_tables();
     if (weight == 0) return;
 
-    // In each round the scouts fill the half of the ring that the walker will take in the next.
-    const u32 batches = ((is_steady() ? plan.steps : most_draws(plan)) + BATCH - 1) / BATCH;
-    u32 scouted = 0, half = 0;
-    do {
-        if (!is_walker) {
-            const u32 batch = scouted + relay.role - 1;
-            if (batch < batches) scout(plan, relay, batch, half + relay.role - 1);
-        } else if (scouted) {
-            walk_batches(plan, relay, walk, scouts - half, min(scouts, batches + scouts - scouted));
-        }
-        scouted += scouts, half = scouts - half;
-    } while (__syncthreads_or(walk.live) && scouted < batches + scouts);
-
+    run_relay(plan, relay, walk);
     if (is_walker && is_path && was_cut_short(walk)) atomicAdd(&totals.cut_short, 1u);
     fill_column(plan, relay, walk);
     if (!FINALS) test_conditions(plan, relay, totals);

@@ -7,10 +7,11 @@
 //   THINS, RETIRES   a draw can be rejected; some move retires its input
 //   ROWS, CLOCKED    how many regime rows there are; some row has clock bounds
 //   CREDITS, WIDE    the most rows that a move credits; some counter can reach MAX from 0
+//   SUMS             some condition has several terms; if not, every bound fits in 32 bits
 //   QUICK            the guide's format (see tables.cu)
 //   FINALS           store every measure instead of testing the conditions
 //
-// A path's running totals are a column of words, `stride` apart so that lanes never share a bank:
+// A path's running totals are a column of words, `stride` bytes apart so that lanes never share a bank:
 // the level, the clock, its counters packed several to a word, then `keep` for each input.
 
 #include "philox.cuh"
@@ -47,9 +48,12 @@ __device__ __forceinline__ bool is_even() { return is_steady() && !ENDS; }
 __device__ __forceinline__ u32 most_draws(const Plan& plan) { return 16 * plan.steps + 256; }
 
 struct Column {
-    u32* words;
+    u8* bytes;
     u32 stride;
-    __device__ __forceinline__ u32& operator[](u32 row) const { return words[row * stride]; }
+    __device__ __forceinline__ u32& operator[](u32 row) const {
+        return *(u32*)(bytes + row * stride);
+    }
+    __device__ __forceinline__ Column beside(u32 place) const { return {bytes + 4 * place, stride}; }
 };
 
 // A scenario's read-only data, in shared memory or in global memory.
@@ -183,9 +187,6 @@ __device__ __forceinline__ void retire(const Plan& plan, Column column, uint4 mo
 // Atomic, so that nothing waits for the old total and lanes may share a column. Capping after each
 // addition gives min(total, MAX) in any order, as long as the additions under way fit beside MAX.
 __device__ __forceinline__ void add_to(Column column, u32 row, u32 amount) {
-#ifdef X_PLAIN
-    column[row] += amount; return;
-#endif
     atomicAdd(&column[row], amount);
     if (WIDE) atomicMin(&column[row], MAX);
 }

@@ -123,7 +123,7 @@ extern "C" __global__ void __launch_bounds__(1024) simulate(const __grid_constan
     const Tables tables = load_tables(plan, TABLES_SHARED, spare);
     const u32 weight = plan.scenarios[blockIdx.y].weight;
     const Header header = *plan.header;
-    const Column column = {(u32*)spare + warp_id() * (plan.tally_rows + plan.keep_rows), 1};
+    const Column column = {spare + 4 * warp_id() * (plan.tally_rows + plan.keep_rows), 4};
     clear_totals(plan, totals);
     await_tables();
     if (weight == 0) return;
