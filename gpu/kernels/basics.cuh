@@ -32,8 +32,8 @@ __device__ __forceinline__ u8* opaque(u8* address) {
 #endif
 }
 
-// A kernel in a graph may start while the one just ahead of it still runs, and must call this before
-// it touches what that one writes. The next may then start, so all earlier ones have ended by then.
+// A kernel in a graph may start while the one just ahead of it still runs, and must call this
+// before it touches what that one writes. Only then may the next start, so at most two overlap.
 __device__ inline void await_previous_kernel() {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.wait;" ::: "memory");

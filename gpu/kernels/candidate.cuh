@@ -45,7 +45,8 @@ struct Job {
 
     // The block's last threads do this. A barrier must come before `chances_of`.
     __device__ void price_singles(const Plan& plan) {
-        ROLLED for (u32 condition = blockDim.x - 1 - threadIdx.x; weight && condition < plan.conditions;
+        ROLLED for (u32 condition = blockDim.x - 1 - threadIdx.x;
+                    weight && condition < plan.conditions;
                     condition += blockDim.x) {
             chances[condition] = all(plan).chance_of(plan, condition);
         }
@@ -87,8 +88,8 @@ struct Job {
             if (quoted < members) low = middle + 1;
             else high = middle;
         }
-        const u32 literals[4] = {member_at(members, 0), member_at(members, 1), member_at(members, 2),
-                                 member_at(members, 3)};
+        const u32 literals[4] = {member_at(members, 0), member_at(members, 1),
+                                 member_at(members, 2), member_at(members, 3)};
         return unquoted_payout(plan, literals, size_of(members));
     }
 };

@@ -71,7 +71,9 @@ struct Group {
     }
 
     __device__ i64 mean() const { return (u64(sum) << 8) / count; }
-    __device__ u64 variance() const { return ((squares - u64(sum) * sum / count) << 16) / (count - 1); }
+    __device__ u64 variance() const {
+        return ((squares - u64(sum) * sum / count) << 16) / (count - 1);
+    }
 };
 
 struct Contrast {
@@ -82,7 +84,8 @@ struct Contrast {
 __device__ inline Contrast contrast(Group a, Group b) {
     if (a.count < 2 || b.count < 2) return {0, 0};
     const u64 pooled = Group{a.count + b.count, a.sum + b.sum, a.squares + b.squares}.variance();
-    const u64 variance = max(a.variance() / a.count + b.variance() / b.count, pooled / a.count + pooled / b.count);
+    const u64 variance =
+        max(a.variance() / a.count + b.variance() / b.count, pooled / a.count + pooled / b.count);
     const i64 difference = a.mean() - b.mean();
     const i64 size = u64(difference * difference * SCORE_UNIT) / max(variance, 1ull);
     return {difference, difference < 0 ? -size : size};
@@ -101,9 +104,11 @@ struct Series {
 
     __device__ Chunk chunk(u32 index) const {
         const u32 run = min(index * 32 + lane_id(), runs - 1);
-        const u32 state = __ldg(without + run), other = __ldg(input + run), rate = __ldg(rates + run);
+        const u32 state = __ldg(without + run), other = __ldg(input + run),
+                  rate = __ldg(rates + run);
         const bool counted = index * 32 + lane_id() < runs && other == PRESENT && state;
-        return {rate, __ballot_sync(ALL_LANES, counted), __ballot_sync(ALL_LANES, counted && state == ABSENT)};
+        return {rate, __ballot_sync(ALL_LANES, counted),
+                __ballot_sync(ALL_LANES, counted && state == ABSENT)};
     }
 
     __device__ u32 chunks() const { return (runs + 31) / 32; }
@@ -124,10 +129,12 @@ __device__ inline Sides tally(const Series& series, Choose choose) {
     for (u32 index = series.chunks(); index--;) {
         const Series::Chunk chunk = series.chunk(index);
         const u32 above = chunk.counted & (~1u << lane_id());
-        const bool before_absence = above ? (above & -above & chunk.absent) != 0 : next_chunk_opens_absent;
+        const bool before_absence =
+            above ? (above & -above & chunk.absent) != 0 : next_chunk_opens_absent;
         bool marked = false, other = false;
         if (chunk.counted >> lane_id() & 1) {
-            choose(chunk.absent >> lane_id() & 1, before_absence, later_absences + __popc(above & chunk.absent), marked, other);
+            choose(chunk.absent >> lane_id() & 1, before_absence,
+                   later_absences + __popc(above & chunk.absent), marked, other);
         }
         sides.marked.add(marked, chunk.rate);
         sides.others.add(other, chunk.rate);
@@ -153,7 +160,8 @@ __device__ inline u32 scrambled(u32 bits) {
 // How many of 256 shuffles of the absences stray as far from the mean as the real ones. Each
 // shuffle takes a run with chance (still wanted) / (still to come).
 __device__ inline u32 placebo(const Series& series, const Sides& real) {
-    const u32 count = real.marked.count + real.others.count, sum = real.marked.sum + real.others.sum;
+    const u32 count = real.marked.count + real.others.count,
+              sum = real.marked.sum + real.others.sum;
     u32 wanted[SHUFFLES_PER_LANE], sums[SHUFFLES_PER_LANE] = {};
     for (u32& each : wanted) each = real.marked.count;
     for (u32 index = 0, left = count; index < series.chunks(); index++) {
@@ -169,7 +177,9 @@ __device__ inline u32 placebo(const Series& series, const Sides& real) {
             }
         }
     }
-    const auto stray = [&](u32 part) { return llabs(i64(part) * count - i64(sum) * real.marked.count); };
+    const auto stray = [&](u32 part) {
+        return llabs(i64(part) * count - i64(sum) * real.marked.count);
+    };
     u32 as_far = 0;
     for (const u32 part : sums) as_far += stray(part) >= stray(real.marked.sum);
     return __reduce_add_sync(ALL_LANES, as_far);
@@ -177,7 +187,8 @@ __device__ inline u32 placebo(const Series& series, const Sides& real) {
 
 __device__ inline void run_check(const Series& series, u32 check, Finding& finding) {
     const Sides whole = tally_absences(series);
-    const i64 difference = contrast(whole.marked, whole.others).difference, sign = difference < 0 ? -1 : 1;
+    const i64 difference = contrast(whole.marked, whole.others).difference,
+              sign = difference < 0 ? -1 : 1;
     i64 figure;
     bool passed;
     if (check == PLACEBO) {
@@ -185,15 +196,19 @@ __device__ inline void run_check(const Series& series, u32 check, Finding& findi
         passed = figure == 0;
     } else {
         const bool falsifying = check == FALSIFIER;
-        const Sides sides = tally(series, [&](bool absent, bool before_absence, u32 later, bool& marked, bool& other) {
-            const bool included = falsifying ? !absent : (later < whole.marked.count / 2) == (check == LATE_HALF);
-            marked = included && (falsifying ? before_absence : absent);
-            other = included && !marked;
-        });
+        const Sides sides = tally(
+            series, [&](bool absent, bool before_absence, u32 later, bool& marked, bool& other) {
+                const bool included =
+                    falsifying ? !absent : (later < whole.marked.count / 2) == (check == LATE_HALF);
+                marked = included && (falsifying ? before_absence : absent);
+                other = included && !marked;
+            });
         const Contrast part = contrast(sides.marked, sides.others);
-        const bool foretold = sign * part.score >= FALSIFIER_SCORE && 3 * sign * part.difference >= sign * difference;
+        const bool foretold =
+            sign * part.score >= FALSIFIER_SCORE && 3 * sign * part.difference >= sign * difference;
         figure = part.score;
-        passed = falsifying ? sides.marked.count >= LEAST_SPELLS && !foretold : sign * part.score >= HALF_SCORE;
+        passed = falsifying ? sides.marked.count >= LEAST_SPELLS && !foretold
+                            : sign * part.score >= HALF_SCORE;
     }
     if (lane_id() == 0) {
         finding.figures[check] = figure;
@@ -210,7 +225,8 @@ __device__ inline void run_fit(const Effects& job, const Series& series, u32 tes
     finding.score = found.score;
     finding.absent_sum = sides.marked.sum;
     finding.present_sum = sides.others.sum;
-    if (found.score && llabs(found.score) >= job.threshold && 20 * llabs(found.difference) >= sides.others.mean()) {
+    if (found.score && llabs(found.score) >= job.threshold &&
+        20 * llabs(found.difference) >= sides.others.mean()) {
         finding.cleared = 1;
         atomicExch(job.queued + atomicAdd(&job.queue->length, 1u), test + 1);
         __threadfence();  // whoever sees this fit done sees its entry
@@ -223,17 +239,20 @@ __device__ inline u32 fresh(const u32* word) { return *const_cast<const volatile
 // The test at this place of the queue, counting from 1, or 0 if there will never be one.
 __device__ inline u32 await_queued(const Effects& job, u32 place) {
     if (place >= job.test_count) return 0;
-    while (fresh(&job.queue->fits_done) < job.test_count && !fresh(job.queued + place)) __nanosleep(2000);
+    while (fresh(&job.queue->fits_done) < job.test_count && !fresh(job.queued + place))
+        __nanosleep(2000);
     __threadfence();
     return fresh(job.queued + place);
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS) judge_effects(const __grid_constant__ Effects job) {
+extern "C" __global__ void __launch_bounds__(THREADS)
+    judge_effects(const __grid_constant__ Effects job) {
     for (;;) {  // there are at most five tickets a test
         u32 ticket = 0, test = 0;
         if (lane_id() == 0) {
             ticket = atomicAdd(&job.queue->tickets, 1u);
-            test = ticket < job.test_count ? ticket + 1 : await_queued(job, (ticket - job.test_count) / CHECKS);
+            test = ticket < job.test_count ? ticket + 1
+                                           : await_queued(job, (ticket - job.test_count) / CHECKS);
         }
         ticket = __shfl_sync(ALL_LANES, ticket, 0);
         test = __shfl_sync(ALL_LANES, test, 0);
@@ -242,7 +261,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) judge_effects(const __grid
         const Test asked = job.tests[test];
         const u64 runs = job.runs;
         const Series series = {job.states + asked.without * runs, job.states + asked.input * runs,
-                               job.rates + (asked.kind * job.inputs + asked.input) * runs, job.runs};
+                               job.rates + (asked.kind * job.inputs + asked.input) * runs,
+                               job.runs};
         if (ticket < job.test_count) run_fit(job, series, test);
         else run_check(series, (ticket - job.test_count) % CHECKS, job.findings[test]);
     }

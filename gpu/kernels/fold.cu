@@ -105,7 +105,8 @@ __device__ __forceinline__ u64 score_slot(const Plan& plan, const Job& job, u32 
                                           Count count) {
     const Standing standing = job.standing(plan, members);
     const u32 probability = standing.chance(plan, count.mass);
-    ((uint2*)plan.counts)[(u64)blockIdx.y * plan.slots + slot] = make_uint2(count.hits, probability);
+    ((uint2*)plan.counts)[(u64)blockIdx.y * plan.slots + slot] =
+        make_uint2(count.hits, probability);
     const u32 margin = (u64)standard_error(plan, probability) * job.header.caution / 1000;
     const u32 sure = probability - min(margin, probability);
     if (job.header.by == BY_PROBABILITY) return key_of(sure, slot);

@@ -21,13 +21,17 @@ static_assert(TILE_BYTES + OVERHANG_BYTES + 16 <= 65536, "a token's start has 16
 static_assert(3 * SLOT_BITS <= 64 && M < 1 << 20, "a node's key is a slot and two slots' worth");
 
 __device__ inline uint4 vector_at(const Ingest& job, u32 offset) {
-    return offset < job.size ? __ldg(reinterpret_cast<const uint4*>(job.text + offset)) : make_uint4(0, 0, 0, 0);
+    return offset < job.size ? __ldg(reinterpret_cast<const uint4*>(job.text + offset))
+                             : make_uint4(0, 0, 0, 0);
 }
 
 // One bit for each byte that is a newline.
-__device__ inline u32 newlines(u32 word) { return (__vcmpeq4(word, 0x0a0a0a0a) & 0x08040201) * 0x01010101 >> 24; }
+__device__ inline u32 newlines(u32 word) {
+    return (__vcmpeq4(word, 0x0a0a0a0a) & 0x08040201) * 0x01010101 >> 24;
+}
 __device__ inline u32 newlines(uint4 bytes) {
-    return newlines(bytes.x) | newlines(bytes.y) << 4 | newlines(bytes.z) << 8 | newlines(bytes.w) << 12;
+    return newlines(bytes.x) | newlines(bytes.y) << 4 | newlines(bytes.z) << 8 |
+           newlines(bytes.w) << 12;
 }
 
 struct BlockSum {
@@ -48,11 +52,13 @@ __device__ inline BlockSum block_sum(u32 value) {
     return sum;
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS) count_lines(const __grid_constant__ Ingest job) {
+extern "C" __global__ void __launch_bounds__(THREADS)
+    count_lines(const __grid_constant__ Ingest job) {
     u32 count = 0;
 #pragma unroll
     for (u32 turn = 0; turn < TILE_VECTORS / THREADS; turn++) {
-        count += __popc(newlines(vector_at(job, blockIdx.x * TILE_BYTES + (turn * THREADS + threadIdx.x) * 16)));
+        count += __popc(newlines(
+            vector_at(job, blockIdx.x * TILE_BYTES + (turn * THREADS + threadIdx.x) * 16)));
     }
     const u32 total = block_sum(count).total;
     if (threadIdx.x == 0) job.tile_lines[blockIdx.x] = total;
@@ -75,7 +81,9 @@ struct Counter {
         return slot;
     }
 
-    __device__ u32 name_or_none(Field field) { return line.is_set(field) ? slot_of(line.name(line.token(field))) : 0; }
+    __device__ u32 name_or_none(Field field) {
+        return line.is_set(field) ? slot_of(line.name(line.token(field))) : 0;
+    }
 
     // A move is a path in a trie, so that each key fits one word however many credits it has.
     __device__ u32 child(u32 parent, u32 name, u32 detail) {
@@ -95,13 +103,15 @@ struct Counter {
         row.next = name_or_none(NEXT);
         row.shift = line.is_set(SHIFT) ? line.whole_number(line.token(SHIFT), -10000, 10000) : 0;
         row.retire = retire == TRUE_WORD;
-        u32 node = child(child(0, row.phase, row.next), row.by, 2 * (row.shift + 10000) + row.retire);
+        u32 node =
+            child(child(0, row.phase, row.next), row.by, 2 * (row.shift + 10000) + row.retire);
 #pragma unroll 1
         for (u32 credit = 0; credit < line.credits; credit++) {
             const i32 counter = slot_of(line.name(line.tokens.counters[credit]));
             const i32 amount = line.whole_number(line.tokens.amounts[credit], 0, M);
 #pragma unroll 1
-            for (u32 earlier = 0; earlier < credit; earlier++) line.require(row.credits[2 * earlier] != counter);
+            for (u32 earlier = 0; earlier < credit; earlier++)
+                line.require(row.credits[2 * earlier] != counter);
             row.credits[2 * credit] = counter;
             row.credits[2 * credit + 1] = amount;
             node = child(node, counter, amount);
@@ -114,8 +124,10 @@ struct Counter {
         const u32 node = read_move(row);
         const u32 time_milli = line.is_set(TIME) ? line.time_milli(line.token(TIME)) : 0;
         const Token run = line.token(RUN);
-        const bool is_numbered = run.kind == INTEGER && run.length <= 18 && line.text[run.start] != '-';
-        const u64 key = (u64(slot_of(is_numbered ? run : line.name(run))) << SLOT_BITS | node) << 8 | time_bucket(time_milli);
+        const bool is_numbered =
+            run.kind == INTEGER && run.length <= 18 && line.text[run.start] != '-';
+        const u64 run_slot = slot_of(is_numbered ? run : line.name(run));
+        const u64 key = (run_slot << SLOT_BITS | node) << 8 | time_bucket(time_milli);
         const Found entry = line.ok ? find_or_add(job.entry_keys, job.slots, key) : Found{0, false};
         line.require(entry.slot);
         if (line.ok) {
@@ -124,7 +136,8 @@ struct Counter {
             atomicAdd(&sums.count, 1u);
             atomicMax(&sums.first_line_inverted, ~number);
         }
-        if (entry.is_new && !__ldcg(job.node_is_move + node) && !atomicExch(job.node_is_move + node, 1u)) {
+        if (entry.is_new && !__ldcg(job.node_is_move + node) &&
+            !atomicExch(job.node_is_move + node, 1u)) {
             const u32 place = atomicAdd(&job.counts->moves, 1u);
             job.move_places[node] = place;
             job.moves[place] = row;
@@ -144,7 +157,8 @@ struct Counter {
     }
 };
 
-__device__ inline void parse_line(const Ingest& job, const u8* tile, u32 offset, u32 start, u32 number) {
+__device__ inline void parse_line(const Ingest& job, const u8* tile, u32 offset, u32 start,
+                                  u32 number) {
     Tokens tokens;
     Line line(tile, start, tokens);
     line.skip_space();
@@ -164,7 +178,8 @@ __device__ inline void parse_line(const Ingest& job, const u8* tile, u32 offset,
 // Where newline number `rank` of the tile is. `before` counts those ahead of each thread's marks.
 __device__ inline u32 find_newline(const u32* marks, const u32* before, u32 rank) {
     u32 thread = 0;
-    for (u32 step = THREADS / 2; step; step /= 2) thread += before[thread + step] <= rank ? step : 0;
+    for (u32 step = THREADS / 2; step; step /= 2)
+        thread += before[thread + step] <= rank ? step : 0;
     rank -= before[thread];
     u32 word = thread * MARK_WORDS;
     for (; u32(__popc(marks[word])) <= rank; word++) rank -= __popc(marks[word]);
@@ -174,7 +189,8 @@ __device__ inline u32 find_newline(const u32* marks, const u32* before, u32 rank
 }
 
 // A block has the lines that follow the newlines of its tile. Lines count from 0.
-extern "C" __global__ void __launch_bounds__(THREADS, 5) parse_lines(const __grid_constant__ Ingest job) {
+extern "C" __global__ void __launch_bounds__(THREADS, 5)
+    parse_lines(const __grid_constant__ Ingest job) {
     __shared__ uint4 tile[STAGED_VECTORS + 1];
     __shared__ __align__(4) u8 mark_bytes[TILE_BYTES / 8];
     __shared__ u32 before[THREADS];
@@ -189,10 +205,12 @@ extern "C" __global__ void __launch_bounds__(THREADS, 5) parse_lines(const __gri
     if (threadIdx.x == 0) tile[STAGED_VECTORS] = make_uint4(0, 0, 0, 0);
 
     u32 earlier = 0, own = 0;
-    for (u32 other = threadIdx.x; other < blockIdx.x; other += THREADS) earlier += job.tile_lines[other];
+    for (u32 other = threadIdx.x; other < blockIdx.x; other += THREADS)
+        earlier += job.tile_lines[other];
     const u32 first_line = block_sum(earlier).total;  // its barriers also publish the tile
     const u32* const marks = reinterpret_cast<const u32*>(mark_bytes);
-    for (u32 word = 0; word < MARK_WORDS; word++) own += __popc(marks[threadIdx.x * MARK_WORDS + word]);
+    for (u32 word = 0; word < MARK_WORDS; word++)
+        own += __popc(marks[threadIdx.x * MARK_WORDS + word]);
     const BlockSum found = block_sum(own);
     before[threadIdx.x] = found.before;
     __syncthreads();
@@ -231,14 +249,17 @@ __device__ inline void gather_entries(const Ingest& job) {
             const Sums sums = job.sums[first + turn * THREADS];
             const u32 run = job.name_places[key >> (SLOT_BITS + 8)];
             const u32 move = job.move_places[key >> 8 & ((1 << SLOT_BITS) - 1)];
-            *entry++ = {sums.time_milli, run, move, u32(key & 255), sums.count, ~sums.first_line_inverted};
+            *entry++ = {sums.time_milli, run, move, u32(key & 255), sums.count,
+                        ~sums.first_line_inverted};
         }
     }
 }
 
 template <typename Work>
 __device__ inline void for_each(u32 count, Work work) {
-    for (u32 index = blockIdx.x * THREADS + threadIdx.x; index < count; index += gridDim.x * THREADS) work(index);
+    for (u32 index = blockIdx.x * THREADS + threadIdx.x; index < count;
+         index += gridDim.x * THREADS)
+        work(index);
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS) gather(const __grid_constant__ Ingest job) {
@@ -246,7 +267,10 @@ extern "C" __global__ void __launch_bounds__(THREADS) gather(const __grid_consta
     for_each(job.counts->moves * (3 + MAX_CREDITS), [&](u32 index) {
         MoveRow& row = job.moves[index / (3 + MAX_CREDITS)];
         const u32 which = index % (3 + MAX_CREDITS);
-        i32& name = which == 0 ? row.phase : which == 1 ? row.by : which == 2 ? row.next : row.credits[2 * (which - 3)];
+        i32& name = which == 0   ? row.phase
+                    : which == 1 ? row.by
+                    : which == 2 ? row.next
+                                 : row.credits[2 * (which - 3)];
         name = name ? i32(job.name_places[name]) : -1;
     });
     for_each(min(job.counts->statuses, job.slots), [&](u32 index) {
@@ -255,12 +279,14 @@ extern "C" __global__ void __launch_bounds__(THREADS) gather(const __grid_consta
     });
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS) pick_latest(const __grid_constant__ Ingest job) {
+extern "C" __global__ void __launch_bounds__(THREADS)
+    pick_latest(const __grid_constant__ Ingest job) {
     for_each(min(job.counts->statuses, job.slots), [&](u32 index) {
         const Status status = job.statuses[index];
         Latest& latest = job.latest[job.name_places[status.input]];
         if (status.at_micros == latest.at_micros) {
-            atomicMax(&latest.line_and_value, u64(status.line + 1) << 32 | job.name_places[status.value]);
+            atomicMax(&latest.line_and_value,
+                      u64(status.line + 1) << 32 | job.name_places[status.value]);
         }
     });
 }

@@ -7,7 +7,17 @@
 #include "basics.cuh"
 
 enum Kind : u8 {
-    ABSENT, NULL_WORD, FALSE_WORD, TRUE_WORD, INTEGER, DECIMAL, EXPONENTIAL, TEXT, ESCAPED_TEXT, OBJECT, ARRAY
+    ABSENT,
+    NULL_WORD,
+    FALSE_WORD,
+    TRUE_WORD,
+    INTEGER,
+    DECIMAL,
+    EXPONENTIAL,
+    TEXT,
+    ESCAPED_TEXT,
+    OBJECT,
+    ARRAY
 };
 
 struct __align__(4) Token {
@@ -66,7 +76,8 @@ struct JsonReader {
         u32 flags;
         do {
             const u32 word = word_at(text, at);
-            flags = word | (word - EACH * ' ') | ((word ^ EACH * '"') - EACH) | ((word ^ EACH * '\\') - EACH);
+            flags = word | (word - EACH * ' ') | ((word ^ EACH * '"') - EACH) |
+                    ((word ^ EACH * '\\') - EACH);
             flags &= EACH * 0x80;
             at += flags ? __ffs(flags) / 8 - 1 : 4;
         } while (!flags);
@@ -89,12 +100,13 @@ struct JsonReader {
     __device__ void skip_escape() {
         if (take('u')) {
             const u32 block = code_unit() >> 10;
-            if (block == 0xD800 >> 10) require(take('\\') && take('u') && code_unit() >> 10 == 0xDC00 >> 10);
+            if (block == 0xD800 >> 10)
+                require(take('\\') && take('u') && code_unit() >> 10 == 0xDC00 >> 10);
             require(block != 0xDC00 >> 10);
         } else {
             const u32 byte = text[at];
-            const bool known = byte == '"' || byte == '\\' || byte == '/' || byte == 'b' || byte == 'f' ||
-                               byte == 'n' || byte == 'r' || byte == 't';
+            const bool known = byte == '"' || byte == '\\' || byte == '/' || byte == 'b' ||
+                               byte == 'f' || byte == 'n' || byte == 'r' || byte == 't';
             at += known;
             require(known);
         }
@@ -104,7 +116,12 @@ struct JsonReader {
     __device__ void skip_wide_character() {
         const u32 lead = text[at];
         take_between(0xC2, 0xF4);
-        take_between(lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80, lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF);
+        take_between(lead == 0xE0   ? 0xA0
+                     : lead == 0xF0 ? 0x90
+                                    : 0x80,
+                     lead == 0xED   ? 0x9F
+                     : lead == 0xF4 ? 0x8F
+                                    : 0xBF);
         if (lead >= 0xE0) take_between(0x80, 0xBF);
         if (lead >= 0xF0) take_between(0x80, 0xBF);
     }
@@ -156,13 +173,19 @@ struct JsonReader {
             token.kind = first == '{' ? OBJECT : ARRAY;
             at++;
         } else {
-            constexpr u32 NULL_BYTES = packed("null"), TRUE_BYTES = packed("true"), FALS_BYTES = packed("fals");
-            token.kind = word == NULL_BYTES ? NULL_WORD : word == TRUE_BYTES ? TRUE_WORD : word == FALS_BYTES ? FALSE_WORD : ABSENT;
+            constexpr u32 NULL_BYTES = packed("null"), TRUE_BYTES = packed("true"),
+                          FALS_BYTES = packed("fals");
+            token.kind = word == NULL_BYTES   ? NULL_WORD
+                         : word == TRUE_BYTES ? TRUE_WORD
+                         : word == FALS_BYTES ? FALSE_WORD
+                                              : ABSENT;
             at += token.kind == ABSENT ? 0 : 4;
             require(token.kind == FALSE_WORD ? take('e') : token.kind != ABSENT);
         }
         return token;
     }
 
-    __device__ Token since(u32 start, Kind kind) const { return {u16(start), u8(min(at - start, 255u)), kind}; }
+    __device__ Token since(u32 start, Kind kind) const {
+        return {u16(start), u8(min(at - start, 255u)), kind};
+    }
 };

@@ -2,7 +2,21 @@
 
 #include "ingest_json.cuh"
 
-enum Field : u32 { RUN, PHASE, NEXT, BY, TIME, SHIFT, CREDIT, RETIRE, INPUT, VALUE, AT, WEIGHT, FIELDS };
+enum Field : u32 {
+    RUN,
+    PHASE,
+    NEXT,
+    BY,
+    TIME,
+    SHIFT,
+    CREDIT,
+    RETIRE,
+    INPUT,
+    VALUE,
+    AT,
+    WEIGHT,
+    FIELDS
+};
 
 constexpr u32 MAX_CREDITS = 8, MAX_NAME_BYTES = 128, MAX_DEPTH = 32;
 
@@ -11,10 +25,19 @@ constexpr u64 CONSTANT = value;
 #define WORD(text) CONSTANT<packed(text)>
 
 __device__ inline u32 field_named(u64 key) {
-    return key == WORD("run") ? RUN : key == WORD("phase") ? PHASE : key == WORD("next") ? NEXT
-         : key == WORD("by") ? BY : key == WORD("time") ? TIME : key == WORD("shift") ? SHIFT
-         : key == WORD("credit") ? CREDIT : key == WORD("retire") ? RETIRE : key == WORD("input") ? INPUT
-         : key == WORD("value") ? VALUE : key == WORD("at") ? AT : key == WORD("weight") ? WEIGHT : FIELDS;
+    return key == WORD("run")      ? RUN
+           : key == WORD("phase")  ? PHASE
+           : key == WORD("next")   ? NEXT
+           : key == WORD("by")     ? BY
+           : key == WORD("time")   ? TIME
+           : key == WORD("shift")  ? SHIFT
+           : key == WORD("credit") ? CREDIT
+           : key == WORD("retire") ? RETIRE
+           : key == WORD("input")  ? INPUT
+           : key == WORD("value")  ? VALUE
+           : key == WORD("at")     ? AT
+           : key == WORD("weight") ? WEIGHT
+                                   : FIELDS;
 }
 
 // Whether at most one insertion, deletion, change or swap of neighbours makes them equal.
@@ -29,8 +52,10 @@ __device__ inline bool within_one_edit(u64 a, u64 b) {
 // The optional fields that a key in lower case may be a misspelling of.
 __device__ inline u32 fields_like(u64 key) {
     return u32(key == WORD("by") || key == WORD("by ") || key == WORD(" by")) << BY |
-           u32(within_one_edit(key, WORD("time"))) << TIME | u32(within_one_edit(key, WORD("shift"))) << SHIFT |
-           u32(within_one_edit(key, WORD("credit"))) << CREDIT | u32(within_one_edit(key, WORD("retire"))) << RETIRE;
+           u32(within_one_edit(key, WORD("time"))) << TIME |
+           u32(within_one_edit(key, WORD("shift"))) << SHIFT |
+           u32(within_one_edit(key, WORD("credit"))) << CREDIT |
+           u32(within_one_edit(key, WORD("retire"))) << RETIRE;
 }
 
 // `digits / scale`, from the first 15 digits, which a double holds exactly.
@@ -50,10 +75,13 @@ struct Line : JsonReader {
     u32 given = 0, resembled = 0;  // sets of fields
     u32 credits = 0;
 
-    __device__ Line(const u8* text, u32 start, Tokens& tokens) : JsonReader{text, start, true}, tokens(tokens) {}
+    __device__ Line(const u8* text, u32 start, Tokens& tokens)
+        : JsonReader{text, start, true}, tokens(tokens) {}
 
     __device__ bool has(Field field) const { return given >> field & 1; }
-    __device__ Token token(Field field) const { return has(field) ? tokens.fields[field] : Token{}; }
+    __device__ Token token(Field field) const {
+        return has(field) ? tokens.fields[field] : Token{};
+    }
     __device__ bool is_set(Field field) const { return token(field).kind > NULL_WORD; }
 
     // Reads one member or element a turn, at any depth.
@@ -78,7 +106,8 @@ struct Line : JsonReader {
                 arrays = arrays << 1 | (member.kind == ARRAY);
                 require(++depth <= MAX_DEPTH);
             }
-            for (; skip_space(), depth && take(arrays & 1 ? ']' : '}'); depth--, arrays >>= 1) opened = false;
+            for (; skip_space(), depth && take(arrays & 1 ? ']' : '}'); depth--, arrays >>= 1)
+                opened = false;
             if (depth && !opened) require(take(','));
         }
         require(text[at] == '\n');
@@ -108,7 +137,8 @@ struct Line : JsonReader {
     }
 
     __device__ Token name(Token token) {
-        require((token.kind == TEXT || token.kind == ESCAPED_TEXT) && token.length - 1u < MAX_NAME_BYTES);
+        require((token.kind == TEXT || token.kind == ESCAPED_TEXT) &&
+                token.length - 1u < MAX_NAME_BYTES);
         return token;
     }
 
@@ -146,7 +176,8 @@ struct Line : JsonReader {
         const double scaled = double(read.digits) / double(read.scale) * 1e3;
         const i64 rounded = __double2ll_rn(scaled);
         const double off = scaled - double(rounded);
-        require(!read.negative && rounded <= 1000ll * M && (!read.cut || (-0.499 < off && off < 0.499)));
+        require(!read.negative && rounded <= 1000ll * M &&
+                (!read.cut || (-0.499 < off && off < 0.499)));
         return u32(rounded);
     }
 
@@ -171,7 +202,9 @@ struct Line : JsonReader {
         const bool leap = year % 4 == 0 && (year % 100 != 0 || year % 400 == 0);
         const u32 day = after('-', 1, month == 2 ? 28 + leap : 30 + ((month + month / 8) & 1));
         const u32 years = year - (month < 3), months = (month + 9) % 12;  // both begin in March
-        return i64(years * 365 + years / 4 - years / 100 + years / 400 + (153 * months + 2) / 5 + day) - 719469;
+        return i64(years * 365 + years / 4 - years / 100 + years / 400 + (153 * months + 2) / 5 +
+                   day) -
+               719469;
     }
 
     // 2024-03-02, then perhaps T19:30:00, a fraction, and Z or an offset.
@@ -185,7 +218,8 @@ struct Line : JsonReader {
             seconds += after(':', 0, 59);
             if (take('.')) {
                 require(is_digit(text[at]));
-                for (u32 unit = M / 10; unit && is_digit(text[at]); unit /= 10) micros += unit * (text[at++] - '0');
+                for (u32 unit = M / 10; unit && is_digit(text[at]); unit /= 10)
+                    micros += unit * (text[at++] - '0');
             }
             if (const i64 sign = take('+') ? 1 : take('-') ? -1 : 0) {
                 seconds -= sign * digits_between(2, 0, 23) * 3600;
@@ -201,7 +235,8 @@ struct Line : JsonReader {
     __device__ u64 moment_micros(Token token) {
         if (token.kind == TEXT) return date_micros(token);
         const Decimal read = decimal(token);
-        require(!read.negative && !read.cut && read.scale <= M && read.digits / read.scale < 10000000000000ull);
+        require(!read.negative && !read.cut && read.scale <= M &&
+                read.digits / read.scale < 10000000000000ull);
         return read.digits * (M / read.scale);
     }
 
@@ -210,7 +245,8 @@ struct Line : JsonReader {
             require(word_at(text, token.start) == WORD("out\""));
         } else {
             const Decimal read = decimal(token);
-            require(!read.negative && read.digits <= 100 * read.scale && token.length <= MAX_NAME_BYTES);
+            require(!read.negative && read.digits <= 100 * read.scale &&
+                    token.length <= MAX_NAME_BYTES);
         }
         return token;
     }

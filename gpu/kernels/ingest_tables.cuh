@@ -107,7 +107,8 @@ __device__ inline Found find_or_add(u64* table, u32 slots, u32 hash, u64 word, S
 }
 
 __device__ inline Found find_or_add(u64* table, u32 slots, u64 key) {
-    return find_or_add(table, slots, mixed(key) >> 32, key, [key](u64 held) { return held == key; });
+    return find_or_add(table, slots, mixed(key) >> 32, key,
+                       [key](u64 held) { return held == key; });
 }
 
 // Word `at / 4` of a name, with zeros past its end.
@@ -120,7 +121,8 @@ __device__ __noinline__ u32 name_slot(const Ingest& job, const u8* tile, u32 off
     const u32 length = name.length;
     u64 hash = 0;
 #pragma unroll 1
-    for (u32 at = 0; at < length; at += 4) hash = mixed(hash + name_word(tile, name.start, length, at));
+    for (u32 at = 0; at < length; at += 4)
+        hash = mixed(hash + name_word(tile, name.start, length, at));
     const u32 tag = (u32(hash >> 8) & ~255u) | length;
     const u64 word = u64(tag) << 32 | (offset + name.start);
     const Found found = find_or_add(job.names, job.slots, hash >> 40, word, [&](u64 held) {
@@ -128,7 +130,8 @@ __device__ __noinline__ u32 name_slot(const Ingest& job, const u8* tile, u32 off
         u32 differences = 0;
 #pragma unroll 4
         for (u32 at = 0; at < length; at += 4) {
-            differences |= name_word(job.text, u32(held), length, at) ^ name_word(tile, name.start, length, at);
+            differences |= name_word(job.text, u32(held), length, at) ^
+                           name_word(tile, name.start, length, at);
         }
         return differences == 0;
     });

@@ -4,7 +4,9 @@
 
 constexpr u32 EXCLUDED = 0x000000ff;  // its bytes fall, so no combination has it
 
-__device__ __forceinline__ u32 member_at(u32 members, u32 place) { return members >> 8 * place & 255; }
+__device__ __forceinline__ u32 member_at(u32 members, u32 place) {
+    return members >> 8 * place & 255;
+}
 
 __device__ __forceinline__ u32 size_of(u32 members) {
     const u32 steps = (members ^ members >> 8) & 0xffffff;

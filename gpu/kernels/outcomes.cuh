@@ -82,7 +82,8 @@ __device__ __forceinline__ u32 transpose(u32 bits) {
 }
 
 // Called by the whole block, for kernels whose paths end in no order. `first` is a multiple of 8.
-__device__ __forceinline__ void publish_truths(const Plan& plan, Totals& totals, u32 first, u32 end) {
+__device__ __forceinline__ void publish_truths(const Plan& plan, Totals& totals, u32 first,
+                                               u32 end) {
     __syncthreads();
     ROLLED for (u32 lowest = 0; !FINALS && lowest < plan.conditions; lowest += 32) {
         const u32 condition = lowest + lane_id();

@@ -77,7 +77,8 @@ __device__ __forceinline__ u64 lifted(u64 figure, const u32 (&chances)[N], u32 s
 
 // What a combination pays without a quote, or 0.
 template <u32 N>
-__device__ __forceinline__ u64 unquoted_payout(const Plan& plan, const u32 (&literals)[N], u32 size) {
+__device__ __forceinline__ u64 unquoted_payout(const Plan& plan, const u32 (&literals)[N],
+                                               u32 size) {
     if (size > 1 && !plan.product_payout) return 0;
     u64 payout = M;
 #pragma unroll

@@ -24,7 +24,8 @@ __device__ __forceinline__ void fold_question(const Plan& plan, const Standing& 
     const u32 words = (plan.paths + 31) / 32;
     ROLLED for (u32 choice = 0; choice < plan.choices; ++choice) {
         if (!standing.stands_in(choice)) continue;
-        const u32* planes = (const u32*)plan.planes + (u64)choice * plan.conditions * plan.plane_quads * 4;
+        const u32* planes =
+            (const u32*)plan.planes + (u64)choice * plan.conditions * plan.plane_quads * 4;
         u32 hits = 0, matter = 0;
         ROLLED for (u32 word = threadIdx.x; word < words; word += blockDim.x) {
             u32 bits[MOST_LITERALS], all = real_paths(plan, word), all_but_one = 0;
@@ -72,7 +73,8 @@ __device__ __forceinline__ void load_question(const Plan& plan, u32 number, Ques
 }
 
 // The block has at least four warps.
-extern "C" __global__ void __launch_bounds__(512) price_questions(const __grid_constant__ Plan plan) {
+extern "C" __global__ void __launch_bounds__(512)
+    price_questions(const __grid_constant__ Plan plan) {
     __shared__ Question question;
     __shared__ i64 row[MEMBERS];
     Priced<MOST_LITERALS>& priced = question.priced;
@@ -104,7 +106,9 @@ extern "C" __global__ void __launch_bounds__(512) price_questions(const __grid_c
             write_figures(plan, priced, warp_id(), row);
         }
         __syncthreads();
-        if (threadIdx.x < MEMBERS) plan.reply[ROW + number * MEMBERS + threadIdx.x] = row[threadIdx.x];
+        if (threadIdx.x < MEMBERS) {
+            plan.reply[ROW + number * MEMBERS + threadIdx.x] = row[threadIdx.x];
+        }
     }
     await_previous_kernel();
     if (blockIdx.x == 0 && warp_id() == 1) report_scenarios(plan, plan.scenarios, plan.reply);

@@ -4,7 +4,7 @@
 // Each path has one walker and several scouts, in different warps. A scout makes eight random words
 // and finds their intervals in the merged guide, which needs no state. While the scouts fill one
 // half of a ring, the walker takes the other: it loads cells[table][interval], has no branch, and
-// leaves its moves in the ring for the scouts to count. Then all share out the credits and the tests.
+// leaves its moves in the ring for the scouts to count. Then all share the credits and the tests.
 //
 //   LIGHT   a cell holds all that the walk needs, and the clock too is summed at the end
 //
@@ -77,7 +77,9 @@ __device__ __forceinline__ uint4 walk_batch(const Plan& plan, const Relay& relay
         }
         cells[draw] = made ? cell : idle_move(plan) << 8;
     }
-    const auto pair = [&](u32 first) { return __byte_perm(cells[first], cells[first + 1], 0x6521); };
+    const auto pair = [&](u32 first) {
+        return __byte_perm(cells[first], cells[first + 1], 0x6521);
+    };
     return make_uint4(pair(0), pair(2), pair(4), pair(6));
 }
 
@@ -190,7 +192,9 @@ __device__ __forceinline__ Relay set_up(const Plan& plan, u8* spare) {
     relay.counts = {(u8*)counts, 4 * plan.span};
     relay.column = {(u8*)(counts + count_rows * plan.span), 4 * plan.span};
 #pragma unroll 4
-    for (u32 row = relay.role; row < count_rows + plan.tally_rows; row += roles) relay.counts[row] = 0;
+    for (u32 row = relay.role; row < count_rows + plan.tally_rows; row += roles) {
+        relay.counts[row] = 0;
+    }
     ROLLED for (u32 four = relay.role; THINS && 4 * four <= plan.inputs; four += roles) {
         set_keeps(plan, relay.column, relay.path, four);
     }
@@ -214,7 +218,10 @@ extern "C" __global__ void __launch_bounds__(1024) simulate(const __grid_constan
     run_relay(plan, relay, walk);
     if (is_walker && is_path && was_cut_short(walk)) atomicAdd(&totals.cut_short, 1u);
     fill_column(plan, relay, walk);
-    if (!FINALS) test_conditions(plan, relay, totals);
-    else if (is_path) store_finals(plan, relay.tables, relay.column, relay.path, relay.role, scouts + 1);
+    if (!FINALS) {
+        test_conditions(plan, relay, totals);
+    } else if (is_path) {
+        store_finals(plan, relay.tables, relay.column, relay.path, relay.role, scouts + 1);
+    }
     publish_totals(plan, totals);
 }

@@ -101,7 +101,8 @@ __device__ inline void expand_scenario(const Plan& plan, u32* tops) {
             plan.scenarios[blockIdx.y] = {both_halves(out), (u32)weight, 0};
             if (blockIdx.y == 0) *plan.header = request.header;
         }
-        ROLLED for (u32 condition = threadIdx.x; condition < plan.conditions; condition += blockDim.x) {
+        ROLLED for (u32 condition = threadIdx.x; condition < plan.conditions;
+                    condition += blockDim.x) {
             plan.singles[(u64)blockIdx.y * plan.conditions + condition] = 0;
         }
     }

@@ -31,7 +31,8 @@ extern "C" __global__ void decode_slots(const __grid_constant__ Family family) {
             }
             condition = family.pool[next++];
             for (u32 earlier = 0; earlier < place; ++earlier) {
-                clashes |= family.clash[member_at(members, earlier) * family.conditions + condition];
+                clashes |=
+                    family.clash[member_at(members, earlier) * family.conditions + condition];
             }
         }
         members |= condition << 8 * place;

@@ -42,7 +42,8 @@ __device__ inline void set_thresholds(Table table, const u32* shares, const u32*
         total = __shfl_sync(ALL_LANES, running, 31);
     }
     ROLLED for (u32 move = lane_id(); move < table.moves; move += 32) {
-        thresholds[move] = total ? divide((thresholds[move] << 32) + total - 1, total) : EMPTY_TABLE;
+        thresholds[move] =
+            total ? divide((thresholds[move] << 32) + total - 1, total) : EMPTY_TABLE;
     }
 }
 

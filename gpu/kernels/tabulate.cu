@@ -37,7 +37,9 @@ __device__ __forceinline__ void each_value(const Plan& plan, u32 choice, Visit v
 
 __device__ inline void find_range(const Plan& plan, const Standing& standing, Work& work) {
     if (threadIdx.x == 0) work.least = MAX, work.greatest = -(i32)MAX;
-    ROLLED for (u32 choice = threadIdx.x; choice < plan.choices; choice += blockDim.x) work.sums[choice] = 0;
+    ROLLED for (u32 choice = threadIdx.x; choice < plan.choices; choice += blockDim.x) {
+        work.sums[choice] = 0;
+    }
     __syncthreads();
     i32 least = MAX, greatest = -(i32)MAX;
     ROLLED for (u32 choice = 0; choice < plan.choices; ++choice) {
@@ -55,7 +57,8 @@ __device__ inline void find_range(const Plan& plan, const Standing& standing, Wo
 }
 
 // The weighted sum, measured from the least value, can need 75 bits, so it is divided in parts.
-__device__ inline i64 mean_of(const Plan& plan, const Standing& standing, const Work& work, u64 all) {
+__device__ inline i64 mean_of(const Plan& plan, const Standing& standing, const Work& work,
+                              u64 all) {
     u64 high = 0, low = 0;
     ROLLED for (u32 choice = 0; choice < plan.choices; ++choice) {
         if (!standing.stands_in(choice)) continue;
@@ -115,7 +118,8 @@ __device__ inline void narrow(Work& work, u32 quantile, u32 first, u32 bins, u32
 
 __device__ inline u32 stride_for(i32 least, i32 greatest, u32 most) {
     ROLLED for (i64 decade = 1;; decade *= 10) {  // 2 * 10^9 suits every range
-        ROLLED for (i64 stride = decade; stride <= 5 * decade; stride += stride == decade ? decade : 3 * decade) {
+        ROLLED for (i64 stride = decade; stride <= 5 * decade;
+                    stride += stride == decade ? decade : 3 * decade) {
             if (stride * most <= (i64)greatest - least) continue;
             if (floor_divide(greatest, stride) - floor_divide(least, stride) < most) return stride;
         }
@@ -169,13 +173,18 @@ extern "C" __global__ void __launch_bounds__(1024) tabulate(const __grid_constan
             }
         });
         width = 1u << shift;
-        if (threadIdx.x < QUANTILES) narrow(work, threadIdx.x, threadIdx.x * NARROWING, NARROWING, width);
+        if (threadIdx.x < QUANTILES) {
+            narrow(work, threadIdx.x, threadIdx.x * NARROWING, NARROWING, width);
+        }
     }
 
     __shared__ i64 row[SUMMARY];
-    if (threadIdx.x < QUANTILES) row[FIRST_QUANTILE + threadIdx.x] = origin + work.lows[threadIdx.x];
+    if (threadIdx.x < QUANTILES) {
+        row[FIRST_QUANTILE + threadIdx.x] = origin + work.lows[threadIdx.x];
+    }
     if (threadIdx.x == 32) {
-        row[SUMMARY_STANDS] = standing.share_of(everywhere), row[MEAN] = mean_of(plan, standing, work, all);
+        row[SUMMARY_STANDS] = standing.share_of(everywhere);
+        row[MEAN] = mean_of(plan, standing, work, all);
         row[LEAST] = work.least, row[GREATEST] = work.greatest;
         row[STRIDE] = stride, row[THRESHOLDS] = thresholds;
     }

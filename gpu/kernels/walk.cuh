@@ -11,8 +11,8 @@
 //   QUICK            the guide's format (see tables.cu)
 //   FINALS           store every measure instead of testing the conditions
 //
-// A path's running totals are a column of words, `stride` bytes apart so that lanes never share a bank:
-// the level, the clock, its counters packed several to a word, then `keep` for each input.
+// A path's running totals are a column of words, `stride` bytes apart so that lanes never share a
+// bank: the level, the clock, its counters packed several to a word, then `keep` for each input.
 
 #include "philox.cuh"
 #include "plan.cuh"
@@ -53,7 +53,9 @@ struct Column {
     __device__ __forceinline__ u32& operator[](u32 row) const {
         return *(u32*)(bytes + row * stride);
     }
-    __device__ __forceinline__ Column beside(u32 place) const { return {bytes + 4 * place, stride}; }
+    __device__ __forceinline__ Column beside(u32 place) const {
+        return {bytes + 4 * place, stride};
+    }
 };
 
 // A scenario's read-only data, in shared memory or in global memory.
@@ -77,7 +79,8 @@ __device__ __forceinline__ u8* stage(u8* target, const u8* source, u32 bytes) {
     ROLLED for (u32 at = 16 * threadIdx.x; at < bytes; at += 16 * blockDim.x) {
 #if __CUDA_ARCH__ >= 800
         asm volatile("cp.async.cg.shared.global [%0], [%1], 16;"
-                     ::"r"((u32)__cvta_generic_to_shared(target + at)), "l"(source + at) : "memory");
+                     ::"r"((u32)__cvta_generic_to_shared(target + at)), "l"(source + at)
+                     : "memory");
 #else
         *(uint4*)(target + at) = *(const uint4*)(source + at);
 #endif
@@ -128,7 +131,8 @@ __device__ __forceinline__ void settle(const Plan& plan, Walk& walk) {
     const bool is_extended = is_over & (walk.level == 0) & (plan.overtime > 0);
     walk.horizon = is_extended ? walk.clock + plan.overtime : walk.horizon;
     if (!ENDLESS) {
-        walk.live &= (walk.left > 0) & (is_even() || !(walk.flags & STOP)) & (is_extended | !is_over);
+        walk.live &=
+            (walk.left > 0) & (is_even() || !(walk.flags & STOP)) & (is_extended | !is_over);
     }
     walk.regime = 0;
 #pragma unroll

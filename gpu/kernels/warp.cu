@@ -104,7 +104,9 @@ __device__ __forceinline__ Walk walk_path(const Plan& plan, const Tables& tables
             // The bound is a multiple of 16: a last half batch goes to the upper lanes.
             u32 from = bound - (base + first) < 32 ? 16 : 0;
             const u32 place = first + lane_id() - from;
-            const auto fetch = [&](u32 word) { return __shfl_sync(ALL_LANES, word, place / 4 % 32); };
+            const auto fetch = [&](u32 word) {
+                return __shfl_sync(ALL_LANES, word, place / 4 % 32);
+            };
             const uint4 four =
                 make_uint4(fetch(words.x), fetch(words.y), fetch(words.z), fetch(words.w));
             while (from < 32 && walk.live) {
@@ -142,7 +144,8 @@ extern "C" __global__ void __launch_bounds__(1024) simulate(const __grid_constan
         if (FINALS) store_finals(plan, tables, column, path, lane_id(), 32);
         for (u32 lowest = 0; !FINALS && lowest < plan.conditions; lowest += 32) {
             const u32 condition = lowest + lane_id();
-            const bool is_true = condition < plan.conditions && holds(plan, tables, column, condition);
+            const bool is_true =
+                condition < plan.conditions && holds(plan, tables, column, condition);
             const u32 truth = __ballot_sync(ALL_LANES, is_true);
             if (lane_id() == 0) truth_of(plan, lowest, path) = truth;
         }
