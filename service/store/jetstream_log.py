@@ -8,7 +8,7 @@ Of several records that follow one entry, the first in the stream is the next en
 NATS 2.9.10 checks it before the commit and stores all that race, so a writer reads back who won.
 
 Send nothing that a node refuses after the commit, such as a repeated message id or an expected
-sequence of 0. In that release, a node that then restarts can number later messages differently.
+sequence of 0. In that release, such refusals and then restarts of nodes have left gaps in the log.
 """
 
 import secrets

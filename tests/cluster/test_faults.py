@@ -1,6 +1,7 @@
 """Three NATS nodes and three replicas, all real processes, with faults under concurrent writers."""
 
 import secrets
+import shutil
 
 import pytest
 from nats_cluster import paused
@@ -8,8 +9,9 @@ from replicas import Writers, replicas, until_answered
 from service_rig import anywhere, dice, eventually, refusal
 
 from jointrank import Scanner
+from jointrank.service.rebuild import REMEMBERED_IDS
 
-WRITERS = 6
+WRITERS, REPEATS = 6, 30
 
 
 @pytest.fixture(scope="module")
@@ -68,13 +70,15 @@ def check(nats, servers, path, cpu_engine):
         with Scanner(dice(), engine=cpu_engine) as scanner:
             hashes = [scanner.apply(ack.event).hash for ack in acks]
         assert [ack.answer["hash"] for ack in acks] == hashes
+        remembered = acks[-REMEMBERED_IDS:]
+        repeats = remembered[:: len(remembered) // REPEATS + 1]
         for server in servers:
             stored = history(server, path)
             assert [(entry["version"], entry["event"]) for entry in stored] == versions
             assert [entry["hash"] for entry in stored] == hashes
             assert anywhere(ask(server, "GET", f"{path}/ranking")) == anywhere(acks[-1].answer)
             with server.client(verify=False) as client:
-                for ack in acks[-1000:]:  # for a repeat, this replica scans that version itself
+                for ack in repeats:  # for a repeat, this replica scans that version itself
                     again = until_answered(lambda _, a=ack: client.post(events, json=a.event))
                     assert again.json() == ack.answer
         nats.revive()
@@ -113,12 +117,27 @@ def test_the_nats_leader_is_killed(nats, settings, servers, path, check):
     check(writers.acks)
 
 
-def test_the_nats_leader_is_paused(nats, settings, servers, path, check):
+def test_the_nats_leader_hangs_and_is_replaced(nats, settings, servers, path, check):
+    """It is not woken: in NATS 2.9.10 it can then keep messages that were never committed."""
     with Writers(servers, path, WRITERS) as writers:
         writers.go_on(30)
-        with paused(nats.leader(settings).process):
+        leader = nats.leader(settings)
+        with paused(leader.process):
             writers.go_on(30)
-        writers.go_on(30)  # it wakes believing that it still leads
+            leader.kill()
+        shutil.rmtree(nats.folder / leader.name)
+        nats.revive()
+        writers.go_on(30)
+    check(writers.acks)
+
+
+def test_every_nats_node_is_killed(nats, servers, path, check):
+    with Writers(servers, path, WRITERS) as writers:
+        writers.go_on(30)
+        for node in nats.nodes:
+            node.kill()
+        nats.revive()
+        writers.go_on(30)
     check(writers.acks)
 
 

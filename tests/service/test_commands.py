@@ -6,6 +6,7 @@ import yaml
 from click.testing import CliRunner
 from service_rig import anywhere, dice, expected
 
+from jointrank import NoGpu
 from jointrank.service.cli import main
 
 
@@ -15,6 +16,17 @@ def run(tmp_path, monkeypatch):
     monkeypatch.setenv("JOINTRANK_ENGINE", "cpu")
     (tmp_path / "dice.json").write_text(json.dumps(dice()))
     return lambda *arguments: CliRunner().invoke(main, arguments)
+
+
+def test_device_picks_the_card(run, tmp_path, monkeypatch):
+    def absent(device, **_):
+        raise NoGpu(f"there is no card {device}")
+
+    monkeypatch.setattr("jointrank.gpu.GpuEngine", absent)
+    monkeypatch.setattr("jointrank.caches._chosen", None)  # so that it is put back
+    monkeypatch.setenv("JOINTRANK_DATA", str(tmp_path))
+    done = run("serve", "dice.json", "--port", "0", "--engine", "gpu", "--device", "3")
+    assert done.exit_code and "there is no card 3" in done.output
 
 
 def test_version(run):
@@ -75,6 +87,7 @@ def test_every_setting_has_a_variable():
 
 
 def test_every_setting_is_documented():
-    page = (Path(__file__).parents[2] / "docs" / "operations.md").read_text()
+    docs = Path(__file__).parents[2] / "docs"
+    page = (docs / "operations.md").read_text() + (docs / "cluster.md").read_text()
     options = [p for p in main.get_command(None, "serve").params if p.param_type_name == "option"]
     assert [p.opts[0] for p in options if f"`{p.opts[0]}`" not in page] == []
