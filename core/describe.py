@@ -18,6 +18,7 @@ _ANSWER = (
     b'{"board":%s,"version":%d,"engine":"%s","by":"%s","hash":"%s","paths":%d,"scenarios":%d,'
     b'"ranked":%d,"cut_short":%d,"warnings":%s,"results":[%s]}'
 )
+_SHORTEST_MISSPELT = 4
 
 
 def ranking_hash(ranking: Ranking) -> str:
@@ -51,11 +52,25 @@ def _misspelt_phase_warnings(board: CompiledBoard) -> list[str]:
 
     entered = {board.spec.start.phase, *(move.next for move in board.spec.moves)}
     likely = {loosely(name): name for name in board.phases.names if name in entered}
-    return [
-        f"No move leads to the phase {show(name)}; did you mean {show(likely[loosely(name)])}?"
-        for name in board.phases.names
-        if name not in entered and loosely(name) in likely
-    ]
+    warnings = []
+    for name in (name for name in board.phases.names if name not in entered):
+        typed = loosely(name)
+        slips = (meant for other, meant in likely.items() if _is_one_slip(typed, other))
+        if meant := likely.get(typed) or next(slips, None):
+            warnings.append(f"No move leads to the phase {show(name)}; did you mean {show(meant)}?")
+    return warnings
+
+
+def _is_one_slip(typed: str, meant: str) -> bool:
+    """One letter added, dropped or swapped. A changed letter or a digit more often marks a twin."""
+    if len(meant) < _SHORTEST_MISSPELT or abs(len(typed) - len(meant)) > 1:
+        return False
+    while typed[:1] == meant[:1] != "":
+        typed, meant = typed[1:], meant[1:]
+    short, long = sorted((typed, meant), key=len)
+    if len(short) < len(long):
+        return long[0].isalpha() and long[1:] == short
+    return long[:2].isalpha() and long[1:2] + long[:1] + long[2:] == short
 
 
 class Describer:

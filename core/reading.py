@@ -1,6 +1,7 @@
 """Turn bytes and files, as people save them, into JSON values."""
 
 import codecs
+import difflib
 import json
 import re
 from collections import ChainMap
@@ -15,6 +16,8 @@ from jointrank.errors import BadInput, NotJson, show
 
 EXAMPLE_BOARDS = ("servers", "basketball")
 
+_BOARD_SUFFIXES = (".json", ".yaml", ".yml")
+_LOG_SUFFIXES = (".jsonl", ".ndjson", ".csv", ".tsv", ".gz", ".zip")
 _MAX_YAML_NODES = 2_000_000
 _MAX_YAML_DEPTH = 32
 _YAML_WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
@@ -42,15 +45,34 @@ def read_board_file(path: str | PathLike[str]) -> Any:
     try:
         data = file.read_bytes()
         return _read_yaml(data) if file.suffix.lower() in (".yaml", ".yml") else read_json(data)
+    except FileNotFoundError as error:
+        raise BadInput(f"{file}: {error.strerror}{_likely_meant(file)}") from None
     except OSError as error:
         raise BadInput(f"{file}: {error.strerror}") from None
     except BadInput as error:
+        if isinstance(error, NotJson) and file.suffix.lower() in _LOG_SUFFIXES:
+            raise NotJson(
+                f"{file}: not a board, which is plain JSON or YAML; "
+                "`jointrank fit` makes one from a log"
+            ) from None
         raise type(error)(f"{file}: {error}") from None
 
 
 def example_board(name: str) -> Any:
     """One of `EXAMPLE_BOARDS`, as a fresh JSON value."""
     return orjson.loads(resources.files("jointrank").joinpath(f"boards/{name}.json").read_bytes())
+
+
+def _likely_meant(file: Path) -> str:
+    """The remedy for a missing board file, if a file beside it or an example has a close name."""
+    try:
+        names = [str(p) for p in file.parent.iterdir() if p.suffix.lower() in _BOARD_SUFFIXES]
+    except OSError:
+        return ""
+    by_stem = {Path(name).stem.casefold(): name for name in (*EXAMPLE_BOARDS, *sorted(names))}
+    by_stem = {stem: name for stem, name in by_stem.items() if name != str(file)}  # a broken link
+    close = difflib.get_close_matches(file.stem.casefold(), by_stem, n=1, cutoff=0.75)
+    return f"; did you mean {show(by_stem[close[0]])}?" if close else ""
 
 
 def _decode(data: bytes) -> str:

@@ -105,6 +105,26 @@ def test_a_missing_file(tmp_path):
         read_board_file(tmp_path / "nothing.json")
 
 
+@pytest.mark.parametrize(
+    ("typed", "ending"),
+    [
+        ("rally", "did you mean 'rally.yaml'?"),
+        ("raly.json", "did you mean 'rally.yaml'?"),
+        ("server", "did you mean 'servers'?"),
+        ("tennis.json", "No such file or directory"),
+        ("nowhere/rally.yaml", "No such file or directory"),
+        ("log.jsonl", "`jointrank fit` makes one from a log"),
+    ],
+)
+def test_the_wrong_file_gets_a_remedy(tmp_path, monkeypatch, typed, ending):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "rally.yaml").write_text("steps: 1")
+    (tmp_path / "log.jsonl").write_text("{}\n{}\n")
+    with pytest.raises(BadInput) as refusal:
+        read_board_file(typed)
+    assert str(refusal.value).endswith(ending)
+
+
 def test_a_file_wins_over_an_example_of_its_name(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert read_board_file("servers") == example_board("servers")

@@ -71,15 +71,16 @@ def test_warnings(scanner):
     )
 
 
-@pytest.mark.parametrize("phase", ["Play", " play", "play.", "\uff50lay"])
+@pytest.mark.parametrize("phase", ["Play", " play", "play.", "\uff50lay", "ply", "plays", "Paly"])
 def test_a_slip_in_a_phase_is_pointed_out(phase):
     scanner = Scanner(bent("moves.2.phase", phase), engine="cpu")
     warning = f"No move leads to the phase {phase!r}; did you mean 'play'?"
     assert scanner.ranking().warnings == scanner.query([["ahead"]]).warnings == [warning]
 
 
-def test_a_phase_kept_for_later_is_no_slip():
-    assert Scanner(bent("moves.2.phase", "play2"), engine="cpu").ranking().warnings == []
+@pytest.mark.parametrize("phase", ["play2", "play_b", "plan", "replay"])
+def test_a_phase_kept_for_later_is_no_slip(phase):
+    assert Scanner(bent("moves.2.phase", phase), engine="cpu").ranking().warnings == []
 
 
 def test_queries(scanner):
