@@ -9,7 +9,7 @@ from typing import Any
 
 import orjson
 
-from jointrank.errors import BadInput
+from jointrank.errors import BadInput, show
 
 
 def board_bytes(board: Mapping[str, Any]) -> bytes:
@@ -31,6 +31,13 @@ def check_output(path: Path | None, source: Path) -> None:
         raise BadInput(f"cannot write {path}: there is no folder {path.parent}")
     if path.is_file() and path.samefile(source):
         raise BadInput(f"{path} is the file being read; write to another")
+
+
+def check_plot(path: Path) -> None:
+    """A plot is SVG whatever it is called, so refuse a name that says otherwise."""
+    is_pipe_or_device = path.exists() and not path.is_file()
+    if path.suffix.lower() != ".svg" and not is_pipe_or_device:
+        raise BadInput(f"--plot: the plot is SVG, so {show(str(path))} must end in .svg")
 
 
 def replace_file(path: Path, data: bytes) -> None:

@@ -138,7 +138,7 @@ def _events_by_case(path: Path, form: CaseFormat, notes: list[str]) -> dict[str,
     if sheet.names[2] is None:
         notes.append("No column of resources was found. Name it with --resource.")
     for column in (1, 2):
-        _note_lookalikes((cells[column] for _, cells in rows), notes)
+        note_lookalikes((cells[column] for _, cells in rows), notes)
     return cases
 
 
@@ -179,7 +179,7 @@ def _short(name: str) -> str:
     return f"{name[: _LONGEST_NAME - 9]}~{hashlib.sha256(name.encode()).hexdigest()[:8]}"
 
 
-def _note_lookalikes(names: Iterable[str], notes: list[str]) -> None:
+def note_lookalikes(names: Iterable[str], notes: list[str]) -> None:
     spellings = defaultdict(list)
     for name in sorted(set(names)):
         spellings[plain(name)].append(name)

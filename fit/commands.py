@@ -7,13 +7,12 @@ import click
 import orjson
 
 from jointrank.errors import BadInput, show
-from jointrank.fit.boardfile import board_bytes, check_output, replace_file
+from jointrank.fit.boardfile import board_bytes, check_output, check_plot, replace_file
 from jointrank.fit.options import (
     EXISTING_FILE,
     FILE,
     chosen,
     column,
-    engine_options,
     fit_options,
     log_options,
     sheet_options,
@@ -92,7 +91,6 @@ def _pairs(
     help="Read a name or market of the sheet as another, such as a nickname. Repeatable.",
 )
 @sheet_options
-@engine_options
 def lines(board: str, sheet: Path, out: Path | None, replace: bool, **options: Any) -> None:
     """Add a condition to BOARD for each line in SHEET, a CSV file of odds."""
     from jointrank.fit.lines import LineFormat, add_lines, read_lines
@@ -169,6 +167,7 @@ def backtest(
     from jointrank.fit.plot import reliability_svg
     from jointrank.fit.session import Session, progress_bar, tell
 
+    check_plot(plot)
     check_output(plot, options["log"])
     session = Session(options)
     log = session.read_log()

@@ -43,6 +43,7 @@ def timestamp_reader(
     if pattern == "number":
         return lambda cell: sheet.number(cell) * unit_seconds
     if pattern is not None:
+        _check_pattern(pattern)
         return lambda cell: _seconds(datetime.strptime(cell, pattern))
     numbers = []
     for cell in first_lines:
@@ -53,6 +54,22 @@ def timestamp_reader(
         return _number_reader(sheet, numbers, unit_seconds, notes)
     chosen = order or _date_order(sheet, first_lines)
     return lambda cell: _seconds(_parse(plain_digits(cell), chosen))
+
+
+def _check_pattern(pattern: str) -> None:
+    """A usable pattern can read what it writes. Otherwise every line would take the blame."""
+    try:
+        text = datetime(2024, 3, 31, 14, 5, tzinfo=UTC).strftime(pattern)
+        datetime.strptime(text, pattern)
+    except (ValueError, re.error):
+        pass
+    else:
+        if text != pattern:
+            return
+    raise BadInput(
+        f"--date-format: {show(pattern)} is not a strptime pattern with each field once; "
+        "write one such as '%d/%m/%Y %H:%M', where %m is the month and %M the minute"
+    )
 
 
 def _number_reader(

@@ -104,7 +104,9 @@ def _add_effects(board: Document, found: Sequence[Mapping[str, Any]], inputs: li
     for place, effect in enumerate(effects):
         for field in ("without", "input"):
             if effect[field] not in inputs:
-                raise unknown(f"effects[{place}].{field}", "input", effect[field], inputs)
+                raise unknown(
+                    f"the template's effects[{place}].{field}", "input", effect[field], inputs
+                )
     given = {(effect["without"], effect["input"]) for effect in effects}
     for effect in found:
         pair = effect["without"], effect["input"]
@@ -168,7 +170,7 @@ def _choose_length(board: Document, tally: Tally, notes: list[str]) -> None:
     """Set `steps`, and a horizon if the log's runs seem to stop at one."""
     moves, start = board["moves"], board["start"]
     if start["phase"] not in (phases := [move["phase"] for move in moves]):
-        raise unknown("start.phase", "phase", start["phase"], phases)
+        raise unknown("the template's start.phase", "phase", start["phase"], phases)
     horizons = [part["horizon"] for part in (board, start) if "horizon" in part]
     if not horizons and all(move["next"] is not None for move in moves):
         if "steps" in board:

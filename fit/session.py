@@ -15,7 +15,7 @@ from jointrank.caches import use_data_folder
 from jointrank.choice import choose_engine
 from jointrank.engine import Engine
 from jointrank.errors import BadInput
-from jointrank.fit.cases import CaseFormat, Log, read_cases
+from jointrank.fit.cases import CaseFormat, Log, note_lookalikes, read_cases
 from jointrank.fit.fitting import EffectFinder, Settings
 from jointrank.fit.jsonl import read_jsonl
 from jointrank.fit.options import chosen
@@ -37,6 +37,8 @@ class Session:
         self.template = None
         if (like := options.get("like")) is not None:
             self.template = checked_template(read_board_file(like))
+        if options["engine"] == "gpu":
+            self.engine = choose_engine("gpu").engine  # even if this log would not need it
 
     @functools.cached_property
     def engine(self) -> Engine:
@@ -67,7 +69,11 @@ class Session:
             totals = read_jsonl(path, self.device, bar.update)
         if not totals.runs:
             raise BadInput(f"{path}: the log holds no moves")
-        return Log.in_sequence(totals)
+        log, moves = Log.in_sequence(totals), totals.moves
+        note_lookalikes((n for move in moves for n in (move.phase, move.next) if n), log.notes)
+        note_lookalikes((move.by for move in moves if move.by), log.notes)
+        note_lookalikes((name for move in moves for name, _ in move.credit), log.notes)
+        return log
 
     def _confirmed_effects(self, totals: Totals) -> Sequence[Mapping[str, Any]]:
         from jointrank.fit.effects import board_effects, find_effects  # loads Numba

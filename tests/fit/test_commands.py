@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
-from fit_logs import SYNTHETIC
+from fit_logs import EXAMPLES, SYNTHETIC
 
-from jointrank import Scanner
+from jointrank import NoGpu, Scanner
 from jointrank.service.cli import main
 
 GAMES, TICKETS, ODDS = (SYNTHETIC / name for name in ("games.jsonl.gz", "tickets.csv", "odds.csv"))
@@ -88,6 +88,11 @@ def test_names_cannot_steer_the_terminal():
         (["fit", TICKETS, "--like", "nothing.json"], "nothing.json: No such file"),
         (["fit", TICKETS, "--out", "no/board.json"], "there is no folder no"),
         (["fit", "log.csv", "--out", "log.csv"], "is the file being read"),
+        (["fit", TICKETS, "--like", "servers"], "the template's start.phase: unknown phase"),
+        (["fit", TICKETS, "--date-format", "%Y-%m-%d %H:%m"], "--date-format: '%Y-%m-%d %H:%m'"),
+        (["fit", TICKETS, "--date-format", "%Q"], "--date-format: '%Q' is not"),
+        (["fit", TICKETS, "--date-format", "yyyy-MM-dd"], "--date-format: 'yyyy-MM-dd' is not"),
+        (["backtest", TICKETS, "--plot", "board.json"], "'board.json' must end in .svg"),
         (["effects", TICKETS], "pass --absences"),
         (["lines", "servers", ODDS], "give --out"),
         (["lines", "board.json", "bad.csv"], "line 2: the price is '150'"),
@@ -100,6 +105,38 @@ def test_an_error_names_its_cause_and_changes_no_file(words, message):
     before = {path: path.read_bytes() for path in Path().iterdir()}
     assert message in run(*words, status=1).stderr
     assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_a_gpu_that_was_asked_for_is_needed_whatever_the_log(monkeypatch):
+    def no_gpu(*_):
+        raise NoGpu("there is no driver")
+
+    monkeypatch.setattr("jointrank.gpu.GpuEngine", no_gpu)
+    assert "there is no driver" in run("fit", TICKETS, "--engine", "gpu", status=1).stderr
+
+
+@pytest.mark.parametrize("flag", ["--engine", "--data"])
+def test_lines_takes_no_flag_that_it_would_ignore(flag):
+    assert "No such option" in run("lines", "servers", ODDS, flag, "cpu", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "slip"), [("shot", "SHOT"), ("ana", "ana "), ("ana.points", "Ana.points")]
+)
+def test_json_lines_that_spell_a_name_two_ways_get_a_note(name, slip):
+    text = gzip.decompress(GAMES.read_bytes()).decode()
+    Path("log.jsonl").write_text(text.replace(f'"{name}"', f'"{slip}"', 1))
+    note = run("fit", "log.jsonl", "--no-effects").stderr.splitlines()[0]
+    assert "Kept apart" in note and repr(name) in note and repr(slip) in note
+
+
+def test_the_first_session_in_the_manual_is_real():
+    page = (EXAMPLES.parent / "docs" / "fit.md").read_text("utf-8")
+    *steps, _ = page.split("```")[1].split("$ jointrank ")[1:]
+    assert len(steps) == 2
+    for command, _, output in (step.partition("\n") for step in steps):
+        words = [EXAMPLES.parent / w if "/" in w else w for w in command.split()]
+        assert run(*words).stderr == output
 
 
 def test_the_commands_load_nothing_heavy_until_they_run():
