@@ -151,7 +151,11 @@ class EventProtocol(HttpToolsProtocol):
         if self._busy:
             self._busy = False
             self._idle_check = self.loop.call_later(self.timeout_keep_alive, self._close_if_idle)
-        elif not self.timeout_keep_alive_task and (not self.cycle or self.cycle.response_complete):
+        elif (
+            self._between_requests
+            and not self.timeout_keep_alive_task
+            and (not self.cycle or self.cycle.response_complete)
+        ):
             self.transport.close()
 
 

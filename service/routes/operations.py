@@ -16,11 +16,13 @@ router = APIRouter(tags=["operations"])
 _PROMETHEUS_TEXT = "text/plain; version=0.0.4; charset=utf-8"
 
 
+@router.head("/healthz", include_in_schema=False)
 @router.get("/healthz", summary="The process lives")
 async def healthz() -> dict[str, bool]:
     return {"ok": True}
 
 
+@router.head("/readyz", include_in_schema=False)
 @router.get("/readyz", summary="Boards are loaded and warm", responses={503: {"model": Readiness}})
 async def readyz(call: Call, response: Response) -> Readiness:
     """Still 200, with `degraded`, while the CPU answers for a failed GPU."""

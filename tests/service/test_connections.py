@@ -2,8 +2,10 @@
 
 import json
 import socket
+import time
 from http.client import HTTPResponse
 
+import pytest
 from service_rig import DICE, dice, eventually
 
 EVENT = '{"inputs": {"ann": 2}}'
@@ -56,6 +58,16 @@ def test_an_idle_connection_is_closed(server, monkeypatch):
     with connect(server) as connection:
         connection.sendall(post("events"))
         assert [body["version"] for body in replies(connection)] == [server.first + 1]
+
+
+@pytest.mark.parametrize("missing", [5, 70], ids=["in the body", "in the head"])
+def test_a_connection_is_not_idle_in_the_middle_of_a_request(server, monkeypatch, missing):
+    monkeypatch.setattr(server.server.config, "timeout_keep_alive", 0.02)
+    with connect(server) as connection:
+        connection.sendall(post("events") + post("events")[:-missing])
+        time.sleep(0.2)
+        connection.sendall(post("events")[-missing:])
+        assert [body["version"] - server.first for body in replies(connection)] == [1, 2]
 
 
 def test_an_event_whose_body_is_on_the_way_is_drained(serve, gpu):

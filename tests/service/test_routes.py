@@ -192,3 +192,7 @@ def test_the_real_kernels_behind_the_routes(serve, device, cpu_engine):
         assert server.metric("device_memory_bytes") > 0
         server.delete(DICE)
         assert server.metric("device_memory_bytes") == server.metric("degraded") == 0
+
+
+def test_probes_answer_monitors_that_send_head(server):
+    assert [server.head(path).status_code for path in ("/healthz", "/readyz")] == [200, 200]
