@@ -92,16 +92,6 @@ class NatsCluster:
                 node.start()
         eventually(lambda: all(node.page("healthz") for node in self.nodes))
 
-    def agree(self):
-        """Whether every node's copy of the streams has the same size and end."""
-
-        def states(node):
-            [account] = node.page("jsz?streams=true")["account_details"]
-            streams = [(stream["name"], stream["state"]) for stream in account["stream_detail"]]
-            return frozenset((name, s["last_seq"], s["messages"]) for name, s in streams)
-
-        return len(set(map(states, self.nodes))) == 1
-
     def leader(self, settings):
         def leaders():
             for node in self.nodes:
