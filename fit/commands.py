@@ -38,7 +38,7 @@ def fit(out: Path | None, **options: Any) -> None:
     board, notes, _ = fit_board(
         log.totals, session.settings, session.template, session.effect_finder
     )
-    tell(notes)
+    tell(notes + session.trial_notes(board))
     _write(board, out)
     parts = (
         f"{name} {len(board.get(name, ())):,}"

@@ -22,8 +22,10 @@ from jointrank.fit.options import chosen
 from jointrank.fit.template import checked_template
 from jointrank.fit.totals import Totals
 from jointrank.reading import read_board_file
+from jointrank.scanner import Scanner
 
 _QUIET_S = 1
+_TRIAL_PATHS, _TRIAL_STEPS = 10_000, 2**22
 
 
 class Session:
@@ -74,6 +76,22 @@ class Session:
         note_lookalikes((move.by for move in moves if move.by), log.notes)
         note_lookalikes((name for move in moves for name, _ in move.credit), log.notes)
         return log
+
+    def trial_notes(self, board: Mapping[str, Any]) -> list[str]:
+        """`steps` is chosen as if no input retired, so simulate a board on which some do."""
+        if not any(move.get("retire") for move in board["moves"]):
+            return []
+        paths = min(_TRIAL_PATHS, _TRIAL_STEPS // board["steps"])
+        trial = {**board, "paths": paths, "combinations": [{"size": 1}]}
+        with Scanner(trial, engine=self.engine) as scanner:
+            answer = scanner.ranking()
+        if not answer.cut_short:
+            return []
+        return [
+            f"In a trial, {answer.cut_short:,} of {answer.scenarios * paths:,} paths were cut "
+            "short. Once inputs have retired, a path needs moves by no input, or by one that never "
+            "retires, to reach its end. Log those too, or leave `retire` out."
+        ]
 
     def _confirmed_effects(self, totals: Totals) -> Sequence[Mapping[str, Any]]:
         from jointrank.fit.effects import board_effects, find_effects  # loads Numba

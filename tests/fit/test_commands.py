@@ -130,6 +130,16 @@ def test_json_lines_that_spell_a_name_two_ways_get_a_note(name, slip):
     assert "Kept apart" in note and repr(name) in note and repr(slip) in note
 
 
+@pytest.mark.parametrize("idle", [[], [{"phase": "month", "next": "month"}]], ids=["stuck", "free"])
+def test_a_note_says_when_retiring_will_cut_paths_short(idle, cpu_engine):
+    pays = {"phase": "month", "by": "loan", "credit": {"loan.paid": 1}, "next": "month"}
+    moves = [pays, pays, *idle, pays | {"retire": True}]
+    lines = (json.dumps({"run": run, **move}) for run in range(9) for move in moves)
+    Path("log.jsonl").write_text("\n".join(lines))
+    noted = "paths were cut short" in run("fit", "log.jsonl", "--out", "b.json").stderr
+    assert noted == bool(Scanner("b.json", engine=cpu_engine).ranking().cut_short) == (not idle)
+
+
 def test_the_first_session_in_the_manual_is_real():
     page = (EXAMPLES.parent / "docs" / "fit.md").read_text("utf-8")
     *steps, _ = page.split("```")[1].split("$ jointrank ")[1:]
