@@ -1,11 +1,13 @@
 """The `jointrank` command. Each subcommand is an entry point, loaded only when it is run."""
 
+import io
+import sys
 from importlib import metadata
 from typing import Any
 
 import click
 
-from jointrank.errors import JointrankError
+from jointrank.errors import JointrankError, unknown
 
 _GROUP = "jointrank.commands"
 
@@ -40,7 +42,10 @@ class _Commands(click.Group):
         for point in metadata.entry_points(group=_GROUP, name=cmd_name):
             command: click.Command = point.load()
             return command
-        return None
+        if ctx.resilient_parsing or cmd_name.startswith("-"):
+            return None
+        problem = unknown("COMMAND", "command", cmd_name, self.list_commands(ctx))
+        raise click.UsageError(printable(str(problem)), ctx)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
@@ -57,3 +62,5 @@ class _Commands(click.Group):
 @click.version_option(package_name="jointrank", message="jointrank %(version)s")
 def main() -> None:
     """Simulate, score and rank combinations of correlated outcomes, exactly."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a user's letters
+        sys.stdout.reconfigure(errors="backslashreplace")

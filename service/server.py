@@ -130,7 +130,9 @@ class Server(uvicorn.Server):
         sys.setswitchinterval(_SWITCH_INTERVAL_S)
 
 
-def leave_after_fault(settings: Settings) -> None:
-    """End the process without the clean-up that would wait for a hung launch."""
-    logging.shutdown()
-    os._exit(FAULT_EXIT_STATUS if settings.on_fault == "exit" else 0)
+def leave_if_stuck(service: Service) -> None:
+    """End the process without the clean-up that would wait for a hung launch or a compiler."""
+    degraded, settings = service.runtime.engines.degraded, service.runtime.settings
+    if degraded or not service.started.is_set():
+        logging.shutdown()
+        os._exit(FAULT_EXIT_STATUS if degraded and settings.on_fault == "exit" else 0)

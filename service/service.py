@@ -49,7 +49,7 @@ class Service:
     async def start(self, files: Mapping[str, Any], *, examples: bool = False) -> None:
         """Warm the engines and the stored boards, and only then write the given ones."""
         runtime = self.runtime
-        await runtime.lanes.load.run(_warm, runtime.engines.cpu)
+        await asyncio.to_thread(_warm, runtime.engines.cpu)  # a lane would delay Ctrl-C
         await self.boards.warm()
         await self.boards.start_with(files, examples=examples)
         await self.precompute.start()

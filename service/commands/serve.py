@@ -148,7 +148,7 @@ async def _serve(
     settings: Settings, engine: Preference, device: int, files: dict[str, Any], *, examples: bool
 ) -> None:
     # Imported late: they load Numba, which must first know the data folder.
-    from jointrank.service.server import Server, leave_after_fault, listen
+    from jointrank.service.server import Server, leave_if_stuck, listen
     from jointrank.service.service import Service
 
     store = await open_store(
@@ -161,5 +161,4 @@ async def _serve(
         cpu = used if used.name == "cpu" else choose_engine("cpu").engine
         service = Service(settings, choice, cpu, store)
         await Server(service).serve_boards(listener, files, examples=examples)
-    if service.runtime.engines.degraded:
-        leave_after_fault(settings)
+    leave_if_stuck(service)

@@ -1,4 +1,8 @@
 import json
+import os
+import signal
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -91,3 +95,38 @@ def test_every_setting_is_documented():
     page = (docs / "operations.md").read_text() + (docs / "cluster.md").read_text()
     options = [p for p in main.get_command(None, "serve").params if p.param_type_name == "option"]
     assert [p.opts[0] for p in options if f"`{p.opts[0]}`" not in page] == []
+
+
+def test_a_mistyped_command_gets_a_suggestion(run):
+    result = run("rnak")
+    assert result.exit_code == 2 and "did you mean 'rank'" in result.output
+
+
+def test_names_print_on_a_terminal_that_lacks_their_letters(run, tmp_path):
+    board = dice()
+    board["conditions"][0]["id"] = "高"
+    (tmp_path / "dice.json").write_text(json.dumps(board))
+    command = [sys.executable, "-m", "jointrank.service", "rank", "dice.json"]
+    environment = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    assert rb"\u9ad8" in subprocess.check_output(command, env=environment)
+    answer = json.loads(subprocess.check_output([*command, "--json"], env=environment))
+    assert any("高" in result["conditions"] for result in answer["results"])
+
+
+ENDLESS_COMPILE = """
+import threading
+from jointrank.service import cli, service
+service._warm = lambda cpu: (print("compiling", flush=True), threading.Event().wait())
+cli.main()
+"""
+
+
+def test_ctrl_c_does_not_wait_for_the_compiler(run, tmp_path):
+    command = [sys.executable, "-c", ENDLESS_COMPILE, "serve", "--port", "0", "--data", tmp_path]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        try:
+            assert process.stdout.readline() == b"compiling\n"
+            process.send_signal(signal.SIGINT)
+            assert process.wait(120) == 0
+        finally:
+            process.kill()
