@@ -184,12 +184,14 @@ class Link:
         return await self.request(subject, orjson.dumps(fields), allow=allow, patience_s=patience_s)
 
     async def _connect(self) -> None:
-        settings, refused = self.settings, asyncio.Event()
+        settings = self.settings
+        refused: asyncio.Future[str] = asyncio.Future()  # a reset often follows, and says less
 
         async def failed(error: Exception) -> None:
             self._last_error = str(error) or type(error).__name__
-            if isinstance(error, _TLS_REFUSALS) or "authorization" in self._last_error.lower():
-                refused.set()
+            lasts = isinstance(error, _TLS_REFUSALS) or "authorization" in self._last_error.lower()
+            if lasts and not refused.done():
+                refused.set_result(self._last_error)
 
         self._client = Client()
         connecting = asyncio.create_task(
@@ -208,20 +210,20 @@ class Link:
                 tls=_tls(settings),
             )
         )
-        either = [connecting, asyncio.create_task(refused.wait())]
+        either: list[asyncio.Future[Any]] = [connecting, refused]
         try:
             await asyncio.wait(
                 either, timeout=3 * settings.timeout_s, return_when=asyncio.FIRST_COMPLETED
             )
         finally:
-            for task in either:
-                task.cancel()
+            connecting.cancel()
         if connecting.done() and not connecting.cancelled():
             if (error := connecting.exception()) is None:
                 return
             self._last_error = str(error)
+        cause = refused.result() if refused.done() else self._last_error
         raise StoreError(
-            f"cannot connect to NATS at {settings.addresses} ({self._last_error}); check --nats, "
+            f"cannot connect to NATS at {settings.addresses} ({cause}); check --nats, "
             "the credentials and the TLS settings"
         )
 
