@@ -53,10 +53,11 @@ class GpuResident(Resident):
         work = self._scan_work(state)
         workspace = self._workspaces.get(work) or self._workspace(Work(*work))
         self._run(workspace, state, rank)
-        self._running = (workspace, rank.top, masks and state.choices, perf_counter())
+        self._running = (workspace, rank.top, masks and state.choices)
 
     def collect(self) -> Ranking:
-        workspace, top, masked_choices, began = self._running
+        workspace, top, masked_choices = self._running
+        began = perf_counter()  # not at the launch, since a slow commit may lie between
         self._stream.wait()
         brief = perf_counter() - began < _BRIEF_S
         workspace.brief_up_to = max(top, _ALWAYS_BRIEF_TOP) if brief else 0

@@ -21,7 +21,7 @@ from jointrank.service.versions import Outcome, Version
 MAX_BOARDS = 64
 
 _QUIET_S = 0.001  # after a change, since more often follow; also the shortest sleep
-_MOST_OVERLAP_S = 0.0007  # a scan that is collected later would no longer count as brief
+_MOST_OVERLAP_S = 0.0007
 _OVERLAP_KEPT = 0.9
 
 log = logging.getLogger("jointrank")

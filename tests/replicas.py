@@ -15,8 +15,9 @@ from service_rig import eventually
 
 
 @contextlib.contextmanager
-def replicas(folder, settings, count, *arguments):
-    servers = [LiveServer(folder / f"r{n}", *flags(settings), *arguments) for n in range(count)]
+def replicas(folder, settings, count, *arguments, engine="cpu"):
+    arguments = (*flags(settings), *arguments)
+    servers = [LiveServer(folder / f"r{n}", *arguments, engine=engine) for n in range(count)]
     try:
         with ThreadPoolExecutor(count) as pool:  # together, so they race to make the stream
             list(pool.map(LiveServer.start, servers))

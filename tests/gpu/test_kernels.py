@@ -187,6 +187,16 @@ def test_a_warm_scan_is_one_graph_launch_and_one_wait(device):
     assert second.rows[0].tolist() != first.rows[0].tolist()
 
 
+def test_only_time_spent_waiting_makes_a_scan_slow(emulated_device, monkeypatch):
+    board, state = compile_board(example_board("servers") | {"paths": 32, "steps": 8})
+    resident = GpuEngine(emulated_device).load(board)
+    for readings, is_brief in (([50, 50.0001], True), ([60, 60.01], False)):
+        resident.launch(state, board.rank)
+        monkeypatch.setattr("jointrank.gpu.resident.perf_counter", iter(readings).__next__)
+        resident.collect()
+        assert resident.is_brief(state, board.rank) == is_brief
+
+
 def test_memory_is_bounded_and_given_back(device):
     board, state = compile_board(
         example_board("servers") | {"paths": 32, "steps": 8, "combinations": []}
