@@ -6,8 +6,9 @@ FROM python:${PYTHON}-slim AS build
 ARG EXTRAS=cuda13
 WORKDIR /src
 COPY . .
+# There is no compiler here. The nats extra's nkeys has no wheel, but is pure Python.
 RUN python -m venv /opt/jointrank \
-    && /opt/jointrank/bin/pip install --no-cache-dir --only-binary :all: \
+    && /opt/jointrank/bin/pip install --no-cache-dir --only-binary :all: --no-binary nkeys \
         -c constraints.txt ".[${EXTRAS}]"
 
 FROM python:${PYTHON}-slim

@@ -32,6 +32,7 @@ class Image:
         (root / "bin").mkdir()
         (root / "bin" / "python").symlink_to(PYTHON)
         text = (ROOT / "Dockerfile").read_text().replace("\\\n", "")
+        text = re.sub(r"ARG EXTRAS=.*", r"\g<0>,nats", text)  # as the cluster builds it
         text = re.sub(r"(?<=[ =])/(opt|src|data)\b", lambda found: f"{root}{found[0]}", text)
         for word, rest in re.findall(r"^([A-Z]+) (.*)", text, re.MULTILINE):
             self.last[word] = rest
