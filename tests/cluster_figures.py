@@ -9,7 +9,7 @@ from pathlib import Path
 
 import orjson
 from live_server import LiveServer
-from nats_cluster import NatsCluster, paused
+from nats_cluster import NatsCluster
 from replicas import Writers, replicas
 from service_rig import DICE, dice
 
@@ -61,7 +61,7 @@ def failover(nats, settings, servers):
         wait()
 
     def pause_leader(wait):
-        with paused(nats.leader(settings).process):
+        with nats.hung_leader(settings):
             wait()
 
     def kill_replica(wait):

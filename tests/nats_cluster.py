@@ -106,6 +106,15 @@ class NatsCluster:
         eventually(leaders)
         return found[0]
 
+    @contextlib.contextmanager
+    def hung_leader(self, settings):
+        """It is then emptied. If woken, NATS 2.9.10 can keep messages that were never committed."""
+        leader = self.leader(settings)
+        with paused(leader.process):
+            yield
+            leader.kill()
+        shutil.rmtree(self.folder / leader.name)
+
     def settings(self, **changes):
         """For a stream of its own, and patient unless told otherwise."""
         usual = {"stream": f"t{secrets.token_hex(4)}", "replicas": len(self.nodes), "timeout_s": 60}

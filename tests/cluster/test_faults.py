@@ -1,7 +1,6 @@
 """Three NATS nodes and three replicas, all real processes, with faults under concurrent writers."""
 
 import secrets
-import shutil
 
 import pytest
 from nats_cluster import paused
@@ -116,14 +115,10 @@ def test_the_nats_leader_is_killed(nats, settings, servers, path, check):
 
 
 def test_the_nats_leader_hangs_and_is_replaced(nats, settings, servers, path, check):
-    """It is not woken: in NATS 2.9.10 it can then keep messages that were never committed."""
     with Writers(servers, path, WRITERS) as writers:
         writers.go_on(30)
-        leader = nats.leader(settings)
-        with paused(leader.process):
+        with nats.hung_leader(settings):
             writers.go_on(30)
-            leader.kill()
-        shutil.rmtree(nats.folder / leader.name)
         nats.revive()
         writers.go_on(30)
     check(writers.acks)
