@@ -15,6 +15,8 @@ Options = tuple[tuple[int, int], ...]
 
 CERTAINLY_OUT: Options = ((OUT, M),)
 
+_new = tuple.__new__  # in half the time of a named tuple's own constructor
+
 
 def look_up(numbering: Numbering, name: str, field: str, kind: str) -> int:
     """The number of `name`, or an error that suggests the nearest one."""
@@ -62,7 +64,8 @@ def apply_event(board: CompiledBoard, state: State, event: Event) -> State:
     if event.start is not None:
         start = _merged(start, event.start)
         origin = _origin(board, start)
-    return State(options, choices, odds, quotes, origin, Written(values, prices, offers, start))
+    written = _new(Written, (values, prices, offers, start))
+    return _new(State, (options, choices, odds, quotes, origin, written))
 
 
 def with_out(board: CompiledBoard, state: State, inputs: tuple[int, ...]) -> State:

@@ -57,10 +57,11 @@ class GpuResident(Resident):
 
     def collect(self) -> Ranking:
         workspace, top, masked_choices = self._running
-        began = perf_counter()  # not at the launch, since a slow commit may lie between
+        # Timed from here, since a slow commit may lie between the launch and this call.
+        due, workspace.brief_up_to = perf_counter() + _BRIEF_S, max(top, _ALWAYS_BRIEF_TOP)
         self._stream.wait()
-        brief = perf_counter() - began < _BRIEF_S
-        workspace.brief_up_to = max(top, _ALWAYS_BRIEF_TOP) if brief else 0
+        if perf_counter() > due:
+            workspace.brief_up_to = 0
         masks = workspace.masks(masked_choices) if masked_choices else None
         return _ranking(workspace.replies[0], masks)
 
@@ -180,7 +181,7 @@ class GpuResident(Resident):
         stream = self._stream
         seconds: dict[str, list[float]] = {stage: [] for stage in workspace.launches}
         for _ in range(repeats):
-            for _ in range(8):  # keeps the card busy while the host queues the timed launches
+            for _ in range(24):  # keeps the card busy while the host queues the timed launches
                 stream.replay(workspace.graph)
             marks = [stream.mark()]
             for launch in workspace.launches.values():

@@ -23,6 +23,7 @@ from jointrank.errors import Unavailable
 MAX_CONNECTIONS = 512  # `select` has the finest timeout, and takes no descriptor past 1023
 
 _SPIN_NS = 1_000_000  # a sleep can overrun by up to this much, which would count as latency
+_QUICK_NS = 300_000  # while answers come this fast, we stay awake for them
 _TICK_NS = 200_000_000
 _GIVE_UP_AFTER = 100  # failures in a row
 _give_way = getattr(os, "sched_yield", lambda: None)  # to a server that shares this core
@@ -158,8 +159,10 @@ class Driver:
                     break
                 # At a fixed rate, an event that waits for a connection is already being timed.
                 self._send(idle.pop(), next(events), due_ns if gap_ns else clock(), tally)
-                sent, awake_ns = sent + 1, now_ns + _SPIN_NS
-            if now_ns < awake_ns:  # waking up for a quick answer would count as latency too
+                sent += 1
+                if tally.times_ns and tally.times_ns[-1] < _QUICK_NS:
+                    awake_ns = now_ns + _QUICK_NS
+            if now_ns < awake_ns:
                 wait_ns = 0
                 _give_way()
             for ready in select.select(self._open, (), (), wait_ns / 1e9)[0]:
