@@ -12,6 +12,7 @@ from pathlib import Path
 
 import httpx
 import pytest
+from deploy_files import program
 from service_rig import eventually
 
 from jointrank.service.settings import NatsSettings
@@ -22,8 +23,7 @@ _SHARED = pytest.StashKey()
 
 def nats_server():
     pytest.importorskip("nats", reason="the nats extra is not installed")
-    found = shutil.which("nats-server") or shutil.which("nats-server", path="/usr/sbin")
-    return found or pytest.skip("nats-server is not installed")
+    return program("nats-server")
 
 
 def free_ports(count):

@@ -11,6 +11,14 @@ def values(view):
     return {item["id"]: item.get("value", 1) for item in view.get()["inputs"]}
 
 
+def held_apply(view, value):
+    """Apply a value for ann, and give the request before it reaches the server."""
+    view.field("Value of ann").fill(value)
+    held = view.hold("/events")
+    view.button("Apply").click()
+    return held()
+
+
 def test_a_change_is_a_what_if_until_it_is_applied(show):
     view = show()
     view.says("#engine", "CPU")
@@ -105,10 +113,7 @@ def test_a_late_reply_is_never_shown_and_cannot_be_applied(show):
 
 def test_a_board_that_moved_first_refuses_the_change(show):
     view = show()
-    view.field("Value of ann").fill("2")
-    held = view.hold("/events")
-    view.button("Apply").click()
-    request = held()
+    request = held_apply(view, "2")
     view.post("/events", inputs={"bob": 0.5})
     request.continue_()
     view.says("#change", "Not applied: the board has changed since version 1")
@@ -121,10 +126,7 @@ def test_a_board_that_moved_first_refuses_the_change(show):
 
 def test_a_lost_apply_is_sent_again_under_the_same_id(show):
     view = show()
-    view.field("Value of ann").fill("2")
-    held = view.hold("/events")
-    view.button("Apply").click()
-    lost = held()
+    lost = held_apply(view, "2")
     lost.abort()
     view.says("#change", "Applying it again is safe")
     view.button("Apply").click()
