@@ -10,7 +10,7 @@ ARCHITECTURES = ["sm_90", "sm_100", "sm_103", "sm_120"]
 RULES = ["HORIZON", "ENDS", "THINS", "RETIRES", "CLOCKED", "WIDE", "SUMS", "FINALS"]
 LEAN = dict.fromkeys(RULES, 0) | {"ROWS": 1, "CREDITS": 1, "QUICK": 1, "TEAM": 32}
 LEAN |= {"TABLES_SHARED": 1, "COLUMNS_SHARED": 1, "COPIES": 8, "MAPPED": 2, "LIGHT": 1}
-FULL = dict.fromkeys(RULES, 1) | {"ROWS": 8, "CREDITS": 8, "QUICK": 0, "TEAM": 8}
+FULL = dict.fromkeys(RULES, 1) | {"ROWS": 8, "CREDITS": 8, "QUICK": 0, "TEAM": 4}
 FULL |= {"TABLES_SHARED": 0, "COLUMNS_SHARED": 0, "COPIES": 1, "MAPPED": 0, "LIGHT": 0}
 FILES = [name for name in sources.kernel_files() if name.endswith(".cu")]
 
