@@ -51,8 +51,8 @@ function fault(field, noun, text) {
 }
 
 export function inBrief(value) {
-  const { chance } = fieldsOf(value);
   if (!Array.isArray(value)) return String(value);
+  const { chance } = fieldsOf(value);
   return chance ? `${chance}% out` : "mixed";
 }
 
