@@ -20,8 +20,8 @@ from jointrank.answers import (
     ReferenceAnswer,
     Result,
 )
-from jointrank.budgets import Budgets
-from jointrank.client_errors import NoReply, Unreachable
+from jointrank.board.budgets import Budgets
+from jointrank.board.models import Board, Event
 from jointrank.errors import (
     BadInput,
     Conflict,
@@ -38,17 +38,16 @@ from jointrank.errors import (
     Unauthorized,
     Unavailable,
 )
-from jointrank.models import Board, Event
 from jointrank.reports import SelfTest
 from jointrank.scanner import Scanner
 
 if TYPE_CHECKING:
-    from jointrank.client import AsyncClient, Client
+    from jointrank.client import AsyncClient, Client, NoReply, Unreachable
 else:
 
     def __getattr__(name: str) -> object:
         """Load httpx only for those who use a client."""
-        if name not in ("AsyncClient", "Client"):
+        if name not in ("AsyncClient", "Client", "NoReply", "Unreachable"):
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         from jointrank import client
 

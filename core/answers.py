@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from jointrank.models import By
+from jointrank.board.models import By
 
 
 class Reply(BaseModel):

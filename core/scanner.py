@@ -6,15 +6,15 @@ from pathlib import Path
 from typing import Any, Self
 
 from jointrank.answers import Answer, Cascade, DistributionsAnswer, QueryAnswer
-from jointrank.budgets import Budgets
-from jointrank.choice import Preference, choose_engine
-from jointrank.compiled import State
-from jointrank.compiler import compile_board, rank_with
-from jointrank.engine import DEFAULT_THRESHOLDS, Engine
-from jointrank.models import Board, By, Event, Query
-from jointrank.questions import ask, followups, other_inputs
-from jointrank.reading import read_board_file, read_json
-from jointrank.state import apply_event, board_document
+from jointrank.board.budgets import Budgets
+from jointrank.board.compiled import State
+from jointrank.board.compiler import compile_board, rank_with
+from jointrank.board.models import Board, By, Event, Query
+from jointrank.board.reading import read_board_file, read_json
+from jointrank.board.state import apply_event, board_document
+from jointrank.engine.choice import Preference, choose_engine
+from jointrank.engine.protocol import DEFAULT_THRESHOLDS, Engine
+from jointrank.engine.questions import ask, followups, other_inputs
 
 EventLike = Event | Mapping[str, Any] | None
 
@@ -34,7 +34,7 @@ class Scanner:
         name: str | None = None,
         budgets: Budgets | None = None,
     ) -> None:
-        from jointrank.describe import Describer  # loads Numba, which a client does not need
+        from jointrank.render.describe import Describer  # loads Numba, which a client does not need
 
         if isinstance(board, str | PathLike):
             name, board = name or Path(board).stem, read_board_file(board)
@@ -132,7 +132,7 @@ class Scanner:
         thresholds: int = DEFAULT_THRESHOLDS,
     ) -> DistributionsAnswer:
         """How the counters of `inputs` and the named `measures` end; with neither, all of them."""
-        from jointrank.distributions import check_thresholds, choose_measures  # loads Numba
+        from jointrank.render.table import check_thresholds, choose_measures  # loads Numba
 
         names = ([given] if isinstance(given, str) else given for given in (inputs, measures))
         chosen = choose_measures(self._board, *names)

@@ -10,13 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from jointrank.compiled import CompiledBoard
-from jointrank.compiler import compile_board
-from jointrank.engine import Engine
+from jointrank.board.compiled import CompiledBoard
+from jointrank.board.compiler import compile_board
+from jointrank.engine.protocol import Engine
 from jointrank.errors import BadInput, show, unknown
-from jointrank.fit.cases import Log
 from jointrank.fit.fitting import EffectFinder, Fit, Settings, fit_board
 from jointrank.fit.outcomes import Flags, Outcomes
+from jointrank.fit.readers.cases import Log
 from jointrank.fit.scores import BOARD, Report, Scores, aligned, score_table
 from jointrank.fit.tally import Floats, only_runs
 from jointrank.fit.totals import Integers, Totals

@@ -6,6 +6,7 @@ from typing import Any
 import click
 import orjson
 
+from jointrank.board.reading import read_board_file
 from jointrank.errors import BadInput, show
 from jointrank.fit.boardfile import board_bytes, check_output, check_plot, replace_file
 from jointrank.fit.options import (
@@ -17,7 +18,6 @@ from jointrank.fit.options import (
     log_options,
     sheet_options,
 )
-from jointrank.reading import read_board_file
 
 _json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, not a table.")
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from jointrank.fit.effects_shares import Shares
 from jointrank.fit.totals import Totals
-from jointrank.gpu.device import Device
-from jointrank.gpu.effects import DeviceJudge
+from jointrank.gpu.fit.effects import DeviceJudge
+from jointrank.gpu.runtime.device import Device
 from jointrank.reference import effects as rules
 
 FALSE_ALARM_CHANCE = 0.01

@@ -6,17 +6,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jointrank.compiler import compile_board
+from jointrank.board.compiler import compile_board
+from jointrank.board.models import Board
 from jointrank.errors import BadInput, show, unknown
 from jointrank.fit.durations import time_bins
 from jointrank.fit.endings import MAX_STEPS, enough_steps, last_resorts
-from jointrank.fit.folding import MAX_MOVES, fold
+from jointrank.fit.merging import MAX_MOVES, fold
 from jointrank.fit.outcomes import Outcomes, propose
 from jointrank.fit.tally import Floats, Tally, numbered, some, sums
 from jointrank.fit.template import Document, checked_template, counters_of, drop_unknown
 from jointrank.fit.totals import Totals
 from jointrank.fit.weights import MAX_SPREAD, Scaling, shows_absences
-from jointrank.models import Board
 from jointrank.units import M
 
 EffectFinder = Callable[[Totals], Sequence[Mapping[str, Any]]]

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jointrank.errors import BadInput
-from jointrank.fit.jsonl_file import PIECE_BYTES, LogFile, Unreadable
-from jointrank.fit.jsonl_lines import LineParser
+from jointrank.fit.readers.jsonl_file import PIECE_BYTES, LogFile, Unreadable
+from jointrank.fit.readers.jsonl_lines import LineParser
 from jointrank.fit.totals import COUNTERS, NO_NAME, Part, Totals, TotalsBuilder
-from jointrank.gpu.device import Device
-from jointrank.gpu.ingest import MAX_BATCH_BYTES, Batch, DeviceIngest
+from jointrank.gpu.fit.ingest import MAX_BATCH_BYTES, Batch, DeviceIngest
+from jointrank.gpu.runtime.device import Device
 
 _ENTRY_FIELDS = ("run", "move", "bucket", "count", "time_milli", "first_line")
 

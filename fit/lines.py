@@ -8,12 +8,12 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from jointrank.compiler import MAX_SLOTS, compile_board
+from jointrank.board.compiler import MAX_SLOTS, compile_board
 from jointrank.errors import BadInput, show
 from jointrank.fit.matching import Matcher, NoMatch
-from jointrank.fit.odds import OddsReader
 from jointrank.fit.outcomes import condition_id
-from jointrank.fit.sheets import Column, Sheet, plain
+from jointrank.fit.readers.odds import OddsReader
+from jointrank.fit.readers.sheets import Column, Sheet, plain
 from jointrank.fit.tally import owner, some
 from jointrank.fit.template import Document, counters_of, drop_conditions
 

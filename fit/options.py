@@ -7,7 +7,7 @@ from typing import Any, TypeVar, get_args
 
 import click
 
-from jointrank.choice import Preference
+from jointrank.engine.choice import Preference
 
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")

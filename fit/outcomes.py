@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from jointrank.compiled import CLOCK, FIRST_COUNTER, LEVEL, CompiledBoard, State
+from jointrank.board.compiled import CLOCK, FIRST_COUNTER, LEVEL, CompiledBoard, State
 from jointrank.fit.tally import Floats, Tally, owner, sums
 from jointrank.fit.totals import AMOUNTS, BY, COUNTERS, SHIFT, Totals
 

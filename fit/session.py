@@ -11,17 +11,17 @@ from typing import Any
 import click
 from tqdm import tqdm
 
+from jointrank.board.reading import read_board_file
 from jointrank.caches import use_data_folder
-from jointrank.choice import choose_engine
-from jointrank.engine import Engine
+from jointrank.engine.choice import choose_engine
+from jointrank.engine.protocol import Engine
 from jointrank.errors import BadInput
-from jointrank.fit.cases import CaseFormat, Log, note_lookalikes, read_cases
 from jointrank.fit.fitting import EffectFinder, Settings
 from jointrank.fit.jsonl import read_jsonl
 from jointrank.fit.options import chosen
+from jointrank.fit.readers.cases import CaseFormat, Log, note_lookalikes, read_cases
 from jointrank.fit.template import checked_template
 from jointrank.fit.totals import Totals
-from jointrank.reading import read_board_file
 from jointrank.scanner import Scanner
 
 _QUIET_S = 1

@@ -4,9 +4,9 @@ import copy
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from jointrank.board.models import Board
 from jointrank.errors import BadInput, show, suggest
 from jointrank.fit.tally import some
-from jointrank.models import Board
 
 Document = dict[str, Any]
 

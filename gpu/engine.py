@@ -2,12 +2,12 @@
 
 from typing import Literal
 
-from jointrank.compiled import CompiledBoard
+from jointrank.board.compiled import CompiledBoard
 from jointrank.errors import unknown
-from jointrank.gpu.cuda import DEFAULT_TIMEOUT_S, CudaDevice
-from jointrank.gpu.device import Device
-from jointrank.gpu.resident import GpuResident
-from jointrank.gpu.shapes import KERNELS, Tuning
+from jointrank.gpu.runtime.cuda import DEFAULT_TIMEOUT_S, CudaDevice
+from jointrank.gpu.runtime.device import Device
+from jointrank.gpu.scan.resident import GpuResident
+from jointrank.gpu.scan.shapes import KERNELS, Tuning
 
 
 class GpuEngine:

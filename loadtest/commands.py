@@ -10,17 +10,17 @@ import click
 import orjson
 from tqdm import tqdm
 
-from jointrank.choice import Preference
-from jointrank.compiler import compile_board
+from jointrank.board.compiler import compile_board
+from jointrank.board.reading import read_board_file
+from jointrank.engine.choice import Preference
 from jointrank.gpu import KERNELS
-from jointrank.loadtest.bench import SECTIONS, open_session, run_bench
-from jointrank.loadtest.load import Server, require_clean, run_load
-from jointrank.loadtest.peers import PEERS
-from jointrank.loadtest.session import Settings, reasons
-from jointrank.loadtest.tables import load_table, summary
-from jointrank.loadtest.wire import MAX_CONNECTIONS, Plan
+from jointrank.loadtest.bench.peers import PEERS
+from jointrank.loadtest.bench.run import SECTIONS, open_session, run_bench
+from jointrank.loadtest.bench.session import Settings, reasons
+from jointrank.loadtest.bench.tables import load_table, summary
+from jointrank.loadtest.driver.load import Server, require_clean, run_load
+from jointrank.loadtest.driver.wire import MAX_CONNECTIONS, Plan
 from jointrank.loadtest.workloads import WORKLOADS
-from jointrank.reading import read_board_file
 
 MAX_EVENTS = 10_000_000
 _DEFAULT_DURATION_S = 10

@@ -10,8 +10,8 @@ import click
 import orjson
 
 from jointrank.errors import BadInput
-from jointrank.loadtest.chart import chart
-from jointrank.loadtest.tables import TABLES
+from jointrank.loadtest.bench.chart import chart
+from jointrank.loadtest.bench.tables import TABLES
 from jointrank.loadtest.timing import Figures
 
 _BLOCK = re.compile(r"(<!-- card:(\w+) -->\n).*?(<!-- /card -->)", re.DOTALL)

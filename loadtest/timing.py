@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 import orjson
 
-from jointrank.compiled import CompiledBoard, State
-from jointrank.models import Event
-from jointrank.reading import read_json
-from jointrank.state import apply_event
+from jointrank.board.compiled import CompiledBoard, State
+from jointrank.board.models import Event
+from jointrank.board.reading import read_json
+from jointrank.board.state import apply_event
 
 Figures = dict[str, Any]
 """A part of a card, as JSON values."""

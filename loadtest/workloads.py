@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
-from jointrank.reading import example_board
+from jointrank.board.reading import example_board
 
 Document = dict[str, Any]
 

@@ -9,9 +9,9 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from jointrank.board.compiled import NONE, OPEN, Ints
 from jointrank.caches import jit
-from jointrank.compiled import NONE, OPEN, Ints
-from jointrank.engine import (
+from jointrank.engine.protocol import (
     FIRST_QUANTILE,
     GREATEST,
     LEAST,

@@ -7,8 +7,9 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from jointrank.compiled import CompiledBoard, Ints, Rank, State
-from jointrank.engine import (
+from jointrank.board.compiled import CompiledBoard, Ints, Rank, State
+from jointrank.board.state import with_out
+from jointrank.engine.protocol import (
     MEMBERS,
     PRICE_COLUMNS,
     RANKED_COLUMNS,
@@ -20,15 +21,14 @@ from jointrank.engine import (
     Ranking,
     Resident,
 )
+from jointrank.engine.questions import followups
 from jointrank.errors import BadInput, show
-from jointrank.questions import followups
 from jointrank.reference import pricing, slots
 from jointrank.reference.distributions import tabulate
 from jointrank.reference.pricing import UNRANKED, Bits, Facts, Literals
 from jointrank.reference.simulation import Block, Simulation, Spread, cut, part
 from jointrank.reference.walk import Ends, Walker
 from jointrank.reference.workers import Workers, usable_cores
-from jointrank.state import with_out
 
 _BY = {"probability": pricing.BY_PROBABILITY, "lift": pricing.BY_LIFT, "edge": pricing.BY_EDGE}
 _PIECE_WORDS = 2**21

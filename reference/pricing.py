@@ -7,9 +7,9 @@ import numpy as np
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
+from jointrank.board.compiled import NONE, Ints
 from jointrank.caches import jit
-from jointrank.compiled import NONE, Ints
-from jointrank.engine import (
+from jointrank.engine.protocol import (
     EDGE,
     FAIR_ODDS,
     HITS,

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from jointrank.compiled import CompiledBoard, Ints, State
+from jointrank.board.compiled import CompiledBoard, Ints, State
 from jointrank.units import OUT, M
 
 

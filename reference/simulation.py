@@ -8,7 +8,7 @@ import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar
 
-from jointrank.compiled import CompiledBoard, State
+from jointrank.board.compiled import CompiledBoard, State
 from jointrank.reference.scenarios import expand
 from jointrank.reference.tables import Tables
 from jointrank.reference.walk import LANES, Ends, Walker, start_of

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from jointrank.board.compiled import NONE, CompiledBoard, Ints
 from jointrank.caches import jit
-from jointrank.compiled import NONE, CompiledBoard, Ints
 
 
 class Candidates(NamedTuple):

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from jointrank.board.compiled import CompiledBoard, Ints
 from jointrank.caches import jit
-from jointrank.compiled import CompiledBoard, Ints
 from jointrank.units import M
 
 Records = NDArray[np.void]

@@ -15,8 +15,8 @@ import numpy as np
 from numpy import int32, uint32, uint64
 from numpy.typing import NDArray
 
+from jointrank.board.compiled import CLOCK, FIRST_COUNTER, LEVEL, NONE, CompiledBoard, Ints, Origin
 from jointrank.caches import inlined, jit
-from jointrank.compiled import CLOCK, FIRST_COUNTER, LEVEL, NONE, CompiledBoard, Ints, Origin
 from jointrank.reference.tables import STUCK, TableMaker, Tables
 from jointrank.units import MAX, M
 

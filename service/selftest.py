@@ -13,9 +13,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from jointrank.compiled import CLOCK, CompiledBoard, State
-from jointrank.compiler import compile_board
-from jointrank.engine import (
+from jointrank.board.compiled import CLOCK, CompiledBoard, State
+from jointrank.board.compiler import compile_board
+from jointrank.board.models import MAX_TOP, Event
+from jointrank.board.reading import example_board
+from jointrank.board.state import apply_event, with_out
+from jointrank.engine.protocol import (
     LEAST,
     PROBABILITY,
     STRIDE,
@@ -27,13 +30,10 @@ from jointrank.engine import (
     Ranking,
     Resident,
 )
+from jointrank.engine.questions import ask, followups, other_inputs
 from jointrank.errors import JointrankError
-from jointrank.models import MAX_TOP, Event
-from jointrank.questions import ask, followups, other_inputs
-from jointrank.reading import example_board
 from jointrank.reference import PlainEngine
 from jointrank.reports import Check, SelfTest
-from jointrank.state import apply_event, with_out
 
 Evidence = dict[str, NDArray[Any]]
 Question = Callable[["_Subject"], Evidence]

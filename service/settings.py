@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Literal
 from urllib.parse import urlsplit
 
-from jointrank.budgets import Budgets
+from jointrank.board.budgets import Budgets
 
 MIB = 2**20
 

@@ -25,7 +25,7 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def cuda_device():
     from jointrank import NoGpu
-    from jointrank.gpu.cuda import CudaDevice
+    from jointrank.gpu.runtime.cuda import CudaDevice
 
     try:
         return CudaDevice(timeout_s=300)

@@ -18,15 +18,15 @@ from props import Prop, bookmaker_props, stand_in_props
 from tqdm import tqdm
 
 from jointrank import Scanner
-from jointrank.choice import choose_engine
-from jointrank.engine import Engine
+from jointrank.board.reading import read_board_file
+from jointrank.engine.choice import choose_engine
+from jointrank.engine.protocol import Engine
 from jointrank.fit.backtest import score_combinations
 from jointrank.fit.fitting import Settings, fit_board
 from jointrank.fit.matching import Matcher, NoMatch
 from jointrank.fit.plot import reliability_svg
 from jointrank.fit.scores import BOARD, Scores, score_table
 from jointrank.fit.totals import LoggedMove, Totals, TotalsBuilder
-from jointrank.reading import read_board_file
 
 TEMPLATE = read_board_file(Path(__file__).with_name("template.json"))
 DAY = click.DateTime(["%Y-%m-%d"])

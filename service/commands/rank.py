@@ -6,10 +6,10 @@ from typing import Any, get_args
 import click
 
 from jointrank.answers import Answer
-from jointrank.choice import Preference, choose_engine
+from jointrank.board.models import By, Event
+from jointrank.board.reading import read_json
+from jointrank.engine.choice import Preference, choose_engine
 from jointrank.errors import BadInput, NotJson, show
-from jointrank.models import By, Event
-from jointrank.reading import read_json
 from jointrank.scanner import Scanner
 from jointrank.service.cli import printable
 from jointrank.service.commands.options import data_option, device_option, engine_option

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import click
 
-from jointrank.choice import choose_engine
-from jointrank.compiled import CompiledBoard, State
+from jointrank.board.compiled import CompiledBoard, State
+from jointrank.engine.choice import choose_engine
 from jointrank.errors import NotFound, unknown
 from jointrank.service.commands.nats_options import nats_options
 from jointrank.service.commands.options import data_option
-from jointrank.service.rebuild import advance, rebuild
+from jointrank.service.live.replay import advance, rebuild
 from jointrank.service.settings import NatsSettings
 from jointrank.service.store import Entry, Store
 from jointrank.service.store.opening import open_store
@@ -45,7 +45,10 @@ def replay(
 async def _replay(
     data: Path, nats: NatsSettings | None, name: str, last: int | None, every: bool, as_json: bool
 ) -> int:
-    from jointrank.describe import Describer, ranking_hash  # Numba must first know the data folder
+    from jointrank.render.describe import (  # Numba must first know the data folder
+        Describer,
+        ranking_hash,
+    )
 
     mismatches, resident = 0, None
     async with await open_store(data, nats, read_only=True) as store:

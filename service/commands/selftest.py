@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from jointrank.choice import Preference, choose_engine
+from jointrank.engine.choice import Preference, choose_engine
 from jointrank.service.commands.options import data_option, device_option, engine_option
 
 

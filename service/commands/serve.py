@@ -8,12 +8,11 @@ from typing import Any
 
 import click
 
-from jointrank.calls import check_name
-from jointrank.choice import Preference, choose_engine
-from jointrank.compiler import compile_board
+from jointrank.board.compiler import compile_board
+from jointrank.board.reading import EXAMPLE_BOARDS, read_board_file
+from jointrank.client.requests import check_name
+from jointrank.engine.choice import Preference, choose_engine
 from jointrank.errors import BadInput, show
-from jointrank.reading import EXAMPLE_BOARDS, read_board_file
-from jointrank.service.access import check_settings
 from jointrank.service.commands.nats_options import nats_options
 from jointrank.service.commands.options import (
     F,
@@ -22,6 +21,7 @@ from jointrank.service.commands.options import (
     engine_option,
     setting,
 )
+from jointrank.service.http.access import check_settings
 from jointrank.service.settings import Settings
 from jointrank.service.store.opening import open_store
 
@@ -148,8 +148,8 @@ async def _serve(
     settings: Settings, engine: Preference, device: int, files: dict[str, Any], *, examples: bool
 ) -> None:
     # Imported late: they load Numba, which must first know the data folder.
-    from jointrank.service.server import Server, leave_if_stuck, listen
-    from jointrank.service.service import Service
+    from jointrank.service.http.server import Server, leave_if_stuck, listen
+    from jointrank.service.live.service import Service
 
     store = await open_store(
         settings.data, settings.nats, sync=settings.sync, retain=settings.retain

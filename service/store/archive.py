@@ -12,10 +12,10 @@ from typing import Annotated, Literal, TypeVar
 import orjson
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from jointrank.calls import NAME_PATTERN
-from jointrank.compiled import Rank
+from jointrank.board.compiled import Rank
+from jointrank.board.models import By
+from jointrank.client.requests import NAME_PATTERN
 from jointrank.errors import BadInput, StoreError, show
-from jointrank.models import By
 from jointrank.service.store.base import Entry, Piece, Portable, Snapshot
 
 FORMAT = 1

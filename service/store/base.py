@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple, Self
 
-from jointrank.compiled import Rank
+from jointrank.board.compiled import Rank
 from jointrank.errors import Conflict, Unavailable
 
 Ids = Sequence[tuple[str, int]]

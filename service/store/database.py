@@ -11,7 +11,7 @@ from typing import Any
 
 import orjson
 
-from jointrank.compiled import Rank
+from jointrank.board.compiled import Rank
 from jointrank.errors import StoreError
 from jointrank.service.store.base import Entry, Piece, Snapshot
 

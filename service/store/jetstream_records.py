@@ -15,7 +15,7 @@ from typing import Literal, NamedTuple
 
 import orjson
 
-from jointrank.compiled import Rank
+from jointrank.board.compiled import Rank
 from jointrank.service.store.base import Entry, Snapshot
 
 

@@ -5,9 +5,9 @@ from contextlib import ExitStack
 from types import SimpleNamespace
 
 import pytest
-from flaky_proxy import FlakyProxy
-from live_server import LiveServer
-from small_board import small_board
+from support.flaky_proxy import FlakyProxy
+from support.live_server import LiveServer
+from support.small_board import small_board
 
 import jointrank.client
 from jointrank import AsyncClient, Client

@@ -11,9 +11,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from deploy_files import run
-from live_server import LiveServer
-from small_board import small_board
+from support.deploy_files import run
+from support.live_server import LiveServer
+from support.small_board import small_board
 
 import jointrank
 from jointrank import AsyncClient, BadInput, Board, Client, Event, Scanner
@@ -81,7 +81,7 @@ def test_history_comes_in_pages_or_whole(client, name, monkeypatch):
         last = client.apply(name, {"inputs": {"ann": value}})
     page = client.history(name, after=1, limit=2)
     assert ([entry.version for entry in page.events], page.next) == ([2, 3], 3)
-    monkeypatch.setattr("jointrank.client._HISTORY_PAGE", 2)
+    monkeypatch.setattr("jointrank.client.clients._HISTORY_PAGE", 2)
     entries = list(client.iter_history(name))
     assert [entry.version for entry in entries] == [1, 2, 3, 4, 5]
     assert (entries[-1].event["inputs"], entries[-1].hash) == ({"ann": 3}, last.hash)

@@ -3,13 +3,14 @@
 import itertools
 
 import pytest
-from flaky_proxy import LOSE_REQUEST, canned, problem
-from live_server import LiveServer
-from small_board import small_board
+from support.flaky_proxy import LOSE_REQUEST, canned, problem
+from support.live_server import LiveServer
+from support.small_board import small_board
 
-from jointrank import Client, JointrankError, NoReply, NotFound, Scanner, calls
-from jointrank.attempts import Attempts
-from jointrank.following import Follower
+from jointrank import Client, JointrankError, NoReply, NotFound, Scanner
+from jointrank.client import requests
+from jointrank.client.retries import Attempts
+from jointrank.client.stream import Follower
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +33,7 @@ def stream(*parts):
 def test_messages_may_be_cut_anywhere(answers, size, line_end):
     other = b": ping\n\nretry: 1000\n\nevent: newer\ndata: {}\n\n"
     data = b"".join(other + message(answer) for answer in answers).replace(b"\n", line_end)
-    follower = Follower(Attempts(calls.stream("small", {}), "server", 0), 0)
+    follower = Follower(Attempts(requests.stream("small", {}), "server", 0), 0)
     chunks = (data[start : start + size] for start in range(0, len(data), size))
     assert [answer for chunk in chunks for answer in follower.feed(chunk)] == answers
 

@@ -5,8 +5,8 @@ import time
 from email.utils import formatdate
 
 import pytest
-from flaky_proxy import HALF_REPLY, LOSE_REPLY, LOSE_REQUEST, STALL, canned, problem
-from small_board import small_board
+from support.flaky_proxy import HALF_REPLY, LOSE_REPLY, LOSE_REQUEST, STALL, canned, problem
+from support.small_board import small_board
 
 import jointrank
 from jointrank import JointrankError, NoReply, Overloaded, StoreError, Unavailable, Unreachable
@@ -64,7 +64,7 @@ def test_pauses_grow_to_a_limit_and_then_end(connect, proxy, pauses):
 
 def test_retry_after_is_honoured(connect, proxy, pauses, monkeypatch):
     now = int(time.time())
-    monkeypatch.setattr("jointrank.attempts.time.time", lambda: now)
+    monkeypatch.setattr("jointrank.client.retries.time.time", lambda: now)
     asked = ["2", formatdate(now + 7, usegmt=True), "soon", "-3", "3600"]
     proxy.script += [problem(503, "unavailable", retry_after=value) for value in asked]
     with pytest.raises(Unavailable):

@@ -1,5 +1,5 @@
 import pytest
-from nats_cluster import NatsCluster
+from support.nats_cluster import NatsCluster
 
 
 @pytest.fixture

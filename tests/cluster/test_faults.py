@@ -3,12 +3,12 @@
 import secrets
 
 import pytest
-from nats_cluster import paused
-from replicas import Writers, replicas, until_answered
-from service_rig import anywhere, dice, eventually, refusal
+from support.nats_cluster import paused
+from support.replicas import Writers, replicas, until_answered
+from support.service_rig import anywhere, dice, eventually, refusal
 
 from jointrank import Scanner
-from jointrank.service.rebuild import REMEMBERED_IDS
+from jointrank.service.live.replay import REMEMBERED_IDS
 
 WRITERS, REPEATS = 6, 30
 

@@ -1,8 +1,8 @@
 """Replicas on a real card."""
 
 import pytest
-from replicas import Writers, replicas
-from service_rig import DICE, dice, eventually
+from support.replicas import Writers, replicas
+from support.service_rig import DICE, dice, eventually
 
 from jointrank import Scanner
 

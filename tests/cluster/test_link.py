@@ -5,8 +5,8 @@ import dataclasses
 import random
 
 import pytest
-from deploy_files import run
-from nats_cluster import NatsCluster, free_ports, shared_node
+from support.deploy_files import run
+from support.nats_cluster import NatsCluster, free_ports, shared_node
 
 from jointrank import StoreError
 from jointrank.service.settings import NatsSettings

@@ -5,9 +5,9 @@ import functools
 
 import orjson
 import pytest
-from fake_gpu import FakeGpu
-from nats_cluster import shared_node
-from service_rig import DICE, Rig, anywhere, dice, eventually, expected, refusal
+from support.fake_gpu import FakeGpu
+from support.nats_cluster import shared_node
+from support.service_rig import DICE, Rig, anywhere, dice, eventually, expected, refusal
 
 from jointrank.service.store.jetstream_log import BoardLog
 

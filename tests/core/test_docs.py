@@ -8,8 +8,9 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from jointrank import Board, Scanner, models
-from jointrank.reading import read_board_file
+from jointrank import Board, Scanner
+from jointrank.board import models
+from jointrank.board.reading import read_board_file
 from jointrank.service.cli import main
 
 PAGE = (Path(__file__).parents[2] / "docs" / "board.md").read_text("utf-8")

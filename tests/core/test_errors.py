@@ -1,11 +1,11 @@
 """An error names the field, the value and the remedy."""
 
 import pytest
-from small_board import bent, refusal, small_board
+from support.small_board import bent, refusal, small_board
 
 import jointrank
 from jointrank import BadInput, Event, JointrankError
-from jointrank.models import Query
+from jointrank.board.models import Query
 from jointrank.units import odds_ppm
 
 QUOTE = {"conditions": ["ahead", "slow"], "odds": 3}

@@ -5,9 +5,9 @@ import orjson
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jointrank import engine
-from jointrank.compiled import NONE
-from jointrank.jsonrows import RowWriter, ThresholdFormat, threshold_rows
+from jointrank.board.compiled import NONE
+from jointrank.engine import protocol as engine
+from jointrank.render.jsonrows import RowWriter, ThresholdFormat, threshold_rows
 
 M = 10**6
 NAMES = ("plain", 'a "quote" \\', "\x00\n\u2028", "\U0001f3c0" * 128, "\x01" * 128)

@@ -4,9 +4,9 @@ import itertools
 import re
 
 import pytest
-from small_board import bent, move, refusal, small_board
+from support.small_board import bent, move, refusal, small_board
 
-from jointrank.compiler import compile_board
+from jointrank.board.compiler import compile_board
 
 # The place, the lowest and highest legal values, and a step that takes each past its limit.
 RANGES = [

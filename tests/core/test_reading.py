@@ -4,10 +4,10 @@ import json
 
 import pytest
 import yaml
-from small_board import refusal, small_board
+from support.small_board import refusal, small_board
 
 from jointrank import BadInput, NotJson
-from jointrank.reading import example_board, read_board_file, read_json
+from jointrank.board.reading import example_board, read_board_file, read_json
 
 BOARD = small_board(description='Zoë\'s "first": ☃')
 ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]

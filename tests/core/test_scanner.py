@@ -2,7 +2,7 @@ import json
 import os
 
 import pytest
-from small_board import bent, small_board
+from support.small_board import bent, small_board
 
 from jointrank import BadInput, Board, Budgets, Event, OverBudget, Scanner
 

@@ -2,16 +2,16 @@
 
 import orjson
 import pytest
-from board_strategies import boards, events
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from small_board import small_board
+from support.board_strategies import boards, events
+from support.small_board import small_board
 
 from jointrank import Board, Event
-from jointrank.compiled import NONE
-from jointrank.compiler import compile_board
-from jointrank.models import Query
-from jointrank.state import apply_event, board_document
+from jointrank.board.compiled import NONE
+from jointrank.board.compiler import compile_board
+from jointrank.board.models import Query
+from jointrank.board.state import apply_event, board_document
 
 
 def after(document, *changes):

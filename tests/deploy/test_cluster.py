@@ -9,11 +9,11 @@ import subprocess
 import httpx
 import pytest
 import yaml
-from deploy_files import DEPLOY, program, run
-from live_server import LiveServer
-from nats_cluster import free_ports, nats_server
-from replicas import until_answered
-from service_rig import dice, eventually, refusal
+from support.deploy_files import DEPLOY, program, run
+from support.live_server import LiveServer
+from support.nats_cluster import free_ports, nats_server
+from support.replicas import until_answered
+from support.service_rig import dice, eventually, refusal
 
 PASSWORD = "12e4" + "ab" * 30  # which NATS, given no quotes, would try to read as a number
 SECRETS = {"JOINTRANK_WRITE_KEYS": "a-key", "JOINTRANK_NATS_PASSWORD": PASSWORD}

@@ -14,7 +14,7 @@ from pathlib import Path
 from string import Template
 
 import pytest
-from deploy_files import ROOT
+from support.deploy_files import ROOT
 
 from jointrank import Client
 

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 import yaml
-from deploy_files import DEPLOY, ROOT, run
+from support.deploy_files import DEPLOY, ROOT, run
 
-from jointrank.service.access import PROBES
 from jointrank.service.commands.serve import serve
+from jointrank.service.http.access import PROBES
 from jointrank.service.settings import Settings
 
 KEY = {"JOINTRANK_WRITE_KEYS": "a-key"}

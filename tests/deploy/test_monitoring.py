@@ -10,9 +10,9 @@ import time
 import httpx
 import pytest
 import yaml
-from deploy_files import DEPLOY, program, run
-from live_server import LiveServer
-from small_board import small_board
+from support.deploy_files import DEPLOY, program, run
+from support.live_server import LiveServer
+from support.small_board import small_board
 
 from jointrank import Client
 

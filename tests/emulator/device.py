@@ -10,8 +10,8 @@ import numpy as np
 
 from emulator import build
 from jointrank.errors import DeviceFault, OverBudget
-from jointrank.gpu import sources
-from jointrank.gpu.device import Memory, Pinned
+from jointrank.gpu.runtime import sources
+from jointrank.gpu.runtime.device import Memory, Pinned
 
 ORDERS = ("forward", "reverse", "shuffled")
 POISON = 0xA5

@@ -5,13 +5,13 @@ import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from outcomes import assert_same
-from small_board import small_board
+from support.outcomes import assert_same
+from support.small_board import small_board
 
 from jointrank import BadInput
-from jointrank.compiler import compile_board
-from jointrank.engine import MEMBERS, SLOT
-from jointrank.questions import ask
+from jointrank.board.compiler import compile_board
+from jointrank.engine.protocol import MEMBERS, SLOT
+from jointrank.engine.questions import ask
 from jointrank.reference import CpuEngine, engine, simulation
 from jointrank.reference.workers import Workers
 

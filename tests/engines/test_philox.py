@@ -2,7 +2,8 @@
 
 import pytest
 
-from jointrank.reference import plain_walk, walk
+from jointrank.reference import walk
+from jointrank.reference.plain import walk as plain_walk
 
 KNOWN = [
     ("0 0 0 0", "0 0", "6627e8d5 e169c58d bc57ac4c 9b00dbd8"),

@@ -2,15 +2,15 @@
 
 import contextlib
 
-from board_strategies import boards, combinations, events, rank_settings
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from outcomes import assert_same
+from support.board_strategies import boards, combinations, events, rank_settings
+from support.outcomes import assert_same
 
 from jointrank import Event, Scanner
-from jointrank.compiler import compile_board, rank_with
-from jointrank.questions import ask, other_inputs
-from jointrank.state import apply_event
+from jointrank.board.compiler import compile_board, rank_with
+from jointrank.board.state import apply_event
+from jointrank.engine.questions import ask, other_inputs
 
 
 def walk_through(data, engine, plain_engine):

@@ -4,7 +4,7 @@ import pytest
 from click.testing import CliRunner
 
 from jointrank import DeviceFault
-from jointrank.engine import HITS, LIFT
+from jointrank.engine.protocol import HITS, LIFT
 from jointrank.reference import CpuEngine
 from jointrank.service import selftest as module
 from jointrank.service.commands.selftest import selftest

@@ -1,7 +1,7 @@
 import copy
 
 import pytest
-from vector_cases import CASES, case_id, check_case, is_example
+from support.vector_cases import CASES, case_id, check_case, is_example
 
 
 def is_small(case):

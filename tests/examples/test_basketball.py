@@ -9,7 +9,7 @@ import tarfile
 
 import pytest
 from click.testing import CliRunner
-from fit_logs import EXAMPLES
+from support.fit_logs import EXAMPLES
 
 from jointrank import Scanner
 from jointrank.service.cli import main

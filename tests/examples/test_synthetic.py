@@ -1,10 +1,10 @@
 import gzip
 import json
 
-from fit_logs import EXAMPLES, GENERATOR, SYNTHETIC
+from support.fit_logs import EXAMPLES, GENERATOR, SYNTHETIC
 
-from jointrank.fit.cases import CaseFormat, read_cases
 from jointrank.fit.fitting import fit_board
+from jointrank.fit.readers.cases import CaseFormat, read_cases
 
 
 def test_the_shipped_files_are_what_the_generator_writes(tmp_path):

@@ -3,13 +3,13 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from fit_logs import game_totals, totals_of
+from support.fit_logs import game_totals, totals_of
 
 from jointrank import BadInput
 from jointrank.fit.backtest import backtest, held_out
-from jointrank.fit.cases import Log
 from jointrank.fit.fitting import Settings
 from jointrank.fit.plot import reliability_svg
+from jointrank.fit.readers.cases import Log
 from jointrank.fit.scores import Scores
 
 approx = pytest.approx

@@ -6,7 +6,7 @@ from datetime import datetime
 import pytest
 
 from jointrank import BadInput
-from jointrank.fit.cases import CaseFormat, read_cases
+from jointrank.fit.readers.cases import CaseFormat, read_cases
 from jointrank.fit.totals import LoggedMove
 
 EVENTS = [

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
-from fit_logs import EXAMPLES, SYNTHETIC
+from support.fit_logs import EXAMPLES, SYNTHETIC
 
 from jointrank import NoGpu, Scanner
 from jointrank.service.cli import main

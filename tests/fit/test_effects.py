@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from emulator import EmulatedDevice
 
+from jointrank.board.models import Effect
 from jointrank.fit.effects import board_effects, find_effects
 from jointrank.fit.totals import LoggedMove, TotalsBuilder
-from jointrank.gpu.effects import DeviceJudge
-from jointrank.loadtest.fit_bench import measure_fit
-from jointrank.loadtest.fit_logs import team_totals, team_values
-from jointrank.models import Effect
+from jointrank.gpu.fit.effects import DeviceJudge
+from jointrank.loadtest.bench.fit import measure_fit
+from jointrank.loadtest.bench.fit_logs import team_totals, team_values
 from jointrank.reference import effects as rules
 
 

@@ -2,9 +2,9 @@ import random
 
 import numpy as np
 import pytest
-from fit_logs import GENERATOR, game_totals, totals_of, weight
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from support.fit_logs import GENERATOR, game_totals, totals_of, weight
 
 from jointrank import BadInput, Scanner
 from jointrank.fit.fitting import Settings, fit_board

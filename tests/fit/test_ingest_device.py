@@ -10,10 +10,10 @@ from emulator import EmulatedDevice
 
 from jointrank.errors import BadInput
 from jointrank.fit.jsonl import DeviceReader, HostReader
-from jointrank.fit.jsonl_file import LogFile
-from jointrank.fit.jsonl_lines import LineParser
+from jointrank.fit.readers.jsonl_file import LogFile
+from jointrank.fit.readers.jsonl_lines import LineParser
 from jointrank.fit.totals import TotalsBuilder
-from jointrank.gpu.ingest import DeviceIngest
+from jointrank.gpu.fit.ingest import DeviceIngest
 
 NAMES = ["a", "ab", "abcd", "abcde", "Jokić", "名前", "😀", 'q"\\/\n', "out", "7", "x" * 128]
 SPLICES = [

@@ -8,7 +8,7 @@ import pytest
 
 from jointrank.errors import BadInput
 from jointrank.fit.jsonl import read_jsonl
-from jointrank.fit.jsonl_file import PIECE_BYTES
+from jointrank.fit.readers.jsonl_file import PIECE_BYTES
 from jointrank.fit.totals import LoggedMove, bucket_start_milli, time_bucket
 
 MOVE = '{"run":"r","phase":"p","next":null%s}'

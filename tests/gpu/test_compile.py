@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from jointrank.gpu import sources
+from jointrank.gpu.runtime import sources
 
 ARCHITECTURES = ["sm_90", "sm_100", "sm_103", "sm_120"]
 RULES = ["HORIZON", "ENDS", "THINS", "RETIRES", "CLOCKED", "WIDE", "SUMS", "FINALS"]
@@ -31,12 +31,12 @@ def test_compiles(file, architecture):
 
 def test_a_damaged_cache_entry_is_compiled_again(tmp_path, monkeypatch):
     monkeypatch.setattr(sources, "cache_folder", lambda kind: tmp_path)
-    cubin = sources.compile_cubin("slots.cu", {}, "sm_90")
+    cubin = sources.compile_cubin("price/slots.cu", {}, "sm_90")
     (entry,) = tmp_path.iterdir()
     entry.write_bytes(entry.read_bytes()[:-100])
-    assert sources.compile_cubin("slots.cu", {}, "sm_90") == cubin
+    assert sources.compile_cubin("price/slots.cu", {}, "sm_90") == cubin
 
 
 def test_a_compile_error_shows_the_log():
     with pytest.raises(RuntimeError, match=r"TEAM.* is undefined"):
-        sources.compile_cubin("fold.cu", {}, "sm_90")
+        sources.compile_cubin("price/fold.cu", {}, "sm_90")

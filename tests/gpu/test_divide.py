@@ -4,8 +4,8 @@ import random
 
 import numpy as np
 
-from jointrank.gpu import sources
-from jointrank.gpu.device import Launch
+from jointrank.gpu.runtime import sources
+from jointrank.gpu.runtime.device import Launch
 
 KERNEL = """
 struct Job { u64* pairs; };
@@ -32,7 +32,7 @@ def pairs():
 
 
 def test_every_quotient_is_exact(device, monkeypatch):
-    text = sources.source("basics.cuh") + KERNEL
+    text = sources.source("common/basics.cuh") + KERNEL
     monkeypatch.setattr(sources, "source", lambda file: text)
     cases = np.fromiter(pairs(), (np.uint64, 2), BLOCKS * THREADS)
     memory, stream, found = device.allocate(cases.nbytes), device.stream(), np.empty_like(cases)

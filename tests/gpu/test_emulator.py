@@ -3,8 +3,8 @@ import pytest
 from emulator import ORDERS, POISON, EmulatedDevice
 
 from jointrank.errors import DeviceFault, OverBudget
-from jointrank.gpu.device import Launch
-from jointrank.gpu.sources import source
+from jointrank.gpu.runtime.device import Launch
+from jointrank.gpu.runtime.sources import source
 
 KERNELS = """
 struct Job { u32* out; };
@@ -80,7 +80,7 @@ FAULTS = [
 
 
 def run(device, name, case, threads=64, shared_bytes=64):
-    kernel = device.kernel_from_text(source("basics.cuh") + KERNELS, name, {"CASE": case})
+    kernel = device.kernel_from_text(source("common/basics.cuh") + KERNELS, name, {"CASE": case})
     memory, stream, out = device.allocate(512), device.stream(), np.empty(128, np.uint32)
     job = np.array((memory.address,), [("out", "u8")])
     stream.replay(stream.record([Launch(kernel, (2, 1), threads, job, shared_bytes)]))

@@ -3,17 +3,17 @@
 import contextlib
 
 import pytest
-from board_strategies import boards
 from hypothesis import given, settings
-from outcomes import assert_same
-from vector_cases import CASES, board_of, case_id, check_case, is_example
+from support.board_strategies import boards
+from support.outcomes import assert_same
+from support.vector_cases import CASES, board_of, case_id, check_case, is_example
 
 from jointrank import BadInput, Event, OverBudget
-from jointrank.compiler import compile_board, rank_with
+from jointrank.board.compiler import compile_board, rank_with
+from jointrank.board.reading import example_board
+from jointrank.board.state import apply_event
 from jointrank.gpu import KERNELS, GpuEngine
-from jointrank.gpu.shapes import Tuning
-from jointrank.reading import example_board
-from jointrank.state import apply_event
+from jointrank.gpu.scan.shapes import Tuning
 
 SHAPES = [
     Tuning("warp", threads=32, team=8, fold_blocks=1, select_threads=128),
@@ -148,7 +148,7 @@ def test_a_top_of_ten_thousand_among_many_ties(device, cpu_engine):
 
 
 def test_a_cascade_in_several_batches(device, cpu_engine, monkeypatch):
-    monkeypatch.setattr("jointrank.gpu.resident._MOST_SCENARIOS_IN_A_LAUNCH", 8)
+    monkeypatch.setattr("jointrank.gpu.scan.resident._MOST_SCENARIOS_IN_A_LAUNCH", 8)
     document = example_board("servers") | {"paths": 100, "combinations": [{"size": 2}]}
     board, state = compile_board(document)
     state = apply_event(board, state, Event.check({"inputs": {"s02": UNCERTAIN}}))
@@ -192,7 +192,7 @@ def test_only_time_spent_waiting_makes_a_scan_slow(emulated_device, monkeypatch)
     resident = GpuEngine(emulated_device).load(board)
     for readings, is_brief in (([50, 50.0001], True), ([60, 60.01], False)):
         resident.launch(state, board.rank)
-        monkeypatch.setattr("jointrank.gpu.resident.perf_counter", iter(readings).__next__)
+        monkeypatch.setattr("jointrank.gpu.scan.resident.perf_counter", iter(readings).__next__)
         resident.collect()
         assert resident.is_brief(state, board.rank) == is_brief
 

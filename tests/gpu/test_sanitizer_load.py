@@ -1,14 +1,14 @@
 """A short run of every scan kernel, sized for `make sanitize`."""
 
 import pytest
-from outcomes import assert_same
+from support.outcomes import assert_same
 
 from jointrank import Event
-from jointrank.compiler import compile_board, rank_with
+from jointrank.board.compiler import compile_board, rank_with
+from jointrank.board.reading import example_board
+from jointrank.board.state import apply_event
+from jointrank.engine.questions import ask
 from jointrank.gpu import KERNELS, GpuEngine
-from jointrank.questions import ask
-from jointrank.reading import example_board
-from jointrank.state import apply_event
 
 
 def small(name):

@@ -5,20 +5,20 @@ import pytest
 from click.testing import CliRunner
 
 from jointrank import OverBudget, Unavailable
-from jointrank.compiler import compile_board
-from jointrank.engine import HITS, MEAN
+from jointrank.board.compiler import compile_board
+from jointrank.engine.protocol import HITS, MEAN
 from jointrank.gpu import KERNELS, GpuEngine
-from jointrank.gpu.sources import sources_hash
-from jointrank.loadtest import bench as running
-from jointrank.loadtest import machine, workloads
+from jointrank.gpu.runtime.sources import sources_hash
+from jointrank.loadtest import workloads
+from jointrank.loadtest.bench import machine, run
+from jointrank.loadtest.bench.jobs import DistributionsJob
+from jointrank.loadtest.bench.memory import measure_memory
+from jointrank.loadtest.bench.rows import measure_rows
+from jointrank.loadtest.bench.served import measure_http
+from jointrank.loadtest.bench.session import Session, Settings, reasons
+from jointrank.loadtest.bench.staircase import TITLES, measure_staircase
+from jointrank.loadtest.bench.targets import TABLE_ROWS
 from jointrank.loadtest.commands import bench
-from jointrank.loadtest.jobs import DistributionsJob
-from jointrank.loadtest.memory import measure_memory
-from jointrank.loadtest.rows import measure_rows
-from jointrank.loadtest.served import measure_http
-from jointrank.loadtest.session import Session, Settings, reasons
-from jointrank.loadtest.staircase import TITLES, measure_staircase
-from jointrank.loadtest.targets import TABLE_ROWS
 from jointrank.units import M
 
 TINY = {"scale": 0.001, "max_paths": 40}
@@ -58,7 +58,7 @@ def test_the_command_writes_a_card_of_every_row(tmp_path):
 
 
 def test_a_failing_section_is_recorded_and_the_rest_still_runs(tmp_path, monkeypatch):
-    monkeypatch.setitem(running.SECTIONS, "rows", lambda session: 1 / 0)
+    monkeypatch.setitem(run.SECTIONS, "rows", lambda session: 1 / 0)
     result, card = invoke(tmp_path, "--section=rows", "--section=memory")
     assert result.exit_code == 1
     assert reasons(card, "failed") == {"sections/rows": "ZeroDivisionError: division by zero"}
@@ -170,5 +170,5 @@ def test_a_gpu_that_became_busy_fails_the_card(card_shows, cpu_engine, tmp_path)
     card_shows(0, 1)
     session = Session(Settings(sections=("staircase",)), cpu_engine, cpu_engine)
     idle = machine.read_gpu(0)
-    card = running.run_bench(session, idle, tmp_path / "card.json", lambda _: card_shows(0, 2))
+    card = run.run_bench(session, idle, tmp_path / "card.json", lambda _: card_shows(0, 2))
     assert list(reasons(card, "failed")) == ["gpu_after"]

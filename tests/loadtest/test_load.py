@@ -7,13 +7,13 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from click.testing import CliRunner
-from live_server import LiveServer
+from support.live_server import LiveServer
 
 from jointrank import BadInput, JointrankError
 from jointrank.loadtest.commands import loadtest
-from jointrank.loadtest.load import Server, require_clean, run_load
+from jointrank.loadtest.driver.load import Server, require_clean, run_load
+from jointrank.loadtest.driver.wire import Driver, Plan, Tally
 from jointrank.loadtest.timing import fresh_events, percentiles
-from jointrank.loadtest.wire import Driver, Plan, Tally
 from jointrank.loadtest.workloads import servers
 
 KEY = "a-key-for-the-load-test"

@@ -7,12 +7,12 @@ from xml.etree import ElementTree
 import pytest
 from click.testing import CliRunner
 
-from jointrank.gpu.sources import sources_hash
+from jointrank.gpu.runtime.sources import sources_hash
 from jointrank.loadtest import page
-from jointrank.loadtest.bench import SECTIONS
-from jointrank.loadtest.machine import describe_host
-from jointrank.loadtest.tables import TABLES
-from jointrank.loadtest.targets import is_full_size, standings
+from jointrank.loadtest.bench.machine import describe_host
+from jointrank.loadtest.bench.run import SECTIONS
+from jointrank.loadtest.bench.tables import TABLES
+from jointrank.loadtest.bench.targets import is_full_size, standings
 from jointrank.loadtest.timing import percentiles
 
 PAGE = Path(__file__).parents[2] / "docs" / "performance.md"

@@ -4,12 +4,11 @@ import os
 import pytest
 
 from jointrank import BadInput
-from jointrank.loadtest import rivals
-from jointrank.loadtest.peers import PEERS, Listing
-from jointrank.loadtest.peers.model import Model
-from jointrank.loadtest.session import Session, Settings, reasons
+from jointrank.board.reading import example_board
+from jointrank.loadtest.bench.peers import PEERS, Listing, measure
+from jointrank.loadtest.bench.peers.model import Model
+from jointrank.loadtest.bench.session import Session, Settings, reasons
 from jointrank.loadtest.workloads import servers, seven_scenarios, uneven
-from jointrank.reading import example_board
 
 
 def session_of(engine, *peers):
@@ -22,7 +21,7 @@ def test_a_peer_gives_the_engines_masks_on_a_cpu(name, cpu_engine, monkeypatch):
         pytest.skip(f"{name} is not installed")
     monkeypatch.setenv("NUMBA_ENABLE_CUDASIM", "1")
     monkeypatch.setenv("JAX_PLATFORMS", "cpu")
-    section = rivals.compare_with_peers(session_of(cpu_engine, name), gpu=None)
+    section = measure.compare_with_peers(session_of(cpu_engine, name), gpu=None)
     assert reasons(section, "failed") == {}
     for size, ours in section["jointrank"].items():
         assert section["peers"][name][size]["masks_hash"] == ours["masks_hash"]
@@ -33,7 +32,7 @@ def test_a_missing_peer_is_skipped_and_a_broken_one_fails_alone(cpu_engine, monk
     monkeypatch.setitem(PEERS, "broken", Listing("no_such_peer", (), ()))
     monkeypatch.setitem(PEERS, "sound", Listing("with_arrays", (), ()))
     session = session_of(cpu_engine, "absent", "broken", "sound")
-    peers = rivals.compare_with_peers(session, gpu=None)["peers"]
+    peers = measure.compare_with_peers(session, gpu=None)["peers"]
     assert "no_such_library is not installed" in peers["absent"]["skipped"]
     assert list(reasons(peers, "failed")) == ["broken/small", "broken/large"]
     assert peers["sound"]["large"]["p50_us"] > 0
@@ -41,15 +40,15 @@ def test_a_missing_peer_is_skipped_and_a_broken_one_fails_alone(cpu_engine, monk
 
 def test_a_peer_with_other_masks_is_not_timed(cpu_engine, monkeypatch):
     monkeypatch.setitem(PEERS, "sound", Listing("with_arrays", (), ()))
-    monkeypatch.setattr(rivals.ScanJob, "masks_hash", lambda job, event: "planted")
-    peer = rivals.compare_with_peers(session_of(cpu_engine, "sound"), gpu=None)["peers"]["sound"]
+    monkeypatch.setattr(measure.ScanJob, "masks_hash", lambda job, event: "planted")
+    peer = measure.compare_with_peers(session_of(cpu_engine, "sound"), gpu=None)["peers"]["sound"]
     assert list(peer["small"]) == ["failed"] and "planted" in peer["small"]["failed"]
 
 
 def test_the_cpu_comparison_is_pinned_and_gives_the_cores_back(cpu_engine):
     if not hasattr(os, "sched_getaffinity") or len(before := os.sched_getaffinity(0)) < 2:
         pytest.skip("a process cannot be pinned to two cores here")
-    section = rivals.measure_cpu(session_of(cpu_engine))
+    section = measure.measure_cpu(session_of(cpu_engine))
     assert len(section["cores"]) == 2 and os.sched_getaffinity(0) == before
     assert section["engine"]["small"]["masks_hash"] == section["numpy"]["small"]["masks_hash"]
 

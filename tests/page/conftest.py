@@ -6,9 +6,9 @@ import os
 import shutil
 
 import pytest
-from live_server import LiveServer
-from page_view import View
-from small_board import small_board
+from support.live_server import LiveServer
+from support.page_view import View
+from support.small_board import small_board
 
 WAIT_MS = 12_000  # only ever spent on a failure
 

@@ -3,8 +3,8 @@
 import re
 
 import pytest
-from page_view import expect, fixed, percent
-from small_board import bent, small_board
+from support.page_view import expect, fixed, percent
+from support.small_board import bent, small_board
 
 
 def values(view):

@@ -4,7 +4,7 @@ import re
 from importlib.resources import files
 
 import pytest
-from page_view import expect
+from support.page_view import expect
 
 STATIC = {path.name: path for path in (files("jointrank.service") / "static").iterdir()}
 

@@ -1,7 +1,7 @@
 """The ranking's settings, the combination, the distribution, the cascade and the self-test."""
 
-from page_view import expect, fixed, percent
-from small_board import small_board
+from support.page_view import expect, fixed, percent
+from support.small_board import small_board
 
 
 def test_the_ranking_takes_another_order_and_length(show):

@@ -1,8 +1,8 @@
 """Names, keys, the keyboard, themes, phones, and a server that goes away."""
 
-from live_server import LiveServer
-from page_boards import AWKWARD, named_board
-from page_view import View, expect, fixed
+from support.live_server import LiveServer
+from support.page_boards import AWKWARD, named_board
+from support.page_view import View, expect, fixed
 
 
 def test_awkward_names_stay_text_and_fit(show):

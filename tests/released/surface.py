@@ -133,7 +133,7 @@ if __name__ == "__main__":
     from pathlib import Path
 
     sys.path.insert(0, str(Path(__file__).parents[1]))
-    from live_server import LiveServer
+    from support.live_server import LiveServer
 
     with tempfile.TemporaryDirectory() as data, LiveServer(data) as live, live.client() as http:
         print(*facts(http), sep="\n")

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from released.surface import facts
-from service_rig import Rig
+from support.service_rig import Rig
 
 import jointrank
 
@@ -26,7 +26,7 @@ def test_nothing_public_has_gone(server, file):
 
 def test_the_package_exposes_only_what_it_lists():
     kinds = {name for name, item in vars(jointrank).items() if isinstance(item, type)}
-    assert kinds | {"AsyncClient", "Client"} == set(jointrank.__all__)
+    assert kinds | {"AsyncClient", "Client", "NoReply", "Unreachable"} == set(jointrank.__all__)
 
 
 def as_released(found, released):

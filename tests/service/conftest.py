@@ -1,6 +1,6 @@
 import pytest
-from fake_gpu import FakeGpu
-from service_rig import DICE, Rig, dice
+from support.fake_gpu import FakeGpu
+from support.service_rig import DICE, Rig, dice
 
 
 @pytest.fixture

@@ -1,8 +1,8 @@
 import pytest
-from service_rig import DICE, dice, refusal
+from support.service_rig import DICE, dice, refusal
 
 from jointrank import BadInput, Forbidden
-from jointrank.service.access import Access, check_settings
+from jointrank.service.http.access import Access, check_settings
 from jointrank.service.settings import Settings
 
 

@@ -1,9 +1,9 @@
 """An event, and each one or two more inputs out."""
 
 import pytest
-from service_rig import DICE, Rig, dice, refusal
+from support.service_rig import DICE, Rig, dice, refusal
 
-from jointrank import budgets
+from jointrank.board import budgets
 from jointrank.gpu import GpuEngine
 
 CASCADE = f"{DICE}/cascade"

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import yaml
 from click.testing import CliRunner
-from service_rig import anywhere, dice, expected
+from support.service_rig import anywhere, dice, expected
 
 from jointrank import NoGpu
 from jointrank.service.cli import main
@@ -115,7 +115,8 @@ def test_names_print_on_a_terminal_that_lacks_their_letters(run, tmp_path):
 
 ENDLESS_COMPILE = """
 import threading
-from jointrank.service import cli, service
+from jointrank.service import cli
+from jointrank.service.live import service
 service._warm = lambda cpu: (print("compiling", flush=True), threading.Event().wait())
 cli.main()
 """

@@ -6,7 +6,7 @@ import time
 from http.client import HTTPResponse
 
 import pytest
-from service_rig import DICE, dice, eventually
+from support.service_rig import DICE, dice, eventually
 
 EVENT = '{"inputs": {"ann": 2}}'
 

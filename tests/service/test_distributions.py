@@ -5,10 +5,12 @@ import io
 import threading
 
 import pytest
-from service_rig import DICE, anywhere, dice, refusal
+from support.service_rig import DICE, anywhere, dice, refusal
 
-from jointrank import BadInput, Budgets, OverBudget, Scanner, budgets, distributions
+from jointrank import BadInput, Budgets, OverBudget, Scanner
+from jointrank.board import budgets
 from jointrank.loadtest.workloads import wide_counters
+from jointrank.render import table as distributions
 
 TABLE = f"{DICE}/distributions"
 HIGH = [{"id": "high", "of": "level", "min": 1}]

@@ -4,13 +4,13 @@ import itertools
 import sqlite3
 
 import pytest
-from fake_gpu import FakeGpu
-from service_rig import DICE, Rig, anywhere, dice, eventually, expected, refusal
+from support.fake_gpu import FakeGpu
+from support.service_rig import DICE, Rig, anywhere, dice, eventually, expected, refusal
 
 from jointrank import OverBudget
 from jointrank.reports import Check, SelfTest
 from jointrank.service import selftest
-from jointrank.service.routes import operations
+from jointrank.service.http.routes import operations
 from jointrank.service.store.database import Database
 
 OUT = {"inputs": {"ann": "out"}}

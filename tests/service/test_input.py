@@ -4,9 +4,9 @@ import json
 import tracemalloc
 
 import pytest
-from service_rig import DICE, dice, refusal
+from support.service_rig import DICE, dice, refusal
 
-from jointrank.service import gateway
+from jointrank.service.http import gateway
 
 BOARD = json.dumps(dice())
 NINE = [{"value": value, "chance": 1 / 9} for value in range(9)]

@@ -4,12 +4,12 @@ import contextlib
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from service_rig import DICE, anywhere, dice, eventually, expected, refusal
+from support.service_rig import DICE, anywhere, dice, eventually, expected, refusal
 
 from jointrank import Scanner
 from jointrank.reports import SelfTest
-from jointrank.service import versions
-from jointrank.service.routes import operations
+from jointrank.service.http.routes import operations
+from jointrank.service.live import version as versions
 
 OUT = {"inputs": {"ann": "out"}}
 

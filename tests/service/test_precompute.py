@@ -1,14 +1,14 @@
 """Follow-ups that are computed ahead."""
 
 import pytest
-from live_server import LiveServer
-from memory_store import MemoryStore
-from service_rig import DICE, Rig, anywhere, dice, eventually, expected, refusal
+from support.live_server import LiveServer
+from support.memory_store import MemoryStore
+from support.service_rig import DICE, Rig, anywhere, dice, eventually, expected, refusal
 
 from jointrank.gpu import GpuEngine
-from jointrank.loadtest.precomputed import measure_precompute
-from jointrank.loadtest.session import Session, Settings
-from jointrank.service import ahead, precompute
+from jointrank.loadtest.bench.precomputed import measure_precompute
+from jointrank.loadtest.bench.session import Session, Settings
+from jointrank.service.live import ahead, precompute
 
 EVENTS, PRECOMPUTE = f"{DICE}/events", f"{DICE}/precompute"
 OUT = {"inputs": {"ann": "out"}}

@@ -12,12 +12,12 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-import fake_gpu
 import httpx
 import pytest
 from click.testing import CliRunner
-from live_server import LiveServer
-from service_rig import DICE, anywhere, dice, expected, refusal
+from support import fake_gpu
+from support.live_server import LiveServer
+from support.service_rig import DICE, anywhere, dice, expected, refusal
 
 from jointrank.service.cli import main
 

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from service_rig import DICE, anywhere, dice, expected, refusal
+from support.service_rig import DICE, anywhere, dice, expected, refusal
 
 from jointrank import Scanner
 from jointrank.answers import Answer, BoardList, History, ReferenceAnswer

@@ -4,9 +4,9 @@ import re
 
 import pytest
 from hypothesis import settings
-from service_rig import DICE, dice
+from support.service_rig import DICE, dice
 
-from jointrank.reading import example_board
+from jointrank.board.reading import example_board
 
 
 def test_every_reference_in_the_schema_resolves(server):

@@ -5,10 +5,10 @@ import socket
 
 import orjson
 import pytest
-from memory_store import MemoryStore
-from service_rig import DICE, anywhere, dice, eventually, expected, refusal
+from support.memory_store import MemoryStore
+from support.service_rig import DICE, anywhere, dice, eventually, expected, refusal
 
-from jointrank.service import streams
+from jointrank.service.live import streams
 
 EVENTS, STREAM = f"{DICE}/events", f"{DICE}/stream"
 

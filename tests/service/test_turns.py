@@ -4,8 +4,8 @@ import asyncio
 import contextlib
 import random
 
-from jointrank.service import vigil
-from jointrank.service.turns import TurnLock
+from jointrank.service.http import polling
+from jointrank.service.live.lock import TurnLock
 
 
 def test_one_holder_at_a_time_whoever_is_cancelled():
@@ -64,11 +64,11 @@ def test_newcomers_pass_a_moving_queue_but_not_one_that_has_waited():
 
 def test_polling_lasts_from_the_last_event_and_then_stops(monkeypatch):
     now, polls = [1.0], []
-    monkeypatch.setattr(vigil, "perf_counter", lambda: now[0])
-    monkeypatch.setattr(vigil, "_give_way", lambda: polls.append(now[0]))
+    monkeypatch.setattr(polling, "perf_counter", lambda: now[0])
+    monkeypatch.setattr(polling, "_give_way", lambda: polls.append(now[0]))
 
     async def trial(spin_us):
-        watch = vigil.Vigil(spin_us)
+        watch = polling.Vigil(spin_us)
         for now[0], has_event in ((1.0, True), (1.5, True), (2.2, False), (2.6, False)):
             if has_event:
                 watch.extend()

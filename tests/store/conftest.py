@@ -1,6 +1,6 @@
 import pytest
-from memory_store import MemoryStore
-from nats_cluster import shared_node
+from support.memory_store import MemoryStore
+from support.nats_cluster import shared_node
 
 from jointrank.service.store.sqlite import SqliteStore
 

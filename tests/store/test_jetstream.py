@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
-from nats_cluster import flags, shared_node
-from service_rig import DICE, Rig
+from support.nats_cluster import flags, shared_node
+from support.service_rig import DICE, Rig
 
 from jointrank.service.cli import main
 

@@ -4,11 +4,11 @@ import functools
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from fake_gpu import FakeGpu
-from service_rig import DICE, Rig, anywhere, dice, eventually, expected, refusal
+from support.fake_gpu import FakeGpu
+from support.service_rig import DICE, Rig, anywhere, dice, eventually, expected, refusal
 
 from jointrank import Scanner
-from jointrank.service import rebuild
+from jointrank.service.live import replay as rebuild
 
 EVENTS = [{"id": f"e{n}", "inputs": {("ann", "bob", "cat")[n % 3]: 1 + n / 8}} for n in range(24)]
 

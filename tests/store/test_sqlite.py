@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
-from service_rig import DICE, Rig
+from support.service_rig import DICE, Rig
 
 from jointrank import StoreError
 from jointrank.service.cli import main

@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from jointrank.compiled import Rank
+from jointrank.board.compiled import Rank
 from jointrank.service.store import Entry, Log, LostRace, Snapshot
 
 pytestmark = pytest.mark.anyio

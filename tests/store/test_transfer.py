@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import pytest
 from click.testing import CliRunner
-from nats_cluster import flags, shared_node
-from service_rig import DICE, Rig, dice, eventually
+from support.nats_cluster import flags, shared_node
+from support.service_rig import DICE, Rig, dice, eventually
 
 from jointrank import BadInput, Conflict
 from jointrank.service.cli import main

@@ -1,0 +1,48 @@
+"""Limits on the work that one request may ask for."""
+
+from dataclasses import dataclass
+
+from jointrank.board.compiled import CompiledBoard, State
+from jointrank.errors import OverBudget
+
+MAX_REPLY_BYTES = 64 * 2**20
+
+
+@dataclass(frozen=True)
+class Budgets:
+    """Each is a limit on scenarios times paths times the thing it names."""
+
+    steps: int = 2**34
+    conditions: int = 2**33
+    slots: int = 2**41
+    measures: int = 2**29  # distributions keep four bytes for each
+
+    def check(self, board: CompiledBoard, state: State, *, scans: int = 1) -> None:
+        """Refuse `scans` scans of this state if they are over a budget."""
+        paths = scans * state.choices * board.paths
+        self.check_part("steps", paths, board.steps, self.steps)
+        self.check_part("conditions", paths, len(board.conditions), self.conditions)
+        self.check_part("slots", paths, board.slots, self.slots)
+
+    def check_table(self, board: CompiledBoard, state: State) -> None:
+        """Refuse distributions that would need too much memory."""
+        paths = state.choices * board.paths
+        self.check_part("measures", paths, len(board.measures), self.measures)
+
+    @staticmethod
+    def check_part(what: str, paths: int, count: int, budget: int) -> None:
+        if paths * count > budget:
+            raise OverBudget(
+                f"paths: {paths:,} paths over all scenarios, times {count:,} {what}, is "
+                f"{paths * count:,} and the budget is {budget:,}; "
+                f"use fewer paths, scenarios or {what}"
+            )
+
+
+def check_reply(field: str, size: int, remedy: str) -> None:
+    """Refuse to write a reply of about `size` bytes, if that is too long."""
+    if size > MAX_REPLY_BYTES:
+        raise OverBudget(
+            f"{field}: the reply would have about {size:,} bytes and the limit is "
+            f"{MAX_REPLY_BYTES:,}; {remedy}"
+        )

@@ -1,0 +1,121 @@
+"""A board as integers: all that the engines share.
+
+`CompiledBoard` holds what no event can change, and `State` holds the rest. Both are immutable.
+Times are in thousandths, and values, chances, spreads, factors and odds in parts per million.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jointrank.board.models import Board, By
+
+Ints = NDArray[np.int64]
+
+NONE = -1
+"""No input, no next phase, no counter or no horizon."""
+OPEN = 2**62
+"""The size of an open bound."""
+
+# A measure is something that a path ends with: the level, the clock, then each counter.
+LEVEL, CLOCK, FIRST_COUNTER = 0, 1, 2
+
+
+class Rank(NamedTuple):
+    """How one scan orders its slots."""
+
+    by: By
+    top: int
+    caution_milli: int
+
+
+class Origin(NamedTuple):
+    """Where every path begins."""
+
+    phase: int
+    clock_milli: int
+    level: int
+    horizon_milli: int  # the override if there is one, else the board's, else NONE
+    counters: tuple[int, ...]
+
+
+class Written(NamedTuple):
+    """The changeable parts as the user spelt them, for giving the board back."""
+
+    values: Mapping[str, Any]
+    odds: Mapping[str, Any]
+    quotes: list[dict[str, Any]]
+    start: Mapping[str, Any]
+
+
+class State(NamedTuple):
+    """What events change. A part that an event leaves alone stays the same object."""
+
+    options: tuple[tuple[tuple[int, int], ...], ...]  # per input, its (value or OUT, chance)
+    choices: int  # the product of the option counts: scenarios before any is dropped
+    odds: tuple[int, ...]  # per condition; 0 for none
+    quotes: Mapping[tuple[int, ...], int]  # rising condition numbers, to odds
+    origin: Origin
+    written: Written
+
+
+class Numbering:
+    """Names in order, and each name's number."""
+
+    def __init__(self, names: list[str]) -> None:
+        self.names = tuple(names)
+        self.numbers = {name: number for number, name in enumerate(names)}
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+
+@dataclass(frozen=True, eq=False)
+class CompiledBoard:
+    """Moves are grouped by phase and keep their board order within it. Regime 0 is `normal`."""
+
+    spec: Board
+    seed: int
+    paths: int
+    steps: int
+    overtime_milli: int
+    product_payout: bool
+    rank: Rank
+
+    inputs: Numbering
+    phases: Numbering
+    regimes: Numbering
+    counters: Numbering
+    conditions: Numbering
+
+    spread: Ints  # [input]
+    effects: Ints  # [effect] -> without, input, factor
+    regime_rows: Ints  # [row] -> regime, clock low, clock high, level low, level high; inclusive
+
+    phase_start: Ints  # [phase + 1]: a phase's moves are phase_start[p] to phase_start[p + 1]
+    share: Ints  # [regime, move]
+    move_by: Ints  # [move] -> input or NONE
+    move_time: Ints  # [move]
+    move_shift: Ints  # [move]
+    move_next: Ints  # [move] -> phase or NONE
+    move_retire: Ints  # [move] -> 0 or 1
+    credit_counter: Ints  # [move, 8] -> counter, then NONE
+    credit_amount: Ints  # [move, 8]
+    counter_owner: Ints  # [counter] -> input or NONE
+
+    term_start: Ints  # [condition + 1]: it sums terms[term_start[c] : term_start[c + 1]]
+    terms: Ints  # measures
+    low: Ints  # [condition], inclusive
+    high: Ints  # [condition], inclusive
+    needs: NDArray[np.uint64]  # [condition] -> a bit per input
+    clash: NDArray[np.bool_]  # [condition, condition]: the same `of`, or in one `exclude` list
+
+    families: tuple[tuple[int, tuple[int, ...]], ...]  # (size, rising conditions), by rising size
+    slots: int
+
+    @property
+    def measures(self) -> tuple[str, ...]:
+        return ("level", "clock", *self.counters.names)

@@ -1,0 +1,253 @@
+"""Check a board's references and turn it into integer arrays."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from jointrank.board.compiled import (
+    CLOCK,
+    FIRST_COUNTER,
+    LEVEL,
+    NONE,
+    OPEN,
+    CompiledBoard,
+    Ints,
+    Numbering,
+    Rank,
+    State,
+)
+from jointrank.board.models import Board, Condition, Move, RankSettings
+from jointrank.board.state import initial_state, look_up
+from jointrank.errors import BadInput, show
+from jointrank.units import milli, ppm
+
+MAX_PHASES = 256
+MAX_COUNTERS = 1024
+MAX_CREDITS = 8
+MAX_SLOTS = 2**22
+
+_BUILT_IN = {"level": LEVEL, "clock": CLOCK}
+
+
+def compile_board(document: object) -> tuple[CompiledBoard, State]:
+    """Validate a board, given as parsed JSON or a `Board`, and compile it with its first state."""
+    spec = document if isinstance(document, Board) else Board.check(document)
+    inputs = _defined_once("inputs", [item.id for item in spec.inputs])
+    conditions = _defined_once("conditions", [item.id for item in spec.conditions])
+    phases = _in_order("phases", (move.phase for move in spec.moves), MAX_PHASES)
+    counters = _in_order("counters", (n for move in spec.moves for n in move.credit), MAX_COUNTERS)
+    regimes = Numbering(list(dict.fromkeys(["normal", *(row.name for row in spec.regimes)])))
+    owners = [inputs.numbers.get(name.rpartition(".")[0], NONE) for name in counters.names]
+    families = _families(spec, conditions)
+    board = CompiledBoard(
+        spec=spec,
+        seed=spec.seed,
+        paths=spec.paths,
+        steps=spec.steps,
+        overtime_milli=milli(spec.overtime),
+        product_payout=spec.payout == "product",
+        rank=Rank(spec.rank.by, spec.rank.top, milli(spec.rank.caution)),
+        inputs=inputs,
+        phases=phases,
+        regimes=regimes,
+        counters=counters,
+        conditions=conditions,
+        spread=_ints([ppm(item.spread) for item in spec.inputs]),
+        effects=_effects(spec, inputs),
+        regime_rows=_regime_rows(spec, regimes),
+        counter_owner=_ints(owners),
+        families=families,
+        slots=_count_slots(families),
+        **_moves(spec, inputs, phases, regimes, counters),
+        **_conditions(spec, inputs, counters, conditions, owners),
+    )
+    return board, initial_state(board)
+
+
+def rank_with(
+    rank: Rank, by: str | None = None, top: int | None = None, caution: float | None = None
+) -> Rank:
+    """`rank` with the given settings replaced, after checking them."""
+    asked = {"by": by, "top": top, "caution": caution}
+    given = RankSettings.check({key: value for key, value in asked.items() if value is not None})
+    return Rank(
+        rank.by if by is None else given.by,
+        rank.top if top is None else given.top,
+        rank.caution_milli if caution is None else milli(given.caution),
+    )
+
+
+def _ints(values: Any, *columns: int) -> Ints:
+    return np.array(values, dtype=np.int64).reshape(len(values), *columns)
+
+
+def _defined_once(field: str, ids: list[str]) -> Numbering:
+    numbering = Numbering(ids)
+    for place, name in enumerate(ids):
+        if (other := numbering.numbers[name]) != place:
+            raise BadInput(f"{field}[{other}].id: {show(name)} is defined twice; rename one")
+    return numbering
+
+
+def _in_order(kind: str, names: Iterable[str], limit: int) -> Numbering:
+    numbering = Numbering(list(dict.fromkeys(names)))
+    if len(numbering) > limit:
+        raise BadInput(f"moves: there are {len(numbering):,} {kind}; use at most {limit:,}")
+    return numbering
+
+
+def _effects(spec: Board, inputs: Numbering) -> Ints:
+    rows = []
+    for place, effect in enumerate(spec.effects):
+        without = look_up(inputs, effect.without, f"effects[{place}].without", "input")
+        target = look_up(inputs, effect.input, f"effects[{place}].input", "input")
+        if without == target:
+            raise BadInput(
+                f"effects[{place}].input: {show(effect.input)} is also `without`; name another"
+            )
+        rows.append((without, target, ppm(effect.factor)))
+    return _ints(rows, 3)
+
+
+def _regime_rows(spec: Board, regimes: Numbering) -> Ints:
+    rows = []
+    for row in spec.regimes:
+        clock_low, clock_high = row.clock or (None, None)
+        level_low, level_high = row.level or (None, None)
+        rows.append(
+            (
+                regimes.numbers[row.name],
+                -OPEN if clock_low is None else milli(clock_low),
+                OPEN if clock_high is None else milli(clock_high),
+                -OPEN if level_low is None else math.ceil(level_low),
+                OPEN if level_high is None else math.floor(level_high),
+            )
+        )
+    return _ints(rows, 5)
+
+
+def _weights(move: Move, field: str, regimes: Numbering) -> list[int]:
+    if not isinstance(move.weight, dict):
+        return [ppm(move.weight)] * len(regimes)
+    for name in move.weight:
+        look_up(regimes, name, f"{field}.weight", "regime")
+    normal = move.weight.get("normal", 0)
+    return [ppm(move.weight.get(name, normal)) for name in regimes.names]
+
+
+def _shares(weights: Ints, phase_start: Ints) -> Ints:
+    """`weights` is [move, regime]; the shares are [regime, move]."""
+    sums = np.add.reduceat(weights, phase_start[:-1]).repeat(np.diff(phase_start), axis=0)
+    scaled = (weights.astype(np.uint64) << np.uint64(24)) // np.maximum(sums, 1).astype(np.uint64)
+    return np.where(weights > 0, np.maximum(scaled.astype(np.int64), 1), 0).T.copy()
+
+
+def _moves(
+    spec: Board, inputs: Numbering, phases: Numbering, regimes: Numbering, counters: Numbering
+) -> dict[str, Any]:
+    rows, weights = [], []
+    credits = np.zeros((2, len(spec.moves), MAX_CREDITS), dtype=np.int64)
+    credits[0] = NONE
+    for place, move in enumerate(spec.moves):
+        field = f"moves[{place}]"
+        by = NONE if move.by is None else look_up(inputs, move.by, f"{field}.by", "input")
+        after = NONE if move.next is None else look_up(phases, move.next, f"{field}.next", "phase")
+        if move.retire and by == NONE:
+            raise BadInput(f"{field}.retire: true needs a `by`, the input that retires")
+        for column, (name, amount) in enumerate(move.credit.items()):
+            if name in _BUILT_IN:
+                raise BadInput(f"{field}.credit: a counter cannot be called {show(name)}")
+            credits[:, place, column] = counters.numbers[name], amount
+        phase = phases.numbers[move.phase]
+        rows.append((phase, by, milli(move.time), move.shift, after, move.retire))
+        weights.append(_weights(move, field, regimes))
+    table = _ints(rows, 6)
+    order = np.argsort(table[:, 0], kind="stable")
+    phase_of, by_of, time_of, shift_of, next_of, retire_of = table[order].T.copy()
+    phase_start = np.searchsorted(phase_of, np.arange(len(phases) + 1)).astype(np.int64)
+    return {
+        "phase_start": phase_start,
+        "share": _shares(_ints(weights, len(regimes))[order], phase_start),
+        "move_by": by_of,
+        "move_time": time_of,
+        "move_shift": shift_of,
+        "move_next": next_of,
+        "move_retire": retire_of,
+        "credit_counter": credits[0][order],
+        "credit_amount": credits[1][order],
+    }
+
+
+def _terms(condition: Condition, field: str, counters: Numbering) -> list[int]:
+    if isinstance(condition.of, str) and condition.of in _BUILT_IN:
+        return [_BUILT_IN[condition.of]]
+    names = [condition.of] if isinstance(condition.of, str) else condition.of
+    return [FIRST_COUNTER + look_up(counters, name, f"{field}.of", "counter") for name in names]
+
+
+def _bounds(condition: Condition) -> tuple[int, int]:
+    def scaled(bound: float | None, absent: int) -> float:
+        if bound is None:
+            return absent
+        return milli(bound) if condition.of == "clock" else bound
+
+    return (
+        max(math.ceil(scaled(condition.min, -OPEN)), math.floor(scaled(condition.over, -OPEN)) + 1),
+        min(math.floor(scaled(condition.max, OPEN)), math.ceil(scaled(condition.under, OPEN)) - 1),
+    )
+
+
+def _conditions(
+    spec: Board, inputs: Numbering, counters: Numbering, conditions: Numbering, owners: list[int]
+) -> dict[str, Any]:
+    sums, needs = [], []
+    for place, condition in enumerate(spec.conditions):
+        field = f"conditions[{place}]"
+        terms = _terms(condition, field, counters)
+        if condition.needs is None:
+            needed = {owners[term - FIRST_COUNTER] for term in terms if term >= FIRST_COUNTER}
+        else:
+            needed = {look_up(inputs, name, f"{field}.needs", "input") for name in condition.needs}
+        sums.append(terms)
+        needs.append(sum(1 << number for number in needed - {NONE}))
+
+    subjects: dict[frozenset[int], int] = {}
+    subject = np.array([subjects.setdefault(frozenset(terms), len(subjects)) for terms in sums])
+    clash = subject[:, None] == subject[None, :]
+    for place, names in enumerate(spec.exclude):
+        members = [look_up(conditions, name, f"exclude[{place}]", "condition") for name in names]
+        clash[np.ix_(members, members)] = True
+
+    low, high = _ints([_bounds(condition) for condition in spec.conditions], 2).T.copy()
+    return {
+        "term_start": _ints([0, *np.cumsum([len(terms) for terms in sums])]),
+        "terms": _ints([term for terms in sums for term in terms]),
+        "low": low,
+        "high": high,
+        "needs": np.array(needs, dtype=np.uint64),
+        "clash": clash,
+    }
+
+
+def _families(spec: Board, conditions: Numbering) -> tuple[tuple[int, tuple[int, ...]], ...]:
+    by_size: dict[int, tuple[int, ...]] = {}
+    for place, family in enumerate(spec.combinations):
+        field = f"combinations[{place}]"
+        if family.size in by_size:
+            raise BadInput(f"{field}.size: {family.size} has a family already; merge the two")
+        names = conditions.names if family.from_ is None else family.from_
+        members = (look_up(conditions, name, f"{field}.from", "condition") for name in names)
+        by_size[family.size] = tuple(sorted(members))
+    return tuple(sorted(by_size.items()))
+
+
+def _count_slots(families: tuple[tuple[int, tuple[int, ...]], ...]) -> int:
+    slots = sum(math.comb(len(members), size) for size, members in families)
+    if slots > MAX_SLOTS:
+        raise BadInput(
+            f"combinations: these make {slots:,} slots and the limit is {MAX_SLOTS:,}; "
+            "drop the largest size or narrow it with `from`"
+        )
+    return slots

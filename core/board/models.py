@@ -1,0 +1,280 @@
+"""What users send: boards, events and queries.
+
+These models check each field alone. `compiler` and `state` check the references between them.
+"""
+
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic_core import ErrorDetails
+
+from jointrank.board import fields
+from jointrank.board.fields import (
+    BOUND,
+    FACTOR,
+    NAME,
+    NOT_NULL,
+    ODDS,
+    TIME,
+    Amounts,
+    InputValue,
+    Level,
+    Name,
+    Names,
+    Odds,
+    OddsOrNull,
+    SpanOrNull,
+    Subject,
+    Text,
+    Time,
+    Weight,
+    integer,
+    number,
+)
+from jointrank.errors import BadInput, show, suggest
+from jointrank.units import M, milli, ppm
+
+MAX_TOP = 10_000
+MAX_RESULTS = 10_000
+MAX_COMBINATION = 16
+
+By = Literal["lift", "edge", "probability"]
+
+
+def _sized(least: int, most: int) -> Any:
+    return Field(min_length=least, max_length=most, fail_fast=True)
+
+
+def _without_nulls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    return [_without_nulls(item) for item in value] if isinstance(value, list) else value
+
+
+def _absent_is_not_null(schema: dict[str, Any], model: type[BaseModel]) -> None:
+    """`None` marks an absent field in Python, so keep it out of the schema."""
+    for name, field in model.model_fields.items():
+        described = schema["properties"][field.alias or name]
+        if NOT_NULL in field.metadata:
+            described.update(described.pop("anyOf")[0])
+        if (default := described.pop("default", None)) is not None:
+            described["default"] = _without_nulls(default)
+
+
+class Model(BaseModel):
+    """A strict model whose errors are `BadInput`."""
+
+    model_config = ConfigDict(
+        extra="forbid", strict=True, frozen=True, json_schema_extra=_absent_is_not_null
+    )
+    noun: ClassVar[str] = "the body"
+
+    @classmethod
+    def check(cls, document: object) -> Self:
+        """Validate parsed JSON."""
+        try:
+            model: Self = cls.__pydantic_validator__.validate_python(document)
+        except ValidationError as error:
+            problems = error.errors(include_url=False)
+            # A misspelt field also shows as a missing one; the misspelling is the cause.
+            misspelt = (problem for problem in problems if problem["type"] == "extra_forbidden")
+            raise BadInput(_explain(cls, next(misspelt, problems[0]))) from None
+        return model
+
+    def written(self) -> dict[str, Any]:
+        """The fields that were given, as JSON values."""
+        return self.model_dump(by_alias=True, exclude_unset=True)
+
+
+class Start(Model):
+    """Where every path begins."""
+
+    phase: Name
+    clock: Time = 0
+    level: Level = 0
+    counters: Amounts = {}
+    horizon: Annotated[float | None, TIME] = None
+
+
+class Input(Model):
+    """Something whose value multiplies the weight of its moves."""
+
+    id: Name
+    value: InputValue = 1
+    spread: Annotated[float, number(0, 0.75, ppm)] = 0
+
+
+class Effect(Model):
+    """While `without` is 0 or out, the value of `input` is multiplied by `factor`."""
+
+    without: Name
+    input: Name
+    factor: Annotated[float, FACTOR]
+
+
+class Regime(Model):
+    """A range of clock and level in which moves take other weights."""
+
+    name: Name
+    clock: SpanOrNull = None
+    level: SpanOrNull = None
+
+
+class Move(Model):
+    """One thing that can happen in a phase."""
+
+    phase: Name
+    weight: Weight
+    next: Annotated[str | None, NAME.or_null()]
+    by: Annotated[str | None, NAME] = None
+    time: Time = 0
+    shift: Annotated[int, integer(-10_000, 10_000)] = 0
+    credit: Annotated[dict[Name, Annotated[int, integer(0, M)]], Field(max_length=8)] = {}
+    retire: bool = False
+
+
+class Condition(Model):
+    """A statement about how a path ends."""
+
+    id: Name
+    of: Subject
+    min: Annotated[float | None, BOUND] = None
+    max: Annotated[float | None, BOUND] = None
+    over: Annotated[float | None, BOUND] = None
+    under: Annotated[float | None, BOUND] = None
+    odds: Annotated[float | str | None, ODDS] = None
+    needs: Annotated[Names | None, NOT_NULL] = None
+
+    @model_validator(mode="after")
+    def _well_formed(self) -> Self:
+        if self.id.startswith("!"):
+            raise ValueError('an id cannot start with "!", which marks an opposite in a query')
+        if self.min is None and self.max is None and self.over is None and self.under is None:
+            raise ValueError("give at least one of min, max, over and under")
+        return self
+
+
+class Family(Model):
+    """All combinations of one size."""
+
+    size: Annotated[int, integer(1, 4)]
+    from_: Annotated[Names | None, NOT_NULL, Field(alias="from")] = None
+
+
+class Quote(Model):
+    """The price offered for exactly one set of conditions."""
+
+    conditions: Annotated[list[Name], _sized(1, MAX_COMBINATION), AfterValidator(fields.distinct)]
+    odds: Odds
+
+
+class RankSettings(Model):
+    """How combinations are ordered, and how many are returned."""
+
+    by: By = "lift"
+    top: Annotated[int, integer(1, MAX_TOP)] = 10
+    caution: Annotated[float, number(0, 10, milli)] = 3
+
+
+Quotes = Annotated[list[Quote], _sized(0, 10_000)]
+
+
+class Board(Model):
+    """A process as a table of moves, and the conditions to combine."""
+
+    noun: ClassVar[str] = "the board"
+
+    format: Annotated[int, integer(1, 1)] = 1
+    description: Text = ""
+    seed: Annotated[int, integer(0, 2**53 - 1)] = 0
+    paths: Annotated[int, integer(1, 2**23)] = 10_000
+    steps: Annotated[int, integer(1, 65_536)]
+    horizon: Annotated[float | None, TIME] = None
+    overtime: Time = 0
+    start: Start
+    inputs: Annotated[list[Input], _sized(1, 64)]
+    effects: Annotated[list[Effect], _sized(0, 4096)] = []
+    regimes: Annotated[list[Regime], _sized(0, 8)] = []
+    moves: Annotated[list[Move], _sized(1, 16_384)]
+    conditions: Annotated[list[Condition], _sized(1, 256)]
+    combinations: Annotated[list[Family], _sized(0, 4)] = [Family(size=n) for n in (2, 3, 4)]
+    exclude: Annotated[list[Names], _sized(0, 1024)] = []
+    quotes: Quotes = []
+    payout: Literal["quotes", "product"] = "quotes"
+    rank: RankSettings = RankSettings()
+
+
+class StartChange(Model):
+    """Merged into `start` key by key; `horizon: null` drops the override."""
+
+    phase: Annotated[str | None, NAME] = None
+    clock: Annotated[float | None, TIME] = None
+    level: Annotated[int | None, integer(-(10**9), 10**9)] = None
+    counters: Amounts = {}
+    horizon: Annotated[float | None, TIME.or_null()] = None
+
+
+class Event(Model):
+    """A change to a board. It applies whole or not at all."""
+
+    noun: ClassVar[str] = "the event"
+
+    inputs: Annotated[dict[Name, InputValue] | None, Field(max_length=64), NOT_NULL] = None
+    odds: Annotated[dict[Name, OddsOrNull] | None, Field(max_length=256), NOT_NULL] = None
+    quotes: Annotated[Quotes | None, NOT_NULL] = None
+    start: Annotated[StartChange | None, NOT_NULL] = None
+    id: Annotated[str | None, NAME] = None
+    if_version: Annotated[int | None, integer(0, 2**53 - 1)] = None
+
+
+class Query(Model):
+    """Combinations to price; `!id` is a condition's opposite."""
+
+    noun: ClassVar[str] = "the query"
+
+    combinations: Annotated[
+        list[Annotated[list[Text], _sized(1, MAX_COMBINATION)]], _sized(0, MAX_RESULTS)
+    ]
+    subsets: bool = False
+    event: Event = Event()
+
+
+def _path(location: tuple[int | str, ...]) -> str:
+    text = ""
+    for part in location:
+        if isinstance(part, int):
+            text += f"[{part}]"
+        elif part.isidentifier() and len(part) <= 128:
+            text += f".{part}"
+        elif part != "[key]":
+            text += f"[{show(part)}]"
+    return text.removeprefix(".")
+
+
+def _model_in(annotation: Any) -> type[Model] | None:
+    if isinstance(annotation, type) and issubclass(annotation, Model):
+        return annotation
+    return next(filter(None, map(_model_in, get_args(annotation))), None)
+
+
+def _fields_at(model: type[Model], location: tuple[int | str, ...]) -> list[str]:
+    for part in location:
+        if part in model.model_fields:
+            model = _model_in(model.model_fields[str(part)].annotation) or model
+    return [field.alias or name for name, field in model.model_fields.items()]
+
+
+def _explain(model: type[Model], problem: ErrorDetails) -> str:
+    location, kind = problem["loc"], problem["type"]
+    field = _path(location) or model.noun
+    if kind == "extra_forbidden":
+        remedy = suggest(str(location[-1]), _fields_at(model, location[:-1]))
+        return f"{field}: unknown field; {remedy}"
+    if kind == "missing":
+        return f"{field}: missing; this field is required"
+    if kind in ("model_type", "dict_type"):
+        reason = "must be an object"
+    else:
+        reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "must")
+        reason = reason.replace(" after validation", "")
+    return f"{field}: {reason} (got {show(problem['input'])})"

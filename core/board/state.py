@@ -1,0 +1,144 @@
+"""Apply events to a board's state, and write the result back as a board."""
+
+import copy
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from jointrank.board.compiled import NONE, CompiledBoard, Numbering, Origin, State, Written
+from jointrank.board.fields import MAX_CHOICES
+from jointrank.board.models import Event, Quote, StartChange
+from jointrank.errors import BadInput, show, unknown
+from jointrank.units import OUT, M, milli, odds_ppm, ppm
+
+Options = tuple[tuple[int, int], ...]
+
+CERTAINLY_OUT: Options = ((OUT, M),)
+
+_new = tuple.__new__  # in half the time of a named tuple's own constructor
+
+
+def look_up(numbering: Numbering, name: str, field: str, kind: str) -> int:
+    """The number of `name`, or an error that suggests the nearest one."""
+    number = numbering.numbers.get(name)
+    if number is None:
+        raise unknown(field, kind, name, numbering.names)
+    return number
+
+
+def initial_state(board: CompiledBoard) -> State:
+    spec = board.spec
+    options = tuple(_options(item.value) for item in spec.inputs)
+    start = spec.start.written()
+    return State(
+        options,
+        _count_choices(options),
+        tuple(0 if item.odds is None else odds_ppm(item.odds) for item in spec.conditions),
+        _quotes(board, spec.quotes),
+        _origin(board, start),
+        Written({}, {}, [quote.written() for quote in spec.quotes], start),
+    )
+
+
+def apply_event(board: CompiledBoard, state: State, event: Event) -> State:
+    """The state after `event`. `state` itself never changes, so an error applies nothing."""
+    options, choices, odds, quotes, origin, (values, prices, offers, start) = state
+    if changed := event.inputs:
+        edited = list(options)
+        recount = False
+        for name, value in changed.items():
+            number = look_up(board.inputs, name, "inputs", "input")
+            edited[number] = _options(value)
+            recount |= len(edited[number]) != len(options[number])
+        options, values = tuple(edited), {**values, **changed}
+        if recount:
+            choices = _count_choices(options)
+    if event.odds:
+        repriced = list(odds)
+        for name, price in event.odds.items():
+            number = look_up(board.conditions, name, "odds", "condition")
+            repriced[number] = 0 if price is None else odds_ppm(price)
+        odds, prices = tuple(repriced), {**prices, **event.odds}
+    if event.quotes is not None:
+        quotes, offers = _quotes(board, event.quotes), [quote.written() for quote in event.quotes]
+    if event.start is not None:
+        start = _merged(start, event.start)
+        origin = _origin(board, start)
+    written = _new(Written, (values, prices, offers, start))
+    return _new(State, (options, choices, odds, quotes, origin, written))
+
+
+def with_out(board: CompiledBoard, state: State, inputs: tuple[int, ...]) -> State:
+    """The state with these inputs out as well."""
+    names = board.inputs.names
+    return apply_event(board, state, Event(inputs={names[number]: "out" for number in inputs}))
+
+
+def board_document(board: CompiledBoard, state: State) -> dict[str, Any]:
+    """The board as it now stands: compiling it gives the same answers as `state`."""
+    document = board.spec.written()
+    values, prices, offers, start = copy.deepcopy(state.written)  # the caller may edit it
+    for item in document["inputs"]:
+        if item["id"] in values:
+            item["value"] = values[item["id"]]
+    for item in document["conditions"]:
+        if item["id"] in prices:
+            item["odds"] = prices[item["id"]]
+            if item["odds"] is None:
+                del item["odds"]
+    if offers or "quotes" in document:
+        document["quotes"] = offers
+    document["start"] = dict(start)
+    return document
+
+
+def _options(value: Any) -> Options:
+    if type(value) is list:
+        return tuple(
+            (OUT if option["value"] == "out" else ppm(option["value"]), ppm(option["chance"]))
+            for option in value
+        )
+    return CERTAINLY_OUT if value == "out" else ((ppm(value), M),)
+
+
+def _count_choices(options: tuple[Options, ...]) -> int:
+    choices = math.prod(map(len, options))
+    if choices > MAX_CHOICES:
+        raise BadInput(
+            f"inputs: the uncertain inputs make {choices:,} scenarios and the limit is "
+            f"{MAX_CHOICES}; give some of them fewer options"
+        )
+    return choices
+
+
+def _quotes(board: CompiledBoard, quotes: list[Quote]) -> dict[tuple[int, ...], int]:
+    prices: dict[tuple[int, ...], int] = {}
+    for place, quote in enumerate(quotes):
+        field = f"quotes[{place}].conditions"
+        numbers = (look_up(board.conditions, name, field, "condition") for name in quote.conditions)
+        members = tuple(sorted(numbers))
+        if members in prices:
+            raise BadInput(f"{field}: {show(quote.conditions)} is quoted twice; remove one")
+        prices[members] = odds_ppm(quote.odds)
+    return prices
+
+
+def _merged(start: Mapping[str, Any], change: StartChange) -> dict[str, Any]:
+    merged = {**start, **change.written()}
+    if "counters" in merged:
+        merged["counters"] = {**start.get("counters", {}), **change.counters}
+    return {key: value for key, value in merged.items() if value is not None}
+
+
+def _origin(board: CompiledBoard, start: Mapping[str, Any]) -> Origin:
+    counters = [0] * len(board.counters)
+    for name, amount in start.get("counters", {}).items():
+        counters[look_up(board.counters, name, "start.counters", "counter")] = amount
+    horizon = start.get("horizon", board.spec.horizon)
+    return Origin(
+        look_up(board.phases, start["phase"], "start.phase", "phase"),
+        milli(start.get("clock", 0)),
+        start.get("level", 0),
+        NONE if horizon is None else milli(horizon),
+        tuple(counters),
+    )

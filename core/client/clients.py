@@ -1,0 +1,279 @@
+"""The HTTP clients. Only the waiting differs: requests are in `requests`, retries in `retries`."""
+
+import asyncio
+import functools
+import inspect
+import math
+import os
+import re
+import ssl
+import time
+from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack
+from urllib.parse import urlencode
+
+import httpx
+
+from jointrank.answers import Answer, HistoryEntry
+from jointrank.client import requests
+from jointrank.client.requests import AnswerOptions, Call
+from jointrank.client.retries import Attempts
+from jointrank.client.stream import Follower
+from jointrank.errors import BadInput, show
+
+P = ParamSpec("P")
+T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Any])
+Http = TypeVar("Http", httpx.Client, httpx.AsyncClient)
+
+_CONNECT_S = 5.0
+_SILENT_STREAM_S = 60.0  # several of the server's keep-alive comments
+_RECONNECTS = 20
+_HISTORY_PAGE = 1000
+_MAX_QUERY_BYTES = 60_000
+_NO_PROXY = dict.fromkeys(f"all://{host}" for host in ("localhost", "127.0.0.1", "[::1]"))
+
+
+class _Connection(Generic[Http]):
+    _http_class: type[Http]
+
+    def __init__(
+        self,
+        url: str = "http://127.0.0.1:8000",
+        *,
+        key: str | None = None,
+        timeout_s: float = 30.0,
+        retries: int = 5,
+        tls: ssl.SSLContext | None = None,
+    ) -> None:
+        """`key` defaults to `JOINTRANK_API_KEY`. `timeout_s` bounds each wait for the network."""
+        if not isinstance(timeout_s, int | float) or not 0 < timeout_s < math.inf:
+            raise BadInput(f"timeout_s: must be a finite number above 0 (got {show(timeout_s)})")
+        if not isinstance(retries, int) or retries < 0:
+            raise BadInput(f"retries: must be a whole number from 0 (got {show(retries)})")
+        self.url, self._retries = _check_url(url), retries
+        self._http: Http = self._http_class(
+            base_url=self.url,
+            headers=_authorization(key),
+            timeout=httpx.Timeout(timeout_s, connect=min(timeout_s, _CONNECT_S)),
+            limits=httpx.Limits(max_connections=100, max_keepalive_connections=100),
+            verify=tls or True,
+            mounts=_NO_PROXY,
+        )
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.url!r})"
+
+    def _begin(self, call: Call[T]) -> tuple[httpx.Request, Attempts[T]]:
+        if self._http.is_closed:
+            raise BadInput("this client is closed; make a new one")
+        given = {key: value for key, value in call.parameters.items() if value is not None}
+        query = urlencode(given, doseq=True, errors="surrogatepass")  # the server judges it
+        if len(query) > _MAX_QUERY_BYTES:
+            raise BadInput("these names are too long for one URL; ask for fewer at a time")
+        request = self._http.build_request(
+            call.method,
+            f"{call.path}?{query}" if query else call.path,
+            content=call.body,
+            headers={"content-type": "application/json"} if call.body else None,
+        )
+        return request, Attempts(call, self.url, self._retries)
+
+    def _begin_stream(
+        self, name: str, reconnects: int, options: AnswerOptions
+    ) -> tuple[httpx.Request, Follower]:
+        request, attempts = self._begin(requests.stream(name, options))
+        timeouts = request.extensions["timeout"]
+        timeouts["read"] = max(timeouts["read"], _SILENT_STREAM_S)
+        return request, Follower(attempts, reconnects)
+
+
+def _check_url(url: str) -> str:
+    try:
+        parts = httpx.URL(url)
+    except (httpx.InvalidURL, TypeError, UnicodeError):
+        parts = httpx.URL()
+    if "@" in str(url):
+        raise BadInput("url: holds a user name or password; give the key as `key`")
+    if parts.scheme not in ("http", "https") or not parts.host or parts.query or parts.fragment:
+        raise BadInput(f"url: must look like 'http://127.0.0.1:8000' (got {show(url)})")
+    return str(parts).rstrip("/")
+
+
+def _authorization(given: str | None) -> dict[str, str]:
+    key = (os.environ.get("JOINTRANK_API_KEY", "") if given is None else given).strip()
+    if not re.fullmatch("[!-~]*", key):
+        source = "JOINTRANK_API_KEY" if given is None else "key"
+        raise BadInput(f"{source}: holds a space or non-ASCII text; give the key alone")
+    return {"authorization": f"Bearer {key}"} if key else {}
+
+
+def _named_after(describe: Callable[..., Any], method: F) -> F:
+    """Give a method the name, text and parameters of its call, for `help` and notebooks."""
+    signature = inspect.signature(describe)
+    self = inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY)
+    functools.update_wrapper(method, describe)
+    method.__dict__["__signature__"] = signature.replace(
+        parameters=[self, *signature.parameters.values()],
+        return_annotation=signature.return_annotation.__args__[0],
+    )
+    return method
+
+
+def _blocking(describe: Callable[P, Call[T]]) -> Callable[Concatenate["Client", P], T]:
+    def method(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        request, attempts = self._begin(describe(*args, **kwargs))
+        while True:
+            try:
+                return attempts.result(self._http.send(request))
+            except httpx.HTTPError as failure:
+                time.sleep(attempts.pause_s(failure))
+
+    return _named_after(describe, method)
+
+
+def _awaitable(
+    describe: Callable[P, Call[T]],
+) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, T]]:
+    async def method(self: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        request, attempts = self._begin(describe(*args, **kwargs))
+        while True:
+            try:
+                return attempts.result(await self._http.send(request))
+            except httpx.HTTPError as failure:
+                await asyncio.sleep(attempts.pause_s(failure))
+
+    return _named_after(describe, method)
+
+
+class Client(_Connection[httpx.Client]):
+    """A jointrank server. Threads may share one client. It raises only `JointrankError`s."""
+
+    _http_class = httpx.Client
+
+    boards = _blocking(requests.boards)
+    put = _blocking(requests.put)
+    board = _blocking(requests.board)
+    delete = _blocking(requests.delete)
+    apply = _blocking(requests.apply)
+    ranking = _blocking(requests.ranking)
+    what_if = _blocking(requests.what_if)
+    reference = _blocking(requests.reference)
+    query = _blocking(requests.query)
+    cascade = _blocking(requests.cascade)
+    distributions = _blocking(requests.distributions)
+    distributions_csv = _blocking(requests.distributions_csv)
+    precompute = _blocking(requests.precompute)
+    set_precompute = _blocking(requests.set_precompute)
+    history = _blocking(requests.history)
+    selftest = _blocking(requests.selftest)
+    readiness = _blocking(requests.readiness)
+    metrics = _blocking(requests.metrics)
+
+    def iter_history(self, name: str, *, after: int = 0) -> Generator[HistoryEntry, None, None]:
+        """Every retained version beyond `after`, fetched a page at a time."""
+        start: int | None = after
+        while start is not None:
+            page = self.history(name, after=start, limit=_HISTORY_PAGE)
+            yield from page.events
+            start = page.next
+
+    def follow(
+        self, name: str, *, reconnects: int = _RECONNECTS, **options: Unpack[AnswerOptions]
+    ) -> Generator[Answer, None, None]:
+        """The current answer and then each new one. A slow reader skips versions.
+
+        A broken stream resumes at the present, unless `reconnects` attempts in a row fail.
+        """
+        request, follower = self._begin_stream(name, reconnects, options)
+        while not self._http.is_closed:
+            failure = None
+            try:
+                response = self._http.send(request, stream=True)
+                try:
+                    if not response.is_success:
+                        response.read()
+                    follower.connected(response)
+                    for chunk in response.iter_bytes():
+                        yield from follower.feed(chunk)
+                finally:
+                    response.close()
+            except httpx.HTTPError as error:
+                failure = error
+            time.sleep(follower.pause_s(failure))
+
+    def close(self) -> None:
+        self._http.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class AsyncClient(_Connection[httpx.AsyncClient]):
+    """`Client` for asyncio. The tasks of one event loop may share it."""
+
+    _http_class = httpx.AsyncClient
+
+    boards = _awaitable(requests.boards)
+    put = _awaitable(requests.put)
+    board = _awaitable(requests.board)
+    delete = _awaitable(requests.delete)
+    apply = _awaitable(requests.apply)
+    ranking = _awaitable(requests.ranking)
+    what_if = _awaitable(requests.what_if)
+    reference = _awaitable(requests.reference)
+    query = _awaitable(requests.query)
+    cascade = _awaitable(requests.cascade)
+    distributions = _awaitable(requests.distributions)
+    distributions_csv = _awaitable(requests.distributions_csv)
+    precompute = _awaitable(requests.precompute)
+    set_precompute = _awaitable(requests.set_precompute)
+    history = _awaitable(requests.history)
+    selftest = _awaitable(requests.selftest)
+    readiness = _awaitable(requests.readiness)
+    metrics = _awaitable(requests.metrics)
+
+    async def iter_history(
+        self, name: str, *, after: int = 0
+    ) -> AsyncGenerator[HistoryEntry, None]:
+        """As `Client.iter_history`."""
+        start: int | None = after
+        while start is not None:
+            page = await self.history(name, after=start, limit=_HISTORY_PAGE)
+            for entry in page.events:
+                yield entry
+            start = page.next
+
+    async def follow(
+        self, name: str, *, reconnects: int = _RECONNECTS, **options: Unpack[AnswerOptions]
+    ) -> AsyncGenerator[Answer, None]:
+        """As `Client.follow`."""
+        request, follower = self._begin_stream(name, reconnects, options)
+        while not self._http.is_closed:
+            failure = None
+            try:
+                response = await self._http.send(request, stream=True)
+                try:
+                    if not response.is_success:
+                        await response.aread()
+                    follower.connected(response)
+                    async for chunk in response.aiter_bytes():
+                        for answer in follower.feed(chunk):
+                            yield answer
+                finally:
+                    await response.aclose()
+            except httpx.HTTPError as error:
+                failure = error
+            await asyncio.sleep(follower.pause_s(failure))
+
+    async def aclose(self) -> None:
+        await self._http.aclose()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()

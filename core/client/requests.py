@@ -1,0 +1,224 @@
+"""Each route of the service as a description of its request. Both clients take their methods here.
+
+Boards, events and queries are checked before they leave, with the errors that the server gives.
+"""
+
+import json
+import re
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from os import PathLike
+from typing import Any, Generic, TypedDict, TypeVar, Unpack
+
+import orjson
+
+from jointrank.answers import (
+    Answer,
+    BoardList,
+    Cascade,
+    DistributionsAnswer,
+    History,
+    Precompute,
+    QueryAnswer,
+    Readiness,
+    ReferenceAnswer,
+)
+from jointrank.board.models import Board, By, Event, Model, Query
+from jointrank.board.reading import read_board_file
+from jointrank.errors import BadInput, show
+from jointrank.reports import SelfTest
+from jointrank.scanner import EventLike
+
+T = TypeVar("T")
+
+NAME_PATTERN = "[A-Za-z0-9_-]{1,64}"
+
+
+class RankOptions(TypedDict, total=False):
+    """Overrides of the board's `rank`, for one call."""
+
+    by: By | None
+    top: int | None
+    caution: float | None
+
+
+class AnswerOptions(RankOptions, total=False):
+    masks: bool
+
+
+class TableOptions(TypedDict, total=False):
+    """The counters of `inputs` and the named `measures`; with neither, all of them."""
+
+    inputs: Sequence[str]
+    measures: Sequence[str]
+    thresholds: int
+
+
+@dataclass(frozen=True)
+class Call(Generic[T]):
+    """A request, and how to read its reply."""
+
+    method: str
+    path: str
+    read: Callable[[bytes], T]
+    parameters: Mapping[str, Any] = field(default_factory=dict)
+    body: bytes | None = None
+    repeatable: bool = True  # sending it twice does no more than sending it once
+    reports: bool = False  # a 503 may carry the usual reply
+    event_id: str | None = None
+
+
+def boards() -> Call[dict[str, int]]:
+    """Every stored board's name and latest version."""
+
+    def read(reply: bytes) -> dict[str, int]:
+        return {board.name: board.version for board in BoardList.model_validate_json(reply).boards}
+
+    return Call("GET", "/v1/boards", read)
+
+
+def put(
+    name: str,
+    board: str | PathLike[str] | Mapping[str, Any] | Board,
+    **options: Unpack[AnswerOptions],
+) -> Call[Answer]:
+    """Create or replace a board from a file, an example's name, a dict or a `Board`."""
+    document = read_board_file(board) if isinstance(board, str | PathLike) else board
+    body = _json(Board, document)
+    # A second PUT would wipe out any event that came between the two.
+    return Call("PUT", _path(name), Answer.model_validate_json, options, body, repeatable=False)
+
+
+def board(name: str) -> Call[dict[str, Any]]:
+    """The board as it now stands, fit to `put` again."""
+    return Call("GET", _path(name), orjson.loads)
+
+
+def delete(name: str) -> Call[None]:
+    """Remove a board and its history."""
+    return Call("DELETE", _path(name), lambda reply: None, repeatable=False)
+
+
+def apply(name: str, event: EventLike, **options: Unpack[AnswerOptions]) -> Call[Answer]:
+    """Apply `event` and give the new answer. One without an `id` gets one, so a retry is safe."""
+    document = {"id": uuid.uuid4().hex} | _checked(Event, event)
+    path, read = _path(name, "events"), Answer.model_validate_json
+    return Call("POST", path, read, options, _encode(document), event_id=document["id"])
+
+
+def ranking(name: str, **options: Unpack[AnswerOptions]) -> Call[Answer]:
+    """The current answer."""
+    return Call("GET", _path(name, "ranking"), Answer.model_validate_json, options)
+
+
+def what_if(name: str, event: EventLike, **options: Unpack[AnswerOptions]) -> Call[Answer]:
+    """The answer that `event` would give."""
+    path = _path(name, "what-if")
+    return Call("POST", path, Answer.model_validate_json, options, _json(Event, event))
+
+
+def reference(
+    name: str, event: EventLike = None, **options: Unpack[AnswerOptions]
+) -> Call[ReferenceAnswer]:
+    """A what-if on the server's CPU engine, set against its GPU."""
+    path = _path(name, "reference")
+    return Call("POST", path, ReferenceAnswer.model_validate_json, options, _json(Event, event))
+
+
+def query(
+    name: str,
+    combinations: Sequence[Sequence[str]],
+    *,
+    subsets: bool = False,
+    event: EventLike = None,
+) -> Call[QueryAnswer]:
+    """Price the given combinations; `!id` is a condition's opposite."""
+    lists = [names if isinstance(names, str) else list(names) for names in combinations]
+    document = {"combinations": lists, "subsets": subsets, "event": _checked(Event, event)}
+    body = _json(Query, document)
+    return Call("POST", _path(name, "query"), QueryAnswer.model_validate_json, body=body)
+
+
+def cascade(name: str, event: EventLike = None, **options: Unpack[RankOptions]) -> Call[Cascade]:
+    """`event` alone, then with each other input also out, then with each pair."""
+    path = _path(name, "cascade")
+    return Call("POST", path, Cascade.model_validate_json, options, _json(Event, event))
+
+
+def distributions(name: str, **options: Unpack[TableOptions]) -> Call[DistributionsAnswer]:
+    """How the counters, the level and the clock end."""
+    read = DistributionsAnswer.model_validate_json
+    return Call("GET", _path(name, "distributions"), read, _table_parameters(options))
+
+
+def distributions_csv(name: str, **options: Unpack[TableOptions]) -> Call[bytes]:
+    """The same as the bytes of a CSV file, safe to open in a spreadsheet."""
+    parameters = _table_parameters(options) | {"format": "csv"}
+    return Call("GET", _path(name, "distributions"), bytes, parameters)
+
+
+def precompute(name: str) -> Call[Precompute]:
+    """Whether the server computes the board's follow-ups ahead, and how far it has got."""
+    return Call("GET", _path(name, "precompute"), Precompute.model_validate_json)
+
+
+def set_precompute(name: str, *, enabled: bool) -> Call[Precompute]:
+    """Turn that on or off, until the server stops."""
+    method = "PUT" if enabled else "DELETE"
+    return Call(method, _path(name, "precompute"), Precompute.model_validate_json)
+
+
+def history(name: str, *, after: int = 0, limit: int = 100) -> Call[History]:
+    """One page of the retained versions beyond `after`, oldest first."""
+    parameters = {"after": after, "limit": limit}
+    return Call("GET", _path(name, "history"), History.model_validate_json, parameters)
+
+
+def stream(name: str, options: AnswerOptions) -> Call[Answer]:
+    """The stream of a board's answers. `read` takes one message."""
+    return Call("GET", _path(name, "stream"), Answer.model_validate_json, options)
+
+
+def selftest() -> Call[SelfTest]:
+    """Have the server compare its engines. A failure is a report whose `ok` is false."""
+    return Call("GET", "/v1/selftest", SelfTest.model_validate_json, reports=True)
+
+
+def readiness() -> Call[Readiness]:
+    """Whether the server takes work, and on which engine."""
+    return Call("GET", "/readyz", Readiness.model_validate_json, reports=True)
+
+
+def metrics() -> Call[str]:
+    """The server's metrics, as Prometheus text."""
+    return Call("GET", "/metrics", bytes.decode)
+
+
+def check_name(name: object) -> None:
+    if not isinstance(name, str) or not re.fullmatch(NAME_PATTERN, name):
+        raise BadInput(f"name: {show(name)} cannot name a board; use 1 to 64 of A-Z a-z 0-9 _ -")
+
+
+def _path(name: str, *rest: str) -> str:
+    check_name(name)
+    return "/".join(("/v1/boards", name, *rest))
+
+
+def _table_parameters(options: Mapping[str, Any]) -> dict[str, Any]:
+    singular = {"inputs": "input", "measures": "measure"}
+    return {singular.get(key, key): value for key, value in options.items()}
+
+
+def _checked(model: type[Model], value: object) -> dict[str, Any]:
+    document = {} if value is None else dict(value) if isinstance(value, Mapping) else value
+    return model.check(document).written()
+
+
+def _encode(document: Mapping[str, Any]) -> bytes:
+    # orjson refuses subclasses of float, such as NumPy's.
+    return json.dumps(document, ensure_ascii=False, separators=(",", ":")).encode()
+
+
+def _json(model: type[Model], value: object) -> bytes:
+    return _encode(_checked(model, value))

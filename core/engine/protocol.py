@@ -1,0 +1,135 @@
+"""The protocol that both engines speak, and the integers that they return."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Literal, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jointrank.board.compiled import CompiledBoard, Ints, Rank, State
+
+# The columns of a priced combination. A null is 0, and `edge` is 0 without a payout.
+SLOT, SCORE, HITS, PROBABILITY, STANDARD_ERROR, INDEPENDENT, LIFT, PAYOUT, STANDS = range(9)
+HASHED = 9
+FAIR_ODDS, EDGE, STATUS = 9, 10, 11
+PRICE_COLUMNS = 12
+# A ranked row goes on with its conditions, rising, padded with NONE.
+MEMBERS = 12
+RANKED_COLUMNS = 16
+
+# The values of STATUS. All other columns of a void row are 0.
+PRICED, REDUNDANT, VOID = range(3)
+
+OPPOSITE = 256
+"""Added to a condition's number for its opposite. Either is a literal."""
+
+# The columns of a measure's summary. All are 0 for a measure that stands in no scenario.
+SUMMARY_STANDS, MEAN, LEAST, GREATEST, STRIDE, THRESHOLDS, FIRST_QUANTILE = range(7)
+QUANTILES_PPM = (10_000, 50_000, 250_000, 500_000, 750_000, 950_000, 990_000)
+SUMMARY_COLUMNS = FIRST_QUANTILE + len(QUANTILES_PPM)
+DEFAULT_THRESHOLDS, MAX_THRESHOLDS = 512, 2048
+
+
+class Ranking(NamedTuple):
+    """The outcome of a scan."""
+
+    rows: Ints  # [result, RANKED_COLUMNS], best first
+    scenarios: int
+    ranked: int
+    cut_short: int
+    masks: bytes | None = None  # the bytes behind `masks_hash`, when asked for
+
+
+class Questions(NamedTuple):
+    """Combinations to price."""
+
+    literals: NDArray[np.int16]  # [combination, 16], in board order, padded with NONE
+    quoted: NDArray[np.int32]  # [combination]: the odds quoted for exactly that set, or 0
+
+
+class Prices(NamedTuple):
+    """The outcome of a query."""
+
+    rows: Ints  # [combination, PRICE_COLUMNS]; SLOT and SCORE are 0
+    scenarios: int
+    cut_short: int
+
+
+class Distributions(NamedTuple):
+    """How every measure ends, over the scenarios in which its input is not out.
+
+    With `mass(test) = sum(weight * paths whose value passes)` and `all = sum(weight) * paths`:
+
+        mean       = sum(weight * sum of values) * M // all
+        quantile q = the least v with mass(value <= v) * M >= q * all
+        stride     = the first of 1, 2, 5, 10, 20, ... that gives at most the thresholds asked for
+        thresholds = (least // stride + i) * stride, for every i that stays within greatest
+        chance     = mass(value >= threshold) * M // all
+        fair odds  = M * M // chance, or 0 at chance 0
+    """
+
+    summary: Ints  # [measure, SUMMARY_COLUMNS]
+    table: Ints  # [measure, thresholds asked for] -> chance, fair odds; 0 past the last threshold
+    scenarios: int
+    cut_short: int
+
+
+class Resident(ABC):
+    """A board loaded on an engine. One caller uses it at a time; load another for more.
+
+    What it returns belongs to the caller. Heavy work releases the GIL. On a GPU, any method may
+    raise `DeviceFault`, or `OverBudget` when memory runs out, which leaves it usable.
+    """
+
+    board: CompiledBoard
+
+    def is_brief(self, state: State, rank: Rank) -> bool:
+        """Whether this scan is known to take under a millisecond, with nothing to build first."""
+        return False
+
+    def launch(self, state: State, rank: Rank, masks: bool = False) -> None:
+        """Begin a scan. A GPU works on it while the caller does something else."""
+        self._launched = (state, rank, masks)
+
+    def collect(self) -> Ranking:
+        """Finish the scan that `launch` began. Call it before any other method."""
+        return self.scan(*self._launched)
+
+    @abstractmethod
+    def scan(self, state: State, rank: Rank, masks: bool = False) -> Ranking:
+        """Simulate, score and rank."""
+
+    @abstractmethod
+    def query(self, state: State, questions: Questions) -> Prices:
+        """Simulate, and price the given combinations."""
+
+    @abstractmethod
+    def cascade(self, state: State, rank: Rank, others: Sequence[int]) -> list[Ranking]:
+        """Scan `state` with each set of `followups(others)` out as well, in that order."""
+
+    @abstractmethod
+    def distributions(self, state: State, thresholds: int) -> Distributions:
+        """Simulate, and tabulate every measure at 2 to `MAX_THRESHOLDS` thresholds at most."""
+
+    @property
+    def memory_bytes(self) -> int:
+        """The device memory held now."""
+        return 0
+
+    def close(self) -> None:  # noqa: B027
+        """Give the memory back."""
+
+
+class Engine(Protocol):
+    """Safe to call from any thread."""
+
+    @property
+    def name(self) -> Literal["gpu", "cpu"]: ...
+
+    @property
+    def description(self) -> str:
+        """The hardware in words, such as "NVIDIA H200" or "Numba on 16 cores"."""
+
+    def load(self, board: CompiledBoard, *, urgent: bool = True) -> Resident:
+        """Make a board resident. Urgent work overtakes the other kind."""

@@ -1,0 +1,1 @@
+"""Write an engine's integers as the JSON and CSV that users read."""

@@ -1,0 +1,168 @@
+"""Turn an engine's integers into the JSON that users read."""
+
+import hashlib
+import string
+import unicodedata
+from collections.abc import Sequence
+
+import orjson
+
+from jointrank.board.compiled import CompiledBoard, Rank
+from jointrank.engine.protocol import HASHED, Distributions, Prices, Ranking
+from jointrank.engine.questions import Asked, followups
+from jointrank.errors import show
+from jointrank.render.jsonrows import RowWriter
+from jointrank.render.table import Table
+
+_ANSWER = (
+    b'{"board":%s,"version":%d,"engine":"%s","by":"%s","hash":"%s","paths":%d,"scenarios":%d,'
+    b'"ranked":%d,"cut_short":%d,"warnings":%s,"results":[%s]}'
+)
+_SHORTEST_MISSPELT = 4
+
+
+def ranking_hash(ranking: Ranking) -> str:
+    return hashlib.sha256(ranking.rows[:, :HASHED].tobytes()).hexdigest()
+
+
+def masks_hash(ranking: Ranking) -> str | None:
+    return None if ranking.masks is None else hashlib.sha256(ranking.masks).hexdigest()
+
+
+def with_fields(document: bytes, **fields: object) -> bytes:
+    """A JSON object with more fields at its end."""
+    return document[:-1] + b"," + orjson.dumps(fields)[1:]
+
+
+def cut_short_warnings(board: CompiledBoard, scenarios: int, cut_short: int) -> list[str]:
+    if not cut_short:
+        return []
+    return [
+        f"{cut_short:,} of {scenarios * board.paths:,} paths were cut short: they ran out of "
+        "steps or reached a phase with no possible move, so totals may be too low. "
+        "Raise `steps`, or give every phase a move that stays possible."
+    ]
+
+
+def _misspelt_phase_warnings(board: CompiledBoard) -> list[str]:
+    """Any text names a phase, so a slip in a move's `phase` would drop the move in silence."""
+
+    def loosely(name: str) -> str:
+        return unicodedata.normalize("NFKC", name).casefold().strip(string.punctuation + " \t")
+
+    entered = {board.spec.start.phase, *(move.next for move in board.spec.moves)}
+    likely = {loosely(name): name for name in board.phases.names if name in entered}
+    warnings = []
+    for name in (name for name in board.phases.names if name not in entered):
+        typed = loosely(name)
+        slips = (meant for other, meant in likely.items() if _is_one_slip(typed, other))
+        if meant := likely.get(typed) or next(slips, None):
+            warnings.append(f"No move leads to the phase {show(name)}; did you mean {show(meant)}?")
+    return warnings
+
+
+def _is_one_slip(typed: str, meant: str) -> bool:
+    """One letter added, dropped or swapped. A changed letter or a digit more often marks a twin."""
+    if len(meant) < _SHORTEST_MISSPELT or abs(len(typed) - len(meant)) > 1:
+        return False
+    while typed[:1] == meant[:1] != "":
+        typed, meant = typed[1:], meant[1:]
+    short, long = sorted((typed, meant), key=len)
+    if len(short) < len(long):
+        return long[0].isalpha() and long[1:] == short
+    return long[:2].isalpha() and long[1:2] + long[:1] + long[2:] == short
+
+
+class Describer:
+    """Describes the outcomes of one named board. Any thread may call it."""
+
+    def __init__(self, board: CompiledBoard, name: str) -> None:
+        self._board = board
+        self._name = orjson.dumps(name)
+        self._rows = RowWriter(board.conditions.names)
+        self._doubts = _misspelt_phase_warnings(board)
+
+    def answer(
+        self, ranking: Ranking, rank: Rank, version: int, engine: str, digest: str | None = None
+    ) -> bytes:
+        """An answer. Pass `digest` if the ranking's hash is known already."""
+        rows, scenarios, ranked, cut_short, masks = ranking
+        warn = cut_short or not ranked or self._doubts
+        document = _ANSWER % (
+            self._name,
+            version,
+            engine.encode(),
+            rank.by.encode(),
+            (digest or ranking_hash(ranking)).encode(),
+            self._board.paths,
+            scenarios,
+            ranked,
+            cut_short,
+            orjson.dumps(self._warnings(ranking, rank)) if warn else b"[]",
+            self._rows.ranked(rows),
+        )
+        return document if masks is None else with_fields(document, masks_hash=masks_hash(ranking))
+
+    def prices(self, prices: Prices, asked: Asked, version: int) -> bytes:
+        """The reply to a query."""
+        if asked.subsets:
+            results, first = [], 0
+            for place, end in enumerate(asked.ends):
+                rows, literals = prices.rows[first:end], asked.questions.literals[first:end]
+                whole = self._rows.priced(rows[-1:], asked.as_written[place : place + 1])
+                results.append(whole[:-1] + b',"subsets":[%s]}' % self._rows.priced(rows, literals))
+                first = end
+        else:
+            results = [self._rows.priced(prices.rows, asked.as_written)]
+        warnings = self._doubts + cut_short_warnings(
+            self._board, prices.scenarios, prices.cut_short
+        )
+        return b'{"board":%s,"version":%d,"cut_short":%d,"warnings":%s,"results":[%s]}' % (
+            self._name,
+            version,
+            prices.cut_short,
+            orjson.dumps(warnings),
+            b",".join(results),
+        )
+
+    def cascade(
+        self, rankings: Sequence[Ranking], rank: Rank, others: Sequence[int], version: int
+    ) -> bytes:
+        """The reply to a cascade."""
+        names = self._board.inputs.names
+        parts = [
+            b'{"out":%s,"hash":"%s","warnings":%s,"results":[%s]}'
+            % (
+                orjson.dumps([names[number] for number in out]),
+                ranking_hash(ranking).encode(),
+                orjson.dumps(self._warnings(ranking, rank)),
+                self._rows.ranked(ranking.rows),
+            )
+            for out, ranking in zip(followups(others), rankings, strict=True)
+        ]
+        listed = b",".join(parts)
+        return b'{"board":%s,"version":%d,"followups":[%s]}' % (self._name, version, listed)
+
+    def distributions(
+        self, found: Distributions, chosen: Sequence[int], version: int, engine: str
+    ) -> bytes:
+        """The distributions of the `chosen` measures."""
+        warnings = self._doubts + cut_short_warnings(self._board, found.scenarios, found.cut_short)
+        table = Table(self._board, found, chosen)
+        return table.json(orjson.loads(self._name), version, engine, warnings)
+
+    def _warnings(self, ranking: Ranking, rank: Rank) -> list[str]:
+        warnings = self._doubts + cut_short_warnings(
+            self._board, ranking.scenarios, ranking.cut_short
+        )
+        if not ranking.ranked:
+            warnings.append(f"Nothing could be ranked: {self._why_none(rank)}.")
+        return warnings
+
+    def _why_none(self, rank: Rank) -> str:
+        if not self._board.slots:
+            return "`combinations` makes no slots; add conditions, or a family of size 1"
+        reason = "every combination is excluded, void, redundant or without hits"
+        if rank.by == "edge":
+            reason += ', or has no payout. Add `quotes`, or set `payout` to "product"'
+        return reason

@@ -1,0 +1,1 @@
+"""Read logs and sheets as people save them."""

@@ -1,0 +1,157 @@
+// What the host tells the scan kernels. The host reads these layouts from this file.
+
+#include "common/basics.cuh"
+
+constexpr i32 OUT = -1;
+constexpr u32 MOST_INPUTS = 64;
+constexpr u32 MOST_CHOICES = 128;
+constexpr u32 MOST_CONDITIONS = 256;
+
+// What changes from one call to the next, apart from the inputs.
+struct Header {
+    u32 phase;
+    u32 clock;
+    i32 level;
+    u32 horizon;
+    u32 by;
+    u32 top;
+    u32 caution;
+    u32 quotes;
+    u32 questions;
+    u32 others;     // in a cascade, how many inputs may go out
+    u32 first_job;  // and the follow-up that this batch starts with
+};
+
+// Lives in pinned host memory. Only the first kernel of a graph reads it.
+struct Request {
+    Header header;
+    u8 other[64];
+    u8 first_option[68];  // per input, and one past the last
+    i32 options[384];     // value, chance
+};
+
+// One choice of options in one job. A job is a scan, or one follow-up of a cascade.
+struct Scenario {
+    u64 out;     // a bit per input
+    u32 weight;  // 0 if it is dropped
+    u32 cut_short;
+};
+
+// A condition holds when the sum of its terms lies within its bounds.
+struct Test {
+    i64 low;
+    i64 high;
+    u32 first_term;
+    u32 end_term;
+};
+
+// A measure: a field of one row of a path's column, on top of its amount at the start.
+struct Term {
+    u32 row;
+    u32 shift;
+    u32 mask;
+    i32 start;
+};
+
+// Holds a clock and level when each, less its low, is at most its span as an unsigned number.
+struct RegimeRow {
+    u32 regime;
+    u32 clock_low;
+    u32 clock_span;
+    u32 level_low;
+    u32 level_span;
+};
+
+// The one argument of every scan kernel. It is fixed when the graph is recorded.
+struct Plan {
+    // The board.
+    u32 paths;
+    u32 steps;
+    u32 overtime;
+    u32 inputs;
+    u32 phases;
+    u32 tables;  // numbered regime * phases + phase
+    u32 moves;
+    u32 conditions;
+    u32 measures;
+    u32 slots;
+    u32 product_payout;
+    u32 least_error;  // M // paths
+    u32 round_keys[20];
+    RegimeRow regime_rows[8];
+    const u32* phase_start;
+    const u32* shares;  // [regime][move] -> share << 7 | by
+    const u32* spreads;
+    const u32* effect_start;  // [input] -> its first effect
+    const u32* effects;       // without, factor
+    const u64* needs;
+    const u32* members;  // [slot]; see slots.cu
+    const u32* odds;
+    const u32* quotes;  // members, odds; by rising members
+
+    // The book: moves, their further credits, tests and terms. See walk.cuh.
+    const u8* book;
+    const u32* cells;  // [move] -> its cell; see relay.cu
+    u32 book_bytes;
+    u32 credits_at;
+    u32 tests_at;
+    u32 terms_at;
+    u32 tally_rows;
+    u32 keep_rows;
+
+    // Each scenario's image: guides, limits and, for the relay kernel, cells. See tables.cu.
+    u8* images;
+    u32 image_bytes;
+    u32 limits_at;
+    u32 cells_at;
+    u32 guide_bits;
+    u64* thresholds;
+
+    // The launch shape.
+    u32 choices;  // scenarios per job
+    u32 request_words;
+    u32 span;    // paths per block
+    u32 refill;  // idle lanes that make a warp take new paths
+    u32 plane_quads;
+    u32 fold_blocks;
+    u32 fold_chunk;
+    u32 fold_keys;  // per block, which stores them 2^fold_key_bits apart
+    u32 fold_key_bits;
+    u32 reply_rows;
+
+    // Working memory and results.
+    const Request* request;
+    Header* header;
+    Scenario* scenarios;
+    u32* columns;  // where they do not fit in shared memory
+    u32* truths;   // [scenario][condition / 32][path]
+    u8* planes;    // [scenario][condition] -> a bit per path, padded with zeros to whole quads
+    u32* singles;  // [scenario][condition] -> paths on which it holds
+    i32* finals;   // [scenario][measure][path]
+    u64* keys;     // [job][fold block][key]
+    u32* counts;   // [job][slot] -> hits, probability
+    u64* bests;    // [job][fold block] -> best key, slots ranked
+    u64* winners;  // [job][16384], for a top too long to sort in shared memory
+    const i16* literals;
+    const u32* quoted;
+    i64* reply;
+    i64* table;
+};
+
+// The first row of a job's reply.
+enum { REPLY_RESULTS, REPLY_SCENARIOS, REPLY_RANKED, REPLY_CUT_SHORT };
+
+// Called by one whole warp.
+__device__ inline void report_scenarios(const Plan& plan, const Scenario* scenarios, i64* reply) {
+    u32 kept = 0, cut_short = 0;
+    ROLLED for (u32 choice = lane_id(); choice < plan.choices; choice += 32) {
+        kept += scenarios[choice].weight > 0;
+        cut_short += scenarios[choice].cut_short;
+    }
+    kept = __reduce_add_sync(ALL_LANES, kept);
+    cut_short = __reduce_add_sync(ALL_LANES, cut_short);
+    if (lane_id() == 0) {
+        reply[REPLY_SCENARIOS] = kept;
+        reply[REPLY_CUT_SHORT] = cut_short;
+    }
+}

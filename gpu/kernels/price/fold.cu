@@ -1,0 +1,161 @@
+// Fold the bit planes into every slot's hits, and score it.
+//
+// A team of TEAM lanes counts one slot; then a thread per slot does the divisions. Slots are dealt
+// to the blocks in short chunks: neighbours share planes, yet the best are spread over the blocks,
+// which lets select.cu find a high floor among the blocks' best keys.
+
+#include "price/candidate.cuh"
+
+constexpr u32 MOST_THREADS = 1024;
+constexpr u32 LOOKS = 2;  // quads that a lane tests between two votes
+
+struct Count {
+    u64 mass;  // weight times hits; 0 if the slot is not to be ranked
+    u32 hits;
+};
+
+__device__ __forceinline__ u32 team_sum(u32 value) {
+    if (TEAM == 32) return __reduce_add_sync(ALL_LANES, value);
+#pragma unroll
+    for (int distance = 1; distance < TEAM; distance *= 2) {
+        value += __shfl_xor_sync(ALL_LANES, value, distance);
+    }
+    return value;
+}
+
+__device__ __forceinline__ u32 team_or(u32 value) {
+    const u32 team = lane_id() / TEAM;  // there are at most eight, with four bits each
+    return __reduce_or_sync(ALL_LANES, value << 4 * team) >> 4 * team & 15;
+}
+
+// 128 paths of a slot's four planes.
+struct Quads {
+    uint4 p, q, r, s;
+
+    __device__ __forceinline__ u32 hits() const {
+        return __popc(p.x & q.x & r.x & s.x) + __popc(p.y & q.y & r.y & s.y) +
+               __popc(p.z & q.z & r.z & s.z) + __popc(p.w & q.w & r.w & s.w);
+    }
+
+    __device__ __forceinline__ static u32 fails_alone(uint4 no, uint4 x, uint4 y, uint4 z) {
+        return ((~no.x & x.x & y.x & z.x) | (~no.y & x.y & y.y & z.y) | (~no.z & x.z & y.z & z.z) |
+                (~no.w & x.w & y.w & z.w)) != 0;
+    }
+
+    // A bit for each condition that is the only one to fail on some path: leaving it out would
+    // change the hits.
+    __device__ __forceinline__ u32 that_matter() const {
+        return fails_alone(p, q, r, s) | fails_alone(q, p, r, s) << 1 |
+               fails_alone(r, s, p, q) << 2 | fails_alone(s, r, p, q) << 3;
+    }
+};
+
+struct Planes {
+    const uint4 *a, *b, *c, *d;
+    u32 size;
+
+    __device__ __forceinline__ Quads operator[](u32 quad) const {
+        const uint4 ones = make_uint4(ALL_LANES, ALL_LANES, ALL_LANES, ALL_LANES);
+        return {a[quad], b[quad], size > 2 ? c[quad] : ones, size > 3 ? d[quad] : ones};
+    }
+};
+
+// Called by a whole warp, a team per slot. Most slots show at once that all their conditions
+// matter, and the rest of their planes is only counted.
+__device__ __forceinline__ u32 count_hits(const Planes& planes, u32 quads, bool stands,
+                                          u32& unproven) {
+    const u32 place = lane_id() % TEAM, end = stands ? quads : 0;
+    u32 hits = 0, base = 0;
+    ROLLED for (; base < quads && __any_sync(ALL_LANES, stands && unproven); base += LOOKS * TEAM) {
+        u32 matter = 0;
+#pragma unroll
+        for (u32 look = 0; look < LOOKS; ++look) {
+            const u32 quad = base + look * TEAM + place;
+            const Quads bits = planes[min(quad, quads - 1)];
+            if (quad < end) hits += bits.hits(), matter |= bits.that_matter();
+        }
+        unproven &= ~team_or(matter);
+    }
+#pragma unroll 3
+    for (u32 quad = base + place; quad < end; quad += TEAM) hits += planes[quad].hits();
+    return team_sum(hits);
+}
+
+__device__ __forceinline__ Count count_slot(const Plan& plan, const Job& job, u32 members) {
+    const bool wanted = members != EXCLUDED;
+    if (!wanted) members = 0;
+    const Standing standing = {job.scenarios, nullptr, job.missed_by(members), 0};
+    const u32 size = size_of(members), quads = plan.plane_quads;
+    u32 unproven = size > 1 ? (1u << size) - 1 : 0;
+    Count count = {0, 0};
+    ROLLED for (u32 choice = 0; choice < plan.choices; ++choice) {
+        const u64 scenario = Job::first(plan) + choice;
+        const uint4* first = (const uint4*)plan.planes + scenario * plan.conditions * quads;
+        const auto plane = [&](u32 member) { return first + member_at(members, member) * quads; };
+        const Planes planes = {plane(0), plane(1), plane(2), plane(3), size};
+        const u32 hits = count_hits(planes, quads, wanted && standing.stands_in(choice), unproven);
+        count.hits += hits;
+        count.mass += (u64)hits * job.scenarios[choice].weight;
+    }
+    if (unproven) count.mass = 0;
+    return count;
+}
+
+__device__ __forceinline__ u64 score_slot(const Plan& plan, const Job& job, u32 slot, u32 members,
+                                          Count count) {
+    const Standing standing = job.standing(plan, members);
+    const u32 probability = standing.chance(plan, count.mass);
+    ((uint2*)plan.counts)[(u64)blockIdx.y * plan.slots + slot] =
+        make_uint2(count.hits, probability);
+    const u32 margin = (u64)standard_error(plan, probability) * job.header.caution / 1000;
+    const u32 sure = probability - min(margin, probability);
+    if (job.header.by == BY_PROBABILITY) return key_of(sure, slot);
+    if (job.header.by == BY_EDGE) {
+        const u64 payout = job.payout(plan, members);
+        return payout ? key_of(edge_of(sure, payout), slot) : 0;
+    }
+    u32 chances[4];
+    job.chances_of(plan, standing, members, chances);
+    return key_of(lifted(sure, chances, size_of(members)), slot);
+}
+
+extern "C" __global__ void __launch_bounds__(MOST_THREADS) fold(const __grid_constant__ Plan plan) {
+    __shared__ Job job;
+    __shared__ u32 members[MOST_THREADS], ranked;
+    __shared__ Count counts[MOST_THREADS];
+    __shared__ u64 best;
+    const u64 block = (u64)blockIdx.y * gridDim.x + blockIdx.x;
+    if (threadIdx.x == 0) best = 0, ranked = 0;
+    job.load(plan);
+
+    ROLLED for (u32 base = 0; base < plan.fold_keys; base += blockDim.x) {
+        const u32 own = base + threadIdx.x, batch = min(plan.fold_keys - base, blockDim.x);
+        const u32 chunk = own / plan.fold_chunk * gridDim.x + blockIdx.x;
+        const u32 slot = chunk * plan.fold_chunk + own % plan.fold_chunk;
+        const bool is_slot = own < plan.fold_keys && slot < plan.slots;
+        members[threadIdx.x] = is_slot ? plan.members[slot] : EXCLUDED;
+        __syncthreads();
+
+        if (base == 0) await_previous_kernel();
+        if (base == 0) job.price_singles(plan);
+        ROLLED for (u32 place = threadIdx.x / TEAM; place < batch; place += blockDim.x / TEAM) {
+            const Count count = count_slot(plan, job, members[place]);
+            if (lane_id() % TEAM == 0) counts[place] = count;
+        }
+        __syncthreads();
+
+        if (32 * warp_id() >= batch) continue;
+        u64 key = 0;
+        if (threadIdx.x < batch) {
+            const Count count = counts[threadIdx.x];
+            if (count.mass) key = score_slot(plan, job, slot, members[threadIdx.x], count);
+            plan.keys[(block << plan.fold_key_bits) + own] = key;
+        }
+        const u32 high = __reduce_max_sync(ALL_LANES, (u32)(key >> 32));
+        const u32 low = __reduce_max_sync(ALL_LANES, key >> 32 == high ? (u32)key : 0u);
+        const u32 scored = __popc(__ballot_sync(ALL_LANES, key != 0));
+        if (lane_id() == 0) atomicMax(&best, (u64)high << 32 | low), atomicAdd(&ranked, scored);
+    }
+    __syncthreads();
+    if (threadIdx.x == 0) plan.bests[2 * block] = best, plan.bests[2 * block + 1] = ranked;
+}

@@ -1,0 +1,227 @@
+// The latency kernel, for about as many paths as the card has lanes, where a scan takes as long as
+// one path's chain of dependent steps. It takes everything that it can off that chain.
+//
+// Each path has one walker and several scouts, in different warps. A scout makes eight random words
+// and finds their intervals in the merged guide, which needs no state. While the scouts fill one
+// half of a ring, the walker takes the other: it loads cells[table][interval], has no branch, and
+// leaves its moves in the ring for the scouts to count. Then all share the credits and the tests.
+//
+//   LIGHT   a cell holds all that the walk needs, and the clock too is summed at the end
+//
+// A cell is `top << 21 | flags | move << 8 | next phase`. `top` is the shift if LIGHT, else `by`.
+
+#include "simulate/outcomes.cuh"
+
+constexpr u32 BATCH = 8;  // draws, as 16 bits each of a uint4
+
+struct Relay {
+    Tables tables;
+    const u8* cells;
+    Column column;
+    Column counts;  // 16 bits a move; the idle move's may overflow, as nothing lies above it
+    uint4* ring;    // [half][scout], then the same again for the coins
+    u32 path, role, scouts;
+    u32 table_bytes;
+};
+
+__device__ __forceinline__ u32 half_of(uint4 batch, u32 place) {
+    return word_of(batch, place / 2) >> 16 * (place % 2) & 0xffff;
+}
+
+__device__ __forceinline__ uint4 pack(const u32 (&halves)[BATCH]) {
+    return make_uint4(halves[0] | halves[1] << 16, halves[2] | halves[3] << 16,
+                      halves[4] | halves[5] << 16, halves[6] | halves[7] << 16);
+}
+
+__device__ __forceinline__ void scout(const Plan& plan, const Relay& relay, u32 batch, u32 place) {
+    const uint4 early = philox(plan.round_keys, relay.path, 2 * batch, DRAW_STREAM);
+    const uint4 late = philox(plan.round_keys, relay.path, 2 * batch + 1, DRAW_STREAM);
+    u32 offsets[BATCH], coins[BATCH];
+#pragma unroll
+    for (u32 draw = 0; draw < BATCH; ++draw) {
+        const u32 word = word_of(draw < 4 ? early : late, draw % 4);
+        offsets[draw] = 4 * pick(plan, relay.tables, 0, 0, word);
+        coins[draw] = coin_of(word);
+    }
+    relay.ring[place * plan.span] = pack(offsets);
+    if (THINS) relay.ring[(2 * relay.scouts + place) * plan.span] = pack(coins);
+}
+
+// Count the moves that the walker left at `place` in the ring.
+__device__ __forceinline__ void count_moves(const Plan& plan, const Relay& relay, u32 place) {
+    const uint4 moves = relay.ring[place * plan.span];
+#pragma unroll
+    for (u32 draw = 0; draw < BATCH; ++draw) {
+        const u32 move = half_of(moves, draw) & 2047;
+        atomicAdd(&relay.counts[move / 2], move % 2 ? 0x10000u : 1u);
+    }
+}
+
+// Returns the moves that were made, with the idle move for a draw that made none.
+template <bool ENDLESS>
+__device__ __forceinline__ uint4 walk_batch(const Plan& plan, const Relay& relay, Walk& walk,
+                                            uint4 offsets, uint4 coins) {
+    u32 cells[BATCH];
+#pragma unroll
+    for (u32 draw = 0; draw < BATCH; ++draw) {
+        const u32 at = walk.phase * relay.table_bytes + half_of(offsets, draw);
+        const u32 cell = *(const u32*)(relay.cells + at + walk.regime);
+        bool made;
+        if (LIGHT) {
+            made = take_draw<ENDLESS>(plan, walk, {(i32)cell >> 21, cell & 255, cell, 0}, true);
+        } else {
+            const uint4 move = ((const uint4*)relay.tables.book)[cell >> 8 & 2047];
+            const bool kept = is_kept(plan, relay.column, cell >> 21, half_of(coins, draw));
+            made = take_draw<ENDLESS>(plan, walk, step_of(move), kept);
+            if (made) retire(plan, relay.column, move);
+        }
+        cells[draw] = made ? cell : idle_move(plan) << 8;
+    }
+    const auto pair = [&](u32 first) {
+        return __byte_perm(cells[first], cells[first + 1], 0x6521);
+    };
+    return make_uint4(pair(0), pair(2), pair(4), pair(6));
+}
+
+// Walk the batches of the ring from `place` up to `end`; with ENDLESS, only while the path is sure
+// to go on. Returns the next place.
+template <bool ENDLESS>
+__device__ __forceinline__ u32 walk_batches(const Plan& plan, const Relay& relay, Walk& walk,
+                                            u32 place, u32 end) {
+    if (ENDLESS) end = min(end, place + (walk.left - 1) / BATCH);
+    if (place == end) return end;
+    const u32 span = plan.span;
+    uint4 next = relay.ring[place * span];
+    ROLLED for (; place < end; ++place) {
+        const uint4 offsets = next;
+        const uint4 coins = THINS ? relay.ring[(2 * relay.scouts + place) * span] : next;
+        next = relay.ring[min(place + 1, end - 1) * span];
+        relay.ring[place * span] = walk_batch<ENDLESS>(plan, relay, walk, offsets, coins);
+    }
+    return end;
+}
+
+// Called by the whole block. In each round the walker takes the half of the ring that the scouts
+// filled in the last, while they count and refill the other.
+__device__ __forceinline__ void run_relay(const Plan& plan, const Relay& relay, Walk& walk) {
+    const u32 batches = ((is_steady() ? plan.steps : most_draws(plan)) + BATCH - 1) / BATCH;
+    const u32 scouts = relay.scouts;
+    bool going = true;
+    ROLLED for (u32 scouted = 0, half = 0;; scouted += scouts, half = scouts - half) {
+        if (relay.role) {
+            const u32 batch = scouted + relay.role - 1, place = half + relay.role - 1;
+            if (batch - 2 * scouts < batches) count_moves(plan, relay, place);
+            if (going && batch < batches) scout(plan, relay, batch, place);
+        } else if (going && scouted) {
+            u32 place = scouts - half;
+            const u32 end = place + min(scouts, batches + scouts - scouted);
+            if (is_even() && walk.live) place = walk_batches<true>(plan, relay, walk, place, end);
+            walk_batches<false>(plan, relay, walk, place, end);
+        }
+        const bool is_any_live = __syncthreads_or(walk.live);
+        if (!going) return;
+        going = is_any_live && scouted < batches;
+    }
+}
+
+// Credit this role's share of the moves, and return the time that they took.
+__device__ __forceinline__ u32 credit_moves(const Plan& plan, const Relay& relay) {
+    const u32 roles = WIDE ? 1 : relay.scouts + 1;  // two wide credits at once could overflow
+    u64 time = 0;
+#pragma unroll 2
+    for (u32 pair = relay.role; relay.role < roles && 2 * pair < plan.moves; pair += roles) {
+        const u32 both = relay.counts[pair];
+        const uint4* moves = (const uint4*)relay.tables.book + 2 * pair;
+        const uint4 even = moves[0], odd = moves[1];
+        credit(plan, relay.tables, relay.column, 2 * pair, even, both & 0xffff);
+        credit(plan, relay.tables, relay.column, 2 * pair + 1, odd, both >> 16);
+        time += (u64)even.z * (both & 0xffff) + (u64)odd.z * (both >> 16);
+    }
+    return min(time, (u64)MAX);
+}
+
+// Called by the whole block. The ring is free by now, and carries each role's time.
+__device__ __forceinline__ void fill_column(const Plan& plan, const Relay& relay, Walk& walk) {
+    relay.ring[relay.role * plan.span].x = credit_moves(plan, relay);
+    __syncthreads();
+    if (relay.role == 0) {
+        u64 clock = walk.clock;
+        for (u32 role = 0; LIGHT && role <= relay.scouts; ++role) {
+            clock += relay.ring[role * plan.span].x;
+        }
+        walk.clock = min(clock, (u64)MAX);
+        store_ending(relay.column, walk);
+    }
+    __syncthreads();
+}
+
+// A lane keeps the bits of every 32nd of its warp's conditions, and stores them all at the end.
+__device__ __forceinline__ void test_conditions(const Plan& plan, const Relay& relay,
+                                                Totals& totals) {
+    const u32 roles = relay.scouts + 1;
+    const bool is_path = relay.path < plan.paths;
+    ROLLED for (u32 first = relay.role; first < plan.conditions; first += 32 * roles) {
+        const u32 count = min((plan.conditions - first + roles - 1) / roles, 32u);
+        u32 mine = 0;
+#pragma unroll 2
+        for (u32 lane = 0; lane < count; ++lane) {
+            const bool is_true = holds(plan, relay.tables, relay.column, first + lane * roles);
+            const u32 bits = __ballot_sync(ALL_LANES, is_true & is_path);
+            if (lane_id() == lane) mine = bits;
+        }
+        if (lane_id() < count && relay.path - lane_id() < plan.paths) {
+            const u32 condition = first + lane_id() * roles;
+            ((u32*)plane_of(plan, condition))[relay.path / 32] = mine;
+            atomicAdd(&totals.singles[condition], (u32)__popc(mine));
+        }
+    }
+}
+
+__device__ __forceinline__ Relay set_up(const Plan& plan, u8* spare) {
+    Relay relay;
+    const u32 seat = threadIdx.x % plan.span, roles = blockDim.x / plan.span;
+    relay.role = threadIdx.x / plan.span, relay.scouts = roles - 1;
+    relay.path = blockIdx.x * plan.span + seat;
+    relay.table_bytes = 4 * (plan.tables / plan.phases * plan.moves + 1);
+
+    // All this comes before the tables, because it need not wait for them.
+    uint4* ring = (uint4*)(spare + plan.book_bytes + plan.image_bytes);
+    u32* counts = (u32*)(ring + (THINS ? 4 : 2) * relay.scouts * plan.span) + seat;
+    const u32 count_rows = idle_move(plan) / 2 + 1;
+    relay.ring = ring + seat;
+    relay.counts = {(u8*)counts, 4 * plan.span};
+    relay.column = {(u8*)(counts + count_rows * plan.span), 4 * plan.span};
+#pragma unroll 4
+    for (u32 row = relay.role; row < count_rows + plan.tally_rows; row += roles) {
+        relay.counts[row] = 0;
+    }
+    ROLLED for (u32 four = relay.role; THINS && 4 * four <= plan.inputs; four += roles) {
+        set_keeps(plan, relay.column, relay.path, four);
+    }
+    relay.tables = load_tables(plan, true, spare);
+    relay.cells = relay.tables.image + plan.cells_at;
+    return relay;
+}
+
+extern "C" __global__ void __launch_bounds__(1024) simulate(const __grid_constant__ Plan plan) {
+    DYNAMIC_SHARED(shared);
+    __shared__ Totals totals;
+    clear_totals(plan, totals);
+    const Relay relay = set_up(plan, shared);
+    const u32 weight = plan.scenarios[blockIdx.y].weight, scouts = relay.scouts;
+    const bool is_walker = relay.role == 0, is_path = relay.path < plan.paths;
+    // Lanes past the last path walk too, so that an even board's walkers stay in step.
+    Walk walk = begin_walk(plan, *plan.header, is_walker, plan.phases * relay.table_bytes);
+    await_tables();
+    if (weight == 0) return;
+
+    run_relay(plan, relay, walk);
+    if (is_walker && is_path && was_cut_short(walk)) atomicAdd(&totals.cut_short, 1u);
+    fill_column(plan, relay, walk);
+    if (!FINALS) {
+        test_conditions(plan, relay, totals);
+    } else if (is_path) {
+        store_finals(plan, relay.tables, relay.column, relay.path, relay.role, scouts + 1);
+    }
+    publish_totals(plan, totals);
+}

@@ -1,0 +1,166 @@
+// The first kernel of every graph: from the request to each scenario's image.
+//
+// A move is passed over when the random word reaches its threshold, ceil(running width * 2^32 /
+// total), which is the same test as `running width <= word * total >> 32` with no multiplication.
+// A guide, indexed by the word's top bits, says where the search among the thresholds starts. Most
+// buckets hold at most one threshold; a QUICK guide folds that one into the entry, so that adding
+// the word carries into the move's number and one load settles the draw.
+//
+// build_tables  one guide per table.
+// merge_tables  one guide over the thresholds of all tables, sorted together. It gives an interval
+//               without knowing the table, and cells[table][interval] gives the move.
+//
+// The blocks of a scenario share out its entries, and each entry is a function of the request.
+
+#include "simulate/scenario.cuh"
+
+constexpr u64 NEVER = 1ull << 32;
+constexpr u64 EMPTY_TABLE = NEVER + 1;  // every threshold of a table whose total width is 0
+constexpr u32 MOST_MERGED = 1024;
+
+struct Table {
+    u32 phase, regime;
+    u32 first_move, moves;
+    u32 first_entry;  // among [regime][move]
+};
+
+__device__ inline Table table_at(const Plan& plan, const u32* phase_start, u32 number) {
+    const u32 regime = number / plan.phases, phase = number - regime * plan.phases;
+    const u32 first = phase_start[phase];
+    return {phase, regime, first, phase_start[phase + 1] - first, regime * plan.moves + first};
+}
+
+// Called by one whole warp.
+__device__ inline void set_thresholds(Table table, const u32* shares, const u32* tops, u64* all) {
+    u64* thresholds = all + table.first_entry;
+    u32 total = 0;
+    ROLLED for (u32 base = 0; base < table.moves; base += 32) {
+        const u32 move = base + lane_id();
+        const u32 share = move < table.moves ? shares[table.first_entry + move] : 0;
+        const u32 running = total + running_sum((u32)((u64)(share >> 7) * tops[share & 127] / M));
+        if (move < table.moves) thresholds[move] = running;
+        total = __shfl_sync(ALL_LANES, running, 31);
+    }
+    ROLLED for (u32 move = lane_id(); move < table.moves; move += 32) {
+        thresholds[move] =
+            total ? divide((thresholds[move] << 32) + total - 1, total) : EMPTY_TABLE;
+    }
+}
+
+// How many of the rising `thresholds` lie below `bound`.
+__device__ inline u32 count_below(const u64* thresholds, u32 count, u64 bound) {
+    u32 low = 0;
+    while (low < count) {
+        const u32 middle = (low + count) / 2;
+        if (thresholds[middle] < bound) low = middle + 1;
+        else count = middle;
+    }
+    return low;
+}
+
+// A word passes a threshold when it is above its limit. No search meets a threshold of 0.
+__device__ inline u32 limit_of(u64 threshold) { return (u32)min(threshold - 1, NEVER - 1); }
+
+// The guide's entry for `bucket`, where the first of `thresholds` belongs to number `first`.
+__device__ inline u32 guide_entry(const Plan& plan, const u64* thresholds, u32 count, u32 first,
+                                  u32 bucket) {
+    const u32 shift = 32 - plan.guide_bits;
+    const u64 start = (u64)bucket << shift, end = start + (1u << shift);
+    const u32 passed = count_below(thresholds, count, start + 1);
+    if (!QUICK) return first + passed;
+    const u32 entry = ((first + passed) << shift) - (u32)start;
+    if (thresholds[passed] >= end) return entry;
+    if (thresholds[passed + 1] >= end) return entry + (u32)(end - thresholds[passed]);
+    return entry + 0x80000000u;  // crowded: search from here
+}
+
+extern "C" __global__ void __launch_bounds__(1024) build_tables(const __grid_constant__ Plan plan) {
+    __shared__ u32 tops[MOST_INPUTS + 1];
+    expand_scenario(plan, tops);
+
+    const u32 records = plan.moves + plan.phases;
+    u64* thresholds = plan.thresholds + (u64)blockIdx.y * (plan.tables / plan.phases) * plan.moves;
+    u32* guide = (u32*)(plan.images + (u64)blockIdx.y * plan.image_bytes);
+    u32* limits = guide + plan.limits_at / 4;
+    const u32 my_tables = (plan.tables - blockIdx.x + gridDim.x - 1) / gridDim.x;
+
+    ROLLED for (u32 mine = warp_id(); mine < my_tables; mine += blockDim.x / 32) {
+        const Table table = table_at(plan, plan.phase_start, mine * gridDim.x + blockIdx.x);
+        set_thresholds(table, plan.shares, tops, thresholds);
+        u32* row = limits + table.regime * records;
+        ROLLED for (u32 move = lane_id(); move < table.moves; move += 32) {
+            row[table.first_move + move] = limit_of(thresholds[table.first_entry + move]);
+        }
+        if (lane_id() == 0) row[plan.moves + table.phase] = limit_of(NEVER);
+    }
+    __syncthreads();
+
+    ROLLED for (u32 item = threadIdx.x; item < my_tables << plan.guide_bits; item += blockDim.x) {
+        const u32 number = (item >> plan.guide_bits) * gridDim.x + blockIdx.x;
+        const u32 bucket = item & ((1u << plan.guide_bits) - 1);
+        const Table table = table_at(plan, plan.phase_start, number);
+        const u64* own = thresholds + table.first_entry;
+        const u32 first = own[0] == EMPTY_TABLE ? plan.moves + table.phase : table.first_move;
+        guide[number << plan.guide_bits | bucket] =
+            guide_entry(plan, own, table.moves, first, bucket);
+    }
+}
+
+// How many of a table's thresholds sort at or before `entry`'s. Ties go by entry number.
+__device__ inline u32 count_up_to(Table table, const u64* thresholds, u32 entry) {
+    if (entry - table.first_entry < table.moves) return entry - table.first_entry + 1;
+    const u64 bound = thresholds[entry] + (table.first_entry < entry);
+    return count_below(thresholds + table.first_entry, table.moves, bound);
+}
+
+extern "C" __global__ void __launch_bounds__(1024) merge_tables(const __grid_constant__ Plan plan) {
+    __shared__ u32 tops[MOST_INPUTS + 1], phase_start[257], shares[MOST_MERGED];
+    __shared__ u32 places[MOST_MERGED], cell_of[MOST_MERGED + 256];
+    __shared__ u64 thresholds[MOST_MERGED], sorted[MOST_MERGED];
+    const u32 entries = plan.tables / plan.phases * plan.moves;
+
+    ROLLED for (u32 entry = threadIdx.x; entry < entries + plan.phases; entry += blockDim.x) {
+        if (entry < plan.moves + plan.phases) cell_of[entry] = plan.cells[entry];
+        if (entry <= plan.phases) phase_start[entry] = plan.phase_start[entry];
+        if (entry < entries) shares[entry] = plan.shares[entry], places[entry] = 0;
+    }
+    expand_scenario(plan, tops);
+
+    ROLLED for (u32 number = warp_id(); number < plan.tables; number += blockDim.x / 32) {
+        set_thresholds(table_at(plan, phase_start, number), shares, tops, thresholds);
+    }
+    __syncthreads();
+
+    ROLLED for (u32 pair = threadIdx.x; pair < plan.tables * entries; pair += blockDim.x) {
+        const Table table = table_at(plan, phase_start, pair / entries);
+        atomicAdd(&places[pair % entries], count_up_to(table, thresholds, pair % entries));
+    }
+    __syncthreads();
+
+    ROLLED for (u32 entry = threadIdx.x; entry < entries; entry += blockDim.x) {
+        sorted[places[entry] - 1] = thresholds[entry];
+    }
+    __syncthreads();
+
+    // Interval n holds the words that have passed n thresholds.
+    u8* image = plan.images + (u64)blockIdx.y * plan.image_bytes;
+    const u32 intervals = entries + 1, cells = plan.tables * intervals;
+    const u32 buckets = 1u << plan.guide_bits;
+    ROLLED for (u32 item = blockIdx.x * blockDim.x + threadIdx.x; item < cells + buckets + entries;
+         item += gridDim.x * blockDim.x) {
+        if (item < cells) {
+            const u32 number = item / intervals, entry = item % intervals;
+            const Table table = table_at(plan, phase_start, number);
+            const u32 passed = entry < entries ? count_up_to(table, thresholds, entry) : 0;
+            const u32 move = thresholds[table.first_entry] == EMPTY_TABLE
+                                 ? plan.moves + table.phase
+                                 : table.first_move + min(passed, table.moves - 1);
+            const u32 interval = entry < entries ? places[entry] : 0;
+            ((u32*)(image + plan.cells_at))[number * intervals + interval] = cell_of[move];
+        } else if (const u32 bucket = item - cells; bucket < buckets) {
+            ((u32*)image)[bucket] = guide_entry(plan, sorted, entries, 0, bucket);
+        } else {
+            ((u32*)(image + plan.limits_at))[bucket - buckets] = limit_of(sorted[bucket - buckets]);
+        }
+    }
+}

@@ -1,0 +1,183 @@
+"""A `Device` on CuPy."""
+
+import contextlib
+import ctypes
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jointrank.errors import DeviceFault, NoGpu, OverBudget
+from jointrank.gpu.runtime.device import Launch, Memory, Pinned
+from jointrank.gpu.runtime.overlap import launch_early
+from jointrank.gpu.runtime.sources import Defines, compile_cubin
+
+DEFAULT_TIMEOUT_S = 10.0
+
+_SPIN_S = 0.001  # then poll between naps, so that a long launch does not keep a core busy
+_NAP_S = 0.00002
+_OUT_OF_MEMORY, _NOT_READY = 2, 600
+_PORTABLE_AND_MAPPED = 3
+_HIGHEST_PRIORITY = -100  # CUDA clamps it to the card's range
+
+
+class CudaDevice:
+    """Card number `index`. Raises `NoGpu`, saying why, if it cannot compile and run a kernel."""
+
+    def __init__(self, index: int = 0, timeout_s: float = DEFAULT_TIMEOUT_S) -> None:
+        try:
+            import cupy
+        except ImportError as error:
+            raise NoGpu(
+                f"CuPy cannot be imported ({str(error).strip().splitlines()[0]}); "
+                "install jointrank with its cuda12 or cuda13 extra"
+            ) from None
+        self.cuda, self.index, self.timeout_s = cupy.cuda, index, timeout_s
+        self._modules: dict[object, Any] = {}
+        self._thread = threading.local()
+        try:
+            count = self.cuda.runtime.getDeviceCount()
+            if not 0 <= index < count:
+                raise NoGpu(f"device: there is no GPU {index}; this machine has {count}")
+            card = self.cuda.runtime.getDeviceProperties(index)
+        except (RuntimeError, OSError) as error:
+            raise NoGpu(f"no GPU with a working NVIDIA driver was found ({error})") from None
+        self.name: str = card["name"].decode()
+        self.architecture = f"sm_{card['major']}{card['minor']}"
+        self.multiprocessors: int = card["multiProcessorCount"]
+        self.shared_bytes: int = card["sharedMemPerBlockOptin"]
+        self.can_overlap: bool = card["major"] >= 9
+        if card["major"] < 8:
+            raise NoGpu(f"{self.name} is {self.architecture}; the kernels need sm_80 or later")
+        try:
+            self.kernel("price/slots.cu", "decode_slots", {})
+        except (DeviceFault, OverBudget) as error:
+            raise NoGpu(f"kernels cannot be built for {self.name}: {error}") from None
+
+    def select(self) -> None:
+        """Make this the calling thread's card."""
+        if self.index or not hasattr(self._thread, "selected"):
+            self.cuda.runtime.setDevice(self.index)
+            self._thread.selected = True
+
+    @contextlib.contextmanager
+    def calling(self, action: str) -> Iterator[None]:
+        """Select the card, and turn CUDA's errors into ours."""
+        try:
+            self.select()
+            yield
+        except (RuntimeError, OSError) as error:
+            raise self.failure(action, error) from error
+
+    def failure(self, action: str, error: Exception) -> Exception:
+        if getattr(error, "status", None) == _OUT_OF_MEMORY:
+            return OverBudget(
+                f"{self.name} has too little free memory to {action}; "
+                "use fewer paths or scenarios, or remove a board"
+            )
+        return DeviceFault(f"could not {action} on {self.name}: {error}")
+
+    def kernel(self, file: str, name: str, defines: Defines) -> Any:
+        driver = self.cuda.driver
+        key = (file, *sorted(defines.items()))
+        with self.calling(f"load {file}"):
+            if key not in self._modules:
+                module = self.cuda.Module()
+                module.load(compile_cubin(file, defines, self.architecture))
+                self._modules.setdefault(key, module)
+            kernel = self._modules[key].get_function(name)
+            static = driver.funcGetAttribute(driver.CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, kernel.ptr)
+            dynamic = driver.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+            driver.funcSetAttribute(kernel.ptr, dynamic, self.shared_bytes - static)
+            return kernel
+
+    def allocate(self, size: int) -> Memory:
+        with self.calling(f"allocate {size:,} bytes"):
+            memory = self.cuda.Memory(max(size, 1))
+            return Memory(memory.ptr, size, memory)
+
+    def pin(self, size: int) -> Pinned:
+        with self.calling(f"pin {size:,} bytes"):
+            memory = self.cuda.PinnedMemory(max(size, 1), _PORTABLE_AND_MAPPED)
+        view: Any = (ctypes.c_uint8 * size).from_address(memory.ptr)
+        view.owner = memory
+        array = np.frombuffer(view, dtype=np.uint8)
+        array.fill(0)
+        return Pinned(memory.ptr, array)
+
+    def stream(self, urgent: bool = True) -> "CudaStream":
+        with self.calling("create a stream"):
+            priority = _HIGHEST_PRIORITY if urgent else 0
+            return CudaStream(self, self.cuda.Stream(non_blocking=True, priority=priority))
+
+
+class CudaStream:
+    def __init__(self, device: CudaDevice, stream: Any) -> None:
+        self._device, self._stream, self._runtime = device, stream, device.cuda.runtime
+
+    def launch(self, launch: Launch) -> None:
+        kernel, blocks, threads, argument, shared_bytes, _ = launch
+        with self._device.calling("launch a kernel"):
+            kernel(blocks, (threads,), (argument.reshape(1),), shared_bytes, self._stream)
+
+    def record(self, launches: Sequence[Launch]) -> Any:
+        with self._device.calling("record a graph"):
+            self._stream.begin_capture(self._runtime.streamCaptureModeRelaxed)
+            try:
+                for launch in launches:
+                    if launch.early and self._device.can_overlap:
+                        launch_early(launch, self._stream.ptr)
+                    else:
+                        self.launch(launch)
+            finally:
+                graph = self._stream.end_capture()
+            graph.upload(self._stream)
+            return graph
+
+    def replay(self, graph: Any) -> None:
+        try:
+            self._device.select()
+            graph.launch(self._stream)
+        except RuntimeError as error:
+            raise self._device.failure("launch a graph", error) from error
+
+    def upload(self, address: int, array: NDArray[Any]) -> None:
+        self._copy("upload", address, array.ctypes.data, array.nbytes)
+
+    def download(self, array: NDArray[Any], address: int) -> None:
+        self.wait()  # a copy to unpinned memory would wait too, but with no time limit
+        self._copy("download", array.ctypes.data, address, array.nbytes)
+
+    def zero(self, address: int, size: int) -> None:
+        with self._device.calling("clear memory"):
+            self._runtime.memsetAsync(address, 0, size, self._stream.ptr)
+
+    def wait(self) -> None:
+        # Polling, unlike a blocking synchronize, can give up on a launch that hangs.
+        query, stream, clock = self._runtime.streamQuery, self._stream.ptr, time.perf_counter
+        began, waited = clock(), 0.0
+        while (status := query(stream)) == _NOT_READY:
+            if waited > self._device.timeout_s:
+                limit = f"{self._device.timeout_s:g} s"
+                raise DeviceFault(f"a launch on {self._device.name} did not end within {limit}")
+            waited = clock() - began
+            if waited > _SPIN_S:
+                time.sleep(_NAP_S)
+        if status:
+            raise self._device.failure("finish a launch", self._runtime.CUDARuntimeError(status))
+
+    def mark(self) -> Any:
+        with self._device.calling("record an event"):
+            return self._stream.record()
+
+    def seconds_between(self, first: Any, second: Any) -> float:
+        with self._device.calling("read a timer"):
+            return float(self._device.cuda.get_elapsed_time(first, second)) / 1e3
+
+    def _copy(self, action: str, target: int, source: int, size: int) -> None:
+        with self._device.calling(action):
+            kind = self._runtime.memcpyDefault
+            self._runtime.memcpyAsync(target, source, size, kind, self._stream.ptr)

@@ -1,0 +1,157 @@
+"""The parts of a board that stay on the device for as long as it is loaded."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jointrank.board.compiled import NONE, CompiledBoard, State
+from jointrank.gpu.runtime.arena import Arena, divide_up
+from jointrank.gpu.runtime.device import Device, Launch, Stream
+from jointrank.gpu.runtime.sources import struct_dtype
+from jointrank.gpu.scan.packed import Book
+from jointrank.units import MAX, M
+
+_MOST_QUOTES = 10_000
+_KEY_GAINS = (0x9E3779B9, 0xBB67AE85)
+_DECODE_THREADS = 256
+
+
+class DeviceBook:
+    """A book on the device, with the starting counters of the last state that used it."""
+
+    def __init__(self, device: Device, stream: Stream, board: CompiledBoard, finals: bool) -> None:
+        self.book, self._stream = Book(board, finals=finals), stream
+        needs = board.needs
+        if finals:
+            owners = [NONE, NONE, *board.counter_owner.tolist()]
+            needs = np.array([0 if o == NONE else 1 << o for o in owners], np.uint64)
+        data = np.frombuffer(self.book.data, np.uint8)
+        self.arena = Arena(device, stream, {"book": data, "needs": needs})
+        self._counters: tuple[int, ...] | None = None
+
+    def start_from(self, counters: tuple[int, ...]) -> None:
+        if counters is not self._counters:
+            if counters != self._counters:
+                address = self.arena.addresses["book"] + self.book.terms_at
+                self._stream.upload(address, self.book.terms(counters))
+            self._counters = counters
+
+
+class DeviceBoard:
+    """`fields` are the board's part of a `Plan`, and `defines` say which rules it uses."""
+
+    def __init__(self, device: Device, stream: Stream, board: CompiledBoard) -> None:
+        self.device, self.stream, self.board = device, stream, board
+        by = np.where(board.move_by == NONE, len(board.inputs), board.move_by)
+        effects = board.effects[np.argsort(board.effects[:, 1], kind="stable")]
+        effect_start = np.searchsorted(effects[:, 1], np.arange(len(board.inputs) + 1))
+        self._arena = Arena(
+            device,
+            stream,
+            {
+                "phase_start": board.phase_start.astype(np.uint32),
+                "shares": (board.share << 7 | by).astype(np.uint32),
+                "spreads": board.spread.astype(np.uint32),
+                "effect_start": effect_start.astype(np.uint32),
+                "effects": effects[:, ::2].astype(np.uint32),
+                "members": 4 * board.slots,
+                "odds": 4 * len(board.conditions),
+                "quotes": 8 * _MOST_QUOTES,
+                "clash": board.clash,
+            },
+        )
+        self._decode_slots()
+        self._books: dict[bool, DeviceBook] = {}
+        self._odds: object = None
+        self._quotes: object = None
+        self.quotes_held = 0
+
+        rows = _regime_rows(board)
+        retires = bool(board.move_retire.any())
+        self.defines = {
+            "ENDS": bool((board.move_next == NONE).any()),
+            "THINS": retires or bool(board.spread.any()),
+            "RETIRES": retires,
+            "ROWS": len(rows),
+            "CLOCKED": any(clock_span != MAX for _, _, clock_span, _, _ in rows),
+        }
+        self.fields: dict[str, Any] = {
+            **{name: at for name, at in self._arena.addresses.items() if name != "clash"},
+            "paths": board.paths,
+            "steps": board.steps,
+            "overtime": board.overtime_milli,
+            "inputs": len(board.inputs),
+            "phases": len(board.phases),
+            "tables": len(board.phases) * len(board.regimes),
+            "moves": len(board.move_by),
+            "conditions": len(board.conditions),
+            "measures": len(board.measures),
+            "slots": board.slots,
+            "product_payout": board.product_payout,
+            "least_error": M // board.paths,
+            "round_keys": round_keys(board.seed),
+            "regime_rows": rows + [(0, 0, 0, 0, 0)] * (8 - len(rows)),
+            "keep_rows": len(board.inputs) + 1 if self.defines["THINS"] else 0,
+            "plane_quads": divide_up(board.paths, 128),
+        }
+
+    @property
+    def memory_bytes(self) -> int:
+        return self._arena.size + sum(book.arena.size for book in list(self._books.values()))
+
+    def book(self, *, finals: bool) -> DeviceBook:
+        if finals not in self._books:
+            self._books[finals] = DeviceBook(self.device, self.stream, self.board, finals)
+        return self._books[finals]
+
+    def set_prices(self, state: State) -> None:
+        """Upload the odds and the quotes, if they are not those already there."""
+        if state.odds is not self._odds:
+            self.stream.upload(self._arena.addresses["odds"], np.array(state.odds, np.uint32))
+            self._odds = state.odds
+        if state.quotes is not self._quotes:
+            quotes = sorted(
+                (_packed(ids), odds) for ids, odds in state.quotes.items() if len(ids) <= 4
+            )
+            if quotes:
+                self.stream.upload(self._arena.addresses["quotes"], np.array(quotes, np.uint32))
+            self._quotes, self.quotes_held = state.quotes, len(quotes)
+
+    def _decode_slots(self) -> None:
+        kernel = self.device.kernel("price/slots.cu", "decode_slots", {})
+        members, clash = self._arena.addresses["members"], self._arena.addresses["clash"]
+        for size, pool in self.board.families:
+            if slots := math.comb(len(pool), size):
+                values = (size, len(pool), slots, len(self.board.conditions), clash, members)
+                pool_bytes = pool + (0,) * (256 - len(pool))
+                family: NDArray[np.void] = np.array(
+                    (*values, pool_bytes), struct_dtype("price/slots.cu", "Family")
+                )
+                blocks = divide_up(slots, _DECODE_THREADS)
+                self.stream.launch(Launch(kernel, (blocks, 1), _DECODE_THREADS, family))
+                members += 4 * slots
+        self.stream.wait()
+
+
+def round_keys(seed: int) -> list[int]:
+    """Philox's key for each of its ten rounds."""
+    halves = list(zip((seed % 2**32, seed >> 32), _KEY_GAINS, strict=True))
+    return [(half + number * gain) % 2**32 for number in range(10) for half, gain in halves]
+
+
+def _packed(conditions: tuple[int, ...]) -> int:
+    """As in members.cuh."""
+    return int.from_bytes(bytes(conditions).ljust(4, bytes(conditions[-1:])), "little")
+
+
+def _regime_rows(board: CompiledBoard) -> list[tuple[int, int, int, int, int]]:
+    """The rows that can hold at all, with their bounds cut down to 32 bits."""
+    rows = []
+    for regime, clock_low, clock_high, level_low, level_high in board.regime_rows.tolist():
+        clock_low, level_low = max(clock_low, 0), max(level_low, -MAX)
+        clock_span, level_span = min(clock_high, MAX) - clock_low, min(level_high, MAX) - level_low
+        if clock_span >= 0 and level_span >= 0:
+            rows.append((regime, clock_low, clock_span, level_low % 2**32, level_span))
+    return rows

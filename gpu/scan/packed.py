@@ -1,0 +1,163 @@
+"""Pack a board's moves, tests and terms as the simulation kernels read them (see walk.cuh)."""
+
+from collections import Counter
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jointrank.board.compiled import CLOCK, FIRST_COUNTER, LEVEL, NONE, CompiledBoard, Ints
+from jointrank.gpu.runtime.sources import struct_dtype
+from jointrank.units import MAX
+
+RETIRE, STOP, STUCK = 1 << 7, 1 << 19, 1 << 20
+
+_WORD_BITS = 32
+_COUNTER_BITS = 31  # enough for MAX; a counter that could pass it is capped in a word of its own
+_FIRST_COUNTER_ROW = 2
+
+
+class Field(NamedTuple):
+    """Where a measure lives in a path's column."""
+
+    row: int
+    shift: int
+    bits: int
+
+
+def padded(array: NDArray[Any]) -> bytes:
+    """An array's bytes, in whole quads."""
+    return array.tobytes() + bytes(-array.nbytes % 16)
+
+
+class Book:
+    """With `finals` it tracks every counter; otherwise only those that a condition reads."""
+
+    def __init__(self, board: CompiledBoard, *, finals: bool) -> None:
+        self.finals = finals
+        self._measures = np.arange(len(board.measures)) if finals else board.terms
+        tracked = {int(measure) - FIRST_COUNTER for measure in self._measures}
+        credits = [
+            {
+                counter: amount
+                for counter, amount in zip(*pairs, strict=True)
+                if amount and counter in tracked
+            }
+            for pairs in zip(
+                board.credit_counter.tolist(), board.credit_amount.tolist(), strict=True
+            )
+        ]
+        bits = _bits_needed(credits, board.steps)
+        self.wide = any(count > _COUNTER_BITS for count in bits.values())
+        fields = _pack_counters(credits, bits, self.wide)
+        self.tally_rows = 1 + max((field.row for field in fields.values()), default=CLOCK)
+
+        additions = _additions(credits, fields, len(board.phases) + 1)
+        self.credits = int((additions[:, :, 1] > 0).sum(axis=1).max())
+        self.sums = len(board.terms) > len(board.conditions)
+        self._terms = _terms(self._measures, fields)
+        self._moves = _moves(board, additions[:, 0])
+        parts = [
+            padded(self._moves),
+            padded(additions[:, 1 : self.credits].astype(np.uint32)),
+            padded(_tests(board, self.sums)),
+            padded(self._terms),
+        ]
+        self.data = b"".join(parts)
+        self.credits_at, self.tests_at, self.terms_at, _ = np.cumsum([*map(len, parts)]).tolist()
+
+    def cells(self, *, light: bool) -> NDArray[np.uint32]:
+        """Each move as the relay kernel's cell."""
+        link, info = self._moves[:, 0], self._moves[:, 1]
+        number = np.arange(len(link), dtype=np.uint32) & 2047
+        top = link >> 16 if light else info & 127
+        return np.array(top << 21 | info & (STOP | STUCK) | number << 8 | link & 255, np.uint32)
+
+    def terms(self, counters: tuple[int, ...]) -> NDArray[np.void]:
+        """The terms, for paths that start with these amounts."""
+        self._terms["start"] = np.array((0, 0, *counters))[self._measures]
+        return self._terms
+
+
+def _bits_needed(credits: list[dict[int, int]], steps: int) -> dict[int, int]:
+    bits: dict[int, int] = {}
+    for move in credits:
+        for counter, amount in move.items():
+            bits[counter] = max(bits.get(counter, 0), (amount * steps).bit_length())
+    return bits
+
+
+def _pack_counters(
+    credits: list[dict[int, int]], bits: dict[int, int], wide: bool
+) -> dict[int, Field]:
+    """Give counters that are credited together one word, so that a move adds to few."""
+    room = _COUNTER_BITS if wide else _WORD_BITS  # the cap applies to whole words
+
+    def size(group: list[int]) -> int:
+        return sum(min(bits[counter], _COUNTER_BITS) for counter in group)
+
+    groups = {counter: [counter] for counter in bits}
+    together = Counter((a, b) for move in credits for a in move for b in move if a < b)
+    for (first, second), _ in together.most_common():
+        joined = groups[first] + groups[second]
+        if groups[first] is not groups[second] and size(joined) <= room:
+            groups.update(dict.fromkeys(joined, joined))
+
+    fields: dict[int, Field] = {}
+    used: list[int] = []
+    for group in sorted({id(g): g for g in groups.values()}.values(), key=size, reverse=True):
+        spare = room - size(group)
+        word = next((word for word, taken in enumerate(used) if taken <= spare), len(used))
+        if word == len(used):
+            used.append(0)
+        for counter in group:
+            fields[counter] = Field(_FIRST_COUNTER_ROW + word, used[word], size([counter]))
+            used[word] += size([counter])
+    return fields
+
+
+def _additions(credits: list[dict[int, int]], fields: dict[int, Field], padding: int) -> Ints:
+    """[move, credit] -> row, what to add to it. Adding 0 to row 0 stands for no credit."""
+    additions = np.zeros((len(credits) + padding, 8, 2), dtype=np.int64)
+    for number, move in enumerate(credits):
+        by_row: Counter[int] = Counter()
+        for counter, amount in move.items():
+            by_row[fields[counter].row] += amount << fields[counter].shift
+        for place, addition in enumerate(by_row.items()):
+            additions[number, place] = addition
+    return additions
+
+
+def _moves(board: CompiledBoard, first_credit: Ints) -> NDArray[np.uint32]:
+    nobody, phases = len(board.inputs), np.arange(len(board.phases))
+    ends = board.move_next == NONE
+
+    def then_idle(values: Ints, stuck: Ints | int, idle: int = 0) -> Ints:
+        return np.concatenate([values, np.broadcast_to(stuck, phases.shape), [idle]])
+
+    link = then_idle(board.move_shift << 16 | np.where(ends, 0, board.move_next), phases)
+    by = np.where(board.move_by == NONE, nobody, board.move_by)
+    info = then_idle(by | ends * STOP | board.move_retire * RETIRE, nobody | STOP | STUCK, nobody)
+    info |= first_credit[:, 0] << 21
+    columns = [link, info, then_idle(board.move_time, 0), first_credit[:, 1]]
+    return np.stack(columns, axis=1).astype(np.uint32)
+
+
+def _tests(board: CompiledBoard, sums: bool) -> NDArray[np.void]:
+    tests = np.zeros(len(board.conditions), struct_dtype("common/plan.cuh", "Test"))
+    tests["low"], tests["high"] = board.low, board.high
+    if not sums:
+        never = (board.low > MAX) | (board.high < -MAX)
+        tests["low"] = np.where(never, 1, np.maximum(board.low, -MAX))
+        tests["high"] = np.where(never, 0, np.minimum(board.high, MAX))
+    tests["first_term"], tests["end_term"] = board.term_start[:-1], board.term_start[1:]
+    return tests
+
+
+def _terms(measures: Ints, fields: dict[int, Field]) -> NDArray[np.void]:
+    known = {FIRST_COUNTER + counter: field for counter, field in fields.items()}
+    known |= {LEVEL: Field(LEVEL, 0, _WORD_BITS), CLOCK: Field(CLOCK, 0, _WORD_BITS)}
+    never_credited = Field(0, 0, 0)
+    places = (known.get(measure, never_credited) for measure in measures.tolist())
+    terms = [(row, shift, (1 << bits) - 1, 0) for row, shift, bits in places]
+    return np.array(terms, dtype=struct_dtype("common/plan.cuh", "Term"))

@@ -1,0 +1,62 @@
+"""The few integers that the host hands to a graph, in pinned memory (`Request` in plan.cuh)."""
+
+import struct
+from collections.abc import Sequence
+from itertools import accumulate, chain, compress, count
+from operator import is_not
+
+from jointrank.board.compiled import NONE, Rank, State
+from jointrank.board.state import Options
+from jointrank.gpu.runtime.device import Device
+from jointrank.gpu.runtime.sources import struct_dtype
+
+_LAYOUT = struct_dtype("common/plan.cuh", "Request")
+_HEADER, _OPTION = struct.Struct("IIiIIIIIIII"), struct.Struct("ii")
+_OFFSETS = {name: field[1] for name, field in (_LAYOUT.fields or {}).items()}
+_OTHER_AT, _FIRST_OPTION_AT = _OFFSETS["other"], _OFFSETS["first_option"]
+_OPTIONS_AT = _OFFSETS["options"]
+_BY = {"lift": 0, "edge": 1, "probability": 2}
+_flatten = chain.from_iterable
+
+
+def request_words(inputs: int, choices: int) -> int:
+    """How much of the request is in use: there are at most `inputs + choices - 1` options."""
+    return _OPTIONS_AT // 4 + 2 * (inputs + choices - 1)
+
+
+class Request:
+    def __init__(self, device: Device) -> None:
+        pinned = device.pin(_LAYOUT.itemsize)
+        self.address, self._bytes = pinned.address, pinned.array.data
+        self._header: tuple[object, ...] = ()
+        self._certain: tuple[Options, ...] | None = None  # what is written, if none is uncertain
+
+    def write(
+        self,
+        state: State,
+        rank: Rank,
+        quotes: int,
+        questions: int = 0,
+        others: Sequence[int] = (),
+        first_job: int = 0,
+    ) -> None:
+        """Most events change one value, so only what differs from the last request is written."""
+        memory, options = self._bytes, state.options
+        header = (state.origin, rank, quotes, questions, len(others), first_job)
+        if header != self._header:
+            (phase, clock, level, horizon, _), (by, top, caution) = state.origin, rank
+            horizon = 0 if horizon == NONE else horizon
+            _HEADER.pack_into(
+                memory, 0, phase, clock, level, horizon, _BY[by], top, caution, *header[2:]
+            )
+            self._header = header
+        if others:
+            memory[_OTHER_AT : _OTHER_AT + len(others)] = bytes(others)
+        before, self._certain = self._certain, options if state.choices == 1 else None
+        if before and self._certain:
+            for number in compress(count(), map(is_not, options, before)):
+                _OPTION.pack_into(memory, _OPTIONS_AT + 8 * number, *options[number][0])
+            return
+        firsts = bytes(accumulate(map(len, options), initial=0))
+        memory[_FIRST_OPTION_AT : _FIRST_OPTION_AT + len(firsts)] = firsts
+        struct.pack_into(f"{2 * firsts[-1]}i", memory, _OPTIONS_AT, *_flatten(_flatten(options)))

@@ -1,0 +1,209 @@
+"""Choose a simulation kernel and launch shapes for a board on a card.
+
+Every choice gives the same bytes. The thresholds here were measured on Hopper and scale with the
+card's multiprocessors and shared memory.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jointrank.errors import OverBudget
+from jointrank.gpu.runtime.arena import divide_up, round_up
+from jointrank.gpu.scan.board import DeviceBoard
+from jointrank.gpu.scan.packed import Book
+
+KERNELS = ("warp", "relay", "lanes")
+
+_STATIC_SHARED_BYTES = 2048  # what the simulation kernels declare themselves, and some to spare
+_MOST_MERGED = 1024
+_MERGED_GUIDE_BITS = 12
+_MOST_MAPPED_PHASES = 8
+_MOST_FOLD_BLOCKS = 256
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """Overrides, for tests and measurements. `None` leaves a choice to the rules below."""
+
+    kernel: str = "auto"
+    threads: int | None = None  # of a warp or lanes block
+    walker_warps: int | None = None
+    scouts: int | None = None
+    refill: int | None = None
+    guide_bits: int | None = None
+    copies: int | None = None
+    team: int | None = None
+    fold_blocks: int | None = None
+    select_threads: int | None = None
+
+
+class Simulation(NamedTuple):
+    """How to launch one simulation kernel and the kernel that builds its tables."""
+
+    kernel: str
+    threads: int
+    shared_bytes: int
+    table_blocks: int
+    column_bytes: int  # per block, in global memory
+    defines: dict[str, int]
+    fields: dict[str, int]
+
+
+class Fold(NamedTuple):
+    threads: int
+    team: int
+    select_threads: int
+    fields: dict[str, int]
+
+
+class Shapes:
+    """The shapes for `scenarios` scenarios of one board."""
+
+    def __init__(
+        self, board: DeviceBoard, book: Book, scenarios: int, has_horizon: bool, tuning: Tuning
+    ) -> None:
+        self._has_horizon = has_horizon
+        self._board, self._book, self._scenarios, self._tuning = board, book, scenarios, tuning
+        self._size: dict[str, Any] = board.fields
+        self._sms = board.device.multiprocessors
+        self._room = board.device.shared_bytes - _STATIC_SHARED_BYTES
+        self._paths: int = board.fields["paths"]
+        self._records: int = board.fields["moves"] + board.fields["phases"]
+        self._rows: int = book.tally_rows + board.fields["keep_rows"]
+
+    def simulation(self) -> Simulation:
+        kernel = self._tuning.kernel
+        paths_per_sm = self._paths * self._scenarios / self._sms
+        if kernel == "auto":
+            few_tables = self._size["phases"] <= _MOST_MAPPED_PHASES
+            if few_tables and paths_per_sm * max(self._size["phases"], 2) <= 32:
+                return self._warp()
+            relay = self._relay() if paths_per_sm <= 256 else None
+            in_two_waves = relay is not None and paths_per_sm <= 2 * relay.fields["span"]
+            return relay if relay and in_two_waves else self._lanes()
+        chosen = {"warp": self._warp, "relay": self._relay, "lanes": self._lanes}[kernel]()
+        if chosen is None:
+            raise OverBudget(
+                "kernel: relay needs fewer than 65,536 steps, and merged tables that fit in shared "
+                "memory; use auto, warp or lanes"
+            )
+        return chosen
+
+    def fold(self, jobs: int) -> Fold:
+        slots = max(self._size["slots"], 1)
+        blocks = self._tuning.fold_blocks or min(max(self._sms // jobs, 1), _MOST_FOLD_BLOCKS)
+        quads = self._size["plane_quads"]
+        team = self._tuning.team or (4 if slots > 64 * blocks and quads < 512 else 32)
+        chunk = min(round_up(divide_up(slots, blocks), 8), 32)
+        blocks = min(blocks, divide_up(slots, chunk))
+        keys = round_up(divide_up(slots, blocks), chunk)
+        threads = min(round_up(keys * team, 32) + 64, 1024)  # two spare warps price the singles
+        select_threads = self._tuning.select_threads or (512 if slots <= 8192 else 1024)
+        fields = {
+            "fold_blocks": blocks,
+            "fold_chunk": chunk,
+            "fold_keys": keys,
+            "fold_key_bits": (keys - 1).bit_length(),
+        }
+        return Fold(threads, team, select_threads, fields)
+
+    def _guided(self) -> tuple[dict[str, int], dict[str, int]]:
+        """The defines and fields for a guide per table: 32 buckets a move, as memory allows."""
+        tables = self._size["tables"]
+        longest = int(np.diff(self._board.board.phase_start).max())
+        quick_bits = self._records.bit_length() + 1
+        affordable = (int(0.42 * self._room) // (4 * tables)).bit_length() - 1
+        wanted = max((32 * longest - 1).bit_length(), quick_bits)
+        bits = self._tuning.guide_bits or max(min(wanted, affordable, 13), 5)
+        limits_at = 4 * tables << bits
+        limits = round_up(4 * self._records * (tables // self._size["phases"]), 16)
+        fields = {"guide_bits": bits, "limits_at": limits_at, "image_bytes": limits_at + limits}
+        return {"QUICK": bits >= quick_bits}, fields
+
+    def _table_blocks(self, useful: int) -> int:
+        return max(min(useful, self._sms // self._scenarios), 1)
+
+    def _span(self, step: int, overhead: int) -> int:
+        """Paths per block, for the least time when a multiprocessor runs one block at a time."""
+        spans = (round_up(divide_up(self._paths, n), step) for n in range(1, self._sms + 1))
+
+        def cost(span: int) -> int:
+            blocks = divide_up(self._paths, span) * self._scenarios
+            return divide_up(blocks, self._sms) * (span + overhead)
+
+        return min(spans, key=cost)
+
+    def _warp(self) -> Simulation:
+        defines, fields = self._guided()
+        span = self._span(step=8, overhead=8)
+        threads = self._tuning.threads or min(32 * span, 1024)
+        threads = min(threads, 32 * (self._room // (4 * self._rows)))
+        columns, tables = threads // 8 * self._rows, len(self._book.data) + fields["image_bytes"]
+        staged = columns + tables <= self._room
+        phases = self._size["phases"]
+        defines |= {"TABLES_SHARED": staged, "MAPPED": phases * (phases <= _MOST_MAPPED_PHASES)}
+        table_blocks = self._table_blocks(self._size["tables"])
+        shared = columns + staged * tables
+        return Simulation(
+            "warp", threads, shared, table_blocks, 0, defines, fields | {"span": span}
+        )
+
+    def _relay(self) -> Simulation | None:
+        tables = self._size["tables"]
+        entries = self._size["moves"] * (tables // self._size["phases"])
+        limits_at = 4 << _MERGED_GUIDE_BITS
+        cells_at = limits_at + round_up(4 * entries, 16)
+        image_bytes = cells_at + round_up(4 * tables * (entries + 1), 16)
+        fixed = len(self._book.data) + image_bytes
+        rules = self._board.defines
+        warps = self._tuning.walker_warps or self._span(step=32, overhead=64) // 32
+        scouts = self._tuning.scouts or max(min(32 // warps - 1, 4 if rules["THINS"] else 7), 1)
+        rows = self._rows + self._records // 2 + 1
+        per_warp = 32 * (4 * rows + scouts * (64 if rules["THINS"] else 32))
+        warps = min(warps, (self._room - fixed) // per_warp, 32 // (scouts + 1))
+        if entries > _MOST_MERGED or warps < 1 or self._size["steps"] >= 2**16:
+            return None
+        heavy = self._has_horizon or rules["THINS"] or rules["CLOCKED"]
+        light = not heavy and int(np.abs(self._board.board.move_shift).max()) < 2**10
+        fields = {
+            "guide_bits": _MERGED_GUIDE_BITS,
+            "limits_at": limits_at,
+            "cells_at": cells_at,
+            "image_bytes": image_bytes,
+            "span": 32 * warps,
+        }
+        items = tables * (entries + 1) + 2**_MERGED_GUIDE_BITS + entries
+        threads, shared = 32 * warps * (scouts + 1), fixed + warps * per_warp
+        table_blocks = self._table_blocks(divide_up(items, 1024))
+        return Simulation(
+            "relay", threads, shared, table_blocks, 0, {"QUICK": 1, "LIGHT": light}, fields
+        )
+
+    def _lanes(self) -> Simulation:
+        defines, fields = self._guided()
+        span = self._span(step=32, overhead=256)
+        wanted = self._tuning.threads or min(max(span, 256), 1024)
+        per_thread = 4 * (self._rows + self._book.tally_rows + 1)
+        tables = len(self._book.data) + fields["image_bytes"]
+
+        # Shared memory goes first to the columns of a few warps, then to the tables, then to
+        # copies of the moves, and the rest to more warps.
+        least = min(wanted, 128) * per_thread
+        columns_shared = least <= self._room
+        staged = columns_shared * least + tables <= self._room
+        copies_bytes = 8 * 16 * (self._records + 1)
+        roomy = staged and min(wanted, 512) * per_thread + tables + copies_bytes <= self._room
+        copies = 8 if roomy and self._tuning.copies != 1 else 1
+        shared = staged * tables + (copies > 1) * copies_bytes
+        threads = min(wanted, 256)
+        if columns_shared:
+            threads = min(wanted, (self._room - shared) // per_thread // 32 * 32)
+            shared += threads * per_thread
+
+        defines |= {"TABLES_SHARED": staged, "COLUMNS_SHARED": columns_shared, "COPIES": copies}
+        fields |= {"span": span, "refill": self._tuning.refill or 6}
+        column_bytes = 0 if columns_shared else threads * per_thread
+        table_blocks = self._table_blocks(self._size["tables"])
+        return Simulation("lanes", threads, shared, table_blocks, column_bytes, defines, fields)

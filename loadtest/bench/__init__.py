@@ -1,0 +1,1 @@
+"""The benchmark: its sections, its peers and its report."""

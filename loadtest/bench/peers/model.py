@@ -1,0 +1,94 @@
+"""The board as the peers see it, and the Philox rounds that the array peers share.
+
+A peer is written for one shape of board, as its author's would be, so it pays for no feature
+that `servers` lacks: spreads, scenarios, effects, a horizon, or paths that end early.
+"""
+
+from typing import Any
+
+import numpy as np
+import orjson
+from numpy.typing import NDArray
+
+from jointrank.board.compiled import CLOCK, FIRST_COUNTER, LEVEL, NONE, OPEN, Ints
+from jointrank.board.compiler import compile_board
+from jointrank.errors import BadInput
+from jointrank.loadtest.workloads import Document
+from jointrank.units import M, ppm
+
+WIDTH = 64
+"""Every table is padded to this many moves."""
+CREDITS = 2
+MULTIPLIERS = (0xD2511F53, 0xCD9E8D57)
+KEY_STEPS = (0x9E3779B9, 0xBB67AE85)
+LOW = 0xFFFFFFFF
+
+
+class Model:
+    """A move is `phase * WIDTH + column`; a table is `phase`, plus `phases` past `level_limit`."""
+
+    def __init__(self, document: Document) -> None:
+        board, state = compile_board(document)
+        sizes = np.diff(board.phase_start)
+        unusual = (
+            board.steps % 4,
+            sizes.max() > WIDTH,
+            state.choices > 1,
+            state.origin != (0, 0, 0, NONE, (0,) * len(board.counters)),
+            board.regime_rows[:, [0, 1, 2, 4]].tolist() != [[1, -OPEN, OPEN, OPEN]],
+            len(board.effects) or board.spread.any() or board.move_retire.any(),
+            NONE in board.move_next or NONE in board.move_by,
+            len(board.terms) > len(board.conditions) or board.high.min() < OPEN - 1,
+            (board.credit_counter[:, CREDITS] != NONE).any(),
+        )
+        if any(unusual):
+            raise BadInput("board: the peers take only boards shaped like `servers`")
+
+        def padded(values: Ints, filler: int = 0) -> Ints:
+            moves = np.full((len(sizes), WIDTH, *values.shape[1:]), filler)
+            moves[np.arange(WIDTH) < sizes[:, None]] = values
+            return moves.reshape(-1, *values.shape[1:])
+
+        self.paths, self.steps, self.phases = board.paths, board.steps, len(sizes)
+        self.key = (board.seed & LOW, board.seed >> 32)
+        self.level_limit = int(board.regime_rows[0, 3])
+        self.measures, self.subject, self.least = len(board.measures), board.terms, board.low
+        self.shift, self.time = padded(board.move_shift), padded(board.move_time)
+        self.next_phase = padded(board.move_next)
+        self.amount = padded(board.credit_amount[:, :CREDITS])
+        self.credited = padded(np.maximum(board.credit_counter[:, :CREDITS], 0)) + FIRST_COUNTER
+        self._by = padded(board.move_by)
+        self._shares = np.stack([padded(shares) for shares in board.share])
+        self._values = np.array([options[0][0] for options in state.options])
+        self._inputs = board.inputs.numbers
+
+    def gains(self) -> NDArray[np.float64]:
+        """[condition, move]: what a move adds to the condition's subject. Sums stay exact."""
+        gains = np.zeros((self.measures, len(self.shift)))
+        gains[LEVEL], gains[CLOCK] = self.shift, self.time
+        np.add.at(gains, (self.credited, np.arange(len(self.shift))[:, None]), self.amount)
+        return gains[self.subject]
+
+    def sums(self, event: bytes) -> Ints:
+        """[table, column]: the running sums of widths after the event."""
+        for name, value in orjson.loads(event)["inputs"].items():
+            self._values[self._inputs[name]] = ppm(value)
+        widths = self._shares * self._values[self._by] // M
+        sums: Ints = widths.reshape(-1, WIDTH).cumsum(axis=1)
+        return sums
+
+    def edges(self, event: bytes) -> Ints:
+        """[table, column]: the least word that passes each move by."""
+        sums = self.sums(event)
+        edges: Ints = -(-(sums << 32) // sums[:, -1:])
+        return edges
+
+
+def philox(path: Any, block: Any, key: Any) -> tuple[Any, Any, Any, Any]:
+    """The four words of a block, on any library's arrays of uint64."""
+    a, b, c, d = path, block, 0 * block, 0 * block
+    for turn in range(10):
+        p, q = a * MULTIPLIERS[0], c * MULTIPLIERS[1]
+        first, second = ((key[half] + turn * KEY_STEPS[half]) & LOW for half in range(2))
+        a, b, c, d = (q >> 32) ^ (b ^ first), q & LOW, (p >> 32) ^ (d ^ second), p & LOW
+    return a, b, c, d

@@ -1,0 +1,250 @@
+"""A card as Markdown tables, for the terminal and for the performance page."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from jointrank.loadtest.bench.session import reasons
+from jointrank.loadtest.bench.staircase import TITLES as STEPS
+from jointrank.loadtest.bench.targets import is_full_size, part, standings
+from jointrank.loadtest.timing import PERCENTILES, Figures
+from jointrank.loadtest.workloads import WORKLOADS
+
+_NOTHING = "-"
+
+
+def number(value: float) -> str:
+    """About three figures, and never an exponent."""
+    decimals = 0 if value == int(value) or abs(value) >= 1000 else 1 if abs(value) >= 10 else 2
+    text = f"{value:,.{decimals}f}"
+    return text.removesuffix("0") if decimals == 2 else text
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """Padded, so that it also reads as plain text. Nothing, if there are no rows."""
+    cells = [[" ".join(str(cell).split()).replace("|", "\\|") for cell in row] for row in rows]
+    if not cells:
+        return ""
+    widths = [min(max(map(len, column)), 60) for column in zip(header, *cells, strict=True)]
+    lines = [header, ["-" * max(width, 3) for width in widths], *cells]
+    padded = (map(str.ljust, line, widths) for line in lines)
+    return "\n".join(f"| {' | '.join(line)} |" for line in padded)
+
+
+def _median(timed: Figures) -> str:
+    if "p50_us" in timed:
+        return number(timed["p50_us"])
+    return "**failed**" if "failed" in timed else "skipped" if "skipped" in timed else _NOTHING
+
+
+def _timed(parts: Figures) -> Figures:
+    return {name: one for name, one in parts.items() if isinstance(one, dict) and "p50_us" in one}
+
+
+def _spread(timed: Figures) -> list[str]:
+    return [number(timed[name]) for name in ("repeats", *PERCENTILES)]
+
+
+_SPREAD = ["Repeats", *(name.replace("_us", " µs") for name in PERCENTILES)]
+
+
+def machine_table(card: Figures) -> str:
+    host, gpu = card["host"], card["gpu"]
+    rows = [("Engine", f"{card['engine']}: {card['device']}")]
+    if gpu:
+        clocks = f"up to {gpu['max_clock_mhz']} MHz, memory {gpu['memory_clock_mhz']} MHz"
+        rows.append(("Card", f"{card['architecture']}, {clocks}, driver {gpu['driver']}"))
+    rows += [
+        ("Host", f"{host['cpu']}, {host['cores']} cores, {host['system']}"),
+        ("Versions", ", ".join(f"{name} {version}" for name, version in host["versions"].items())),
+        ("Kernel sources", f"`{card['kernel_hash'][:16]}`"),
+        ("Date", card["date"][:10]),
+    ]
+    return table(("Measured on", ""), rows)
+
+
+def targets_table(card: Figures) -> str:
+    return table(
+        ("Work", "Measured", "Target", "Verdict"),
+        (
+            (
+                target.work,
+                _NOTHING if value is None else f"{number(value)} {target.unit}",
+                f"{'≥' if target.at_least else '≤'} {number(target.limit)} {target.unit}",
+                verdict if verdict in ("met", "not judged") else f"**{verdict}**",
+            )
+            for target, value, verdict in standings(card)
+            if value is not None or (is_full_size(card) and _was_asked(card, target.place))
+        ),
+    )
+
+
+def _was_asked(card: Figures, place: str) -> bool:
+    section, _, row = place.partition("/")
+    sections, rows = card["settings"]["sections"], card["settings"]["rows"]
+    return (not sections or section in sections) and (section != "rows" or not rows or row in rows)
+
+
+def rows_table(card: Figures) -> str:
+    def stages(row: Figures) -> str:
+        split = part(row, "device/stages_us").items()
+        return ", ".join(f"{stage} {number(time_us)}" for stage, time_us in split) or _NOTHING
+
+    rows = _timed(part(card, "sections/rows"))
+    return table(
+        ("Work", *_SPREAD, "Device µs by stage"),
+        ((WORKLOADS[name].title, *_spread(row), stages(row)) for name, row in rows.items()),
+    )
+
+
+def kernels_table(card: Figures) -> str:
+    timed = _timed(part(card, "sections/rows"))
+    rows = {name: row for name, row in timed.items() if "ratio_to_best" in row}
+    kernels = list(dict.fromkeys(kernel for row in rows.values() for kernel in row["forced"]))
+    return table(
+        ("Work", "Chosen", "Automatic µs", *(f"`{kernel}` µs" for kernel in kernels), "Over best"),
+        (
+            (
+                WORKLOADS[name].title,
+                row["device"].get("kernel", _NOTHING),
+                _median(row),
+                *(_median(row["forced"][kernel]) for kernel in kernels),
+                f"{row['ratio_to_best']:.2f}",
+            )
+            for name, row in rows.items()
+        ),
+    )
+
+
+def staircase_table(card: Figures) -> str:
+    steps = _timed(part(card, "sections/staircase"))
+    return table(
+        ("Step", "Repeats", "Median µs"),
+        ((STEPS[name], number(step["repeats"]), _median(step)) for name, step in steps.items()),
+    )
+
+
+def _pace(load: Figures) -> str:
+    pace = f"{number(load['rate'])} a second" if load["rate"] else "closed loop"
+    return f"{load['connections']}, {pace}"
+
+
+def http_table(card: Figures) -> str:
+    loads = _timed(part(card, "sections/http"))
+    return table(
+        ("Connections", *_SPREAD, "Events/s", "Generator's floor µs"),
+        (
+            (_pace(load), *_spread(load), number(load["events_per_s"]), load["floor_us"])
+            for load in loads.values()
+        ),
+    )
+
+
+def precompute_table(card: Figures) -> str:
+    titles = {
+        "hits": "an event that was computed ahead (a hit, not a scan)",
+        "live_off": "any other event, precompute off",
+        "live_on": "any other event, precompute on",
+    }
+    timed = _timed(part(card, "sections/precompute"))
+    return table(("Event", *_SPREAD), ((titles[name], *_spread(timed[name])) for name in timed))
+
+
+def peers_table(card: Figures) -> str:
+    ours = _timed(part(card, "sections/peers/jointrank"))
+
+    def cells(peer: Figures, size: str) -> tuple[str, str]:
+        timed = peer.get(size, peer)
+        if "p50_us" not in timed:
+            return _median(timed), _NOTHING
+        ratio = timed["p50_us"] / ours[size]["p50_us"]
+        verdict = f"{number(round(ratio, 2))} x" + (" **peer wins**" if ratio < 1 else "")
+        return f"{_median(timed)} ({timed['repeats']:,} runs)", verdict
+
+    def label(name: str, peer: Figures) -> str:
+        return ", ".join(" ".join(pair) for pair in peer.get("versions", {}).items()) or name
+
+    if not ours:
+        return ""
+    titles = ((f"{one['paths']:,} paths, µs", "Over jointrank") for one in ours.values())
+    rows = [["jointrank, the whole scan", *(c for o in ours.values() for c in (_median(o), ""))]]
+    for name, peer in part(card, "sections/peers/peers").items():
+        rows.append([label(name, peer), *(cell for size in ours for cell in cells(peer, size))])
+    return table(("Implementation", *(title for pair in titles for title in pair)), rows)
+
+
+def cpu_table(card: Figures) -> str:
+    titles = {"engine": "the CPU engine, the whole scan", "numpy": "NumPy, as far as the masks"}
+    timed = _timed({name: part(card, f"sections/cpu/{name}/small") for name in titles})
+    return table(
+        ("`servers` on two cores", "Repeats", "Median µs"),
+        ((titles[name], one["repeats"], _median(one)) for name, one in timed.items()),
+    )
+
+
+def fit_table(card: Figures) -> str:
+    ingest, effects = part(card, "sections/fit/ingest"), part(card, "sections/fit/effects")
+    if not ingest:
+        return ""
+    log = f"Ingest of {ingest['lines']:,} lines, {ingest['bytes'] / 1e6:.1f} MB"
+    tasks = f"{effects['tasks']:,} effect tests, {effects['queued_by_device']:,} device-queued"
+    rows = [
+        (log, "device time", ingest["device_us"] / 1e3),
+        ("", "upload", ingest["upload_ms"]),
+        ("", "end to end, from the file", ingest["end_to_end_ms"]),
+        ("", "an orjson loop", ingest["orjson_loop_ms"]),
+        ("", "PyArrow on all cores, without credits or statuses", ingest["pyarrow_ms"]),
+        (tasks, "device time", effects["device_us"] / 1e3),
+        ("", "with copies", effects["with_copies_ms"]),
+        ("", "the CPU", effects["cpu_ms"]),
+    ]
+    return table(
+        ("Work", "Part or peer", "Median ms"),
+        ((work, how, number(time_ms)) for work, how, time_ms in rows if time_ms is not None),
+    )
+
+
+def gaps_table(card: Figures) -> str:
+    return table(
+        ("Part", "Status", "Reason"),
+        (
+            (place.removeprefix("sections/"), status, reason[:300])
+            for kind, status in (("failed", "**failed**"), ("skipped", "skipped"))
+            for place, reason in reasons(card, kind).items()
+        ),
+    )
+
+
+TABLES: dict[str, Callable[[Figures], str]] = {
+    "machine": machine_table,
+    "rows": rows_table,
+    "kernels": kernels_table,
+    "staircase": staircase_table,
+    "http": http_table,
+    "precompute": precompute_table,
+    "peers": peers_table,
+    "cpu": cpu_table,
+    "fit": fit_table,
+    "gaps": gaps_table,
+    "targets": targets_table,
+}
+
+
+def load_table(report: Figures) -> str:
+    """What `jointrank loadtest` found."""
+    agreed = report["checked"] - len(report["mismatches"])
+    rows = [
+        ("connections", _pace(report)),
+        ("answered", f"{report['repeats']:,}, {number(report['events_per_s'])} a second"),
+        ("failed", f"{sum(report['failures'].values()):,}"),
+        *((name[:-3], f"{number(report[name])} µs") for name in (*PERCENTILES, "max_us")),
+        *(
+            (f"server's {name}, p50", f"{number(us)} µs")
+            for name, us in report["server_us"].items()
+        ),
+        ("generator's floor, p50", f"{number(report['floor_us'])} µs"),
+        ("equal to /reference", f"{agreed} of {report['checked']}"),
+    ]
+    return table(("Load test", ""), rows)
+
+
+def summary(card: Figures) -> str:
+    return "\n\n".join(filter(None, (render(card) for render in TABLES.values())))

@@ -1,0 +1,169 @@
+"""The speed and memory targets, and how a card stands against each."""
+
+from collections.abc import Callable
+from typing import Any, Literal, NamedTuple
+
+from jointrank.loadtest.bench.session import reasons
+from jointrank.loadtest.timing import Figures
+from jointrank.loadtest.workloads import WORKLOADS
+
+MEGABYTE = 1e6
+TABLE_ROWS = 67_200
+
+Verdict = Literal["met", "missed", "failed", "not measured", "not judged"]
+
+
+class Target(NamedTuple):
+    """`read` takes the figure from the part of the card at `place`."""
+
+    work: str
+    place: str
+    read: Callable[[Figures], float]
+    limit: float
+    unit: str = "µs"
+    at_least: bool = False
+
+
+class Standing(NamedTuple):
+    target: Target
+    value: float | None
+    verdict: Verdict
+
+
+def part(figures: Figures, place: str) -> Any:
+    """The part at a place such as `rows/servers`, or an empty one."""
+    for name in place.split("/"):
+        figures = figures.get(name, {})
+    return figures
+
+
+def _median(timed: Figures) -> float:
+    return float(timed["p50_us"])
+
+
+def _tail(timed: Figures) -> float:
+    return float(timed["p99_us"])
+
+
+def _row(name: str, limit_us: float) -> Target:
+    return Target(WORKLOADS[name].title, f"rows/{name}", _median, limit_us)
+
+
+def _uneven_share(rows: Figures) -> float:
+    return _median(rows["uneven"]) / _median(rows["full-length"])
+
+
+def _worst_choice(rows: Figures) -> float:
+    return float(max(row["ratio_to_best"] for row in rows.values() if "ratio_to_best" in row))
+
+
+def _lead_over_peers(size: str) -> Callable[[Figures], float]:
+    def read(section: Figures) -> float:
+        timed = (part(peer, size) for peer in section["peers"].values())
+        fastest = min(_median(one) for one in timed if "p50_us" in one)
+        return fastest / _median(section["jointrank"][size])
+
+    return read
+
+
+TARGETS = (
+    _row("servers", 70),
+    Target("the same, p99", "rows/servers", _tail, 100),
+    Target("the same over loopback HTTP, one connection", "http/one", _median, 200),
+    Target("the same over loopback HTTP, p99", "http/one", _tail, 400),
+    Target(
+        "one process, 16 connections",
+        "http/sixteen",
+        lambda load: load["events_per_s"],
+        5000,
+        "events/s",
+        at_least=True,
+    ),
+    _row("top100", 200),
+    _row("scenarios", 150),
+    _row("combinations", 140),
+    _row("million", 900),
+    _row("basketball", 180),
+    _row("subsets", 100),
+    Target("paths with 22% of steps live, over full-length ones", "rows", _uneven_share, 0.35, "x"),
+    Target("automatic kernel over the best forced one, worst row", "rows", _worst_choice, 1.1, "x"),
+    _row("cascade", 1500),
+    _row("large-cascade", 25_000),
+    Target(
+        "distributions, device time beyond the simulation",
+        "rows/distributions",
+        lambda row: row["device"]["stages_us"]["tabulate"],
+        100,
+    ),
+    Target(
+        "the size of that table",
+        "rows/distributions",
+        lambda row: row["table_rows"],
+        TABLE_ROWS,
+        "rows",
+        at_least=True,
+    ),
+    Target(
+        "delay that precompute adds to a live event, p99",
+        "precompute",
+        lambda section: _tail(section["live_on"]) - _tail(section["live_off"]),
+        100,
+    ),
+    Target(
+        "lead over the fastest peer, 10,000 paths", "peers", _lead_over_peers("small"), 3, "x", True
+    ),
+    Target(
+        "lead over the fastest peer, 1,000,000 paths",
+        "peers",
+        _lead_over_peers("large"),
+        1,
+        "x",
+        True,
+    ),
+    Target(
+        "lead of the CPU engine over NumPy, two cores",
+        "cpu",
+        lambda section: _median(section["numpy"]["small"]) / _median(section["engine"]["small"]),
+        20,
+        "x",
+        at_least=True,
+    ),
+    Target(
+        "GPU memory of a `servers` board", "memory", lambda m: m["board_bytes"] / MEGABYTE, 64, "MB"
+    ),
+    Target("device memory growth", "memory", lambda m: m["growth"]["device_bytes"], 0, "bytes"),
+    Target("host memory growth", "memory", lambda m: m["growth"]["host_bytes"], 0, "bytes"),
+    Target("ingest of 115,000 lines, device time", "fit/ingest", lambda m: m["device_us"], 600),
+    Target(
+        "the same end to end, lead over an orjson loop",
+        "fit/ingest",
+        lambda m: m["lead_over_orjson"],
+        10,
+        "x",
+        at_least=True,
+    ),
+    Target("effect tests, device time", "fit/effects", lambda m: m["device_us"], 1000),
+)
+
+
+def is_full_size(card: Figures) -> bool:
+    """The targets are for a GPU and the boards as they are defined."""
+    return bool(card["engine"] == "gpu" and not card["settings"]["max_paths"])
+
+
+def standings(card: Figures) -> list[Standing]:
+    return [_standing(card, target) for target in TARGETS]
+
+
+def _standing(card: Figures, target: Target) -> Standing:
+    figures = part(card["sections"], target.place)
+    try:
+        value = float(target.read(figures))
+    except (KeyError, ValueError):
+        section = part(card["sections"], target.place.partition("/")[0])
+        failed = "failed" in section or reasons(figures, "failed")
+        return Standing(target, None, "failed" if failed else "not measured")
+    if not is_full_size(card):
+        return Standing(target, value, "not judged")
+    met = value >= target.limit if target.at_least else value <= target.limit
+    return Standing(target, value, "met" if met else "missed")

@@ -1,0 +1,1 @@
+"""The plain Python engine, which shares no code with the Numba one."""

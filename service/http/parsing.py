@@ -1,0 +1,49 @@
+"""From the bytes of a request to checked values."""
+
+import functools
+from typing import Any, TypeVar
+from urllib.parse import parse_qsl
+
+from jointrank.board.models import Model, RankSettings
+from jointrank.board.reading import read_json
+from jointrank.errors import BadInput, show, unknown
+from jointrank.service.live.board import INLINE_BYTES
+from jointrank.service.live.version import PLAIN, Options
+from jointrank.service.queues import Lane
+
+M = TypeVar("M", bound=Model)
+
+_FLAGS = {"true": True, "1": True, "false": False, "0": False}
+
+
+@functools.lru_cache(256)
+def read_options(query_string: bytes) -> Options:
+    """`?top=`, `?by=`, `?caution=` and `?masks=`."""
+    given: dict[str, Any] = {}
+    for key, text in parse_qsl(query_string.decode("latin-1"), keep_blank_values=True):
+        if key not in Options._fields:
+            raise unknown("the query string", "parameter", key, Options._fields)
+        if key in given:
+            raise BadInput(f"{key}: given twice in the query string; remove one")
+        given[key] = text if key in ("by", "masks") else read_number(text)
+    masks = given.pop("masks", "false")
+    if masks.lower() not in _FLAGS:
+        raise BadInput(f"masks: must be true or false (got {show(masks)})")
+    options = Options(**RankSettings.check(given).written(), masks=_FLAGS[masks.lower()])
+    return PLAIN if options == PLAIN else options
+
+
+async def read_model(model: type[M], body: bytes, lane: Lane) -> M:
+    """Parse and check a body, on a thread if it is long."""
+    if len(body) <= INLINE_BYTES:
+        return model.check(read_json(body))
+    with lane:
+        return await lane.run(lambda: model.check(read_json(body)))
+
+
+def read_number(text: str) -> object:
+    """The number that `text` spells, or else the text itself."""
+    try:
+        return int(text) if text.isdecimal() else float(text)
+    except ValueError:
+        return text

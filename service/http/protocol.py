@@ -1,0 +1,180 @@
+"""uvicorn's HTTP protocol, with a short cut for events.
+
+uvicorn gives each request a task and checks each header of its reply, which takes longer than a
+scan. So a small event is begun as soon as its last byte is parsed. Nearly always it ends without
+waiting and its reply is written at once. If it must wait, or fails, it goes on as an ordinary
+request. Either way the same gateway code does the work.
+"""
+
+import asyncio
+import re
+import types
+from collections.abc import Coroutine, Generator
+from typing import Any, NamedTuple, cast
+
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from jointrank.client.requests import NAME_PATTERN
+from jointrank.service.http.gateway import BEGUN, HIT, Gateway
+from jointrank.service.live.board import INLINE_BYTES
+from jointrank.service.metrics import Stopwatch
+
+_EVENT_URL = re.compile(rb"/v1/boards/(%s)/events(?:\?([\w=&.]*))?" % NAME_PATTERN.encode())
+_REPLY = (
+    b"HTTP/1.1 200 OK\r\n%s: %s\r\ncontent-type: application/json\r\ncontent-length: %d\r\n"
+    b"server-timing: %s\r\n\r\n%s"
+)
+_HIT_REPLY = _REPLY.replace(b"\r\n", b"\r\n%s: %s\r\n" % HIT, 1)
+_MOST_HEADS = 16
+
+_Begun = tuple[Generator[Any, Any, bytes], Stopwatch]
+
+
+class _Head(NamedTuple):
+    """All of a small event's request but its body."""
+
+    board: str
+    query: bytes
+    headers: dict[bytes, bytes]
+    length: int
+
+
+class EventProtocol(HttpToolsProtocol):
+    def __init__(self, *arguments: Any, **named: Any) -> None:
+        super().__init__(*arguments, **named)
+        self._gateway = cast(Gateway, self.config.app)
+        self._event: _Head | None = None  # whose body is being read
+        self._body = b""
+        self._parsed: _Head | None = None  # of the last request, if that was a small event
+        self._heads: dict[bytes, _Head] = {}
+        self._between_requests = True
+        self._begun: _Begun | None = None
+        self._busy = False
+        self._idle_check: asyncio.TimerHandle | None = None
+
+    def data_received(self, data: bytes) -> None:
+        """A client's events have the same few heads, so each is parsed only once."""
+        if not self._between_requests:
+            return super().data_received(data)
+        text, _, body = data.partition(b"\r\n\r\n")
+        head = self._heads.get(text)
+        if head and head.length == len(body) and self._is_free():
+            self._unset_keepalive_if_required()
+            self._begun = self._begin(head, body)
+            if self._begun is None:
+                return None
+        self._parsed = None
+        super().data_received(data)
+        if self._parsed and self._between_requests and self._body == body:
+            if len(self._heads) == _MOST_HEADS:
+                self._heads.clear()
+            self._heads[text] = self._parsed
+        return None
+
+    def on_message_begin(self) -> None:
+        self._between_requests, self._parsed = False, None
+        super().on_message_begin()
+
+    def on_headers_complete(self) -> None:
+        url, parser = _EVENT_URL.fullmatch(self.url), self.parser
+        if url and parser.get_method() == b"POST":
+            headers = dict(self.headers)
+            length = int(headers.get(b"content-length", 0))
+            if self._begun or (
+                0 < length <= INLINE_BYTES
+                and self._is_free()
+                and parser.should_keep_alive()
+                and parser.get_http_version() == "1.1"
+                and not (self.expect_100_continue or parser.should_upgrade())
+                and self.server_state.default_headers
+            ):
+                self._event, self._body = (
+                    _Head(url[1].decode(), url[2] or b"", headers, length),
+                    b"",
+                )
+                return
+        super().on_headers_complete()
+
+    def on_body(self, body: bytes) -> None:
+        if self._event is None:
+            return super().on_body(body)
+        self._body += body
+        return None
+
+    def on_message_complete(self) -> None:
+        self._between_requests, self._parsed, self._event = True, self._event, None
+        if self._parsed:
+            begun, self._begun = self._begun or self._begin(self._parsed, self._body), None
+            if begun is None:
+                return
+            cast(dict[str, Any], self.scope)[BEGUN] = begun
+            super().on_headers_complete()
+        super().on_message_complete()
+
+    def shutdown(self) -> None:
+        if self._event is not None:  # its body is on the way, so let it drain like the others
+            self._event = None
+            super().on_headers_complete()
+            super().on_body(self._body)
+        super().shutdown()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        if self._idle_check:
+            self._idle_check.cancel()
+        super().connection_lost(exc)
+
+    def _is_free(self) -> bool:
+        return (self.cycle is None or self.cycle.response_complete) and not self.flow.write_paused
+
+    def _begin(self, head: _Head, body: bytes) -> _Begun | None:
+        """Answer an event, or give what is left to do."""
+        gateway, watch = self._gateway, Stopwatch()
+        work = gateway.event(head.board, head.query, head.headers, body, watch)
+        try:
+            return _resume(work, work.send(None)), watch
+        except StopIteration as done:
+            answer, date = done.value, self.server_state.default_headers[0]
+        except Exception as error:
+            return _fail(error), watch
+        reply = _HIT_REPLY if watch.hit else _REPLY
+        self.transport.write(reply % (*date, len(answer), watch.server_timing(), answer))
+        gateway.metrics.record("events", watch)
+        gateway.vigil.extend()
+        self._busy = True
+        if self._idle_check is None:
+            self._close_if_idle()
+        return None
+
+    def _close_if_idle(self) -> None:
+        """In place of uvicorn's keep-alive timer, which is set anew for every request."""
+        self._idle_check = None
+        if self._busy:
+            self._busy = False
+            self._idle_check = self.loop.call_later(self.timeout_keep_alive, self._close_if_idle)
+        elif (
+            self._between_requests
+            and not self.timeout_keep_alive_task
+            and (not self.cycle or self.cycle.response_complete)
+        ):
+            self.transport.close()
+
+
+@types.coroutine
+def _resume(work: Coroutine[Any, Any, bytes], waiting: Any) -> Generator[Any, Any, bytes]:
+    """Await a coroutine that has already run up to its first wait."""
+    while True:
+        try:
+            try:
+                yield waiting
+            except BaseException as error:
+                waiting = work.throw(error)
+            else:
+                waiting = work.send(None)
+        except StopIteration as done:
+            return cast(bytes, done.value)
+
+
+@types.coroutine
+def _fail(error: Exception) -> Generator[Any, Any, bytes]:
+    raise error
+    yield

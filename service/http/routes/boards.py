@@ -1,0 +1,118 @@
+"""Routes that store boards, change them and read them back."""
+
+from datetime import UTC, datetime, timedelta
+from typing import Annotated, Any
+
+import orjson
+from fastapi import APIRouter, Query, Response
+
+from jointrank.answers import Answer, BoardList, BoardVersion, History
+from jointrank.board.models import Board, Event
+from jointrank.board.reading import read_json
+from jointrank.errors import NotFound, show
+from jointrank.service.http.routes.common import EVENT_EXAMPLE, BoardName, Call, takes
+from jointrank.service.live.board import document_of
+from jointrank.service.store import Entry
+
+router = APIRouter(prefix="/v1/boards", tags=["boards"])
+
+_EPOCH = datetime.fromtimestamp(0, UTC)
+_BOARD_EXAMPLE = {
+    "steps": 10,
+    "start": {"phase": "toss"},
+    "inputs": [{"id": "coin"}],
+    "moves": [
+        {"phase": "toss", "weight": 1, "next": "toss", "by": "coin", "credit": {"heads": 1}},
+        {"phase": "toss", "weight": 1, "next": "toss", "shift": 1},
+    ],
+    "conditions": [
+        {"id": "many_heads", "of": "heads", "min": 4},
+        {"id": "many_tails", "of": "level", "min": 4},
+    ],
+}
+
+
+@router.get("", name="boards", summary="List the boards")
+async def list_boards(call: Call) -> BoardList:
+    stored = sorted((await call.runtime.store.boards()).items())
+    return BoardList(boards=[BoardVersion(name=name, version=number) for name, number in stored])
+
+
+@router.put(
+    "/{name}",
+    summary="Store a board",
+    response_model=Answer,
+    openapi_extra=takes(Board, _BOARD_EXAMPLE),
+)
+async def put_board(name: BoardName, call: Call) -> Response:
+    """Creates or replaces the board, and gives its answer."""
+    body = await call.request.body()
+    return call.reply(await call.service.boards.put(name, body, call.options, call.watch))
+
+
+@router.get(
+    "/{name}",
+    summary="Read a board",
+    responses={
+        200: {"content": {"application/json": {"schema": {"$ref": "#/components/schemas/Board"}}}}
+    },
+)
+async def get_board(name: BoardName, call: Call) -> Response:
+    """The board with every event applied, fit to PUT again. `Board-Version` has its version."""
+    version, lane = await call.service.boards[name].version(), call.runtime.lanes.load
+    with lane:
+        document = await lane.run(document_of, version)
+    return Response(document, 200, {"board-version": str(version.number)}, "application/json")
+
+
+@router.delete("/{name}", summary="Delete a board", status_code=204)
+async def delete_board(name: BoardName, call: Call) -> None:
+    """Removes the board and its history. Its name never uses a version again."""
+    await call.service.boards[name].delete()
+
+
+@router.post(
+    "/{name}/events",
+    summary="Apply an event",
+    response_model=Answer,
+    openapi_extra=takes(Event, EVENT_EXAMPLE),
+)
+async def events(name: BoardName, call: Call) -> Response:
+    """Stores the event and gives the new version's answer. With an `id`, a retry is safe."""
+    # The gateway answers events itself, so this route only gives them their place in the schema.
+    raise NotFound(f"there is no route {show(call.request.scope['path'])}; /docs lists them")
+
+
+@router.get("/{name}/history", summary="Page through past versions", response_model=History)
+async def history(
+    name: BoardName,
+    call: Call,
+    after: Annotated[int, Query(ge=0, le=2**53, description="Start beyond this version")] = 0,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+) -> Response:
+    """The retained versions, oldest first, each with its time and the hash of its answer."""
+    latest, lane = await call.service.boards[name].version(), call.runtime.lanes.side
+    with lane:
+        entries = await call.runtime.store.history(name, after, limit)
+        more = entries and entries[-1].version < latest.number
+        events = await lane.run(lambda: orjson.dumps([_shown(entry) for entry in entries]))
+    page = {
+        "board": name,
+        "events": orjson.Fragment(events),
+        "next": entries[-1].version if more else None,
+    }
+    return Response(orjson.dumps(page), media_type="application/json")
+
+
+def _shown(entry: Entry) -> dict[str, Any]:
+    time = _EPOCH + timedelta(microseconds=entry.time_us)
+    shown = {
+        "version": entry.version,
+        "time": time.strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
+        "kind": entry.kind,
+        "event": read_json(entry.body) if entry.kind == "event" else None,
+        "hash": entry.hash,
+    }
+    if rank := entry.rank:
+        shown["rank"] = {"by": rank.by, "top": rank.top, "caution": rank.caution_milli / 1000}
+    return shown

@@ -1,0 +1,131 @@
+"""Routes that show what follows from a change: the cascade and distributions."""
+
+from collections.abc import Collection
+
+import orjson
+from fastapi import APIRouter, Request, Response
+
+from jointrank.answers import Cascade, DistributionsAnswer
+from jointrank.board.budgets import check_reply
+from jointrank.board.compiled import CompiledBoard
+from jointrank.board.models import Event
+from jointrank.engine.protocol import DEFAULT_THRESHOLDS, MAX_THRESHOLDS
+from jointrank.engine.questions import followups, other_inputs
+from jointrank.errors import BadInput, show, unknown
+from jointrank.render.table import Table, check_thresholds, choose_measures
+from jointrank.service.http.parsing import read_number
+from jointrank.service.http.routes.common import EVENT_EXAMPLE, BoardName, Call, takes
+from jointrank.service.live.failover import Seat
+from jointrank.service.metrics import DESCRIBE, DEVICE, PREPARE
+
+router = APIRouter(prefix="/v1/boards/{name}", tags=["following"])
+
+_RESULT_BYTES = 256  # of a usual result, without its conditions
+_FORMATS = {"json": "application/json", "csv": "text/csv"}
+_NAMES = {"type": "array", "items": {"type": "string"}}
+_TABLE_PARAMETERS = {
+    "input": ("Give this input's counters", _NAMES),
+    "measure": ("Give this counter, `level` or `clock`", _NAMES),
+    "thresholds": (
+        "The most thresholds for each measure",
+        {"type": "integer", "minimum": 2, "maximum": MAX_THRESHOLDS, "default": DEFAULT_THRESHOLDS},
+    ),
+    "format": ("Overrides `Accept`", {"type": "string", "enum": list(_FORMATS)}),
+}
+
+
+def _without_masks(extra: dict[str, list[dict[str, object]]]) -> dict[str, object]:
+    return {**extra, "parameters": [p for p in extra["parameters"] if p["name"] != "masks"]}
+
+
+@router.post(
+    "/cascade",
+    summary="An event, and then each one or two more inputs out",
+    response_model=Cascade,
+    openapi_extra=_without_masks(takes(Event, EVENT_EXAMPLE, required=False)),
+)
+async def cascade(name: BoardName, call: Call) -> Response:
+    """Stores nothing. Each follow-up's hash is that of the same what-if."""
+    if call.options.masks:
+        raise BadInput("masks: a cascade has no `masks_hash`; ask a what-if for it")
+    event = await call.event()
+    version = await call.version(name, event)
+    loaded, number, state = version
+    board, rank = loaded.board, call.options.rank(loaded.board)
+    others = other_inputs(board, state, event)
+    scans = len(followups(others))
+    call.runtime.budgets.check(board, state, scans=scans)
+    size = scans * min(rank.top, board.slots) * _result_bytes(board)
+    check_reply("top", size, f"ask for a lower `top` for these {scans:,} follow-ups")
+    reply = await version.compute(
+        lambda resident: resident.cascade(state, rank, others),
+        lambda rankings: loaded.describer.cascade(rankings, rank, others, number),
+        call.watch,
+    )
+    return call.reply(reply)
+
+
+@router.get(
+    "/distributions",
+    summary="How each counter, the level and the clock end",
+    response_model=DistributionsAnswer,
+    responses={200: {"content": {"text/csv": {"schema": {"type": "string"}}}}},
+    openapi_extra={
+        "parameters": [
+            {"name": name, "in": "query", "description": meaning, "schema": schema}
+            for name, (meaning, schema) in _TABLE_PARAMETERS.items()
+        ]
+    },
+)
+async def distributions(name: BoardName, call: Call) -> Response:
+    """With neither `input` nor `measure`, every measure. With both, all that either names."""
+    given, watch = call.request.query_params, call.watch
+    _check_parameters(call.request, repeatable=("input", "measure"))
+    thresholds = check_thresholds(read_number(given.get("thresholds", str(DEFAULT_THRESHOLDS))))
+    as_csv = _format(call.request) == "csv"
+    loaded, number, state = await call.version(name, Event())
+    call.runtime.budgets.check_table(loaded.board, state)
+
+    def work(seat: Seat) -> bytes:
+        chosen = choose_measures(loaded.board, given.getlist("input"), given.getlist("measure"))
+        watch.lap(PREPARE)
+        found, engine = seat.run(lambda resident: resident.distributions(state, thresholds))
+        watch.lap(DEVICE)
+        if as_csv:
+            document = Table(loaded.board, found, chosen).csv()
+        else:
+            document = loaded.describer.distributions(found, chosen, number, engine)
+        watch.lap(DESCRIBE)
+        return document
+
+    reply = call.reply(await loaded.aside(work))
+    reply.headers.update({"vary": "Accept", "board-version": str(number)})
+    if as_csv:
+        reply.headers["content-type"] = "text/csv; charset=utf-8"
+        reply.headers["content-disposition"] = f'attachment; filename="{name}-{number}.csv"'
+    return reply
+
+
+def _result_bytes(board: CompiledBoard) -> int:
+    return _RESULT_BYTES + 4 * max(len(orjson.dumps(name)) for name in board.conditions.names)
+
+
+def _check_parameters(request: Request, repeatable: Collection[str]) -> None:
+    for key in request.query_params:
+        if key not in _TABLE_PARAMETERS:
+            raise unknown("the query string", "parameter", key, _TABLE_PARAMETERS)
+        if key not in repeatable and len(request.query_params.getlist(key)) > 1:
+            raise BadInput(f"{key}: given twice in the query string; remove one")
+
+
+def _format(request: Request) -> str:
+    """`?format=`, or else the one that `Accept` rates highest. JSON wins a tie."""
+    if (named := request.query_params.get("format")) is not None:
+        if named not in _FORMATS:
+            raise BadInput(f"format: must be json or csv (got {show(named)})")
+        return named
+    ratings = {}
+    for offer in request.headers.get("accept", "").lower().replace(" ", "").split(","):
+        rating = read_number(offer.partition(";q=")[2])
+        ratings[offer.partition(";")[0]] = rating if isinstance(rating, int | float) else 1
+    return max(_FORMATS, key=lambda form: ratings.get(_FORMATS[form], 0))

@@ -1,0 +1,138 @@
+"""Run a service under uvicorn, from the bound socket to the drain."""
+
+import asyncio
+import contextlib
+import gc
+import logging
+import os
+import socket
+import ssl
+import sys
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import uvicorn
+
+from jointrank.errors import BadInput, Unavailable
+from jointrank.service.http.app import create_app
+from jointrank.service.http.gateway import STREAMING
+from jointrank.service.http.protocol import EventProtocol
+from jointrank.service.live.service import Service
+from jointrank.service.settings import Settings
+
+FAULT_EXIT_STATUS = 3
+
+_SWITCH_INTERVAL_S = 0.00005  # how long a busy worker thread may keep the event loop waiting
+_BACKLOG = 2048
+_STREAM_GRACE_S = 0.5
+
+log = logging.getLogger("jointrank")
+
+
+def listen(settings: Settings) -> socket.socket:
+    """Take the port now, so that a clash shows before any slow work."""
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    try:
+        return socket.create_server((settings.host, settings.port), family=family, backlog=_BACKLOG)
+    except OSError as error:
+        raise Unavailable(
+            f"cannot listen on {settings.host} port {settings.port} ({error.strerror}); "
+            "choose another --host or --port"
+        ) from None
+
+
+class Server(uvicorn.Server):
+    def __init__(self, service: Service) -> None:
+        self._service, settings = service, service.runtime.settings
+        # The short cut logs nothing, and runs outside any task, which a network client may need.
+        short_cut = not (settings.access_log or service.runtime.store.shared)
+        config = uvicorn.Config(
+            create_app(service),
+            http=EventProtocol if short_cut else "httptools",
+            ws="none",
+            lifespan="off",
+            log_config=None,
+            access_log=settings.access_log,
+            proxy_headers=False,
+            server_header=False,
+            backlog=_BACKLOG,
+            timeout_keep_alive=75,  # longer than most proxies keep an idle connection
+            timeout_graceful_shutdown=settings.drain_s,
+            ssl_certfile=settings.ssl_certfile,
+            ssl_keyfile=settings.ssl_keyfile,
+            ssl_keyfile_password=settings.ssl_keyfile_password,
+            ssl_ca_certs=settings.ssl_ca_certs,
+            ssl_cert_reqs=ssl.CERT_REQUIRED if settings.ssl_ca_certs else ssl.CERT_NONE,
+        )
+        try:
+            config.load()
+        except OSError as error:
+            raise BadInput(f"TLS cannot be set up ({error}); check the --ssl files") from None
+        super().__init__(config)
+        if settings.on_fault == "exit":
+            service.runtime.engines.on_fault = self.stop
+
+    def stop(self) -> None:
+        self.should_exit = True
+
+    async def serve_boards(
+        self, listener: socket.socket, files: Mapping[str, Any], *, examples: bool = False
+    ) -> None:
+        """Answer probes at once, requests when the boards are warm, and drain when told to stop."""
+        starting = asyncio.create_task(self._start(listener, files, examples))
+        try:
+            await self.serve([listener])
+            if starting.done():
+                starting.result()
+        finally:
+            starting.cancel()
+            await self._service.runtime.close()
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._service.draining.set()
+        self._service.streams.close()
+        asyncio.get_running_loop().call_later(_STREAM_GRACE_S, self._drop_streams)
+        log.info("Finishing the requests under way")
+        await super().shutdown(sockets)
+
+    @contextlib.contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        # uvicorn would raise the signal again afterwards, before the store is closed.
+        with super().capture_signals():
+            yield
+            self._captured_signals.clear()
+
+    def _drop_streams(self) -> None:
+        """A reader that has stopped reading would otherwise hold up the whole drain."""
+        for connection in list(self.server_state.connections):
+            if STREAMING in (getattr(connection, "scope", None) or ()):
+                connection.transport.abort()
+
+    async def _start(
+        self, listener: socket.socket, files: Mapping[str, Any], examples: bool
+    ) -> None:
+        host, port = listener.getsockname()[:2]
+        scheme, host = "https" if self.config.ssl else "http", f"[{host}]" if ":" in host else host
+        try:
+            await self._service.start(files, examples=examples)
+            count = len(await self._service.runtime.store.boards())
+        except BaseException:
+            self.stop()
+            raise
+        self.on_ready()
+        log.info("Serving %d board%s at %s://%s:%d", count, "s" * (count != 1), scheme, host, port)
+
+    def on_ready(self) -> None:
+        """Tune the interpreter for short, even response times."""
+        gc.collect()
+        gc.freeze()
+        gc.set_threshold(20_000)
+        sys.setswitchinterval(_SWITCH_INTERVAL_S)
+
+
+def leave_if_stuck(service: Service) -> None:
+    """End the process without the clean-up that would wait for a hung launch or a compiler."""
+    degraded, settings = service.runtime.engines.degraded, service.runtime.settings
+    if degraded or not service.started.is_set():
+        logging.shutdown()
+        os._exit(FAULT_EXIT_STATUS if degraded and settings.on_fault == "exit" else 0)

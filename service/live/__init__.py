@@ -1,0 +1,1 @@
+"""Boards as they change, whatever the protocol that asks."""

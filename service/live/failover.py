@@ -1,0 +1,105 @@
+"""The engine in use, and the fall from the GPU to the CPU after a fault."""
+
+import asyncio
+import logging
+import threading
+from collections.abc import Callable
+from typing import TypeVar
+
+from jointrank.board.compiled import CompiledBoard, Rank, State
+from jointrank.engine.protocol import Engine, Resident
+from jointrank.errors import DeviceFault
+from jointrank.service.metrics import Metrics
+
+T = TypeVar("T")
+
+BRIEF_TOP = 500  # more rows take too long to describe on the event loop
+
+log = logging.getLogger("jointrank")
+
+
+class Engines:
+    """`current` answers requests. Any thread may report a fault."""
+
+    def __init__(self, chosen: Engine, cpu: Engine, reason: str, metrics: Metrics) -> None:
+        self.current, self.cpu, self.reason = chosen, cpu, reason
+        self.degraded = False
+        self.on_fault: Callable[[], None] = lambda: None
+        self.abandoned: list[Resident] = []  # never freed: that would wait for a hung launch
+        self._metrics = metrics
+        self._lock = threading.Lock()
+
+    @property
+    def gpu(self) -> Engine | None:
+        """The GPU engine, while it is trusted."""
+        return None if self.current is self.cpu else self.current
+
+    def fail(self, reason: str) -> None:
+        """Stop using the GPU, for the life of the process."""
+        with self._lock:
+            if self.gpu is None:
+                return
+            self.current, self.degraded, self.reason = self.cpu, True, reason
+            self._metrics.device_faults += 1
+        log.error("The GPU failed, so answers now come from the CPU: %s", reason)
+        self.on_fault()
+
+    def mismatch(self, where: str) -> None:
+        """The engines disagreed. `where` goes to the log alone, as it may name a board."""
+        self._metrics.mismatches += 1
+        log.error("The engines disagree on %s", where)
+        self.fail("the GPU and the CPU gave different answers")
+
+    def free(self, engine: Engine, resident: Resident) -> None:
+        """Give a resident's memory back, if its engine can still be called. It blocks."""
+        if engine is not self.current:
+            self.abandoned.append(resident)
+            return
+        try:
+            resident.close()
+        except DeviceFault as fault:
+            self.fail(str(fault))
+
+
+class Seat:
+    """A board's place on the current engine, filled when first needed. Hold `lock` to use it."""
+
+    def __init__(self, engines: Engines, board: CompiledBoard, *, urgent: bool) -> None:
+        self.lock = asyncio.Lock()
+        self.engine = engines.current
+        self.resident: Resident | None = None
+        self.memory_bytes = 0  # on the device, as of the last job
+        self._engines, self._board, self._urgent = engines, board, urgent
+
+    def brief(self, state: State, rank: Rank) -> Resident | None:
+        """The resident, if this scan is so short that the event loop had better wait for it."""
+        resident = self.resident
+        usable = self.engine is self._engines.current and rank.top <= BRIEF_TOP
+        return resident if usable and resident and resident.is_brief(state, rank) else None
+
+    def run(self, job: Callable[[Resident], T]) -> tuple[T, str]:
+        """Do `job`, again on the CPU if the GPU fails, and name the engine. It blocks."""
+        engines = self._engines
+        if gpu := engines.gpu:
+            try:
+                result = job(self._on(gpu))
+                if engines.gpu:
+                    return result, gpu.name
+            except DeviceFault as fault:
+                engines.fail(str(fault))
+            finally:
+                self.memory_bytes = self.resident.memory_bytes if self.resident else 0
+        return job(self._on(engines.cpu)), engines.cpu.name
+
+    def vacate(self) -> Callable[[], None]:
+        """Empty the seat, and give the blocking call that frees its memory."""
+        engine, resident, self.resident = self.engine, self.resident, None
+        self.memory_bytes = 0
+        return lambda: self._engines.free(engine, resident) if resident else None
+
+    def _on(self, engine: Engine) -> Resident:
+        if self.resident is None or self.engine is not engine:
+            self.vacate()()
+            self.engine = engine
+            self.resident = engine.load(self._board, urgent=self._urgent)
+        return self.resident

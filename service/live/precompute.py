@@ -1,0 +1,157 @@
+"""Spend idle time on the follow-ups of chosen boards, without getting in an event's way.
+
+A whole cascade would hold the card for a millisecond, and a worker thread competes for the GIL. So
+the process scans one follow-up at a time, and a brief one is launched from the event loop, which
+goes on serving while the card works.
+"""
+
+import asyncio
+import logging
+from time import perf_counter
+
+from jointrank.answers import Precompute
+from jointrank.board.models import Event
+from jointrank.engine.protocol import Ranking, Resident
+from jointrank.errors import DeviceFault, JointrankError, NotFound, OverBudget, Overloaded, show
+from jointrank.service.live.ahead import Ahead, worth_keeping
+from jointrank.service.live.registry import Boards
+from jointrank.service.live.runtime import Runtime
+from jointrank.service.live.version import Outcome, Version
+
+MAX_BOARDS = 64
+
+_QUIET_S = 0.001  # after a change, since more often follow; also the shortest sleep
+_MOST_OVERLAP_S = 0.0007
+_OVERLAP_KEPT = 0.9
+
+log = logging.getLogger("jointrank")
+
+
+class _Worker:
+    """Keeps one board's `Ahead` filled."""
+
+    def __init__(self, runtime: Runtime, boards: Boards, name: str, turn: asyncio.Lock) -> None:
+        self.ahead = Ahead()
+        self._runtime, self._boards, self._name, self._turn = runtime, boards, name, turn
+        self._changed = asyncio.Event()
+        self._overlap_s = 0.0
+        self.wake()
+        self.task = runtime.spawn(self._work())
+
+    def wake(self) -> None:
+        self._quiet_at = perf_counter() + _QUIET_S
+        self._changed.set()
+
+    async def _work(self) -> None:
+        while await self._changed.wait():
+            while perf_counter() < self._quiet_at:
+                await asyncio.sleep(_QUIET_S)
+            self._changed.clear()
+            try:
+                await self._fill()
+            except Overloaded:
+                self.wake()
+            except (JointrankError, MemoryError) as error:
+                log.warning("Precompute of %s waits for its next change: %s", self._name, error)
+
+    async def _fill(self) -> None:
+        version, ahead = self._boards[self._name].current, self.ahead
+        if version is None:
+            return
+        ahead.begin(version)
+        names = version.loaded.board.inputs.names
+        for numbers in worth_keeping(version):
+            async with self._turn:
+                await asyncio.sleep(0)
+                if self._changed.is_set() or self._boards[self._name].current is None:
+                    return
+                out = frozenset(names[number] for number in numbers)
+                ahead.scans += 1
+                self._runtime.metrics.precompute_scans += 1
+                ranking = await self._scan(version.after(Event(inputs=dict.fromkeys(out, "out"))))
+            if ranking is None or not ahead.holds_for(version):  # the GPU has failed
+                self.wake()
+                return
+            ahead.keep(out, ranking)
+
+    async def _scan(self, version: Version) -> Ranking | None:
+        loaded, _, state = version
+        rank = loaded.board.rank
+        async with loaded.side_seat() as seat:
+            if resident := seat.brief(state, rank):
+                try:
+                    return await self._scan_briefly(resident, version)
+                except DeviceFault as fault:
+                    self._runtime.engines.fail(str(fault))
+                    return None
+            run = self._runtime.lanes.side.run
+            return await run(lambda: seat.run(lambda resident: resident.scan(state, rank))[0])
+
+    async def _scan_briefly(self, resident: Resident, version: Version) -> Ranking | None:
+        """Collecting blocks, so first serve others for about as long as the last scans took."""
+        engines, engine = self._runtime.engines, version.loaded.side.engine
+        resident.launch(version.state, version.loaded.board.rank)
+        due = perf_counter() + self._overlap_s
+        try:
+            while perf_counter() < due:
+                await asyncio.sleep(0)
+        finally:
+            began = perf_counter()
+            ranking = resident.collect() if engine is engines.current else None
+        blocked_s = perf_counter() - began
+        self._overlap_s = min(self._overlap_s * _OVERLAP_KEPT + blocked_s, _MOST_OVERLAP_S)
+        return ranking
+
+
+class Precomputer:
+    """Which boards are computed ahead. The choice lives in this process alone."""
+
+    def __init__(self, runtime: Runtime, boards: Boards) -> None:
+        self._runtime, self._boards = runtime, boards
+        self._workers: dict[str, _Worker] = {}
+        self._turn = asyncio.Lock()
+        runtime.listeners.append(self._changed)
+
+    async def start(self) -> None:
+        """Begin on the boards that the settings name."""
+        for name in self._runtime.settings.precompute:
+            try:
+                await self._boards[name].version()
+            except NotFound:
+                log.warning("--precompute: there is no board %s yet", show(name))
+            self.enable(name)
+
+    def enable(self, name: str) -> None:
+        if name not in self._workers:
+            if len(self._workers) >= MAX_BOARDS:
+                raise OverBudget(
+                    f"name: {show(name)} would be one more than the {MAX_BOARDS} boards that can "
+                    "be computed ahead; turn precompute off for another"
+                )
+            worker = self._workers[name] = _Worker(self._runtime, self._boards, name, self._turn)
+            self._runtime.ahead[name] = worker.ahead
+
+    def disable(self, name: str) -> None:
+        if worker := self._workers.pop(name, None):
+            worker.task.cancel()
+            del self._runtime.ahead[name]
+
+    def status(self, version: Version) -> Precompute:
+        name = version.loaded.name
+        enabled, ahead = name in self._workers, self._runtime.ahead.get(name) or Ahead()
+        return Precompute(
+            board=name,
+            version=version.number,
+            enabled=enabled,
+            followups=len(worth_keeping(version)) if enabled else 0,
+            ready=ahead.ready(version),
+            scans=ahead.scans,
+            hits=ahead.hits,
+        )
+
+    def _changed(self, name: str, outcome: Outcome | None) -> None:
+        if worker := self._workers.get(name):
+            worker.wake()
+            deleted = outcome is None and self._boards[name].current is None
+            if deleted and name not in self._runtime.settings.precompute:
+                self.disable(name)

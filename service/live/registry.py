@@ -1,0 +1,152 @@
+"""All the boards of a service: finding them by name, and keeping them within bounds."""
+
+import asyncio
+import contextlib
+import logging
+import weakref
+from collections.abc import Mapping
+from typing import Any
+
+import orjson
+
+from jointrank.board.compiled import CompiledBoard, State
+from jointrank.board.compiler import compile_board
+from jointrank.board.models import Event
+from jointrank.board.reading import read_json
+from jointrank.client.requests import check_name
+from jointrank.errors import Conflict, NotFound, OverBudget, show
+from jointrank.service.live.board import LiveBoard, document_of
+from jointrank.service.live.runtime import Runtime
+from jointrank.service.live.version import PLAIN, Options
+from jointrank.service.metrics import PARSE, Stopwatch
+from jointrank.service.settings import MIB
+
+_TRIM_DELAY_S = 0.02
+
+log = logging.getLogger("jointrank")
+
+
+class Boards:
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self._held: dict[str, LiveBoard] = {}  # those in memory
+        self._in_use = weakref.WeakValueDictionary[str, LiveBoard]()  # and any that a request has
+        self._arriving: list[str] = []
+        self._trim_due = False
+        runtime.memory_changed = self._trim_soon
+
+    def __getitem__(self, name: str) -> LiveBoard:
+        """The one object for this name, whether or not such a board exists."""
+        live = self._held.get(name)
+        if live is None:
+            check_name(name)
+            live = self._in_use.setdefault(name, LiveBoard(self._runtime, name, self._held))
+        return live
+
+    @property
+    def device_bytes(self) -> int:
+        return sum(live.current.loaded.device_bytes for live in self._held.values() if live.current)
+
+    @property
+    def host_bytes(self) -> int:
+        return sum(live.current.loaded.host_bytes for live in self._held.values() if live.current)
+
+    async def put(
+        self, name: str, body: bytes, options: Options, watch: Stopwatch, over: int | None = None
+    ) -> bytes:
+        """Store the board whose JSON is `body`, and give its answer."""
+        live, lane = self[name], self._runtime.lanes.put
+        with lane:
+            board, state, text = await lane.run(self._compile, body)
+            watch.lap(PARSE)
+            self._arriving.append(name)
+            try:
+                await self._check_room(name)
+                return await live.put(board, state, text, options, watch, over)
+            finally:
+                self._arriving.remove(name)
+
+    async def start_with(self, files: Mapping[str, Any], *, examples: bool) -> None:
+        """Store the boards named on the command line, except over stored ones."""
+        for name, document in files.items():
+            live = self[name]
+            try:
+                stored = await live.version()
+            except NotFound:
+                stored = None
+            if examples and live.last_number:
+                continue
+            if stored is None or self._runtime.settings.replace:
+                over = None if self._runtime.settings.replace else live.last_number
+                with contextlib.suppress(Conflict):  # another replica came first
+                    await self.put(name, orjson.dumps(document), PLAIN, Stopwatch(), over)
+            elif orjson.loads(document_of(stored)) != document:
+                log.warning(
+                    "%s is stored at version %d and differs from its file. The stored board is "
+                    "served; start with --replace, or PUT the file, to change that.",
+                    name,
+                    stored.number,
+                )
+
+    async def warm(self) -> None:
+        """Load stored boards, as many as fit. With replicas, each loads what it is asked for."""
+        runtime = self._runtime
+        for name in () if runtime.store.shared else await runtime.store.boards():
+            if self._over_budget(self.device_bytes, self.host_bytes) != (False, False):
+                break
+            try:
+                version = (await self[name].version()).after(Event())
+                seat, rank = version.loaded.urgent, version.loaded.board.rank
+                async with seat.lock:
+                    scan = (seat, rank, False, Stopwatch())
+                    runtime.sample(await runtime.lanes.load.run(version.scan, *scan))
+            except OverBudget as error:
+                log.warning("%s is stored but cannot be scanned: %s", name, error)
+
+    def _compile(self, body: bytes) -> tuple[CompiledBoard, State, bytes]:
+        document = read_json(body)
+        board, state = compile_board(document)
+        self._runtime.budgets.check(board, state)
+        return board, state, orjson.dumps(document)
+
+    async def _check_room(self, name: str) -> None:
+        ahead, limit = set(self._arriving), self._runtime.settings.max_boards
+        store = self._runtime.store
+        if self[name].current or await store.most_boards() + len(ahead) <= limit:
+            return
+        stored = await store.boards()
+        if name not in stored and len(stored.keys() | ahead) > limit:
+            raise OverBudget(
+                f"name: {show(name)} would be one more than the limit of {limit:,} boards; "
+                "delete one, or raise --max-boards"
+            )
+
+    def _over_budget(self, device_bytes: int, host_bytes: int) -> tuple[bool, bool]:
+        settings = self._runtime.settings
+        return (
+            device_bytes > settings.device_memory_mib * MIB,
+            host_bytes > settings.host_memory_mib * MIB,
+        )
+
+    def _trim_soon(self) -> None:
+        if not self._trim_due:
+            self._trim_due = True
+            asyncio.get_running_loop().call_later(_TRIM_DELAY_S, self._trim)
+
+    def _trim(self) -> None:
+        """Take memory from idle boards, least recently used first. The latest keeps its own."""
+        self._trim_due = False
+        device_bytes, host_bytes = self.device_bytes, self.host_bytes
+        for live in sorted(self._held.values(), key=lambda live: live.used_at)[:-1]:
+            over_device, over_host = self._over_budget(device_bytes, host_bytes)
+            if not (over_device or over_host):
+                return
+            if live.current is None or live.lock.locked():
+                continue
+            loaded = live.current.loaded
+            device_bytes -= loaded.device_bytes
+            loaded.vacate()
+            device_bytes += loaded.device_bytes
+            if over_host:
+                host_bytes -= loaded.host_bytes
+                live.unload()

@@ -1,0 +1,51 @@
+"""From a stored log back to a board, its state and the event ids that it remembers."""
+
+from collections import OrderedDict
+from collections.abc import Iterable
+
+from jointrank.board.compiled import CompiledBoard, State
+from jointrank.board.compiler import compile_board
+from jointrank.board.models import Event
+from jointrank.board.reading import read_json
+from jointrank.board.state import apply_event
+from jointrank.errors import BadInput, StoreError
+from jointrank.service.store import Entry, Snapshot
+
+REMEMBERED_IDS = 1000
+
+
+class EventIds(OrderedDict[str, int]):
+    """A board's latest event ids, each with the version that it made."""
+
+    def add(self, event_id: str, version: int) -> None:
+        self[event_id] = version
+        if len(self) > REMEMBERED_IDS:
+            self.popitem(last=False)
+
+
+def stored_event(entry: Entry) -> Event:
+    return Event.check(read_json(entry.body))
+
+
+def rebuild(name: str, snapshot: Snapshot, events: Iterable[Entry]) -> tuple[CompiledBoard, State]:
+    try:
+        board, state = compile_board(read_json(snapshot.document))
+    except BadInput as error:
+        raise _unreadable(name, snapshot.version, error) from error
+    return board, advance(name, board, state, events)
+
+
+def advance(name: str, board: CompiledBoard, state: State, events: Iterable[Entry]) -> State:
+    for entry in events:
+        try:
+            state = apply_event(board, state, stored_event(entry))
+        except BadInput as error:
+            raise _unreadable(name, entry.version, error) from error
+    return state
+
+
+def _unreadable(name: str, version: int, error: BadInput) -> StoreError:
+    return StoreError(
+        f"version {version} of {name} is stored but cannot be read ({error}); "
+        "use the release that wrote it, or restore the store from a backup"
+    )

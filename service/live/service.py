@@ -1,0 +1,107 @@
+"""The service as one object: what it is made of, how it starts and how it reports on itself."""
+
+import asyncio
+import contextlib
+from collections.abc import Iterator, Mapping
+from time import monotonic
+from typing import Any
+
+from prometheus_client import CollectorRegistry, Metric, ProcessCollector, generate_latest
+from prometheus_client.core import GaugeMetricFamily
+
+from jointrank.answers import Readiness
+from jointrank.board.reading import example_board
+from jointrank.engine.choice import Choice
+from jointrank.engine.protocol import Engine
+from jointrank.errors import StoreError
+from jointrank.scanner import Scanner
+from jointrank.service.live.cross_check import cross_check
+from jointrank.service.live.failover import Engines
+from jointrank.service.live.precompute import Precomputer
+from jointrank.service.live.registry import Boards
+from jointrank.service.live.runtime import Runtime
+from jointrank.service.live.streams import Streams
+from jointrank.service.metrics import Metrics
+from jointrank.service.settings import Settings
+from jointrank.service.store import Store
+
+_COUNT_BOARDS_S = 1
+_RECOUNT_SHARED_S = 60  # a shared store reads a message for every name
+
+
+class Service:
+    """`cpu` is the chosen engine itself where there is no GPU."""
+
+    def __init__(self, settings: Settings, choice: Choice, cpu: Engine, store: Store) -> None:
+        metrics = Metrics()
+        engines = Engines(choice.engine, cpu, choice.reason, metrics)
+        self.runtime = Runtime(settings, engines, store, metrics)
+        self.boards = Boards(self.runtime)
+        self.streams = Streams(self.runtime, self.boards)
+        self.precompute = Precomputer(self.runtime, self.boards)
+        self.started = asyncio.Event()
+        self.draining = asyncio.Event()
+        self._board_count, self._recount_at = 0, 0.0
+        self._registry = CollectorRegistry()
+        self._registry.register(self)
+        ProcessCollector(registry=self._registry)
+
+    async def start(self, files: Mapping[str, Any], *, examples: bool = False) -> None:
+        """Warm the engines and the stored boards, and only then write the given ones."""
+        runtime = self.runtime
+        await asyncio.to_thread(_warm, runtime.engines.cpu)  # a lane would delay Ctrl-C
+        await self.boards.warm()
+        await self.boards.start_with(files, examples=examples)
+        await self.precompute.start()
+        if runtime.settings.cross_check_s:
+            runtime.spawn(cross_check(runtime))
+        self.started.set()
+
+    def readiness(self) -> Readiness:
+        engines = self.runtime.engines
+        waiting = self.runtime.store.trouble if self.started.is_set() else "boards are loading"
+        waiting = "the server is shutting down" if self.draining.is_set() else waiting
+        return Readiness(
+            ready=not waiting,
+            engine=engines.current.name,
+            degraded=engines.degraded,
+            reason=waiting or engines.reason,
+        )
+
+    async def scrape(self) -> bytes:
+        """The metrics, as Prometheus text. They come even when the store does not answer."""
+        if monotonic() >= self._recount_at:
+            self._recount_at = monotonic() + _RECOUNT_SHARED_S * self.runtime.store.shared
+            await asyncio.wait([self.runtime.spawn(self._count_boards())], timeout=_COUNT_BOARDS_S)
+        return generate_latest(self._registry)
+
+    async def _count_boards(self) -> None:
+        with contextlib.suppress(StoreError):
+            self._board_count = len(await self.runtime.store.boards())
+
+    def collect(self) -> Iterator[Metric]:
+        engines = self.runtime.engines
+        yield from self.runtime.metrics.collect()
+        for name, meaning, value in (
+            ("degraded", "1 while the CPU answers for a failed GPU", engines.degraded),
+            ("boards", "Boards stored", self._board_count),
+            ("streams", "Streams open", self.streams.count),
+            ("device_memory_bytes", "GPU memory held by boards", self.boards.device_bytes),
+        ):
+            yield GaugeMetricFamily(f"jointrank_{name}", meaning, value)
+        depth = GaugeMetricFamily("jointrank_queue_depth", "Requests under way", labels=["queue"])
+        for lane in self.runtime.lanes:
+            depth.add_metric([lane.name], lane.depth)
+        yield depth
+        info = GaugeMetricFamily("jointrank_engine_info", "The engine in use", labels=["engine"])
+        info.add_metric([engines.current.name], 1)
+        yield info
+
+
+def _warm(cpu: Engine) -> None:
+    """Compile the CPU engine and the JSON writers now, not in the middle of a fault."""
+    board = example_board("servers") | {"paths": 64}
+    with Scanner(board, engine=cpu) as scanner:
+        scanner.ranking()
+        scanner.distributions(measures=["level"])
+        scanner.query([[board["conditions"][0]["id"]]])

@@ -1,0 +1,176 @@
+"""Each board's answers as server-sent events.
+
+Readers who rank alike share a feed, which holds only the latest answer. So nothing queues: a slow
+reader finds a later version when it comes back, and an event only sets a flag.
+"""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Awaitable, Callable
+
+from jointrank.board.models import Event
+from jointrank.errors import NotFound, Overloaded, Unavailable
+from jointrank.service.live.registry import Boards
+from jointrank.service.live.runtime import Runtime
+from jointrank.service.live.version import Options, Outcome
+from jointrank.service.metrics import Stopwatch
+
+KEEP_ALIVE_S = 15.0
+
+_POLL_S = 0.2  # between looks at a shared store, and between tries after a failure
+_TRIES = 50
+_ANSWER = b"event: answer\nid: %d\ndata: %s\n\n"
+_DELETED = b'event: deleted\ndata: {"board":"%s"}\n\n'
+_KEEP_ALIVE = b": keep-alive\n\n"
+
+
+class Feed:
+    """One board's latest answer under one ranking."""
+
+    def __init__(self, boards: Boards, name: str, options: Options) -> None:
+        self.number, self.answer = 0, b""
+        self.farewell: bytes | None = None  # the last message, once it has ended
+        self.readers: set[asyncio.Event] = set()
+        self.stale = asyncio.Event()
+        self._boards, self._name, self.options = boards, name, options
+        self._lock = asyncio.Lock()
+
+    def offer(self, outcome: Outcome | None) -> None:
+        """Take an event's own answer if it is ranked alike, and otherwise ask for a scan."""
+        if outcome is None and self._boards[self._name].current is None:
+            self._deleted()
+        elif (
+            outcome
+            and outcome.rank == self.options.rank(outcome.version.loaded.board)
+            and outcome.has_masks == self.options.masks
+        ):
+            self._take(outcome)
+        else:
+            self.stale.set()
+
+    async def refresh(self) -> None:
+        """Come up to the latest version."""
+        async with self._lock:
+            version = await self._boards[self._name].version()
+            if version.number > self.number:
+                self._take(await version.after(Event()).scan_aside(self.options, Stopwatch()))
+
+    async def follow(self, *, shared: bool) -> None:
+        """Stay up to date. A lasting failure ends the feed, and a reconnect learns the cause."""
+        failures = 0
+        try:
+            while self.farewell is None and failures < _TRIES:
+                await _wait(self.stale, _POLL_S if shared or failures else None)
+                try:
+                    await self.refresh()
+                    failures = 0
+                except NotFound:
+                    self._deleted()
+                except Unavailable:
+                    failures += 1
+        finally:
+            self.end()
+
+    def end(self, farewell: bytes = b"") -> None:
+        if self.farewell is None:
+            self.farewell = farewell
+            self._wake()
+
+    def _deleted(self) -> None:
+        self.end(_DELETED % self._name.encode())
+
+    def _take(self, outcome: Outcome) -> None:
+        if outcome.version.number > self.number and self.farewell is None:
+            self.number, self.answer = outcome.version.number, outcome.answer
+            self._wake()
+
+    def _wake(self) -> None:
+        for reader in self.readers:
+            reader.set()
+
+
+class Reader:
+    """One connection's place in a feed."""
+
+    def __init__(self, feed: Feed, turn: asyncio.Lock) -> None:
+        self.woken = asyncio.Event()
+        self._feed, self._turn = feed, turn
+
+    async def pour(self, write: Callable[[bytes], Awaitable[None]]) -> None:
+        """Write messages until the feed ends."""
+        feed, sent = self._feed, 0
+        while feed.number > sent or feed.farewell is None:
+            if feed.number > sent:
+                # One reader goes in each turn of the event loop, so events get in between.
+                async with self._turn:
+                    await asyncio.sleep(0)
+                sent = feed.number
+                await write(_ANSWER % (sent, feed.answer))
+            elif not await _wait(self.woken, KEEP_ALIVE_S):
+                await write(_KEEP_ALIVE)
+        await write(feed.farewell)
+
+
+class Streams:
+    def __init__(self, runtime: Runtime, boards: Boards) -> None:
+        self.count = 0
+        self._runtime, self._boards = runtime, boards
+        self._feeds: dict[str, dict[Feed, asyncio.Task[None]]] = {}
+        self._turn = asyncio.Lock()
+        self._closed = False
+        runtime.listeners.append(self._changed)
+
+    @contextlib.asynccontextmanager
+    async def open(self, name: str, options: Options) -> AsyncIterator[Reader]:
+        """A reader whose first message, the current answer, is ready."""
+        limit = self._runtime.settings.max_streams
+        if self._closed:
+            raise Unavailable("the server is shutting down; connect again")
+        if self.count >= limit:
+            raise Overloaded(
+                f"{limit:,} streams are open, which is the limit; close one, or raise --max-streams"
+            )
+        feed = self._feed(name, options)
+        reader = Reader(feed, self._turn)
+        feed.readers.add(reader.woken)
+        self.count += 1
+        try:
+            await feed.refresh()
+            yield reader
+        finally:
+            self.count -= 1
+            feed.readers.remove(reader.woken)
+            if not feed.readers:
+                self._feeds[name].pop(feed).cancel()
+                if not self._feeds[name]:
+                    del self._feeds[name]
+
+    def close(self) -> None:
+        """End every stream, and open no more."""
+        self._closed = True
+        for feeds in self._feeds.values():
+            for feed in feeds:
+                feed.end()
+
+    def _feed(self, name: str, options: Options) -> Feed:
+        feeds = self._feeds.setdefault(name, {})
+        for feed in feeds:
+            if feed.options == options and feed.farewell is None:
+                return feed
+        feed = Feed(self._boards, name, options)
+        feeds[feed] = self._runtime.spawn(feed.follow(shared=self._runtime.store.shared))
+        return feed
+
+    def _changed(self, name: str, outcome: Outcome | None) -> None:
+        for feed in self._feeds.get(name, ()):
+            feed.offer(outcome)
+
+
+async def _wait(flag: asyncio.Event, limit_s: float | None) -> bool:
+    """Whether `flag` was set in time. It is clear again afterwards."""
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(limit_s):
+            await flag.wait()
+    was_set = flag.is_set()
+    flag.clear()
+    return was_set

@@ -1,0 +1,1 @@
+"""Boards, servers and fakes that several tests share."""

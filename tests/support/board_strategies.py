@@ -1,0 +1,196 @@
+"""Hypothesis strategies for small boards, events and queries that favour the odd corners.
+
+Hypothesis draws only a seed for each. Left to draw every field, it makes mostly degenerate boards,
+on which nothing is ranked and any engine passes.
+"""
+
+import functools
+import random
+
+from hypothesis import strategies as st
+
+from jointrank.reference.plain.walk import Walker, scenarios
+
+MAX = 2**31 - 1
+ODDS = [1.000001, 1.913337, 2, 1000, "+150", "-107", "7/3", "+99900"]
+
+
+class Dice(random.Random):
+    def pick(self, usual, odd=()):
+        return self.choice(odd if odd and self.random() < 0.08 else usual)
+
+    def some(self, names, least, most):
+        return self.sample(names, self.randint(min(least, len(names)), min(most, len(names))))
+
+    def maybe(self, chance=0.5, **fields):
+        return {name: value for name, value in fields.items() if self.random() < chance}
+
+
+def _seeded(build):
+    @functools.wraps(build)
+    def strategy(*given):
+        return st.integers(0, 2**64).map(lambda seed: build(Dice(seed), *given))
+
+    return strategy
+
+
+def _value(dice):
+    def certain():
+        return dice.pick([1, 1, 1, 0.5, 1.7, 2.333333, 0, "out"], [0.000001, 100])
+
+    if dice.random() < 0.7:
+        return certain()
+    # The last two drop scenarios, whose weight rounds to 0, and sum to more than 1.
+    chances = [(0.5, 0.5), (0.2, 0.3, 0.5), (1,), (0.000001, 0.999999), (0.7505, 0.2505)]
+    return [{"value": certain(), "chance": chance} for chance in dice.choice(chances)]
+
+
+def _horizon(dice):
+    return dice.pick([12, 30.5, 60], [0, 1_000_000])
+
+
+def _start(dice, moves, chance):
+    counters = dice.some(_credited(moves), 0, 2)
+    return dice.maybe(
+        chance,
+        phase=dice.choice(moves)["phase"],
+        clock=dice.pick([0, 1.5, 4], [999_999]),
+        level=dice.pick([0, 1, -2], [10**9, -(10**9)]),
+        counters={name: dice.choice([0, 1, 2, MAX - 3, MAX]) for name in counters},
+    )
+
+
+def _quotes(dice, conditions):
+    sets = {frozenset(names): names for names in (dice.some(conditions, 1, 3) for _ in range(12))}
+    return [{"conditions": names, "odds": dice.choice(ODDS)} for names in sets.values()]
+
+
+def _regime(dice):
+    def span(ends):
+        return [dice.choice([None, end]) for end in sorted(dice.sample(ends, 2))]
+
+    spans = {"clock": span([0, 1, 2.5, 6, 11]), "level": span([-3, -1, -0.5, 0, 1, 2.5])}
+    return {"name": dice.pick(["late", "high"], ["normal"]), **dice.maybe(0.7, **spans)}
+
+
+def _move(dice, phase, phases, inputs, regimes):
+    def weight():
+        return dice.pick([1, 2, 3.5, 0.3], [0, 0, 0.000001, 0.000001, 1_000_000])
+
+    by_regime = {name: weight() for name in dice.some(["normal", *regimes], 1, 3)}
+    counters = ["plain", "nobody.x", *(f"{name}.{end}" for name in inputs for end in "xy")]
+    credited = dice.some(counters, 0, dice.pick([2], [8]))
+    move = {
+        "phase": phase,
+        "weight": by_regime if dice.random() < 0.4 else weight(),
+        "next": dice.pick(phases, [None]),
+        "time": dice.pick([0, 1, 0.5, 2.25], [0.0015, 7, 1_000_000]),
+        "shift": dice.pick([1, -1, 0, 2, -2], [10_000, -10_000]),
+        "credit": {name: dice.pick([1, 1, 2, 3], [0, 1_000_000]) for name in credited},
+    }
+    if by := dice.choice([*inputs, None]):
+        move |= {"by": by, "retire": dice.pick([False], [True])}
+    return move
+
+
+def _condition(dice, name, board, ends):
+    """Its bounds lie near values that paths really end with."""
+    counters = _credited(board["moves"])
+    of = dice.choice([*counters, "level", "clock", dice.some(counters, 1, 3) or "level"])
+    terms = of if isinstance(of, list) else [of]
+    seen = sorted(sum(end.measures.get(term, 0) for term in terms) for end in ends)
+    bounds = {}
+    for test in dice.pick(["min", "over", "max", "under", "min max"], ["over min under"]).split():
+        near, away = (seen[:5], -1) if test in ("min", "over") else (seen[-5:], 1)
+        bound = dice.choice(near[1:-1]) + away * dice.pick([0, 0, 0.5], [10**11])
+        bounds[test] = bound / 1000 if of == "clock" else bound
+    needs = dice.some([item["id"] for item in board["inputs"]], 0, 2)
+    extras = dice.maybe(0.8, odds=dice.choice(ODDS)) | dice.maybe(0.2, needs=needs)
+    return {"id": name, "of": of, **bounds, **extras}
+
+
+def _credited(moves):
+    return sorted({name for move in moves for name in move.get("credit", {})})
+
+
+def _process(dice):
+    """Four inputs of three options each stay within the limit on scenarios."""
+    inputs = ["a", "b", "a.b", 'é "d"'][: dice.pick([2, 3, 4], [1])]
+    phases = ["p", "q", "r"][: dice.randint(1, 3)]
+    regimes = [_regime(dice) for _ in range(dice.pick([0, 1, 2, 3], [8]))]
+    names = sorted({row["name"] for row in regimes} - {"normal"})
+    moves = [
+        _move(dice, p, phases, inputs, names) for p in phases for _ in range(dice.randint(3, 8))
+    ]
+    dice.shuffle(moves)
+    pairs = [dice.sample(inputs, 2) for _ in range(dice.randint(0, 4)) if len(inputs) > 1]
+    factors, spreads = [1.5, 0.333333, 0, 100], [0, 0, 0.43, 0.75, 0.000001]
+    return {
+        "seed": dice.choice([0, 2**53 - 1, dice.getrandbits(53)]),
+        "paths": dice.pick([33, 64, 67, 130], [1, 8]),
+        "steps": dice.pick([6, 9, 20], [1, 70]),
+        "start": {"phase": phases[0], **_start(dice, moves, 0.4)},
+        "inputs": [
+            {"id": n, "value": _value(dice), "spread": dice.choice(spreads)} for n in inputs
+        ],
+        "effects": [{"without": a, "input": b, "factor": dice.choice(factors)} for a, b in pairs],
+        "regimes": regimes,
+        "moves": moves,
+        **dice.maybe(horizon=_horizon(dice), overtime=dice.pick([3, 0.001], [1_000_000])),
+    }
+
+
+def _rank(dice):
+    return dice.maybe(
+        0.8,
+        by=dice.choice(["lift", "edge", "probability"]),
+        top=dice.choice([10_000, 100, 33, 3, 1]),
+        caution=dice.choice([0, 0.0015, 1, 10]),
+    )
+
+
+rank_settings = _seeded(_rank)
+
+
+@_seeded
+def boards(dice):
+    board = _process(dice)
+    walker = Walker(board, next(scenarios(board)), pause=lambda: None)
+    ends = [walker.walk(path) for path in range(7)]
+    conditions = [f"c{n}" for n in range(dice.pick([6, 8, 10], [1]))]
+    families = [
+        {"size": size, **dice.maybe(**{"from": dice.some(conditions, 3, 8)})}
+        for size in dice.some([1, 2, 3, 4], 2, 4)
+    ]
+    return board | {
+        "conditions": [_condition(dice, name, board, ends) for name in conditions],
+        "exclude": [dice.some(conditions, 0, 3) for _ in range(dice.randint(0, 2))],
+        "payout": dice.choice(["product", "quotes"]),
+        **dice.maybe(
+            0.8, combinations=families, quotes=_quotes(dice, conditions), rank=_rank(dice)
+        ),
+    }
+
+
+@_seeded
+def events(dice, board):
+    """Events that are legal on `board`, in any order."""
+    inputs = [item["id"] for item in board["inputs"]]
+    conditions = [item["id"] for item in board["conditions"]]
+    horizon = dice.maybe(horizon=dice.choice([None, _horizon(dice)]))
+    return dice.maybe(0.8, inputs={name: _value(dice) for name in dice.some(inputs, 1, 2)}) | (
+        dice.maybe(
+            0.4,
+            odds={name: dice.choice([*ODDS, None, None]) for name in dice.some(conditions, 0, 3)},
+            quotes=_quotes(dice, conditions),
+            start=_start(dice, board["moves"], 0.4) | horizon,
+        )
+    )
+
+
+@_seeded
+def combinations(dice, board):
+    """A query's combinations, some with opposites."""
+    conditions = [item["id"] for item in board["conditions"]]
+    asked = [dice.some(conditions, 1, 5) for _ in range(3)]
+    return [[dice.choice(["", "", "!"]) + name for name in names] for names in asked]
