@@ -14,7 +14,7 @@ from jointrank.board.reading import read_board_file, read_json
 from jointrank.board.state import apply_event, board_document
 from jointrank.engine.choice import Preference, choose_engine
 from jointrank.engine.protocol import DEFAULT_THRESHOLDS, Engine
-from jointrank.engine.questions import ask, followups, other_inputs
+from jointrank.engine.questions import followups, other_inputs, resolve_query
 
 EventLike = Event | Mapping[str, Any] | None
 
@@ -103,7 +103,7 @@ class Scanner:
         lists = [names if isinstance(names, str) else list(names) for names in combinations]
         query = Query.check({"combinations": lists, "subsets": subsets})
         state = self._after(_event(event))
-        asked = ask(self._board, state, query.combinations, query.subsets)
+        asked = resolve_query(self._board, state, query.combinations, query.subsets)
         prices = self._resident.query(state, asked.questions)
         return QueryAnswer.model_validate_json(self._describer.prices(prices, asked, self.version))
 

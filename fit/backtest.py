@@ -14,9 +14,9 @@ from jointrank.board.compiled import CompiledBoard
 from jointrank.board.compiler import compile_board
 from jointrank.engine.protocol import Engine
 from jointrank.errors import BadInput, show, unknown
-from jointrank.fit.fitting import EffectFinder, Fit, Settings, fit_board
+from jointrank.fit.fitting import EffectFinder, Fit, FitSettings, fit_board
 from jointrank.fit.outcomes import Flags, Outcomes
-from jointrank.fit.readers.cases import Log
+from jointrank.fit.readers.cases import TimedTotals
 from jointrank.fit.scores import BOARD, Report, Scores, aligned, score_table
 from jointrank.fit.tally import Floats, only_runs
 from jointrank.fit.totals import Integers, Totals
@@ -27,7 +27,7 @@ GROUPS = {1: "singles", 2: "pairs", 3: "triples"}
 _MOST_OF_A_SIZE = 1000
 
 
-def held_out(log: Log, first: str, last: str) -> Integers:
+def held_out(log: TimedTotals, first: str, last: str) -> Integers:
     """The runs to score, in the order in which they began. A bound is a run or a percentage."""
     order = np.argsort(log.began, kind="stable")
     names = [log.totals.runs[place] for place in order]
@@ -52,10 +52,10 @@ def held_out(log: Log, first: str, last: str) -> Integers:
 
 
 def backtest(
-    log: Log,
+    log: TimedTotals,
     runs: Integers,
     engine: Engine,
-    settings: Settings,
+    settings: FitSettings,
     template: Mapping[str, Any] | None = None,
     *,
     refits: int = 10,

@@ -29,10 +29,10 @@ _json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON,
 def fit(out: Path | None, **options: Any) -> None:
     """Fit a board to LOG: JSON Lines of moves, or a CSV file of events."""
     from jointrank.fit.fitting import fit_board
-    from jointrank.fit.session import Session, tell
+    from jointrank.fit.session import FitSession, tell
 
     check_output(out, options["log"])
-    session = Session(options)
+    session = FitSession(options)
     log = session.read_log()
     tell(log.notes)
     board, notes, _ = fit_board(
@@ -118,11 +118,11 @@ def lines(board: str, sheet: Path, out: Path | None, replace: bool, **options: A
 def effects(confirmed: bool, as_json: bool, **options: Any) -> None:
     """Test whether one input's absence changes another's rate in LOG, and show every verdict."""
     from jointrank.fit.effects import find_effects
-    from jointrank.fit.session import Session, tell
+    from jointrank.fit.session import FitSession, tell
     from jointrank.fit.verdicts import verdict_json, verdict_table
     from jointrank.fit.weights import shows_absences
 
-    session = Session(options)
+    session = FitSession(options)
     log = session.read_log()
     tell(log.notes)
     if not (options["absences"] or shows_absences(log.totals)):
@@ -165,11 +165,11 @@ def backtest(
     """Fit boards to the earlier runs of LOG, and score them on the later ones."""
     from jointrank.fit import backtest as testing
     from jointrank.fit.plot import reliability_svg
-    from jointrank.fit.session import Session, progress_bar, tell
+    from jointrank.fit.session import FitSession, progress_bar, tell
 
     check_plot(plot)
     check_output(plot, options["log"])
-    session = Session(options)
+    session = FitSession(options)
     log = session.read_log()
     runs = testing.held_out(log, first, last)
     with progress_bar("scoring", len(runs), "run") as bar:

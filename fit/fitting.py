@@ -11,7 +11,7 @@ from jointrank.board.models import Board
 from jointrank.errors import BadInput, show, unknown
 from jointrank.fit.durations import time_bins
 from jointrank.fit.endings import MAX_STEPS, enough_steps, last_resorts
-from jointrank.fit.merging import MAX_MOVES, fold
+from jointrank.fit.merging import MAX_MOVES, merge_rare
 from jointrank.fit.outcomes import Outcomes, propose
 from jointrank.fit.tally import Floats, Tally, numbered, some, sums
 from jointrank.fit.template import Document, checked_template, counters_of, drop_unknown
@@ -28,7 +28,7 @@ _RECENT_RUNS = 3
 
 
 @dataclasses.dataclass(frozen=True)
-class Settings:
+class FitSettings:
     """The choices of a fit. None leaves one to the log."""
 
     half_life_runs: float | None = None
@@ -57,19 +57,19 @@ class Fit(NamedTuple):
 
 def fit_board(
     totals: Totals,
-    settings: Settings | None = None,
+    settings: FitSettings | None = None,
     template: Mapping[str, Any] | None = None,
     find_effects: EffectFinder | None = None,
 ) -> Fit:
     """Fit a board. `find_effects` is called only for a log that shows absences."""
     if not totals.runs:
         raise BadInput("the log holds no moves, so there is nothing to fit")
-    settings, notes = settings or Settings(), list[str]()
+    settings, notes = settings or FitSettings(), list[str]()
     board = checked_template({} if template is None else template)
     absences = shows_absences(totals) if settings.absences is None else settings.absences
     wanted = {name for item in board.get("conditions", []) for name in counters_of(item)}
     listed = [item["id"] for item in board.get("inputs", [])]
-    tally, inputs = fold(Tally.of(totals, settings.half_life_runs), listed, wanted, notes)
+    tally, inputs = merge_rare(Tally.of(totals, settings.half_life_runs), listed, wanted, notes)
 
     weights, spreads = tally.mass, np.zeros(len(inputs))
     if absences:
@@ -117,7 +117,11 @@ def _add_effects(board: Document, found: Sequence[Mapping[str, Any]], inputs: li
 
 
 def _add_inputs(
-    board: Document, spreads: dict[str, float], totals: Totals, settings: Settings, notes: list[str]
+    board: Document,
+    spreads: dict[str, float],
+    totals: Totals,
+    settings: FitSettings,
+    notes: list[str],
 ) -> None:
     items = board.setdefault("inputs", [])
     listed = {item["id"] for item in items}

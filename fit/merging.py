@@ -16,13 +16,13 @@ CARRIED = " @ "
 _OTHER = "(other)"
 
 
-def fold(
+def merge_rare(
     tally: Tally, inputs: Sequence[str], counters: Collection[str], notes: list[str]
 ) -> tuple[Tally, list[str]]:
     """A tally that fits a board, and its inputs. The given inputs and counters are kept first."""
-    tally, kept_inputs = _fold_inputs(tally, inputs, counters, notes)
-    tally = _fold_phases(_end_dead_ends(tally, notes), notes)
-    return _fold_moves(_fold_counters(tally, counters, notes), notes), kept_inputs
+    tally, kept_inputs = _merge_inputs(tally, inputs, counters, notes)
+    tally = _merge_phases(_end_dead_ends(tally, notes), notes)
+    return _merge_moves(_merge_counters(tally, counters, notes), notes), kept_inputs
 
 
 def _commonest(tally: Tally, names: Callable[[LoggedMove], Iterable[str | None]]) -> list[str]:
@@ -37,7 +37,7 @@ def _share(tally: Tally, changed: Sequence[bool]) -> str:
     return f"{tally.mass[np.array(changed)].sum() / tally.mass.sum():.1%} of the moves made"
 
 
-def _fold_inputs(
+def _merge_inputs(
     tally: Tally, first: Sequence[str], counters: Collection[str], notes: list[str]
 ) -> tuple[Tally, list[str]]:
     seen = _commonest(tally, lambda move: [move.by])
@@ -68,7 +68,7 @@ def _end_dead_ends(tally: Tally, notes: list[str]) -> Tally:
     return tally
 
 
-def _fold_phases(tally: Tally, notes: list[str]) -> Tally:
+def _merge_phases(tally: Tally, notes: list[str]) -> Tally:
     phases = _commonest(tally, lambda move: [move.phase])
     if len(phases) <= MAX_PHASES:
         return tally
@@ -95,7 +95,7 @@ def _fold_phases(tally: Tally, notes: list[str]) -> Tally:
     )
 
 
-def _fold_counters(tally: Tally, first: Collection[str], notes: list[str]) -> Tally:
+def _merge_counters(tally: Tally, first: Collection[str], notes: list[str]) -> Tally:
     counters = _commonest(tally, lambda move: (name for name, _ in move.credit))
     rare = set(sorted(counters, key=lambda name: name not in first)[MAX_COUNTERS:])
     if not rare:
@@ -124,7 +124,7 @@ def _likeness(move: LoggedMove) -> tuple[object, ...]:
     )
 
 
-def _fold_moves(tally: Tally, notes: list[str]) -> Tally:
+def _merge_moves(tally: Tally, notes: list[str]) -> Tally:
     """Cut the sorted moves into runs of about equal mass, and let each run's median stand for it.
 
     Unlike dropping the rarest, this keeps the spread of amounts that seldom repeat.

@@ -16,10 +16,10 @@ from jointrank.caches import use_data_folder
 from jointrank.engine.choice import choose_engine
 from jointrank.engine.protocol import Engine
 from jointrank.errors import BadInput
-from jointrank.fit.fitting import EffectFinder, Settings
+from jointrank.fit.fitting import EffectFinder, FitSettings
 from jointrank.fit.jsonl import read_jsonl
 from jointrank.fit.options import chosen
-from jointrank.fit.readers.cases import CaseFormat, Log, note_lookalikes, read_cases
+from jointrank.fit.readers.cases import CaseFormat, TimedTotals, note_lookalikes, read_cases
 from jointrank.fit.template import checked_template
 from jointrank.fit.totals import Totals
 from jointrank.scanner import Scanner
@@ -28,14 +28,14 @@ _QUIET_S = 1
 _TRIAL_PATHS, _TRIAL_STEPS = 10_000, 2**22
 
 
-class Session:
+class FitSession:
     """Built from the options of `fit`, `effects` or `backtest`, which it checks at once."""
 
     def __init__(self, options: Mapping[str, Any]) -> None:
         self._options = options
         if options["data"] is not None:
             use_data_folder(options["data"].expanduser())
-        self.settings = chosen(Settings, options)
+        self.settings = chosen(FitSettings, options)
         self.template = None
         if (like := options.get("like")) is not None:
             self.template = checked_template(read_board_file(like))
@@ -57,7 +57,7 @@ class Session:
     def effect_finder(self) -> EffectFinder | None:
         return self._confirmed_effects if self._options["effects"] else None
 
-    def read_log(self) -> Log:
+    def read_log(self) -> TimedTotals:
         path, form = self._options["log"], chosen(CaseFormat, self._options)
         if not is_json_lines(path):
             return read_cases(path, form)
@@ -71,7 +71,7 @@ class Session:
             totals = read_jsonl(path, self.device, bar.update)
         if not totals.runs:
             raise BadInput(f"{path}: the log holds no moves")
-        log, moves = Log.in_sequence(totals), totals.moves
+        log, moves = TimedTotals.in_sequence(totals), totals.moves
         note_lookalikes((n for move in moves for n in (move.phase, move.next) if n), log.notes)
         note_lookalikes((move.by for move in moves if move.by), log.notes)
         note_lookalikes((name for move in moves for name, _ in move.credit), log.notes)

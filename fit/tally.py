@@ -19,7 +19,7 @@ _MOST_HALVINGS = 60
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Tally:
-    """`move` replaces `totals.move`: folding sends several of the log's moves to one of `moves`."""
+    """`move` replaces `totals.move`: merging sends several of the log's moves to one of `moves`."""
 
     totals: Totals
     recency: Floats  # per run; the latest has 1

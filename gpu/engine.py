@@ -11,7 +11,7 @@ from jointrank.gpu.scan.shapes import KERNELS, Tuning
 
 
 class GpuEngine:
-    """`device` is a card's number. A launch that outlasts `timeout_s` is a `DeviceFault`.
+    """`device` is a GPU's number. A launch that outlasts `timeout_s` is a `DeviceFault`.
 
     `kernel` forces one of `KERNELS`, and `tuning` the launch shapes as well.
     """

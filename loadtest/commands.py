@@ -16,9 +16,9 @@ from jointrank.engine.choice import Preference
 from jointrank.gpu import KERNELS
 from jointrank.loadtest.bench.peers import PEERS
 from jointrank.loadtest.bench.run import SECTIONS, open_session, run_bench
-from jointrank.loadtest.bench.session import Settings, reasons
+from jointrank.loadtest.bench.session import BenchSettings, reasons
 from jointrank.loadtest.bench.tables import load_table, summary
-from jointrank.loadtest.driver.load import Server, require_clean, run_load
+from jointrank.loadtest.driver.load import RemoteServer, require_clean, run_load
 from jointrank.loadtest.driver.wire import MAX_CONNECTIONS, Plan
 from jointrank.loadtest.workloads import WORKLOADS
 
@@ -80,21 +80,21 @@ class _Positive(click.FloatRange):
 @click.option(
     "--output",
     type=click.Path(dir_okay=False, path_type=Path),
-    help="Where to write the card.  [default: the device's name, here]",
+    help="Where to write the report.  [default: the device's name, here]",
 )
 def bench(engine: Preference, output: Path | None, **chosen: Any) -> None:
-    """Check bytes, measure this machine, and write a JSON card.
+    """Check bytes, measure this machine, and write a JSON report.
 
     It refuses a busy GPU, and measures the CPU engine if there is no GPU. A part that fails is
     recorded with its reason; the rest still runs, and the exit status is 1.
     """
     chosen["sections"] += tuple(section for section in ("rows", "peers") if chosen[section])
-    session, gpu = open_session(engine, Settings(**chosen))
+    session, gpu = open_session(engine, BenchSettings(**chosen))
     words = re.findall(r"[a-z0-9]+", session.engine.description.lower())
     output = output or Path("-".join(words) + ".json")
-    card = run_bench(session, gpu, output, lambda line: click.echo(line, err=True))
-    click.echo(f"{summary(card)}\n\nThe card is in {output}.")
-    if failures := reasons(card, "failed"):
+    report = run_bench(session, gpu, output, lambda line: click.echo(line, err=True))
+    click.echo(f"{summary(report)}\n\nThe report is in {output}.")
+    if failures := reasons(report, "failed"):
         raise click.ClickException(f"these parts failed: {', '.join(failures)}")
 
 
@@ -147,7 +147,7 @@ def loadtest(
     plan = Plan(events or MAX_EVENTS, duration_s, connections, rate, timeout)
     before = signal.signal(signal.SIGTERM, signal.default_int_handler)  # so the board is deleted
     click.get_current_context().call_on_close(lambda: signal.signal(signal.SIGTERM, before))
-    with Server(url, key) as server:
+    with RemoteServer(url, key) as server:
         document = read_board_file(file or "servers") if board is None else server.ask("GET", board)
         compile_board(document)
         with tqdm(total=events, unit=" events", leave=False, disable=None) as bar:

@@ -1,4 +1,4 @@
-"""Render the performance page from the newest card beside it.
+"""Render the performance page from the newest report beside it.
 
 python -m jointrank.loadtest.page docs/performance.md
 """
@@ -14,32 +14,34 @@ from jointrank.loadtest.bench.chart import chart
 from jointrank.loadtest.bench.tables import TABLES
 from jointrank.loadtest.timing import Figures
 
-_BLOCK = re.compile(r"(<!-- card:(\w+) -->\n).*?(<!-- /card -->)", re.DOTALL)
+# A page may also say "card" for "report", in its markers and in its folder's name.
+_BLOCK = re.compile(r"(<!-- (?:report|card):(\w+) -->\n).*?(<!-- /(?:report|card) -->)", re.DOTALL)
 
 
-def newest_card(page: Path) -> Figures:
-    folder = page.parent / "cards"
-    cards: list[Figures] = [
-        orjson.loads(file.read_bytes()) for file in sorted(folder.glob("*.json"))
+def newest_report(page: Path) -> Figures:
+    folder = page.parent / "reports"
+    reports: list[Figures] = [
+        orjson.loads(file.read_bytes())
+        for file in sorted([*folder.glob("*.json"), *page.parent.glob("cards/*.json")])
     ]
-    if not cards:
-        raise BadInput(f"{folder} holds no card; write one there with jointrank bench --output")
-    return max(cards, key=lambda card: card["date"])
+    if not reports:
+        raise BadInput(f"{folder} holds no report; write one there with jointrank bench --output")
+    return max(reports, key=lambda report: report["date"])
 
 
 def rendered(page: Path) -> dict[Path, str]:
     """What the page and its chart should hold."""
-    card, picture = newest_card(page), page.with_suffix(".svg")
-    blocks = {name: render(card) or "Nothing to report." for name, render in TABLES.items()}
+    report, picture = newest_report(page), page.with_suffix(".svg")
+    blocks = {name: render(report) or "Nothing to report." for name, render in TABLES.items()}
     blocks["chart"] = f"![The staircase and the peers, from the tables below]({picture.name})"
     text = _BLOCK.sub(lambda old: f"{old[1]}{blocks[old[2]]}\n{old[3]}", page.read_text("utf-8"))
-    return {page: text, picture: chart(card)}
+    return {page: text, picture: chart(report)}
 
 
 @click.command()
 @click.argument("page", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 def main(page: Path) -> None:
-    """Rewrite PAGE's tables and its chart from the newest card in the cards folder beside it."""
+    """Rewrite PAGE's tables and its chart from the newest file in `reports` beside it."""
     try:
         files = rendered(page)
     except BadInput as error:

@@ -16,7 +16,7 @@ from jointrank.board.reading import read_json
 from jointrank.board.state import apply_event
 
 Figures = dict[str, Any]
-"""A part of a card, as JSON values."""
+"""A part of a report, as JSON values."""
 
 PERCENTILES = {"p50_us": 50, "p90_us": 90, "p99_us": 99, "p99.9_us": 99.9}
 

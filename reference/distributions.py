@@ -46,7 +46,7 @@ def _add_mass_below(ends: Ends, weights: Ints, cuts: Ints, mass: Ints) -> None:
             mass[measure, place] += weights[measure] * below
 
 
-class _Sample:
+class _SortedEnds:
     """The ends of all paths, each weighing its scenario's weight, or 0 where the owner is out."""
 
     def __init__(self, simulation: Simulation) -> None:
@@ -82,7 +82,7 @@ class _Sample:
 
 
 def tabulate(simulation: Simulation, thresholds: int) -> Distributions:
-    sample, paths = _Sample(simulation), simulation.board.paths
+    sample, paths = _SortedEnds(simulation), simulation.board.paths
     standing = sample.weights.sum(axis=0)
     everything = np.maximum(standing * paths, 1)
     sums, least, greatest = _extent(sample)
@@ -106,7 +106,7 @@ def tabulate(simulation: Simulation, thresholds: int) -> Distributions:
     return Distributions(summary, table, len(sample.weights), cut_short)
 
 
-def _extent(sample: _Sample) -> tuple[Ints, Ints, Ints]:
+def _extent(sample: _SortedEnds) -> tuple[Ints, Ints, Ints]:
     """Each measure's weighted sum (in Python's unbounded integers), least and greatest value."""
     measures = sample.weights.shape[1]
     sums, least, greatest = np.zeros(measures, object), *np.repeat([[OPEN], [-OPEN]], measures, 1)
@@ -122,7 +122,7 @@ def _stride(least: int, greatest: int, thresholds: int) -> int:
     return int(next(s for s in strides if greatest // s - least // s < thresholds))
 
 
-def _quantiles(sample: _Sample, least: Ints, greatest: Ints, everything: Ints) -> Ints:
+def _quantiles(sample: _SortedEnds, least: Ints, greatest: Ints, everything: Ints) -> Ints:
     """[measure, quantile]. Each lies from `low` to `high`, which 32 bits meet in four rounds."""
     wanted = everything[:, None, None] * np.array(QUANTILES_PPM)[:, None]
     low, high = (np.repeat(end[:, None], len(QUANTILES_PPM), axis=1) for end in (least, greatest))

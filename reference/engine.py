@@ -25,7 +25,7 @@ from jointrank.engine.questions import followups
 from jointrank.errors import BadInput, show
 from jointrank.reference import pricing, slots
 from jointrank.reference.distributions import tabulate
-from jointrank.reference.pricing import UNRANKED, Bits, Facts, Literals
+from jointrank.reference.pricing import UNRANKED, Bits, Literals, PricingContext
 from jointrank.reference.simulation import Block, Simulation, Spread, cut, part
 from jointrank.reference.walk import Ends, Walker
 from jointrank.reference.workers import Workers, usable_cores
@@ -67,30 +67,30 @@ class _CpuResident(Resident):
         numbers, literals = self._candidates
         quoted, simulation = self._quoted_odds(state), self._simulation(state)
         kept: list[bytes] | None = [] if masks else None
-        facts, tallies = _count(simulation, state, literals, kept)
+        context, tallies = _count(simulation, state, literals, kept)
 
         def rows_at(places: slice | NDArray[np.intp]) -> Ints:
-            return _price(facts, literals[places], quoted[places], tallies[places], rank)
+            return _price(context, literals[places], quoted[places], tallies[places], rank)
 
         def score(places: range) -> None:
             scores[part(places)] = rows_at(part(places))[:, SCORE]
 
         scores = np.empty(len(literals), np.int64)
-        self._spread(score, cut(range(len(scores)), _PIECE_PRICES // len(facts.weights)))
+        self._spread(score, cut(range(len(scores)), _PIECE_PRICES // len(context.weights)))
         ranked = int(np.count_nonzero(scores != UNRANKED))
         best = slots.best_first(scores, min(rank.top, ranked))
         rows = rows_at(best)
         rows[:, SLOT], rows[:, MEMBERS:] = numbers[best], literals[best]
         joined = None if kept is None else b"".join(kept)
-        return Ranking(rows, len(facts.weights), ranked, simulation.cut_short, joined)
+        return Ranking(rows, len(context.weights), ranked, simulation.cut_short, joined)
 
     def query(self, state: State, questions: Questions) -> Prices:
         simulation = self._simulation(state)
         literals, quoted = questions.literals.copy(), questions.quoted.copy()
-        facts, tallies = _count(simulation, state, literals)
-        rows = _price(facts, literals, quoted, tallies, self.board.rank)[:, :PRICE_COLUMNS].copy()
+        context, tallies = _count(simulation, state, literals)
+        rows = _price(context, literals, quoted, tallies, self.board.rank)[:, :PRICE_COLUMNS].copy()
         rows[:, SCORE] = 0
-        return Prices(rows, len(facts.weights), simulation.cut_short)
+        return Prices(rows, len(context.weights), simulation.cut_short)
 
     def cascade(self, state: State, rank: Rank, others: Sequence[int]) -> list[Ranking]:
         return [self.scan(with_out(self.board, state, out), rank) for out in followups(others)]
@@ -110,17 +110,19 @@ class _CpuResident(Resident):
 
 def _count(
     simulation: Simulation, state: State, literals: Literals, masks: list[bytes] | None = None
-) -> tuple[Facts, Ints]:
+) -> tuple[PricingContext, Ints]:
     """Simulate, and tally the combinations. `masks` gets each scenario's truth bits."""
     board, (weights, _, out) = simulation.board, simulation.scenarios
     held = np.zeros((len(weights), len(board.conditions)), np.int64)
     odds = np.array(state.odds, np.int64)
-    facts = Facts(board.paths, board.product_payout, board.needs, odds, weights, out, held)
+    context = PricingContext(
+        board.paths, board.product_payout, board.needs, odds, weights, out, held
+    )
     tallies = np.zeros((len(literals), pricing.TALLY_COLUMNS), np.int64)
     scenario_planes: list[Bits] = []
     for batch in simulation.batches(len(board.conditions)):
         blocks = list(zip(batch, _planes(simulation, batch), strict=True))
-        _tally(simulation.spread, facts, blocks, literals, tallies)
+        _tally(simulation.spread, context, blocks, literals, tallies)
         for (scenario, paths), planes in blocks:
             held[scenario] += np.bitwise_count(planes).sum(axis=1, dtype=np.int64)
             if masks is not None:
@@ -129,7 +131,7 @@ def _count(
                     whole = np.hstack(scenario_planes).astype("<u8", copy=False).view(np.uint8)
                     masks.append(whole[:, : (board.paths + 7) // 8].tobytes())
                     scenario_planes.clear()
-    return facts, tallies
+    return context, tallies
 
 
 def _planes(simulation: Simulation, batch: list[Block]) -> list[Bits]:
@@ -151,7 +153,7 @@ def _planes(simulation: Simulation, batch: list[Block]) -> list[Bits]:
 
 def _tally(
     spread: Spread,
-    facts: Facts,
+    context: PricingContext,
     blocks: list[tuple[Block, Bits]],
     literals: Literals,
     tallies: Ints,
@@ -159,7 +161,7 @@ def _tally(
     def add(rows: range) -> None:
         some, totals = literals[part(rows)], tallies[part(rows)]
         for (block, planes), bits in zip(blocks, real, strict=True):
-            pricing.tally(planes, bits, facts, block.scenario, some, totals)
+            pricing.tally(planes, bits, context, block.scenario, some, totals)
 
     real = [_first_bits(len(block.paths)) for block, _ in blocks]
     cost = sum(len(bits) + 64 for bits in real)
@@ -173,8 +175,12 @@ def _first_bits(count: int) -> Bits:
 
 
 def _price(
-    facts: Facts, literals: Literals, quoted: NDArray[np.int32], tallies: Ints, rank: Rank
+    context: PricingContext,
+    literals: Literals,
+    quoted: NDArray[np.int32],
+    tallies: Ints,
+    rank: Rank,
 ) -> Ints:
     rows = np.zeros((len(literals), RANKED_COLUMNS), np.int64)
-    pricing.price(facts, literals, quoted, tallies, _BY[rank.by], rank.caution_milli, rows)
+    pricing.price(context, literals, quoted, tallies, _BY[rank.by], rank.caution_milli, rows)
     return rows

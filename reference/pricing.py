@@ -41,7 +41,7 @@ TALLY_COLUMNS = 3
 _ALL, _NO_BITS = np.uint64(2**64 - 1), np.uint64(0)
 
 
-class Facts(NamedTuple):
+class PricingContext(NamedTuple):
     """What pricing reads besides a combination's own tally."""
 
     paths: int
@@ -106,13 +106,18 @@ def _fails_alone(planes: Bits, real: Bits, literals: Literals, row: int, member:
 
 @jit
 def tally(
-    planes: Bits, real: Bits, facts: Facts, scenario: int, literals: Literals, tallies: Ints
+    planes: Bits,
+    real: Bits,
+    context: PricingContext,
+    scenario: int,
+    literals: Literals,
+    tallies: Ints,
 ) -> None:
     """Add one block of paths to each combination's tally. `real` marks the bits that are paths."""
     joint = np.zeros(len(real), np.uint64)
     for row in range(len(literals)):
-        size, needed = _measure(literals, row, facts.needs)
-        if needed & facts.out[scenario]:
+        size, needed = _measure(literals, row, context.needs)
+        if needed & context.out[scenario]:
             continue
         for word in range(len(real)):
             joint[word] = real[word]
@@ -128,7 +133,7 @@ def tally(
         for word in range(len(real)):
             hits += np.int64(_popcount(joint[word]))
         tallies[row, _HITS] += hits
-        tallies[row, _WEIGHTED_HITS] += hits * facts.weights[scenario]
+        tallies[row, _WEIGHTED_HITS] += hits * context.weights[scenario]
 
 
 @jit
@@ -138,31 +143,33 @@ def _standard_error(probability: int, paths: int) -> int:
 
 
 @jit
-def _payout(facts: Facts, literals: Literals, row: int, size: int) -> int:
+def _payout(context: PricingContext, literals: Literals, row: int, size: int) -> int:
     """What an unquoted combination pays, or 0."""
-    if size > 1 and not facts.product_payout:
+    if size > 1 and not context.product_payout:
         return 0
     payout = M
     for member in range(size):
         literal = literals[row, member]
-        payout = 0 if literal >= OPPOSITE else min(payout * facts.odds[literal] // M, 5000 * M)
+        payout = 0 if literal >= OPPOSITE else min(payout * context.odds[literal] // M, 5000 * M)
     return payout
 
 
 @jit
-def _weighted_hits(facts: Facts, needed: np.uint64, literal: np.int64) -> int:
+def _weighted_hits(context: PricingContext, needed: np.uint64, literal: np.int64) -> int:
     """Of one literal, or of the sure thing for NONE, where the needed inputs are in."""
     total = 0
-    for scenario in range(len(facts.weights)):
-        if not needed & facts.out[scenario]:
-            held = facts.paths if literal == NONE else facts.held[scenario, literal % OPPOSITE]
-            total += facts.weights[scenario] * (facts.paths - held if literal >= OPPOSITE else held)
+    for scenario in range(len(context.weights)):
+        if not needed & context.out[scenario]:
+            held = context.paths if literal == NONE else context.held[scenario, literal % OPPOSITE]
+            total += context.weights[scenario] * (
+                context.paths - held if literal >= OPPOSITE else held
+            )
     return total
 
 
 @jit
 def price(
-    facts: Facts,
+    context: PricingContext,
     literals: Literals,
     quoted: NDArray[np.int32],
     tallies: Ints,
@@ -171,23 +178,25 @@ def price(
     rows: Ints,
 ) -> None:
     """Fill in zeroed rows, all but SLOT."""
-    everything = _weighted_hits(facts, _NO_BITS, np.int64(NONE))
+    everything = _weighted_hits(context, _NO_BITS, np.int64(NONE))
     for row in range(len(literals)):
-        size, needed = _measure(literals, row, facts.needs)
-        standing = _weighted_hits(facts, needed, np.int64(NONE))
+        size, needed = _measure(literals, row, context.needs)
+        standing = _weighted_hits(context, needed, np.int64(NONE))
         if not standing:
             rows[row, STATUS], rows[row, SCORE] = VOID, UNRANKED
             continue
         probability = tallies[row, _WEIGHTED_HITS] * M // standing
-        error = _standard_error(probability, facts.paths)
+        error = _standard_error(probability, context.paths)
         sure = max(0, probability - error * caution_milli // 1000)
         independent, lift, sure_lift = M, probability, sure
         for member in range(size):
-            chance = _weighted_hits(facts, needed, np.int64(literals[row, member])) * M // standing
+            chance = (
+                _weighted_hits(context, needed, np.int64(literals[row, member])) * M // standing
+            )
             independent = independent * chance // M
             lift = min(lift * M // max(chance, 1), M * M)
             sure_lift = min(sure_lift * M // max(chance, 1), M * M)
-        payout = quoted[row] or _payout(facts, literals, row, size)
+        payout = quoted[row] or _payout(context, literals, row, size)
         redundant = size > 1 and tallies[row, _MATTERS] != (1 << size) - 1
 
         rows[row, HITS], rows[row, PROBABILITY] = tallies[row, _HITS], probability

@@ -65,7 +65,7 @@ class Process(NamedTuple):
     credit_amount: Ints
 
 
-class Start(NamedTuple):
+class WalkStart(NamedTuple):
     phase: int
     clock_milli: int
     level: int
@@ -73,10 +73,10 @@ class Start(NamedTuple):
     counters: Ints
 
 
-def start_of(origin: Origin) -> Start:
+def start_of(origin: Origin) -> WalkStart:
     horizon = _NO_HORIZON if origin.horizon_milli == NONE else origin.horizon_milli
     counters = np.array(origin.counters, dtype=np.int64)
-    return Start(origin.phase, origin.clock_milli, origin.level, horizon, counters)
+    return WalkStart(origin.phase, origin.clock_milli, origin.level, horizon, counters)
 
 
 @inlined
@@ -204,7 +204,7 @@ def _drop_ended(lanes: Lanes, count: int, ends: Ends) -> tuple[int, int]:
 
 @jit
 def _begin(
-    lanes: Lanes, count: int, process: Process, start: Start, first: int, keep: Grid
+    lanes: Lanes, count: int, process: Process, start: WalkStart, first: int, keep: Grid
 ) -> None:
     for lane in range(count):
         lanes.phase[lane], lanes.level[lane] = start.phase, start.level
@@ -220,7 +220,7 @@ def _begin(
 
 
 @jit
-def _credit(process: Process, start: Start, times: Grid, ends: Ends) -> None:
+def _credit(process: Process, start: WalkStart, times: Grid, ends: Ends) -> None:
     """Turn how often each move was made into counters, and clear `times`.
 
     Credits are never negative, so saturating once is the same as saturating every time.
@@ -248,7 +248,7 @@ def _walk(
     lanes: Lanes,
     process: Process,
     tables: Tables,
-    start: Start,
+    start: WalkStart,
     first: int,
     ends: Ends,
     times: Grid,
@@ -283,7 +283,7 @@ def _walk(
 
 @jit
 def _walk_all(
-    lanes: Lanes, process: Process, tables: Tables, start: Start, first: int, ends: Ends
+    lanes: Lanes, process: Process, tables: Tables, start: WalkStart, first: int, ends: Ends
 ) -> int:
     times = np.zeros((len(process.by), LANES), int32)
     cut_short = 0
@@ -322,7 +322,7 @@ class Walker:
             credit_amount=board.credit_amount,
         )
 
-    def walk(self, start: Start, tables: Tables, paths: range) -> tuple[Ends, int]:
+    def walk(self, start: WalkStart, tables: Tables, paths: range) -> tuple[Ends, int]:
         """How these paths of one scenario end, and how many were cut short."""
         ends = np.empty((FIRST_COUNTER + len(start.counters), len(paths)), np.int32)
         lanes = np.zeros(1, _LANES)[0]

@@ -23,7 +23,7 @@ _SUMMARIES = {
     "lines": "Add a condition to a board for each line in a sheet of odds.",
     "effects": "Test whether one input's absence changes another's rate.",
     "backtest": "Fit boards to earlier runs and score them on later ones.",
-    "bench": "Time scans on this machine and write a card.",
+    "bench": "Time scans on this machine and write a report.",
     "loadtest": "Drive a running server with events and report its latency.",
 }
 

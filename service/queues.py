@@ -10,8 +10,8 @@ from jointrank.errors import Overloaded
 T = TypeVar("T")
 
 
-class Lane:
-    """`with lane:` takes a place in the queue or raises `Overloaded`. Use it on the event loop."""
+class WorkQueue:
+    """`with queue:` takes a place in the queue or raises `Overloaded`. Use it on the event loop."""
 
     def __init__(self, name: str, threads: int, limit: int) -> None:
         self.name, self.limit = name, limit
@@ -48,16 +48,18 @@ class Lane:
         self._threads.shutdown(wait=False, cancel_futures=True)
 
 
-class Lanes:
+class Queues:
     def __init__(self, limit: int) -> None:
         few = max(1, limit // 8)
-        self.events = Lane("events", 8, limit)
-        self.side = Lane("side", 2, limit)  # rankings, what-ifs, queries and reads of the log
-        self.load = Lane("load", 2, limit)  # parsing long bodies, and reading boards back
-        self.put = Lane("put", 2, limit)
-        self.reference = Lane("reference", 1, few)
-        self.selftest = Lane("selftest", 1, few)
-        self.background = Lane("background", 2, limit)  # snapshots, cross-checks, freeing memory
+        self.events = WorkQueue("events", 8, limit)
+        self.side = WorkQueue("side", 2, limit)  # rankings, what-ifs, queries and reads of the log
+        self.load = WorkQueue("load", 2, limit)  # parsing long bodies, and reading boards back
+        self.put = WorkQueue("put", 2, limit)
+        self.reference = WorkQueue("reference", 1, few)
+        self.selftest = WorkQueue("selftest", 1, few)
+        self.background = WorkQueue(
+            "background", 2, limit
+        )  # snapshots, cross-checks, freeing memory
 
-    def __iter__(self) -> Iterator[Lane]:
+    def __iter__(self) -> Iterator[WorkQueue]:
         return iter(vars(self).values())

@@ -30,7 +30,7 @@ from jointrank.engine.protocol import (
     Ranking,
     Resident,
 )
-from jointrank.engine.questions import ask, followups, other_inputs
+from jointrank.engine.questions import followups, other_inputs, resolve_query
 from jointrank.errors import JointrankError
 from jointrank.reference import PlainEngine
 from jointrank.reports import Check, SelfTest
@@ -181,7 +181,7 @@ def _subsets(subject: _Subject) -> Evidence:
     """All subsets of eight conditions at once, against a query for each."""
     _, resident, board, state = subject
     *names, last = board.conditions.names[:8]
-    questions = ask(board, state, [[*names, "!" + last]], subsets=True).questions
+    questions = resolve_query(board, state, [[*names, "!" + last]], subsets=True).questions
     together = resident.query(state, questions)
     if not subject.is_plain:
         singles = map(Questions, questions.literals[:, None], questions.quoted[:, None])
@@ -223,7 +223,9 @@ def _distributions(subject: _Subject) -> Evidence:
         )
         state = apply_event(asking, first, Event(inputs=dict(state.written.values)))
         with contextlib.closing(engine.load(asking, urgent=False)) as other:
-            prices = other.query(state, ask(asking, state, [[name] for name in names]).questions)
+            prices = other.query(
+                state, resolve_query(asking, state, [[name] for name in names]).questions
+            )
         tabled = {"chance of measure": distributions.table[np.arange(len(names)), middle, 0]}
         queried = {"chance of measure": prices.rows[:, PROBABILITY]}
         _compare(tabled, "in its distribution", queried, "in a query")

@@ -44,7 +44,7 @@ def emulated_device():
 
 @pytest.fixture(params=["emulated", pytest.param("cuda", marks=pytest.mark.gpu)])
 def device(request):
-    """The kernels' own source run on the CPU, and then on a real card."""
+    """The kernels' own source run on the CPU, and then on a real GPU."""
     return request.getfixturevalue(f"{request.param}_device")
 
 

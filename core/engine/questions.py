@@ -18,7 +18,7 @@ from jointrank.units import OUT
 MAX_SUBSETS_OF = 8
 
 
-class Asked(NamedTuple):
+class ResolvedQuery(NamedTuple):
     """A query's questions, and how to read the prices back.
 
     Combination `i` owns the rows from `ends[i - 1]` to `ends[i]`. The last is the combination
@@ -31,9 +31,9 @@ class Asked(NamedTuple):
     subsets: bool
 
 
-def ask(
+def resolve_query(
     board: CompiledBoard, state: State, combinations: Sequence[Sequence[str]], subsets: bool = False
-) -> Asked:
+) -> ResolvedQuery:
     """Resolve the names in a query, and list the subsets if they are wanted."""
     ends = _row_ends(combinations, subsets)
     written, ordered = [], []
@@ -53,7 +53,7 @@ def ask(
         lengths = (literals != NONE).sum(axis=1).tolist()
         rows = zip(literals.tolist(), lengths, strict=True)
         quoted[:] = [state.quotes.get(tuple(row[:size]), 0) for row, size in rows]
-    return Asked(Questions(literals, quoted), as_written, ends, subsets)
+    return ResolvedQuery(Questions(literals, quoted), as_written, ends, subsets)
 
 
 def other_inputs(board: CompiledBoard, state: State, event: Event) -> list[int]:

@@ -9,7 +9,7 @@ import orjson
 
 from jointrank.board.compiled import CompiledBoard, Rank
 from jointrank.engine.protocol import HASHED, Distributions, Prices, Ranking
-from jointrank.engine.questions import Asked, followups
+from jointrank.engine.questions import ResolvedQuery, followups
 from jointrank.errors import show
 from jointrank.render.jsonrows import RowWriter
 from jointrank.render.table import Table
@@ -103,7 +103,7 @@ class Describer:
         )
         return document if masks is None else with_fields(document, masks_hash=masks_hash(ranking))
 
-    def prices(self, prices: Prices, asked: Asked, version: int) -> bytes:
+    def prices(self, prices: Prices, asked: ResolvedQuery, version: int) -> bytes:
         """The reply to a query."""
         if asked.subsets:
             results, first = [], 0

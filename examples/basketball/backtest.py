@@ -22,7 +22,7 @@ from jointrank.board.reading import read_board_file
 from jointrank.engine.choice import choose_engine
 from jointrank.engine.protocol import Engine
 from jointrank.fit.backtest import score_combinations
-from jointrank.fit.fitting import Settings, fit_board
+from jointrank.fit.fitting import FitSettings, fit_board
 from jointrank.fit.matching import Matcher, NoMatch
 from jointrank.fit.plot import reliability_svg
 from jointrank.fit.scores import BOARD, Scores, score_table
@@ -115,7 +115,7 @@ def main(season: Path, odds: Path | None, paths: int, plot: Path | None, **given
     later = [g for g in games if g.date >= f"{given['first']:%Y-%m-%d}" and g.id in props]
     spreads = [None if text == "estimated" else float(text) for text in given["spread"]]
     trials = {
-        Settings(half_life, time_bins=1, spread=spread, absences=True): Scores(paths)
+        FitSettings(half_life, time_bins=1, spread=spread, absences=True): Scores(paths)
         for half_life in given["half_life"] or [None]
         for spread in spreads or [None]
     }

@@ -63,7 +63,7 @@ class CaseFormat:
         ]
 
 
-class Log(NamedTuple):
+class TimedTotals(NamedTuple):
     """Totals, with when each run began and ended on any one scale."""
 
     totals: Totals
@@ -72,7 +72,7 @@ class Log(NamedTuple):
     notes: list[str]
 
     @classmethod
-    def in_sequence(cls, totals: Totals) -> "Log":
+    def in_sequence(cls, totals: Totals) -> "TimedTotals":
         """A log whose runs follow one another."""
         places = np.arange(len(totals.runs), dtype=np.float64)
         return cls(totals, places, places, [])
@@ -85,7 +85,7 @@ class _Event(NamedTuple):
     resource: str | None
 
 
-def read_cases(path: Path, form: CaseFormat | None = None) -> Log:
+def read_cases(path: Path, form: CaseFormat | None = None) -> TimedTotals:
     form, notes = form or CaseFormat(), list[str]()
     cases = _events_by_case(path, form, notes)
     for events in cases.values():
@@ -108,7 +108,7 @@ def read_cases(path: Path, form: CaseFormat | None = None) -> Log:
                 )
             builder.add(position := position + 1, run, move, milli(time))
     began, ended = (np.array([cases[run][place].seconds for run in runs]) for place in (0, -1))
-    return Log(builder.build(), began, ended, notes)
+    return TimedTotals(builder.build(), began, ended, notes)
 
 
 def _events_by_case(path: Path, form: CaseFormat, notes: list[str]) -> dict[str, list[_Event]]:

@@ -21,11 +21,11 @@ _SPIN_S = 0.001  # then poll between naps, so that a long launch does not keep a
 _NAP_S = 0.00002
 _OUT_OF_MEMORY, _NOT_READY = 2, 600
 _PORTABLE_AND_MAPPED = 3
-_HIGHEST_PRIORITY = -100  # CUDA clamps it to the card's range
+_HIGHEST_PRIORITY = -100  # CUDA clamps it to the GPU's range
 
 
 class CudaDevice:
-    """Card number `index`. Raises `NoGpu`, saying why, if it cannot compile and run a kernel."""
+    """GPU number `index`. Raises `NoGpu`, saying why, if it cannot compile and run a kernel."""
 
     def __init__(self, index: int = 0, timeout_s: float = DEFAULT_TIMEOUT_S) -> None:
         try:
@@ -42,15 +42,15 @@ class CudaDevice:
             count = self.cuda.runtime.getDeviceCount()
             if not 0 <= index < count:
                 raise NoGpu(f"device: there is no GPU {index}; this machine has {count}")
-            card = self.cuda.runtime.getDeviceProperties(index)
+            properties = self.cuda.runtime.getDeviceProperties(index)
         except (RuntimeError, OSError) as error:
             raise NoGpu(f"no GPU with a working NVIDIA driver was found ({error})") from None
-        self.name: str = card["name"].decode()
-        self.architecture = f"sm_{card['major']}{card['minor']}"
-        self.multiprocessors: int = card["multiProcessorCount"]
-        self.shared_bytes: int = card["sharedMemPerBlockOptin"]
-        self.can_overlap: bool = card["major"] >= 9
-        if card["major"] < 8:
+        self.name: str = properties["name"].decode()
+        self.architecture = f"sm_{properties['major']}{properties['minor']}"
+        self.multiprocessors: int = properties["multiProcessorCount"]
+        self.shared_bytes: int = properties["sharedMemPerBlockOptin"]
+        self.can_overlap: bool = properties["major"] >= 9
+        if properties["major"] < 8:
             raise NoGpu(f"{self.name} is {self.architecture}; the kernels need sm_80 or later")
         try:
             self.kernel("price/slots.cu", "decode_slots", {})
@@ -58,14 +58,14 @@ class CudaDevice:
             raise NoGpu(f"kernels cannot be built for {self.name}: {error}") from None
 
     def select(self) -> None:
-        """Make this the calling thread's card."""
+        """Make this the calling thread's GPU."""
         if self.index or not hasattr(self._thread, "selected"):
             self.cuda.runtime.setDevice(self.index)
             self._thread.selected = True
 
     @contextlib.contextmanager
     def calling(self, action: str) -> Iterator[None]:
-        """Select the card, and turn CUDA's errors into ours."""
+        """Select the GPU, and turn CUDA's errors into ours."""
         try:
             self.select()
             yield

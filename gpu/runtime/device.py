@@ -1,4 +1,4 @@
-"""Everything that this package asks of a card. `cuda.py` provides it through CuPy.
+"""Everything that this package asks of a GPU. `cuda.py` provides it through CuPy.
 
 A failed call raises `DeviceFault`; an allocation that does not fit raises `OverBudget`.
 """
@@ -67,7 +67,7 @@ class Stream(Protocol):
 
 
 class Device(Protocol):
-    """One card. Safe to call from any thread."""
+    """One GPU. Safe to call from any thread."""
 
     name: str
     architecture: str  # such as "sm_90"

@@ -10,7 +10,7 @@ from jointrank.board.compiled import NONE, CompiledBoard, State
 from jointrank.gpu.runtime.arena import Arena, divide_up
 from jointrank.gpu.runtime.device import Device, Launch, Stream
 from jointrank.gpu.runtime.sources import struct_dtype
-from jointrank.gpu.scan.packed import Book
+from jointrank.gpu.scan.packed import PackedMoves
 from jointrank.units import MAX, M
 
 _MOST_QUOTES = 10_000
@@ -18,24 +18,24 @@ _KEY_GAINS = (0x9E3779B9, 0xBB67AE85)
 _DECODE_THREADS = 256
 
 
-class DeviceBook:
-    """A book on the device, with the starting counters of the last state that used it."""
+class DeviceMoves:
+    """Packed moves on the device, with the starting counters of the last state to use them."""
 
     def __init__(self, device: Device, stream: Stream, board: CompiledBoard, finals: bool) -> None:
-        self.book, self._stream = Book(board, finals=finals), stream
+        self.packed, self._stream = PackedMoves(board, finals=finals), stream
         needs = board.needs
         if finals:
             owners = [NONE, NONE, *board.counter_owner.tolist()]
             needs = np.array([0 if o == NONE else 1 << o for o in owners], np.uint64)
-        data = np.frombuffer(self.book.data, np.uint8)
-        self.arena = Arena(device, stream, {"book": data, "needs": needs})
+        data = np.frombuffer(self.packed.data, np.uint8)
+        self.arena = Arena(device, stream, {"packed": data, "needs": needs})
         self._counters: tuple[int, ...] | None = None
 
     def start_from(self, counters: tuple[int, ...]) -> None:
         if counters is not self._counters:
             if counters != self._counters:
-                address = self.arena.addresses["book"] + self.book.terms_at
-                self._stream.upload(address, self.book.terms(counters))
+                address = self.arena.addresses["packed"] + self.packed.terms_at
+                self._stream.upload(address, self.packed.terms(counters))
             self._counters = counters
 
 
@@ -63,7 +63,7 @@ class DeviceBoard:
             },
         )
         self._decode_slots()
-        self._books: dict[bool, DeviceBook] = {}
+        self._packings: dict[bool, DeviceMoves] = {}
         self._odds: object = None
         self._quotes: object = None
         self.quotes_held = 0
@@ -99,12 +99,12 @@ class DeviceBoard:
 
     @property
     def memory_bytes(self) -> int:
-        return self._arena.size + sum(book.arena.size for book in list(self._books.values()))
+        return self._arena.size + sum(packed.arena.size for packed in list(self._packings.values()))
 
-    def book(self, *, finals: bool) -> DeviceBook:
-        if finals not in self._books:
-            self._books[finals] = DeviceBook(self.device, self.stream, self.board, finals)
-        return self._books[finals]
+    def packed(self, *, finals: bool) -> DeviceMoves:
+        if finals not in self._packings:
+            self._packings[finals] = DeviceMoves(self.device, self.stream, self.board, finals)
+        return self._packings[finals]
 
     def set_prices(self, state: State) -> None:
         """Upload the odds and the quotes, if they are not those already there."""
@@ -113,7 +113,7 @@ class DeviceBoard:
             self._odds = state.odds
         if state.quotes is not self._quotes:
             quotes = sorted(
-                (_packed(ids), odds) for ids, odds in state.quotes.items() if len(ids) <= 4
+                (_members_word(ids), odds) for ids, odds in state.quotes.items() if len(ids) <= 4
             )
             if quotes:
                 self.stream.upload(self._arena.addresses["quotes"], np.array(quotes, np.uint32))
@@ -141,7 +141,7 @@ def round_keys(seed: int) -> list[int]:
     return [(half + number * gain) % 2**32 for number in range(10) for half, gain in halves]
 
 
-def _packed(conditions: tuple[int, ...]) -> int:
+def _members_word(conditions: tuple[int, ...]) -> int:
     """As in members.cuh."""
     return int.from_bytes(bytes(conditions).ljust(4, bytes(conditions[-1:])), "little")
 

@@ -30,7 +30,7 @@ def padded(array: NDArray[Any]) -> bytes:
     return array.tobytes() + bytes(-array.nbytes % 16)
 
 
-class Book:
+class PackedMoves:
     """With `finals` it tracks every counter; otherwise only those that a condition reads."""
 
     def __init__(self, board: CompiledBoard, *, finals: bool) -> None:

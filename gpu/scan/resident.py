@@ -1,4 +1,4 @@
-"""A board on the card. Every call writes a request, replays one graph and waits once."""
+"""A board on the GPU. Every call writes a request, replays one graph and waits once."""
 
 import statistics
 from collections.abc import Sequence
@@ -26,7 +26,7 @@ from jointrank.gpu.runtime.device import Device
 from jointrank.gpu.scan.board import DeviceBoard
 from jointrank.gpu.scan.request import Request
 from jointrank.gpu.scan.shapes import Tuning
-from jointrank.gpu.scan.workspace import Layout, Reply, Work, Workspace
+from jointrank.gpu.scan.workspace import GraphKey, Layout, ReplyViews, Workspace
 
 _BRIEF_S = 0.001
 _ALWAYS_BRIEF_TOP = 256  # a top this long adds little to a scan
@@ -51,7 +51,7 @@ class GpuResident(Resident):
 
     def launch(self, state: State, rank: Rank, masks: bool = False) -> None:
         work = self._scan_work(state)
-        workspace = self._workspaces.get(work) or self._workspace(Work(*work))
+        workspace = self._workspaces.get(work) or self._workspace(GraphKey(*work))
         self._run(workspace, state, rank)
         self._running = (workspace, rank.top, masks and state.choices)
 
@@ -72,7 +72,7 @@ class GpuResident(Resident):
     def query(self, state: State, questions: Questions) -> Prices:
         count = len(questions.literals)
         room = 256 if count <= 256 else max(count, MAX_RESULTS)
-        workspace = self._workspace(Work("query", state.choices, _has_horizon(state), room))
+        workspace = self._workspace(GraphKey("query", state.choices, _has_horizon(state), room))
         for name, array in (("literals", questions.literals), ("quoted", questions.quoted)):
             workspace.pinned[name].array.data[: array.nbytes] = array.tobytes()
         self._run(workspace, state, self.board.rank, questions=count)
@@ -83,7 +83,7 @@ class GpuResident(Resident):
 
     def cascade(self, state: State, rank: Rank, others: Sequence[int]) -> list[Ranking]:
         jobs, rows = len(followups(others)), min(rank.top, self.board.slots)
-        work = Work("rank", state.choices, _has_horizon(state), rows, jobs)
+        work = GraphKey("rank", state.choices, _has_horizon(state), rows, jobs)
         if work not in self._workspaces:
             work = work._replace(jobs=divide_up(jobs, self._batches(work)))
         workspace = self._workspace(work)
@@ -104,7 +104,7 @@ class GpuResident(Resident):
 
     def kernel_for(self, state: State) -> str:
         """The simulation kernel that scans this state."""
-        return Layout(self._loaded, Work(*self._scan_work(state)), self._tuning).kernel
+        return Layout(self._loaded, GraphKey(*self._scan_work(state)), self._tuning).kernel
 
     def profile_scan(self, state: State, rank: Rank, repeats: int) -> dict[str, float]:
         """Each stage's median device time in seconds, launched apart from the graph."""
@@ -130,10 +130,10 @@ class GpuResident(Resident):
             vars(self).pop(held, None)
 
     def _scan_work(self, state: State) -> tuple[Literal["rank"], int, bool, int, int]:
-        """The fields of a scan's `Work`, which is slower to build and equal to them as a key."""
+        """The fields of a scan's `GraphKey`, which equals them and is slower to build."""
         return ("rank", state.choices, state.origin.horizon_milli != NONE, self._most_results, 1)
 
-    def _workspace(self, work: Work) -> Workspace:
+    def _workspace(self, work: GraphKey) -> Workspace:
         if work not in self._workspaces:
             self._make_room()
             layout = Layout(self._loaded, work, self._tuning)
@@ -159,11 +159,11 @@ class GpuResident(Resident):
         first_job: int = 0,
     ) -> None:
         self._loaded.set_prices(state)
-        workspace.book.start_from(state.origin.counters)
+        workspace.packed.start_from(state.origin.counters)
         self._request.write(state, rank, self._loaded.quotes_held, questions, others, first_job)
         self._stream.replay(workspace.graph)
 
-    def _batches(self, work: Work) -> int:
+    def _batches(self, work: GraphKey) -> int:
         """How many launches a cascade takes: one, unless it would need too much memory."""
         layout = Layout(self._loaded, work, self._tuning)
         needed = layout.device_bytes + 8 * sum(layout.pinned.values())
@@ -172,7 +172,7 @@ class GpuResident(Resident):
 
     def _tabulate(self, state: State, thresholds: int) -> Workspace:
         workspace = self._workspace(
-            Work("tabulate", state.choices, _has_horizon(state), thresholds)
+            GraphKey("tabulate", state.choices, _has_horizon(state), thresholds)
         )
         self._run(workspace, state, self.board.rank._replace(top=thresholds))
         return workspace
@@ -181,7 +181,7 @@ class GpuResident(Resident):
         stream = self._stream
         seconds: dict[str, list[float]] = {stage: [] for stage in workspace.launches}
         for _ in range(repeats):
-            for _ in range(24):  # keeps the card busy while the host queues the timed launches
+            for _ in range(24):  # keeps the GPU busy while the host queues the timed launches
                 stream.replay(workspace.graph)
             marks = [stream.mark()]
             for launch in workspace.launches.values():
@@ -197,6 +197,6 @@ def _has_horizon(state: State) -> bool:
     return state.origin.horizon_milli != NONE
 
 
-def _ranking(reply: Reply, masks: bytes | None = None) -> Ranking:
+def _ranking(reply: ReplyViews, masks: bytes | None = None) -> Ranking:
     results, scenarios, ranked, cut_short = reply.counts.tolist()
     return Ranking(reply.rows[:results].copy(), scenarios, ranked, cut_short, masks)

@@ -1,7 +1,7 @@
-"""Choose a simulation kernel and launch shapes for a board on a card.
+"""Choose a simulation kernel and launch shapes for a board on a GPU.
 
 Every choice gives the same bytes. The thresholds here were measured on Hopper and scale with the
-card's multiprocessors and shared memory.
+GPU's multiprocessors and shared memory.
 """
 
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ import numpy as np
 from jointrank.errors import OverBudget
 from jointrank.gpu.runtime.arena import divide_up, round_up
 from jointrank.gpu.scan.board import DeviceBoard
-from jointrank.gpu.scan.packed import Book
+from jointrank.gpu.scan.packed import PackedMoves
 
 KERNELS = ("warp", "relay", "lanes")
 
@@ -39,7 +39,7 @@ class Tuning:
     select_threads: int | None = None
 
 
-class Simulation(NamedTuple):
+class SimulationShape(NamedTuple):
     """How to launch one simulation kernel and the kernel that builds its tables."""
 
     kernel: str
@@ -51,7 +51,7 @@ class Simulation(NamedTuple):
     fields: dict[str, int]
 
 
-class Fold(NamedTuple):
+class FoldShape(NamedTuple):
     threads: int
     team: int
     select_threads: int
@@ -62,18 +62,23 @@ class Shapes:
     """The shapes for `scenarios` scenarios of one board."""
 
     def __init__(
-        self, board: DeviceBoard, book: Book, scenarios: int, has_horizon: bool, tuning: Tuning
+        self,
+        board: DeviceBoard,
+        packed: PackedMoves,
+        scenarios: int,
+        has_horizon: bool,
+        tuning: Tuning,
     ) -> None:
         self._has_horizon = has_horizon
-        self._board, self._book, self._scenarios, self._tuning = board, book, scenarios, tuning
+        self._board, self._packed, self._scenarios, self._tuning = board, packed, scenarios, tuning
         self._size: dict[str, Any] = board.fields
         self._sms = board.device.multiprocessors
         self._room = board.device.shared_bytes - _STATIC_SHARED_BYTES
         self._paths: int = board.fields["paths"]
         self._records: int = board.fields["moves"] + board.fields["phases"]
-        self._rows: int = book.tally_rows + board.fields["keep_rows"]
+        self._rows: int = packed.tally_rows + board.fields["keep_rows"]
 
-    def simulation(self) -> Simulation:
+    def simulation(self) -> SimulationShape:
         kernel = self._tuning.kernel
         paths_per_sm = self._paths * self._scenarios / self._sms
         if kernel == "auto":
@@ -91,7 +96,7 @@ class Shapes:
             )
         return chosen
 
-    def fold(self, jobs: int) -> Fold:
+    def fold(self, jobs: int) -> FoldShape:
         slots = max(self._size["slots"], 1)
         blocks = self._tuning.fold_blocks or min(max(self._sms // jobs, 1), _MOST_FOLD_BLOCKS)
         quads = self._size["plane_quads"]
@@ -107,7 +112,7 @@ class Shapes:
             "fold_keys": keys,
             "fold_key_bits": (keys - 1).bit_length(),
         }
-        return Fold(threads, team, select_threads, fields)
+        return FoldShape(threads, team, select_threads, fields)
 
     def _guided(self) -> tuple[dict[str, int], dict[str, int]]:
         """The defines and fields for a guide per table: 32 buckets a move, as memory allows."""
@@ -135,28 +140,28 @@ class Shapes:
 
         return min(spans, key=cost)
 
-    def _warp(self) -> Simulation:
+    def _warp(self) -> SimulationShape:
         defines, fields = self._guided()
         span = self._span(step=8, overhead=8)
         threads = self._tuning.threads or min(32 * span, 1024)
         threads = min(threads, 32 * (self._room // (4 * self._rows)))
-        columns, tables = threads // 8 * self._rows, len(self._book.data) + fields["image_bytes"]
+        columns, tables = threads // 8 * self._rows, len(self._packed.data) + fields["image_bytes"]
         staged = columns + tables <= self._room
         phases = self._size["phases"]
         defines |= {"TABLES_SHARED": staged, "MAPPED": phases * (phases <= _MOST_MAPPED_PHASES)}
         table_blocks = self._table_blocks(self._size["tables"])
         shared = columns + staged * tables
-        return Simulation(
+        return SimulationShape(
             "warp", threads, shared, table_blocks, 0, defines, fields | {"span": span}
         )
 
-    def _relay(self) -> Simulation | None:
+    def _relay(self) -> SimulationShape | None:
         tables = self._size["tables"]
         entries = self._size["moves"] * (tables // self._size["phases"])
         limits_at = 4 << _MERGED_GUIDE_BITS
         cells_at = limits_at + round_up(4 * entries, 16)
         image_bytes = cells_at + round_up(4 * tables * (entries + 1), 16)
-        fixed = len(self._book.data) + image_bytes
+        fixed = len(self._packed.data) + image_bytes
         rules = self._board.defines
         warps = self._tuning.walker_warps or self._span(step=32, overhead=64) // 32
         scouts = self._tuning.scouts or max(min(32 // warps - 1, 4 if rules["THINS"] else 7), 1)
@@ -177,16 +182,16 @@ class Shapes:
         items = tables * (entries + 1) + 2**_MERGED_GUIDE_BITS + entries
         threads, shared = 32 * warps * (scouts + 1), fixed + warps * per_warp
         table_blocks = self._table_blocks(divide_up(items, 1024))
-        return Simulation(
+        return SimulationShape(
             "relay", threads, shared, table_blocks, 0, {"QUICK": 1, "LIGHT": light}, fields
         )
 
-    def _lanes(self) -> Simulation:
+    def _lanes(self) -> SimulationShape:
         defines, fields = self._guided()
         span = self._span(step=32, overhead=256)
         wanted = self._tuning.threads or min(max(span, 256), 1024)
-        per_thread = 4 * (self._rows + self._book.tally_rows + 1)
-        tables = len(self._book.data) + fields["image_bytes"]
+        per_thread = 4 * (self._rows + self._packed.tally_rows + 1)
+        tables = len(self._packed.data) + fields["image_bytes"]
 
         # Shared memory goes first to the columns of a few warps, then to the tables, then to
         # copies of the moves, and the rest to more warps.
@@ -206,4 +211,6 @@ class Shapes:
         fields |= {"span": span, "refill": self._tuning.refill or 6}
         column_bytes = 0 if columns_shared else threads * per_thread
         table_blocks = self._table_blocks(self._size["tables"])
-        return Simulation("lanes", threads, shared, table_blocks, column_bytes, defines, fields)
+        return SimulationShape(
+            "lanes", threads, shared, table_blocks, column_bytes, defines, fields
+        )

@@ -19,7 +19,7 @@ _SCENARIO = struct_dtype("common/plan.cuh", "Scenario")
 _SHORTLIST, _MOST_WINNERS = 2048, 16_384  # as in select.cu
 
 
-class Work(NamedTuple):
+class GraphKey(NamedTuple):
     """All that decides a graph."""
 
     kind: Literal["rank", "query", "tabulate"]
@@ -29,7 +29,7 @@ class Work(NamedTuple):
     jobs: int = 1
 
 
-class Reply(NamedTuple):
+class ReplyViews(NamedTuple):
     """Views of one job's ranking in pinned memory."""
 
     counts: memoryview  # results, scenarios, ranked, cut short
@@ -49,11 +49,11 @@ class Step(NamedTuple):
 class Layout:
     """What some work needs: its steps by name, its buffers' sizes and its part of the plan."""
 
-    def __init__(self, board: DeviceBoard, work: Work, tuning: Tuning) -> None:
+    def __init__(self, board: DeviceBoard, work: GraphKey, tuning: Tuning) -> None:
         self._board, self.work = board, work
         self._scenarios = work.choices * work.jobs
-        self.book = board.book(finals=work.kind == "tabulate")
-        self._shapes = Shapes(board, self.book.book, self._scenarios, work.has_horizon, tuning)
+        self.packed = board.packed(finals=work.kind == "tabulate")
+        self._shapes = Shapes(board, self.packed.packed, self._scenarios, work.has_horizon, tuning)
         self.steps: dict[str, Step] = {}
         self.buffers: dict[str, int | NDArray[Any]] = {}
         self.pinned: dict[str, int] = {}
@@ -68,7 +68,7 @@ class Layout:
         return sum(map(size_of, self.buffers.values()))
 
     def _add_simulation(self) -> str:
-        size, book, scenarios = self._board.fields, self.book.book, self._scenarios
+        size, packed, scenarios = self._board.fields, self.packed.packed, self._scenarios
         shape = self._shapes.simulation()
         blocks = divide_up(size["paths"], shape.fields["span"])
         merged = shape.kernel == "relay"
@@ -84,10 +84,10 @@ class Layout:
             **self._board.defines,
             **shape.defines,
             "HORIZON": self.work.has_horizon,
-            "CREDITS": book.credits,
-            "SUMS": book.sums,
-            "WIDE": book.wide,
-            "FINALS": book.finals,
+            "CREDITS": packed.credits,
+            "SUMS": packed.sums,
+            "WIDE": packed.wide,
+            "FINALS": packed.finals,
         }
         self.steps["simulate"] = Step(
             f"simulate/{shape.kernel}.cu",
@@ -106,7 +106,7 @@ class Layout:
             "thresholds": 8 * size["moves"] * (size["tables"] // size["phases"]),
             "columns": blocks * shape.column_bytes,
         }
-        if book.finals:
+        if packed.finals:
             each["finals"] = 4 * size["measures"] * size["paths"]
         else:
             each["planes"] = 16 * size["conditions"] * size["plane_quads"]
@@ -114,15 +114,15 @@ class Layout:
         self.buffers = {name: scenarios * count for name, count in each.items()}
         self.buffers["header"] = struct_dtype("common/plan.cuh", "Header").itemsize
         if merged:
-            self.buffers["cells"] = book.cells(light=bool(shape.defines["LIGHT"]))
-        self.fields |= shape.fields | self.book.arena.addresses
+            self.buffers["cells"] = packed.cells(light=bool(shape.defines["LIGHT"]))
+        self.fields |= shape.fields | self.packed.arena.addresses
         self.fields |= {
             "request_words": request_words(size["inputs"], self.work.choices),
-            "book_bytes": len(book.data),
-            "credits_at": book.credits_at,
-            "tests_at": book.tests_at,
-            "terms_at": book.terms_at,
-            "tally_rows": book.tally_rows,
+            "packed_bytes": len(packed.data),
+            "credits_at": packed.credits_at,
+            "tests_at": packed.tests_at,
+            "terms_at": packed.terms_at,
+            "tally_rows": packed.tally_rows,
         }
         return shape.kernel
 
@@ -169,14 +169,14 @@ class Workspace:
 
     def __init__(self, board: DeviceBoard, layout: Layout, request_address: int) -> None:
         device, self._board = board.device, board
-        self.kernel, self.book = layout.kernel, layout.book
+        self.kernel, self.packed = layout.kernel, layout.packed
         self.arena = Arena(device, board.stream, layout.buffers)
         self.pinned = {name: device.pin(size) for name, size in layout.pinned.items()}
         self.reply: Ints = self.pinned["reply"].array.view(np.int64)
-        self.replies: list[Reply] = []
+        self.replies: list[ReplyViews] = []
         if layout.work.kind == "rank":
             jobs = self.reply.reshape(layout.work.jobs, -1, RANKED_COLUMNS)
-            self.replies = [Reply(job[0, :4].data, job[1:]) for job in jobs]
+            self.replies = [ReplyViews(job[0, :4].data, job[1:]) for job in jobs]
         self.brief_up_to = 0  # the longest top for which the last scan was brief
 
         plan: NDArray[np.void] = np.zeros((), struct_dtype("common/plan.cuh", "Plan"))

@@ -19,8 +19,8 @@ class Mark(NamedTuple):
     colour: str
 
 
-def chart(card: Figures) -> str:
-    groups = {title: marks for title, marks in _groups(card).items() if marks}
+def chart(report: Figures) -> str:
+    groups = {title: marks for title, marks in _groups(report).items() if marks}
     times_us = [mark.time_us for marks in groups.values() for mark in marks] or [1]
     first, last = math.floor(math.log10(min(times_us))), math.floor(math.log10(max(times_us))) + 1
     bottom = _LINE * (2 + sum(len(marks) + 2 for marks in groups.values()))
@@ -28,7 +28,9 @@ def chart(card: Figures) -> str:
     def place(time_us: float) -> int:
         return round(_LEFT + (_RIGHT - _LEFT) * (math.log10(time_us) - first) / (last - first))
 
-    title = f"Median time for one event on servers, {card['device']} (logarithmic; left is faster)"
+    title = (
+        f"Median time for one event on servers, {report['device']} (logarithmic; left is faster)"
+    )
     shapes = [_text(16, _LINE + 4, title, 'font-weight="600" font-size="15"')]
     for power in range(first, last + 1):
         x = place(10**power)
@@ -54,19 +56,19 @@ def chart(card: Figures) -> str:
     return "\n".join([opening, f"<title>{escape(title)}</title>", ground, *shapes, "</svg>\n"])
 
 
-def _groups(card: Figures) -> dict[str, list[Mark]]:
+def _groups(report: Figures) -> dict[str, list[Mark]]:
     def marks(parts: Figures, colour: str) -> list[Mark]:
         timed = {label: one["p50_us"] for label, one in parts.items() if "p50_us" in one}
         return [
             Mark(label, timed[label], colour) for label in sorted(timed, key=lambda k: -timed[k])
         ]
 
-    steps = {title: part(card, f"sections/staircase/{name}") for name, title in STEPS.items()}
+    steps = {title: part(report, f"sections/staircase/{name}") for name, title in STEPS.items()}
     groups = {
         "The staircase": [mark for step in steps.items() for mark in marks(dict([step]), _OURS)]
     }
-    for size, ours in part(card, "sections/peers/jointrank").items():
-        peers = part(card, "sections/peers/peers")
+    for size, ours in part(report, "sections/peers/jointrank").items():
+        peers = part(report, "sections/peers/peers")
         theirs = {f"{name}, to masks": part(peer, size) for name, peer in peers.items()}
         if "paths" in ours:
             both = marks(theirs, _THEIRS) + marks({"jointrank, the whole scan": ours}, _OURS)

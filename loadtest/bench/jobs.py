@@ -20,7 +20,7 @@ from jointrank.engine.protocol import (
     Prices,
     Ranking,
 )
-from jointrank.engine.questions import MAX_SUBSETS_OF, ask, other_inputs
+from jointrank.engine.questions import MAX_SUBSETS_OF, other_inputs, resolve_query
 from jointrank.loadtest.timing import Figures, fresh_events, state_after
 from jointrank.loadtest.workloads import Document
 from jointrank.render.describe import masks_hash
@@ -105,7 +105,9 @@ class ScanJob(Job):
 class SubsetsJob(Job):
     def call(self, event: bytes) -> Prices:
         state = self.after(event)
-        asked = ask(self.board, state, [self.board.conditions.names[:MAX_SUBSETS_OF]], subsets=True)
+        asked = resolve_query(
+            self.board, state, [self.board.conditions.names[:MAX_SUBSETS_OF]], subsets=True
+        )
         prices: Prices = self.resident.query(state, asked.questions)
         return prices
 

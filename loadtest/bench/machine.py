@@ -1,6 +1,6 @@
-"""What the benchmark runs on, and whether anything else is using the card.
+"""What the benchmark runs on, and whether anything else is using the GPU.
 
-The card is read through nvidia-smi, which comes with the driver and opens no CUDA context.
+The GPU is read through nvidia-smi, which comes with the driver and opens no CUDA context.
 """
 
 import contextlib
@@ -46,7 +46,7 @@ _LOOKS, _BETWEEN_LOOKS_S = 8, 0.4  # utilisation is an average over as much as t
 
 
 def gpu_count() -> int:
-    """The cards that CUDA sees. Counting them opens no context."""
+    """The GPUs that CUDA sees. Counting them opens no context."""
     try:
         import cupy
 
@@ -56,42 +56,42 @@ def gpu_count() -> int:
 
 
 def only_gpu(index: int) -> dict[str, str]:
-    """The environment in which another process sees our card number `index`, and no other."""
+    """The environment in which another process sees our GPU number `index`, and no other."""
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     return {"CUDA_VISIBLE_DEVICES": visible.split(",")[index] if visible else str(index)}
 
 
 def read_gpu(index: int) -> Figures:
-    """CUDA's card number `index` as nvidia-smi sees it now, with the count of its processes."""
+    """CUDA's GPU number `index` as nvidia-smi sees it now, with the count of its processes."""
     rows = _ask(f"--query-gpu={','.join(_FIELDS.values())}")
-    cards: list[Figures] = [dict(zip(_FIELDS, row, strict=True)) for row in rows]
-    if len(cards) > 1:  # CUDA may hide or renumber cards
+    gpus: list[Figures] = [dict(zip(_FIELDS, row, strict=True)) for row in rows]
+    if len(gpus) > 1:  # CUDA may hide or renumber GPUs
         import cupy
 
         bus = cupy.cuda.runtime.deviceGetPCIBusId(index).upper()
-        cards = [card for card in cards if card["bus"].upper().endswith(bus)]
-    if not cards:
+        gpus = [gpu for gpu in gpus if gpu["bus"].upper().endswith(bus)]
+    if not gpus:
         raise Unavailable(f"nvidia-smi does not list GPU {index}, so it may be busy")
-    card = cards[0]
-    bus = card.pop("bus")
+    gpu = gpus[0]
+    bus = gpu.pop("bus")
     users = _ask("--query-compute-apps=gpu_bus_id,pid")
-    return card | {"processes": sum(user[0] == bus for user in users)}
+    return gpu | {"processes": sum(user[0] == bus for user in users)}
 
 
 def require_idle(index: int, own_processes: int = 0) -> Figures:
-    """Read the card, and refuse it if others are at work on it.
+    """Read the GPU, and refuse it if others are at work on it.
 
     Processes are counted, not recognised: in a container nvidia-smi knows ours by another id.
     """
     for look in range(_LOOKS):
         time.sleep(_BETWEEN_LOOKS_S if look else 0)
-        card = read_gpu(index)
-        others, load = max(card["processes"] - own_processes, 0), card["utilisation_percent"]
+        gpu = read_gpu(index)
+        others, load = max(gpu["processes"] - own_processes, 0), gpu["utilisation_percent"]
         if not others and not (load.isdigit() and int(load) > BUSY_PERCENT):
-            return card
+            return gpu
     raise Unavailable(
         f"GPU {index} is busy (other processes: {others}; utilisation: {load}%), so its times "
-        "would mislead; stop the other work or choose another card with --device"
+        "would mislead; stop the other work or choose another GPU with --device"
     )
 
 

@@ -1,4 +1,4 @@
-"""What a board holds on the card, and whether a long run of events grows anything."""
+"""What a board holds on the GPU, and whether a long run of events grows anything."""
 
 import contextlib
 import gc
@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 from jointrank.loadtest.bench.jobs import ScanJob
-from jointrank.loadtest.bench.session import Session, Skipped
+from jointrank.loadtest.bench.session import BenchSession, Skipped
 from jointrank.loadtest.timing import Figures
 from jointrank.loadtest.workloads import servers
 
@@ -19,7 +19,7 @@ _CPU_EVENTS = 200
 _STATM = Path("/proc/self/statm")
 
 
-def measure_memory(session: Session) -> Figures:
+def measure_memory(session: BenchSession) -> Figures:
     if not _STATM.exists():
         raise Skipped("resident memory is read from /proc, which this system lacks")
     events = math.ceil((EVENTS if session.on_gpu else _CPU_EVENTS) * session.settings.scale)
@@ -42,7 +42,7 @@ def _apply(job: ScanJob, events: int) -> None:
         job.call(event)
 
 
-def _in_use(session: Session) -> dict[str, int]:
+def _in_use(session: BenchSession) -> dict[str, int]:
     """The device's figure is the driver's, so it also sees what the engine does not count."""
     used = {}
     if cuda := getattr(session.device, "cuda", None):

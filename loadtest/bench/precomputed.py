@@ -9,9 +9,9 @@ import orjson
 
 from jointrank.errors import JointrankError
 from jointrank.loadtest.bench.served import running_server
-from jointrank.loadtest.bench.session import Session, require_same
-from jointrank.loadtest.driver.load import Server, describe_failures
-from jointrank.loadtest.driver.wire import Driver, Plan, Tally
+from jointrank.loadtest.bench.session import BenchSession, require_same
+from jointrank.loadtest.driver.load import RemoteServer, describe_failures
+from jointrank.loadtest.driver.wire import Driver, Latencies, Plan
 from jointrank.loadtest.timing import Figures, fresh_events, percentiles
 from jointrank.loadtest.workloads import servers
 
@@ -26,13 +26,13 @@ _AWAKE = ("--spin-us", "20000")
 _READY_LIMIT_S = 60
 
 
-def measure_precompute(session: Session) -> Figures:
+def measure_precompute(session: BenchSession) -> Figures:
     document = session.settings.sized(servers())
     effort = _GPU_EFFORT if session.on_gpu else _CPU_EFFORT
     live, hits = (math.ceil(count * session.settings.scale) for count in effort)
     with (
         running_server(session.engine.name, session.settings.device, *_AWAKE) as url,
-        Server(url) as server,
+        RemoteServer(url) as server,
         server.scratch_board(document) as board,
     ):
         trial = _Trial(server, board, [item["id"] for item in document["inputs"]])
@@ -44,7 +44,7 @@ def measure_precompute(session: Session) -> Figures:
 
 
 class _Trial:
-    def __init__(self, server: Server, board: str, inputs: list[str]) -> None:
+    def __init__(self, server: RemoteServer, board: str, inputs: list[str]) -> None:
         self._server, self._board, self._first = server, board, inputs[0]
         self._fresh = fresh_events(inputs[1])
 
@@ -96,9 +96,9 @@ class _Trial:
         reply: Figures = self._server.ask(method, self._board, route, body)
         return reply
 
-    def _send(self, events: Iterator[bytes], plan: Plan) -> Tally:
+    def _send(self, events: Iterator[bytes], plan: Plan) -> Latencies:
         driver = Driver(self._server.address, self._server.head(self._board), plan)
-        tally = driver.run(events, Tally(keep=plan.events))
+        tally = driver.run(events, Latencies(keep=plan.events))
         if tally.failures:
             raise JointrankError(f"events failed: {describe_failures(tally.failures)}")
         return tally

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from jointrank.engine.protocol import Engine
 from jointrank.errors import OverBudget
 from jointrank.loadtest.bench.jobs import JOBS, Job
-from jointrank.loadtest.bench.session import Session, Skipped, attempt, require_same
+from jointrank.loadtest.bench.session import BenchSession, Skipped, attempt, require_same
 from jointrank.loadtest.timing import Effort, Figures, time_calls
 from jointrank.loadtest.workloads import WORKLOADS, Workload
 
@@ -22,19 +22,19 @@ _FORCED_LIMIT_S = 0.12
 _FORCED_LEAST = 3
 
 
-class Loaded(NamedTuple):
+class CheckedJob(NamedTuple):
     job: Job
     outcome: Figures
 
 
 class Row(NamedTuple):
     workload: Workload
-    expected: Future[Loaded]
-    chosen: Future[Loaded]
-    forced: dict[str, Future[Loaded]]
+    expected: Future[CheckedJob]
+    chosen: Future[CheckedJob]
+    forced: dict[str, Future[CheckedJob]]
 
 
-def measure_rows(session: Session) -> Figures:
+def measure_rows(session: BenchSession) -> Figures:
     names = session.settings.rows or tuple(WORKLOADS)
     too_slow = not (session.on_gpu or session.settings.rows or session.settings.max_paths)
     figures: Figures = {
@@ -53,15 +53,15 @@ def measure_rows(session: Session) -> Figures:
     return {name: figures[name] for name in names}
 
 
-def _begin(pool: ThreadPoolExecutor, session: Session, name: str) -> Row:
+def _begin(pool: ThreadPoolExecutor, session: BenchSession, name: str) -> Row:
     workload = WORKLOADS[name]
     document = session.settings.sized(workload.document())
 
-    def load(engine: Engine) -> Loaded:
+    def load(engine: Engine) -> CheckedJob:
         job = JOBS[workload.kind](engine, document)
         with contextlib.ExitStack() as unless_loaded:
             unless_loaded.callback(job.close)
-            loaded = Loaded(job, job.outcome(next(job.events)))
+            loaded = CheckedJob(job, job.outcome(next(job.events)))
             unless_loaded.pop_all()
         return loaded
 
@@ -71,7 +71,7 @@ def _begin(pool: ThreadPoolExecutor, session: Session, name: str) -> Row:
     return Row(workload, expected, chosen, forced)
 
 
-def _measure(session: Session, row: Row) -> Figures:
+def _measure(session: BenchSession, row: Row) -> Figures:
     expected = row.expected.result()
     effort = session.effort(row.workload.large)
     brief = Effort(effort.repeats, min(effort.least, _FORCED_LEAST), _FORCED_LIMIT_S)
@@ -89,7 +89,9 @@ def _measure(session: Session, row: Row) -> Figures:
     return figures
 
 
-def _time(session: Session, loading: Future[Loaded], expected: Figures, effort: Effort) -> Figures:
+def _time(
+    session: BenchSession, loading: Future[CheckedJob], expected: Figures, effort: Effort
+) -> Figures:
     job, outcome = loading.result()
     require_same(outcome, expected)
     timed = time_calls(job.call, job.events, effort)
@@ -100,7 +102,7 @@ def _time(session: Session, loading: Future[Loaded], expected: Figures, effort: 
 
 
 def _time_forced(
-    session: Session, loading: Future[Loaded], expected: Figures, effort: Effort
+    session: BenchSession, loading: Future[CheckedJob], expected: Figures, effort: Effort
 ) -> Figures:
     if isinstance(refusal := loading.exception(), OverBudget):
         raise Skipped(str(refusal))

@@ -1,4 +1,4 @@
-"""Run the benchmark's sections and write the card."""
+"""Run the benchmark's sections and write the report."""
 
 import dataclasses
 import datetime
@@ -19,14 +19,14 @@ from jointrank.loadtest.bench.peers.measure import measure_cpu, measure_peers
 from jointrank.loadtest.bench.precomputed import measure_precompute
 from jointrank.loadtest.bench.rows import measure_rows
 from jointrank.loadtest.bench.served import measure_http
-from jointrank.loadtest.bench.session import Session, Settings, Skipped, attempt
+from jointrank.loadtest.bench.session import BenchSession, BenchSettings, Skipped, attempt
 from jointrank.loadtest.bench.staircase import measure_staircase
 from jointrank.loadtest.timing import Figures
 
-CARD_FORMAT = 1
+REPORT_FORMAT = 1
 
 
-def _measure_fit(session: Session) -> Figures:
+def _measure_fit(session: BenchSession) -> Figures:
     if not session.on_gpu:
         raise Skipped("it needs a GPU")
     from jointrank.loadtest.bench.fit import measure_fit  # loads the fit, which only this needs
@@ -36,7 +36,7 @@ def _measure_fit(session: Session) -> Figures:
     return measure_fit(session.device, repeats=repeats, **trial)
 
 
-SECTIONS: dict[str, Callable[[Session], Figures]] = {
+SECTIONS: dict[str, Callable[[BenchSession], Figures]] = {
     "rows": measure_rows,
     "staircase": measure_staircase,
     "memory": measure_memory,
@@ -48,33 +48,35 @@ SECTIONS: dict[str, Callable[[Session], Figures]] = {
 }
 
 
-def open_session(preference: Preference, settings: Settings) -> tuple[Session, Figures | None]:
-    """The engines, and the card as it was before this process touched it."""
+def open_session(
+    preference: Preference, settings: BenchSettings
+) -> tuple[BenchSession, Figures | None]:
+    """The engines, and the GPU as it was before this process touched it."""
     reference = choose_engine("cpu").engine
     if preference == "cpu" or (preference == "auto" and not machine.gpu_count()):
         if settings.kernel != "auto":
             raise BadInput(f"--kernel: {settings.kernel} needs a GPU; leave the option out")
-        return Session(settings, reference, reference), None
+        return BenchSession(settings, reference, reference), None
 
     from jointrank.gpu import KERNELS, GpuEngine
 
     usable = settings.device < machine.gpu_count()  # if not, the engine says why
     idle = machine.require_idle(settings.device) if usable else None
     engine = GpuEngine(settings.device, kernel=settings.kernel)
-    session = Session(settings, engine, reference)
+    session = BenchSession(settings, engine, reference)
     if settings.kernel == "auto":
         session.forced = {kernel: GpuEngine(engine.device, kernel=kernel) for kernel in KERNELS}
     return session, idle
 
 
 def run_bench(
-    session: Session, gpu: Figures | None, output: Path, say: Callable[[str], None]
+    session: BenchSession, gpu: Figures | None, output: Path, say: Callable[[str], None]
 ) -> Figures:
-    """The card is saved after every section, so a run that is stopped keeps what it has."""
+    """The report is saved after every section, so a run that is stopped keeps what it has."""
     settings = session.settings
     names = [name for name in SECTIONS if name in (settings.sections or SECTIONS)]
-    card: Figures = {
-        "format": CARD_FORMAT,
+    report: Figures = {
+        "format": REPORT_FORMAT,
         "date": datetime.datetime.now(datetime.UTC).isoformat(timespec="seconds"),
         "engine": session.engine.name,
         "device": session.engine.description,
@@ -86,24 +88,24 @@ def run_bench(
         "seconds": {},
         "sections": {name: {"failed": "the run stopped before this ended"} for name in names},
     }
-    _save(card, output)
+    _save(report, output)
     own_processes = max(machine.read_gpu(settings.device)["processes"], 1) if gpu else 0
     for name in names:
         say(f"Measuring {name} on {session.engine.description} ...")
         began = time.perf_counter()
-        card["sections"][name] = attempt(partial(SECTIONS[name], session))
-        card["seconds"][name] = round(time.perf_counter() - began, 1)
-        _save(card, output)
+        report["sections"][name] = attempt(partial(SECTIONS[name], session))
+        report["seconds"][name] = round(time.perf_counter() - began, 1)
+        _save(report, output)
     if gpu is not None:
-        card["gpu_after"] = attempt(partial(machine.require_idle, settings.device, own_processes))
-        _save(card, output)
-    return card
+        report["gpu_after"] = attempt(partial(machine.require_idle, settings.device, own_processes))
+        _save(report, output)
+    return report
 
 
-def _save(card: Figures, output: Path) -> None:
+def _save(report: Figures, output: Path) -> None:
     options = orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE | orjson.OPT_SERIALIZE_NUMPY
     try:
         output.parent.mkdir(parents=True, exist_ok=True)
-        output.write_bytes(orjson.dumps(card, option=options, default=str))
+        output.write_bytes(orjson.dumps(report, option=options, default=str))
     except OSError as error:
         raise BadInput(f"--output: cannot write {output}: {error.strerror}") from None

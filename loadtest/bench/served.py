@@ -16,8 +16,8 @@ import httpx
 
 from jointrank.caches import cache_folder
 from jointrank.errors import JointrankError
-from jointrank.loadtest.bench.session import Session, attempt
-from jointrank.loadtest.driver.load import Server, require_clean, run_load
+from jointrank.loadtest.bench.session import BenchSession, attempt
+from jointrank.loadtest.driver.load import RemoteServer, require_clean, run_load
 from jointrank.loadtest.driver.wire import Plan
 from jointrank.loadtest.timing import Figures
 from jointrank.loadtest.workloads import servers
@@ -26,15 +26,20 @@ _START_LIMIT_S, _STOP_LIMIT_S = 180, 10
 _CHECKS = 10
 
 
-def measure_http(session: Session) -> Figures:
+def measure_http(session: BenchSession) -> Figures:
     document, scale = session.settings.sized(servers()), session.settings.scale
     limit_s = 20 * scale if session.on_gpu else 2 * scale
 
-    def measure(server: Server, events: int, connections: int, rate: int | None = None) -> Figures:
+    def measure(
+        server: RemoteServer, events: int, connections: int, rate: int | None = None
+    ) -> Figures:
         plan = Plan(math.ceil(events * scale), max(limit_s, 0.2), connections, rate)
         return require_clean(run_load(server, document, plan, _CHECKS))
 
-    with running_server(session.engine.name, session.settings.device) as url, Server(url) as server:
+    with (
+        running_server(session.engine.name, session.settings.device) as url,
+        RemoteServer(url) as server,
+    ):
         return {
             "one": attempt(partial(measure, server, 5000, 1)),
             "sixteen": attempt(partial(measure, server, 10_000, 16)),

@@ -21,8 +21,8 @@ class Skipped(Exception):
 
 
 @dataclass(frozen=True)
-class Settings:
-    """What the user chose. The defaults make a card that is fit to publish."""
+class BenchSettings:
+    """What the user chose. The defaults make a report that is fit to publish."""
 
     sections: tuple[str, ...] = ()
     rows: tuple[str, ...] = ()
@@ -37,11 +37,11 @@ class Settings:
 
 
 @dataclass
-class Session:
-    settings: Settings
+class BenchSession:
+    settings: BenchSettings
     engine: Engine
     reference: Engine
-    forced: dict[str, Engine] = field(default_factory=dict)  # by kernel, on the engine's card
+    forced: dict[str, Engine] = field(default_factory=dict)  # by kernel, on the engine's GPU
 
     @property
     def on_gpu(self) -> bool:
@@ -77,7 +77,7 @@ def require_same(found: Figures, expected: Figures) -> None:
 
 
 def reasons(figures: Figures, kind: str, path: str = "") -> dict[str, str]:
-    """Every part that is `failed` or `skipped`, by its place in the card."""
+    """Every part that is `failed` or `skipped`, by its place in the report."""
     if kind in figures:
         return {path: figures[kind]}
     return {

@@ -9,9 +9,9 @@ import itertools
 from functools import partial
 
 from jointrank.engine.protocol import Engine, Resident
-from jointrank.engine.questions import Asked, ask
+from jointrank.engine.questions import ResolvedQuery, resolve_query
 from jointrank.loadtest.bench.jobs import Job, ScanJob
-from jointrank.loadtest.bench.session import Session, Skipped, attempt, require_same
+from jointrank.loadtest.bench.session import BenchSession, Skipped, attempt, require_same
 from jointrank.loadtest.timing import Effort, Figures, time_calls
 from jointrank.loadtest.workloads import Document, servers
 from jointrank.render.describe import Describer
@@ -19,8 +19,8 @@ from jointrank.render.describe import Describer
 TITLES = {
     "separate": "one simulation per question",
     "shared": "one simulation shared through masks",
-    "resident": "the board stays on the card",
-    "ranked": "rank on the card, describe the top ten; a warp per path",
+    "resident": "the board stays on the GPU",
+    "ranked": "rank on the GPU, describe the top ten; a warp per path",
     "final": "the kernel chosen for this board",
 }
 
@@ -38,7 +38,7 @@ class _EveryPrice(Job):
             for size, members in self.board.families
             for subset in itertools.combinations(members, size)
         ]
-        self.asked = ask(self.board, self.state, self.combinations)
+        self.asked = resolve_query(self.board, self.state, self.combinations)
 
     def call(self, event: bytes) -> list[bytes]:
         return [self.reply(self.resident, event, self.asked)]
@@ -47,14 +47,14 @@ class _EveryPrice(Job):
         results = (reply.partition(b'"results":[')[2][:-2] for reply in self.call(event))
         return {"hash": hashlib.sha256(b",".join(results)).hexdigest()}
 
-    def reply(self, resident: Resident, event: bytes, asked: Asked) -> bytes:
+    def reply(self, resident: Resident, event: bytes, asked: ResolvedQuery) -> bytes:
         return self.describer.prices(resident.query(self.after(event), asked.questions), asked, 1)
 
 
 class _Separate(_EveryPrice):
     def __init__(self, engine: Engine, document: Document) -> None:
         super().__init__(engine, document)
-        self.each = [ask(self.board, self.state, [names]) for names in self.combinations]
+        self.each = [resolve_query(self.board, self.state, [names]) for names in self.combinations]
 
     def call(self, event: bytes) -> list[bytes]:
         return [self.reply(self.resident, event, asked) for asked in self.each]
@@ -66,7 +66,7 @@ class _Shared(_EveryPrice):
             return [self.reply(resident, event, self.asked)]
 
 
-def measure_staircase(session: Session, document: Document | None = None) -> Figures:
+def measure_staircase(session: BenchSession, document: Document | None = None) -> Figures:
     if "warp" not in session.forced:
         raise Skipped("it needs a GPU and the automatic choice of kernel")
     board = session.settings.sized(document or servers())
@@ -82,7 +82,7 @@ def measure_staircase(session: Session, document: Document | None = None) -> Fig
     return {name: attempt(partial(_step, *step, board, effort)) for name, step in steps.items()}
 
 
-def _expected(kind: type[Job], session: Session, board: Document) -> Figures:
+def _expected(kind: type[Job], session: BenchSession, board: Document) -> Figures:
     with contextlib.closing(kind(session.reference, board)) as job:
         return job.outcome(next(job.events))
 

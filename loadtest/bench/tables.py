@@ -1,4 +1,4 @@
-"""A card as Markdown tables, for the terminal and for the performance page."""
+"""A report as Markdown tables, for the terminal and for the performance page."""
 
 from collections.abc import Callable, Iterable, Sequence
 
@@ -46,22 +46,22 @@ def _spread(timed: Figures) -> list[str]:
 _SPREAD = ["Repeats", *(name.replace("_us", " µs") for name in PERCENTILES)]
 
 
-def machine_table(card: Figures) -> str:
-    host, gpu = card["host"], card["gpu"]
-    rows = [("Engine", f"{card['engine']}: {card['device']}")]
+def machine_table(report: Figures) -> str:
+    host, gpu = report["host"], report["gpu"]
+    rows = [("Engine", f"{report['engine']}: {report['device']}")]
     if gpu:
         clocks = f"up to {gpu['max_clock_mhz']} MHz, memory {gpu['memory_clock_mhz']} MHz"
-        rows.append(("Card", f"{card['architecture']}, {clocks}, driver {gpu['driver']}"))
+        rows.append(("GPU", f"{report['architecture']}, {clocks}, driver {gpu['driver']}"))
     rows += [
         ("Host", f"{host['cpu']}, {host['cores']} cores, {host['system']}"),
         ("Versions", ", ".join(f"{name} {version}" for name, version in host["versions"].items())),
-        ("Kernel sources", f"`{card['kernel_hash'][:16]}`"),
-        ("Date", card["date"][:10]),
+        ("Kernel sources", f"`{report['kernel_hash'][:16]}`"),
+        ("Date", report["date"][:10]),
     ]
     return table(("Measured on", ""), rows)
 
 
-def targets_table(card: Figures) -> str:
+def targets_table(report: Figures) -> str:
     return table(
         ("Work", "Measured", "Target", "Verdict"),
         (
@@ -71,32 +71,32 @@ def targets_table(card: Figures) -> str:
                 f"{'≥' if target.at_least else '≤'} {number(target.limit)} {target.unit}",
                 verdict if verdict in ("met", "not judged") else f"**{verdict}**",
             )
-            for target, value, verdict in standings(card)
-            if value is not None or (is_full_size(card) and _was_asked(card, target.place))
+            for target, value, verdict in standings(report)
+            if value is not None or (is_full_size(report) and _was_asked(report, target.place))
         ),
     )
 
 
-def _was_asked(card: Figures, place: str) -> bool:
+def _was_asked(report: Figures, place: str) -> bool:
     section, _, row = place.partition("/")
-    sections, rows = card["settings"]["sections"], card["settings"]["rows"]
+    sections, rows = report["settings"]["sections"], report["settings"]["rows"]
     return (not sections or section in sections) and (section != "rows" or not rows or row in rows)
 
 
-def rows_table(card: Figures) -> str:
+def rows_table(report: Figures) -> str:
     def stages(row: Figures) -> str:
         split = part(row, "device/stages_us").items()
         return ", ".join(f"{stage} {number(time_us)}" for stage, time_us in split) or _NOTHING
 
-    rows = _timed(part(card, "sections/rows"))
+    rows = _timed(part(report, "sections/rows"))
     return table(
         ("Work", *_SPREAD, "Device µs by stage"),
         ((WORKLOADS[name].title, *_spread(row), stages(row)) for name, row in rows.items()),
     )
 
 
-def kernels_table(card: Figures) -> str:
-    timed = _timed(part(card, "sections/rows"))
+def kernels_table(report: Figures) -> str:
+    timed = _timed(part(report, "sections/rows"))
     rows = {name: row for name, row in timed.items() if "ratio_to_best" in row}
     kernels = list(dict.fromkeys(kernel for row in rows.values() for kernel in row["forced"]))
     return table(
@@ -114,8 +114,8 @@ def kernels_table(card: Figures) -> str:
     )
 
 
-def staircase_table(card: Figures) -> str:
-    steps = _timed(part(card, "sections/staircase"))
+def staircase_table(report: Figures) -> str:
+    steps = _timed(part(report, "sections/staircase"))
     return table(
         ("Step", "Repeats", "Median µs"),
         ((STEPS[name], number(step["repeats"]), _median(step)) for name, step in steps.items()),
@@ -127,8 +127,8 @@ def _pace(load: Figures) -> str:
     return f"{load['connections']}, {pace}"
 
 
-def http_table(card: Figures) -> str:
-    loads = _timed(part(card, "sections/http"))
+def http_table(report: Figures) -> str:
+    loads = _timed(part(report, "sections/http"))
     return table(
         ("Connections", *_SPREAD, "Events/s", "Generator's floor µs"),
         (
@@ -138,18 +138,18 @@ def http_table(card: Figures) -> str:
     )
 
 
-def precompute_table(card: Figures) -> str:
+def precompute_table(report: Figures) -> str:
     titles = {
         "hits": "an event that was computed ahead (a hit, not a scan)",
         "live_off": "any other event, precompute off",
         "live_on": "any other event, precompute on",
     }
-    timed = _timed(part(card, "sections/precompute"))
+    timed = _timed(part(report, "sections/precompute"))
     return table(("Event", *_SPREAD), ((titles[name], *_spread(timed[name])) for name in timed))
 
 
-def peers_table(card: Figures) -> str:
-    ours = _timed(part(card, "sections/peers/jointrank"))
+def peers_table(report: Figures) -> str:
+    ours = _timed(part(report, "sections/peers/jointrank"))
 
     def cells(peer: Figures, size: str) -> tuple[str, str]:
         timed = peer.get(size, peer)
@@ -166,22 +166,22 @@ def peers_table(card: Figures) -> str:
         return ""
     titles = ((f"{one['paths']:,} paths, µs", "Over jointrank") for one in ours.values())
     rows = [["jointrank, the whole scan", *(c for o in ours.values() for c in (_median(o), ""))]]
-    for name, peer in part(card, "sections/peers/peers").items():
+    for name, peer in part(report, "sections/peers/peers").items():
         rows.append([label(name, peer), *(cell for size in ours for cell in cells(peer, size))])
     return table(("Implementation", *(title for pair in titles for title in pair)), rows)
 
 
-def cpu_table(card: Figures) -> str:
+def cpu_table(report: Figures) -> str:
     titles = {"engine": "the CPU engine, the whole scan", "numpy": "NumPy, as far as the masks"}
-    timed = _timed({name: part(card, f"sections/cpu/{name}/small") for name in titles})
+    timed = _timed({name: part(report, f"sections/cpu/{name}/small") for name in titles})
     return table(
         ("`servers` on two cores", "Repeats", "Median µs"),
         ((titles[name], one["repeats"], _median(one)) for name, one in timed.items()),
     )
 
 
-def fit_table(card: Figures) -> str:
-    ingest, effects = part(card, "sections/fit/ingest"), part(card, "sections/fit/effects")
+def fit_table(report: Figures) -> str:
+    ingest, effects = part(report, "sections/fit/ingest"), part(report, "sections/fit/effects")
     if not ingest:
         return ""
     log = f"Ingest of {ingest['lines']:,} lines, {ingest['bytes'] / 1e6:.1f} MB"
@@ -202,13 +202,13 @@ def fit_table(card: Figures) -> str:
     )
 
 
-def gaps_table(card: Figures) -> str:
+def gaps_table(report: Figures) -> str:
     return table(
         ("Part", "Status", "Reason"),
         (
             (place.removeprefix("sections/"), status, reason[:300])
             for kind, status in (("failed", "**failed**"), ("skipped", "skipped"))
-            for place, reason in reasons(card, kind).items()
+            for place, reason in reasons(report, kind).items()
         ),
     )
 
@@ -246,5 +246,5 @@ def load_table(report: Figures) -> str:
     return table(("Load test", ""), rows)
 
 
-def summary(card: Figures) -> str:
-    return "\n\n".join(filter(None, (render(card) for render in TABLES.values())))
+def summary(report: Figures) -> str:
+    return "\n\n".join(filter(None, (render(report) for render in TABLES.values())))

@@ -1,4 +1,4 @@
-"""The speed and memory targets, and how a card stands against each."""
+"""The speed and memory targets, and how a report stands against each."""
 
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
@@ -14,7 +14,7 @@ Verdict = Literal["met", "missed", "failed", "not measured", "not judged"]
 
 
 class Target(NamedTuple):
-    """`read` takes the figure from the part of the card at `place`."""
+    """`read` takes the figure from the part of the report at `place`."""
 
     work: str
     place: str
@@ -146,24 +146,24 @@ TARGETS = (
 )
 
 
-def is_full_size(card: Figures) -> bool:
+def is_full_size(report: Figures) -> bool:
     """The targets are for a GPU and the boards as they are defined."""
-    return bool(card["engine"] == "gpu" and not card["settings"]["max_paths"])
+    return bool(report["engine"] == "gpu" and not report["settings"]["max_paths"])
 
 
-def standings(card: Figures) -> list[Standing]:
-    return [_standing(card, target) for target in TARGETS]
+def standings(report: Figures) -> list[Standing]:
+    return [_standing(report, target) for target in TARGETS]
 
 
-def _standing(card: Figures, target: Target) -> Standing:
-    figures = part(card["sections"], target.place)
+def _standing(report: Figures, target: Target) -> Standing:
+    figures = part(report["sections"], target.place)
     try:
         value = float(target.read(figures))
     except (KeyError, ValueError):
-        section = part(card["sections"], target.place.partition("/")[0])
+        section = part(report["sections"], target.place.partition("/")[0])
         failed = "failed" in section or reasons(figures, "failed")
         return Standing(target, None, "failed" if failed else "not measured")
-    if not is_full_size(card):
+    if not is_full_size(report):
         return Standing(target, value, "not judged")
     met = value >= target.limit if target.at_least else value <= target.limit
     return Standing(target, value, "met" if met else "missed")

@@ -17,7 +17,7 @@ import orjson
 
 from jointrank.errors import BadInput, JointrankError, Unavailable, show
 from jointrank.loadtest.driver import mirror
-from jointrank.loadtest.driver.wire import Address, Driver, Exchange, Plan, Tally
+from jointrank.loadtest.driver.wire import Address, Driver, Exchange, Latencies, Plan
 from jointrank.loadtest.timing import Figures, fresh_events, percentiles
 from jointrank.loadtest.workloads import Document
 
@@ -29,7 +29,7 @@ _COMPARED = ("hash", "ranked", "cut_short", "results")
 log = logging.getLogger("jointrank")
 
 
-class Server:
+class RemoteServer:
     """The calls around a load test, none of which is timed."""
 
     def __init__(self, url: str, key: str | None = None) -> None:
@@ -96,7 +96,7 @@ class Server:
 
 
 def run_load(
-    server: Server,
+    server: RemoteServer,
     document: Document,
     plan: Plan,
     checks: int,
@@ -106,8 +106,10 @@ def run_load(
     with server.scratch_board(document) as board:
         events, head = fresh_events(document["inputs"][0]["id"]), server.head(board)
         warm_up = Plan(min(plan.events // 10 + 1, 200), 0.5, plan.connections, None, plan.timeout_s)
-        Driver(server.address, head, warm_up).run(events, Tally())
-        tally = Driver(server.address, head, plan).run(events, Tally(max(checks, 100)), progress)
+        Driver(server.address, head, warm_up).run(events, Latencies())
+        tally = Driver(server.address, head, plan).run(
+            events, Latencies(max(checks, 100)), progress
+        )
         if not tally.times_ns:
             raise JointrankError(f"no event was answered: {describe_failures(tally.failures)}")
         count = min(checks, len(tally.samples))
@@ -149,12 +151,12 @@ def floor_us(answer_bytes: int) -> float:
             assert process.stdout is not None
             address = Address("127.0.0.1", int(process.stdout.readline()))
             driver = Driver(address, b"POST / HTTP/1.1\r\n", Plan(_FLOOR_EVENTS, duration_s=0.5))
-            return float(percentiles(driver.run(fresh_events("x"), Tally()).times_ns)["p50_us"])
+            return float(percentiles(driver.run(fresh_events("x"), Latencies()).times_ns)["p50_us"])
         finally:
             process.kill()
 
 
-def _agrees(server: Server, board: str, sample: Exchange) -> bool:
+def _agrees(server: RemoteServer, board: str, sample: Exchange) -> bool:
     """Every event sets the same input, so as a what-if it rebuilds its own state at any version."""
     expected = server.ask("POST", board, "/reference", sample.event)
     try:

@@ -52,7 +52,7 @@ class Exchange(NamedTuple):
 
 
 @dataclass
-class Tally:
+class Latencies:
     """`samples` stays between `keep` and twice that, evenly spread over the run."""
 
     keep: int = 0
@@ -63,7 +63,7 @@ class Tally:
     stride: int = 1
     failures_in_a_row: int = 0
 
-    def answered(self, time_ns: int, connection: "_Connection") -> None:
+    def answered(self, time_ns: int, connection: "_KeepAlive") -> None:
         if self.keep and len(self.times_ns) % self.stride == 0:
             self.samples.append(Exchange(connection.event, connection.body, connection.timing))
             if len(self.samples) == 2 * self.keep:
@@ -76,7 +76,7 @@ class Tally:
         self.failures_in_a_row += 1
 
 
-class _Connection:
+class _KeepAlive:
     """A keep-alive connection with at most one request in flight."""
 
     def __init__(self, address: Address, timeout_s: float) -> None:
@@ -122,12 +122,15 @@ class Driver:
     def __init__(self, address: Address, head: bytes, plan: Plan) -> None:
         self._address, self._plan = address, plan
         self._request = head.replace(b"%", b"%%") + b"Content-Length: %d\r\n\r\n%s"
-        self._open: dict[socket.socket, _Connection] = {}
-        self._idle: list[_Connection] = []
+        self._open: dict[socket.socket, _KeepAlive] = {}
+        self._idle: list[_KeepAlive] = []
 
     def run(
-        self, events: Iterator[bytes], tally: Tally, progress: Callable[[int], object] | None = None
-    ) -> Tally:
+        self,
+        events: Iterator[bytes],
+        tally: Latencies,
+        progress: Callable[[int], object] | None = None,
+    ) -> Latencies:
         try:
             for _ in range(self._plan.connections):
                 self._connect()
@@ -139,7 +142,7 @@ class Driver:
         return tally
 
     def _loop(
-        self, events: Iterator[bytes], tally: Tally, progress: Callable[[int], object] | None
+        self, events: Iterator[bytes], tally: Latencies, progress: Callable[[int], object] | None
     ) -> None:
         clock, idle, plan = time.perf_counter_ns, self._idle, self._plan
         gap_ns = 1e9 / plan.rate if plan.rate else 0.0
@@ -175,16 +178,16 @@ class Driver:
         tally.elapsed_s = max(clock() - start_ns, sent * gap_ns) / 1e9  # the last event's turn too
 
     def _connect(self) -> None:
-        connection = _Connection(self._address, self._plan.timeout_s)
+        connection = _KeepAlive(self._address, self._plan.timeout_s)
         self._open[connection.socket] = connection
         self._idle.append(connection)
 
-    def _replace(self, connection: _Connection) -> None:
+    def _replace(self, connection: _KeepAlive) -> None:
         del self._open[connection.socket]
         connection.socket.close()
         self._connect()
 
-    def _send(self, connection: _Connection, event: bytes, began_ns: int, tally: Tally) -> None:
+    def _send(self, connection: _KeepAlive, event: bytes, began_ns: int, tally: Latencies) -> None:
         connection.event, connection.began_ns, connection.status = event, began_ns, 0
         connection.body = connection.timing = b""
         try:
@@ -194,7 +197,7 @@ class Driver:
             self._replace(connection)
         connection.sent_ns = time.perf_counter_ns()
 
-    def _read(self, connection: _Connection, tally: Tally) -> None:
+    def _read(self, connection: _KeepAlive, tally: Latencies) -> None:
         works = connection.receive()
         if not connection.sent_ns:  # a server may close a connection that it finds idle
             if not works:
@@ -215,7 +218,7 @@ class Driver:
         else:
             self._replace(connection)
 
-    def _expire(self, now_ns: int, tally: Tally) -> None:
+    def _expire(self, now_ns: int, tally: Latencies) -> None:
         oldest_ns = now_ns - self._plan.timeout_s * 1e9
         for connection in [one for one in self._open.values() if 0 < one.sent_ns < oldest_ns]:
             tally.failed("timed out")

@@ -30,7 +30,7 @@ from jointrank.engine.protocol import (
     Ranking,
     Resident,
 )
-from jointrank.reference.plain.walk import Document, End, M, Walker, milli, ppm, scenarios
+from jointrank.reference.plain.walk import Document, End, M, PlainWalker, milli, ppm, scenarios
 
 Price = dict[str, int]
 
@@ -58,16 +58,16 @@ class _PlainResident(Resident):
         self._turn_ends_s = math.inf if urgent else 0.0
 
     def scan(self, state: State, rank: Rank, masks: bool = False) -> Ranking:
-        return self._sample(board_document(self.board, state)).ranking(rank, masks)
+        return self._paths(board_document(self.board, state)).ranking(rank, masks)
 
     def query(self, state: State, questions: Questions) -> Prices:
-        sample = self._sample(board_document(self.board, state))
+        paths = self._paths(board_document(self.board, state))
         prices = [
-            sample.price([literal for literal in literals if literal != NONE], quote)
+            paths.price([literal for literal in literals if literal != NONE], quote)
             for literals, quote in zip(*(part.tolist() for part in questions), strict=True)
         ]
         rows = _array([_row(price) for price in prices], PRICE_COLUMNS)
-        return Prices(rows, len(sample.scenarios), sample.cut_short)
+        return Prices(rows, len(paths.scenarios), paths.cut_short)
 
     def cascade(self, state: State, rank: Rank, others: Sequence[int]) -> list[Ranking]:
         rankings = []
@@ -75,21 +75,21 @@ class _PlainResident(Resident):
             board = board_document(self.board, state)
             for number in out:
                 board["inputs"][number]["value"] = "out"
-            rankings.append(self._sample(board).ranking(rank, masks=False))
+            rankings.append(self._paths(board).ranking(rank, masks=False))
         return rankings
 
     def distributions(self, state: State, thresholds: int) -> Distributions:
-        sample = self._sample(board_document(self.board, state))
+        paths = self._paths(board_document(self.board, state))
         summary = np.zeros((len(self.board.measures), SUMMARY_COLUMNS), np.int64)
         table = np.zeros((len(summary), thresholds, 2), np.int64)
         for number, measure in enumerate(self.board.measures):
-            if mass := sample.mass_by_value(measure):
-                summary[number], rows = _distribution(mass, sample.whole_mass, thresholds)
+            if mass := paths.mass_by_value(measure):
+                summary[number], rows = _distribution(mass, paths.whole_mass, thresholds)
                 table[number, : len(rows)] = rows
-        return Distributions(summary, table, len(sample.scenarios), sample.cut_short)
+        return Distributions(summary, table, len(paths.scenarios), paths.cut_short)
 
-    def _sample(self, board: Document) -> "_Sample":
-        return _Sample(board, self._pause)
+    def _paths(self, board: Document) -> "_Paths":
+        return _Paths(board, self._pause)
 
     def _pause(self) -> None:
         if time.perf_counter() > self._turn_ends_s:
@@ -97,7 +97,7 @@ class _PlainResident(Resident):
             self._turn_ends_s = time.perf_counter() + _TURN_S
 
 
-class _Sample:
+class _Paths:
     """Every path of a board, and what follows from them."""
 
     def __init__(self, board: Document, pause: Callable[[], None]) -> None:
@@ -105,7 +105,7 @@ class _Sample:
         self._paths, self._conditions = board.get("paths", 10_000), board["conditions"]
         self._ids = [condition["id"] for condition in self._conditions]
         self.scenarios = list(scenarios(board))
-        walkers = (Walker(board, scenario, pause) for scenario in self.scenarios)
+        walkers = (PlainWalker(board, scenario, pause) for scenario in self.scenarios)
         self._ends = [[walker.walk(path) for path in range(self._paths)] for walker in walkers]
         self.cut_short = sum(end.cut_short for ends in self._ends for end in ends)
         self.whole_mass = sum(scenario.weight for scenario in self.scenarios) * self._paths

@@ -63,7 +63,7 @@ class End(NamedTuple):
     cut_short: bool
 
 
-class Walker:
+class PlainWalker:
     """Walks the paths of one scenario, calling `pause` between short stretches of work."""
 
     def __init__(self, board: Document, scenario: Scenario, pause: Callable[[], None]) -> None:

@@ -110,7 +110,7 @@ async def _import(
                 click.echo(_report("imported", name, heading.version, deleted=heading.deleted))
 
 
-def _read(file: Path) -> archive.Reader:
+def _read(file: Path) -> archive.ArchiveReader:
     def lines() -> Iterator[bytes]:
         try:
             with file.open("rb") as raw:
@@ -118,7 +118,7 @@ def _read(file: Path) -> archive.Reader:
         except (OSError, EOFError, zlib.error) as error:
             raise BadInput(f"FILE: cannot read {file} ({error}); export again") from None
 
-    return archive.Reader(lines(), str(file))
+    return archive.ArchiveReader(lines(), str(file))
 
 
 def _chosen(names: Collection[str], known: Collection[str]) -> set[str]:

@@ -14,7 +14,7 @@ from jointrank.board.reading import read_json
 from jointrank.errors import Overloaded, TooLarge, Unavailable
 from jointrank.service.http.access import Access
 from jointrank.service.http.parsing import read_model, read_options
-from jointrank.service.http.polling import Vigil
+from jointrank.service.http.polling import BusyPoll
 from jointrank.service.http.problems import problem
 from jointrank.service.live.board import INLINE_BYTES
 from jointrank.service.live.service import Service
@@ -48,7 +48,7 @@ class _Gone(Exception):
 class Gateway:
     def __init__(self, service: Service, routes: ASGIApp) -> None:
         self.metrics = service.runtime.metrics
-        self.vigil = Vigil(service.runtime.settings.spin_us)
+        self.busy_poll = BusyPoll(service.runtime.settings.spin_us)
         self._service, self._routes = service, routes
         self._access = Access(service.runtime.settings)
         self._bodies_bytes = 0  # of all the requests under way
@@ -99,7 +99,7 @@ class Gateway:
         if len(body) <= INLINE_BYTES:
             event = Event.check(read_json(body))
         else:
-            event = await read_model(Event, body, service.runtime.lanes.events)
+            event = await read_model(Event, body, service.runtime.queues.events)
         watch.lap(PARSE)
         return await live.apply(event, body, options, watch)
 
@@ -121,7 +121,7 @@ class Gateway:
         await self._routes(scope, receive_again, send_noted)
 
     async def _wait_for_start(self) -> None:
-        with self._service.runtime.lanes.side:
+        with self._service.runtime.queues.side:
             started = asyncio.ensure_future(self._service.started.wait())
             await asyncio.wait([started], timeout=_START_UP_S)
             if started.cancel():

@@ -9,7 +9,7 @@ from jointrank.board.reading import read_json
 from jointrank.errors import BadInput, show, unknown
 from jointrank.service.live.board import INLINE_BYTES
 from jointrank.service.live.version import PLAIN, Options
-from jointrank.service.queues import Lane
+from jointrank.service.queues import WorkQueue
 
 M = TypeVar("M", bound=Model)
 
@@ -33,12 +33,12 @@ def read_options(query_string: bytes) -> Options:
     return PLAIN if options == PLAIN else options
 
 
-async def read_model(model: type[M], body: bytes, lane: Lane) -> M:
+async def read_model(model: type[M], body: bytes, queue: WorkQueue) -> M:
     """Parse and check a body, on a thread if it is long."""
     if len(body) <= INLINE_BYTES:
         return model.check(read_json(body))
-    with lane:
-        return await lane.run(lambda: model.check(read_json(body)))
+    with queue:
+        return await queue.run(lambda: model.check(read_json(body)))
 
 
 def read_number(text: str) -> object:

@@ -10,7 +10,7 @@ from time import perf_counter
 _give_way = getattr(os, "sched_yield", lambda: None)  # to a caller that shares this core
 
 
-class Vigil:
+class BusyPoll:
     def __init__(self, spin_us: int) -> None:
         self._spin_s = spin_us / 1e6
         self._until = 0.0  # 0 while the loop may sleep

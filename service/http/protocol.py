@@ -139,7 +139,7 @@ class EventProtocol(HttpToolsProtocol):
         reply = _HIT_REPLY if watch.hit else _REPLY
         self.transport.write(reply % (*date, len(answer), watch.server_timing(), answer))
         gateway.metrics.record("events", watch)
-        gateway.vigil.extend()
+        gateway.busy_poll.extend()
         self._busy = True
         if self._idle_check is None:
             self._close_if_idle()

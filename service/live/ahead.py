@@ -12,7 +12,7 @@ MAX_BYTES = 4 * 2**20
 _OVERHEAD_BYTES = 512  # a ranking's Python objects and its key
 
 
-class Ahead:
+class Followups:
     """Rankings hold for one version on one engine, so nothing has to remember to clear them."""
 
     def __init__(self) -> None:

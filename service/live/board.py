@@ -13,12 +13,12 @@ from jointrank.board.models import Event
 from jointrank.board.state import board_document
 from jointrank.engine.protocol import Ranking, Resident
 from jointrank.errors import BadInput, Conflict, DeviceFault, NotFound, OverBudget, Overloaded, show
-from jointrank.service.live.ahead import Ahead
+from jointrank.service.live.ahead import Followups
 from jointrank.service.live.failover import BRIEF_TOP
 from jointrank.service.live.lock import TurnLock
 from jointrank.service.live.replay import EventIds, advance, rebuild, stored_event
 from jointrank.service.live.runtime import Runtime
-from jointrank.service.live.version import Loaded, Options, Outcome, Version
+from jointrank.service.live.version import Options, Outcome, ServedBoard, Version
 from jointrank.service.metrics import DEVICE, PREPARE, STORE, Stopwatch
 from jointrank.service.store import Entry, LostRace, Snapshot
 
@@ -55,7 +55,7 @@ class LiveBoard:
         self.used_at = perf_counter()
         behind = self._store.shared and not await self._store.is_current(self.name, self._position)
         if behind or self.current is None:  # in this order, since it may be unloaded meanwhile
-            with self._runtime.lanes.load:
+            with self._runtime.queues.load:
                 async with self.lock:
                     await self._catch_up()
         return self.current or self._missing()
@@ -63,7 +63,7 @@ class LiveBoard:
     async def apply(self, event: Event, body: bytes, options: Options, watch: Stopwatch) -> bytes:
         """Apply `event`, whose JSON is `body`, and give its answer."""
         self.used_at = watch.began
-        with self._runtime.lanes.events:
+        with self._runtime.queues.events:
             await self.lock.acquire()
             try:
                 for attempt in range(_RACES):
@@ -103,7 +103,7 @@ class LiveBoard:
         With `over`, that must still be the last version used.
         """
         runtime = self._runtime
-        loaded, rank = Loaded(runtime, self.name, board, len(text)), options.rank(board)
+        loaded, rank = ServedBoard(runtime, self.name, board, len(text)), options.rank(board)
 
         async def attempt() -> Outcome:
             if over not in (None, self.last_number):
@@ -111,7 +111,7 @@ class LiveBoard:
             version = Version(loaded, self.last_number + 1, state)
             async with loaded.urgent.lock:
                 scan = (loaded.urgent, rank, options.masks, watch)
-                outcome = await runtime.lanes.put.run(version.scan, *scan)
+                outcome = await runtime.queues.put.run(version.scan, *scan)
             own = None if rank == board.rank else rank
             entry = Entry(version.number, time_ns() // 1000, "put", b"", None, own, outcome.hash)
             snapshot = Snapshot(version.number, text, list(self._ids.items()))
@@ -136,7 +136,7 @@ class LiveBoard:
             self._become(None)
             self._publish(None)
 
-        with self._runtime.lanes.put:
+        with self._runtime.queues.put:
             await self._write(attempt)
 
     def unload(self) -> None:
@@ -157,7 +157,7 @@ class LiveBoard:
     async def _apply(self, event: Event, body: bytes, options: Options, watch: Stopwatch) -> bytes:
         runtime, current = self._runtime, self.current or self._missing()
         if len(body) > INLINE_BYTES:
-            version = await runtime.lanes.events.run(current.after, event, 1)
+            version = await runtime.queues.events.run(current.after, event, 1)
         else:
             version = current.after(event, 1)
         loaded, number, state = version
@@ -180,14 +180,14 @@ class LiveBoard:
         return outcome.answer
 
     async def _store_hit(
-        self, ahead: Ahead, ranking: Ranking, version: Version, entry: Entry, watch: Stopwatch
+        self, ahead: Followups, ranking: Ranking, version: Version, entry: Entry, watch: Stopwatch
     ) -> Outcome:
         """Answer from a ranking that was computed ahead."""
         runtime = self._runtime
         watch.lap(PREPARE)
         found = (ranking, version.loaded.board.rank, runtime.engines.current.name, watch)
         if len(ranking.rows) > BRIEF_TOP:
-            outcome = await runtime.lanes.events.run(version.describe, *found)
+            outcome = await runtime.queues.events.run(version.describe, *found)
         else:
             outcome = version.describe(*found)
         entry = entry._replace(hash=outcome.hash)
@@ -224,7 +224,7 @@ class LiveBoard:
         if ranking is not None and engine is engines.current:
             outcome = version.describe(ranking, rank, engine.name, watch)
         else:
-            outcome = await self._runtime.lanes.events.run(version.scan_on_cpu, rank, False, watch)
+            outcome = await self._runtime.queues.events.run(version.scan_on_cpu, rank, False, watch)
         self._store.note_hash(self.name, entry.version, outcome.hash)
         return outcome
 
@@ -234,7 +234,7 @@ class LiveBoard:
         """A scan that may run out of memory comes first, so that a refused event is not stored."""
         seat = version.loaded.urgent
         async with seat.lock:
-            outcome = await self._runtime.lanes.events.run(version.scan, seat, rank, masks, watch)
+            outcome = await self._runtime.queues.events.run(version.scan, seat, rank, masks, watch)
         entry = entry._replace(time_us=time_ns() // 1000, hash=outcome.hash)
         self._stored(version, entry, await self._store.append(self.name, self._position, entry))
         watch.lap(STORE)
@@ -255,12 +255,12 @@ class LiveBoard:
 
     async def _repeat(self, event: Event, number: int, options: Options, watch: Stopwatch) -> bytes:
         """Answer a repeated id by scanning its version again, which gives the same bytes."""
-        lane = self._runtime.lanes.side
-        with lane:
+        queue = self._runtime.queues.side
+        with queue:
             entries = await self._store.history(self.name, number - 1, 1)
             if not entries or entries[0].version != number:
                 self._missing()
-            if not await lane.run(_same_change, event, entries[0]):
+            if not await queue.run(_same_change, event, entries[0]):
                 raise Conflict(
                     f"id: {show(event.id)} made version {number} with other content; "
                     "give each event an id of its own"
@@ -273,9 +273,9 @@ class LiveBoard:
         found = await self._store.read_version(self.name, number)
         if found is None or found.snapshot is None:
             self._missing()
-        run = self._runtime.lanes.side.run
+        run = self._runtime.queues.side.run
         board, state = await run(rebuild, self.name, found.snapshot, found.events)
-        loaded = Loaded(self._runtime, self.name, board, 0)
+        loaded = ServedBoard(self._runtime, self.name, board, 0)
         loaded.retire()
         return Version(loaded, number, state)
 
@@ -286,10 +286,10 @@ class LiveBoard:
         position, number, exists, snapshot, events = await self._store.read(
             self.name, self._position
         )
-        known, run = self.current, self._runtime.lanes.load.run
+        known, run = self.current, self._runtime.queues.load.run
         if snapshot is not None:
             board, state = await run(rebuild, self.name, snapshot, events)
-            loaded = Loaded(self._runtime, self.name, board, len(snapshot.document))
+            loaded = ServedBoard(self._runtime, self.name, board, len(snapshot.document))
             self._become(Version(loaded, number, state))
             self._ids, self._snapshot_number = EventIds(snapshot.ids), snapshot.version
         elif exists and known:
@@ -326,8 +326,8 @@ class LiveBoard:
         ids = list(self._ids.items())
 
         async def save() -> None:
-            with self._runtime.lanes.background:
-                document = await self._runtime.lanes.background.run(document_of, version)
+            with self._runtime.queues.background:
+                document = await self._runtime.queues.background.run(document_of, version)
                 await self._store.save_snapshot(self.name, Snapshot(version.number, document, ids))
 
         self._runtime.spawn(save())

@@ -14,10 +14,10 @@ _REST_PER_WORK = 20  # so that cross-checks of large boards take at most 5% of t
 async def reference_answer(version: Version, options: Options, watch: Stopwatch) -> bytes:
     """The CPU's answer, with the GPU's hash and whether the two match."""
     runtime = version.loaded.runtime
-    rank, lane = options.rank(version.loaded.board), runtime.lanes.reference
-    with lane:
+    rank, queue = options.rank(version.loaded.board), runtime.queues.reference
+    with queue:
         gpu = await version.scan_aside(options, Stopwatch()) if runtime.engines.gpu else None
-        cpu = await lane.run(version.scan_on_cpu, rank, options.masks, watch)
+        cpu = await queue.run(version.scan_on_cpu, rank, options.masks, watch)
     if gpu is None or gpu.engine != "gpu":
         return with_fields(cpu.answer, gpu_hash=None, match=None)
     match = _agree(gpu.answer, cpu.answer)
@@ -41,7 +41,7 @@ async def cross_check(runtime: Runtime) -> None:
 async def _check_next(runtime: Runtime) -> None:
     gpu = runtime.unchecked.pop(next(iter(runtime.unchecked)))
     masks = gpu.has_masks
-    cpu = await runtime.lanes.background.run(gpu.version.scan_on_cpu, gpu.rank, masks, Stopwatch())
+    cpu = await runtime.queues.background.run(gpu.version.scan_on_cpu, gpu.rank, masks, Stopwatch())
     runtime.metrics.cross_checks += 1
     if not _agree(gpu.answer, cpu.answer):
         runtime.engines.mismatch(_where(gpu.version, gpu.hash, cpu.hash))

@@ -61,7 +61,7 @@ class Engines:
             self.fail(str(fault))
 
 
-class Seat:
+class LazyResident:
     """A board's place on the current engine, filled when first needed. Hold `lock` to use it."""
 
     def __init__(self, engines: Engines, board: CompiledBoard, *, urgent: bool) -> None:

@@ -1,8 +1,8 @@
 """Spend idle time on the follow-ups of chosen boards, without getting in an event's way.
 
-A whole cascade would hold the card for a millisecond, and a worker thread competes for the GIL. So
+A whole cascade would hold the GPU for a millisecond, and a worker thread competes for the GIL. So
 the process scans one follow-up at a time, and a brief one is launched from the event loop, which
-goes on serving while the card works.
+goes on serving while the GPU works.
 """
 
 import asyncio
@@ -13,8 +13,8 @@ from jointrank.answers import Precompute
 from jointrank.board.models import Event
 from jointrank.engine.protocol import Ranking, Resident
 from jointrank.errors import DeviceFault, JointrankError, NotFound, OverBudget, Overloaded, show
-from jointrank.service.live.ahead import Ahead, worth_keeping
-from jointrank.service.live.registry import Boards
+from jointrank.service.live.ahead import Followups, worth_keeping
+from jointrank.service.live.registry import Registry
 from jointrank.service.live.runtime import Runtime
 from jointrank.service.live.version import Outcome, Version
 
@@ -28,10 +28,10 @@ log = logging.getLogger("jointrank")
 
 
 class _Worker:
-    """Keeps one board's `Ahead` filled."""
+    """Keeps one board's `Followups` filled."""
 
-    def __init__(self, runtime: Runtime, boards: Boards, name: str, turn: asyncio.Lock) -> None:
-        self.ahead = Ahead()
+    def __init__(self, runtime: Runtime, boards: Registry, name: str, turn: asyncio.Lock) -> None:
+        self.ahead = Followups()
         self._runtime, self._boards, self._name, self._turn = runtime, boards, name, turn
         self._changed = asyncio.Event()
         self._overlap_s = 0.0
@@ -84,7 +84,7 @@ class _Worker:
                 except DeviceFault as fault:
                     self._runtime.engines.fail(str(fault))
                     return None
-            run = self._runtime.lanes.side.run
+            run = self._runtime.queues.side.run
             return await run(lambda: seat.run(lambda resident: resident.scan(state, rank))[0])
 
     async def _scan_briefly(self, resident: Resident, version: Version) -> Ranking | None:
@@ -106,7 +106,7 @@ class _Worker:
 class Precomputer:
     """Which boards are computed ahead. The choice lives in this process alone."""
 
-    def __init__(self, runtime: Runtime, boards: Boards) -> None:
+    def __init__(self, runtime: Runtime, boards: Registry) -> None:
         self._runtime, self._boards = runtime, boards
         self._workers: dict[str, _Worker] = {}
         self._turn = asyncio.Lock()
@@ -138,7 +138,7 @@ class Precomputer:
 
     def status(self, version: Version) -> Precompute:
         name = version.loaded.name
-        enabled, ahead = name in self._workers, self._runtime.ahead.get(name) or Ahead()
+        enabled, ahead = name in self._workers, self._runtime.ahead.get(name) or Followups()
         return Precompute(
             board=name,
             version=version.number,

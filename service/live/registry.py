@@ -26,7 +26,7 @@ _TRIM_DELAY_S = 0.02
 log = logging.getLogger("jointrank")
 
 
-class Boards:
+class Registry:
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._held: dict[str, LiveBoard] = {}  # those in memory
@@ -55,9 +55,9 @@ class Boards:
         self, name: str, body: bytes, options: Options, watch: Stopwatch, over: int | None = None
     ) -> bytes:
         """Store the board whose JSON is `body`, and give its answer."""
-        live, lane = self[name], self._runtime.lanes.put
-        with lane:
-            board, state, text = await lane.run(self._compile, body)
+        live, queue = self[name], self._runtime.queues.put
+        with queue:
+            board, state, text = await queue.run(self._compile, body)
             watch.lap(PARSE)
             self._arriving.append(name)
             try:
@@ -99,7 +99,7 @@ class Boards:
                 seat, rank = version.loaded.urgent, version.loaded.board.rank
                 async with seat.lock:
                     scan = (seat, rank, False, Stopwatch())
-                    runtime.sample(await runtime.lanes.load.run(version.scan, *scan))
+                    runtime.sample(await runtime.queues.load.run(version.scan, *scan))
             except OverBudget as error:
                 log.warning("%s is stored but cannot be scanned: %s", name, error)
 

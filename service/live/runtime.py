@@ -8,12 +8,12 @@ from typing import TYPE_CHECKING, Any
 from jointrank.errors import JointrankError
 from jointrank.service.live.failover import Engines
 from jointrank.service.metrics import Metrics
-from jointrank.service.queues import Lanes
+from jointrank.service.queues import Queues
 from jointrank.service.settings import Settings
 from jointrank.service.store import Store
 
 if TYPE_CHECKING:
-    from jointrank.service.live.ahead import Ahead
+    from jointrank.service.live.ahead import Followups
     from jointrank.service.live.version import Outcome
 
 Listener = Callable[[str, "Outcome | None"], None]
@@ -32,10 +32,10 @@ class Runtime:
     ) -> None:
         self.settings, self.engines, self.store, self.metrics = settings, engines, store, metrics
         self.budgets = settings.budgets
-        self.lanes = Lanes(settings.max_queue)
+        self.queues = Queues(settings.max_queue)
         self.listeners: list[Listener] = []
         self.unchecked: dict[str, Outcome] = {}  # each board's latest answer from the GPU
-        self.ahead: dict[str, Ahead] = {}  # of the boards with precompute on
+        self.ahead: dict[str, Followups] = {}  # of the boards with precompute on
         self.memory_changed: Callable[[], None] = lambda: None
         self._tasks: set[asyncio.Task[None]] = set()
 
@@ -57,8 +57,8 @@ class Runtime:
         if self._tasks:
             await asyncio.wait(self._tasks, timeout=1)
         await self.store.close()
-        for lane in self.lanes:
-            lane.close()
+        for queue in self.queues:
+            queue.close()
 
     def _finished(self, task: asyncio.Task[None]) -> None:
         self._tasks.discard(task)

@@ -18,7 +18,7 @@ from jointrank.scanner import Scanner
 from jointrank.service.live.cross_check import cross_check
 from jointrank.service.live.failover import Engines
 from jointrank.service.live.precompute import Precomputer
-from jointrank.service.live.registry import Boards
+from jointrank.service.live.registry import Registry
 from jointrank.service.live.runtime import Runtime
 from jointrank.service.live.streams import Streams
 from jointrank.service.metrics import Metrics
@@ -36,7 +36,7 @@ class Service:
         metrics = Metrics()
         engines = Engines(choice.engine, cpu, choice.reason, metrics)
         self.runtime = Runtime(settings, engines, store, metrics)
-        self.boards = Boards(self.runtime)
+        self.boards = Registry(self.runtime)
         self.streams = Streams(self.runtime, self.boards)
         self.precompute = Precomputer(self.runtime, self.boards)
         self.started = asyncio.Event()
@@ -49,7 +49,7 @@ class Service:
     async def start(self, files: Mapping[str, Any], *, examples: bool = False) -> None:
         """Warm the engines and the stored boards, and only then write the given ones."""
         runtime = self.runtime
-        await asyncio.to_thread(_warm, runtime.engines.cpu)  # a lane would delay Ctrl-C
+        await asyncio.to_thread(_warm, runtime.engines.cpu)  # a queue would delay Ctrl-C
         await self.boards.warm()
         await self.boards.start_with(files, examples=examples)
         await self.precompute.start()
@@ -90,8 +90,8 @@ class Service:
         ):
             yield GaugeMetricFamily(f"jointrank_{name}", meaning, value)
         depth = GaugeMetricFamily("jointrank_queue_depth", "Requests under way", labels=["queue"])
-        for lane in self.runtime.lanes:
-            depth.add_metric([lane.name], lane.depth)
+        for queue in self.runtime.queues:
+            depth.add_metric([queue.name], queue.depth)
         yield depth
         info = GaugeMetricFamily("jointrank_engine_info", "The engine in use", labels=["engine"])
         info.add_metric([engines.current.name], 1)

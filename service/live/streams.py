@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 
 from jointrank.board.models import Event
 from jointrank.errors import NotFound, Overloaded, Unavailable
-from jointrank.service.live.registry import Boards
+from jointrank.service.live.registry import Registry
 from jointrank.service.live.runtime import Runtime
 from jointrank.service.live.version import Options, Outcome
 from jointrank.service.metrics import Stopwatch
@@ -27,7 +27,7 @@ _KEEP_ALIVE = b": keep-alive\n\n"
 class Feed:
     """One board's latest answer under one ranking."""
 
-    def __init__(self, boards: Boards, name: str, options: Options) -> None:
+    def __init__(self, boards: Registry, name: str, options: Options) -> None:
         self.number, self.answer = 0, b""
         self.farewell: bytes | None = None  # the last message, once it has ended
         self.readers: set[asyncio.Event] = set()
@@ -89,7 +89,7 @@ class Feed:
             reader.set()
 
 
-class Reader:
+class StreamReader:
     """One connection's place in a feed."""
 
     def __init__(self, feed: Feed, turn: asyncio.Lock) -> None:
@@ -112,7 +112,7 @@ class Reader:
 
 
 class Streams:
-    def __init__(self, runtime: Runtime, boards: Boards) -> None:
+    def __init__(self, runtime: Runtime, boards: Registry) -> None:
         self.count = 0
         self._runtime, self._boards = runtime, boards
         self._feeds: dict[str, dict[Feed, asyncio.Task[None]]] = {}
@@ -121,7 +121,7 @@ class Streams:
         runtime.listeners.append(self._changed)
 
     @contextlib.asynccontextmanager
-    async def open(self, name: str, options: Options) -> AsyncIterator[Reader]:
+    async def open(self, name: str, options: Options) -> AsyncIterator[StreamReader]:
         """A reader whose first message, the current answer, is ready."""
         limit = self._runtime.settings.max_streams
         if self._closed:
@@ -131,7 +131,7 @@ class Streams:
                 f"{limit:,} streams are open, which is the limit; close one, or raise --max-streams"
             )
         feed = self._feed(name, options)
-        reader = Reader(feed, self._turn)
+        reader = StreamReader(feed, self._turn)
         feed.readers.add(reader.woken)
         self.count += 1
         try:

@@ -11,7 +11,7 @@ from jointrank.board.state import apply_event
 from jointrank.engine.protocol import Ranking, Resident
 from jointrank.errors import Conflict
 from jointrank.render.describe import Describer, ranking_hash
-from jointrank.service.live.failover import Seat
+from jointrank.service.live.failover import LazyResident
 from jointrank.service.live.runtime import Runtime
 from jointrank.service.metrics import DESCRIBE, DEVICE, PREPARE, Stopwatch
 
@@ -36,15 +36,15 @@ class Options(NamedTuple):
 PLAIN = Options()
 
 
-class Loaded:
+class ServedBoard:
     """A compiled board, with a seat for its events and a seat for all other work."""
 
     def __init__(self, runtime: Runtime, name: str, board: CompiledBoard, size: int) -> None:
         self.runtime, self.name, self.board = runtime, name, board
         self._size = size
         self.describer = Describer(board, name)
-        self.urgent = Seat(runtime.engines, board, urgent=True)
-        self.side = Seat(runtime.engines, board, urgent=False)
+        self.urgent = LazyResident(runtime.engines, board, urgent=True)
+        self.side = LazyResident(runtime.engines, board, urgent=False)
         self._retired = False
 
     @property
@@ -61,22 +61,22 @@ class Loaded:
         """Empty the seats that are not in use. They fill again when needed."""
         for seat in (self.urgent, self.side):
             if seat.resident and not seat.lock.locked():
-                self.runtime.lanes.background.start(seat.vacate())
+                self.runtime.queues.background.start(seat.vacate())
 
     def retire(self) -> None:
         """From now on, hold a seat only while work is under way."""
         self._retired = True
         self.vacate()
 
-    async def aside(self, work: Callable[[Seat], T]) -> T:
+    async def aside(self, work: Callable[[LazyResident], T]) -> T:
         """Call `work` with the side seat on a worker thread. Events overtake it."""
         async with self.side_seat() as seat:
-            return await self.runtime.lanes.side.run(work, seat)
+            return await self.runtime.queues.side.run(work, seat)
 
     @contextlib.asynccontextmanager
-    async def side_seat(self) -> AsyncIterator[Seat]:
+    async def side_seat(self) -> AsyncIterator[LazyResident]:
         """Queue for the side seat, and hold it."""
-        with self.runtime.lanes.side:
+        with self.runtime.queues.side:
             try:
                 async with self.side.lock:
                     yield self.side
@@ -89,7 +89,7 @@ class Loaded:
 class Version(NamedTuple):
     """A board at one moment. Later events do not change it, so any work may take its time."""
 
-    loaded: Loaded
+    loaded: ServedBoard
     number: int
     state: State
 
@@ -110,7 +110,7 @@ class Version(NamedTuple):
     ) -> bytes:
         """Do any job on the side seat and describe its result, both off the event loop."""
 
-        def work(seat: Seat) -> bytes:
+        def work(seat: LazyResident) -> bytes:
             watch.lap(PREPARE)
             result, _ = seat.run(job)
             watch.lap(DEVICE)
@@ -127,7 +127,7 @@ class Version(NamedTuple):
         self.loaded.runtime.sample(outcome)
         return outcome
 
-    def scan(self, seat: Seat, rank: Rank, masks: bool, watch: Stopwatch) -> "Outcome":
+    def scan(self, seat: LazyResident, rank: Rank, masks: bool, watch: Stopwatch) -> "Outcome":
         """Scan on a seat whose lock is held. It blocks."""
         watch.lap(PREPARE)
         ranking, engine = seat.run(lambda resident: resident.scan(self.state, rank, masks))

@@ -164,7 +164,7 @@ async def _pieces(store: Portable, name: str, last: int) -> AsyncIterator[Piece]
             yield Piece(entry, snapshot)
 
 
-class Reader:
+class ArchiveReader:
     """Reads a file's boards in turn. A board's pieces end only once it has passed every check."""
 
     def __init__(self, lines: Iterable[bytes], source: str) -> None:

@@ -1,4 +1,4 @@
-"""Replicas on a real card."""
+"""Replicas on a real GPU."""
 
 import pytest
 from support.replicas import Writers, replicas

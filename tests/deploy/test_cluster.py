@@ -50,8 +50,8 @@ def test_compose_has_no_default_secret(missing):
 def test_the_override_gives_each_replica_its_own_gpu():
     services = compose("docker-compose.cluster.gpu.yml")
     for n in THREE:
-        [card] = services[f"jointrank-{n}"]["deploy"]["resources"]["reservations"]["devices"]
-        assert card["device_ids"] == [str(n)]
+        [gpu] = services[f"jointrank-{n}"]["deploy"]["resources"]["reservations"]["devices"]
+        assert gpu["device_ids"] == [str(n)]
         assert services[f"jointrank-{n}"]["environment"].items() >= SECRETS.items()
 
 

@@ -50,8 +50,8 @@ def test_compose_has_no_default_key(env):
 
 def test_the_override_asks_for_one_gpu():
     ours = json.loads(compose("docker-compose.gpu.yml").stdout)["services"]["jointrank"]
-    [card] = ours["deploy"]["resources"]["reservations"]["devices"]
-    assert card == {"driver": "nvidia", "count": 1, "capabilities": ["gpu"]}
+    [gpu] = ours["deploy"]["resources"]["reservations"]["devices"]
+    assert gpu == {"driver": "nvidia", "count": 1, "capabilities": ["gpu"]}
     assert ours["environment"].items() >= (KEY | {"JOINTRANK_ENGINE": "gpu"}).items()
 
 

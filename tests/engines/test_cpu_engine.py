@@ -11,7 +11,7 @@ from support.small_board import small_board
 from jointrank import BadInput
 from jointrank.board.compiler import compile_board
 from jointrank.engine.protocol import MEMBERS, SLOT
-from jointrank.engine.questions import ask
+from jointrank.engine.questions import resolve_query
 from jointrank.reference import CpuEngine, engine, simulation
 from jointrank.reference.workers import Workers
 
@@ -28,7 +28,7 @@ def test_cpu_blocks_batches_and_pieces(monkeypatch, plain_engine, threads):
     inputs = [{"id": "ann", "value": MAYBE_OUT}, {"id": "bob", "spread": 0.5}]
     board, state = compile_board(small_board(paths=333, horizon=7, inputs=inputs))
     ours, plain = CpuEngine(threads).load(board), plain_engine.load(board)
-    questions = ask(board, state, [["!slow", "ann_hot", "ahead"]], subsets=True).questions
+    questions = resolve_query(board, state, [["!slow", "ann_hot", "ahead"]], subsets=True).questions
     assert_same(ours.scan(state, board.rank, True), plain.scan(state, board.rank, True))
     assert_same(ours.query(state, questions), plain.query(state, questions))
     assert_same(ours.distributions(state, 5), plain.distributions(state, 5))

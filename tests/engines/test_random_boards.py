@@ -10,7 +10,7 @@ from support.outcomes import assert_same
 from jointrank import Event, Scanner
 from jointrank.board.compiler import compile_board, rank_with
 from jointrank.board.state import apply_event
-from jointrank.engine.questions import ask, other_inputs
+from jointrank.engine.questions import other_inputs, resolve_query
 
 
 def walk_through(data, engine, plain_engine):
@@ -44,7 +44,9 @@ def test_scans_and_queries(compiled_engine, plain_engine, data):
         rank = rank_with(plain.board.rank, **data.draw(rank_settings()))
         masks = data.draw(st.sampled_from([True, True, False]))
         assert_same(resident.scan(state, rank, masks), plain.scan(state, rank, masks))
-        asked = ask(plain.board, state, data.draw(combinations(document)), data.draw(st.booleans()))
+        asked = resolve_query(
+            plain.board, state, data.draw(combinations(document)), data.draw(st.booleans())
+        )
         assert_same(resident.query(state, asked.questions), plain.query(state, asked.questions))
 
 

@@ -7,9 +7,9 @@ from support.fit_logs import game_totals, totals_of
 
 from jointrank import BadInput
 from jointrank.fit.backtest import backtest, held_out
-from jointrank.fit.fitting import Settings
+from jointrank.fit.fitting import FitSettings
 from jointrank.fit.plot import reliability_svg
-from jointrank.fit.readers.cases import Log
+from jointrank.fit.readers.cases import TimedTotals
 from jointrank.fit.scores import Scores
 
 approx = pytest.approx
@@ -18,7 +18,7 @@ WINS = {"conditions": [{"id": "wins", "of": "level", "min": 1}]}
 
 def coin_log(shifts):
     lines = ({"run": f"r{n}", "phase": "p", "shift": s, "next": None} for n, s in enumerate(shifts))
-    return Log.in_sequence(totals_of(lines))
+    return TimedTotals.in_sequence(totals_of(lines))
 
 
 def test_scores_equal_those_worked_out_on_paper():
@@ -47,7 +47,7 @@ def test_intervals_resample_runs_and_not_forecasts():
 def test_a_fit_sees_the_past_alone(cpu_engine, refits, predicted):
     log = coin_log([0] * 10 + [1] * 10)
     report = backtest(
-        log, held_out(log, "50%", "100%"), cpu_engine, Settings(), WINS, refits=refits
+        log, held_out(log, "50%", "100%"), cpu_engine, FitSettings(), WINS, refits=refits
     )
     [wins] = report["conditions"]
     assert (wins["runs"], wins["observed"]) == (10, 1)
@@ -56,17 +56,17 @@ def test_a_fit_sees_the_past_alone(cpu_engine, refits, predicted):
 
 def test_a_run_still_open_is_not_the_past(cpu_engine):
     log = coin_log([0, 1, 1])._replace(ended=np.array([0.5, 2.5, 2.5]))
-    report = backtest(log, held_out(log, "r2", "r2"), cpu_engine, Settings(), WINS)
+    report = backtest(log, held_out(log, "r2", "r2"), cpu_engine, FitSettings(), WINS)
     assert report["conditions"][0]["predicted"] == 0
 
 
 def test_correlated_conditions_beat_independence(cpu_engine):
-    log, done = Log.in_sequence(game_totals()), []
+    log, done = TimedTotals.in_sequence(game_totals()), []
     own = [("ana.points", 47.5), ("ana.rebounds", 6.5), (["ana.points", "ana.rebounds"], 54.5)]
     template = {"conditions": [{"id": str(of), "of": of, "over": line} for of, line in own]}
     runs = held_out(log, "40%", "100%")
     report = backtest(
-        log, runs, cpu_engine, Settings(), template, refits=1, paths=2000, progress=done.append
+        log, runs, cpu_engine, FitSettings(), template, refits=1, paths=2000, progress=done.append
     )
     assert sum(done) == len(runs) == 96
     assert 60 < report["groups"]["singles"]["runs"] < 90  # void in the games that ana missed
@@ -89,7 +89,7 @@ def test_correlated_conditions_beat_independence(cpu_engine):
 def test_a_bad_range_names_its_fault(cpu_engine, first, last, message):
     log = coin_log([0, 1, 0, 1])
     with pytest.raises(BadInput, match=message):
-        backtest(log, held_out(log, first, last), cpu_engine, Settings())
+        backtest(log, held_out(log, first, last), cpu_engine, FitSettings())
 
 
 def test_the_plot_puts_a_dot_where_the_figures_say():

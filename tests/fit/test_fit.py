@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from support.fit_logs import GENERATOR, game_totals, totals_of, weight
 
 from jointrank import BadInput, Scanner
-from jointrank.fit.fitting import Settings, fit_board
+from jointrank.fit.fitting import FitSettings, fit_board
 
 approx = pytest.approx
 
@@ -30,7 +30,7 @@ def test_weights_are_the_counts():
 
 def test_a_half_life_halves_older_runs():
     totals = totals_of([move(1, "a"), move(2, "b"), move(3, "c")])
-    board = fit_board(totals, Settings(half_life_runs=1)).board
+    board = fit_board(totals, FitSettings(half_life_runs=1)).board
     assert [weight(board, by=by) for by in "abc"] == approx([1000 / 7, 2000 / 7, 4000 / 7], 1e-4)
 
 
@@ -42,7 +42,7 @@ def test_missed_runs_do_not_lower_an_inputs_weight():
     fit = fit_board(totals_of(lines))
     assert fit.absences
     assert [weight(fit.board, by=by) for by in "abc"] == approx([600, 200, 200], 1e-3)
-    counted = fit_board(totals_of(lines), Settings(absences=False)).board
+    counted = fit_board(totals_of(lines), FitSettings(absences=False)).board
     assert weight(counted, by="a") == approx(200)
 
 
@@ -90,7 +90,7 @@ def test_time_bins_keep_a_skewed_shape(cpu_engine):
     soon = {"of": "clock", "max": 130}
     binned = fit_board(totals).board
     assert chance(binned, cpu_engine, soon) == approx(0.6, abs=0.02)
-    assert chance(fit_board(totals, Settings(time_bins=1)).board, cpu_engine, soon) == 0
+    assert chance(fit_board(totals, FitSettings(time_bins=1)).board, cpu_engine, soon) == 0
     mean = sum(m["weight"] * m["time"] for m in binned["moves"]) / 1000
     assert mean == approx(np.mean(times), rel=1e-3)
 
@@ -165,7 +165,7 @@ def test_a_template_keeps_its_own_and_loses_what_the_log_lacks():
 
 
 def test_an_earlier_fit_as_template_is_estimated_afresh():
-    earlier = fit_board(game_totals(), Settings(spread=0.05)).board
+    earlier = fit_board(game_totals(), FitSettings(spread=0.05)).board
     assert fit_board(game_totals(), template=earlier).board == fit_board(game_totals()).board
 
 
@@ -187,7 +187,7 @@ def test_a_bad_template_names_its_fault(template, message):
 @pytest.mark.parametrize("bad", [{"half_life_runs": 0}, {"spread": float("nan")}, {"time_bins": 0}])
 def test_bad_settings_are_refused(bad):
     with pytest.raises(BadInput):
-        Settings(**bad)
+        FitSettings(**bad)
 
 
 def test_a_log_over_every_limit_is_folded_and_says_so(cpu_engine):
@@ -223,6 +223,6 @@ _LINES = st.fixed_dictionaries(
 @settings(max_examples=60)
 @given(st.lists(_LINES, min_size=1, max_size=30), st.sampled_from([None, 0.01, 2]), st.booleans())
 def test_any_log_gives_a_board_that_serves(cpu_engine, lines, half_life, absences):
-    fit = fit_board(totals_of(lines), Settings(half_life, absences=absences), {"paths": 64})
+    fit = fit_board(totals_of(lines), FitSettings(half_life, absences=absences), {"paths": 64})
     with Scanner(fit.board, engine=cpu_engine) as scanner:
         assert scanner.ranking().cut_short == 0 or any("cut short" in note for note in fit.notes)

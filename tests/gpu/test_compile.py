@@ -1,4 +1,4 @@
-"""NVRTC accepts every kernel for every card that we name. This needs no GPU."""
+"""NVRTC accepts every kernel for every GPU that we name. This needs no GPU."""
 
 import re
 

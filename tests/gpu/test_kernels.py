@@ -131,7 +131,7 @@ def test_a_board_too_large_for_shared_memory(device, cpu_engine, kernel):
 
 
 @pytest.mark.parametrize("kernel", ["auto", "warp", "lanes"])
-def test_a_card_with_less_shared_memory(cpu_engine, kernel):
+def test_a_gpu_with_less_shared_memory(cpu_engine, kernel):
     from emulator import EmulatedDevice
 
     engine = GpuEngine(EmulatedDevice(shared_bytes=101_376), kernel=kernel)  # as on sm_120

@@ -7,7 +7,7 @@ from jointrank import Event
 from jointrank.board.compiler import compile_board, rank_with
 from jointrank.board.reading import example_board
 from jointrank.board.state import apply_event
-from jointrank.engine.questions import ask
+from jointrank.engine.questions import resolve_query
 from jointrank.gpu import KERNELS, GpuEngine
 
 
@@ -27,7 +27,7 @@ def test_every_kind_of_work(device, cpu_engine, name, kernel):
     board, state = compile_board(small(name))
     options = [{"value": 1, "chance": 0.6}, {"value": "out", "chance": 0.4}]
     state = apply_event(board, state, Event.check({"inputs": {board.inputs.names[1]: options}}))
-    questions = ask(board, state, [board.conditions.names[:4]], subsets=True).questions
+    questions = resolve_query(board, state, [board.conditions.names[:4]], subsets=True).questions
     jobs = [
         lambda resident: resident.scan(state, board.rank, True),
         lambda resident: resident.distributions(state, 7),

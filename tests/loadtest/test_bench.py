@@ -15,7 +15,7 @@ from jointrank.loadtest.bench.jobs import DistributionsJob
 from jointrank.loadtest.bench.memory import measure_memory
 from jointrank.loadtest.bench.rows import measure_rows
 from jointrank.loadtest.bench.served import measure_http
-from jointrank.loadtest.bench.session import Session, Settings, reasons
+from jointrank.loadtest.bench.session import BenchSession, BenchSettings, reasons
 from jointrank.loadtest.bench.staircase import TITLES, measure_staircase
 from jointrank.loadtest.bench.targets import TABLE_ROWS
 from jointrank.loadtest.commands import bench
@@ -40,29 +40,34 @@ class Tampered:
 
 
 def invoke(tmp_path, *options):
-    small = ["--engine=cpu", "--max-paths=40", "--scale=0.001", f"--output={tmp_path}/a/card.json"]
+    small = [
+        "--engine=cpu",
+        "--max-paths=40",
+        "--scale=0.001",
+        f"--output={tmp_path}/a/report.json",
+    ]
     result = CliRunner().invoke(bench, [*small, *options])
-    return result, json.loads((tmp_path / "a/card.json").read_text())
+    return result, json.loads((tmp_path / "a/report.json").read_text())
 
 
-def test_the_command_writes_a_card_of_every_row(tmp_path):
-    result, card = invoke(tmp_path, "--section=rows", "--section=memory", "--section=staircase")
+def test_the_command_writes_a_report_of_every_row(tmp_path):
+    result, report = invoke(tmp_path, "--section=rows", "--section=memory", "--section=staircase")
     assert result.exit_code == 0, result.output
-    rows = card["sections"]["rows"]
+    rows = report["sections"]["rows"]
     assert list(rows) == list(workloads.WORKLOADS)
     assert all(row["p50_us"] > 0 and len(row["hash"]) == 64 for row in rows.values())
     assert (rows["subsets"]["results"], rows["cascade"]["followups"]) == (255, 121)
-    assert card["kernel_hash"] == sources_hash()
-    assert list(reasons(card, "skipped")) == ["sections/staircase"]
+    assert report["kernel_hash"] == sources_hash()
+    assert list(reasons(report, "skipped")) == ["sections/staircase"]
     assert "not judged" in result.stdout and "| met" not in result.stdout
 
 
 def test_a_failing_section_is_recorded_and_the_rest_still_runs(tmp_path, monkeypatch):
     monkeypatch.setitem(run.SECTIONS, "rows", lambda session: 1 / 0)
-    result, card = invoke(tmp_path, "--section=rows", "--section=memory")
+    result, report = invoke(tmp_path, "--section=rows", "--section=memory")
     assert result.exit_code == 1
-    assert reasons(card, "failed") == {"sections/rows": "ZeroDivisionError: division by zero"}
-    assert card["sections"]["memory"]["events"] == 1
+    assert reasons(report, "failed") == {"sections/rows": "ZeroDivisionError: division by zero"}
+    assert report["sections"]["memory"]["events"] == 1
 
 
 def test_wrong_bytes_are_never_timed_and_a_refusal_is_no_failure(cpu_engine):
@@ -79,7 +84,7 @@ def test_wrong_bytes_are_never_timed_and_a_refusal_is_no_failure(cpu_engine):
         "refuses": Tampered(cpu_engine, refuse),
         "right": cpu_engine,
     }
-    session = Session(Settings(rows=("servers",), **TINY), cpu_engine, cpu_engine, forced)
+    session = BenchSession(BenchSettings(rows=("servers",), **TINY), cpu_engine, cpu_engine, forced)
     row = measure_rows(session)["servers"]
     assert {name: next(iter(timed)) for name, timed in row["forced"].items()} == {
         "hits": "failed",
@@ -92,8 +97,8 @@ def test_wrong_bytes_are_never_timed_and_a_refusal_is_no_failure(cpu_engine):
 
 def test_the_gpu_sections_run_on_a_device(device, cpu_engine):
     forced = {kernel: GpuEngine(device, kernel=kernel) for kernel in KERNELS}
-    settings = Settings(rows=("servers", "subsets"), scale=0.00002, max_paths=33)
-    session = Session(settings, GpuEngine(device), cpu_engine, forced)
+    settings = BenchSettings(rows=("servers", "subsets"), scale=0.00002, max_paths=33)
+    session = BenchSession(settings, GpuEngine(device), cpu_engine, forced)
     few = [{"size": 2, "from": ["budget_blown", "batch_late", "s01_busy"]}]
     figures = {
         "rows": measure_rows(session),
@@ -108,7 +113,7 @@ def test_the_gpu_sections_run_on_a_device(device, cpu_engine):
 
 
 def test_the_http_rows_use_a_real_server(cpu_engine):
-    loads = measure_http(Session(Settings(**TINY), cpu_engine, cpu_engine))
+    loads = measure_http(BenchSession(BenchSettings(**TINY), cpu_engine, cpu_engine))
     assert reasons(loads, "failed") == {}
     assert all(load["checked"] for load in loads.values())
     paces = [(load["connections"], bool(load["rate"])) for load in loads.values()]
@@ -133,16 +138,16 @@ def test_the_distributions_table_has_enough_real_rows(cpu_engine):
 
 
 @pytest.fixture
-def card_shows(tmp_path, monkeypatch):
+def gpu_shows(tmp_path, monkeypatch):
     """Puts an nvidia-smi of our own on PATH."""
 
     def install(utilisation, processes):
         bus = "00000000:04:00.0"
-        card = f"NVIDIA H200, {bus}, 580.1, 143771, {utilisation}, 345, 1980, 3201, 700.00, 30"
+        gpu = f"NVIDIA H200, {bus}, 580.1, 143771, {utilisation}, 345, 1980, 3201, 700.00, 30"
         users = "".join(f"{bus}, {4000 + number}\n" for number in range(processes))
         script = tmp_path / "nvidia-smi"
         script.write_text(
-            f"#!/bin/sh\ncase $1 in --query-gpu=*) echo '{card}';; *) printf '{users}';; esac\n"
+            f"#!/bin/sh\ncase $1 in --query-gpu=*) echo '{gpu}';; *) printf '{users}';; esac\n"
         )
         script.chmod(0o755)
 
@@ -153,22 +158,24 @@ def card_shows(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(("utilisation", "processes"), [(60, 0), (0, 1)])
-def test_a_busy_gpu_is_refused_and_no_card_is_written(card_shows, tmp_path, utilisation, processes):
-    card_shows(utilisation, processes)
-    result = CliRunner().invoke(bench, [f"--output={tmp_path}/card.json"])
+def test_a_busy_gpu_is_refused_and_no_report_is_written(
+    gpu_shows, tmp_path, utilisation, processes
+):
+    gpu_shows(utilisation, processes)
+    result = CliRunner().invoke(bench, [f"--output={tmp_path}/report.json"])
     assert isinstance(result.exception, Unavailable) and "is busy" in str(result.exception)
-    assert not (tmp_path / "card.json").exists()
+    assert not (tmp_path / "report.json").exists()
 
 
 @pytest.mark.parametrize(("utilisation", "processes"), [(0, 0), ("[N/A]", 1)])
-def test_an_idle_gpu_is_described(card_shows, utilisation, processes):
-    card_shows(utilisation, processes)
+def test_an_idle_gpu_is_described(gpu_shows, utilisation, processes):
+    gpu_shows(utilisation, processes)
     assert machine.require_idle(0, own_processes=processes)["max_clock_mhz"] == "1980"
 
 
-def test_a_gpu_that_became_busy_fails_the_card(card_shows, cpu_engine, tmp_path):
-    card_shows(0, 1)
-    session = Session(Settings(sections=("staircase",)), cpu_engine, cpu_engine)
+def test_a_gpu_that_became_busy_fails_the_report(gpu_shows, cpu_engine, tmp_path):
+    gpu_shows(0, 1)
+    session = BenchSession(BenchSettings(sections=("staircase",)), cpu_engine, cpu_engine)
     idle = machine.read_gpu(0)
-    card = run.run_bench(session, idle, tmp_path / "card.json", lambda _: card_shows(0, 2))
-    assert list(reasons(card, "failed")) == ["gpu_after"]
+    report = run.run_bench(session, idle, tmp_path / "report.json", lambda _: gpu_shows(0, 2))
+    assert list(reasons(report, "failed")) == ["gpu_after"]

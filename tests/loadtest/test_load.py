@@ -11,8 +11,8 @@ from support.live_server import LiveServer
 
 from jointrank import BadInput, JointrankError
 from jointrank.loadtest.commands import loadtest
-from jointrank.loadtest.driver.load import Server, require_clean, run_load
-from jointrank.loadtest.driver.wire import Driver, Plan, Tally
+from jointrank.loadtest.driver.load import RemoteServer, require_clean, run_load
+from jointrank.loadtest.driver.wire import Driver, Latencies, Plan
 from jointrank.loadtest.timing import fresh_events, percentiles
 from jointrank.loadtest.workloads import servers
 
@@ -53,14 +53,14 @@ def pretending(on_event=lambda request: None):
         fake.on_event, fake.seen = on_event, []
         threading.Thread(target=fake.serve_forever, args=[0.01], daemon=True).start()
         try:
-            with Server(f"http://127.0.0.1:{fake.server_port}") as server:
+            with RemoteServer(f"http://127.0.0.1:{fake.server_port}") as server:
                 yield server, fake.seen
         finally:
             fake.shutdown()
 
 
 def drive(server, plan, keep=0):
-    return Driver(server.address, server.head("b"), plan).run(fresh_events("x"), Tally(keep))
+    return Driver(server.address, server.head("b"), plan).run(fresh_events("x"), Latencies(keep))
 
 
 def test_events_never_repeat_and_keep_an_odd_name():
@@ -157,7 +157,7 @@ def test_the_board_is_deleted_after_an_interruption():
 )
 def test_a_bad_url_is_named(url):
     with pytest.raises(BadInput, match="URL: "):
-        Server(url)
+        RemoteServer(url)
 
 
 @pytest.mark.parametrize("option", ["--rate=nan", "--rate=0", "--events=0", "--file=a"])

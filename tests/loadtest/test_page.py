@@ -19,22 +19,22 @@ PAGE = Path(__file__).parents[2] / "docs" / "performance.md"
 REMEDY = "run: python -m jointrank.loadtest.page docs/performance.md"
 
 
-def test_the_page_and_the_chart_agree_with_the_card():
+def test_the_page_and_the_chart_agree_with_the_report():
     for file, text in page.rendered(PAGE).items():
         assert file.read_text("utf-8") == text, REMEDY
 
 
-def test_the_card_is_a_whole_run_of_the_present_kernels():
-    card = page.newest_card(PAGE)
-    assert card["kernel_hash"] == sources_hash(), "the kernels changed; run jointrank bench"
-    chosen = card["settings"]
-    assert is_full_size(card) and set(card["sections"]) == set(SECTIONS)
+def test_the_report_is_a_whole_run_of_the_present_kernels():
+    report = page.newest_report(PAGE)
+    assert report["kernel_hash"] == sources_hash(), "the kernels changed; run jointrank bench"
+    chosen = report["settings"]
+    assert is_full_size(report) and set(report["sections"]) == set(SECTIONS)
     assert chosen["scale"] >= 1 and chosen["kernel"] == "auto"
     assert not chosen["rows"] and not chosen["peers"]
 
 
 def test_the_page_has_a_place_for_every_table():
-    assert set(re.findall(r"<!-- card:(\w+) -->", PAGE.read_text("utf-8"))) == {*TABLES, "chart"}
+    assert set(re.findall(r"<!-- report:(\w+) -->", PAGE.read_text("utf-8"))) == {*TABLES, "chart"}
 
 
 def timed(time_us):
@@ -43,7 +43,7 @@ def timed(time_us):
 
 @pytest.fixture
 def invented():
-    """A card with a miss, a failure and a peer that wins."""
+    """A report with a miss, a failure and a peer that wins."""
     ours = {"small": timed(60) | {"paths": 10_000}, "large": timed(900) | {"paths": 10**6}}
     peers = {
         "quick": {"versions": {"quick": "1"}, "small": timed(300), "large": timed(450)},
@@ -86,9 +86,9 @@ def test_each_target_gets_its_verdict(invented):
 
 def test_rendering_shows_bad_news_and_undoes_an_edit(invented, tmp_path):
     copy = Path(shutil.copy(PAGE, tmp_path))
-    assert "holds no card" in CliRunner().invoke(page.main, [str(copy)]).output
-    (tmp_path / "cards").mkdir()
-    (tmp_path / "cards" / "a.json").write_text(json.dumps(invented))
+    assert "holds no report" in CliRunner().invoke(page.main, [str(copy)]).output
+    (tmp_path / "reports").mkdir()
+    (tmp_path / "reports" / "a.json").write_text(json.dumps(invented))
     assert CliRunner().invoke(page.main, [str(copy)]).exit_code == 0
     text = copy.read_text("utf-8")
     for news in ("**missed**", "**failed**", "0.5 x **peer wins**", r"a \| b c"):

@@ -6,13 +6,13 @@ import pytest
 from jointrank import BadInput
 from jointrank.board.reading import example_board
 from jointrank.loadtest.bench.peers import PEERS, Listing, measure
-from jointrank.loadtest.bench.peers.model import Model
-from jointrank.loadtest.bench.session import Session, Settings, reasons
+from jointrank.loadtest.bench.peers.model import PeerBoard
+from jointrank.loadtest.bench.session import BenchSession, BenchSettings, reasons
 from jointrank.loadtest.workloads import servers, seven_scenarios, uneven
 
 
 def session_of(engine, *peers):
-    return Session(Settings(peers=peers, scale=0.001, max_paths=13), engine, engine)
+    return BenchSession(BenchSettings(peers=peers, scale=0.001, max_paths=13), engine, engine)
 
 
 @pytest.mark.parametrize("name", PEERS)
@@ -28,9 +28,9 @@ def test_a_peer_gives_the_engines_masks_on_a_cpu(name, cpu_engine, monkeypatch):
 
 
 def test_a_missing_peer_is_skipped_and_a_broken_one_fails_alone(cpu_engine, monkeypatch):
-    monkeypatch.setitem(PEERS, "absent", Listing("with_arrays", (), ("no_such_library",)))
+    monkeypatch.setitem(PEERS, "absent", Listing("with_arrays:ArrayPeer", (), ("no_such_library",)))
     monkeypatch.setitem(PEERS, "broken", Listing("no_such_peer", (), ()))
-    monkeypatch.setitem(PEERS, "sound", Listing("with_arrays", (), ()))
+    monkeypatch.setitem(PEERS, "sound", Listing("with_arrays:ArrayPeer", (), ()))
     session = session_of(cpu_engine, "absent", "broken", "sound")
     peers = measure.compare_with_peers(session, gpu=None)["peers"]
     assert "no_such_library is not installed" in peers["absent"]["skipped"]
@@ -39,7 +39,7 @@ def test_a_missing_peer_is_skipped_and_a_broken_one_fails_alone(cpu_engine, monk
 
 
 def test_a_peer_with_other_masks_is_not_timed(cpu_engine, monkeypatch):
-    monkeypatch.setitem(PEERS, "sound", Listing("with_arrays", (), ()))
+    monkeypatch.setitem(PEERS, "sound", Listing("with_arrays:ArrayPeer", (), ()))
     monkeypatch.setattr(measure.ScanJob, "masks_hash", lambda job, event: "planted")
     peer = measure.compare_with_peers(session_of(cpu_engine, "sound"), gpu=None)["peers"]["sound"]
     assert list(peer["small"]) == ["failed"] and "planted" in peer["small"]["failed"]
@@ -58,4 +58,4 @@ def test_the_cpu_comparison_is_pinned_and_gives_the_cores_back(cpu_engine):
 )
 def test_peers_refuse_boards_that_they_would_get_wrong(board):
     with pytest.raises(BadInput, match="shaped like"):
-        Model(board)
+        PeerBoard(board)

@@ -22,15 +22,15 @@ def run(tmp_path, monkeypatch):
     return lambda *arguments: CliRunner().invoke(main, arguments)
 
 
-def test_device_picks_the_card(run, tmp_path, monkeypatch):
+def test_device_picks_the_gpu(run, tmp_path, monkeypatch):
     def absent(device, **_):
-        raise NoGpu(f"there is no card {device}")
+        raise NoGpu(f"there is no GPU {device}")
 
     monkeypatch.setattr("jointrank.gpu.GpuEngine", absent)
     monkeypatch.setattr("jointrank.caches._chosen", None)  # so that it is put back
     monkeypatch.setenv("JOINTRANK_DATA", str(tmp_path))
     done = run("serve", "dice.json", "--port", "0", "--engine", "gpu", "--device", "3")
-    assert done.exit_code and "there is no card 3" in done.output
+    assert done.exit_code and "there is no GPU 3" in done.output
 
 
 def test_version(run):

@@ -7,7 +7,7 @@ from support.service_rig import DICE, Rig, anywhere, dice, eventually, expected,
 
 from jointrank.gpu import GpuEngine
 from jointrank.loadtest.bench.precomputed import measure_precompute
-from jointrank.loadtest.bench.session import Session, Settings
+from jointrank.loadtest.bench.session import BenchSession, BenchSettings
 from jointrank.service.live import ahead, precompute
 
 EVENTS, PRECOMPUTE = f"{DICE}/events", f"{DICE}/precompute"
@@ -199,6 +199,8 @@ def test_only_the_setting_outlasts_a_restart_or_a_delete(tmp_path, cpu_engine):
 
 
 def test_the_benchmark_times_hits_apart_from_scans(cpu_engine):
-    figures = measure_precompute(Session(Settings(scale=0.2, max_paths=64), cpu_engine, cpu_engine))
+    figures = measure_precompute(
+        BenchSession(BenchSettings(scale=0.2, max_paths=64), cpu_engine, cpu_engine)
+    )
     counts = [figures[name]["repeats"] for name in ("hits", "live_off", "live_on")]
     assert counts == [2, 6, 6]

@@ -68,7 +68,7 @@ def test_polling_lasts_from_the_last_event_and_then_stops(monkeypatch):
     monkeypatch.setattr(polling, "_give_way", lambda: polls.append(now[0]))
 
     async def trial(spin_us):
-        watch = polling.Vigil(spin_us)
+        watch = polling.BusyPoll(spin_us)
         for now[0], has_event in ((1.0, True), (1.5, True), (2.2, False), (2.6, False)):
             if has_event:
                 watch.extend()

@@ -9,7 +9,7 @@ import random
 
 from hypothesis import strategies as st
 
-from jointrank.reference.plain.walk import Walker, scenarios
+from jointrank.reference.plain.walk import PlainWalker, scenarios
 
 MAX = 2**31 - 1
 ODDS = [1.000001, 1.913337, 2, 1000, "+150", "-107", "7/3", "+99900"]
@@ -155,7 +155,7 @@ rank_settings = _seeded(_rank)
 @_seeded
 def boards(dice):
     board = _process(dice)
-    walker = Walker(board, next(scenarios(board)), pause=lambda: None)
+    walker = PlainWalker(board, next(scenarios(board)), pause=lambda: None)
     ends = [walker.walk(path) for path in range(7)]
     conditions = [f"c{n}" for n in range(dice.pick([6, 8, 10], [1]))]
     families = [

@@ -13,7 +13,7 @@ from pathlib import Path
 import orjson
 
 from jointrank.board.reading import example_board
-from jointrank.loadtest.driver.load import Server, require_clean, run_load
+from jointrank.loadtest.driver.load import RemoteServer, require_clean, run_load
 from jointrank.loadtest.driver.wire import Plan
 from support.live_server import LiveServer
 from support.nats_cluster import NatsCluster
@@ -30,7 +30,7 @@ def timed_ms(call, *arguments, **options):
 
 
 def latency(server):
-    with Server(server.url) as target:
+    with RemoteServer(server.url) as target:
         one = require_clean(run_load(target, dice(), Plan(EVENTS, 60), 5))
     with server.client() as client:
         reads = [timed_ms(client.get, f"{DICE}/ranking") for _ in range(READS)]

@@ -89,10 +89,10 @@ struct Plan {
     const u32* odds;
     const u32* quotes;  // members, odds; by rising members
 
-    // The book: moves, their further credits, tests and terms. See walk.cuh.
-    const u8* book;
+    // The packed moves, with their further credits, tests and terms. See walk.cuh.
+    const u8* packed;
     const u32* cells;  // [move] -> its cell; see relay.cu
-    u32 book_bytes;
+    u32 packed_bytes;
     u32 credits_at;
     u32 tests_at;
     u32 terms_at;

@@ -16,7 +16,7 @@ __device__ inline u32 quantile_ppm(u32 number) {
     return percents[number] * (M / 100);
 }
 
-struct Work {
+struct Scratch {
     u32 counts[BINS];
     u64 masses[BINS];  // after `accumulate`, the mass of each bin and all before it
     u64 warp_masses[32];
@@ -35,10 +35,10 @@ __device__ __forceinline__ void each_value(const Plan& plan, u32 choice, Visit v
     for (u32 path = threadIdx.x; path < plan.paths; path += blockDim.x) visit(values[path]);
 }
 
-__device__ inline void find_range(const Plan& plan, const Standing& standing, Work& work) {
-    if (threadIdx.x == 0) work.least = MAX, work.greatest = -(i32)MAX;
+__device__ inline void find_range(const Plan& plan, const Standing& standing, Scratch& scratch) {
+    if (threadIdx.x == 0) scratch.least = MAX, scratch.greatest = -(i32)MAX;
     ROLLED for (u32 choice = threadIdx.x; choice < plan.choices; choice += blockDim.x) {
-        work.sums[choice] = 0;
+        scratch.sums[choice] = 0;
     }
     __syncthreads();
     i32 least = MAX, greatest = -(i32)MAX;
@@ -49,71 +49,71 @@ __device__ inline void find_range(const Plan& plan, const Standing& standing, Wo
             least = min(least, value), greatest = max(greatest, value), sum += (i64)value;
         });
         sum = running_sum(sum);
-        if (lane_id() == 31) atomicAdd(&work.sums[choice], sum);
+        if (lane_id() == 31) atomicAdd(&scratch.sums[choice], sum);
     }
     least = __reduce_min_sync(ALL_LANES, least), greatest = __reduce_max_sync(ALL_LANES, greatest);
-    if (lane_id() == 0) atomicMin(&work.least, least), atomicMax(&work.greatest, greatest);
+    if (lane_id() == 0) atomicMin(&scratch.least, least), atomicMax(&scratch.greatest, greatest);
     __syncthreads();
 }
 
 // The weighted sum, measured from the least value, can need 75 bits, so it is divided in parts.
-__device__ inline i64 mean_of(const Plan& plan, const Standing& standing, const Work& work,
+__device__ inline i64 mean_of(const Plan& plan, const Standing& standing, const Scratch& scratch,
                               u64 all) {
     u64 high = 0, low = 0;
     ROLLED for (u32 choice = 0; choice < plan.choices; ++choice) {
         if (!standing.stands_in(choice)) continue;
-        const u64 sum = work.sums[choice] - (u64)((i64)work.least * plan.paths);
+        const u64 sum = scratch.sums[choice] - (u64)((i64)scratch.least * plan.paths);
         const u32 weight = standing.scenarios[choice].weight;
         high += (sum >> 16) * weight, low += (sum & 0xffff) * weight;
     }
     const u64 rest = (high % all << 16) + low;
     const u64 whole = (high / all << 16) + rest / all;
-    return ((i64)whole + work.least) * M + (i64)(rest % all * M / all);
+    return ((i64)whole + scratch.least) * M + (i64)(rest % all * M / all);
 }
 
 // Weigh what `count` puts in the first `bins` of `counts`, and leave running sums in `masses`.
 template <typename Count>
-__device__ __forceinline__ void accumulate(const Plan& plan, const Standing& standing, Work& work,
-                                           u32 bins, Count count) {
-    ROLLED for (u32 bin = threadIdx.x; bin < bins; bin += blockDim.x) work.masses[bin] = 0;
+__device__ __forceinline__ void accumulate(const Plan& plan, const Standing& standing,
+                                           Scratch& scratch, u32 bins, Count count) {
+    ROLLED for (u32 bin = threadIdx.x; bin < bins; bin += blockDim.x) scratch.masses[bin] = 0;
     ROLLED for (u32 choice = 0; choice < plan.choices; ++choice) {
         if (!standing.stands_in(choice)) continue;
-        ROLLED for (u32 bin = threadIdx.x; bin < bins; bin += blockDim.x) work.counts[bin] = 0;
+        ROLLED for (u32 bin = threadIdx.x; bin < bins; bin += blockDim.x) scratch.counts[bin] = 0;
         __syncthreads();
         each_value(plan, choice, count);
         __syncthreads();
         ROLLED for (u32 bin = threadIdx.x; bin < bins; bin += blockDim.x) {
-            work.masses[bin] += (u64)work.counts[bin] * standing.scenarios[choice].weight;
+            scratch.masses[bin] += (u64)scratch.counts[bin] * standing.scenarios[choice].weight;
         }
     }
     u64 before = 0;
     ROLLED for (u32 base = 0; base < bins; base += blockDim.x) {
         const u32 bin = base + threadIdx.x;
-        u64 through = running_sum(bin < bins ? work.masses[bin] : 0);
-        if (lane_id() == 31) work.warp_masses[warp_id()] = through;
+        u64 through = running_sum(bin < bins ? scratch.masses[bin] : 0);
+        if (lane_id() == 31) scratch.warp_masses[warp_id()] = through;
         __syncthreads();
         through += before;
         ROLLED for (u32 warp = 0; warp < blockDim.x / 32; ++warp) {
-            if (warp < warp_id()) through += work.warp_masses[warp];
-            before += work.warp_masses[warp];
+            if (warp < warp_id()) through += scratch.warp_masses[warp];
+            before += scratch.warp_masses[warp];
         }
-        if (bin < bins) work.masses[bin] = through;
+        if (bin < bins) scratch.masses[bin] = through;
         __syncthreads();
     }
 }
 
 // Move one quantile to its bin among the `bins` from `first` on, each `width` wide.
-__device__ inline void narrow(Work& work, u32 quantile, u32 first, u32 bins, u32 width) {
-    const auto before = [&](u32 bin) { return bin ? work.masses[bin - 1] : 0; };
-    const u64 goal = before(first) + work.missing[quantile];
+__device__ inline void narrow(Scratch& scratch, u32 quantile, u32 first, u32 bins, u32 width) {
+    const auto before = [&](u32 bin) { return bin ? scratch.masses[bin - 1] : 0; };
+    const u64 goal = before(first) + scratch.missing[quantile];
     u32 low = first;
     ROLLED for (u32 high = first + bins - 1; low < high;) {
         const u32 middle = (low + high) / 2;
-        if (work.masses[middle] >= goal) high = middle;
+        if (scratch.masses[middle] >= goal) high = middle;
         else low = middle + 1;
     }
-    work.lows[quantile] += (low - first) * width;
-    work.missing[quantile] = goal - before(low);
+    scratch.lows[quantile] += (low - first) * width;
+    scratch.missing[quantile] = goal - before(low);
 }
 
 __device__ inline u32 stride_for(i32 least, i32 greatest, u32 most) {
@@ -127,7 +127,7 @@ __device__ inline u32 stride_for(i32 least, i32 greatest, u32 most) {
 }
 
 extern "C" __global__ void __launch_bounds__(1024) tabulate(const __grid_constant__ Plan plan) {
-    __shared__ Work work;
+    __shared__ Scratch scratch;
     await_previous_kernel();
     const Standing everywhere = all_scenarios(plan);
     const Standing standing = everywhere.needing(plan, plan.needs[blockIdx.x]);
@@ -142,50 +142,50 @@ extern "C" __global__ void __launch_bounds__(1024) tabulate(const __grid_constan
         return;
     }
 
-    find_range(plan, standing, work);
-    const u32 stride = stride_for(work.least, work.greatest, most);
-    const i64 origin = floor_divide(work.least, stride) * stride;
-    const u32 thresholds = (u32)(work.greatest - origin) / stride + 1;
+    find_range(plan, standing, scratch);
+    const u32 stride = stride_for(scratch.least, scratch.greatest, most);
+    const i64 origin = floor_divide(scratch.least, stride) * stride;
+    const u32 thresholds = (u32)(scratch.greatest - origin) / stride + 1;
     const auto offset = [&](i32 value) { return (u32)value - (u32)origin; };
-    accumulate(plan, standing, work, thresholds, [&](i32 value) {
-        atomicAdd(&work.counts[stride == 1 ? offset(value) : offset(value) / stride], 1u);
+    accumulate(plan, standing, scratch, thresholds, [&](i32 value) {
+        atomicAdd(&scratch.counts[stride == 1 ? offset(value) : offset(value) / stride], 1u);
     });
 
     ROLLED for (u32 bin = threadIdx.x; bin < most; bin += blockDim.x) {
-        const u64 reaching = bin >= thresholds ? 0 : bin ? all - work.masses[bin - 1] : all;
+        const u64 reaching = bin >= thresholds ? 0 : bin ? all - scratch.masses[bin - 1] : all;
         const u32 chance = standing.chance(plan, reaching);
         table[2 * bin] = chance;
         table[2 * bin + 1] = fair_odds(chance);
     }
     if (threadIdx.x < QUANTILES) {
-        work.lows[threadIdx.x] = 0;
-        work.missing[threadIdx.x] = (quantile_ppm(threadIdx.x) * all + M - 1) / M;
-        narrow(work, threadIdx.x, 0, thresholds, stride);
+        scratch.lows[threadIdx.x] = 0;
+        scratch.missing[threadIdx.x] = (quantile_ppm(threadIdx.x) * all + M - 1) / M;
+        narrow(scratch, threadIdx.x, 0, thresholds, stride);
     }
     ROLLED for (u32 width = stride; width > 1;) {
         const u32 shift = max(32 - __clz(width - 1), 8) - 8;
         __syncthreads();
-        accumulate(plan, standing, work, QUANTILES * NARROWING, [&](i32 value) {
+        accumulate(plan, standing, scratch, QUANTILES * NARROWING, [&](i32 value) {
             ROLLED for (u32 quantile = 0; quantile < QUANTILES; ++quantile) {
-                const u32 low = work.lows[quantile], within = offset(value) - low;
+                const u32 low = scratch.lows[quantile], within = offset(value) - low;
                 if (offset(value) < low || within >= width) continue;
-                atomicAdd(&work.counts[quantile * NARROWING + (within >> shift)], 1u);
+                atomicAdd(&scratch.counts[quantile * NARROWING + (within >> shift)], 1u);
             }
         });
         width = 1u << shift;
         if (threadIdx.x < QUANTILES) {
-            narrow(work, threadIdx.x, threadIdx.x * NARROWING, NARROWING, width);
+            narrow(scratch, threadIdx.x, threadIdx.x * NARROWING, NARROWING, width);
         }
     }
 
     __shared__ i64 row[SUMMARY];
     if (threadIdx.x < QUANTILES) {
-        row[FIRST_QUANTILE + threadIdx.x] = origin + work.lows[threadIdx.x];
+        row[FIRST_QUANTILE + threadIdx.x] = origin + scratch.lows[threadIdx.x];
     }
     if (threadIdx.x == 32) {
         row[SUMMARY_STANDS] = standing.share_of(everywhere);
-        row[MEAN] = mean_of(plan, standing, work, all);
-        row[LEAST] = work.least, row[GREATEST] = work.greatest;
+        row[MEAN] = mean_of(plan, standing, scratch, all);
+        row[LEAST] = scratch.least, row[GREATEST] = scratch.greatest;
         row[STRIDE] = stride, row[THRESHOLDS] = thresholds;
     }
     __syncthreads();

@@ -82,11 +82,11 @@ __device__ __forceinline__ u32 rank_among(u32 lanes) {
 __device__ __forceinline__ Lane set_up(const Plan& plan, u8* spare) {
     Lane lane;
     lane.tables = load_tables(plan, TABLES_SHARED, spare);
-    lane.moves = lane.tables.book;
+    lane.moves = lane.tables.packed;
     if (COPIES > 1) {
         const u32 quads = (idle_move(plan) + 1) * COPIES;
         for (u32 quad = threadIdx.x; quad < quads; quad += blockDim.x) {
-            ((uint4*)spare)[quad] = __ldg((const uint4*)plan.book + quad / COPIES);
+            ((uint4*)spare)[quad] = __ldg((const uint4*)plan.packed + quad / COPIES);
         }
         lane.moves = opaque(spare + threadIdx.x % COPIES * 16);
         spare += 16 * quads;

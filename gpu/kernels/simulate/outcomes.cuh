@@ -29,7 +29,7 @@ __device__ __forceinline__ void publish_totals(const Plan& plan, Totals& totals)
 
 __device__ __forceinline__ i32 value_of(const Plan& plan, const Tables& tables, Column column,
                                         u32 number) {
-    const uint4 quad = ((const uint4*)(tables.book + plan.terms_at))[number];
+    const uint4 quad = ((const uint4*)(tables.packed + plan.terms_at))[number];
     const Term term = {quad.x, quad.y, quad.z, (i32)quad.w};
     const i32 gained = column[term.row] >> term.shift & term.mask;
     return min(gained, (i32)MAX - term.start) + term.start;
@@ -37,7 +37,7 @@ __device__ __forceinline__ i32 value_of(const Plan& plan, const Tables& tables, 
 
 __device__ __forceinline__ bool holds(const Plan& plan, const Tables& tables, Column column,
                                       u32 condition) {
-    const Test test = ((const Test*)(tables.book + plan.tests_at))[condition];
+    const Test test = ((const Test*)(tables.packed + plan.tests_at))[condition];
     if (!SUMS) {
         const i32 value = value_of(plan, tables, column, condition);
         return ((i32)test.low <= value) & (value <= (i32)test.high);

@@ -1,4 +1,4 @@
-// The latency kernel, for about as many paths as the card has lanes, where a scan takes as long as
+// The latency kernel, for about as many paths as the GPU has lanes, where a scan takes as long as
 // one path's chain of dependent steps. It takes everything that it can off that chain.
 //
 // Each path has one walker and several scouts, in different warps. A scout makes eight random words
@@ -70,7 +70,7 @@ __device__ __forceinline__ uint4 walk_batch(const Plan& plan, const Relay& relay
         if (LIGHT) {
             made = take_draw<ENDLESS>(plan, walk, {(i32)cell >> 21, cell & 255, cell, 0}, true);
         } else {
-            const uint4 move = ((const uint4*)relay.tables.book)[cell >> 8 & 2047];
+            const uint4 move = ((const uint4*)relay.tables.packed)[cell >> 8 & 2047];
             const bool kept = is_kept(plan, relay.column, cell >> 21, half_of(coins, draw));
             made = take_draw<ENDLESS>(plan, walk, step_of(move), kept);
             if (made) retire(plan, relay.column, move);
@@ -131,7 +131,7 @@ __device__ __forceinline__ u32 credit_moves(const Plan& plan, const Relay& relay
 #pragma unroll 2
     for (u32 pair = relay.role; relay.role < roles && 2 * pair < plan.moves; pair += roles) {
         const u32 both = relay.counts[pair];
-        const uint4* moves = (const uint4*)relay.tables.book + 2 * pair;
+        const uint4* moves = (const uint4*)relay.tables.packed + 2 * pair;
         const uint4 even = moves[0], odd = moves[1];
         credit(plan, relay.tables, relay.column, 2 * pair, even, both & 0xffff);
         credit(plan, relay.tables, relay.column, 2 * pair + 1, odd, both >> 16);
@@ -185,7 +185,7 @@ __device__ __forceinline__ Relay set_up(const Plan& plan, u8* spare) {
     relay.table_bytes = 4 * (plan.tables / plan.phases * plan.moves + 1);
 
     // All this comes before the tables, because it need not wait for them.
-    uint4* ring = (uint4*)(spare + plan.book_bytes + plan.image_bytes);
+    uint4* ring = (uint4*)(spare + plan.packed_bytes + plan.image_bytes);
     u32* counts = (u32*)(ring + (THINS ? 4 : 2) * relay.scouts * plan.span) + seat;
     const u32 count_rows = idle_move(plan) / 2 + 1;
     relay.ring = ring + seat;

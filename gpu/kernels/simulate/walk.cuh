@@ -60,7 +60,7 @@ struct Column {
 
 // A scenario's read-only data, in shared memory or in global memory.
 struct Tables {
-    const u8* book;
+    const u8* packed;
     const u8* image;
 };
 
@@ -99,8 +99,8 @@ __device__ __forceinline__ void await_tables() {
 // uses from `spare`.
 __device__ __forceinline__ Tables load_tables(const Plan& plan, bool in_shared, u8*& spare) {
     const u8* image = plan.images + (u64)blockIdx.y * plan.image_bytes;
-    Tables tables = {plan.book, image};
-    if (in_shared) tables.book = spare, spare = stage(spare, plan.book, plan.book_bytes);
+    Tables tables = {plan.packed, image};
+    if (in_shared) tables.packed = spare, spare = stage(spare, plan.packed, plan.packed_bytes);
     await_previous_kernel();
     if (in_shared) tables.image = spare, spare = stage(spare, image, plan.image_bytes);
     return tables;
@@ -204,7 +204,7 @@ __device__ __forceinline__ void credit(const Plan& plan, const Tables& tables, C
     if (CREDITS > 0) add_to(column, move.y >> 21, total(move.w));
 #pragma unroll
     for (int further = 0; further < CREDITS - 1; ++further) {
-        const uint2* credits = (const uint2*)(tables.book + plan.credits_at);
+        const uint2* credits = (const uint2*)(tables.packed + plan.credits_at);
         const uint2 more = credits[number * (CREDITS - 1) + further];
         add_to(column, more.x, total(more.y));
     }

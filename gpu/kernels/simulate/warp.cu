@@ -21,7 +21,7 @@ struct Draw {
 __device__ __forceinline__ Draw draw_in(const Plan& plan, const Tables& tables, Column column,
                                         u32 regime, u32 phase, u32 word) {
     const u32 number = pick(plan, tables, regime, phase, word);
-    const uint4 move = ((const uint4*)tables.book)[number];
+    const uint4 move = ((const uint4*)tables.packed)[number];
     return {number, move, is_kept(plan, column, move.y, coin_of(word))};
 }
 

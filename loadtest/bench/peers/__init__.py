@@ -1,7 +1,7 @@
 """What a capable user would write instead of jointrank, for boards shaped like `servers`.
 
-Each peer is a module with a class `Peer`. Its work is less than a scan's: it goes from event
-bytes to one truth value per condition and path, and leaves those where it computed them.
+Each module holds a `Peer`. Its work is less than a scan's: it goes from event bytes to one truth
+value per condition and path, and leaves those where it computed them.
 """
 
 from typing import Any, NamedTuple, Protocol
@@ -13,14 +13,14 @@ class Peer(Protocol):
 
 
 class Listing(NamedTuple):
-    module: str
+    place: str  # module:class
     packages: tuple[str, ...]  # whose versions label its row
     imports: tuple[str, ...]  # without one of these it is skipped
 
 
 PEERS = {
-    "jax": Listing("with_jax", ("jax",), ("jax",)),
-    "cupy": Listing("with_arrays", ("cupy-cuda12x", "cupy-cuda13x"), ("cupy",)),
-    "numba-cuda": Listing("with_numba", ("numba-cuda",), ("numba_cuda",)),
-    "eagle": Listing("with_eagle", ("raptor-eagle", "raptor-hawk"), ("eagle", "hawk")),
+    "jax": Listing("with_jax:JaxPeer", ("jax",), ("jax",)),
+    "cupy": Listing("with_arrays:ArrayPeer", ("cupy-cuda12x", "cupy-cuda13x"), ("cupy",)),
+    "numba-cuda": Listing("with_numba:NumbaPeer", ("numba-cuda",), ("numba_cuda",)),
+    "eagle": Listing("with_eagle:EaglePeer", ("raptor-eagle", "raptor-hawk"), ("eagle", "hawk")),
 }

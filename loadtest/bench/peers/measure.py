@@ -6,10 +6,10 @@ while the others sleep.
 
 import contextlib
 import hashlib
-import importlib
 import importlib.util
 import multiprocessing
 import os
+import pkgutil
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -24,12 +24,12 @@ from jointrank.errors import JointrankError
 from jointrank.loadtest.bench.jobs import ScanJob
 from jointrank.loadtest.bench.machine import only_gpu, versions
 from jointrank.loadtest.bench.peers import PEERS, Listing, Peer
-from jointrank.loadtest.bench.peers.model import Model
-from jointrank.loadtest.bench.session import Session, Skipped, attempt, require_same
+from jointrank.loadtest.bench.peers.model import PeerBoard
+from jointrank.loadtest.bench.session import BenchSession, Skipped, attempt, require_same
 from jointrank.loadtest.timing import Effort, Figures, fresh_events, time_calls
 from jointrank.loadtest.workloads import MILLION, Document, servers
 
-_NUMPY = Listing("with_arrays", ("numpy",), ())
+_NUMPY = Listing("with_arrays:ArrayPeer", ("numpy",), ())
 _GPU_LIMIT_S, _CPU_LIMIT_S = 60, 300  # to prepare, and again for a turn
 
 
@@ -47,13 +47,13 @@ class Order(NamedTuple):
     gpu: int | None = None
 
 
-def measure_peers(session: Session) -> Figures:
+def measure_peers(session: BenchSession) -> Figures:
     if getattr(session.device, "cuda", None) is None:
         raise Skipped("it needs a GPU")
     return compare_with_peers(session, session.settings.device)
 
 
-def compare_with_peers(session: Session, gpu: int | None) -> Figures:
+def compare_with_peers(session: BenchSession, gpu: int | None) -> Figures:
     scale = session.settings.scale
     cases = {
         "small": _case(session, servers(), Effort(2000, 5, limit_s=0.6).scaled(scale)),
@@ -64,7 +64,7 @@ def compare_with_peers(session: Session, gpu: int | None) -> Figures:
     return {"jointrank": ours, "peers": _carry_out(orders)}
 
 
-def measure_cpu(session: Session) -> Figures:
+def measure_cpu(session: BenchSession) -> Figures:
     """The CPU engine and NumPy, both held to the same two cores."""
     if not hasattr(os, "sched_setaffinity") or len(cores := _two_cores()) < 2:
         raise Skipped("a process cannot be pinned to two cores here")
@@ -88,13 +88,13 @@ def _two_cores() -> list[int]:
     return (list(by_core.values()) if len(by_core) > 1 else allowed)[-2:]
 
 
-def _case(session: Session, document: Document, effort: Effort) -> Case:
+def _case(session: BenchSession, document: Document, effort: Effort) -> Case:
     document = session.settings.sized(document)
     with contextlib.closing(ScanJob(session.reference, document)) as job:
         return Case(document, job.masks_hash(next(job.events)), effort)
 
 
-def _ours(session: Session, size: str, case: Case) -> Figures:
+def _ours(session: BenchSession, size: str, case: Case) -> Figures:
     with contextlib.closing(ScanJob(session.engine, case.document)) as job:
         found = {"masks_hash": job.masks_hash(next(job.events))}
         require_same(found, {"masks_hash": case.masks_hash})
@@ -176,8 +176,8 @@ def _checked(order: Order, case: Case) -> Callable[[], Figures]:
         job = ScanJob(choose_engine("cpu").engine, case.document)
         call, found = job.call, job.masks_hash(next(events))
     else:
-        module = importlib.import_module(f"jointrank.loadtest.bench.peers.{order.listing.module}")
-        peer: Peer = module.Peer(Model(case.document), order.gpu is not None)
+        kind = pkgutil.resolve_name(f"{__package__}.{order.listing.place}")
+        peer: Peer = kind(PeerBoard(case.document), order.gpu is not None)
         call, found = peer.truths, truths_hash(peer.truths(next(events)))
     require_same({"masks_hash": found}, {"masks_hash": case.masks_hash})
     call(next(events))

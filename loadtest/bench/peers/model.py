@@ -24,7 +24,7 @@ KEY_STEPS = (0x9E3779B9, 0xBB67AE85)
 LOW = 0xFFFFFFFF
 
 
-class Model:
+class PeerBoard:
     """A move is `phase * WIDTH + column`; a table is `phase`, plus `phases` past `level_limit`."""
 
     def __init__(self, document: Document) -> None:

@@ -5,14 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from jointrank.loadtest.bench.peers.model import WIDTH, Model, philox
+from jointrank.loadtest.bench.peers.model import WIDTH, PeerBoard, philox
 
 # Words are drawn for many steps at once: enough to hide launches, or few enough to stay in cache.
 _GPU_BATCH, _CPU_BATCH = 2**22, 2**14
 
 
-class Peer:
-    def __init__(self, model: Model, on_gpu: bool) -> None:
+class ArrayPeer:
+    def __init__(self, model: PeerBoard, on_gpu: bool) -> None:
         self._model, self._on_gpu = model, on_gpu
         self._xp = xp = importlib.import_module("cupy" if on_gpu else "numpy")
         self._blocks = max((_GPU_BATCH if on_gpu else _CPU_BATCH) // model.paths, 1)

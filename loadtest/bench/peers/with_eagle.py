@@ -14,7 +14,7 @@ from hawk import Index, Mutable, Scalar, Table, UInt32, Vector
 from hawk import math as hm
 
 from jointrank.board.compiled import FIRST_COUNTER
-from jointrank.loadtest.bench.peers.model import KEY_STEPS, LOW, MULTIPLIERS, WIDTH, Model
+from jointrank.loadtest.bench.peers.model import KEY_STEPS, LOW, MULTIPLIERS, WIDTH, PeerBoard
 
 # A store at a traced index costs a select per component, so an input's counters share a double.
 _PACKED, _FIELD = 3, 2**17
@@ -40,13 +40,13 @@ def _words(path: Any, block: Any, key: tuple[int, int]) -> Any:
     return hm.vec(*map(hm.real, (a, b, c, d)))
 
 
-def _packing(model: Model) -> tuple[Any, Any]:
+def _packing(model: PeerBoard) -> tuple[Any, Any]:
     """Each counter's word, and the value of its lowest bit there."""
     word, place = np.divmod(np.arange(model.measures) - FIRST_COUNTER, _PACKED)
     return word, _FIELD**place
 
 
-def kernel_for(model: Model) -> Any:
+def kernel_for(model: PeerBoard) -> Any:
     """hawk traces the function's source, so the board's sizes are constants of the kernel."""
     key, blocks, level_limit = model.key, model.steps // 4, model.level_limit
     moves, conditions = model.phases * WIDTH, len(model.least)
@@ -100,8 +100,8 @@ def kernel_for(model: Model) -> Any:
     return walk
 
 
-class Peer:
-    def __init__(self, model: Model, on_gpu: bool) -> None:
+class EaglePeer:
+    def __init__(self, model: PeerBoard, on_gpu: bool) -> None:
         self._model, self._on_gpu = model, on_gpu
         self._xp = xp = importlib.import_module("cupy" if on_gpu else "numpy")
         self._edges = xp.zeros(2 * model.phases * WIDTH)

@@ -6,14 +6,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jointrank.loadtest.bench.peers.model import WIDTH, Model, philox
+from jointrank.loadtest.bench.peers.model import WIDTH, PeerBoard, philox
 from jointrank.loadtest.bench.session import Skipped
 
 _UNROLL = 4
 
 
-class Peer:
-    def __init__(self, model: Model, on_gpu: bool) -> None:
+class JaxPeer:
+    def __init__(self, model: PeerBoard, on_gpu: bool) -> None:
         jax.config.update("jax_enable_x64", True)
         if on_gpu and jax.default_backend() == "cpu":
             raise Skipped("this JAX has no GPU support; install its cuda12 or cuda13 extra")

@@ -6,7 +6,7 @@ import numpy as np
 from numba import cuda, int32, uint32, uint64
 
 from jointrank.board.compiled import CLOCK, LEVEL
-from jointrank.loadtest.bench.peers.model import CREDITS, KEY_STEPS, MULTIPLIERS, WIDTH, Model
+from jointrank.loadtest.bench.peers.model import CREDITS, KEY_STEPS, MULTIPLIERS, WIDTH, PeerBoard
 
 # numba-cuda 0.30 looks up this alias, which NumPy 2.5 removed, when it first compiles.
 vars(np).setdefault("row_stack", np.vstack)
@@ -17,7 +17,7 @@ _AMOUNT = _CREDITED + CREDITS
 _FIELDS = _AMOUNT + CREDITS
 
 
-def kernel_for(model: Model) -> Any:
+def kernel_for(model: PeerBoard) -> Any:
     """The board's sizes are constants of the kernel."""
     paths, blocks, level_limit = model.paths, model.steps // 4, model.level_limit
     measures, conditions, moves = model.measures, len(model.least), model.phases * WIDTH
@@ -78,8 +78,8 @@ def kernel_for(model: Model) -> Any:
     return cuda.jit(simulate)
 
 
-class Peer:
-    def __init__(self, model: Model, on_gpu: bool) -> None:
+class NumbaPeer:
+    def __init__(self, model: PeerBoard, on_gpu: bool) -> None:
         fields = [model.shift, model.time, model.next_phase * WIDTH]
         fields += [*model.credited.T, *model.amount.T]
         self._model, self._stream = model, cuda.stream()

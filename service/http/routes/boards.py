@@ -59,9 +59,9 @@ async def put_board(name: BoardName, call: Call) -> Response:
 )
 async def get_board(name: BoardName, call: Call) -> Response:
     """The board with every event applied, fit to PUT again. `Board-Version` has its version."""
-    version, lane = await call.service.boards[name].version(), call.runtime.lanes.load
-    with lane:
-        document = await lane.run(document_of, version)
+    version, queue = await call.service.boards[name].version(), call.runtime.queues.load
+    with queue:
+        document = await queue.run(document_of, version)
     return Response(document, 200, {"board-version": str(version.number)}, "application/json")
 
 
@@ -91,11 +91,11 @@ async def history(
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
 ) -> Response:
     """The retained versions, oldest first, each with its time and the hash of its answer."""
-    latest, lane = await call.service.boards[name].version(), call.runtime.lanes.side
-    with lane:
+    latest, queue = await call.service.boards[name].version(), call.runtime.queues.side
+    with queue:
         entries = await call.runtime.store.history(name, after, limit)
         more = entries and entries[-1].version < latest.number
-        events = await lane.run(lambda: orjson.dumps([_shown(entry) for entry in entries]))
+        events = await queue.run(lambda: orjson.dumps([_shown(entry) for entry in entries]))
     page = {
         "board": name,
         "events": orjson.Fragment(events),

@@ -64,7 +64,7 @@ class RequestContext:
     async def event(self) -> Event:
         """The body as an event. An empty body is no change."""
         body = await self.request.body()
-        event = await read_model(Event, body if body.strip() else b"{}", self.runtime.lanes.load)
+        event = await read_model(Event, body if body.strip() else b"{}", self.runtime.queues.load)
         self.watch.lap(PARSE)
         return event
 
@@ -73,8 +73,8 @@ class RequestContext:
         version = await self.service.boards[name].version()
         if len(await self.request.body()) <= INLINE_BYTES:
             return version.after(event)
-        with self.runtime.lanes.load:
-            return await self.runtime.lanes.load.run(version.after, event)
+        with self.runtime.queues.load:
+            return await self.runtime.queues.load.run(version.after, event)
 
     def reply(self, document: bytes) -> Response:
         """JSON, with the time of each stage."""

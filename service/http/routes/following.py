@@ -15,7 +15,7 @@ from jointrank.errors import BadInput, show, unknown
 from jointrank.render.table import Table, check_thresholds, choose_measures
 from jointrank.service.http.parsing import read_number
 from jointrank.service.http.routes.common import EVENT_EXAMPLE, BoardName, Call, takes
-from jointrank.service.live.failover import Seat
+from jointrank.service.live.failover import LazyResident
 from jointrank.service.metrics import DESCRIBE, DEVICE, PREPARE
 
 router = APIRouter(prefix="/v1/boards/{name}", tags=["following"])
@@ -86,7 +86,7 @@ async def distributions(name: BoardName, call: Call) -> Response:
     loaded, number, state = await call.version(name, Event())
     call.runtime.budgets.check_table(loaded.board, state)
 
-    def work(seat: Seat) -> bytes:
+    def work(seat: LazyResident) -> bytes:
         chosen = choose_measures(loaded.board, given.getlist("input"), given.getlist("measure"))
         watch.lap(PREPARE)
         found, engine = seat.run(lambda resident: resident.distributions(state, thresholds))

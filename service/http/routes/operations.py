@@ -41,7 +41,7 @@ async def metrics(call: Call) -> Response:
 async def selftest(call: Call, response: Response) -> SelfTest:
     """200 only if at least two independent implementations ran and all their hashes agree."""
     state = call.request.app.state
-    with call.runtime.lanes.selftest:
+    with call.runtime.queues.selftest:
         # Callers that arrive during a run share it.
         if getattr(state, "selftest", None) is None or state.selftest.done():
             state.selftest = asyncio.create_task(_selftest(call.runtime))
@@ -54,7 +54,7 @@ async def selftest(call: Call, response: Response) -> SelfTest:
 async def _selftest(runtime: Runtime) -> SelfTest:
     engines, gpu = runtime.engines, runtime.engines.gpu
     chosen = [gpu, engines.cpu] if gpu else [engines.cpu]
-    report = await runtime.lanes.selftest.run(run_selftest, chosen)
+    report = await runtime.queues.selftest.run(run_selftest, chosen)
     if failed := next((check for check in report.checks if not check.ok), None):
         what = f"the self-test, at {failed.name}: {failed.detail}"
         if all(failed.hashes.values()):

@@ -4,7 +4,7 @@ from fastapi import APIRouter, Response
 
 from jointrank.answers import Answer, QueryAnswer, ReferenceAnswer
 from jointrank.board.models import Event, Query
-from jointrank.engine.questions import ask
+from jointrank.engine.questions import resolve_query
 from jointrank.service.http.parsing import read_model
 from jointrank.service.http.routes.common import EVENT_EXAMPLE, BoardName, Call, takes
 from jointrank.service.live.cross_check import reference_answer
@@ -53,13 +53,15 @@ async def reference(name: BoardName, call: Call) -> Response:
 )
 async def query(name: BoardName, call: Call) -> Response:
     """Results come in the order asked. `!id` is a condition's opposite; `event` is a what-if."""
-    lane, budgets = call.runtime.lanes.load, call.runtime.budgets
-    wanted = await read_model(Query, await call.request.body(), lane)
+    queue, budgets = call.runtime.queues.load, call.runtime.budgets
+    wanted = await read_model(Query, await call.request.body(), queue)
     call.watch.lap(PARSE)
     version = await call.version(name, wanted.event)
     loaded, number, state = version
-    with lane:
-        asked = await lane.run(ask, loaded.board, state, wanted.combinations, wanted.subsets)
+    with queue:
+        asked = await queue.run(
+            resolve_query, loaded.board, state, wanted.combinations, wanted.subsets
+        )
     paths, count = state.choices * loaded.board.paths, len(asked.questions.literals)
     budgets.check_part("combinations", paths, count, budgets.slots)
     reply = await version.compute(

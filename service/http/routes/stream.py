@@ -8,7 +8,7 @@ from starlette.types import Receive, Scope, Send
 
 from jointrank.service.http.gateway import STREAMING
 from jointrank.service.http.routes.common import BoardName, Call, takes
-from jointrank.service.live.streams import Reader
+from jointrank.service.live.streams import StreamReader
 
 router = APIRouter(prefix="/v1/boards/{name}", tags=["following"])
 
@@ -22,7 +22,7 @@ _HEADERS = [
 class _EventStream(Response):
     """It opens before the status is sent, so a refusal is an ordinary problem document."""
 
-    def __init__(self, opening: AbstractAsyncContextManager[Reader]) -> None:
+    def __init__(self, opening: AbstractAsyncContextManager[StreamReader]) -> None:
         super().__init__()
         self._opening = opening
 
