@@ -7,7 +7,7 @@ comma := ,
 BIN := $(VENV)/bin
 PACKAGES := fit gpu loadtest reference service
 
-.PHONY: serve test sanitize bench lint types clean
+.PHONY: serve test sanitize bench lint types layers clean
 
 serve: $(VENV)/.serve$(CUDA)
 	$(BIN)/jointrank serve $(ARGS)
@@ -27,14 +27,19 @@ sanitize: $(VENV)/.dev$(CUDA)
 bench: $(VENV)/.serve$(CUDA)
 	$(BIN)/jointrank bench $(ARGS)
 
-lint: $(VENV)/.dev$(CUDA) types
+lint: $(VENV)/.dev$(CUDA) types layers
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 
-# mypy needs the folders laid out as they are imported.
+# Runs a command with the folders laid out as they are imported, under $$tree.
+as_imported = tree=$$(mktemp -d) && cp -R core $$tree/jointrank && cp -R $(PACKAGES) $$tree/jointrank && \
+	$(1); status=$$?; rm -r $$tree; exit $$status
+
 types: $(VENV)/.dev$(CUDA)
-	tree=$$(mktemp -d) && cp -R core $$tree/jointrank && cp -R $(PACKAGES) $$tree/jointrank && \
-	MYPYPATH=$$tree $(BIN)/mypy -p jointrank; status=$$?; rm -r $$tree; exit $$status
+	$(call as_imported,MYPYPATH=$$tree $(BIN)/mypy -p jointrank)
+
+layers: $(VENV)/.dev$(CUDA)
+	$(call as_imported,PYTHONPATH=$$tree $(BIN)/lint-imports --no-cache)
 
 clean:
 	rm -rf $(VENV) build *.egg-info

@@ -19,6 +19,7 @@ from jointrank.answers import (
     Readiness,
     ReferenceAnswer,
     Result,
+    SelfTest,
 )
 from jointrank.board.budgets import Budgets
 from jointrank.board.models import Board, Event
@@ -38,7 +39,6 @@ from jointrank.errors import (
     Unauthorized,
     Unavailable,
 )
-from jointrank.reports import SelfTest
 from jointrank.scanner import Scanner
 
 if TYPE_CHECKING:

@@ -9,14 +9,12 @@ from jointrank.answers import Answer, Cascade, DistributionsAnswer, QueryAnswer
 from jointrank.board.budgets import Budgets
 from jointrank.board.compiled import State
 from jointrank.board.compiler import compile_board, rank_with
-from jointrank.board.models import Board, By, Event, Query
+from jointrank.board.models import Board, By, Event, EventLike, Query
 from jointrank.board.reading import read_board_file, read_json
 from jointrank.board.state import apply_event, board_document
 from jointrank.engine.choice import Preference, choose_engine
 from jointrank.engine.protocol import DEFAULT_THRESHOLDS, Engine
 from jointrank.engine.questions import followups, other_inputs, resolve_query
-
-EventLike = Event | Mapping[str, Any] | None
 
 
 class Scanner:

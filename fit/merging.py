@@ -7,12 +7,10 @@ import numpy as np
 
 from jointrank.board.compiler import MAX_COUNTERS, MAX_PHASES
 from jointrank.fit.tally import Tally, numbered, owner, some
-from jointrank.fit.totals import LoggedMove
+from jointrank.fit.totals import CARRIED, LoggedMove
 
 MAX_INPUTS = 64
 MAX_MOVES = 16_384
-CARRIED = " @ "
-"""Joins a phase to the resource that it carries. A rare one merges with its own kind."""
 _OTHER = "(other)"
 
 

@@ -19,6 +19,9 @@ COUNTERS, AMOUNTS = slice(5, None, 2), slice(6, None, 2)
 MOVE_COLUMNS = 5 + 2 * MAX_CREDITS
 BUCKETS = 512
 
+CARRIED = " @ "
+"""Joins a phase to the resource that it carries. A rare one merges with its own kind."""
+
 
 class LoggedMove(NamedTuple):
     """A move as a log shows it, without its time."""

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from jointrank.answers import Check, SelfTest
 from jointrank.board.compiled import CLOCK, CompiledBoard, State
 from jointrank.board.compiler import compile_board
 from jointrank.board.models import MAX_TOP, Event
@@ -33,7 +34,6 @@ from jointrank.engine.protocol import (
 from jointrank.engine.questions import followups, other_inputs, resolve_query
 from jointrank.errors import JointrankError
 from jointrank.reference import PlainEngine
-from jointrank.reports import Check, SelfTest
 
 Evidence = dict[str, NDArray[Any]]
 Question = Callable[["_Subject"], Evidence]

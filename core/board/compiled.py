@@ -84,6 +84,7 @@ class CompiledBoard:
     overtime_milli: int
     product_payout: bool
     rank: Rank
+    warnings: tuple[str, ...]  # about the board itself, for every answer
 
     inputs: Numbering
     phases: Numbering

@@ -18,6 +18,7 @@ from jointrank.board.compiled import (
     Rank,
     State,
 )
+from jointrank.board.misspellings import misspelt_phases
 from jointrank.board.models import Board, Condition, Move, RankSettings
 from jointrank.board.state import initial_state, look_up
 from jointrank.errors import BadInput, show
@@ -49,6 +50,7 @@ def compile_board(document: object) -> tuple[CompiledBoard, State]:
         overtime_milli=milli(spec.overtime),
         product_payout=spec.payout == "product",
         rank=Rank(spec.rank.by, spec.rank.top, milli(spec.rank.caution)),
+        warnings=misspelt_phases(spec, phases.names),
         inputs=inputs,
         phases=phases,
         regimes=regimes,

@@ -3,6 +3,8 @@
 These models check each field alone. `compiler` and `state` check the references between them.
 """
 
+import re
+from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
@@ -37,6 +39,8 @@ from jointrank.units import M, milli, ppm
 MAX_TOP = 10_000
 MAX_RESULTS = 10_000
 MAX_COMBINATION = 16
+NAME_PATTERN = "[A-Za-z0-9_-]{1,64}"
+"""Of a board's name."""
 
 By = Literal["lift", "edge", "probability"]
 
@@ -227,6 +231,9 @@ class Event(Model):
     if_version: Annotated[int | None, integer(0, 2**53 - 1)] = None
 
 
+EventLike = Event | Mapping[str, Any] | None
+
+
 class Query(Model):
     """Combinations to price; `!id` is a condition's opposite."""
 
@@ -237,6 +244,11 @@ class Query(Model):
     ]
     subsets: bool = False
     event: Event = Event()
+
+
+def check_name(name: object) -> None:
+    if not isinstance(name, str) or not re.fullmatch(NAME_PATTERN, name):
+        raise BadInput(f"name: {show(name)} cannot name a board; use 1 to 64 of A-Z a-z 0-9 _ -")
 
 
 def _path(location: tuple[int | str, ...]) -> str:

@@ -4,7 +4,6 @@ Boards, events and queries are checked before they leave, with the errors that t
 """
 
 import json
-import re
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -23,16 +22,12 @@ from jointrank.answers import (
     QueryAnswer,
     Readiness,
     ReferenceAnswer,
+    SelfTest,
 )
-from jointrank.board.models import Board, By, Event, Model, Query
+from jointrank.board.models import Board, By, Event, EventLike, Model, Query, check_name
 from jointrank.board.reading import read_board_file
-from jointrank.errors import BadInput, show
-from jointrank.reports import SelfTest
-from jointrank.scanner import EventLike
 
 T = TypeVar("T")
-
-NAME_PATTERN = "[A-Za-z0-9_-]{1,64}"
 
 
 class RankOptions(TypedDict, total=False):
@@ -193,11 +188,6 @@ def readiness() -> Call[Readiness]:
 def metrics() -> Call[str]:
     """The server's metrics, as Prometheus text."""
     return Call("GET", "/metrics", bytes.decode)
-
-
-def check_name(name: object) -> None:
-    if not isinstance(name, str) or not re.fullmatch(NAME_PATTERN, name):
-        raise BadInput(f"name: {show(name)} cannot name a board; use 1 to 64 of A-Z a-z 0-9 _ -")
 
 
 def _path(name: str, *rest: str) -> str:

@@ -1,8 +1,6 @@
 """Turn an engine's integers into the JSON that users read."""
 
 import hashlib
-import string
-import unicodedata
 from collections.abc import Sequence
 
 import orjson
@@ -10,7 +8,6 @@ import orjson
 from jointrank.board.compiled import CompiledBoard, Rank
 from jointrank.engine.protocol import HASHED, Distributions, Prices, Ranking
 from jointrank.engine.questions import ResolvedQuery, followups
-from jointrank.errors import show
 from jointrank.render.jsonrows import RowWriter
 from jointrank.render.table import Table
 
@@ -18,7 +15,6 @@ _ANSWER = (
     b'{"board":%s,"version":%d,"engine":"%s","by":"%s","hash":"%s","paths":%d,"scenarios":%d,'
     b'"ranked":%d,"cut_short":%d,"warnings":%s,"results":[%s]}'
 )
-_SHORTEST_MISSPELT = 4
 
 
 def ranking_hash(ranking: Ranking) -> str:
@@ -44,35 +40,6 @@ def cut_short_warnings(board: CompiledBoard, scenarios: int, cut_short: int) -> 
     ]
 
 
-def _misspelt_phase_warnings(board: CompiledBoard) -> list[str]:
-    """Any text names a phase, so a slip in a move's `phase` would drop the move in silence."""
-
-    def loosely(name: str) -> str:
-        return unicodedata.normalize("NFKC", name).casefold().strip(string.punctuation + " \t")
-
-    entered = {board.spec.start.phase, *(move.next for move in board.spec.moves)}
-    likely = {loosely(name): name for name in board.phases.names if name in entered}
-    warnings = []
-    for name in (name for name in board.phases.names if name not in entered):
-        typed = loosely(name)
-        slips = (meant for other, meant in likely.items() if _is_one_slip(typed, other))
-        if meant := likely.get(typed) or next(slips, None):
-            warnings.append(f"No move leads to the phase {show(name)}; did you mean {show(meant)}?")
-    return warnings
-
-
-def _is_one_slip(typed: str, meant: str) -> bool:
-    """One letter added, dropped or swapped. A changed letter or a digit more often marks a twin."""
-    if len(meant) < _SHORTEST_MISSPELT or abs(len(typed) - len(meant)) > 1:
-        return False
-    while typed[:1] == meant[:1] != "":
-        typed, meant = typed[1:], meant[1:]
-    short, long = sorted((typed, meant), key=len)
-    if len(short) < len(long):
-        return long[0].isalpha() and long[1:] == short
-    return long[:2].isalpha() and long[1:2] + long[:1] + long[2:] == short
-
-
 class Describer:
     """Describes the outcomes of one named board. Any thread may call it."""
 
@@ -80,7 +47,7 @@ class Describer:
         self._board = board
         self._name = orjson.dumps(name)
         self._rows = RowWriter(board.conditions.names)
-        self._doubts = _misspelt_phase_warnings(board)
+        self._doubts = list(board.warnings)
 
     def answer(
         self, ranking: Ranking, rank: Rank, version: int, engine: str, digest: str | None = None

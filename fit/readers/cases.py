@@ -16,11 +16,10 @@ from typing import NamedTuple
 import numpy as np
 
 from jointrank.errors import BadInput, show
-from jointrank.fit.merging import CARRIED
 from jointrank.fit.readers.dates import timestamp_reader
 from jointrank.fit.readers.sheets import Column, Sheet, plain
 from jointrank.fit.tally import Floats, some
-from jointrank.fit.totals import LoggedMove, Totals, TotalsBuilder
+from jointrank.fit.totals import CARRIED, LoggedMove, Totals, TotalsBuilder
 from jointrank.units import M, milli
 
 UNIT_SECONDS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86_400}

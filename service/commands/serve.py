@@ -9,8 +9,8 @@ from typing import Any
 import click
 
 from jointrank.board.compiler import compile_board
+from jointrank.board.models import check_name
 from jointrank.board.reading import EXAMPLE_BOARDS, read_board_file
-from jointrank.client.requests import check_name
 from jointrank.engine.choice import Preference, choose_engine
 from jointrank.errors import BadInput, show
 from jointrank.service.commands.nats_options import nats_options

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, cast
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from jointrank.client.requests import NAME_PATTERN
+from jointrank.board.models import NAME_PATTERN
 from jointrank.service.http.gateway import BEGUN, HIT, Gateway
 from jointrank.service.live.board import INLINE_BYTES
 from jointrank.service.metrics import Stopwatch

@@ -11,9 +11,8 @@ import orjson
 
 from jointrank.board.compiled import CompiledBoard, State
 from jointrank.board.compiler import compile_board
-from jointrank.board.models import Event
+from jointrank.board.models import Event, check_name
 from jointrank.board.reading import read_json
-from jointrank.client.requests import check_name
 from jointrank.errors import Conflict, NotFound, OverBudget, show
 from jointrank.service.live.board import LiveBoard, document_of
 from jointrank.service.live.runtime import Runtime

@@ -13,8 +13,7 @@ import orjson
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from jointrank.board.compiled import Rank
-from jointrank.board.models import By
-from jointrank.client.requests import NAME_PATTERN
+from jointrank.board.models import NAME_PATTERN, By
 from jointrank.errors import BadInput, StoreError, show
 from jointrank.service.store.base import Entry, Piece, Portable, Snapshot
 

@@ -8,7 +8,7 @@ from support.fake_gpu import FakeGpu
 from support.service_rig import DICE, Rig, anywhere, dice, eventually, expected, refusal
 
 from jointrank import OverBudget
-from jointrank.reports import Check, SelfTest
+from jointrank.answers import Check, SelfTest
 from jointrank.service import selftest
 from jointrank.service.http.routes import operations
 from jointrank.service.store.database import Database

@@ -7,7 +7,7 @@ import pytest
 from support.service_rig import DICE, anywhere, dice, eventually, expected, refusal
 
 from jointrank import Scanner
-from jointrank.reports import SelfTest
+from jointrank.answers import SelfTest
 from jointrank.service.http.routes import operations
 from jointrank.service.live import version as versions
 

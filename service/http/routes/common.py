@@ -4,8 +4,7 @@ from typing import Annotated, Any, get_args
 
 from fastapi import Depends, Path, Request, Response
 
-from jointrank.board.models import MAX_TOP, By, Event, Model
-from jointrank.client.requests import NAME_PATTERN
+from jointrank.board.models import MAX_TOP, NAME_PATTERN, By, Event, Model
 from jointrank.service.http.parsing import read_model, read_options
 from jointrank.service.live.board import INLINE_BYTES
 from jointrank.service.live.runtime import Runtime

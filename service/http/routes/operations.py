@@ -5,8 +5,7 @@ import asyncio
 from fastapi import APIRouter, Response
 from fastapi.responses import PlainTextResponse
 
-from jointrank.answers import Readiness
-from jointrank.reports import SelfTest
+from jointrank.answers import Readiness, SelfTest
 from jointrank.service.http.routes.common import Call
 from jointrank.service.live.runtime import Runtime
 from jointrank.service.selftest import run_selftest
