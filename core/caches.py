@@ -1,13 +1,20 @@
 """Where compiled code is kept between runs."""
 
+import contextlib
+import functools
+import hashlib
 import os
+import shutil
 from collections.abc import Callable
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import platformdirs
 
 F = TypeVar("F", bound=Callable[..., Any])
+
+_COMPILED_PACKAGES = ("jointrank", "jointrank.reference")
 
 _chosen: Path | None = None
 
@@ -27,12 +34,33 @@ def cache_folder(kind: str) -> Path:
     return (_chosen or default_data_folder()) / "cache" / kind
 
 
+@functools.cache
+def folder_for(parent: Path, sources_hash: str) -> Path:
+    """The folder in `parent` for code compiled from these sources. Any others are removed."""
+    folder = parent / sources_hash[:16]
+    with contextlib.suppress(OSError):
+        for old in set(parent.iterdir()) - {folder}:
+            shutil.rmtree(old) if old.is_dir() else old.unlink()
+    return folder
+
+
+@functools.cache
+def _python_sources_hash() -> str:
+    """Numba itself checks only a function's own file, and not what it takes from others."""
+    digest = hashlib.sha256()
+    for package in filter(None, map(find_spec, _COMPILED_PACKAGES)):
+        for file in sorted(Path(str(package.origin)).parent.rglob("*.py")):
+            digest.update(file.read_bytes())
+    return digest.hexdigest()
+
+
 def jit(function: F, **options: bool) -> F:
     """Compile with Numba, to run without the GIL, and cache the code if a folder is writable."""
     import numba
 
     shared_setting = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = shared_setting or str(cache_folder("numba"))
+    parent = Path(shared_setting, "jointrank") if shared_setting else cache_folder("numba")
+    numba.config.CACHE_DIR = str(folder_for(parent, _python_sources_hash()))
     try:
         return cast(F, numba.njit(nogil=True, cache=True, error_model="numpy", **options)(function))
     except RuntimeError:

@@ -1,0 +1,34 @@
+"""Compiled code never outlives the sources that it came from."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import jointrank
+
+# `_write_thresholds` is cached as part of jsonrows.py, and inlines the point from text.py.
+PROGRAM = """
+import numpy as np
+from jointrank.render.jsonrows import ThresholdFormat, threshold_rows
+form = ThresholdFormat(b"", b" ", b" ", b"", b"")
+print(threshold_rows(form, 1, 1, False, np.array([[500_000, 2_000_000]])).decode())
+"""
+
+
+def test_an_upgrade_runs_its_own_code_and_removes_the_old(tmp_path):
+    package = shutil.copytree(Path(jointrank.__file__).parent, tmp_path / "jointrank")
+    environment = os.environ | {"JOINTRANK_DATA": str(tmp_path / "data"), "NUMBA_CACHE_DIR": ""}
+
+    def run():
+        command = [sys.executable, "-c", PROGRAM]
+        printed = subprocess.check_output(command, cwd=tmp_path, env=environment, text=True)
+        [folder] = (tmp_path / "data/cache/numba").iterdir()
+        assert list(folder.rglob("*.nbc"))
+        return printed.strip()
+
+    assert run() == "1 0.5 2.0"
+    text = package / "render/text.py"
+    text.write_text(text.read_text().replace('b"-."', 'b"-,"'))
+    assert run() == "1 0,5 2,0"
