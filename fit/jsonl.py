@@ -12,6 +12,7 @@ from jointrank.fit.readers.jsonl_lines import LineParser
 from jointrank.fit.totals import COUNTERS, NO_NAME, Part, Totals, TotalsBuilder
 from jointrank.gpu.fit.ingest import MAX_BATCH_BYTES, Batch, DeviceIngest
 from jointrank.gpu.runtime.device import Device
+from jointrank.packing import open_stored
 
 _ENTRY_FIELDS = ("run", "move", "bucket", "count", "time_milli", "first_line")
 
@@ -21,12 +22,12 @@ def read_jsonl(
     device: Device | None = None,
     progress: Callable[[int], object] | None = None,
 ) -> Totals:
-    """Total a log, plain or gzipped. The first bad line is an error that gives its number.
+    """Total a log, plain or compressed. The first bad line is an error that gives its number.
 
     `progress` is called with the number of the file's bytes read since its last call.
     """
     try:
-        with open(path, "rb") as file:
+        with open_stored(path) as file:
             log = LogFile(file, progress)
             if device is None:
                 return HostReader().read(log)

@@ -1,9 +1,7 @@
 """What one command needs: an engine, a log of either kind, progress bars and notes."""
 
 import functools
-import gzip
 import sys
-import zlib
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -22,6 +20,7 @@ from jointrank.fit.options import chosen
 from jointrank.fit.readers.cases import CaseFormat, TimedTotals, note_lookalikes, read_cases
 from jointrank.fit.template import checked_template
 from jointrank.fit.totals import Totals
+from jointrank.packing import SUFFIXES, Damaged, open_stored, unpacked
 from jointrank.scanner import Scanner
 
 _QUIET_S = 1
@@ -101,16 +100,16 @@ class FitSession:
 
 def is_json_lines(path: Path) -> bool:
     """By its name, or else by whether it begins with a brace. A pipe is taken as JSON Lines."""
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    name = Path(path.name.lower())
+    suffix = Path(name.stem).suffix if name.suffix in SUFFIXES else name.suffix
     if suffix in (".csv", ".tsv", ".zip"):
         return False
     if suffix in (".jsonl", ".ndjson", ".json") or not path.is_file():
         return True
     try:
-        with path.open("rb") as file:
-            source = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
-            head = source.read(4096)
-    except (OSError, EOFError, zlib.error):
+        with open_stored(path) as file:
+            head: bytes = unpacked(file).read(4096)
+    except (OSError, Damaged):
         return False  # the CSV reader will say why
     return head.lstrip(b"\xef\xbb\xbf\xff\xfe\x00 \t\r\n").startswith(b"{")
 

@@ -17,7 +17,7 @@ from jointrank.errors import BadInput, NotJson, show
 EXAMPLE_BOARDS = ("servers", "basketball")
 
 _BOARD_SUFFIXES = (".json", ".yaml", ".yml")
-_LOG_SUFFIXES = (".jsonl", ".ndjson", ".csv", ".tsv", ".gz", ".zip")
+_LOG_SUFFIXES = (".jsonl", ".ndjson", ".csv", ".tsv", ".zip", ".gz", ".bz2", ".xz", ".zst")
 _MAX_YAML_NODES = 2_000_000
 _MAX_YAML_DEPTH = 32
 _YAML_WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}

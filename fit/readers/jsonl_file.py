@@ -1,22 +1,21 @@
 """A log file, however it was saved, as pieces of whole UTF-8 lines."""
 
-import gzip
 import io
 import json
 import os
 import stat
-import zlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from jointrank.packing import Damaged, unpacked
+
 PIECE_BYTES = 4 * 2**20
 """Also the limit on a line, with its newline."""
 
 _NEWLINE = ord("\n")
-_GZIP_MAGIC = b"\x1f\x8b"
 
 
 class Unreadable(Exception):
@@ -50,7 +49,7 @@ class LogFile:
 
     @staticmethod
     def _decoded(file: io.BufferedReader) -> Any:
-        stream: Any = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == _GZIP_MAGIC else file
+        stream = unpacked(file)
         encoding = json.detect_encoding(_attempt(stream.peek, 4)[:4])
         return stream if encoding.startswith("utf-8") else _Transcoded(stream, encoding)
 
@@ -83,8 +82,8 @@ class LogFile:
 def _attempt(read: Callable[[Any], Any], argument: object) -> Any:
     try:
         return read(argument)
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise Unreadable(f"the gzip data is damaged here or later ({error})") from None
+    except Damaged as error:
+        raise Unreadable(f"the compressed data is damaged here or later ({error})") from None
     except UnicodeError as error:
         raise Unreadable(f"the text is damaged here or later ({error}); save it as UTF-8") from None
 

@@ -1,8 +1,6 @@
 """Read a CSV file as people and spreadsheets save it."""
 
-import bz2
 import csv
-import gzip
 import io
 import json
 import lzma
@@ -13,17 +11,18 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from jointrank.errors import BadInput, show, suggest
 from jointrank.fit.tally import some
+from jointrank.packing import Damaged, unpacked
 
 _MAX_BYTES = 2**31
 _MAX_TITLE_LINES = 100
 _FAULTS_SHOWN = 10
 _BLANK = " \t\x00\x1a\xa0`"  # with the fence that ends a table pasted from Markdown
 _DELIMITERS = ",;\t|"
-_PACKED: dict[bytes, Any] = {b"\x1f\x8b": gzip.open, b"BZh9": bz2.open, b"\xfd7zXZ": lzma.open}
+_ZIP_ERRORS = (EOFError, RuntimeError, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
 _WORKBOOK = "this is a workbook, not a CSV file; save the sheet as CSV"
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 _COMMA_OR_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}")
@@ -166,12 +165,10 @@ def _unpack(path: Path) -> bytes:
         if data.startswith(b"PK\x03\x04"):
             archive = zipfile.ZipFile(io.BytesIO(data))
             data = archive.open(_only_table(archive.namelist())).read(_MAX_BYTES + 1)
-        for magic, opener in _PACKED.items():
-            if data.startswith(magic):
-                data = opener(io.BytesIO(data)).read(_MAX_BYTES + 1)
+        data = unpacked(io.BytesIO(data)).read(_MAX_BYTES + 1)
     except OSError as error:
         raise BadInput(error.strerror or f"cannot unpack it: {error}") from None
-    except (EOFError, RuntimeError, lzma.LZMAError, zipfile.BadZipFile, zlib.error) as error:
+    except (Damaged, *_ZIP_ERRORS) as error:
         raise BadInput(f"cannot unpack it: {error}") from None
     if len(data) > _MAX_BYTES:
         raise BadInput("a CSV file holds at most 2 GiB; keep fewer columns or rows")

@@ -4,21 +4,19 @@ import asyncio
 import contextlib
 import gzip
 import os
-import zlib
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import click
 
 from jointrank.errors import BadInput, unknown
+from jointrank.packing import Damaged, open_stored, unpacked
 from jointrank.service.commands.nats_options import nats_options
 from jointrank.service.commands.options import data_option
 from jointrank.service.settings import NatsSettings
 from jointrank.service.store import archive
 from jointrank.service.store.base import name_taken
 from jointrank.service.store.opening import open_store
-
-_GZIP = b"\x1f\x8b"
 
 _board_option = click.option(
     "--board", "names", multiple=True, metavar="NAME", help="Only this board. Repeat it for more."
@@ -113,9 +111,9 @@ async def _import(
 def _read(file: Path) -> archive.ArchiveReader:
     def lines() -> Iterator[bytes]:
         try:
-            with file.open("rb") as raw:
-                yield from gzip.GzipFile(fileobj=raw) if raw.peek().startswith(_GZIP) else raw
-        except (OSError, EOFError, zlib.error) as error:
+            with open_stored(file) as stored:
+                yield from unpacked(stored)
+        except (OSError, Damaged) as error:
             raise BadInput(f"FILE: cannot read {file} ({error}); export again") from None
 
     return archive.ArchiveReader(lines(), str(file))

@@ -148,7 +148,7 @@ def test_the_latest_status_wins_and_then_the_later_line(read):
 
 
 def test_damaged_files_say_so(read, tmp_path):
-    with pytest.raises(BadInput, match="gzip data is damaged"):
+    with pytest.raises(BadInput, match="compressed data is damaged"):
         read(gzip.compress(CLEAN.encode())[:-12])
     with pytest.raises(BadInput, match="text is damaged"):
         read(CLEAN.encode("utf-16")[:-1])

@@ -2,6 +2,7 @@
 
 import asyncio
 import gzip
+import lzma
 from pathlib import Path
 from typing import NamedTuple
 
@@ -133,6 +134,7 @@ def without_line(number):
         (lambda data: data[: len(data) // 2], "damaged"),
         (lambda data: data + data, "more follows"),
         (lambda data: gzip.compress(data)[:-20], "cannot read"),
+        (lambda data: lzma.compress(data)[:-20], "cannot read"),
         (without_line(3), "version 3 has no snapshot"),
         (without_line(11), "cut short"),
     ],
@@ -142,6 +144,12 @@ def test_a_spoilt_file_imports_nothing(place, tmp_path, spoil, words):
     target = place("sqlite")
     assert words in target.run("import", file, fails=True)
     assert target.heads() == {}
+
+
+@pytest.mark.parametrize(("name", "pack"), [("saved", lzma.compress), ("saved.gz", bytes)])
+def test_the_content_says_how_a_file_is_compressed(place, tmp_path, name, pack):
+    (file := tmp_path / name).write_bytes(pack(EXPORT_1.read_bytes()))
+    assert "dice: up to version 6" in place("sqlite").run("import", file)
 
 
 def test_a_file_saved_on_windows(place, tmp_path):
