@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from tabulate import tabulate
 
 from jointrank.fit.tally import Floats, sums
 
@@ -116,5 +117,4 @@ def score_table(groups: Report) -> str:
 def aligned(rows: Sequence[Sequence[str]]) -> str:
     """Columns of text. Control characters are spelt out, so that a name cannot steer a terminal."""
     safe = [[cell if cell.isprintable() else ascii(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*safe, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in safe)
+    return tabulate(safe, tablefmt="plain", disable_numparse=True, preserve_whitespace=True)

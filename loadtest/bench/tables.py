@@ -1,6 +1,9 @@
 """A report as Markdown tables, for the terminal and for the performance page."""
 
+import itertools
 from collections.abc import Callable, Iterable, Sequence
+
+from tabulate import tabulate
 
 from jointrank.loadtest.bench.session import reasons
 from jointrank.loadtest.bench.staircase import TITLES as STEPS
@@ -21,12 +24,7 @@ def number(value: float) -> str:
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     """Padded, so that it also reads as plain text. Nothing, if there are no rows."""
     cells = [[" ".join(str(cell).split()).replace("|", "\\|") for cell in row] for row in rows]
-    if not cells:
-        return ""
-    widths = [min(max(map(len, column)), 60) for column in zip(header, *cells, strict=True)]
-    lines = [header, ["-" * max(width, 3) for width in widths], *cells]
-    padded = (map(str.ljust, line, widths) for line in lines)
-    return "\n".join(f"| {' | '.join(line)} |" for line in padded)
+    return tabulate(cells, header, "github", disable_numparse=True) if cells else ""
 
 
 def _median(timed: Figures) -> str:
@@ -52,9 +50,11 @@ def machine_table(report: Figures) -> str:
     if gpu:
         clocks = f"up to {gpu['max_clock_mhz']} MHz, memory {gpu['memory_clock_mhz']} MHz"
         rows.append(("GPU", f"{report['architecture']}, {clocks}, driver {gpu['driver']}"))
+    versions = [" ".join(pair) for pair in host["versions"].items()]
+    in_threes = (", ".join(versions[start : start + 3]) for start in range(0, len(versions), 3))
     rows += [
         ("Host", f"{host['cpu']}, {host['cores']} cores, {host['system']}"),
-        ("Versions", ", ".join(f"{name} {version}" for name, version in host["versions"].items())),
+        *itertools.zip_longest(["Versions"], in_threes, fillvalue=""),
         ("Kernel sources", f"`{report['kernel_hash'][:16]}`"),
         ("Date", report["date"][:10]),
     ]

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any, get_args
 
 import click
+from tabulate import tabulate
 
 from jointrank.answers import Answer
 from jointrank.board.models import By, Event
@@ -90,10 +91,15 @@ def _table(answer: Answer) -> str:
         figures = (getattr(result, figure) for figure in shown)
         cells = ("-" if figure is None else f"{figure:.4f}" for figure in figures)
         rows.append([str(place), *cells, " + ".join(map(printable, result.conditions))])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  ".join([*map(str.rjust, row[:-1], widths), row[-1]]) for row in rows]
+    table = tabulate(
+        rows,
+        tablefmt="plain",
+        colalign=["right"] * (1 + len(shown)) + ["left"],
+        disable_numparse=True,
+        preserve_whitespace=True,
+    )
     summary = (
         f"{printable(answer.board)}: best {len(results):,} of {answer.ranked:,} by {answer.by}, "
         f"from {answer.scenarios:,} x {answer.paths:,} paths on the {answer.engine.upper()}"
     )
-    return "\n".join([summary, *(lines if results else []), f"hash {answer.hash}"])
+    return "\n".join([summary, *([table] if results else []), f"hash {answer.hash}"])

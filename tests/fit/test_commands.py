@@ -9,6 +9,7 @@ from click.testing import CliRunner
 from support.fit_logs import EXAMPLES, SYNTHETIC
 
 from jointrank import NoGpu, Scanner
+from jointrank.fit.scores import aligned
 from jointrank.service.cli import main
 
 GAMES, TICKETS, ODDS = (SYNTHETIC / name for name in ("games.jsonl.gz", "tickets.csv", "odds.csv"))
@@ -53,6 +54,14 @@ def test_a_log_is_known_by_its_content_when_its_name_says_nothing():
     Path("b.log.gz").write_bytes(gzip.compress(TICKETS.read_bytes()))
     assert run("fit", "a.log", "--no-effects").stdout == run("fit", GAMES, "--no-effects").stdout
     assert run("fit", "b.log.gz").stdout == run("fit", TICKETS).stdout
+
+
+def test_names_in_a_table_stay_text():
+    assert aligned([["007", "1e3"], ["1.50", " a"], ["+2", "\x1b[2J"]]).splitlines() == [
+        "007   1e3",
+        "1.50   a",
+        r"+2    '\x1b[2J'",
+    ]
 
 
 def test_effects_shows_every_verdict():
