@@ -1,1 +1,4 @@
-"""The GPU itself: memory, streams, graphs and the compiler. Only this package imports CuPy."""
+"""The GPU itself: memory, streams, graphs and the compiler.
+
+Only this package imports CuPy and cuda-bindings.
+"""

@@ -1,4 +1,4 @@
-"""A `Device` on CuPy."""
+"""A `Device` on CuPy and cuda-bindings."""
 
 import contextlib
 import ctypes
@@ -19,22 +19,29 @@ DEFAULT_TIMEOUT_S = 10.0
 
 _SPIN_S = 0.001  # then poll between naps, so that a long launch does not keep a core busy
 _NAP_S = 0.00002
-_OUT_OF_MEMORY, _NOT_READY = 2, 600
-_PORTABLE_AND_MAPPED = 3
 _HIGHEST_PRIORITY = -100  # CUDA clamps it to the GPU's range
+
+
+@contextlib.contextmanager
+def _importing(package: str) -> Iterator[None]:
+    try:
+        yield
+    except ImportError as error:
+        raise NoGpu(
+            f"{package} cannot be imported ({str(error).strip().splitlines()[0]}); "
+            "install jointrank with its cuda12 or cuda13 extra"
+        ) from None
 
 
 class CudaDevice:
     """GPU number `index`. Raises `NoGpu`, saying why, if it cannot compile and run a kernel."""
 
     def __init__(self, index: int = 0, timeout_s: float = DEFAULT_TIMEOUT_S) -> None:
-        try:
+        with _importing("CuPy"):
             import cupy
-        except ImportError as error:
-            raise NoGpu(
-                f"CuPy cannot be imported ({str(error).strip().splitlines()[0]}); "
-                "install jointrank with its cuda12 or cuda13 extra"
-            ) from None
+        with _importing("cuda-bindings"):
+            from cuda.bindings import driver, runtime  # type: ignore
+        self.driver, self.errors = driver, runtime.cudaError_t
         self.cuda, self.index, self.timeout_s = cupy.cuda, index, timeout_s
         self._modules: dict[object, Any] = {}
         self._thread = threading.local()
@@ -73,7 +80,7 @@ class CudaDevice:
             raise self.failure(action, error) from error
 
     def failure(self, action: str, error: Exception) -> Exception:
-        if getattr(error, "status", None) == _OUT_OF_MEMORY:
+        if getattr(error, "status", None) == self.errors.cudaErrorMemoryAllocation:
             return OverBudget(
                 f"{self.name} has too little free memory to {action}; "
                 "use fewer paths or scenarios, or remove a board"
@@ -100,8 +107,9 @@ class CudaDevice:
             return Memory(memory.ptr, size, memory)
 
     def pin(self, size: int) -> Pinned:
+        flags = self.cuda.runtime.hostAllocPortable | self.cuda.runtime.hostAllocMapped
         with self.calling(f"pin {size:,} bytes"):
-            memory = self.cuda.PinnedMemory(max(size, 1), _PORTABLE_AND_MAPPED)
+            memory = self.cuda.PinnedMemory(max(size, 1), flags)
         view: Any = (ctypes.c_uint8 * size).from_address(memory.ptr)
         view.owner = memory
         array = np.frombuffer(view, dtype=np.uint8)
@@ -117,6 +125,7 @@ class CudaDevice:
 class CudaStream:
     def __init__(self, device: CudaDevice, stream: Any) -> None:
         self._device, self._stream, self._runtime = device, stream, device.cuda.runtime
+        self._not_ready = int(device.errors.cudaErrorNotReady)
 
     def launch(self, launch: Launch) -> None:
         kernel, blocks, threads, argument, shared_bytes, _ = launch
@@ -129,7 +138,7 @@ class CudaStream:
             try:
                 for launch in launches:
                     if launch.early and self._device.can_overlap:
-                        launch_early(launch, self._stream.ptr)
+                        launch_early(self._device.driver, launch, self._stream.ptr)
                     else:
                         self.launch(launch)
             finally:
@@ -159,7 +168,7 @@ class CudaStream:
         # Polling, unlike a blocking synchronize, can give up on a launch that hangs.
         query, stream, clock = self._runtime.streamQuery, self._stream.ptr, time.perf_counter
         began, waited = clock(), 0.0
-        while (status := query(stream)) == _NOT_READY:
+        while (status := query(stream)) == self._not_ready:
             if waited > self._device.timeout_s:
                 limit = f"{self._device.timeout_s:g} s"
                 raise DeviceFault(f"a launch on {self._device.name} did not end within {limit}")

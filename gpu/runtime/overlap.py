@@ -1,44 +1,23 @@
-"""Programmatic dependent launch, which CuPy does not offer, through the driver itself."""
+"""Programmatic dependent launch, which CuPy does not offer, through cuda-bindings."""
 
-import ctypes
-import functools
-import sys
+from typing import Any
+
+import numpy as np
 
 from jointrank.gpu.runtime.device import Launch
 
-_PROGRAMMATIC_STREAM_SERIALIZATION = 6
 
-
-class _Attribute(ctypes.Structure):
-    """CUlaunchAttribute."""
-
-    _fields_ = (("id", ctypes.c_int), ("padding", ctypes.c_int), ("value", ctypes.c_int * 16))
-
-
-class _Config(ctypes.Structure):
-    """CUlaunchConfig."""
-
-    _fields_ = (
-        ("grid", ctypes.c_uint * 3),
-        ("block", ctypes.c_uint * 3),
-        ("shared_bytes", ctypes.c_uint),
-        ("stream", ctypes.c_void_p),
-        ("attributes", ctypes.POINTER(_Attribute)),
-        ("attribute_count", ctypes.c_uint),
-    )
-
-
-@functools.cache
-def _driver() -> ctypes.CDLL:
-    return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
-
-
-def launch_early(launch: Launch, stream: int) -> None:
+def launch_early(driver: Any, launch: Launch, stream: int) -> None:
     """Launch a kernel that may start before the one ahead of it in `stream` has ended."""
-    attribute = _Attribute(_PROGRAMMATIC_STREAM_SERIALIZATION, 0, (1,))
-    shape = ((*launch.blocks, 1), (launch.threads, 1, 1), launch.shared_bytes)
-    config = _Config(*shape, stream, ctypes.pointer(attribute), 1)
-    arguments = (ctypes.c_void_p * 1)(launch.argument.ctypes.data)
-    kernel = ctypes.c_void_p(launch.kernel.ptr)
-    if status := _driver().cuLaunchKernelEx(ctypes.byref(config), kernel, arguments, None):
-        raise RuntimeError(f"cuLaunchKernelEx returned error {status}")
+    attribute = driver.CUlaunchAttribute()
+    attribute.id = driver.CUlaunchAttributeID.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+    attribute.value.programmaticStreamSerializationAllowed = 1
+    config = driver.CUlaunchConfig()
+    config.gridDimX, config.gridDimY, config.gridDimZ = *launch.blocks, 1
+    config.blockDimX, config.blockDimY, config.blockDimZ = launch.threads, 1, 1
+    config.sharedMemBytes, config.hStream = launch.shared_bytes, stream
+    config.attrs, config.numAttrs = [attribute], 1
+    arguments = np.array([launch.argument.ctypes.data], np.uintp)
+    (status,) = driver.cuLaunchKernelEx(config, launch.kernel.ptr, arguments.ctypes.data, 0)
+    if status != driver.CUresult.CUDA_SUCCESS:
+        raise RuntimeError(f"cuLaunchKernelEx returned {status.name}")
