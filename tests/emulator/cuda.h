@@ -2,6 +2,7 @@
 
 #include "runtime.h"
 
+#define EMULATED
 #define __global__ __attribute__((visibility("default")))
 #define __device__
 #define __host__

@@ -1,6 +1,7 @@
 """The `Device` and `Stream` protocols on the CPU. Work runs at once, so `wait` has none left."""
 
 import ctypes
+import itertools
 import threading
 import time
 import weakref
@@ -19,14 +20,17 @@ POISON = 0xA5
 _CANARY = b"\xc3" * 256
 _ALIGNMENT = 256
 _MAX_THREADS, _MAX_BLOCKS, _MAX_ARGUMENT_BYTES = 1024, (2**31 - 1, 65_535), 4096
+_NO_CHANGES = np.empty((0, 2), np.uint64)
 _LOCK = threading.RLock()  # the scheduler, shared memory and the defines are all globals
 
 
 class _Grid(ctypes.Structure):
     _fields_ = (
         *((name, ctypes.c_void_p) for name in ("call", "argument", "static_shared", "blocks")),
-        ("seed", ctypes.c_uint64),
+        ("changes", ctypes.c_void_p),
+        *((name, ctypes.c_uint64) for name in ("change_count", "seed")),
         *((name, ctypes.c_uint32) for name in ("x", "y", "threads", "shared_bytes", "order")),
+        ("is_early", ctypes.c_uint32),
     )
 
 
@@ -48,6 +52,7 @@ class _Allocation:
         start = edge + -self._whole.ctypes.data % _ALIGNMENT
         self.address = self._whole.ctypes.data + start
         self._whole[start : start + size] = fill
+        self.words = self._whole[start : start + size + -size % 8].view(np.uint64)
         self._edges = [self._whole[at : at + edge] for at in (start - edge, start + size)]
         self.was_overrun()
 
@@ -143,8 +148,22 @@ class EmulatedDevice:
             if not least <= value <= most:
                 raise DeviceFault(f"{kernel.name}: {value} {what}, not {least} to {most}")
 
-    def run(self, launch):
+    def run_and_watch(self, launch, previous):
+        """`run`, and return the changes to the allocations that its argument points into."""
+        pointers = np.frombuffer(launch.argument.tobytes(), np.uint64, launch.argument.nbytes // 8)
+        with _LOCK:
+            before = {
+                allocation: allocation.words.copy()
+                for allocation in self._live
+                if (pointers - np.uint64(allocation.address) < allocation.size).any()
+            }
+            self.run(launch, previous)
+            return _changes(before)
+
+    def run(self, launch, previous=None):
+        """Given the `previous` kernel's changes, this one is early and must wait to see them."""
         self.check(launch)
+        changes = _NO_CHANGES if previous is None else previous
         kernel, (x, y), threads, argument, shared_bytes, _ = launch
         argument = np.frombuffer(argument.tobytes(), np.uint8).copy()
         with _LOCK:
@@ -160,8 +179,9 @@ class EmulatedDevice:
                 argument.ctypes.data,
                 kernel.address_of("emulator_static_shared"),
                 blocks.ctypes.data,
+                *(changes.ctypes.data, len(changes)),
                 int(self._random.integers(2**63)),
-                *(x, y, threads, shared_bytes, self._order),
+                *(x, y, threads, shared_bytes, self._order, previous is not None),
             )
             live = list(self._live)
             fault = self._runtime.emulator_run(ctypes.byref(grid))
@@ -170,6 +190,16 @@ class EmulatedDevice:
             raise DeviceFault(f"{kernel.name}: {fault.decode()}")
         if overrun:
             raise DeviceFault(f"{kernel.name} wrote outside an allocation of {overrun[0]:,} bytes")
+
+
+def _changes(before):
+    """For each word that differs from its allocation's copy, its address and the bits flipped."""
+    rows = [_NO_CHANGES]
+    for allocation, words in before.items():
+        at = np.flatnonzero(words != allocation.words)
+        addresses = (allocation.address + 8 * at).astype(np.uint64)
+        rows.append(np.column_stack((addresses, words[at] ^ allocation.words[at])))
+    return np.concatenate(rows)
 
 
 def _bytes_of(array):
@@ -191,8 +221,11 @@ class EmulatedStream:
         return [launch._replace(argument=launch.argument.copy()) for launch in launches]
 
     def replay(self, graph):
-        for launch in graph:
-            self.launch(launch)
+        changes = None
+        for launch, following in itertools.zip_longest(graph, graph[1:]):
+            is_overlapped = following is not None and following.early
+            run = self._device.run_and_watch if is_overlapped else self._device.run
+            changes = run(launch, changes)
 
     def upload(self, address, array):
         self._device.bytes_at(address, array.nbytes)[:] = _bytes_of(array)

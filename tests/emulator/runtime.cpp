@@ -2,6 +2,10 @@
 //
 // A thread runs until it has to wait, and a warp until none of its lanes can go on. Threads are
 // thus as far out of step as CUDA allows, so a missing barrier shows as a wrong result.
+//
+// In an early kernel, what the previous kernel changed is undone while a warp runs that has neither
+// waited for it nor met, at a barrier, one that has. The wait holds up no other warp, so that it
+// cannot stand in for a barrier.
 
 #include <setjmp.h>
 #include <signal.h>
@@ -22,17 +26,25 @@ constexpr unsigned char POISON = 0xA5, CANARY = 0xC3;
 
 enum Order : u32 { FORWARD, REVERSE, SHUFFLED };
 
+struct Change {  // as a row of `_changes` in device.py
+    u64* word;
+    u64 flipped;
+};
+
 struct Grid {  // as `_Grid` in device.py
     void (*call)(const void*);
     const void* argument;
     char* const* static_shared;
     const u32* blocks;  // in the order to run them
-    u64 seed;
-    u32 blocks_x, blocks_y, threads, shared_bytes, order;
+    const Change* changes;  // by the previous kernel
+    u64 change_count, seed;
+    u32 blocks_x, blocks_y, threads, shared_bytes, order, is_early;
 };
 
 struct Warp {
-    u32 live, ready, napping, calling;  // sets of lanes; the other live ones are at the barrier
+    // Sets of lanes; the other live ones are at the barrier.
+    u32 live, ready, napping, calling, awaiting;
+    bool is_ahead;  // of the previous kernel
     WarpCall call[32];
     u32 mask[32], source[32];
     long long value[32], result[32];
@@ -51,6 +63,7 @@ Warp warps[MAX_THREADS / 32];
 Fiber scheduler, fibers[MAX_THREADS];
 alignas(64) char stacks[MAX_THREADS][STACK_BYTES], signal_stack[1 << 16];
 u32 votes, counted_votes;
+bool is_undone;
 sigjmp_buf on_fault;
 char message[256];
 
@@ -127,6 +140,23 @@ void thread_main() {
     give_way();
 }
 
+void undo_previous_kernel(bool undo) {
+    if (undo == is_undone) return;
+    is_undone = undo;
+    const Change* const end = grid.changes + grid.change_count;
+    for (const Change* at = grid.changes; at < end; at++) *at->word ^= at->flipped;
+}
+
+// Lanes get past the wait only when the rest of their warp has done all that it can without them.
+void run_warp(u32 index) {
+    Warp& warp = warps[index];
+    while (warp.ready) {
+        undo_previous_kernel(warp.is_ahead);
+        run_a_lane(index, &scheduler);
+        if (warp.awaiting) warp.ready = warp.awaiting, warp.awaiting = 0, warp.is_ahead = false;
+    }
+}
+
 // Runs until every thread has ended or is at the barrier, and says whether any is at the barrier.
 bool run_to_barrier(u32 warp_count) {
     for (u32 busy = ~0u >> (32 - warp_count); busy;) {
@@ -136,11 +166,11 @@ bool run_to_barrier(u32 warp_count) {
             left &= ~(1u << index);
             warp.ready |= warp.napping;
             warp.napping = 0;
-            if (warp.ready) run_a_lane(index, &scheduler);
+            run_warp(index);
             if (!warp.napping) busy &= ~(1u << index);
         }
     }
-    bool any_live = false;
+    bool any_live = false, all_ahead = true;
     for (u32 index = 0; index < warp_count; index++) {
         Warp& warp = warps[index];
         if (warp.calling) {
@@ -148,7 +178,10 @@ bool run_to_barrier(u32 warp_count) {
             emulator_fault("deadlock: lanes of this warp-wide call's mask never make the same call");
         }
         any_live |= (warp.ready = warp.live) != 0;
+        all_ahead &= warp.is_ahead;
     }
+    if (all_ahead && !any_live) emulator_fault("the block ended without await_previous_kernel()");
+    for (u32 index = 0; index < warp_count; index++) warps[index].is_ahead = all_ahead;
     counted_votes = votes;
     votes = 0;
     return any_live;
@@ -161,7 +194,8 @@ void run_block() {
     for (u32 index = 0; index < warp_count; index++) {
         const u32 lanes = grid.threads - index * 32;
         warps[index].live = warps[index].ready = lanes < 32 ? (1u << lanes) - 1 : ~0u;
-        warps[index].napping = warps[index].calling = 0;
+        warps[index].napping = warps[index].calling = warps[index].awaiting = 0;
+        warps[index].is_ahead = grid.is_early;
     }
     for (u32 thread = 0; thread < grid.threads; thread++) {
         start_fiber(&fibers[thread], stacks[thread], STACK_BYTES, thread_main);
@@ -218,6 +252,13 @@ void emulator_nap() {
     give_way();
 }
 
+void emulator_await_previous_kernel() {
+    Warp& warp = warps[threadIdx.x / 32];
+    if (!warp.is_ahead) return;
+    warp.awaiting |= 1u << threadIdx.x % 32;
+    give_way();
+}
+
 void emulator_fault(const char* what) {
     snprintf(message, sizeof message, "%s (block %u, %u; thread %u)", what, blockIdx.x, blockIdx.y,
              threadIdx.x);
@@ -242,6 +283,7 @@ extern "C" const char* emulator_run(const Grid* launch) {
     grid = *launch;
     message[0] = 0;
     if (!sigsetjmp(on_fault, 0)) run_grid();
+    undo_previous_kernel(false);
     for (int index = 0; index < 3; index++) sigaction(signals[index], &before[index], nullptr);
     sigaltstack(&stack_before, nullptr);
     return message[0] ? message : nullptr;

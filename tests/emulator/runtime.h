@@ -17,6 +17,7 @@ long long emulator_warp_call(WarpCall call, unsigned mask, long long value, unsi
 // Waits for the block's live threads, and counts those that passed true.
 int emulator_barrier(bool vote);
 void emulator_nap();
+void emulator_await_previous_kernel();
 [[noreturn]] void emulator_fault(const char* what);
 }
 #pragma GCC visibility pop

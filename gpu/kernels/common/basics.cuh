@@ -38,6 +38,8 @@ __device__ inline void await_previous_kernel() {
 #if __CUDA_ARCH__ >= 900
     asm volatile("griddepcontrol.wait;" ::: "memory");
     asm volatile("griddepcontrol.launch_dependents;");
+#elif defined(EMULATED)
+    emulator_await_previous_kernel();
 #endif
 }
 
