@@ -1,5 +1,11 @@
 // Fold the bit planes into every slot's hits, and score it.
 //
+//   for slot in slots:                      # members [slots][up to 4], the slot's conditions
+//       for s in scenarios:                 # planes [scenarios][conditions][paths], a bit each
+//           if s puts out nothing that the members need:
+//               mass += weight[s] * popcount(AND of planes[s][c] for c in members[slot])
+//       keys[slot] = key_of(score(mass), slot) if mass and every member matters else 0
+//
 // A team of TEAM lanes counts one slot; then a thread per slot does the divisions. Slots are dealt
 // to the blocks in short chunks: neighbours share planes, yet the best are spread over the blocks,
 // which lets select.cu find a high floor among the blocks' best keys.

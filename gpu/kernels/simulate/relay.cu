@@ -1,3 +1,12 @@
+// Walk every path, and test the conditions where it ends.
+//
+//   for s in scenarios, path in paths:      # tables [scenarios][regimes][phases] -> thresholds
+//       for draw in 0, 1, ... while the path is live:
+//           move = search(tables[s][regime][phase], philox(path, draw))
+//           if it is kept and in time: apply it to the phase, clock, level, regime and counters
+//       for c in conditions:                # planes [scenarios][conditions][paths], a bit each
+//           planes[s][c][path] = holds(c, level, clock, counters)
+//
 // The latency kernel, for about as many paths as the GPU has lanes, where a scan takes as long as
 // one path's chain of dependent steps. It takes everything that it can off that chain.
 //
