@@ -10,12 +10,15 @@ import click
 import orjson
 
 from jointrank.errors import BadInput
+from jointrank.gpu.runtime.sources import sources_hash
 from jointrank.loadtest.bench.chart import chart
-from jointrank.loadtest.bench.tables import TABLES
+from jointrank.loadtest.bench.tables import TABLES, results_table
 from jointrank.loadtest.timing import Figures
 
 # A page may also say "card" for "report", in its markers and in its folder's name.
 _BLOCK = re.compile(r"(<!-- (?:report|card):(\w+) -->\n).*?(<!-- /(?:report|card) -->)", re.DOTALL)
+_FRESH = "The kernel sources were the report's when this page was rendered."
+_STALE = "**The kernel sources have changed since this report**, so today's times may differ."
 
 
 def newest_report(page: Path) -> Figures:
@@ -29,10 +32,17 @@ def newest_report(page: Path) -> Figures:
     return max(reports, key=lambda report: report["date"])
 
 
+def is_stale(report: Figures) -> bool:
+    """Whether any kernel has been edited since the report, if only in a comment."""
+    return bool(report["kernel_hash"] != sources_hash())
+
+
 def rendered(page: Path) -> dict[Path, str]:
     """What the page and its chart should hold."""
     report, picture = newest_report(page), page.with_suffix(".svg")
-    blocks = {name: render(report) or "Nothing to report." for name, render in TABLES.items()}
+    tables = TABLES | {"results": results_table}
+    blocks = {name: render(report) or "Nothing to report." for name, render in tables.items()}
+    blocks["freshness"] = _STALE if is_stale(report) else _FRESH
     blocks["chart"] = f"![The staircase and the peers, from the tables below]({picture.name})"
     text = _BLOCK.sub(lambda old: f"{old[1]}{blocks[old[2]]}\n{old[3]}", page.read_text("utf-8"))
     return {page: text, picture: chart(report)}

@@ -44,6 +44,26 @@ def _spread(timed: Figures) -> list[str]:
 _SPREAD = ["Repeats", *(name.replace("_us", " µs") for name in PERCENTILES)]
 
 
+_RESULTS = {
+    "rows/servers": "`servers`, top 10, in process",
+    "rows/basketball": "`basketball`, in process",
+    "rows/million": "1,000,000 paths, in process",
+}
+
+
+def results_table(report: Figures) -> str:
+    """The few times that the page leads with."""
+    found = {title: part(report, f"sections/{place}") for place, title in _RESULTS.items()}
+    for load in _timed(part(report, "sections/http")).values():
+        if load["connections"] == 1:
+            pace = f"{number(load['rate'])} a second" if load["rate"] else "back to back"
+            found[f"`servers` over loopback HTTP, {pace}"] = load
+    return table(
+        ("One event, to its ranking", "p50 µs", "p99 µs"),
+        ((title, _median(one), number(one["p99_us"])) for title, one in _timed(found).items()),
+    )
+
+
 def machine_table(report: Figures) -> str:
     host, gpu = report["host"], report["gpu"]
     rows = [("Engine", f"{report['engine']}: {report['device']}")]

@@ -1,17 +1,17 @@
 import json
 import re
 import shutil
+import warnings
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 from click.testing import CliRunner
 
-from jointrank.gpu.runtime.sources import sources_hash
 from jointrank.loadtest import page
 from jointrank.loadtest.bench.machine import describe_host
 from jointrank.loadtest.bench.run import SECTIONS
-from jointrank.loadtest.bench.tables import TABLES
+from jointrank.loadtest.bench.tables import TABLES, results_table
 from jointrank.loadtest.bench.targets import is_full_size, standings
 from jointrank.loadtest.timing import percentiles
 
@@ -19,14 +19,50 @@ PAGE = Path(__file__).parents[2] / "docs" / "performance.md"
 REMEDY = "run: python -m jointrank.loadtest.page docs/performance.md"
 
 
+def figures(text):
+    """All but the line that follows the kernel sources."""
+    return re.sub(r"(?<=<!-- report:freshness -->\n).*", "", text)
+
+
+def check_page(path):
+    """Figures that differ from the report fail. A report of other kernels only warns."""
+    for file, text in page.rendered(path).items():
+        assert figures(file.read_text("utf-8")) == figures(text), REMEDY
+    if page.is_stale(page.newest_report(path)):
+        warnings.warn("the kernels changed since the report; run jointrank bench", stacklevel=2)
+    if path.read_text("utf-8") != page.rendered(path)[path]:
+        warnings.warn(f"the page's line on the kernel sources is old; {REMEDY}", stacklevel=2)
+
+
 def test_the_page_and_the_chart_agree_with_the_report():
-    for file, text in page.rendered(PAGE).items():
-        assert file.read_text("utf-8") == text, REMEDY
+    check_page(PAGE)
 
 
-def test_the_report_is_a_whole_run_of_the_present_kernels():
+def test_an_edited_kernel_warns_and_shows_on_the_page(tmp_path, monkeypatch, recwarn):
+    copy = Path(shutil.copy(PAGE, tmp_path))
+    shutil.copytree(PAGE.with_name("reports"), tmp_path / "reports")
+
+    def state(*, render):
+        if render:
+            assert CliRunner().invoke(page.main, [str(copy)]).exit_code == 0
+        recwarn.clear()
+        check_page(copy)
+        return len(recwarn), "**The kernel sources have changed" in copy.read_text("utf-8")
+
+    warnings.simplefilter("always")
+    monkeypatch.setattr(page, "sources_hash", lambda: page.newest_report(copy)["kernel_hash"])
+    assert state(render=True) == (0, False)
+    monkeypatch.setattr(page, "sources_hash", lambda: "edited")
+    assert state(render=False) == (2, False)
+    assert state(render=True) == (1, True)
+
+    copy.write_text(copy.read_text("utf-8").replace("| Date", "| Day"), "utf-8")
+    with pytest.raises(AssertionError, match=REMEDY):
+        check_page(copy)
+
+
+def test_the_report_is_a_whole_run():
     report = page.newest_report(PAGE)
-    assert report["kernel_hash"] == sources_hash(), "the kernels changed; run jointrank bench"
     chosen = report["settings"]
     assert is_full_size(report) and set(report["sections"]) == set(SECTIONS)
     assert chosen["scale"] >= 1 and chosen["kernel"] == "auto"
@@ -34,7 +70,8 @@ def test_the_report_is_a_whole_run_of_the_present_kernels():
 
 
 def test_the_page_has_a_place_for_every_table():
-    assert set(re.findall(r"<!-- report:(\w+) -->", PAGE.read_text("utf-8"))) == {*TABLES, "chart"}
+    places = set(re.findall(r"<!-- report:(\w+) -->", PAGE.read_text("utf-8")))
+    assert places == {*TABLES, "results", "chart", "freshness"}
 
 
 def timed(time_us):
@@ -82,6 +119,11 @@ def test_each_target_gets_its_verdict(invented):
     assert verdicts["`basketball`"] == (None, "not measured")
     assert verdicts["lead over the fastest peer, 10,000 paths"] == (5, "met")
     assert verdicts["lead over the fastest peer, 1,000,000 paths"] == (0.5, "missed")
+
+
+def test_the_results_are_those_that_were_measured(invented):
+    _, _, row = results_table(invented).splitlines()
+    assert re.split(r" *\| *", row)[1:-1] == ["`servers`, top 10, in process", "70", "70"]
 
 
 def test_rendering_shows_bad_news_and_undoes_an_edit(invented, tmp_path):
