@@ -186,6 +186,7 @@ def _only_table(members: list[str]) -> str:
 
 
 def _decode(data: bytes, encoding: str | None, notes: list[str]) -> str:
+    """By rule, since statistical detectors garble the names in short files."""
     chosen = encoding or json.detect_encoding(data)
     try:
         return data.decode(chosen).lstrip("\ufeff")

@@ -128,6 +128,23 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(read, name):
     assert read(SAME[name]).totals.to_bytes() == read(table()).totals.to_bytes()
 
 
+@pytest.mark.parametrize(
+    ("name", "encoding"),
+    [
+        ("Иван", "utf-8"),
+        ("Björn", "cp1252"),
+        ("À", "cp1252"),
+        ("À", "utf-16-le"),
+        ("محمد", "utf-16-be"),
+        ("Νίκος", "utf-32-le"),
+    ],
+)
+def test_a_short_file_keeps_its_names(read, name, encoding):
+    log = read(f"{HEADER}A,Open,{name},2024-03-01\nA,Close,{name},2024-03-02\n".encode(encoding))
+    assert {move.by for move in log.totals.moves} == {name}
+    assert any("Windows-1252" in note for note in log.notes) == (encoding == "cp1252")
+
+
 def test_flags_name_columns_encoding_and_format(read):
     text = table(lambda t: f"{t:%Hh%M le %d/%m/%Y}").replace(HEADER, "n°,état,qui,quand\n")
     names = {"case": "n°", "activity": "État", "resource": "qui", "timestamp": "quand"}
