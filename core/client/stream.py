@@ -12,7 +12,8 @@ _MAX_MESSAGE_BYTES = 64 * 2**20
 
 
 class Follower:
-    """Takes bytes, because httpx's lines also end at characters that a name may hold."""
+    """Takes bytes: httpx's lines also end at characters that a name may hold, and httpx-sse
+    buffers a message without bound."""
 
     def __init__(self, attempts: Attempts[Answer], reconnects: int) -> None:
         self._attempts, self._reconnects = attempts, reconnects

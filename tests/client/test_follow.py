@@ -38,6 +38,15 @@ def test_messages_may_be_cut_anywhere(answers, size, line_end):
     assert [answer for chunk in chunks for answer in follower.feed(chunk)] == answers
 
 
+@pytest.mark.parametrize("end", [b"", b"\n"], ids=["one line", "many lines"])
+def test_a_message_is_bounded(end):
+    follower = Follower(Attempts(requests.stream("small", {}), "server", 0), 0)
+    chunk = b"data: " + b"x" * 2**20 + end
+    assert [answer for _ in range(63) for answer in follower.feed(chunk)] == []
+    with pytest.raises(JointrankError, match="a message that does not end"):
+        list(follower.feed(chunk))
+
+
 def test_a_broken_stream_resumes_without_repeats(connect, proxy, answers, pauses):
     first, second, third = map(message, answers)
     proxy.script += [stream(first, second[:60]), LOSE_REQUEST, problem(503, "unavailable")]
