@@ -17,7 +17,7 @@ from jointrank.caches import cache_folder
 Defines = Mapping[str, int]
 
 _FOLDER = resources.files("jointrank.gpu") / "kernels"
-_INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
+_INCLUDE = re.compile(r'#include "(.+)"')
 _FIELD = re.compile(r"(?:const )?(\w+)(\*?) (\w+)(?:\[(\d+)\])?")
 _SCALARS = {
     "u8": "u1",
@@ -47,17 +47,20 @@ def sources_hash() -> str:
 
 @functools.cache
 def source(file: str) -> str:
-    """A kernel file with each of its headers pasted in, once."""
+    """A kernel file with each of its headers pasted in, once. Every line keeps its own number."""
     included = {file}
 
-    def paste(match: re.Match[str]) -> str:
-        if match[1] in included:
-            return ""
-        included.add(match[1])
-        return expand(match[1])
-
     def expand(name: str) -> str:
-        return _INCLUDE.sub(paste, (_FOLDER / name).read_text("utf-8"))
+        lines = [f'#line 1 "{name}"']
+        for number, line in enumerate((_FOLDER / name).read_text("utf-8").split("\n"), 1):
+            if (include := _INCLUDE.fullmatch(line)) is None:
+                lines.append(line)
+            elif include[1] in included:
+                lines.append("")
+            else:
+                included.add(include[1])
+                lines += [expand(include[1]), f'#line {number + 1} "{name}"']
+        return "\n".join(lines)
 
     return expand(file)
 
@@ -92,7 +95,7 @@ def compile_cubin(file: str, defines: Defines, architecture: str) -> bytes:
         *(f"-D{name}={int(value)}" for name, value in sorted(defines.items())),
     ]
     key = hashlib.sha256(repr((nvrtc.getVersion(), options, source(file))).encode()).hexdigest()
-    cached = cache_folder("kernels") / key
+    cached = cache_folder("kernels") / f"{file.replace('/', '-')}-{architecture}-{key}"
     with contextlib.suppress(OSError):
         stored = cached.read_bytes()
         if hashlib.sha256(stored[32:]).digest() == stored[:32]:
