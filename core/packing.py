@@ -36,7 +36,7 @@ def open_stored(path: str | PathLike[str]) -> io.BufferedReader:
     return io.BufferedReader(file)
 
 
-def unpacked(file: IO[bytes]) -> Any:
+def unpacked(file: IO[bytes]) -> IO[bytes]:
     """A binary stream of what `file` holds, which is `file` itself if it is not compressed."""
     stream = xopen(file, "rb", threads=0)
     return file if stream is file else io.BufferedReader(_Unpacking(stream))

@@ -108,7 +108,7 @@ def is_json_lines(path: Path) -> bool:
         return True
     try:
         with open_stored(path) as file:
-            head: bytes = unpacked(file).read(4096)
+            head = unpacked(file).read(4096)
     except (OSError, Damaged):
         return False  # the CSV reader will say why
     return head.lstrip(b"\xef\xbb\xbf\xff\xfe\x00 \t\r\n").startswith(b"{")

@@ -49,7 +49,7 @@ class LogFile:
 
     @staticmethod
     def _decoded(file: io.BufferedReader) -> Any:
-        stream = unpacked(file)
+        stream: Any = unpacked(file)
         encoding = json.detect_encoding(_attempt(stream.peek, 4)[:4])
         return stream if encoding.startswith("utf-8") else _Transcoded(stream, encoding)
 

@@ -189,8 +189,9 @@ class ArchiveReader:
             raise self._bad("more follows its end")
 
     def _check_header(self) -> None:
+        self._number, line = 1, next(self._lines, b"")
         try:
-            header = orjson.loads(self._next().removeprefix(b"\xef\xbb\xbf"))
+            header = orjson.loads(line.removeprefix(b"\xef\xbb\xbf"))
         except ValueError:
             header = None
         if not isinstance(header, dict) or header.get("kind") != _KIND:
