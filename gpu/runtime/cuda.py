@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from jointrank.errors import DeviceFault, NoGpu, OverBudget
 from jointrank.gpu.runtime.device import Launch, Memory, Pinned
 from jointrank.gpu.runtime.overlap import launch_early
-from jointrank.gpu.runtime.sources import Defines, compile_cubin
+from jointrank.gpu.runtime.sources import Defines, compile_file
 
 DEFAULT_TIMEOUT_S = 10.0
 
@@ -93,7 +93,7 @@ class CudaDevice:
         with self.calling(f"load {file}"):
             if key not in self._modules:
                 module = self.cuda.Module()
-                module.load(compile_cubin(file, defines, self.architecture))
+                module.load(compile_file(file, defines, self.architecture).cubin)
                 self._modules.setdefault(key, module)
             kernel = self._modules[key].get_function(name)
             static = driver.funcGetAttribute(driver.CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, kernel.ptr)

@@ -6,9 +6,9 @@ import hashlib
 import os
 import re
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib import resources
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -29,6 +29,11 @@ _SCALARS = {
     "u64": "u8",
 }
 _OPTIONS = ("--std=c++17",)
+
+
+class Compiled(NamedTuple):
+    cubin: bytes
+    log: str
 
 
 def kernel_files() -> list[str]:
@@ -85,12 +90,15 @@ def struct_dtype(file: str, name: str) -> np.dtype[Any]:
     return np.dtype(fields, align=True)
 
 
-def compile_cubin(file: str, defines: Defines, architecture: str) -> bytes:
+def compile_file(
+    file: str, defines: Defines, architecture: str, more_options: Sequence[str] = ()
+) -> Compiled:
     """Machine code for an architecture such as `sm_90`, from the cache if it is there."""
     from cupy_backends.cuda.libs import nvrtc
 
     options = [
         *_OPTIONS,
+        *more_options,
         f"--gpu-architecture={architecture}",
         *(f"-D{name}={int(value)}" for name, value in sorted(defines.items())),
     ]
@@ -99,12 +107,14 @@ def compile_cubin(file: str, defines: Defines, architecture: str) -> bytes:
     with contextlib.suppress(OSError):
         stored = cached.read_bytes()
         if hashlib.sha256(stored[32:]).digest() == stored[:32]:
-            return stored[32:]
+            stored_log, _, stored_cubin = stored[32:].partition(b"\0")
+            return Compiled(stored_cubin, stored_log.decode())
 
     program = nvrtc.createProgram(source(file), file, [], [])
     try:
         nvrtc.compileProgram(program, options)
         cubin: bytes = nvrtc.getCUBIN(program)
+        log: str = nvrtc.getProgramLog(program).rstrip("\0")
     except nvrtc.NVRTCError as error:
         raise RuntimeError(f"{file}: {error}\n{nvrtc.getProgramLog(program)}") from None
     finally:
@@ -113,6 +123,7 @@ def compile_cubin(file: str, defines: Defines, architecture: str) -> bytes:
     with contextlib.suppress(OSError):  # a cache that cannot be written only costs time
         cached.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=cached.parent, delete=False) as partial:
-            partial.write(hashlib.sha256(cubin).digest() + cubin)
+            entry = log.encode() + b"\0" + cubin
+            partial.write(hashlib.sha256(entry).digest() + entry)
         os.replace(partial.name, cached)
-    return cubin
+    return Compiled(cubin, log)

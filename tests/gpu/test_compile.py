@@ -1,4 +1,4 @@
-"""NVRTC accepts every kernel for every GPU that we name. This needs no GPU."""
+"""Every kernel compiles for every GPU that we name, with no new spill. This needs no GPU."""
 
 import re
 from importlib import resources
@@ -7,37 +7,81 @@ import pytest
 
 from jointrank.gpu.runtime import sources
 
-ARCHITECTURES = ["sm_90", "sm_100", "sm_103", "sm_120"]
+ARCHITECTURES = ["sm_80", "sm_90", "sm_100", "sm_103", "sm_120"]
 RULES = ["HORIZON", "ENDS", "THINS", "RETIRES", "CLOCKED", "WIDE", "SUMS", "FINALS"]
 LEAN = dict.fromkeys(RULES, 0) | {"ROWS": 1, "CREDITS": 1, "QUICK": 1, "TEAM": 32}
 LEAN |= {"TABLES_SHARED": 1, "COLUMNS_SHARED": 1, "COPIES": 8, "MAPPED": 2, "LIGHT": 1}
 FULL = dict.fromkeys(RULES, 1) | {"ROWS": 8, "CREDITS": 8, "QUICK": 0, "TEAM": 4}
 FULL |= {"TABLES_SHARED": 0, "COLUMNS_SHARED": 0, "COPIES": 1, "MAPPED": 0, "LIGHT": 0}
+VARIANTS = {"lean": LEAN, "full": FULL}
 KERNELS = resources.files("jointrank.gpu") / "kernels"
 FILES = [name for name in sources.kernel_files() if name.endswith(".cu")]
+REPORT = ("--ptxas-options=-v", "--no-cache")  # a hit in NVRTC's own cache would skip ptxas
+
+# The most bytes that a thread spills, under NVRTC 12.9, 13.0 and 13.5. Nothing else may spill.
+LEAN_SPILLS = {
+    "price/fold.cu": {"sm_100": 12, "sm_103": 12, "sm_120": 36},
+    "price/query.cu": {"sm_100": 12, "sm_103": 12, "sm_120": 8},
+    "price/select.cu": {"sm_100": 8},
+    "price/tabulate.cu": {"sm_80": 64, "sm_90": 56, "sm_100": 8, "sm_103": 8},
+}
+FULL_SPILLS = LEAN_SPILLS | {
+    "simulate/lanes.cu": {"sm_90": 68, "sm_100": 204, "sm_103": 204, "sm_120": 220},
+    "simulate/relay.cu": {"sm_100": 156, "sm_103": 156, "sm_120": 156},
+}
+KNOWN_SPILLS = {"lean": LEAN_SPILLS, "full": FULL_SPILLS}
+
+# A block of 1,024 threads leaves each 64 registers.
+SPILLING = """
+struct Job { volatile unsigned* words; };
+extern "C" __global__ void __launch_bounds__(1024) hoard(const __grid_constant__ Job job) {
+    unsigned held[100];
+#pragma unroll
+    for (int at = 0; at < 100; ++at) held[at] = job.words[at];
+#pragma unroll
+    for (int at = 0; at < 100; ++at) job.words[at] = held[99 - at];
+}
+"""
 
 pytest.importorskip("cupy", reason="NVRTC comes with the cuda12 or cuda13 extra")
 
 
-@pytest.mark.parametrize("architecture", ARCHITECTURES)
-@pytest.mark.parametrize("file", FILES)
-def test_compiles(file, architecture):
+def compile_and_check(file, variant, architecture):
     source = sources.source(file)
     kernels = re.findall(r"(\w+)\(const __grid_constant__", source)
     assert kernels
-    for defines in (LEAN, FULL):
-        used = {name: value for name, value in defines.items() if re.search(rf"\b{name}\b", source)}
-        cubin = sources.compile_cubin(file, used, architecture)
-        assert all(f".text.{name}\0".encode() in cubin for name in kernels)
+    used = {name: v for name, v in VARIANTS[variant].items() if re.search(rf"\b{name}\b", source)}
+    cubin, log = sources.compile_file(file, used, architecture, REPORT)
+    assert all(f".text.{name}\0".encode() in cubin for name in kernels)
+    spills = dict(re.findall(r"properties for (\w+)\n.* (\d+) bytes spill stores", log))
+    assert spills.keys() >= set(kernels), log
+    spilled = sum(map(int, spills.values()))
+    allowed = KNOWN_SPILLS[variant].get(file, {}).get(architecture, 0)
+    assert spilled <= allowed, f"{variant} {file} spills {spilled} bytes on {architecture}"
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+@pytest.mark.parametrize("file", FILES)
+def test_compiles_with_no_new_spill(file, architecture):
+    for variant in VARIANTS:
+        compile_and_check(file, variant, architecture)
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_a_planted_spill_is_caught(architecture, monkeypatch):
+    monkeypatch.setattr(sources, "source", lambda file: SPILLING)
+    with pytest.raises(AssertionError, match=r"planted.cu spills \d+ bytes"):
+        compile_and_check("planted.cu", "lean", architecture)
 
 
 def test_a_damaged_cache_entry_is_compiled_again(tmp_path, monkeypatch):
     monkeypatch.setattr(sources, "cache_folder", lambda kind: tmp_path)
-    cubin = sources.compile_cubin("price/slots.cu", {}, "sm_90")
+    compiled = sources.compile_file("price/slots.cu", {}, "sm_90", REPORT)
+    assert sources.compile_file("price/slots.cu", {}, "sm_90", REPORT) == compiled
     (entry,) = tmp_path.iterdir()
     assert entry.name.startswith("price-slots.cu-sm_90-")
     entry.write_bytes(entry.read_bytes()[:-100])
-    assert sources.compile_cubin("price/slots.cu", {}, "sm_90") == cubin
+    assert sources.compile_file("price/slots.cu", {}, "sm_90", REPORT).cubin == compiled.cubin
 
 
 @pytest.mark.parametrize(
@@ -49,7 +93,7 @@ def test_a_compile_error_names_its_file_and_line(file, missing, culprit):
     number = next(number for number, line in lines if missing in line.partition("//")[0])
     defines = {name: value for name, value in LEAN.items() if name != missing}
     with pytest.raises(RuntimeError, match=rf"{culprit}\({number}\): error.*{missing}.* undefined"):
-        sources.compile_cubin(file, defines, "sm_90")
+        sources.compile_file(file, defines, "sm_90")
 
 
 @pytest.mark.parametrize("file", FILES)
