@@ -9,7 +9,7 @@ from support.flaky_proxy import FlakyProxy
 from support.live_server import LiveServer
 from support.small_board import small_board
 
-import jointrank.client
+import jointrank.client.clients
 from jointrank import AsyncClient, Client
 
 _NUMBERS = itertools.count()
@@ -89,6 +89,6 @@ def pauses(monkeypatch):
     async def note(seconds):
         noted.append(seconds)
 
-    monkeypatch.setattr(jointrank.client, "time", SimpleNamespace(sleep=noted.append))
-    monkeypatch.setattr(jointrank.client, "asyncio", SimpleNamespace(sleep=note))
+    monkeypatch.setattr(jointrank.client.clients, "time", SimpleNamespace(sleep=noted.append))
+    monkeypatch.setattr(jointrank.client.clients, "asyncio", SimpleNamespace(sleep=note))
     return noted
