@@ -11,7 +11,9 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from charset_normalizer import from_bytes
 
 from jointrank.errors import BadInput, show, suggest
 from jointrank.fit.tally import some
@@ -23,6 +25,13 @@ _FAULTS_SHOWN = 10
 _BLANK = " \t\x00\x1a\xa0`"  # with the fence that ends a table pasted from Markdown
 _DELIMITERS = ",;\t|"
 _ZIP_ERRORS = (EOFError, RuntimeError, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
+# Judging by how the text looks would take some short UTF-8 files for Windows-1252.
+_FIRST_THAT_DECODES: dict[str, Any] = {
+    "steps": 1,
+    "chunk_size": 1,
+    "threshold": 100,
+    "preemptive_behaviour": False,
+}
 _WORKBOOK = "this is a workbook, not a CSV file; save the sheet as CSV"
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 _COMMA_OR_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}")
@@ -186,18 +195,25 @@ def _only_table(members: list[str]) -> str:
 
 
 def _decode(data: bytes, encoding: str | None, notes: list[str]) -> str:
-    """By rule, since statistical detectors garble the names in short files."""
-    chosen = encoding or json.detect_encoding(data)
+    if encoding:
+        return _decode_as(data, encoding)
+    unicode = json.detect_encoding(data).removesuffix("-sig")
+    found = from_bytes(data, cp_isolation=[unicode, "cp1252"], **_FIRST_THAT_DECODES).best()
+    if found is None:
+        raise BadInput("this is neither Unicode nor Windows-1252 text; give its --encoding")
+    if found.encoding == "cp1252":
+        notes.append(
+            "The file is not Unicode, so it was read as Windows-1252. "
+            "If names look wrong, give --encoding."
+        )
+    return str(found).lstrip("\ufeff")
+
+
+def _decode_as(data: bytes, encoding: str) -> str:
     try:
-        return data.decode(chosen).lstrip("\ufeff")
+        return data.decode(encoding).lstrip("\ufeff")
     except LookupError:
-        raise BadInput(f"--encoding: {show(chosen)} is unknown; try utf-8 or cp1252") from None
+        raise BadInput(f"--encoding: {show(encoding)} is unknown; try utf-8 or cp1252") from None
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        if encoding or chosen != "utf-8":
-            raise BadInput(f"line {line} is not {chosen} text; give the right --encoding") from None
-    notes.append(
-        f"Line {line} is not UTF-8, so the file was read as Windows-1252. "
-        "If names look wrong, give --encoding."
-    )
-    return _decode(data, "cp1252", notes)
+        raise BadInput(f"line {line} is not {encoding} text; give the right --encoding") from None

@@ -132,6 +132,9 @@ def test_a_file_as_people_save_it_reads_like_the_clean_one(read, name):
     ("name", "encoding"),
     [
         ("Иван", "utf-8"),
+        ("✓€", "utf-8"),
+        ("ºИванº", "utf-8"),
+        ("±É±", "cp1252"),
         ("Björn", "cp1252"),
         ("À", "cp1252"),
         ("À", "utf-16-le"),
