@@ -3,18 +3,22 @@
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from jointrank.answers import Answer, Cascade, DistributionsAnswer, QueryAnswer
 from jointrank.board.budgets import Budgets
-from jointrank.board.compiled import State
+from jointrank.board.compiled import Rank
 from jointrank.board.compiler import compile_board, rank_with
 from jointrank.board.models import Board, By, Event, EventLike, Query
 from jointrank.board.reading import read_board_file, read_json
-from jointrank.board.state import apply_event, board_document
+from jointrank.board.state import board_document
 from jointrank.engine.choice import Preference, choose_engine
 from jointrank.engine.protocol import DEFAULT_THRESHOLDS, Engine
-from jointrank.engine.questions import followups, other_inputs, resolve_query
+from jointrank.engine.sample import Sample
+
+# Operations load Numba, which a client does not need, so methods import them.
+if TYPE_CHECKING:
+    from jointrank.operations import NamedBoard, Operation, Version
 
 
 class Scanner:
@@ -32,18 +36,26 @@ class Scanner:
         name: str | None = None,
         budgets: Budgets | None = None,
     ) -> None:
-        from jointrank.render.describe import Describer  # loads Numba, which a client does not need
+        from jointrank.operations import NamedBoard, Version
 
         if isinstance(board, str | PathLike):
             name, board = name or Path(board).stem, read_board_file(board)
-        self._board, self._state = compile_board(_plain(board))
-        self._budgets = budgets or Budgets()
-        self._budgets.check(self._board, self._state)
+        self._board, state = compile_board(_plain(board))
+        budgets = budgets or Budgets()
+        budgets.check(self._board, state)
         self.engine = choose_engine(engine).engine if isinstance(engine, str) else engine
         self.name = (name or "board").encode(errors="replace").decode()  # a file's may be any bytes
-        self.version = 1
-        self._describer = Describer(self._board, self.name)
+        self._current = Version(NamedBoard(self.name, self._board, budgets), 1, state, Sample())
         self._resident = self.engine.load(self._board)
+
+    @property
+    def version(self) -> int:
+        """It starts at 1, and rises with each event."""
+        return self._current.number
+
+    @version.setter
+    def version(self, number: int) -> None:
+        self._current = self._current._replace(number=number)
 
     def ranking(
         self,
@@ -66,7 +78,8 @@ class Scanner:
         masks: bool = False,
     ) -> Answer:
         """The answer that `event` would give."""
-        return self._answer(self._after(_event(event)), self.version, by, top, caution, masks)
+        version, rank = self._after(event), rank_with(self._board.rank, by, top, caution)
+        return Answer.model_validate_json(self._scan(version, rank, masks))
 
     def apply(
         self,
@@ -78,17 +91,15 @@ class Scanner:
         masks: bool = False,
     ) -> Answer:
         """Apply `event` and give the new answer."""
-        state = self._after(_event(event))
-        answer = self._answer(state, self.version + 1, by, top, caution, masks)
-        self._state, self.version = state, self.version + 1
-        return answer
+        version, rank = self._after(event, 1), rank_with(self._board.rank, by, top, caution)
+        answer, self._current = self._scan(version, rank, masks), version
+        return Answer.model_validate_json(answer)
 
     def apply_json(self, event: bytes) -> bytes:
         """`apply` from event bytes to JSON bytes: the fastest way to scan."""
-        state, rank = self._after(Event.check(read_json(event))), self._board.rank
-        ranking = self._resident.scan(state, rank)
-        self._state, self.version = state, self.version + 1
-        return self._describer.answer(ranking, rank, self.version, self.engine.name)
+        version = self._current.after(Event.check(read_json(event)), 1)
+        answer, self._current = self._scan(version, self._board.rank), version
+        return answer
 
     def query(
         self,
@@ -98,12 +109,12 @@ class Scanner:
         event: EventLike = None,
     ) -> QueryAnswer:
         """Price the given combinations; `!id` is a condition's opposite."""
+        from jointrank.operations import QueryOperation
+
         lists = [names if isinstance(names, str) else list(names) for names in combinations]
         query = Query.check({"combinations": lists, "subsets": subsets})
-        state = self._after(_event(event))
-        asked = resolve_query(self._board, state, query.combinations, query.subsets)
-        prices = self._resident.query(state, asked.questions)
-        return QueryAnswer.model_validate_json(self._describer.prices(prices, asked, self.version))
+        reply = self._perform(QueryOperation(self._after(event), query))
+        return QueryAnswer.model_validate_json(reply)
 
     def cascade(
         self,
@@ -114,13 +125,11 @@ class Scanner:
         caution: float | None = None,
     ) -> Cascade:
         """`event` alone, then with each other input also out, then with each pair."""
+        from jointrank.operations import CascadeOperation
+
         change = _event(event)
-        state, rank = self._after(change), rank_with(self._board.rank, by, top, caution)
-        others = other_inputs(self._board, state, change)
-        self._budgets.check(self._board, state, scans=len(followups(others)))
-        rankings = self._resident.cascade(state, rank, others)
-        reply = self._describer.cascade(rankings, rank, others, self.version)
-        return Cascade.model_validate_json(reply)
+        version, rank = self._after(change), rank_with(self._board.rank, by, top, caution)
+        return Cascade.model_validate_json(self._perform(CascadeOperation(version, change, rank)))
 
     def distributions(
         self,
@@ -130,21 +139,19 @@ class Scanner:
         thresholds: int = DEFAULT_THRESHOLDS,
     ) -> DistributionsAnswer:
         """How the counters of `inputs` and the named `measures` end; with neither, all of them."""
-        from jointrank.render.table import check_thresholds, choose_measures  # loads Numba
+        from jointrank.operations import DistributionsOperation
 
-        names = ([given] if isinstance(given, str) else given for given in (inputs, measures))
-        chosen = choose_measures(self._board, *names)
-        self._budgets.check_table(self._board, self._state)
-        found = self._resident.distributions(self._state, check_thresholds(thresholds))
-        reply = self._describer.distributions(found, chosen, self.version, self.engine.name)
-        return DistributionsAnswer.model_validate_json(reply)
+        inputs, measures = ([n] if isinstance(n, str) else n for n in (inputs, measures))
+        operation = DistributionsOperation(self._current, inputs, measures, thresholds)
+        return DistributionsAnswer.model_validate_json(self._perform(operation))
 
     def board(self) -> dict[str, Any]:
         """The board as it now stands."""
-        return board_document(self._board, self._state)
+        return board_document(self._board, self._current.state)
 
     def close(self) -> None:
         """Give the engine's memory back."""
+        self._current = self._current.afresh()
         self._resident.close()
 
     def __enter__(self) -> Self:
@@ -153,25 +160,16 @@ class Scanner:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _after(self, event: Event) -> State:
-        state = apply_event(self._board, self._state, event)
-        if state.choices > self._state.choices:
-            self._budgets.check(self._board, state)
-        return state
+    def _after(self, event: EventLike, step: int = 0) -> "Version[NamedBoard]":
+        return self._current.after(_event(event), step)
 
-    def _answer(
-        self,
-        state: State,
-        version: int,
-        by: By | None,
-        top: int | None,
-        caution: float | None,
-        masks: bool,
-    ) -> Answer:
-        rank = rank_with(self._board.rank, by, top, caution)
-        ranking = self._resident.scan(state, rank, masks)
-        reply = self._describer.answer(ranking, rank, version, self.engine.name)
-        return Answer.model_validate_json(reply)
+    def _scan(self, version: "Version[NamedBoard]", rank: Rank, masks: bool = False) -> bytes:
+        named, number, state, sample = version
+        ranking = self._resident.scan(state, rank, masks, sample)
+        return named.describer.answer(ranking, rank, number, self.engine.name)
+
+    def _perform(self, operation: "Operation[Any]") -> bytes:
+        return operation.describe(operation.run(self._resident), self.engine.name)
 
 
 def _plain(value: object) -> object:

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jointrank.board.compiled import CompiledBoard, Ints, Rank, State
-from jointrank.board.state import with_out
 from jointrank.engine.protocol import (
     MEMBERS,
     PRICE_COLUMNS,
@@ -21,16 +20,34 @@ from jointrank.engine.protocol import (
     Ranking,
     Resident,
 )
-from jointrank.engine.questions import followups
+from jointrank.engine.sample import (
+    MAX_PART_BYTES,
+    Planes,
+    Sample,
+    Values,
+    frozen,
+    masks_of,
+    planes_bytes,
+    values_bytes,
+)
 from jointrank.errors import BadInput, show
-from jointrank.reference import pricing, slots
-from jointrank.reference.distributions import tabulate
-from jointrank.reference.pricing import UNRANKED, Bits, Literals, PricingContext
-from jointrank.reference.simulation import Block, Simulation, Spread, cut, part
-from jointrank.reference.walk import Ends, Walker
+from jointrank.pricing import combinations
+from jointrank.pricing.combinations import (
+    BY_EDGE,
+    BY_LIFT,
+    BY_PROBABILITY,
+    UNRANKED,
+    Literals,
+    PricingContext,
+    Run,
+)
+from jointrank.pricing.distributions import SortedEnds, tabulate, tabulate_values
+from jointrank.reference import endings, slots
+from jointrank.reference.simulation import BLOCK_PATHS, Simulation, Spread, cut, part
+from jointrank.reference.walk import Walker
 from jointrank.reference.workers import Workers, usable_cores
 
-_BY = {"probability": pricing.BY_PROBABILITY, "lift": pricing.BY_LIFT, "edge": pricing.BY_EDGE}
+_BY = {"probability": BY_PROBABILITY, "lift": BY_LIFT, "edge": BY_EDGE}
 _PIECE_WORDS = 2**21
 _PIECE_PRICES = 2**14
 
@@ -52,6 +69,10 @@ class CpuEngine:
 
 
 class _CpuResident(Resident):
+    """It keeps no paths of its own. Those too many for a sample are simulated each time."""
+
+    engine_name = "cpu"
+
     def __init__(self, board: CompiledBoard, spread: Spread) -> None:
         self.board = board
         self._spread = spread
@@ -63,11 +84,12 @@ class _CpuResident(Resident):
     def _candidates(self) -> slots.Candidates:
         return slots.list_candidates(self.board)
 
-    def scan(self, state: State, rank: Rank, masks: bool = False) -> Ranking:
-        numbers, literals = self._candidates
-        quoted, simulation = self._quoted_odds(state), self._simulation(state)
+    def scan(
+        self, state: State, rank: Rank, masks: bool = False, sample: Sample | None = None
+    ) -> Ranking:
+        (numbers, literals), quoted = self._candidates, self._quoted_odds(state)
         kept: list[bytes] | None = [] if masks else None
-        context, tallies = _count(simulation, state, literals, kept)
+        context, tallies, cut_short = self._count(state, sample, literals, kept)
 
         def rows_at(places: slice | NDArray[np.intp]) -> Ints:
             return _price(context, literals[places], quoted[places], tallies[places], rank)
@@ -82,21 +104,91 @@ class _CpuResident(Resident):
         rows = rows_at(best)
         rows[:, SLOT], rows[:, MEMBERS:] = numbers[best], literals[best]
         joined = None if kept is None else b"".join(kept)
-        return Ranking(rows, len(context.weights), ranked, simulation.cut_short, joined)
+        return Ranking(rows, len(context.weights), ranked, cut_short, joined)
 
-    def query(self, state: State, questions: Questions) -> Prices:
-        simulation = self._simulation(state)
+    def fetch_planes(self, state: State, sample: Sample) -> Planes:
+        return endings.whole_planes(self._simulation(state))
+
+    def fetch_values(self, state: State, measures: Sequence[int], sample: Sample) -> Values:
+        every = range(len(self.board.measures))
+        wanted = every if self._has_room_for_values(state) else measures
+        return endings.whole_values(self._simulation(state), wanted)
+
+    def query(self, state: State, questions: Questions, sample: Sample | None = None) -> Prices:
         literals, quoted = questions.literals.copy(), questions.quoted.copy()
-        context, tallies = _count(simulation, state, literals)
+        context, tallies, cut_short = self._count(state, sample, literals)
         rows = _price(context, literals, quoted, tallies, self.board.rank)[:, :PRICE_COLUMNS].copy()
         rows[:, SCORE] = 0
-        return Prices(rows, len(context.weights), simulation.cut_short)
+        return Prices(rows, len(context.weights), cut_short)
 
-    def cascade(self, state: State, rank: Rank, others: Sequence[int]) -> list[Ranking]:
-        return [self.scan(with_out(self.board, state, out), rank) for out in followups(others)]
+    def distributions(
+        self, state: State, thresholds: int, sample: Sample | None = None
+    ) -> Distributions:
+        board, every = self.board, range(len(self.board.measures))
+        if self._has_room_for_values(state):
+            values = (sample or Sample()).values(self, state, every)
+            return tabulate_values(board, values, every, thresholds)
+        simulation = self._simulation(state)
+        weights, _, out = simulation.scenarios
+        ends = SortedEnds(board, every, weights, out, lambda: endings.sorted_ends(simulation))
+        return Distributions(*tabulate(ends, thresholds), len(weights), simulation.cut_short)
 
-    def distributions(self, state: State, thresholds: int) -> Distributions:
-        return tabulate(self._simulation(state), thresholds)
+    def _has_room_for_values(self, state: State) -> bool:
+        return values_bytes(self.board, state, len(self.board.measures)) <= MAX_PART_BYTES
+
+    def _count(
+        self,
+        state: State,
+        sample: Sample | None,
+        literals: Literals,
+        masks: list[bytes] | None = None,
+    ) -> tuple[PricingContext, Ints, int]:
+        """Tally the combinations, and count the paths cut short. `masks` gets the truth bits."""
+        board = self.board
+        tallies = np.zeros((len(literals), combinations.TALLY_COLUMNS), np.int64)
+        if planes_bytes(board, state) <= MAX_PART_BYTES:
+            weights, out, cut_short, bits, held = (sample or Sample()).planes(self, state)
+            runs = [
+                Run(planes, paths.start // 64, len(paths), weight, absent)
+                for planes, weight, absent in zip(bits, weights, out, strict=True)
+                for paths in cut(range(board.paths), BLOCK_PATHS)
+            ]
+            self._tally(runs, literals, tallies)
+            if masks is not None:
+                masks.append(masks_of(bits, board.paths))
+        else:
+            simulation = self._simulation(state)
+            held = self._tally_in_batches(simulation, literals, tallies, masks)
+            (weights, _, out), cut_short = simulation.scenarios, simulation.cut_short
+        given = (board.paths, board.product_payout, board.needs, np.array(state.odds, np.int64))
+        context = PricingContext(*given, frozen(weights), frozen(out), frozen(held))
+        return context, tallies, cut_short
+
+    def _tally_in_batches(
+        self, simulation: Simulation, literals: Literals, tallies: Ints, masks: list[bytes] | None
+    ) -> Ints:
+        """Gives `held`, as in `Planes`."""
+        held = np.zeros((len(simulation.scenarios.weights), len(self.board.conditions)), np.int64)
+        scenario_planes = []
+        for batch in endings.planes_in_batches(simulation):
+            self._tally([run for _, run in batch], literals, tallies)
+            for (scenario, paths), run in batch:
+                held[scenario] += np.bitwise_count(run.planes).sum(axis=1, dtype=np.int64)
+                if masks is not None:
+                    scenario_planes.append(run.planes)
+                    if paths.stop == self.board.paths:
+                        masks.append(masks_of(np.hstack(scenario_planes), paths.stop))
+                        scenario_planes.clear()
+        return held
+
+    def _tally(self, runs: list[Run], literals: Literals, tallies: Ints) -> None:
+        def add(rows: range) -> None:
+            some, totals = literals[part(rows)], tallies[part(rows)]
+            for run in runs:
+                combinations.tally(run, self.board.needs, some, totals)
+
+        cost = sum(run.paths // 64 + 64 for run in runs)
+        self._spread(add, cut(range(len(literals)), max(64, _PIECE_WORDS // cost)))
 
     def _simulation(self, state: State) -> Simulation:
         return Simulation(self.board, self._walker, state, self._spread)
@@ -108,72 +200,6 @@ class _CpuResident(Resident):
         return self._quoted
 
 
-def _count(
-    simulation: Simulation, state: State, literals: Literals, masks: list[bytes] | None = None
-) -> tuple[PricingContext, Ints]:
-    """Simulate, and tally the combinations. `masks` gets each scenario's truth bits."""
-    board, (weights, _, out) = simulation.board, simulation.scenarios
-    held = np.zeros((len(weights), len(board.conditions)), np.int64)
-    odds = np.array(state.odds, np.int64)
-    context = PricingContext(
-        board.paths, board.product_payout, board.needs, odds, weights, out, held
-    )
-    tallies = np.zeros((len(literals), pricing.TALLY_COLUMNS), np.int64)
-    scenario_planes: list[Bits] = []
-    for batch in simulation.batches(len(board.conditions)):
-        blocks = list(zip(batch, _planes(simulation, batch), strict=True))
-        _tally(simulation.spread, context, blocks, literals, tallies)
-        for (scenario, paths), planes in blocks:
-            held[scenario] += np.bitwise_count(planes).sum(axis=1, dtype=np.int64)
-            if masks is not None:
-                scenario_planes.append(planes)
-                if paths.stop == board.paths:
-                    whole = np.hstack(scenario_planes).astype("<u8", copy=False).view(np.uint8)
-                    masks.append(whole[:, : (board.paths + 7) // 8].tobytes())
-                    scenario_planes.clear()
-    return context, tallies
-
-
-def _planes(simulation: Simulation, batch: list[Block]) -> list[Bits]:
-    """For each block, a row of truth bits per condition."""
-    board = simulation.board
-
-    def empty(paths: range) -> Bits:
-        return np.empty((len(board.conditions), (len(paths) + 63) // 64), np.uint64)
-
-    def keep(place: int, within: range, ends: Ends) -> None:
-        some, first = empty(within), within.start // 64
-        pricing.evaluate(ends, board.term_start, board.terms, board.low, board.high, some)
-        planes[place][:, first : first + some.shape[1]] = some
-
-    planes = [empty(paths) for _, paths in batch]
-    simulation.run(batch, keep)
-    return planes
-
-
-def _tally(
-    spread: Spread,
-    context: PricingContext,
-    blocks: list[tuple[Block, Bits]],
-    literals: Literals,
-    tallies: Ints,
-) -> None:
-    def add(rows: range) -> None:
-        some, totals = literals[part(rows)], tallies[part(rows)]
-        for (block, planes), bits in zip(blocks, real, strict=True):
-            pricing.tally(planes, bits, context, block.scenario, some, totals)
-
-    real = [_first_bits(len(block.paths)) for block, _ in blocks]
-    cost = sum(len(bits) + 64 for bits in real)
-    spread(add, cut(range(len(literals)), max(64, _PIECE_WORDS // cost)))
-
-
-def _first_bits(count: int) -> Bits:
-    bits = np.full((count + 63) // 64, 2**64 - 1, np.uint64)
-    bits[-1] >>= np.uint64(-count % 64)
-    return bits
-
-
 def _price(
     context: PricingContext,
     literals: Literals,
@@ -182,5 +208,5 @@ def _price(
     rank: Rank,
 ) -> Ints:
     rows = np.zeros((len(literals), RANKED_COLUMNS), np.int64)
-    pricing.price(context, literals, quoted, tallies, _BY[rank.by], rank.caution_milli, rows)
+    combinations.price(context, literals, quoted, tallies, _BY[rank.by], rank.caution_milli, rows)
     return rows

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from jointrank.errors import Overloaded
 
@@ -18,13 +18,14 @@ class WorkQueue:
         self.depth = 0
         self._threads = ThreadPoolExecutor(threads, name)
 
-    def __enter__(self) -> None:
+    def __enter__(self) -> Self:
         if self.depth >= self.limit:
             raise Overloaded(
                 f"the {self.name} queue is full at {self.limit:,} requests and this one was not "
                 "started; try again shortly"
             )
         self.depth += 1
+        return self
 
     def __exit__(self, kind: object, error: object, trace: object) -> None:
         self.depth -= 1
@@ -39,6 +40,13 @@ class WorkQueue:
             if not job.cancel():
                 await asyncio.wait([future])
             raise
+
+    async def run_if(self, is_long: bool, work: Callable[..., T], *arguments: Any) -> T:
+        """Queue for a thread if the work is long, and otherwise do it here."""
+        if not is_long:
+            return work(*arguments)
+        with self:
+            return await self.run(work, *arguments)
 
     def start(self, work: Callable[[], object]) -> None:
         """Call `work` on a thread, and do not wait for it."""

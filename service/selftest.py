@@ -30,9 +30,12 @@ from jointrank.engine.protocol import (
     Questions,
     Ranking,
     Resident,
+    followups,
 )
-from jointrank.engine.questions import followups, other_inputs, resolve_query
+from jointrank.engine.questions import other_inputs, resolve_query
+from jointrank.engine.sample import Sample
 from jointrank.errors import JointrankError
+from jointrank.pricing.combinations import price_questions
 from jointrank.reference import PlainEngine
 
 Evidence = dict[str, NDArray[Any]]
@@ -164,9 +167,12 @@ def _compare(ours: Evidence, here: str, theirs: Evidence, there: str) -> None:
 
 
 def _rankings(subject: _Subject) -> Evidence:
-    """The masks, and the rankings at top 5, top 100 and the full list."""
+    """The masks, and the rankings at top 5, top 100 and the full list, fused and from a sample."""
     _, resident, board, state = subject
-    whole = resident.scan(state, board.rank._replace(top=MAX_TOP), masks=True)
+    whole = resident.scan(state, board.rank._replace(top=MAX_TOP), True, sample := Sample())
+    if not subject.is_plain:
+        again = resident.scan(state, board.rank._replace(top=MAX_TOP), True, sample)
+        _compare(_evidence("list", whole), "afresh", _evidence("list", again), "from its sample")
     evidence = _evidence("full list", whole)
     for top in (5, 100):
         if subject.is_plain:
@@ -178,7 +184,7 @@ def _rankings(subject: _Subject) -> Evidence:
 
 
 def _subsets(subject: _Subject) -> Evidence:
-    """All subsets of eight conditions at once, against a query for each."""
+    """All subsets of eight conditions at once, against a query for each, and the host's prices."""
     _, resident, board, state = subject
     *names, last = board.conditions.names[:8]
     questions = resolve_query(board, state, [[*names, "!" + last]], subsets=True).questions
@@ -187,6 +193,8 @@ def _subsets(subject: _Subject) -> Evidence:
         singles = map(Questions, questions.literals[:, None], questions.quoted[:, None])
         rows = np.concatenate([resident.query(state, single).rows for single in singles])
         _compare({"rows": together.rows}, "as a subset", {"rows": rows}, "asked alone")
+        on_host = price_questions(board, state, Sample().planes(resident, state), questions).rows
+        _compare({"rows": together.rows}, "on the engine", {"rows": on_host}, "from a sample")
     return _evidence("subsets", together)
 
 

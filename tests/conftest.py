@@ -48,6 +48,13 @@ def device(request):
     return request.getfixturevalue(f"{request.param}_device")
 
 
+@pytest.fixture(params=["cpu", "emulated", pytest.param("cuda", marks=pytest.mark.gpu)])
+def watched(request, monkeypatch):
+    from support.watched import watched_engine
+
+    return watched_engine(request, monkeypatch)
+
+
 @pytest.fixture(scope="session")
 def cpu_engine():
     from jointrank.reference import CpuEngine

@@ -4,6 +4,7 @@
 Times are in thousandths, and values, chances, spreads, factors and odds in parts per million.
 """
 
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -19,6 +20,8 @@ NONE = -1
 """No input, no next phase, no counter or no horizon."""
 OPEN = 2**62
 """The size of an open bound."""
+OPPOSITE = 256
+"""Added to a condition's number for its opposite. Either is a literal."""
 
 # A measure is something that a path ends with: the level, the clock, then each counter.
 LEVEL, CLOCK, FIRST_COUNTER = 0, 1, 2
@@ -116,6 +119,12 @@ class CompiledBoard:
 
     families: tuple[tuple[int, tuple[int, ...]], ...]  # (size, rising conditions), by rising size
     slots: int
+
+    @functools.cached_property
+    def literals(self) -> dict[str, int]:
+        """By `id` and by `!id`."""
+        numbers = self.conditions.numbers
+        return numbers | {f"!{name}": number + OPPOSITE for name, number in numbers.items()}
 
     @property
     def measures(self) -> tuple[str, ...]:

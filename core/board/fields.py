@@ -17,6 +17,10 @@ T = TypeVar("T")
 Schema = dict[str, Any]
 
 MAX_CHOICES = 128
+TEXT_FAULTS = {
+    "string_type": "must be text",
+    "string_unicode": "holds a lone surrogate; write whole Unicode characters",
+}
 
 _MOST_FACTOR = 100
 
@@ -72,11 +76,11 @@ def integer(low: int, high: int) -> Rule:
 
 def _text(value: Any) -> str:
     if not isinstance(value, str):
-        raise ValueError("must be text")
+        raise ValueError(TEXT_FAULTS["string_type"])
     try:
         value.encode()
     except UnicodeEncodeError:
-        raise ValueError("holds a lone surrogate; write whole Unicode characters") from None
+        raise ValueError(TEXT_FAULTS["string_unicode"]) from None
     return value
 
 
@@ -210,7 +214,8 @@ _VALUE = Rule(_input_value, {"anyOf": [_CERTAIN_SCHEMA, _list_of(_OPTION_SCHEMA,
 _WEIGHT_MAP_SCHEMA = {"type": "object", "additionalProperties": _WEIGHT.schema}
 
 NOT_NULL = AfterValidator(_not_null)
-Text = Annotated[str, Rule(_text, {"type": "string"})]
+Text = Annotated[str, Field(min_length=0), WithJsonSchema({"type": "string"})]
+"""Checked without a call to Python. Taking its length finds a lone surrogate."""
 Name = Annotated[str, NAME]
 Names = Annotated[list[Name], Field(max_length=256, fail_fast=True), AfterValidator(distinct)]
 Time = Annotated[float, TIME]

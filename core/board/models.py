@@ -286,6 +286,8 @@ def _explain(model: type[Model], problem: ErrorDetails) -> str:
         return f"{field}: missing; this field is required"
     if kind in ("model_type", "dict_type"):
         reason = "must be an object"
+    elif kind in fields.TEXT_FAULTS:
+        reason = fields.TEXT_FAULTS[kind]
     else:
         reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "must")
         reason = reason.replace(" after validation", "")

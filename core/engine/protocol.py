@@ -1,5 +1,6 @@
 """The protocol that both engines speak, and the integers that they return."""
 
+import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Literal, NamedTuple, Protocol
@@ -8,6 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jointrank.board.compiled import CompiledBoard, Ints, Rank, State
+from jointrank.board.state import with_out
+from jointrank.engine.sample import Planes, Sample, Values
 
 # The columns of a priced combination. A null is 0, and `edge` is 0 without a payout.
 SLOT, SCORE, HITS, PROBABILITY, STANDARD_ERROR, INDEPENDENT, LIFT, PAYOUT, STANDS = range(9)
@@ -20,9 +23,6 @@ RANKED_COLUMNS = 16
 
 # The values of STATUS. All other columns of a void row are 0.
 PRICED, REDUNDANT, VOID = range(3)
-
-OPPOSITE = 256
-"""Added to a condition's number for its opposite. Either is a literal."""
 
 # The columns of a measure's summary. All are 0 for a measure that stands in no scenario.
 SUMMARY_STANDS, MEAN, LEAST, GREATEST, STRIDE, THRESHOLDS, FIRST_QUANTILE = range(7)
@@ -75,42 +75,71 @@ class Distributions(NamedTuple):
     cut_short: int
 
 
+def followups(others: Sequence[int]) -> list[tuple[int, ...]]:
+    """Nothing, then each of `others`, then each pair."""
+    return [out for size in range(3) for out in itertools.combinations(others, size)]
+
+
 class Resident(ABC):
     """A board loaded on an engine. One caller uses it at a time; load another for more.
 
+    Given the `sample` of the state's process, a method reuses whatever was simulated for it.
     What it returns belongs to the caller. Heavy work releases the GIL. On a GPU, any method may
     raise `DeviceFault`, or `OverBudget` when memory runs out, which leaves it usable.
     """
 
     board: CompiledBoard
+    engine_name: str
 
-    def is_brief(self, state: State, rank: Rank) -> bool:
+    @abstractmethod
+    def scan(
+        self, state: State, rank: Rank, masks: bool = False, sample: Sample | None = None
+    ) -> Ranking:
+        """Simulate, score and rank."""
+
+    @abstractmethod
+    def fetch_planes(self, state: State, sample: Sample) -> Planes:
+        """Copy the planes to the host."""
+
+    @abstractmethod
+    def fetch_values(self, state: State, measures: Sequence[int], sample: Sample) -> Values:
+        """Copy these measures to the host, and any others that come for nothing."""
+
+    # Work too large for the host is done where the paths lie.
+
+    @abstractmethod
+    def query(self, state: State, questions: Questions, sample: Sample | None = None) -> Prices:
+        """Price the given combinations."""
+
+    @abstractmethod
+    def distributions(
+        self, state: State, thresholds: int, sample: Sample | None = None
+    ) -> Distributions:
+        """Tabulate every measure at 2 to `MAX_THRESHOLDS` thresholds at most."""
+
+    def cascade(self, state: State, rank: Rank, others: Sequence[int]) -> list[Ranking]:
+        """Scan `state` with each set of `followups(others)` out as well, in that order."""
+        return [self.scan(with_out(self.board, state, out), rank) for out in followups(others)]
+
+    # A scan in two halves, for an event loop.
+
+    def is_brief(self, state: State, rank: Rank, sample: Sample | None = None) -> bool:
         """Whether this scan is known to take under a millisecond, with nothing to build first."""
         return False
 
-    def launch(self, state: State, rank: Rank, masks: bool = False) -> None:
+    def holds(self, sample: Sample) -> bool:
+        """Whether the planes of this sample are on the device."""
+        return False
+
+    def launch(
+        self, state: State, rank: Rank, masks: bool = False, sample: Sample | None = None
+    ) -> None:
         """Begin a scan. A GPU works on it while the caller does something else."""
-        self._launched = (state, rank, masks)
+        self._launched = (state, rank, masks, sample)
 
     def collect(self) -> Ranking:
         """Finish the scan that `launch` began. Call it before any other method."""
         return self.scan(*self._launched)
-
-    @abstractmethod
-    def scan(self, state: State, rank: Rank, masks: bool = False) -> Ranking:
-        """Simulate, score and rank."""
-
-    @abstractmethod
-    def query(self, state: State, questions: Questions) -> Prices:
-        """Simulate, and price the given combinations."""
-
-    @abstractmethod
-    def cascade(self, state: State, rank: Rank, others: Sequence[int]) -> list[Ranking]:
-        """Scan `state` with each set of `followups(others)` out as well, in that order."""
-
-    @abstractmethod
-    def distributions(self, state: State, thresholds: int) -> Distributions:
-        """Simulate, and tabulate every measure at 2 to `MAX_THRESHOLDS` thresholds at most."""
 
     @property
     def memory_bytes(self) -> int:

@@ -1,4 +1,4 @@
-"""Spell out a query or a cascade as the numbers that an engine takes."""
+"""Spell out a query, a cascade or a choice of measures as the numbers that an engine takes."""
 
 import functools
 import itertools
@@ -8,10 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from jointrank.board.compiled import NONE, CompiledBoard, State
+from jointrank.board.compiled import FIRST_COUNTER, NONE, OPPOSITE, CompiledBoard, Numbering, State
 from jointrank.board.models import MAX_COMBINATION, MAX_RESULTS, Event
 from jointrank.board.state import look_up
-from jointrank.engine.protocol import OPPOSITE, Questions
+from jointrank.caches import jit
+from jointrank.engine.protocol import MAX_THRESHOLDS, Questions
 from jointrank.errors import BadInput, show
 from jointrank.units import OUT
 
@@ -27,7 +28,7 @@ class ResolvedQuery(NamedTuple):
 
     questions: Questions
     as_written: NDArray[np.int16]  # [combination, 16]: its literals in the order given
-    ends: list[int]
+    ends: Sequence[int]
     subsets: bool
 
 
@@ -35,18 +36,15 @@ def resolve_query(
     board: CompiledBoard, state: State, combinations: Sequence[Sequence[str]], subsets: bool = False
 ) -> ResolvedQuery:
     """Resolve the names in a query, and list the subsets if they are wanted."""
-    ends = _row_ends(combinations, subsets)
-    written, ordered = [], []
-    for place, names in enumerate(combinations):
-        members = _literals(board, names, f"combinations[{place}]")
-        padding = [NONE] * (MAX_COMBINATION - len(members))
-        written += members + padding
-        ordered += sorted(members, key=lambda literal: literal % OPPOSITE) + padding
-    both = np.array(written + ordered, np.int16).reshape(-1, MAX_COMBINATION)
-    as_written, literals = both[: len(ends)], both[len(ends) :]
+    sizes = list(map(len, combinations))
+    ends = _row_ends(sizes, subsets)
+    names = itertools.chain.from_iterable(combinations)
+    given = np.fromiter(map(board.literals.get, names, itertools.repeat(NONE)), np.int16)
+    as_written, literals = np.empty((2, len(sizes), MAX_COMBINATION), np.int16)
+    if (wrong := _arrange(given, bytes(sizes), as_written, literals)) != NONE:
+        _refuse(board, combinations[wrong], f"combinations[{wrong}]")
     if subsets and combinations:
-        sizes = enumerate(map(len, combinations))
-        parts = [literals[place].take(_subset_places(size)) for place, size in sizes]
+        parts = [literals[n].take(_subset_places(size)) for n, size in enumerate(sizes)]
         literals = np.concatenate(parts) if len(parts) > 1 else parts[0]
     quoted = np.zeros(len(literals), dtype=np.int32)
     if state.quotes:
@@ -54,6 +52,28 @@ def resolve_query(
         rows = zip(literals.tolist(), lengths, strict=True)
         quoted[:] = [state.quotes.get(tuple(row[:size]), 0) for row, size in rows]
     return ResolvedQuery(Questions(literals, quoted), as_written, ends, subsets)
+
+
+def check_thresholds(thresholds: object) -> int:
+    if type(thresholds) is not int or not 2 <= thresholds <= MAX_THRESHOLDS:
+        raise BadInput(
+            f"thresholds: must be a whole number from 2 to {MAX_THRESHOLDS:,} "
+            f"(got {show(thresholds)})"
+        )
+    return thresholds
+
+
+def choose_measures(
+    board: CompiledBoard, inputs: Sequence[str], measures: Sequence[str]
+) -> list[int]:
+    """The counters of `inputs` and the named `measures`, in board order. With neither, all."""
+    known = Numbering(list(board.measures))
+    if not (inputs or measures):
+        return list(range(len(known)))
+    owners = [look_up(board.inputs, name, "input", "input") for name in inputs]
+    owned = FIRST_COUNTER + np.flatnonzero(np.isin(board.counter_owner, owners))
+    named = (look_up(known, name, "measure", "measure") for name in measures)
+    return sorted({*owned.tolist(), *named})
 
 
 def other_inputs(board: CompiledBoard, state: State, event: Event) -> list[int]:
@@ -66,20 +86,17 @@ def other_inputs(board: CompiledBoard, state: State, event: Event) -> list[int]:
     ]
 
 
-def followups(others: Sequence[int]) -> list[tuple[int, ...]]:
-    """Nothing, then each of `others`, then each pair."""
-    return [out for size in range(3) for out in itertools.combinations(others, size)]
-
-
-def _row_ends(combinations: Sequence[Sequence[str]], subsets: bool) -> list[int]:
+def _row_ends(sizes: list[int], subsets: bool) -> Sequence[int]:
     most = MAX_SUBSETS_OF if subsets else MAX_COMBINATION
-    for place, names in enumerate(combinations):
-        if not 1 <= len(names) <= most:
-            raise BadInput(
-                f"combinations[{place}]: has {len(names)} conditions; give 1 to {most}"
-                + (", or turn `subsets` off" if subsets else "")
-            )
-    ends = list(itertools.accumulate(2 ** len(c) - 1 if subsets else 1 for c in combinations))
+    if sizes and not 1 <= min(sizes) <= max(sizes) <= most:
+        place = next(place for place, size in enumerate(sizes) if not 1 <= size <= most)
+        raise BadInput(
+            f"combinations[{place}]: has {sizes[place]} conditions; give 1 to {most}"
+            + (", or turn `subsets` off" if subsets else "")
+        )
+    ends: Sequence[int] = range(1, len(sizes) + 1)
+    if subsets:
+        ends = list(itertools.accumulate(2**size - 1 for size in sizes))
     results = (ends[-1] if ends else 0) + (len(ends) if subsets else 0)
     if results > MAX_RESULTS:
         raise BadInput(
@@ -89,18 +106,35 @@ def _row_ends(combinations: Sequence[Sequence[str]], subsets: bool) -> list[int]
     return ends
 
 
-def _literals(board: CompiledBoard, names: Sequence[str], field: str) -> list[int]:
-    literals: dict[int, int] = {}
-    for name in names:
-        opposite = name.startswith("!")
-        number = look_up(board.conditions, name[opposite:], field, "condition")
-        if number in literals:
+@jit
+def _arrange(
+    given: NDArray[np.int16],
+    sizes: bytes,
+    as_written: NDArray[np.int16],
+    ordered: NDArray[np.int16],
+) -> int:
+    """Deal the literals out to rows. Gives the first row with an unknown or a repeat, or NONE."""
+    as_written[:], ordered[:], taken = NONE, NONE, 0
+    for row in range(len(sizes)):
+        for column in range(np.int64(sizes[row])):
+            literal = as_written[row, column] = given[taken]
+            taken, place = taken + 1, column
+            while place and ordered[row, place - 1] % OPPOSITE > literal % OPPOSITE:
+                ordered[row, place], place = ordered[row, place - 1], place - 1
+            if literal == NONE or (place and (ordered[row, place - 1] - literal) % OPPOSITE == 0):
+                return row
+            ordered[row, place] = literal
+    return NONE
+
+
+def _refuse(board: CompiledBoard, names: Sequence[str], field: str) -> None:
+    seen = set()
+    for name in (name.removeprefix("!") for name in names):
+        if look_up(board.conditions, name, field, "condition") in seen:
             raise BadInput(
-                f"{field}: {show(name[opposite:])} appears twice, as itself or its opposite; "
-                "remove one"
+                f"{field}: {show(name)} appears twice, as itself or its opposite; remove one"
             )
-        literals[number] = number + OPPOSITE * opposite
-    return list(literals.values())
+        seen.add(board.conditions.numbers[name])
 
 
 @functools.cache

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 import orjson
 
 from jointrank.board.compiled import CompiledBoard, Rank
-from jointrank.engine.protocol import HASHED, Distributions, Prices, Ranking
-from jointrank.engine.questions import ResolvedQuery, followups
+from jointrank.engine.protocol import HASHED, Distributions, Prices, Ranking, followups
+from jointrank.engine.questions import ResolvedQuery
 from jointrank.render.jsonrows import RowWriter
 from jointrank.render.table import Table
 

@@ -10,7 +10,7 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from jointrank.board.compiled import Ints
+from jointrank.board.compiled import OPPOSITE, Ints
 from jointrank.caches import inlined, jit
 from jointrank.engine.protocol import (
     EDGE,
@@ -19,7 +19,6 @@ from jointrank.engine.protocol import (
     INDEPENDENT,
     LIFT,
     MEMBERS,
-    OPPOSITE,
     PAYOUT,
     PROBABILITY,
     REDUNDANT,

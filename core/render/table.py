@@ -1,20 +1,17 @@
-"""Choose measures, and write their distributions as JSON or CSV."""
+"""Write distributions as JSON or CSV."""
 
 import re
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import orjson
 
 from jointrank.board.budgets import check_reply
-from jointrank.board.compiled import CLOCK, FIRST_COUNTER, NONE, CompiledBoard, Numbering
-from jointrank.board.state import look_up
+from jointrank.board.compiled import CLOCK, FIRST_COUNTER, NONE, CompiledBoard
 from jointrank.engine.protocol import (
     FIRST_QUANTILE,
     GREATEST,
     LEAST,
-    MAX_THRESHOLDS,
     MEAN,
     QUANTILES_PPM,
     STRIDE,
@@ -22,7 +19,6 @@ from jointrank.engine.protocol import (
     THRESHOLDS,
     Distributions,
 )
-from jointrank.errors import BadInput, show
 from jointrank.render.jsonrows import ThresholdFormat, threshold_rows
 from jointrank.units import M
 
@@ -39,30 +35,8 @@ _SMALLER = "ask for fewer `thresholds`, or choose some with `input` or `measure`
 _FORMULA = re.compile(r'(^|[;\t\r\n])(?=[\s\x00-\x1f"]*[-=+@\uff0d\uff1d\uff0b\uff20])')
 
 
-def check_thresholds(thresholds: object) -> int:
-    if type(thresholds) is not int or not 2 <= thresholds <= MAX_THRESHOLDS:
-        raise BadInput(
-            f"thresholds: must be a whole number from 2 to {MAX_THRESHOLDS:,} "
-            f"(got {show(thresholds)})"
-        )
-    return thresholds
-
-
-def choose_measures(
-    board: CompiledBoard, inputs: Sequence[str], measures: Sequence[str]
-) -> list[int]:
-    """The counters of `inputs` and the named `measures`, in board order. With neither, all."""
-    known = Numbering(list(board.measures))
-    if not (inputs or measures):
-        return list(range(len(known)))
-    owners = [look_up(board.inputs, name, "input", "input") for name in inputs]
-    owned = FIRST_COUNTER + np.flatnonzero(np.isin(board.counter_owner, owners))
-    named = (look_up(known, name, "measure", "measure") for name in measures)
-    return sorted({*owned.tolist(), *named})
-
-
 class Table:
-    """The distributions of the chosen measures, in the user's units."""
+    """Distributions in the user's units. `found` has a row for each of the `chosen` measures."""
 
     def __init__(self, board: CompiledBoard, found: Distributions, chosen: Sequence[int]) -> None:
         self._found, self._chosen = found, chosen
@@ -75,9 +49,9 @@ class Table:
     def json(self, name: str, version: int, engine: str, warnings: list[str]) -> bytes:
         self._check_size([_JSON_ROW] * len(self._chosen))
         listed = [
-            self._summary(measure)
-            | {"thresholds": orjson.Fragment(b"[%s]" % self._rows(measure, _JSON_ROW)[:-1])}
-            for measure in self._chosen
+            self._summary(place)
+            | {"thresholds": orjson.Fragment(b"[%s]" % self._rows(place, _JSON_ROW)[:-1])}
+            for place in range(len(self._chosen))
         ]
         return orjson.dumps(
             {
@@ -92,16 +66,18 @@ class Table:
 
     def csv(self) -> bytes:
         """A line for each threshold, which repeats its measure's summary. A void one has one."""
-        formats = [_CSV_ROW._replace(opening=self._csv_summary(m)) for m in self._chosen]
+        formats = [
+            _CSV_ROW._replace(opening=self._csv_summary(n)) for n in range(len(self._chosen))
+        ]
         self._check_size(formats)
         lines = (
-            self._rows(measure, form) or form.opening + b",,\r\n"
-            for measure, form in zip(self._chosen, formats, strict=True)
+            self._rows(place, form) or form.opening + b",,\r\n"
+            for place, form in enumerate(formats)
         )
         return b"".join([(",".join(_CSV_COLUMNS) + "\r\n").encode("utf-8-sig"), *lines])
 
-    def _summary(self, measure: int) -> dict[str, Any]:
-        row = self._found.summary[measure].tolist()
+    def _summary(self, place: int) -> dict[str, Any]:
+        measure, row = self._chosen[place], self._found.summary[place].tolist()
         void = not row[THRESHOLDS]
 
         def value(number: int) -> float | None:
@@ -119,8 +95,8 @@ class Table:
             "quantiles": [{"share": share / M, "value": value(at)} for share, at in quantiles],
         }
 
-    def _csv_summary(self, measure: int) -> bytes:
-        summary = self._summary(measure)
+    def _csv_summary(self, place: int) -> bytes:
+        summary = self._summary(place)
         figures = [
             self._found.cut_short,
             *(summary[key] for key in ("stands", "mean", "min", "max")),
@@ -130,15 +106,15 @@ class Table:
         cells += ("" if figure is None else str(figure) for figure in figures)
         return (",".join(cells) + ",").encode()
 
-    def _rows(self, measure: int, form: ThresholdFormat) -> bytes:
-        least, stride, count = self._found.summary[measure, [LEAST, STRIDE, THRESHOLDS]].tolist()
+    def _rows(self, place: int, form: ThresholdFormat) -> bytes:
+        least, stride, count = self._found.summary[place, [LEAST, STRIDE, THRESHOLDS]].tolist()
         if not count:
             return b""
-        chances = self._found.table[measure, :count]
-        return threshold_rows(form, least // stride * stride, stride, measure == CLOCK, chances)
+        chances, in_milli = self._found.table[place, :count], self._chosen[place] == CLOCK
+        return threshold_rows(form, least // stride * stride, stride, in_milli, chances)
 
     def _check_size(self, formats: Sequence[ThresholdFormat]) -> None:
-        counts = self._found.summary[self._chosen, THRESHOLDS].tolist()
+        counts = self._found.summary[:, THRESHOLDS].tolist()
         row_bytes = (sum(map(len, form)) + _FIGURES_BYTES for form in formats)
         size = sum(count * each for count, each in zip(counts, row_bytes, strict=True))
         check_reply("thresholds", size, _SMALLER)

@@ -11,6 +11,7 @@ from jointrank.gpu.runtime.arena import Arena, divide_up
 from jointrank.gpu.runtime.device import Device, Launch, Stream
 from jointrank.gpu.runtime.sources import struct_dtype
 from jointrank.gpu.scan.packed import PackedMoves
+from jointrank.gpu.scan.request import Request
 from jointrank.units import MAX, M
 
 _MOST_QUOTES = 10_000
@@ -63,7 +64,8 @@ class DeviceBoard:
             },
         )
         self._decode_slots()
-        self._packings: dict[bool, DeviceMoves] = {}
+        self.request = Request(device)
+        self._moves: dict[bool, DeviceMoves] = {}
         self._odds: object = None
         self._quotes: object = None
         self.quotes_held = 0
@@ -79,6 +81,7 @@ class DeviceBoard:
         }
         self.fields: dict[str, Any] = {
             **{name: at for name, at in self._arena.addresses.items() if name != "clash"},
+            "request": self.request.address,
             "paths": board.paths,
             "steps": board.steps,
             "overtime": board.overtime_milli,
@@ -99,12 +102,12 @@ class DeviceBoard:
 
     @property
     def memory_bytes(self) -> int:
-        return self._arena.size + sum(packed.arena.size for packed in list(self._packings.values()))
+        return self._arena.size + sum(moves.arena.size for moves in list(self._moves.values()))
 
-    def packed(self, *, finals: bool) -> DeviceMoves:
-        if finals not in self._packings:
-            self._packings[finals] = DeviceMoves(self.device, self.stream, self.board, finals)
-        return self._packings[finals]
+    def moves(self, *, finals: bool) -> DeviceMoves:
+        if finals not in self._moves:
+            self._moves[finals] = DeviceMoves(self.device, self.stream, self.board, finals)
+        return self._moves[finals]
 
     def set_prices(self, state: State) -> None:
         """Upload the odds and the quotes, if they are not those already there."""

@@ -3,8 +3,8 @@
 import statistics
 from collections.abc import Sequence
 from itertools import pairwise
+from pathlib import PurePath
 from time import perf_counter
-from typing import Literal
 
 import numpy as np
 
@@ -19,182 +19,216 @@ from jointrank.engine.protocol import (
     Questions,
     Ranking,
     Resident,
+    followups,
 )
-from jointrank.engine.questions import followups
+from jointrank.engine.sample import Planes, Sample, Values, masks_of
 from jointrank.gpu.runtime.arena import divide_up
 from jointrank.gpu.runtime.device import Device
 from jointrank.gpu.scan.board import DeviceBoard
-from jointrank.gpu.scan.request import Request
+from jointrank.gpu.scan.pool import WorkspacePool
 from jointrank.gpu.scan.shapes import Tuning
-from jointrank.gpu.scan.workspace import GraphKey, Layout, ReplyViews, Workspace
+from jointrank.gpu.scan.stages import PricingKey, SimulationKey, pricing_stage, simulation_stage
+from jointrank.gpu.scan.workspace import Graph, Pricer, ReplyViews, Workspace
 
 _BRIEF_S = 0.001
 _ALWAYS_BRIEF_TOP = 256  # a top this long adds little to a scan
-_MOST_WORKSPACES = 8
-_SPARE_WORKSPACE_BYTES = 32 * 2**20  # beyond the one in use
 _CASCADE_BATCH_BYTES = 2**30
 _MOST_SCENARIOS_IN_A_LAUNCH = 65_535
+_SIMULATE_ONLY = PricingKey("none")
 
 
 class GpuResident(Resident):
+    engine_name = "gpu"
+
     def __init__(self, device: Device, board: CompiledBoard, tuning: Tuning, urgent: bool) -> None:
         self.board, self._tuning = board, tuning
         self._stream = device.stream(urgent)
         self._loaded = DeviceBoard(device, self._stream, board)
-        self._request = Request(device)
-        self._workspaces: dict[tuple[object, ...], Workspace] = {}
-        self._most_results = min(board.slots, MAX_TOP)
+        self._pool = WorkspacePool(self._loaded, tuning)
+        self._ranking = PricingKey("rank", min(board.slots, MAX_TOP))
 
-    def is_brief(self, state: State, rank: Rank) -> bool:
-        workspace = self._workspaces.get(self._scan_work(state))
-        return workspace is not None and rank.top <= workspace.brief_up_to
+    def is_brief(self, state: State, rank: Rank, sample: Sample | None = None) -> bool:
+        workspace = self._pool.ready.get(_key(state))
+        if workspace is None or (pricer := workspace.pricers.get(self._ranking)) is None:
+            return False
+        # Pricing alone is no slower than pricing after simulating.
+        if rank.top <= pricer.fused.brief_up_to:
+            return True
+        return rank.top <= _graph(workspace, pricer, sample).brief_up_to
 
-    def launch(self, state: State, rank: Rank, masks: bool = False) -> None:
-        work = self._scan_work(state)
-        workspace = self._workspaces.get(work) or self._workspace(GraphKey(*work))
-        self._run(workspace, state, rank)
-        self._running = (workspace, rank.top, masks and state.choices)
+    def holds(self, sample: Sample) -> bool:
+        workspaces = self._pool.ready.values()
+        return any(each.sample_key is sample.key and not each.key.finals for each in workspaces)
+
+    def launch(
+        self, state: State, rank: Rank, masks: bool = False, sample: Sample | None = None
+    ) -> None:
+        key = _key(state)
+        workspace = self._pool.ready.get(key) or self._pool.workspace(SimulationKey(*key))
+        pricer = workspace.pricers.get(self._ranking) or self._pricer(workspace, self._ranking)
+        graph = self._run(workspace, pricer, state, rank, sample)
+        self._running = (workspace, pricer, graph, rank.top, masks and state.choices)
 
     def collect(self) -> Ranking:
-        workspace, top, masked_choices = self._running
+        workspace, pricer, graph, top, masked_choices = self._running
+        del self._running
         # Timed from here, since a slow commit may lie between the launch and this call.
-        due, workspace.brief_up_to = perf_counter() + _BRIEF_S, max(top, _ALWAYS_BRIEF_TOP)
+        due, graph.brief_up_to = perf_counter() + _BRIEF_S, max(top, _ALWAYS_BRIEF_TOP)
         self._stream.wait()
         if perf_counter() > due:
-            workspace.brief_up_to = 0
-        masks = workspace.masks(masked_choices) if masked_choices else None
-        return _ranking(workspace.replies[0], masks)
+            graph.brief_up_to = 0
+        if masked_choices:
+            masks = masks_of(workspace.planes(masked_choices).bits, self.board.paths)
+            return _ranking(pricer.replies[0], masks)
+        return _ranking(pricer.replies[0])
 
-    def scan(self, state: State, rank: Rank, masks: bool = False) -> Ranking:
-        self.launch(state, rank, masks)
+    def scan(
+        self, state: State, rank: Rank, masks: bool = False, sample: Sample | None = None
+    ) -> Ranking:
+        self.launch(state, rank, masks, sample)
         return self.collect()
 
-    def query(self, state: State, questions: Questions) -> Prices:
-        count = len(questions.literals)
+    def fetch_planes(self, state: State, sample: Sample) -> Planes:
+        return self._simulated(state, sample, finals=False).planes(state.choices)
+
+    def fetch_values(self, state: State, measures: Sequence[int], sample: Sample) -> Values:
+        return self._simulated(state, sample, finals=True).values(state.choices, measures)
+
+    def query(self, state: State, questions: Questions, sample: Sample | None = None) -> Prices:
+        count, workspace = len(questions.literals), self._workspace(state)
         room = 256 if count <= 256 else max(count, MAX_RESULTS)
-        workspace = self._workspace(GraphKey("query", state.choices, _has_horizon(state), room))
+        pricer = self._pricer(workspace, PricingKey("query", room))
         for name, array in (("literals", questions.literals), ("quoted", questions.quoted)):
-            workspace.pinned[name].array.data[: array.nbytes] = array.tobytes()
-        self._run(workspace, state, self.board.rank, questions=count)
+            pricer.pinned[name].array.data[: array.nbytes] = array.tobytes()
+        self._run(workspace, pricer, state, self.board.rank, sample, questions=count)
         self._stream.wait()
-        _, scenarios, _, cut_short = workspace.reply[:4].tolist()
-        rows = workspace.reply[RANKED_COLUMNS : RANKED_COLUMNS + count * PRICE_COLUMNS]
+        _, scenarios, _, cut_short = pricer.reply[:4].tolist()
+        rows = pricer.reply[RANKED_COLUMNS : RANKED_COLUMNS + count * PRICE_COLUMNS]
         return Prices(rows.reshape(count, PRICE_COLUMNS).copy(), scenarios, cut_short)
 
     def cascade(self, state: State, rank: Rank, others: Sequence[int]) -> list[Ranking]:
-        jobs, rows = len(followups(others)), min(rank.top, self.board.slots)
-        work = GraphKey("rank", state.choices, _has_horizon(state), rows, jobs)
-        if work not in self._workspaces:
-            work = work._replace(jobs=divide_up(jobs, self._batches(work)))
-        workspace = self._workspace(work)
+        if not others:
+            return [self.scan(state, rank)]
+        jobs, ranking = len(followups(others)), PricingKey("rank", min(rank.top, self.board.slots))
+        key = SimulationKey(*_key(state))._replace(jobs=jobs)
+        if key not in self._pool.ready or ranking not in self._pool.ready[key].pricers:
+            key = key._replace(jobs=divide_up(jobs, self._batches(key, ranking)))
+        workspace = self._pool.workspace(key)
+        if ranking not in workspace.pricers and key.jobs > 1:
+            workspace.pricers.clear()  # each may be as large as a batch allows
+        pricer = self._pricer(workspace, ranking)
         rankings: list[Ranking] = []
-        for first in range(0, jobs, work.jobs):
-            self._run(workspace, state, rank, others=others, first_job=first)
+        for first in range(0, jobs, key.jobs):
+            self._run(workspace, pricer, state, rank, None, others=others, first_job=first)
             self._stream.wait()
-            rankings += map(_ranking, workspace.replies[: jobs - first])
+            rankings += map(_ranking, pricer.replies[: jobs - first])
         return rankings
 
-    def distributions(self, state: State, thresholds: int) -> Distributions:
-        workspace = self._tabulate(state, thresholds)
-        measures = len(self.board.measures)
-        table = workspace.download("table", (measures, thresholds, 2), np.int64)
-        _, scenarios, _, cut_short = workspace.reply[:4].tolist()
-        summary = workspace.reply[RANKED_COLUMNS:].reshape(measures, SUMMARY_COLUMNS).copy()
+    def distributions(
+        self, state: State, thresholds: int, sample: Sample | None = None
+    ) -> Distributions:
+        workspace, measures = self._workspace(state, finals=True), len(self.board.measures)
+        pricer = self._pricer(workspace, PricingKey("tabulate", thresholds))
+        self._run(workspace, pricer, state, self.board.rank, sample)
+        table = np.empty((measures, thresholds, 2), np.int64)
+        self._stream.download(table, pricer.arena.addresses["table"])
+        self._stream.wait()
+        _, scenarios, _, cut_short = pricer.reply[:4].tolist()
+        summary = pricer.reply[RANKED_COLUMNS:].reshape(measures, SUMMARY_COLUMNS).copy()
         return Distributions(summary, table, scenarios, cut_short)
 
     def kernel_for(self, state: State) -> str:
         """The simulation kernel that scans this state."""
-        return Layout(self._loaded, GraphKey(*self._scan_work(state)), self._tuning).kernel
+        stage = simulation_stage(self._loaded, SimulationKey(*_key(state)), self._tuning)
+        return PurePath(stage.steps["simulate"].file).stem
 
     def profile_scan(self, state: State, rank: Rank, repeats: int) -> dict[str, float]:
-        """Each stage's median device time in seconds, launched apart from the graph."""
+        """Each kernel's median device time in seconds, launched apart from the graph."""
         self.scan(state, rank)
-        return self._profile(self._running[0], repeats)
+        return self._profile(self._workspace(state).pricers[self._ranking].fused, repeats)
 
     def profile_distributions(
         self, state: State, thresholds: int, repeats: int
     ) -> dict[str, float]:
         """As `profile_scan`."""
-        return self._profile(self._tabulate(state, thresholds), repeats)
+        self.distributions(state, thresholds)
+        pricers = self._workspace(state, finals=True).pricers
+        return self._profile(pricers[PricingKey("tabulate", thresholds)].fused, repeats)
 
     @property
     def memory_bytes(self) -> int:
-        if not hasattr(self, "_loaded"):
-            return 0
-        workspaces = list(self._workspaces.values())
-        return self._loaded.memory_bytes + sum(workspace.arena.size for workspace in workspaces)
+        held = vars(self).copy()  # another thread may be closing it
+        return sum(held[part].memory_bytes for part in ("_loaded", "_pool") if part in held)
 
     def close(self) -> None:
-        self._workspaces.clear()
-        for held in ("_running", "_request", "_loaded", "_stream"):
+        for held in ("_running", "_pool", "_loaded", "_stream"):
             vars(self).pop(held, None)
 
-    def _scan_work(self, state: State) -> tuple[Literal["rank"], int, bool, int, int]:
-        """The fields of a scan's `GraphKey`, which equals them and is slower to build."""
-        return ("rank", state.choices, state.origin.horizon_milli != NONE, self._most_results, 1)
+    def _workspace(self, state: State, *, finals: bool = False) -> Workspace:
+        return self._pool.workspace(SimulationKey(*_key(state))._replace(finals=finals))
 
-    def _workspace(self, work: GraphKey) -> Workspace:
-        if work not in self._workspaces:
-            self._make_room()
-            layout = Layout(self._loaded, work, self._tuning)
-            self._workspaces[work] = Workspace(self._loaded, layout, self._request.address)
-        return self._workspaces[work]
+    def _pricer(self, workspace: Workspace, key: PricingKey) -> Pricer:
+        return workspace.pricer(key, self._stream)
 
-    def _make_room(self) -> None:
-        """Drop the oldest workspaces until those left are few and small."""
-        vars(self).pop("_running", None)
-        held = self._workspaces
-        while len(held) >= _MOST_WORKSPACES or (
-            sum(workspace.arena.size for workspace in held.values()) > _SPARE_WORKSPACE_BYTES
-        ):
-            del held[next(iter(held))]
+    def _simulated(self, state: State, sample: Sample, *, finals: bool) -> Workspace:
+        workspace = self._workspace(state, finals=finals)
+        if workspace.sample_key is not sample.key:
+            pricer = self._pricer(workspace, _SIMULATE_ONLY)
+            self._run(workspace, pricer, state, self.board.rank, sample)
+        return workspace
 
     def _run(
         self,
         workspace: Workspace,
+        pricer: Pricer,
         state: State,
         rank: Rank,
+        sample: Sample | None,
         questions: int = 0,
         others: Sequence[int] = (),
         first_job: int = 0,
-    ) -> None:
-        self._loaded.set_prices(state)
-        workspace.packed.start_from(state.origin.counters)
-        self._request.write(state, rank, self._loaded.quotes_held, questions, others, first_job)
-        self._stream.replay(workspace.graph)
+    ) -> Graph:
+        """Replay from the first stage that the workspace does not hold for `sample`."""
+        graph, loaded = _graph(workspace, pricer, sample), self._loaded
+        workspace.sample_key = None
+        loaded.set_prices(state)
+        workspace.moves.start_from(state.origin.counters)
+        loaded.request.write(state, rank, loaded.quotes_held, questions, others, first_job)
+        self._stream.replay(graph.recorded)
+        workspace.sample_key = sample and sample.key
+        return graph
 
-    def _batches(self, work: GraphKey) -> int:
+    def _batches(self, key: SimulationKey, ranking: PricingKey) -> int:
         """How many launches a cascade takes: one, unless it would need too much memory."""
-        layout = Layout(self._loaded, work, self._tuning)
-        needed = layout.device_bytes + 8 * sum(layout.pinned.values())
-        most_jobs = _MOST_SCENARIOS_IN_A_LAUNCH // work.choices
-        return max(divide_up(needed, _CASCADE_BATCH_BYTES), divide_up(work.jobs, most_jobs))
+        needed = simulation_stage(self._loaded, key, self._tuning).size_bytes
+        pricing = pricing_stage(self._loaded, ranking, key.jobs, self._tuning)
+        needed += pricing.size_bytes + 7 * sum(pricing.pinned.values())  # pinned memory is scarcer
+        most_jobs = _MOST_SCENARIOS_IN_A_LAUNCH // key.choices
+        return max(divide_up(needed, _CASCADE_BATCH_BYTES), divide_up(key.jobs, most_jobs))
 
-    def _tabulate(self, state: State, thresholds: int) -> Workspace:
-        workspace = self._workspace(
-            GraphKey("tabulate", state.choices, _has_horizon(state), thresholds)
-        )
-        self._run(workspace, state, self.board.rank._replace(top=thresholds))
-        return workspace
-
-    def _profile(self, workspace: Workspace, repeats: int) -> dict[str, float]:
+    def _profile(self, graph: Graph, repeats: int) -> dict[str, float]:
         stream = self._stream
-        seconds: dict[str, list[float]] = {stage: [] for stage in workspace.launches}
+        seconds: dict[str, list[float]] = {title: [] for title in graph.launches}
         for _ in range(repeats):
             for _ in range(24):  # keeps the GPU busy while the host queues the timed launches
-                stream.replay(workspace.graph)
+                stream.replay(graph.recorded)
             marks = [stream.mark()]
-            for launch in workspace.launches.values():
+            for launch in graph.launches.values():
                 stream.launch(launch)
                 marks.append(stream.mark())
             stream.wait()
             for times, pair in zip(seconds.values(), pairwise(marks), strict=True):
                 times.append(stream.seconds_between(*pair))
-        return {stage: statistics.median(times) for stage, times in seconds.items()}
+        return {title: statistics.median(times) for title, times in seconds.items()}
 
 
-def _has_horizon(state: State) -> bool:
-    return state.origin.horizon_milli != NONE
+def _key(state: State) -> tuple[bool, int, bool, int]:
+    """The fields of a scan's `SimulationKey`, which equals them and is slower to build."""
+    return (False, state.choices, state.origin.horizon_milli != NONE, 1)
+
+
+def _graph(workspace: Workspace, pricer: Pricer, sample: Sample | None) -> Graph:
+    return pricer.alone if sample and workspace.sample_key is sample.key else pricer.fused
 
 
 def _ranking(reply: ReplyViews, masks: bytes | None = None) -> Ranking:

@@ -58,6 +58,27 @@ class FoldShape(NamedTuple):
     fields: dict[str, int]
 
 
+def fold_shape(board: DeviceBoard, jobs: int, tuning: Tuning) -> FoldShape:
+    slots = max(board.fields["slots"], 1)
+    blocks = tuning.fold_blocks or min(
+        max(board.device.multiprocessors // jobs, 1), _MOST_FOLD_BLOCKS
+    )
+    quads = board.fields["plane_quads"]
+    team = tuning.team or (4 if slots > 64 * blocks and quads < 512 else 32)
+    chunk = min(round_up(divide_up(slots, blocks), 8), 32)
+    blocks = min(blocks, divide_up(slots, chunk))
+    keys = round_up(divide_up(slots, blocks), chunk)
+    threads = min(round_up(keys * team, 32) + 64, 1024)  # two spare warps price the singles
+    select_threads = tuning.select_threads or (512 if slots <= 8192 else 1024)
+    fields = {
+        "fold_blocks": blocks,
+        "fold_chunk": chunk,
+        "fold_keys": keys,
+        "fold_key_bits": (keys - 1).bit_length(),
+    }
+    return FoldShape(threads, team, select_threads, fields)
+
+
 class Shapes:
     """The shapes for `scenarios` scenarios of one board."""
 
@@ -95,24 +116,6 @@ class Shapes:
                 "memory; use auto, warp or lanes"
             )
         return chosen
-
-    def fold(self, jobs: int) -> FoldShape:
-        slots = max(self._size["slots"], 1)
-        blocks = self._tuning.fold_blocks or min(max(self._sms // jobs, 1), _MOST_FOLD_BLOCKS)
-        quads = self._size["plane_quads"]
-        team = self._tuning.team or (4 if slots > 64 * blocks and quads < 512 else 32)
-        chunk = min(round_up(divide_up(slots, blocks), 8), 32)
-        blocks = min(blocks, divide_up(slots, chunk))
-        keys = round_up(divide_up(slots, blocks), chunk)
-        threads = min(round_up(keys * team, 32) + 64, 1024)  # two spare warps price the singles
-        select_threads = self._tuning.select_threads or (512 if slots <= 8192 else 1024)
-        fields = {
-            "fold_blocks": blocks,
-            "fold_chunk": chunk,
-            "fold_keys": keys,
-            "fold_key_bits": (keys - 1).bit_length(),
-        }
-        return FoldShape(threads, team, select_threads, fields)
 
     def _guided(self) -> tuple[dict[str, int], dict[str, int]]:
         """The defines and fields for a guide per table: 32 buckets a move, as memory allows."""

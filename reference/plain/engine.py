@@ -13,10 +13,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from jointrank.board.compiled import NONE, CompiledBoard, Ints, Rank, State
+from jointrank.board.compiled import NONE, OPPOSITE, CompiledBoard, Ints, Rank, State
 from jointrank.board.state import board_document
 from jointrank.engine.protocol import (
-    OPPOSITE,
     PRICE_COLUMNS,
     PRICED,
     QUANTILES_PPM,
@@ -30,6 +29,7 @@ from jointrank.engine.protocol import (
     Ranking,
     Resident,
 )
+from jointrank.engine.sample import Bits, Planes, Sample, Values
 from jointrank.reference.plain.walk import Document, End, M, PlainWalker, milli, ppm, scenarios
 
 Price = dict[str, int]
@@ -53,14 +53,38 @@ class PlainEngine:
 
 
 class _PlainResident(Resident):
+    """It always simulates afresh."""
+
+    engine_name = "cpu"
+
     def __init__(self, board: CompiledBoard, urgent: bool) -> None:
         self.board = board
         self._turn_ends_s = math.inf if urgent else 0.0
 
-    def scan(self, state: State, rank: Rank, masks: bool = False) -> Ranking:
+    def scan(
+        self, state: State, rank: Rank, masks: bool = False, sample: Sample | None = None
+    ) -> Ranking:
         return self._paths(board_document(self.board, state)).ranking(rank, masks)
 
-    def query(self, state: State, questions: Questions) -> Prices:
+    def fetch_planes(self, state: State, sample: Sample) -> Planes:
+        paths = self._paths(board_document(self.board, state))
+        words = range(0, self.board.paths, 64)
+        bits = [[[truth >> at & 2**64 - 1 for at in words] for truth in row] for row in paths.truth]
+        held = [[truth.bit_count() for truth in row] for row in paths.truth]
+        return Planes(*self._scenarios(paths), np.array(bits, np.uint64), np.array(held, np.int64))
+
+    def fetch_values(self, state: State, measures: Sequence[int], sample: Sample) -> Values:
+        paths = self._paths(board_document(self.board, state))
+
+        def values(name: str) -> Any:
+            rows = [[end.measures.get(name, 0) for end in ends] for ends in paths.ends]
+            return np.array(rows, np.int32)
+
+        return Values(
+            *self._scenarios(paths), {n: values(self.board.measures[n]) for n in measures}
+        )
+
+    def query(self, state: State, questions: Questions, sample: Sample | None = None) -> Prices:
         paths = self._paths(board_document(self.board, state))
         prices = [
             paths.price([literal for literal in literals if literal != NONE], quote)
@@ -78,7 +102,9 @@ class _PlainResident(Resident):
             rankings.append(self._paths(board).ranking(rank, masks=False))
         return rankings
 
-    def distributions(self, state: State, thresholds: int) -> Distributions:
+    def distributions(
+        self, state: State, thresholds: int, sample: Sample | None = None
+    ) -> Distributions:
         paths = self._paths(board_document(self.board, state))
         summary = np.zeros((len(self.board.measures), SUMMARY_COLUMNS), np.int64)
         table = np.zeros((len(summary), thresholds, 2), np.int64)
@@ -90,6 +116,12 @@ class _PlainResident(Resident):
 
     def _paths(self, board: Document) -> "_Paths":
         return _Paths(board, self._pause)
+
+    def _scenarios(self, paths: "_Paths") -> tuple[Ints, Bits, int]:
+        numbers = self.board.inputs.numbers
+        out = [sum(1 << numbers[name] for name in each.out) for each in paths.scenarios]
+        weights = np.array([each.weight for each in paths.scenarios], np.int64)
+        return weights, np.array(out, np.uint64), paths.cut_short
 
     def _pause(self) -> None:
         if time.perf_counter() > self._turn_ends_s:
@@ -106,10 +138,10 @@ class _Paths:
         self._ids = [condition["id"] for condition in self._conditions]
         self.scenarios = list(scenarios(board))
         walkers = (PlainWalker(board, scenario, pause) for scenario in self.scenarios)
-        self._ends = [[walker.walk(path) for path in range(self._paths)] for walker in walkers]
-        self.cut_short = sum(end.cut_short for ends in self._ends for end in ends)
+        self.ends = [[walker.walk(path) for path in range(self._paths)] for walker in walkers]
+        self.cut_short = sum(end.cut_short for ends in self.ends for end in ends)
         self.whole_mass = sum(scenario.weight for scenario in self.scenarios) * self._paths
-        self._truth = [[self._where(c, ends) for c in self._conditions] for ends in self._ends]
+        self.truth = [[self._where(c, ends) for c in self._conditions] for ends in self.ends]
         self._needs = [
             set(condition.get("needs", map(_owner, _summed(condition))))
             for condition in self._conditions
@@ -127,7 +159,7 @@ class _Paths:
     def _count(self, scenario: int, literals: Sequence[int]) -> int:
         paths = (1 << self._paths) - 1
         for literal in literals:
-            truth = self._truth[scenario][literal % OPPOSITE]
+            truth = self.truth[scenario][literal % OPPOSITE]
             paths &= ~truth if literal >= OPPOSITE else truth
         return int(paths.bit_count())
 
@@ -208,7 +240,7 @@ class _Paths:
                 rows.append(_row({**price, "slot": slot}) + [*members, NONE, NONE, NONE][:4])
         rows.sort(key=lambda row: (-row[1], row[0]))
         size = (self._paths + 7) // 8
-        bits = b"".join(truth.to_bytes(size, "little") for row in self._truth for truth in row)
+        bits = b"".join(truth.to_bytes(size, "little") for row in self.truth for truth in row)
         best = _array(rows[: rank.top], RANKED_COLUMNS)
         return Ranking(
             best, len(self.scenarios), len(rows), self.cut_short, bits if masks else None
@@ -217,7 +249,7 @@ class _Paths:
     def mass_by_value(self, measure: str) -> Counter[int]:
         self._pause()
         mass: Counter[int] = Counter()
-        for scenario, ends in zip(self.scenarios, self._ends, strict=True):
+        for scenario, ends in zip(self.scenarios, self.ends, strict=True):
             if _owner(measure) not in scenario.out:
                 for end in ends:
                     mass[end.measures.get(measure, 0)] += scenario.weight

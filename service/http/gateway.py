@@ -1,32 +1,29 @@
 """The plain ASGI application in front of FastAPI.
 
-It guards, bounds and times every request, and answers events itself, because FastAPI's routing
-alone would take longer than their scans.
+It guards, bounds and times every request, and calls the fast routes itself.
 """
 
 import asyncio
+from collections.abc import Coroutine
 from typing import Any
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from jointrank.board.models import Event
-from jointrank.board.reading import read_json
 from jointrank.errors import Overloaded, TooLarge, Unavailable
 from jointrank.service.http.access import Access
-from jointrank.service.http.parsing import read_model, read_options
 from jointrank.service.http.polling import BusyPoll
 from jointrank.service.http.problems import problem
-from jointrank.service.live.board import INLINE_BYTES
+from jointrank.service.http.routes.fast import FastRoute, find_fast_route
+from jointrank.service.http.turns import Turns
 from jointrank.service.live.service import Service
-from jointrank.service.live.version import PLAIN
-from jointrank.service.metrics import PARSE, Stopwatch
+from jointrank.service.metrics import Stopwatch
 from jointrank.service.settings import MIB
 
 MAX_BODY_BYTES = 16 * MIB
 MAX_BODIES_BYTES = 256 * MIB
 
 BEGUN = "jointrank.begun"
-"""The key in a request's scope of an event that is under way already, and of its stopwatch."""
+"""The key in a request's scope of a fast route that is under way already, and of its stopwatch."""
 
 STREAMING = "jointrank.streaming"
 """The key in the scope of a request whose reply lasts until someone ends it."""
@@ -36,8 +33,6 @@ HIT = (b"precompute", b"hit")
 
 _UPLOAD_S = 60
 _START_UP_S = 60
-_BOARDS, _EVENTS = "/v1/boards/", "/events"
-_EVENTS_ROUTE = "/v1/boards/{name}/events"
 _JSON = (b"content-type", b"application/json")
 
 
@@ -47,28 +42,32 @@ class _Gone(Exception):
 
 class Gateway:
     def __init__(self, service: Service, routes: ASGIApp) -> None:
-        self.metrics = service.runtime.metrics
-        self.busy_poll = BusyPoll(service.runtime.settings.spin_us)
+        settings, self.metrics = service.runtime.settings, service.runtime.metrics
+        self.busy_poll = BusyPoll(settings.spin_us if service.runtime.engines.gpu else 0)
+        self.turns = Turns()
         self._service, self._routes = service, routes
-        self._access = Access(service.runtime.settings)
+        self._access = Access(settings)
+        self.is_started = service.started.is_set
         self._bodies_bytes = 0  # of all the requests under way
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._routes(scope, receive, send)
         method, path, headers = scope["method"], scope["path"], dict(scope["headers"])
-        name = path[len(_BOARDS) : -len(_EVENTS)]
-        is_event = method == "POST" and path == f"{_BOARDS}{name}{_EVENTS}" and "/" not in name
-        (event, watch), body = scope.get(BEGUN) or (None, Stopwatch()), b""
+        fast = find_fast_route(path) if method == "POST" else None
+        (work, watch), body = scope.get(BEGUN) or (None, Stopwatch()), b""
         try:
-            if event is None:
+            if work is None:
                 self._access.check(method, path, headers)
                 if method in ("POST", "PUT"):
                     body = await self._read_body(headers, receive)
-                if not is_event:
+                if fast is None:
                     return await self._pass_on(scope, body, watch, receive, send)
-                event = self.event(name, scope["query_string"], headers, body, watch)
-            answer = await event
+                if not self.is_started():
+                    await self._wait_for_start()
+                route, name = fast
+                work = route.handler(self._service, name, scope["query_string"], body, watch)
+            answer = await work
             length = (b"content-length", b"%d" % len(answer))
             reply = [_JSON, length, (b"server-timing", watch.server_timing())]
             if watch.hit:
@@ -83,30 +82,27 @@ class Gateway:
             await problem(error, self.metrics)(scope, receive, send)
         finally:
             self._bodies_bytes -= len(body)
-            route = "events" if is_event else getattr(scope.get("route"), "name", "other")
             if STREAMING not in scope:
-                self.metrics.record(route, watch)
+                served = fast[0] if fast else scope.get("route")
+                self.metrics.record(getattr(served, "name", "other"), watch)
 
-    async def event(
-        self, name: str, query: bytes, headers: dict[bytes, bytes], body: bytes, watch: Stopwatch
-    ) -> bytes:
-        """Check the caller, apply an event and give its answer."""
-        service = self._service
-        self._access.check("POST", _EVENTS_ROUTE, headers)
-        if not service.started.is_set():
-            await self._wait_for_start()
-        live, options = service.boards[name], read_options(query) if query else PLAIN
-        if len(body) <= INLINE_BYTES:
-            event = Event.check(read_json(body))
-        else:
-            event = await read_model(Event, body, service.runtime.queues.events)
-        watch.lap(PARSE)
-        return await live.apply(event, body, options, watch)
+    def begin(
+        self,
+        route: FastRoute,
+        name: str,
+        query: bytes,
+        headers: dict[bytes, bytes],
+        body: bytes,
+        watch: Stopwatch,
+    ) -> Coroutine[Any, Any, bytes]:
+        """Check the caller of a fast route, and give its work. The service must have started."""
+        self._access.check("POST", route.path, headers)
+        return route.handler(self._service, name, query, body, watch)
 
     async def _pass_on(
         self, scope: Scope, body: bytes, watch: Stopwatch, receive: Receive, send: Send
     ) -> None:
-        if not self._service.started.is_set() and scope["path"].startswith("/v1"):
+        if not self.is_started() and scope["path"].startswith("/v1"):
             await self._wait_for_start()
         unread: list[Message] = [{"type": "http.request", "body": body}]
 

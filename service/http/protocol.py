@@ -1,9 +1,9 @@
-"""uvicorn's HTTP protocol, with a short cut for events.
+"""uvicorn's HTTP protocol, with a short cut for the fast routes.
 
 uvicorn gives each request a task and checks each header of its reply, which takes longer than a
-scan. So a small event is begun as soon as its last byte is parsed. Nearly always it ends without
+scan. So a small request is begun as soon as its last byte is parsed. Nearly always it ends without
 waiting and its reply is written at once. If it must wait, or fails, it goes on as an ordinary
-request. Either way the same gateway code does the work.
+request. Either way the same handler does the work.
 """
 
 import asyncio
@@ -14,12 +14,13 @@ from typing import Any, NamedTuple, cast
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from jointrank.board.models import NAME_PATTERN
 from jointrank.service.http.gateway import BEGUN, HIT, Gateway
+from jointrank.service.http.routes.fast import FastRoute, find_fast_route
 from jointrank.service.live.board import INLINE_BYTES
 from jointrank.service.metrics import Stopwatch
 
-_EVENT_URL = re.compile(rb"/v1/boards/(%s)/events(?:\?([\w=&.]*))?" % NAME_PATTERN.encode())
+_PLAIN_URL = re.compile(rb"([\w/-]+)(?:\?([\w=&.]*))?")  # nothing in it needs decoding
+_POST = re.compile(rb"POST ([\w/-]+)")
 _REPLY = (
     b"HTTP/1.1 200 OK\r\n%s: %s\r\ncontent-type: application/json\r\ncontent-length: %d\r\n"
     b"server-timing: %s\r\n\r\n%s"
@@ -31,21 +32,23 @@ _Begun = tuple[Generator[Any, Any, bytes], Stopwatch]
 
 
 class _Head(NamedTuple):
-    """All of a small event's request but its body."""
+    """All of a small request to a fast route but its body."""
 
+    route: FastRoute
     board: str
     query: bytes
     headers: dict[bytes, bytes]
     length: int
 
 
-class EventProtocol(HttpToolsProtocol):
+class FastProtocol(HttpToolsProtocol):
     def __init__(self, *arguments: Any, **named: Any) -> None:
         super().__init__(*arguments, **named)
         self._gateway = cast(Gateway, self.config.app)
-        self._event: _Head | None = None  # whose body is being read
+        self._reading: _Head | None = None  # whose body is being read
         self._body = b""
-        self._parsed: _Head | None = None  # of the last request, if that was a small event
+        self._turns, self._held_back = self._gateway.turns, b""  # a question that waits its turn
+        self._parsed: _Head | None = None  # of the last request, if that took the short cut
         self._heads: dict[bytes, _Head] = {}
         self._between_requests = True
         self._begun: _Begun | None = None
@@ -53,7 +56,24 @@ class EventProtocol(HttpToolsProtocol):
         self._idle_check: asyncio.TimerHandle | None = None
 
     def data_received(self, data: bytes) -> None:
-        """A client's events have the same few heads, so each is parsed only once."""
+        if self._held_back:
+            self._take_turn()
+        elif self._turns.is_taken and self._between_requests and _is_question(data):
+            self._held_back = data
+            self._turns.waiting.append(self._take_turn)
+            return
+        self._receive(data)
+
+    def eof_received(self) -> None:
+        self._take_turn()
+
+    def _take_turn(self) -> None:
+        data, self._held_back = self._held_back, b""
+        if data and not self.transport.is_closing():
+            self._receive(data)
+
+    def _receive(self, data: bytes) -> None:
+        """A client's requests have the same few heads, so each is parsed only once."""
         if not self._between_requests:
             return super().data_received(data)
         text, _, body = data.partition(b"\r\n\r\n")
@@ -76,33 +96,31 @@ class EventProtocol(HttpToolsProtocol):
         super().on_message_begin()
 
     def on_headers_complete(self) -> None:
-        url, parser = _EVENT_URL.fullmatch(self.url), self.parser
-        if url and parser.get_method() == b"POST":
+        url, parser = _PLAIN_URL.fullmatch(self.url), self.parser
+        if url and parser.get_method() == b"POST" and (fast := find_fast_route(url[1].decode())):
             headers = dict(self.headers)
             length = int(headers.get(b"content-length", 0))
             if self._begun or (
                 0 < length <= INLINE_BYTES
                 and self._is_free()
+                and self._gateway.is_started()
                 and parser.should_keep_alive()
                 and parser.get_http_version() == "1.1"
                 and not (self.expect_100_continue or parser.should_upgrade())
                 and self.server_state.default_headers
             ):
-                self._event, self._body = (
-                    _Head(url[1].decode(), url[2] or b"", headers, length),
-                    b"",
-                )
+                self._reading, self._body = _Head(*fast, url[2] or b"", headers, length), b""
                 return
         super().on_headers_complete()
 
     def on_body(self, body: bytes) -> None:
-        if self._event is None:
+        if self._reading is None:
             return super().on_body(body)
         self._body += body
         return None
 
     def on_message_complete(self) -> None:
-        self._between_requests, self._parsed, self._event = True, self._event, None
+        self._between_requests, self._parsed, self._reading = True, self._reading, None
         if self._parsed:
             begun, self._begun = self._begun or self._begin(self._parsed, self._body), None
             if begun is None:
@@ -112,8 +130,9 @@ class EventProtocol(HttpToolsProtocol):
         super().on_message_complete()
 
     def shutdown(self) -> None:
-        if self._event is not None:  # its body is on the way, so let it drain like the others
-            self._event = None
+        self._take_turn()
+        if self._reading is not None:  # its body is on the way, so let it drain like the others
+            self._reading = None
             super().on_headers_complete()
             super().on_body(self._body)
         super().shutdown()
@@ -127,10 +146,13 @@ class EventProtocol(HttpToolsProtocol):
         return (self.cycle is None or self.cycle.response_complete) and not self.flow.write_paused
 
     def _begin(self, head: _Head, body: bytes) -> _Begun | None:
-        """Answer an event, or give what is left to do."""
+        """Answer a request, or give what is left to do."""
         gateway, watch = self._gateway, Stopwatch()
-        work = gateway.event(head.board, head.query, head.headers, body, watch)
+        route, board, query, headers, _ = head
+        if not route.is_urgent:
+            self._turns.take(self.loop)
         try:
+            work = gateway.begin(route, board, query, headers, body, watch)
             return _resume(work, work.send(None)), watch
         except StopIteration as done:
             answer, date = done.value, self.server_state.default_headers[0]
@@ -138,7 +160,7 @@ class EventProtocol(HttpToolsProtocol):
             return _fail(error), watch
         reply = _HIT_REPLY if watch.hit else _REPLY
         self.transport.write(reply % (*date, len(answer), watch.server_timing(), answer))
-        gateway.metrics.record("events", watch)
+        gateway.metrics.record(route.name, watch)
         gateway.busy_poll.extend()
         self._busy = True
         if self._idle_check is None:
@@ -157,6 +179,11 @@ class EventProtocol(HttpToolsProtocol):
             and (not self.cycle or self.cycle.response_complete)
         ):
             self.transport.close()
+
+
+def _is_question(data: bytes) -> bool:
+    fast = (line := _POST.match(data)) and find_fast_route(line[1].decode())
+    return bool(fast and not fast[0].is_urgent)
 
 
 @types.coroutine

@@ -16,7 +16,7 @@ import uvicorn
 from jointrank.errors import BadInput, Unavailable
 from jointrank.service.http.app import create_app
 from jointrank.service.http.gateway import STREAMING
-from jointrank.service.http.protocol import EventProtocol
+from jointrank.service.http.protocol import FastProtocol
 from jointrank.service.live.service import Service
 from jointrank.service.settings import Settings
 
@@ -48,7 +48,7 @@ class Server(uvicorn.Server):
         short_cut = not (settings.access_log or service.runtime.store.shared)
         config = uvicorn.Config(
             create_app(service),
-            http=EventProtocol if short_cut else "httptools",
+            http=FastProtocol if short_cut else "httptools",
             ws="none",
             lifespan="off",
             log_config=None,

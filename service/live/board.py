@@ -4,7 +4,7 @@ import logging
 from collections import deque
 from collections.abc import Awaitable, Callable
 from time import perf_counter, time_ns
-from typing import NoReturn, TypeVar
+from typing import Any, NoReturn, Protocol, TypeVar
 
 import orjson
 
@@ -13,12 +13,25 @@ from jointrank.board.models import Event
 from jointrank.board.state import board_document
 from jointrank.engine.protocol import Ranking, Resident
 from jointrank.errors import BadInput, Conflict, DeviceFault, NotFound, OverBudget, Overloaded, show
-from jointrank.service.live.ahead import Followups
+from jointrank.operations import Operation
+from jointrank.service.live import questions
+from jointrank.service.live.cross_check import CrossCheck
 from jointrank.service.live.failover import BRIEF_TOP
 from jointrank.service.live.lock import TurnLock
+from jointrank.service.live.memory import Usage
 from jointrank.service.live.replay import EventIds, advance, rebuild, stored_event
 from jointrank.service.live.runtime import Runtime
-from jointrank.service.live.version import Options, Outcome, ServedBoard, Version
+from jointrank.service.live.version import (
+    Options,
+    Outcome,
+    ServedBoard,
+    ServedVersion,
+    changed,
+    describe,
+    scan,
+    scan_aside,
+    scan_on_cpu,
+)
 from jointrank.service.metrics import DEVICE, PREPARE, STORE, Stopwatch
 from jointrank.service.store import Entry, LostRace, Snapshot
 
@@ -34,25 +47,48 @@ _SNAPSHOT_BYTES = 8 * 2**20
 log = logging.getLogger("jointrank")
 
 
+Listener = Callable[[str, Outcome | None], None]
+"""Called on the event loop with a board's name and each new version's outcome, before the reply.
+
+It gets None when there is no answer to give: the board was deleted, or another replica changed
+it. An outcome is ranked as its caller asked. A listener must return at once and never raise.
+"""
+
+
+class Precomputed(Protocol):
+    hits: int
+
+    def find(self, version: ServedVersion, event: Event) -> Ranking | None:
+        """What a scan of `version` after `event` would give, at the board's own ranking."""
+
+
 class LiveBoard:
     """A name's latest version. It is read from the store when first needed."""
 
-    def __init__(self, runtime: Runtime, name: str, held: "dict[str, LiveBoard]") -> None:
+    def __init__(
+        self,
+        runtime: Runtime,
+        name: str,
+        held: "dict[str, LiveBoard]",
+        listeners: list[Listener],
+        cross_check: CrossCheck,
+    ) -> None:
         self.name = name
-        self.current: Version | None = None
+        self.current: ServedVersion | None = None
         self.last_number = 0  # outlives a DELETE
-        self.used_at = 0.0
+        self.precomputed: Precomputed | None = None
         self.lock = TurnLock()
         self._runtime, self._store, self._held = runtime, runtime.store, held
+        self._listeners, self._cross_check = listeners, cross_check
         self._position = 0
         self._ids = EventIds()
-        self._recent: deque[Version] = deque(maxlen=_RECENT)  # so that a retry needs no replay
+        self._recent = deque[tuple[int, State]](maxlen=_RECENT)  # so that a retry needs no replay
         self._snapshot_number = 0
         self._bytes_since_snapshot = 0
 
-    async def version(self) -> Version:
+    async def version(self) -> ServedVersion:
         """The latest version: never older than one that has been acknowledged."""
-        self.used_at = perf_counter()
+        self._runtime.memory.used(self)
         behind = self._store.shared and not await self._store.is_current(self.name, self._position)
         if behind or self.current is None:  # in this order, since it may be unloaded meanwhile
             with self._runtime.queues.load:
@@ -60,9 +96,28 @@ class LiveBoard:
                     await self._catch_up()
         return self.current or self._missing()
 
+    async def answer(self, version: ServedVersion, options: Options, watch: Stopwatch) -> Outcome:
+        """Rank a version of this board, or a what-if on one."""
+        rank, is_quiet = options.rank(version.named.board), not self.lock.locked()
+        outcome = None if options.masks else questions.rank_briefly(version, rank, is_quiet, watch)
+        if outcome is None:
+            try:
+                outcome = await scan_aside(version, rank, options.masks, watch)
+            finally:
+                self._runtime.memory.grown(self)
+        self._cross_check.offer(outcome)
+        return outcome
+
+    async def perform(self, operation: Operation[Any], watch: Stopwatch) -> bytes:
+        """The reply to any other question about a version of this board."""
+        try:
+            return await questions.perform(operation, not self.lock.locked(), watch)
+        finally:
+            self._runtime.memory.grown(self)
+
     async def apply(self, event: Event, body: bytes, options: Options, watch: Stopwatch) -> bytes:
         """Apply `event`, whose JSON is `body`, and give its answer."""
-        self.used_at = watch.began
+        self._runtime.memory.used(self)
         with self._runtime.queues.events:
             await self.lock.acquire()
             try:
@@ -103,15 +158,15 @@ class LiveBoard:
         With `over`, that must still be the last version used.
         """
         runtime = self._runtime
-        loaded, rank = ServedBoard(runtime, self.name, board, len(text)), options.rank(board)
+        served, rank = ServedBoard(runtime, self.name, board, len(text)), options.rank(board)
 
         async def attempt() -> Outcome:
             if over not in (None, self.last_number):
                 raise Conflict(f"another replica has just stored {self.name}")
-            version = Version(loaded, self.last_number + 1, state)
-            async with loaded.urgent.lock:
-                scan = (loaded.urgent, rank, options.masks, watch)
-                outcome = await runtime.queues.put.run(version.scan, *scan)
+            version = served.version(self.last_number + 1, state)
+            async with served.urgent.lock:
+                asked = (version, rank, options.masks, watch)
+                outcome = await runtime.queues.put.run(scan, served.urgent, *asked)
             own = None if rank == board.rank else rank
             entry = Entry(version.number, time_ns() // 1000, "put", b"", None, own, outcome.hash)
             snapshot = Snapshot(version.number, text, list(self._ids.items()))
@@ -125,7 +180,7 @@ class LiveBoard:
         try:
             return (await self._write(attempt)).answer
         except BaseException:
-            loaded.retire()
+            served.retire()
             raise
 
     async def delete(self) -> None:
@@ -138,6 +193,19 @@ class LiveBoard:
 
         with self._runtime.queues.put:
             await self._write(attempt)
+
+    @property
+    def usage(self) -> Usage:
+        if self.current is None:
+            return Usage()
+        served, _, _, sample = self.current
+        return Usage(served.device_bytes, served.host_bytes + sample.memory_bytes)
+
+    def shrink(self, *, host: bool) -> None:
+        if self.current and not self.lock.locked():
+            self.current.named.release()
+            if host:
+                self.unload()
 
     def unload(self) -> None:
         """Give all memory back. The next request reads the board from the store again."""
@@ -157,17 +225,17 @@ class LiveBoard:
     async def _apply(self, event: Event, body: bytes, options: Options, watch: Stopwatch) -> bytes:
         runtime, current = self._runtime, self.current or self._missing()
         if len(body) > INLINE_BYTES:
-            version = await runtime.queues.events.run(current.after, event, 1)
+            version = await runtime.queues.events.run(changed, current, event, 1)
         else:
-            version = current.after(event, 1)
-        loaded, number, state = version
-        seat, rank = loaded.urgent, options.rank(loaded.board)
-        own = None if rank == loaded.board.rank else rank
+            version = changed(current, event, 1)
+        served, number, state, sample = version
+        rank = options.rank(served.board)
+        own = None if rank == served.board.rank else rank
         entry = Entry(number, time_ns() // 1000, "event", body, event.id, own)
-        ahead = runtime.ahead.get(self.name)
+        ahead = self.precomputed
         if ahead and not (own or options.masks) and (ranking := ahead.find(current, event)):
             outcome = await self._store_hit(ahead, ranking, version, entry, watch)
-        elif not options.masks and (resident := seat.brief(state, rank)):
+        elif not options.masks and (resident := served.urgent.brief(state, rank, sample)):
             outcome = await self._overlap(resident, version, rank, entry, watch)
         else:
             outcome = await self._scan_then_store(version, rank, options.masks, entry, watch)
@@ -180,16 +248,21 @@ class LiveBoard:
         return outcome.answer
 
     async def _store_hit(
-        self, ahead: Followups, ranking: Ranking, version: Version, entry: Entry, watch: Stopwatch
+        self,
+        ahead: Precomputed,
+        ranking: Ranking,
+        version: ServedVersion,
+        entry: Entry,
+        watch: Stopwatch,
     ) -> Outcome:
         """Answer from a ranking that was computed ahead."""
         runtime = self._runtime
         watch.lap(PREPARE)
-        found = (ranking, version.loaded.board.rank, runtime.engines.current.name, watch)
+        found = (ranking, version.named.board.rank, runtime.engines.current.name, watch)
         if len(ranking.rows) > BRIEF_TOP:
-            outcome = await runtime.queues.events.run(version.describe, *found)
+            outcome = await runtime.queues.events.run(describe, version, *found)
         else:
-            outcome = version.describe(*found)
+            outcome = describe(version, *found)
         entry = entry._replace(hash=outcome.hash)
         self._stored(version, entry, await self._store.append(self.name, self._position, entry))
         watch.lap(STORE)
@@ -199,13 +272,13 @@ class LiveBoard:
         return outcome
 
     async def _overlap(
-        self, resident: Resident, version: Version, rank: Rank, entry: Entry, watch: Stopwatch
+        self, resident: Resident, version: ServedVersion, rank: Rank, entry: Entry, watch: Stopwatch
     ) -> Outcome:
         """Commit while the device works. If it then fails, the CPU answers the stored event."""
-        engines, engine = self._runtime.engines, version.loaded.urgent.engine
+        engines, engine = self._runtime.engines, version.named.urgent.engine
         watch.lap(PREPARE)
         try:
-            resident.launch(version.state, rank)
+            resident.launch(version.state, rank, False, version.sample)
         except DeviceFault as fault:
             engines.fail(str(fault))
             return await self._scan_then_store(version, rank, False, entry, watch)
@@ -222,41 +295,44 @@ class LiveBoard:
             except OverBudget as error:
                 log.warning("An event on %s is answered by the CPU: %s", self.name, error)
         if ranking is not None and engine is engines.current:
-            outcome = version.describe(ranking, rank, engine.name, watch)
+            outcome = describe(version, ranking, rank, engine.name, watch)
         else:
-            outcome = await self._runtime.queues.events.run(version.scan_on_cpu, rank, False, watch)
+            outcome = await self._runtime.queues.events.run(
+                scan_on_cpu, version, rank, False, watch
+            )
         self._store.note_hash(self.name, entry.version, outcome.hash)
         return outcome
 
     async def _scan_then_store(
-        self, version: Version, rank: Rank, masks: bool, entry: Entry, watch: Stopwatch
+        self, version: ServedVersion, rank: Rank, masks: bool, entry: Entry, watch: Stopwatch
     ) -> Outcome:
         """A scan that may run out of memory comes first, so that a refused event is not stored."""
-        seat = version.loaded.urgent
-        async with seat.lock:
-            outcome = await self._runtime.queues.events.run(version.scan, seat, rank, masks, watch)
+        urgent = version.named.urgent
+        async with urgent.lock:
+            outcome = await self._runtime.queues.events.run(
+                scan, urgent, version, rank, masks, watch
+            )
         entry = entry._replace(time_us=time_ns() // 1000, hash=outcome.hash)
         self._stored(version, entry, await self._store.append(self.name, self._position, entry))
         watch.lap(STORE)
-        self._runtime.memory_changed()
+        self._runtime.memory.grown(self)
         return outcome
 
-    def _stored(self, version: Version, entry: Entry, position: int) -> None:
+    def _stored(self, version: ServedVersion, entry: Entry, position: int) -> None:
         self.current, self.last_number, self._position = version, entry.version, position
         if entry.event_id is not None:
             self._ids.add(entry.event_id, entry.version)
-            self._recent.append(version)
+            self._recent.append((entry.version, version.state))
 
     def _publish(self, outcome: Outcome | None) -> None:
         if outcome:
-            self._runtime.sample(outcome)
-        for listener in self._runtime.listeners:
+            self._cross_check.offer(outcome)
+        for listener in self._listeners:
             listener(self.name, outcome)
 
     async def _repeat(self, event: Event, number: int, options: Options, watch: Stopwatch) -> bytes:
         """Answer a repeated id by scanning its version again, which gives the same bytes."""
-        queue = self._runtime.queues.side
-        with queue:
+        with self._runtime.queues.side as queue:
             entries = await self._store.history(self.name, number - 1, 1)
             if not entries or entries[0].version != number:
                 self._missing()
@@ -265,19 +341,19 @@ class LiveBoard:
                     f"id: {show(event.id)} made version {number} with other content; "
                     "give each event an id of its own"
                 )
-            version = next((v for v in self._recent if v.number == number), None)
-            version = version or await self._past(number)
-        return (await version.scan_aside(options, watch)).answer
+            current, state = self.current, dict(self._recent).get(number)
+            version = current.at(number, state) if current and state else await self._past(number)
+        return (await self.answer(version, options, watch)).answer
 
-    async def _past(self, number: int) -> Version:
+    async def _past(self, number: int) -> ServedVersion:
         found = await self._store.read_version(self.name, number)
         if found is None or found.snapshot is None:
             self._missing()
         run = self._runtime.queues.side.run
         board, state = await run(rebuild, self.name, found.snapshot, found.events)
-        loaded = ServedBoard(self._runtime, self.name, board, 0)
-        loaded.retire()
-        return Version(loaded, number, state)
+        served = ServedBoard(self._runtime, self.name, board, 0)
+        served.retire()
+        return served.version(number, state)
 
     async def _catch_up(self) -> None:
         """Take in whatever the log holds beyond our position. Hold `lock`."""
@@ -289,14 +365,14 @@ class LiveBoard:
         known, run = self.current, self._runtime.queues.load.run
         if snapshot is not None:
             board, state = await run(rebuild, self.name, snapshot, events)
-            loaded = ServedBoard(self._runtime, self.name, board, len(snapshot.document))
-            self._become(Version(loaded, number, state))
+            served = ServedBoard(self._runtime, self.name, board, len(snapshot.document))
+            self._become(served.version(number, state))
             self._ids, self._snapshot_number = EventIds(snapshot.ids), snapshot.version
         elif exists and known:
-            replayed = (self.name, known.loaded.board, known.state, events)
+            replayed = (self.name, known.named.board, known.state, events)
             large = sum(len(entry.body) for entry in events) > INLINE_BYTES
             state = await run(advance, *replayed) if large else advance(*replayed)
-            self.current = Version(known.loaded, number, state)
+            self.current = known.at(number, state)
         else:
             self._become(None)
         for entry in events:
@@ -306,22 +382,23 @@ class LiveBoard:
         if known:
             self._publish(None)
 
-    def _become(self, version: Version | None) -> None:
+    def _become(self, version: ServedVersion | None) -> None:
         """Change to another compiled board, or to none."""
         if self.current:
-            self.current.loaded.retire()
+            self.current.named.retire()
         self.current = version
         self._recent.clear()
-        self._runtime.unchecked.pop(self.name, None)
+        self._cross_check.forget(self.name)
         if version:
-            self.last_number, self.used_at = version.number, perf_counter()
+            self.last_number = version.number
             self._held[self.name] = self
-            self._runtime.memory_changed()
+            self._runtime.memory.add(self)
         else:
             self._ids = EventIds()
             self._held.pop(self.name, None)
+            self._runtime.memory.remove(self)
 
-    def _start_snapshot(self, version: Version) -> None:
+    def _start_snapshot(self, version: ServedVersion) -> None:
         self._snapshot_number, self._bytes_since_snapshot = version.number, 0
         ids = list(self._ids.items())
 
@@ -341,9 +418,9 @@ class LiveBoard:
         return Overloaded(f"other replicas changed {self.name} first {_RACES} times; try again")
 
 
-def document_of(version: Version) -> bytes:
+def document_of(version: ServedVersion) -> bytes:
     """The board as it stands at `version`, as JSON that is fit to PUT."""
-    return orjson.dumps(board_document(version.loaded.board, version.state))
+    return orjson.dumps(board_document(version.named.board, version.state))
 
 
 def _same_change(event: Event, first: Entry) -> bool:

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from jointrank.board.compiled import CompiledBoard, Rank, State
 from jointrank.engine.protocol import Engine, Resident
+from jointrank.engine.sample import Sample
 from jointrank.errors import DeviceFault
 from jointrank.service.metrics import Metrics
 
@@ -62,20 +63,41 @@ class Engines:
 
 
 class LazyResident:
-    """A board's place on the current engine, filled when first needed. Hold `lock` to use it."""
+    """A board's resident on the current engine, loaded when first needed.
+
+    Hold `lock` to use it across an `await`.
+    """
 
     def __init__(self, engines: Engines, board: CompiledBoard, *, urgent: bool) -> None:
         self.lock = asyncio.Lock()
         self.engine = engines.current
         self.resident: Resident | None = None
-        self.memory_bytes = 0  # on the device, as of the last job
         self._engines, self._board, self._urgent = engines, board, urgent
 
-    def brief(self, state: State, rank: Rank) -> Resident | None:
+    @property
+    def memory_bytes(self) -> int:
+        resident = self.resident
+        return resident.memory_bytes if resident else 0
+
+    def holds(self, sample: Sample) -> bool:
+        """Whether it is idle, and has this sample's planes on a trusted GPU."""
+        usable = self.engine is self._engines.current and not self.lock.locked()
+        return usable and self.resident is not None and self.resident.holds(sample)
+
+    def brief(self, state: State, rank: Rank, sample: Sample) -> Resident | None:
         """The resident, if this scan is so short that the event loop had better wait for it."""
         resident = self.resident
         usable = self.engine is self._engines.current and rank.top <= BRIEF_TOP
-        return resident if usable and resident and resident.is_brief(state, rank) else None
+        return resident if usable and resident and resident.is_brief(state, rank, sample) else None
+
+    def attempt(self, job: Callable[[Resident], T]) -> T | None:
+        """Do a brief `job` on the resident as it is, or give None if its GPU has failed."""
+        try:
+            result = job(self._on(self.engine))
+        except DeviceFault as fault:
+            self._engines.fail(str(fault))
+            return None
+        return result if self.engine is self._engines.current else None
 
     def run(self, job: Callable[[Resident], T]) -> tuple[T, str]:
         """Do `job`, again on the CPU if the GPU fails, and name the engine. It blocks."""
@@ -87,19 +109,16 @@ class LazyResident:
                     return result, gpu.name
             except DeviceFault as fault:
                 engines.fail(str(fault))
-            finally:
-                self.memory_bytes = self.resident.memory_bytes if self.resident else 0
         return job(self._on(engines.cpu)), engines.cpu.name
 
-    def vacate(self) -> Callable[[], None]:
-        """Empty the seat, and give the blocking call that frees its memory."""
+    def release(self) -> Callable[[], None]:
+        """Let go of the resident, and give the blocking call that frees its memory."""
         engine, resident, self.resident = self.engine, self.resident, None
-        self.memory_bytes = 0
         return lambda: self._engines.free(engine, resident) if resident else None
 
     def _on(self, engine: Engine) -> Resident:
         if self.resident is None or self.engine is not engine:
-            self.vacate()()
+            self.release()()
             self.engine = engine
             self.resident = engine.load(self._board, urgent=self._urgent)
         return self.resident

@@ -7,19 +7,23 @@ goes on serving while the GPU works.
 
 import asyncio
 import logging
+from collections.abc import Sequence
 from time import perf_counter
 
 from jointrank.answers import Precompute
 from jointrank.board.models import Event
-from jointrank.engine.protocol import Ranking, Resident
+from jointrank.engine.protocol import RANKED_COLUMNS, Engine, Ranking, Resident, followups
+from jointrank.engine.questions import other_inputs
 from jointrank.errors import DeviceFault, JointrankError, NotFound, OverBudget, Overloaded, show
-from jointrank.service.live.ahead import Followups, worth_keeping
+from jointrank.service.live.board import LiveBoard
 from jointrank.service.live.registry import Registry
 from jointrank.service.live.runtime import Runtime
-from jointrank.service.live.version import Outcome, Version
+from jointrank.service.live.version import Outcome, ServedVersion
 
 MAX_BOARDS = 64
+MAX_BYTES = 4 * 2**20
 
+_OVERHEAD_BYTES = 512  # a ranking's Python objects and its key
 _QUIET_S = 0.001  # after a change, since more often follow; also the shortest sleep
 _MOST_OVERLAP_S = 0.0007
 _OVERLAP_KEPT = 0.9
@@ -27,12 +31,55 @@ _OVERLAP_KEPT = 0.9
 log = logging.getLogger("jointrank")
 
 
+class Followups:
+    """Rankings scanned ahead. They hold for one version on one engine, so none needs clearing."""
+
+    def __init__(self) -> None:
+        self.hits = self.scans = 0
+        self._number = 0
+        self._engine: Engine | None = None
+        self._rankings: dict[frozenset[str], Ranking] = {}
+
+    def begin(self, version: ServedVersion) -> None:
+        self._number, self._engine = version.number, version.named.runtime.engines.current
+        self._rankings = {}
+
+    def keep(self, out: frozenset[str], ranking: Ranking) -> None:
+        self._rankings[out] = ranking
+
+    def holds_for(self, version: ServedVersion) -> bool:
+        engine = version.named.runtime.engines.current
+        return version.number == self._number and engine is self._engine
+
+    def ready(self, version: ServedVersion) -> int:
+        return len(self._rankings) if self.holds_for(version) else 0
+
+    def find(self, version: ServedVersion, event: Event) -> Ranking | None:
+        if (
+            event.inputs
+            and all(value == "out" for value in event.inputs.values())
+            and not event.odds
+            and event.quotes is None
+            and event.start is None
+            and self.holds_for(version)
+        ):
+            return self._rankings.get(frozenset(event.inputs))
+        return None
+
+
+def _worth_keeping(version: ServedVersion) -> Sequence[tuple[int, ...]]:
+    """Each input out and then each pair, for as many as fit in `MAX_BYTES`."""
+    board = version.named.board
+    each_bytes = min(board.rank.top, board.slots) * RANKED_COLUMNS * 8 + _OVERHEAD_BYTES
+    return followups(other_inputs(board, version.state, Event()))[1 : 1 + MAX_BYTES // each_bytes]
+
+
 class _Worker:
     """Keeps one board's `Followups` filled."""
 
-    def __init__(self, runtime: Runtime, boards: Registry, name: str, turn: asyncio.Lock) -> None:
+    def __init__(self, runtime: Runtime, live: LiveBoard, turn: asyncio.Lock) -> None:
         self.ahead = Followups()
-        self._runtime, self._boards, self._name, self._turn = runtime, boards, name, turn
+        self._runtime, self.live, self._turn = runtime, live, turn
         self._changed = asyncio.Event()
         self._overlap_s = 0.0
         self.wake()
@@ -52,18 +99,18 @@ class _Worker:
             except Overloaded:
                 self.wake()
             except (JointrankError, MemoryError) as error:
-                log.warning("Precompute of %s waits for its next change: %s", self._name, error)
+                log.warning("Precompute of %s waits for its next change: %s", self.live.name, error)
 
     async def _fill(self) -> None:
-        version, ahead = self._boards[self._name].current, self.ahead
+        version, ahead = self.live.current, self.ahead
         if version is None:
             return
         ahead.begin(version)
-        names = version.loaded.board.inputs.names
-        for numbers in worth_keeping(version):
+        names = version.named.board.inputs.names
+        for numbers in _worth_keeping(version):
             async with self._turn:
                 await asyncio.sleep(0)
-                if self._changed.is_set() or self._boards[self._name].current is None:
+                if self._changed.is_set() or self.live.current is None:
                     return
                 out = frozenset(names[number] for number in numbers)
                 ahead.scans += 1
@@ -74,23 +121,26 @@ class _Worker:
                 return
             ahead.keep(out, ranking)
 
-    async def _scan(self, version: Version) -> Ranking | None:
-        loaded, _, state = version
-        rank = loaded.board.rank
-        async with loaded.side_seat() as seat:
-            if resident := seat.brief(state, rank):
+    async def _scan(self, version: ServedVersion) -> Ranking | None:
+        served, _, state, sample = version
+        rank = served.board.rank
+        async with served.holding_side() as side:
+            if resident := side.brief(state, rank, sample):
                 try:
                     return await self._scan_briefly(resident, version)
                 except DeviceFault as fault:
                     self._runtime.engines.fail(str(fault))
                     return None
             run = self._runtime.queues.side.run
-            return await run(lambda: seat.run(lambda resident: resident.scan(state, rank))[0])
+            ranking: Ranking
+            ranking, _ = await run(side.run, lambda resident: resident.scan(state, rank))
+            self._runtime.memory.grown(self.live)
+            return ranking
 
-    async def _scan_briefly(self, resident: Resident, version: Version) -> Ranking | None:
+    async def _scan_briefly(self, resident: Resident, version: ServedVersion) -> Ranking | None:
         """Collecting blocks, so first serve others for about as long as the last scans took."""
-        engines, engine = self._runtime.engines, version.loaded.side.engine
-        resident.launch(version.state, version.loaded.board.rank)
+        engines, engine = self._runtime.engines, version.named.side.engine
+        resident.launch(version.state, version.named.board.rank)
         due = perf_counter() + self._overlap_s
         try:
             while perf_counter() < due:
@@ -110,7 +160,7 @@ class Precomputer:
         self._runtime, self._boards = runtime, boards
         self._workers: dict[str, _Worker] = {}
         self._turn = asyncio.Lock()
-        runtime.listeners.append(self._changed)
+        boards.listeners.append(self._changed)
 
     async def start(self) -> None:
         """Begin on the boards that the settings name."""
@@ -128,22 +178,23 @@ class Precomputer:
                     f"name: {show(name)} would be one more than the {MAX_BOARDS} boards that can "
                     "be computed ahead; turn precompute off for another"
                 )
-            worker = self._workers[name] = _Worker(self._runtime, self._boards, name, self._turn)
-            self._runtime.ahead[name] = worker.ahead
+            worker = self._workers[name] = _Worker(self._runtime, self._boards[name], self._turn)
+            worker.live.precomputed = worker.ahead
 
     def disable(self, name: str) -> None:
         if worker := self._workers.pop(name, None):
             worker.task.cancel()
-            del self._runtime.ahead[name]
+            worker.live.precomputed = None
 
-    def status(self, version: Version) -> Precompute:
-        name = version.loaded.name
-        enabled, ahead = name in self._workers, self._runtime.ahead.get(name) or Followups()
+    def status(self, version: ServedVersion) -> Precompute:
+        name = version.named.name
+        enabled = name in self._workers
+        ahead = self._workers[name].ahead if enabled else Followups()
         return Precompute(
             board=name,
             version=version.number,
             enabled=enabled,
-            followups=len(worth_keeping(version)) if enabled else 0,
+            followups=len(_worth_keeping(version)) if enabled else 0,
             ready=ahead.ready(version),
             scans=ahead.scans,
             hits=ahead.hits,

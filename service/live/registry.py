@@ -1,6 +1,5 @@
-"""All the boards of a service: finding them by name, and keeping them within bounds."""
+"""All the boards of a service: finding them by name, and bounding their number."""
 
-import asyncio
 import contextlib
 import logging
 import weakref
@@ -14,13 +13,11 @@ from jointrank.board.compiler import compile_board
 from jointrank.board.models import Event, check_name
 from jointrank.board.reading import read_json
 from jointrank.errors import Conflict, NotFound, OverBudget, show
-from jointrank.service.live.board import LiveBoard, document_of
+from jointrank.service.live.board import Listener, LiveBoard, document_of
+from jointrank.service.live.cross_check import CrossCheck
 from jointrank.service.live.runtime import Runtime
-from jointrank.service.live.version import PLAIN, Options
+from jointrank.service.live.version import PLAIN, Options, scan
 from jointrank.service.metrics import PARSE, Stopwatch
-from jointrank.service.settings import MIB
-
-_TRIM_DELAY_S = 0.02
 
 log = logging.getLogger("jointrank")
 
@@ -31,24 +28,17 @@ class Registry:
         self._held: dict[str, LiveBoard] = {}  # those in memory
         self._in_use = weakref.WeakValueDictionary[str, LiveBoard]()  # and any that a request has
         self._arriving: list[str] = []
-        self._trim_due = False
-        runtime.memory_changed = self._trim_soon
+        self.listeners: list[Listener] = []
+        self.cross_check = CrossCheck(runtime)
 
     def __getitem__(self, name: str) -> LiveBoard:
         """The one object for this name, whether or not such a board exists."""
         live = self._held.get(name)
         if live is None:
             check_name(name)
-            live = self._in_use.setdefault(name, LiveBoard(self._runtime, name, self._held))
+            new = LiveBoard(self._runtime, name, self._held, self.listeners, self.cross_check)
+            live = self._in_use.setdefault(name, new)
         return live
-
-    @property
-    def device_bytes(self) -> int:
-        return sum(live.current.loaded.device_bytes for live in self._held.values() if live.current)
-
-    @property
-    def host_bytes(self) -> int:
-        return sum(live.current.loaded.host_bytes for live in self._held.values() if live.current)
 
     async def put(
         self, name: str, body: bytes, options: Options, watch: Stopwatch, over: int | None = None
@@ -91,14 +81,20 @@ class Registry:
         """Load stored boards, as many as fit. With replicas, each loads what it is asked for."""
         runtime = self._runtime
         for name in () if runtime.store.shared else await runtime.store.boards():
-            if self._over_budget(self.device_bytes, self.host_bytes) != (False, False):
+            if runtime.memory.exceeded:
                 break
             try:
                 version = (await self[name].version()).after(Event())
-                seat, rank = version.loaded.urgent, version.loaded.board.rank
-                async with seat.lock:
-                    scan = (seat, rank, False, Stopwatch())
-                    runtime.sample(await runtime.queues.load.run(version.scan, *scan))
+                asked = (
+                    version.named.urgent,
+                    version,
+                    version.named.board.rank,
+                    False,
+                    Stopwatch(),
+                )
+                async with version.named.urgent.lock:
+                    self.cross_check.offer(await runtime.queues.load.run(scan, *asked))
+                runtime.memory.grown(self[name])
             except OverBudget as error:
                 log.warning("%s is stored but cannot be scanned: %s", name, error)
 
@@ -119,33 +115,3 @@ class Registry:
                 f"name: {show(name)} would be one more than the limit of {limit:,} boards; "
                 "delete one, or raise --max-boards"
             )
-
-    def _over_budget(self, device_bytes: int, host_bytes: int) -> tuple[bool, bool]:
-        settings = self._runtime.settings
-        return (
-            device_bytes > settings.device_memory_mib * MIB,
-            host_bytes > settings.host_memory_mib * MIB,
-        )
-
-    def _trim_soon(self) -> None:
-        if not self._trim_due:
-            self._trim_due = True
-            asyncio.get_running_loop().call_later(_TRIM_DELAY_S, self._trim)
-
-    def _trim(self) -> None:
-        """Take memory from idle boards, least recently used first. The latest keeps its own."""
-        self._trim_due = False
-        device_bytes, host_bytes = self.device_bytes, self.host_bytes
-        for live in sorted(self._held.values(), key=lambda live: live.used_at)[:-1]:
-            over_device, over_host = self._over_budget(device_bytes, host_bytes)
-            if not (over_device or over_host):
-                return
-            if live.current is None or live.lock.locked():
-                continue
-            loaded = live.current.loaded
-            device_bytes -= loaded.device_bytes
-            loaded.vacate()
-            device_bytes += loaded.device_bytes
-            if over_host:
-                host_bytes -= loaded.host_bytes
-                live.unload()

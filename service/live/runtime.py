@@ -2,26 +2,16 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Coroutine
-from typing import TYPE_CHECKING, Any
+from collections.abc import Coroutine
+from typing import Any
 
 from jointrank.errors import JointrankError
 from jointrank.service.live.failover import Engines
+from jointrank.service.live.memory import MemoryLimits
 from jointrank.service.metrics import Metrics
 from jointrank.service.queues import Queues
 from jointrank.service.settings import Settings
 from jointrank.service.store import Store
-
-if TYPE_CHECKING:
-    from jointrank.service.live.ahead import Followups
-    from jointrank.service.live.version import Outcome
-
-Listener = Callable[[str, "Outcome | None"], None]
-"""Called on the event loop with a board's name and each new version's outcome, before the reply.
-
-It gets None when there is no answer to give: the board was deleted, or another replica changed
-it. An outcome is ranked as its caller asked. A listener must return at once and never raise.
-"""
 
 log = logging.getLogger("jointrank")
 
@@ -33,16 +23,8 @@ class Runtime:
         self.settings, self.engines, self.store, self.metrics = settings, engines, store, metrics
         self.budgets = settings.budgets
         self.queues = Queues(settings.max_queue)
-        self.listeners: list[Listener] = []
-        self.unchecked: dict[str, Outcome] = {}  # each board's latest answer from the GPU
-        self.ahead: dict[str, Followups] = {}  # of the boards with precompute on
-        self.memory_changed: Callable[[], None] = lambda: None
+        self.memory = MemoryLimits(settings)
         self._tasks: set[asyncio.Task[None]] = set()
-
-    def sample(self, outcome: "Outcome") -> None:
-        """Offer an answer to the cross-check."""
-        if outcome.engine == "gpu" and self.settings.cross_check_s:
-            self.unchecked[outcome.version.loaded.name] = outcome
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         """Run `work` in the background until it ends or the service closes."""

@@ -15,7 +15,6 @@ from jointrank.engine.choice import Choice
 from jointrank.engine.protocol import Engine
 from jointrank.errors import StoreError
 from jointrank.scanner import Scanner
-from jointrank.service.live.cross_check import cross_check
 from jointrank.service.live.failover import Engines
 from jointrank.service.live.precompute import Precomputer
 from jointrank.service.live.registry import Registry
@@ -53,8 +52,7 @@ class Service:
         await self.boards.warm()
         await self.boards.start_with(files, examples=examples)
         await self.precompute.start()
-        if runtime.settings.cross_check_s:
-            runtime.spawn(cross_check(runtime))
+        runtime.spawn(self.boards.cross_check.run())
         self.started.set()
 
     def readiness(self) -> Readiness:
@@ -86,7 +84,11 @@ class Service:
             ("degraded", "1 while the CPU answers for a failed GPU", engines.degraded),
             ("boards", "Boards stored", self._board_count),
             ("streams", "Streams open", self.streams.count),
-            ("device_memory_bytes", "GPU memory held by boards", self.boards.device_bytes),
+            (
+                "device_memory_bytes",
+                "GPU memory held by boards",
+                self.runtime.memory.total.device_bytes,
+            ),
         ):
             yield GaugeMetricFamily(f"jointrank_{name}", meaning, value)
         depth = GaugeMetricFamily("jointrank_queue_depth", "Requests under way", labels=["queue"])

@@ -41,7 +41,7 @@ class Feed:
             self._deleted()
         elif (
             outcome
-            and outcome.rank == self.options.rank(outcome.version.loaded.board)
+            and outcome.rank == self.options.rank(outcome.version.named.board)
             and outcome.has_masks == self.options.masks
         ):
             self._take(outcome)
@@ -51,9 +51,10 @@ class Feed:
     async def refresh(self) -> None:
         """Come up to the latest version."""
         async with self._lock:
-            version = await self._boards[self._name].version()
+            live = self._boards[self._name]
+            version = await live.version()
             if version.number > self.number:
-                self._take(await version.after(Event()).scan_aside(self.options, Stopwatch()))
+                self._take(await live.answer(version.after(Event()), self.options, Stopwatch()))
 
     async def follow(self, *, shared: bool) -> None:
         """Stay up to date. A lasting failure ends the feed, and a reconnect learns the cause."""
@@ -118,7 +119,7 @@ class Streams:
         self._feeds: dict[str, dict[Feed, asyncio.Task[None]]] = {}
         self._turn = asyncio.Lock()
         self._closed = False
-        runtime.listeners.append(self._changed)
+        boards.listeners.append(self._changed)
 
     @contextlib.asynccontextmanager
     async def open(self, name: str, options: Options) -> AsyncIterator[StreamReader]:

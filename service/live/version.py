@@ -1,4 +1,4 @@
-"""One version of a board, and the work that can be done on it without changing it."""
+"""The work that can be done on one version of a board without changing it."""
 
 import contextlib
 from collections.abc import AsyncIterator, Callable
@@ -7,10 +7,11 @@ from typing import NamedTuple, TypeVar
 from jointrank.board.compiled import CompiledBoard, Rank, State
 from jointrank.board.compiler import rank_with
 from jointrank.board.models import Event
-from jointrank.board.state import apply_event
-from jointrank.engine.protocol import Ranking, Resident
+from jointrank.engine.protocol import Ranking
+from jointrank.engine.sample import Sample
 from jointrank.errors import Conflict
-from jointrank.render.describe import Describer, ranking_hash
+from jointrank.operations import NamedBoard, Operation, Version
+from jointrank.render.describe import ranking_hash
 from jointrank.service.live.failover import LazyResident
 from jointrank.service.live.runtime import Runtime
 from jointrank.service.metrics import DESCRIBE, DEVICE, PREPARE, Stopwatch
@@ -18,7 +19,7 @@ from jointrank.service.metrics import DESCRIBE, DEVICE, PREPARE, Stopwatch
 T = TypeVar("T")
 
 _HOST_BYTES_PER_BYTE = 25  # a compiled board's memory, per byte of its JSON
-_CPU_BYTES_PER_SLOT = 40  # the CPU engine lists its candidates, for each seat
+_CPU_BYTES_PER_SLOT = 40  # the CPU engine lists its candidates, for each resident
 
 
 class Options(NamedTuple):
@@ -36,16 +37,18 @@ class Options(NamedTuple):
 PLAIN = Options()
 
 
-class ServedBoard:
-    """A compiled board, with a seat for its events and a seat for all other work."""
+class ServedBoard(NamedBoard):
+    """A compiled board, with one resident for its events and one for all other work."""
 
     def __init__(self, runtime: Runtime, name: str, board: CompiledBoard, size: int) -> None:
-        self.runtime, self.name, self.board = runtime, name, board
-        self._size = size
-        self.describer = Describer(board, name)
+        super().__init__(name, board, runtime.budgets)
+        self.runtime, self._size = runtime, size
         self.urgent = LazyResident(runtime.engines, board, urgent=True)
         self.side = LazyResident(runtime.engines, board, urgent=False)
         self._retired = False
+
+    def version(self, number: int, state: State) -> "ServedVersion":
+        return Version(self, number, state, Sample())
 
     @property
     def host_bytes(self) -> int:
@@ -57,104 +60,40 @@ class ServedBoard:
     def device_bytes(self) -> int:
         return self.urgent.memory_bytes + self.side.memory_bytes
 
-    def vacate(self) -> None:
-        """Empty the seats that are not in use. They fill again when needed."""
-        for seat in (self.urgent, self.side):
-            if seat.resident and not seat.lock.locked():
-                self.runtime.queues.background.start(seat.vacate())
+    def release(self) -> None:
+        """Close the residents that are not in use. They load again when needed."""
+        for lazy in (self.urgent, self.side):
+            if lazy.resident and not lazy.lock.locked():
+                self.runtime.queues.background.start(lazy.release())
 
     def retire(self) -> None:
-        """From now on, hold a seat only while work is under way."""
+        """From now on, hold a resident only while work is under way."""
         self._retired = True
-        self.vacate()
+        self.release()
 
     async def aside(self, work: Callable[[LazyResident], T]) -> T:
-        """Call `work` with the side seat on a worker thread. Events overtake it."""
-        async with self.side_seat() as seat:
-            return await self.runtime.queues.side.run(work, seat)
+        """Call `work` with the side resident on a worker thread. Events overtake it."""
+        async with self.holding_side() as side:
+            return await self.runtime.queues.side.run(work, side)
 
     @contextlib.asynccontextmanager
-    async def side_seat(self) -> AsyncIterator[LazyResident]:
-        """Queue for the side seat, and hold it."""
+    async def holding_side(self) -> AsyncIterator[LazyResident]:
         with self.runtime.queues.side:
             try:
                 async with self.side.lock:
                     yield self.side
             finally:
                 if self._retired:
-                    self.vacate()
-                self.runtime.memory_changed()
+                    self.release()
 
 
-class Version(NamedTuple):
-    """A board at one moment. Later events do not change it, so any work may take its time."""
-
-    loaded: ServedBoard
-    number: int
-    state: State
-
-    def after(self, event: Event, step: int = 0) -> "Version":
-        """This version with `event` applied and `step` added to its number, if within budget."""
-        loaded, number, state = self
-        if event.if_version is not None and event.if_version != number:
-            raise Conflict(
-                f"if_version: the board is at version {number}, not {event.if_version}; "
-                "read it again and decide anew"
-            )
-        state = apply_event(loaded.board, state, event)
-        loaded.runtime.budgets.check(loaded.board, state)
-        return Version(loaded, number + step, state)
-
-    async def compute(
-        self, job: Callable[[Resident], T], describe: Callable[[T], bytes], watch: Stopwatch
-    ) -> bytes:
-        """Do any job on the side seat and describe its result, both off the event loop."""
-
-        def work(seat: LazyResident) -> bytes:
-            watch.lap(PREPARE)
-            result, _ = seat.run(job)
-            watch.lap(DEVICE)
-            reply = describe(result)
-            watch.lap(DESCRIBE)
-            return reply
-
-        return await self.loaded.aside(work)
-
-    async def scan_aside(self, options: Options, watch: Stopwatch) -> "Outcome":
-        """This version's answer, from the side seat."""
-        rank = options.rank(self.loaded.board)
-        outcome = await self.loaded.aside(lambda seat: self.scan(seat, rank, options.masks, watch))
-        self.loaded.runtime.sample(outcome)
-        return outcome
-
-    def scan(self, seat: LazyResident, rank: Rank, masks: bool, watch: Stopwatch) -> "Outcome":
-        """Scan on a seat whose lock is held. It blocks."""
-        watch.lap(PREPARE)
-        ranking, engine = seat.run(lambda resident: resident.scan(self.state, rank, masks))
-        return self.describe(ranking, rank, engine, watch)
-
-    def scan_on_cpu(self, rank: Rank, masks: bool, watch: Stopwatch) -> "Outcome":
-        """Scan on the CPU engine, whichever is current. It blocks, and needs no seat."""
-        cpu = self.loaded.runtime.engines.cpu
-        resident = cpu.load(self.loaded.board, urgent=False)
-        try:
-            watch.lap(PREPARE)
-            return self.describe(resident.scan(self.state, rank, masks), rank, cpu.name, watch)
-        finally:
-            resident.close()
-
-    def describe(self, ranking: Ranking, rank: Rank, engine: str, watch: Stopwatch) -> "Outcome":
-        watch.lap(DEVICE)
-        digest = ranking_hash(ranking)
-        answer = self.loaded.describer.answer(ranking, rank, self.number, engine, digest)
-        watch.lap(DESCRIBE)
-        return Outcome(self, rank, engine, digest, answer)
+ServedVersion = Version[ServedBoard]
 
 
 class Outcome(NamedTuple):
     """A version's answer as JSON, and how it was ranked."""
 
-    version: Version
+    version: ServedVersion
     rank: Rank
     engine: str
     hash: str
@@ -163,3 +102,55 @@ class Outcome(NamedTuple):
     @property
     def has_masks(self) -> bool:
         return not self.answer.endswith(b"]}")  # `masks_hash` follows the results
+
+
+def changed(version: ServedVersion, event: Event, step: int = 0) -> ServedVersion:
+    """`Version.after`, if the event's `if_version` allows it."""
+    if event.if_version is not None and event.if_version != version.number:
+        raise Conflict(
+            f"if_version: the board is at version {version.number}, not {event.if_version}; "
+            "read it again and decide anew"
+        )
+    return version.after(event, step)
+
+
+def scan(
+    lazy: LazyResident, version: ServedVersion, rank: Rank, masks: bool, watch: Stopwatch
+) -> Outcome:
+    """Scan on a resident whose lock is held. It blocks."""
+    _, _, state, sample = version
+    watch.lap(PREPARE)
+    ranking, engine = lazy.run(lambda resident: resident.scan(state, rank, masks, sample))
+    return describe(version, ranking, rank, engine, watch)
+
+
+async def scan_aside(version: ServedVersion, rank: Rank, masks: bool, watch: Stopwatch) -> Outcome:
+    return await version.named.aside(lambda side: scan(side, version, rank, masks, watch))
+
+
+def scan_on_cpu(version: ServedVersion, rank: Rank, masks: bool, watch: Stopwatch) -> Outcome:
+    """Simulate afresh on the CPU engine, whichever is current. It blocks, and needs no lock."""
+    cpu = version.named.runtime.engines.cpu
+    with contextlib.closing(cpu.load(version.named.board, urgent=False)) as resident:
+        watch.lap(PREPARE)
+        return describe(version, resident.scan(version.state, rank, masks), rank, cpu.name, watch)
+
+
+def describe(
+    version: ServedVersion, ranking: Ranking, rank: Rank, engine: str, watch: Stopwatch
+) -> Outcome:
+    watch.lap(DEVICE)
+    digest = ranking_hash(ranking)
+    answer = version.named.describer.answer(ranking, rank, version.number, engine, digest)
+    watch.lap(DESCRIBE)
+    return tuple.__new__(Outcome, (version, rank, engine, digest, answer))
+
+
+def finish(operation: Operation[T], run: Callable[[], tuple[T, str]], watch: Stopwatch) -> bytes:
+    """The reply, from what `run` gives and the engine that it names. It blocks."""
+    watch.lap(PREPARE)
+    result, engine = run()
+    watch.lap(DEVICE)
+    reply = operation.describe(result, engine)
+    watch.lap(DESCRIBE)
+    return reply

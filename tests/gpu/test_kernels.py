@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from support.board_strategies import boards
 from support.outcomes import assert_same
 from support.vector_cases import CASES, board_of, case_id, check_case, is_example
+from support.watched import WatchedDevice
 
 from jointrank import BadInput, Event, OverBudget
 from jointrank.board.compiler import compile_board, rank_with
@@ -162,28 +163,15 @@ def test_a_cascade_in_several_batches(device, cpu_engine, monkeypatch):
 
 
 def test_a_warm_scan_is_one_graph_launch_and_one_wait(device):
-    calls = []
-
-    class Watched:
-        def __init__(self, inner):
-            self.inner = inner
-
-        def __getattr__(self, name):
-            member = getattr(self.inner, name)
-            if name == "stream":
-                return lambda urgent: Watched(member(urgent))
-            if callable(member):
-                calls.append(name)
-            return member
-
+    watched = WatchedDevice(device)
     board, state = compile_board(example_board("servers") | {"paths": 64})
-    resident = GpuEngine(Watched(device)).load(board)
+    resident = GpuEngine(watched).load(board)
     assert not resident.is_brief(state, board.rank)
     first = resident.scan(state, board.rank)
-    calls.clear()
+    watched.calls.clear()
     state = apply_event(board, state, Event.check({"inputs": {"s03": 0.5}}))
     second = resident.scan(state, rank_with(board.rank, top=500))
-    assert calls == ["replay", "wait"]
+    assert watched.calls == ["simulate", "replay", "wait"]
     assert second.rows[0].tolist() != first.rows[0].tolist()
 
 

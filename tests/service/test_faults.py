@@ -34,7 +34,7 @@ def test_each_device_call_fails_in_turn(tmp_path, cpu_engine, gpu):
     with Rig(tmp_path / "sound", cpu_engine, gpu) as server:
         wanted = play(server)
         eventually(lambda: gpu.calls.count("close") == 2)
-    assert set(gpu.calls) == {"load", "scan", "launch", "collect", "query", "close"}
+    assert set(gpu.calls) == {"load", "scan", "launch", "collect", "fetch_planes", "close"}
     for number in range(len(gpu.calls)):
         faulty = FakeGpu(cpu_engine)
         faulty.fail_at(number)

@@ -84,7 +84,7 @@ def test_events_and_probes_overtake_side_work(serve, gpu, monkeypatch):
         return SelfTest(ok=True, engines=[], checks=[])
 
     monkeypatch.setattr(operations, "run_selftest", run_selftest)
-    query = {"combinations": [["high"]]}
+    query = {"combinations": [["high"]], "event": OUT}
     with serve(gpu) as server, ThreadPoolExecutor(8) as pool:
         server.put(DICE, json=dice())
         with gpu.holding(lambda call, on: call == "selftest" or (on and not on.urgent)):

@@ -8,7 +8,7 @@ from support.service_rig import DICE, Rig, anywhere, dice, eventually, expected,
 from jointrank.gpu import GpuEngine
 from jointrank.loadtest.bench.precomputed import measure_precompute
 from jointrank.loadtest.bench.session import BenchSession, BenchSettings
-from jointrank.service.live import ahead, precompute
+from jointrank.service.live import precompute
 
 EVENTS, PRECOMPUTE = f"{DICE}/events", f"{DICE}/precompute"
 OUT = {"inputs": {"ann": "out"}}
@@ -138,7 +138,7 @@ def test_a_fault_while_computing_ahead_moves_it_to_the_cpu(serve, gpu, cpu_engin
 
 
 def test_memory_is_bounded_and_single_inputs_come_first(server, monkeypatch):
-    monkeypatch.setattr(ahead, "MAX_BYTES", 3 * (10 * 128 + 512))
+    monkeypatch.setattr(precompute, "MAX_BYTES", 3 * (10 * 128 + 512))
     monkeypatch.setattr(precompute, "MAX_BOARDS", 1)
     assert filled(server)["ready"] == 3
     assert is_hit(server.post(EVENTS, json={"inputs": {"cat": "out"}}))

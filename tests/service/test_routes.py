@@ -172,7 +172,7 @@ def test_probes(server):
 def test_listeners_hear_of_every_version(serve):
     heard = []
     with serve() as server:
-        server.service.runtime.listeners.append(lambda *news: heard.append(news))
+        server.service.boards.listeners.append(lambda *news: heard.append(news))
         replies = [server.put(DICE, json=dice()), server.post(f"{DICE}/events", json=OUT)]
         server.post(f"{DICE}/what-if", json=MORE), server.delete(DICE)
     answers = [(name, outcome and outcome.answer) for name, outcome in heard]

@@ -12,6 +12,7 @@ import threading
 from jointrank import DeviceFault
 from jointrank.engine import choice
 from jointrank.engine.protocol import SCORE, Resident
+from jointrank.engine.sample import Sample
 
 
 class FakeGpu:
@@ -20,6 +21,7 @@ class FakeGpu:
     def __init__(self, cpu):
         self.cpu, self.calls, self.residents = cpu, [], []
         self.before = lambda call, resident: None
+        self.brief_aside = True
         self.brief, self.lying, self.resident_bytes = True, False, 2**20
 
     def load(self, board, *, urgent=True):
@@ -51,7 +53,7 @@ class FakeGpu:
                 held.set()
                 assert released.wait(120)
 
-        self.before = before
+        self.before, self.brief_aside = before, False  # or it would hold up the event loop
         try:
             yield held
         finally:
@@ -59,6 +61,8 @@ class FakeGpu:
 
 
 class FakeResident(Resident):
+    engine_name, _held = "gpu", (None, None)
+
     def __init__(self, gpu, inner, urgent):
         self.gpu, self.inner, self.urgent, self.board = gpu, inner, urgent, inner.board
         self.closed, self._warm, self._in_use = False, False, threading.Lock()
@@ -67,12 +71,15 @@ class FakeResident(Resident):
     def memory_bytes(self):
         return self.gpu.resident_bytes
 
-    def is_brief(self, state, rank):
-        return self.gpu.brief and self._warm
+    def is_brief(self, state, rank, sample=None):
+        return self.gpu.brief and self._warm and (self.urgent or self.gpu.brief_aside)
 
-    def launch(self, state, rank, masks=False):
+    def holds(self, sample):
+        return self._held[0] is sample.key
+
+    def launch(self, state, rank, masks=False, sample=None):
         with self._calling("launch"):
-            self._launched = (state, rank, masks)
+            self._launched = (state, rank, masks, sample)
         self._in_use.acquire()
 
     def collect(self):
@@ -80,19 +87,28 @@ class FakeResident(Resident):
         with self._calling("collect"):
             return self._scan(*self._launched)
 
-    def scan(self, state, rank, masks=False):
+    def scan(self, state, rank, masks=False, sample=None):
         with self._calling("scan"):
-            return self._scan(state, rank, masks)
+            return self._scan(state, rank, masks, sample)
 
-    def query(self, state, questions):
+    def fetch_planes(self, state, sample):
+        with self._calling("fetch_planes"):
+            planes = self._own(sample).planes(self.inner, state)
+            return planes._replace(bits=~planes.bits) if self.gpu.lying else planes
+
+    def fetch_values(self, state, measures, sample):
+        with self._calling("fetch_values"):
+            return self.inner.fetch_values(state, measures, Sample())
+
+    def query(self, state, questions, sample=None):
         with self._calling("query"):
-            return self.inner.query(state, questions)
+            return self.inner.query(state, questions, self._own(sample))
 
     def cascade(self, state, rank, others):
         with self._calling("cascade"):
             return self.inner.cascade(state, rank, others)
 
-    def distributions(self, state, thresholds):
+    def distributions(self, state, thresholds, sample=None):
         with self._calling("distributions"):
             return self.inner.distributions(state, thresholds)
 
@@ -100,8 +116,14 @@ class FakeResident(Resident):
         with self._calling("close"):
             self.closed = True
 
-    def _scan(self, state, rank, masks):
-        ranking, self._warm = self.inner.scan(state, rank, masks), True
+    def _own(self, sample):
+        """As on a GPU, the planes of the last sample stay here and not on the host."""
+        if sample is None or not self.holds(sample):
+            self._held = (sample and sample.key, Sample())
+        return self._held[1]
+
+    def _scan(self, state, rank, masks, sample):
+        ranking, self._warm = self.inner.scan(state, rank, masks, self._own(sample)), True
         if self.gpu.lying:
             ranking.rows[:1, SCORE] ^= 1
         return ranking

@@ -22,7 +22,8 @@ struct Header {
     u32 first_job;  // and the follow-up that this batch starts with
 };
 
-// Lives in pinned host memory. Only the first kernel of a graph reads it.
+// Lives in pinned host memory. The tables kernel reads it, and copies the header for the rest. A
+// graph that only prices has no such kernel, and reads the header here.
 struct Request {
     Header header;
     u8 other[64];

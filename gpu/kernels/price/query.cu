@@ -79,8 +79,11 @@ extern "C" __global__ void __launch_bounds__(512)
     __shared__ i64 row[MEMBERS];
     Priced<MOST_LITERALS>& priced = question.priced;
     const Standing all = all_scenarios(plan);
+    __shared__ u32 questions;
+    if (threadIdx.x == 0) questions = plan.header->questions;  // it may lie across the bus
+    __syncthreads();
 
-    ROLLED for (u32 number = blockIdx.x; number < plan.header->questions; number += gridDim.x) {
+    ROLLED for (u32 number = blockIdx.x; number < questions; number += gridDim.x) {
         if (threadIdx.x < MEMBERS) row[threadIdx.x] = threadIdx.x == STATUS ? VOID : 0;
         if (warp_id() == 0) load_question(plan, number, question);
         __syncthreads();

@@ -2,7 +2,7 @@
 // its thresholds, and exact quantiles, found by narrowing each one's bin 256-fold at a time.
 // Only integers are added, so the order of the atomics does not show.
 //
-// Here `needs` has an entry per measure, and the header's `top` is the most thresholds.
+// Here `needs` has an entry per measure, and `reply_rows` is the most thresholds.
 
 #include "price/price.cuh"
 
@@ -131,7 +131,7 @@ extern "C" __global__ void __launch_bounds__(1024) tabulate(const __grid_constan
     await_previous_kernel();
     const Standing everywhere = all_scenarios(plan);
     const Standing standing = everywhere.needing(plan, plan.needs[blockIdx.x]);
-    const u32 most = plan.header->top;
+    const u32 most = plan.reply_rows;
     const u64 all = (u64)standing.weight * plan.paths;
     i64* summary = plan.reply + ROW + blockIdx.x * SUMMARY;
     i64* table = plan.table + 2ull * blockIdx.x * most;

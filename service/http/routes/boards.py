@@ -9,9 +9,13 @@ from fastapi import APIRouter, Query, Response
 from jointrank.answers import Answer, BoardList, BoardVersion, History
 from jointrank.board.models import Board, Event
 from jointrank.board.reading import read_json
-from jointrank.errors import NotFound, show
+from jointrank.service.http.parsing import read_model, read_options
 from jointrank.service.http.routes.common import EVENT_EXAMPLE, BoardName, Call, takes
+from jointrank.service.http.routes.fast import fast_post
 from jointrank.service.live.board import document_of
+from jointrank.service.live.service import Service
+from jointrank.service.live.version import PLAIN
+from jointrank.service.metrics import PARSE, Stopwatch
 from jointrank.service.store import Entry
 
 router = APIRouter(prefix="/v1/boards", tags=["boards"])
@@ -71,16 +75,22 @@ async def delete_board(name: BoardName, call: Call) -> None:
     await call.service.boards[name].delete()
 
 
-@router.post(
+@fast_post(
+    router,
     "/{name}/events",
+    urgent=True,
     summary="Apply an event",
     response_model=Answer,
     openapi_extra=takes(Event, EVENT_EXAMPLE),
 )
-async def events(name: BoardName, call: Call) -> Response:
+async def events(
+    service: Service, name: str, options: bytes, body: bytes, watch: Stopwatch
+) -> bytes:
     """Stores the event and gives the new version's answer. With an `id`, a retry is safe."""
-    # The gateway answers events itself, so this route only gives them their place in the schema.
-    raise NotFound(f"there is no route {show(call.request.scope['path'])}; /docs lists them")
+    live, asked = service.boards[name], read_options(options) if options else PLAIN
+    event = await read_model(Event, body, service.runtime.queues.events)
+    watch.lap(PARSE)
+    return await live.apply(event, body, asked, watch)
 
 
 @router.get("/{name}/history", summary="Page through past versions", response_model=History)

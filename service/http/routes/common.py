@@ -1,15 +1,15 @@
 """What the routes share. They read their own bodies, so the schema is declared beside them."""
 
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, NamedTuple, get_args
 
 from fastapi import Depends, Path, Request, Response
 
 from jointrank.board.models import MAX_TOP, NAME_PATTERN, By, Event, Model
 from jointrank.service.http.parsing import read_model, read_options
-from jointrank.service.live.board import INLINE_BYTES
+from jointrank.service.live.board import INLINE_BYTES, LiveBoard
 from jointrank.service.live.runtime import Runtime
 from jointrank.service.live.service import Service
-from jointrank.service.live.version import Options, Version
+from jointrank.service.live.version import Options, ServedVersion, changed
 from jointrank.service.metrics import PARSE, Stopwatch
 
 BoardName = Annotated[
@@ -47,6 +47,23 @@ def takes(
     return extra
 
 
+class WhatIf(NamedTuple):
+    live: LiveBoard
+    event: Event
+    version: ServedVersion  # the latest, with the event applied
+
+
+async def read_what_if(service: Service, name: str, body: bytes, watch: Stopwatch) -> WhatIf:
+    """An empty body is no change."""
+    event = await read_model(Event, body if body.strip() else b"{}", service.runtime.queues.load)
+    watch.lap(PARSE)
+    live = service.boards[name]
+    version, queue = await live.version(), service.runtime.queues.load
+    return WhatIf(
+        live, event, await queue.run_if(len(body) > INLINE_BYTES, changed, version, event)
+    )
+
+
 class RequestContext:
     """One request, as a route sees it."""
 
@@ -60,20 +77,9 @@ class RequestContext:
     def options(self) -> Options:
         return read_options(self.request.scope["query_string"])
 
-    async def event(self) -> Event:
-        """The body as an event. An empty body is no change."""
-        body = await self.request.body()
-        event = await read_model(Event, body if body.strip() else b"{}", self.runtime.queues.load)
-        self.watch.lap(PARSE)
-        return event
-
-    async def version(self, name: str, event: Event) -> Version:
-        """The board's latest version with `event` as a what-if, checked against the budgets."""
-        version = await self.service.boards[name].version()
-        if len(await self.request.body()) <= INLINE_BYTES:
-            return version.after(event)
-        with self.runtime.queues.load:
-            return await self.runtime.queues.load.run(version.after, event)
+    async def what_if(self, name: str) -> WhatIf:
+        """With the body as its event."""
+        return await read_what_if(self.service, name, await self.request.body(), self.watch)
 
     def reply(self, document: bytes) -> Response:
         """JSON, with the time of each stage."""

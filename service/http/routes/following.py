@@ -10,13 +10,11 @@ from jointrank.board.budgets import check_reply
 from jointrank.board.compiled import CompiledBoard
 from jointrank.board.models import Event
 from jointrank.engine.protocol import DEFAULT_THRESHOLDS, MAX_THRESHOLDS
-from jointrank.engine.questions import followups, other_inputs
+from jointrank.engine.questions import check_thresholds
 from jointrank.errors import BadInput, show, unknown
-from jointrank.render.table import Table, check_thresholds, choose_measures
+from jointrank.operations import CascadeOperation, DistributionsOperation
 from jointrank.service.http.parsing import read_number
 from jointrank.service.http.routes.common import EVENT_EXAMPLE, BoardName, Call, takes
-from jointrank.service.live.failover import LazyResident
-from jointrank.service.metrics import DESCRIBE, DEVICE, PREPARE
 
 router = APIRouter(prefix="/v1/boards/{name}", tags=["following"])
 
@@ -48,21 +46,13 @@ async def cascade(name: BoardName, call: Call) -> Response:
     """Stores nothing. Each follow-up's hash is that of the same what-if."""
     if call.options.masks:
         raise BadInput("masks: a cascade has no `masks_hash`; ask a what-if for it")
-    event = await call.event()
-    version = await call.version(name, event)
-    loaded, number, state = version
-    board, rank = loaded.board, call.options.rank(loaded.board)
-    others = other_inputs(board, state, event)
-    scans = len(followups(others))
-    call.runtime.budgets.check(board, state, scans=scans)
-    size = scans * min(rank.top, board.slots) * _result_bytes(board)
-    check_reply("top", size, f"ask for a lower `top` for these {scans:,} follow-ups")
-    reply = await version.compute(
-        lambda resident: resident.cascade(state, rank, others),
-        lambda rankings: loaded.describer.cascade(rankings, rank, others, number),
-        call.watch,
-    )
-    return call.reply(reply)
+    live, event, version = await call.what_if(name)
+    board = version.named.board
+    rank = call.options.rank(board)
+    operation = CascadeOperation(version, event, rank)
+    size = operation.scans * min(rank.top, board.slots) * _result_bytes(board)
+    check_reply("top", size, f"ask for a lower `top` for these {operation.scans:,} follow-ups")
+    return call.reply(await live.perform(operation, call.watch))
 
 
 @router.get(
@@ -79,26 +69,15 @@ async def cascade(name: BoardName, call: Call) -> Response:
 )
 async def distributions(name: BoardName, call: Call) -> Response:
     """With neither `input` nor `measure`, every measure. With both, all that either names."""
-    given, watch = call.request.query_params, call.watch
+    given, live = call.request.query_params, call.service.boards[name]
     _check_parameters(call.request, repeatable=("input", "measure"))
     thresholds = check_thresholds(read_number(given.get("thresholds", str(DEFAULT_THRESHOLDS))))
     as_csv = _format(call.request) == "csv"
-    loaded, number, state = await call.version(name, Event())
-    call.runtime.budgets.check_table(loaded.board, state)
-
-    def work(seat: LazyResident) -> bytes:
-        chosen = choose_measures(loaded.board, given.getlist("input"), given.getlist("measure"))
-        watch.lap(PREPARE)
-        found, engine = seat.run(lambda resident: resident.distributions(state, thresholds))
-        watch.lap(DEVICE)
-        if as_csv:
-            document = Table(loaded.board, found, chosen).csv()
-        else:
-            document = loaded.describer.distributions(found, chosen, number, engine)
-        watch.lap(DESCRIBE)
-        return document
-
-    reply = call.reply(await loaded.aside(work))
+    version = (await live.version()).after(Event())
+    names = given.getlist("input"), given.getlist("measure")
+    operation = DistributionsOperation(version, *names, thresholds, as_csv=as_csv)
+    reply = call.reply(await live.perform(operation, call.watch))
+    number = version.number
     reply.headers.update({"vary": "Accept", "board-version": str(number)})
     if as_csv:
         reply.headers["content-type"] = "text/csv; charset=utf-8"

@@ -4,11 +4,15 @@ from fastapi import APIRouter, Response
 
 from jointrank.answers import Answer, QueryAnswer, ReferenceAnswer
 from jointrank.board.models import Event, Query
-from jointrank.engine.questions import resolve_query
-from jointrank.service.http.parsing import read_model
-from jointrank.service.http.routes.common import EVENT_EXAMPLE, BoardName, Call, takes
+from jointrank.operations import QueryOperation
+from jointrank.service.http.parsing import read_model, read_options
+from jointrank.service.http.routes.common import EVENT_EXAMPLE, BoardName, Call, read_what_if, takes
+from jointrank.service.http.routes.fast import fast_post
+from jointrank.service.live.board import INLINE_BYTES
 from jointrank.service.live.cross_check import reference_answer
-from jointrank.service.metrics import PARSE
+from jointrank.service.live.service import Service
+from jointrank.service.live.version import changed
+from jointrank.service.metrics import PARSE, Stopwatch
 
 router = APIRouter(prefix="/v1/boards/{name}", tags=["questions"])
 
@@ -17,20 +21,24 @@ _QUERY_EXAMPLE = {"combinations": [["budget_blown", "!s02_busy"]], "subsets": Tr
 
 @router.get("/ranking", summary="The current answer", response_model=Answer, openapi_extra=takes())
 async def ranking(name: BoardName, call: Call) -> Response:
-    version = (await call.service.boards[name].version()).after(Event())
-    return call.reply((await version.scan_aside(call.options, call.watch)).answer)
+    live = call.service.boards[name]
+    version = (await live.version()).after(Event())
+    return call.reply((await live.answer(version, call.options, call.watch)).answer)
 
 
-@router.post(
+@fast_post(
+    router,
     "/what-if",
     summary="The answer that an event would give",
     response_model=Answer,
     openapi_extra=takes(Event, EVENT_EXAMPLE, required=False),
 )
-async def what_if(name: BoardName, call: Call) -> Response:
+async def what_if(
+    service: Service, name: str, options: bytes, body: bytes, watch: Stopwatch
+) -> bytes:
     """`version` is that of the board which the event was tried on."""
-    version = await call.version(name, await call.event())
-    return call.reply((await version.scan_aside(call.options, call.watch)).answer)
+    live, _, version = await read_what_if(service, name, body, watch)
+    return (await live.answer(version, read_options(options), watch)).answer
 
 
 @router.post(
@@ -41,32 +49,30 @@ async def what_if(name: BoardName, call: Call) -> Response:
 )
 async def reference(name: BoardName, call: Call) -> Response:
     """An empty body is no change. A mismatch counts as a fault of the GPU."""
-    version = await call.version(name, await call.event())
-    return call.reply(await reference_answer(version, call.options, call.watch))
+    live, _, version = await call.what_if(name)
+    answer = await reference_answer(version, call.options, call.watch)
+    call.runtime.memory.grown(live)
+    return call.reply(answer)
 
 
-@router.post(
+@fast_post(
+    router,
     "/query",
     summary="Price given combinations",
     response_model=QueryAnswer,
     openapi_extra=takes(Query, _QUERY_EXAMPLE, options=False),
 )
-async def query(name: BoardName, call: Call) -> Response:
+async def query(
+    service: Service, name: str, options: bytes, body: bytes, watch: Stopwatch
+) -> bytes:
     """Results come in the order asked. `!id` is a condition's opposite; `event` is a what-if."""
-    queue, budgets = call.runtime.queues.load, call.runtime.budgets
-    wanted = await read_model(Query, await call.request.body(), queue)
-    call.watch.lap(PARSE)
-    version = await call.version(name, wanted.event)
-    loaded, number, state = version
-    with queue:
-        asked = await queue.run(
-            resolve_query, loaded.board, state, wanted.combinations, wanted.subsets
-        )
-    paths, count = state.choices * loaded.board.paths, len(asked.questions.literals)
-    budgets.check_part("combinations", paths, count, budgets.slots)
-    reply = await version.compute(
-        lambda resident: resident.query(state, asked.questions),
-        lambda prices: loaded.describer.prices(prices, asked, number),
-        call.watch,
+    queue = service.runtime.queues.load
+    wanted = await read_model(Query, body, queue)
+    watch.lap(PARSE)
+    live = service.boards[name]
+    latest = await live.version()
+    is_long = len(body) > INLINE_BYTES or (wanted.subsets and len(wanted.combinations) > 1)
+    operation = await queue.run_if(
+        is_long, lambda: QueryOperation(changed(latest, wanted.event), wanted)
     )
-    return call.reply(reply)
+    return await live.perform(operation, watch)

@@ -1,15 +1,16 @@
-"""Tabulate how every measure ends, in bounded memory.
+"""Tabulate how measures end.
 
 All comes from one question: how much weight lies below each of some cuts? A quantile is found by
-asking it of ever narrower ranges. A simulation too large to keep is run again for each question.
+asking it of ever narrower ranges. So the paths may come in blocks, anew for each question.
 """
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
-from jointrank.board.compiled import NONE, OPEN, Ints
+from jointrank.board.compiled import NONE, OPEN, CompiledBoard, Ints
 from jointrank.caches import jit
 from jointrank.engine.protocol import (
     FIRST_QUANTILE,
@@ -23,16 +24,17 @@ from jointrank.engine.protocol import (
     THRESHOLDS,
     Distributions,
 )
-from jointrank.reference.simulation import Block, Simulation, part
-from jointrank.reference.walk import Ends
+from jointrank.engine.sample import Bits, Values
 from jointrank.units import M
+
+Ends = NDArray[np.int32]
+"""[measure, path], with each measure sorted."""
 
 _CUTS_PER_QUANTILE = 256
 
 
 @jit
 def _add_mass_below(ends: Ends, weights: Ints, cuts: Ints, mass: Ints) -> None:
-    """Each measure's ends are sorted."""
     for measure in range(len(cuts)):
         for place in range(cuts.shape[1]):
             if place == 0 or cuts[measure, place] != cuts[measure, place - 1]:
@@ -46,23 +48,28 @@ def _add_mass_below(ends: Ends, weights: Ints, cuts: Ints, mass: Ints) -> None:
             mass[measure, place] += weights[measure] * below
 
 
-class _SortedEnds:
-    """The ends of all paths, each weighing its scenario's weight, or 0 where the owner is out."""
+class SortedEnds:
+    """The ends of all paths, each weighing its scenario's weight, or 0 where the owner is out.
 
-    def __init__(self, simulation: Simulation) -> None:
-        self._simulation = simulation
-        weights, _, out = simulation.scenarios
-        owners = np.concatenate([[NONE, NONE], simulation.board.counter_owner])
+    Each call of `blocks` goes through them all, a scenario's number and some of its ends at a time.
+    """
+
+    def __init__(
+        self,
+        board: CompiledBoard,
+        measures: Sequence[int],
+        weights: Ints,
+        out: Bits,
+        blocks: Callable[[], Iterable[tuple[int, Ends]]],
+    ) -> None:
+        owners = np.concatenate([[NONE, NONE], board.counter_owner])[list(measures)]
         owner_out = (out[:, None] >> np.maximum(owners, 0).astype(np.uint64) & np.uint64(1)) != 0
         self.weights = np.where(owner_out & (owners != NONE), 0, weights[:, None])
-        self._batches = simulation.batches(32 * len(owners))
-        self._kept = self._walk(self._batches[0]) if len(self._batches) == 1 else None
+        self.paths, self.whole_weight, self._blocks = board.paths, weights.sum(), blocks
 
     def blocks(self) -> Iterator[tuple[Ints, Ends]]:
-        """Each block's weight by measure, and its sorted ends."""
-        for batch in self._batches:
-            for block, ends in zip(batch, self._kept or self._walk(batch), strict=True):
-                yield self.weights[block.scenario], ends
+        """Each block's weight by measure, and its ends."""
+        return ((self.weights[scenario], ends) for scenario, ends in self._blocks())
 
     def mass_below(self, cuts: Ints) -> Ints:
         mass = np.zeros_like(cuts)
@@ -70,43 +77,45 @@ class _SortedEnds:
             _add_mass_below(ends, weights, cuts, mass)
         return mass
 
-    def _walk(self, batch: list[Block]) -> list[Ends]:
-        blocks = [np.empty((self.weights.shape[1], len(paths)), np.int32) for _, paths in batch]
 
-        def keep(place: int, within: range, ends: Ends) -> None:
-            blocks[place][:, part(within)] = ends
+def tabulate_values(
+    board: CompiledBoard, values: Values, measures: Sequence[int], thresholds: int
+) -> Distributions:
+    """A row for each of `measures`, from a sample's values. Any thread may do so."""
+    ends = np.empty((len(values.weights), len(measures), board.paths), np.int32)
+    for place, measure in enumerate(measures):
+        ends[:, place] = values.measures[measure]
+    ends.sort()
+    sample = SortedEnds(board, measures, values.weights, values.out, lambda: enumerate(ends))
+    return Distributions(*tabulate(sample, thresholds), len(ends), values.cut_short)
 
-        self._simulation.run(batch, keep)
-        self._simulation.spread(np.ndarray.sort, blocks)
-        return blocks
 
-
-def tabulate(simulation: Simulation, thresholds: int) -> Distributions:
-    sample, paths = _SortedEnds(simulation), simulation.board.paths
+def tabulate(sample: SortedEnds, thresholds: int) -> tuple[Ints, Ints]:
+    """The summary and the table of `Distributions`."""
     standing = sample.weights.sum(axis=0)
-    everything = np.maximum(standing * paths, 1)
+    everything = np.maximum(standing * sample.paths, 1)
     sums, least, greatest = _extent(sample)
-    cut_short = simulation.cut_short
     least[standing == 0] = greatest[standing == 0] = 0
 
-    strides = np.array([_stride(*ends, thresholds) for ends in zip(least, greatest, strict=True)])
+    strides = np.array(
+        [_stride(*ends, thresholds) for ends in zip(least, greatest, strict=True)], np.int64
+    )
     cuts = ((least // strides)[:, None] + np.arange(thresholds)) * strides[:, None]
     listed = (cuts <= greatest[:, None]) & (standing > 0)[:, None]
     chance = listed * (everything[:, None] - sample.mass_below(cuts)) * M // everything[:, None]
     fair_odds = (chance > 0) * (M * M // np.maximum(chance, 1))
 
     summary = np.zeros((len(standing), SUMMARY_COLUMNS), np.int64)
-    summary[:, SUMMARY_STANDS] = standing * M // simulation.scenarios.weights.sum()
+    summary[:, SUMMARY_STANDS] = standing * M // sample.whole_weight
     summary[:, MEAN] = sums * M // everything.astype(object)
     summary[:, LEAST], summary[:, GREATEST] = least, greatest
     summary[:, STRIDE], summary[:, THRESHOLDS] = strides, listed.sum(axis=1)
     summary[:, FIRST_QUANTILE:] = _quantiles(sample, least, greatest, everything)
     summary[standing == 0] = 0
-    table = np.stack([chance, fair_odds], axis=2)
-    return Distributions(summary, table, len(sample.weights), cut_short)
+    return summary, np.stack([chance, fair_odds], axis=2)
 
 
-def _extent(sample: _SortedEnds) -> tuple[Ints, Ints, Ints]:
+def _extent(sample: SortedEnds) -> tuple[Ints, Ints, Ints]:
     """Each measure's weighted sum (in Python's unbounded integers), least and greatest value."""
     measures = sample.weights.shape[1]
     sums, least, greatest = np.zeros(measures, object), *np.repeat([[OPEN], [-OPEN]], measures, 1)
@@ -122,7 +131,7 @@ def _stride(least: int, greatest: int, thresholds: int) -> int:
     return int(next(s for s in strides if greatest // s - least // s < thresholds))
 
 
-def _quantiles(sample: _SortedEnds, least: Ints, greatest: Ints, everything: Ints) -> Ints:
+def _quantiles(sample: SortedEnds, least: Ints, greatest: Ints, everything: Ints) -> Ints:
     """[measure, quantile]. Each lies from `low` to `high`, which 32 bits meet in four rounds."""
     wanted = everything[:, None, None] * np.array(QUANTILES_PPM)[:, None]
     low, high = (np.repeat(end[:, None], len(QUANTILES_PPM), axis=1) for end in (least, greatest))

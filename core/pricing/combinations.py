@@ -1,4 +1,4 @@
-"""Test conditions into bit planes, count combinations on them, and price the counts, in Numba."""
+"""Count combinations on bit planes, and price the counts, in Numba."""
 
 import math
 from typing import Any, NamedTuple
@@ -7,7 +7,7 @@ import numpy as np
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from jointrank.board.compiled import NONE, Ints
+from jointrank.board.compiled import NONE, OPPOSITE, CompiledBoard, Ints, State
 from jointrank.caches import jit
 from jointrank.engine.protocol import (
     EDGE,
@@ -15,8 +15,8 @@ from jointrank.engine.protocol import (
     HITS,
     INDEPENDENT,
     LIFT,
-    OPPOSITE,
     PAYOUT,
+    PRICE_COLUMNS,
     PRICED,
     PROBABILITY,
     REDUNDANT,
@@ -25,10 +25,12 @@ from jointrank.engine.protocol import (
     STANDS,
     STATUS,
     VOID,
+    Prices,
+    Questions,
 )
+from jointrank.engine.sample import Bits, Planes
 from jointrank.units import M
 
-Bits = NDArray[np.uint64]
 Literals = NDArray[np.int16]
 
 UNRANKED = -(2**62)
@@ -53,30 +55,19 @@ class PricingContext(NamedTuple):
     held: Ints  # [scenario, condition] -> paths on which it holds
 
 
+class Run(NamedTuple):
+    """Some consecutive paths of one scenario."""
+
+    planes: Bits  # [condition, word]
+    first_word: int
+    paths: int
+    weight: int
+    out: np.uint64
+
+
 @intrinsic  # type: ignore[untyped-decorator]
 def _popcount(_context: Any, word: Any) -> Any:
     return word(word), lambda _context, builder, _signature, values: builder.ctpop(values[0])
-
-
-@jit
-def evaluate(
-    ends: NDArray[np.int32], term_start: Ints, terms: Ints, low: Ints, high: Ints, planes: Bits
-) -> None:
-    """Set bit `p % 64` of `planes[condition, p // 64]` where the condition holds on path `p`."""
-    sums = np.zeros(64, np.int64)
-    for condition in range(len(low)):
-        for word in range(planes.shape[1]):
-            first = 64 * word
-            count = min(64, ends.shape[1] - first)
-            for term in range(term_start[condition], term_start[condition + 1]):
-                values = ends[terms[term], first:]
-                for bit in range(count):
-                    sums[bit] += values[bit]
-            bits = 0
-            for bit in range(count):
-                bits |= ((low[condition] <= sums[bit]) & (sums[bit] <= high[condition])) << bit
-                sums[bit] = 0
-            planes[condition, word] = bits
 
 
 @jit
@@ -90,50 +81,43 @@ def _measure(literals: Literals, row: int, needs: Bits) -> tuple[int, np.uint64]
 
 
 @jit
-def _fails_alone(planes: Bits, real: Bits, literals: Literals, row: int, member: int) -> bool:
+def _fails_alone(run: Run, literals: Literals, row: int, member: int) -> bool:
     """Whether the other members all hold on some path on which this one does not."""
-    for word in range(len(real)):
-        bits = real[word]
+    for word in range((run.paths + 63) // 64):
+        bits = _ALL >> np.uint64(max(64 * word + 64 - run.paths, 0))
         for other in range(literals.shape[1]):
             literal = literals[row, other]
             if literal != NONE:
                 flip = _ALL if (literal >= OPPOSITE) != (other == member) else _NO_BITS
-                bits &= planes[literal % OPPOSITE, word] ^ flip
+                bits &= run.planes[literal % OPPOSITE, run.first_word + word] ^ flip
         if bits:
             return True
     return False
 
 
 @jit
-def tally(
-    planes: Bits,
-    real: Bits,
-    context: PricingContext,
-    scenario: int,
-    literals: Literals,
-    tallies: Ints,
-) -> None:
-    """Add one block of paths to each combination's tally. `real` marks the bits that are paths."""
-    joint = np.zeros(len(real), np.uint64)
+def tally(run: Run, needs: Bits, literals: Literals, tallies: Ints) -> None:
+    """Add a run of paths to each combination's tally."""
+    joint = np.empty((run.paths + 63) // 64, np.uint64)
     for row in range(len(literals)):
-        size, needed = _measure(literals, row, context.needs)
-        if needed & context.out[scenario]:
+        size, needed = _measure(literals, row, needs)
+        if needed & run.out:
             continue
-        for word in range(len(real)):
-            joint[word] = real[word]
+        joint[:] = _ALL
+        joint[-1] >>= np.uint64(-run.paths % 64)
         for member in range(size):
-            condition = literals[row, member] % OPPOSITE
+            plane = run.planes[literals[row, member] % OPPOSITE, run.first_word :]
             flip = _ALL if literals[row, member] >= OPPOSITE else _NO_BITS
-            for word in range(len(real)):
-                joint[word] &= planes[condition, word] ^ flip
+            for word in range(len(joint)):
+                joint[word] &= plane[word] ^ flip
             known = tallies[row, _MATTERS] >> member & 1
-            if not known and _fails_alone(planes, real, literals, row, member):
+            if not known and _fails_alone(run, literals, row, member):
                 tallies[row, _MATTERS] |= 1 << member
         hits = np.int64(0)
-        for word in range(len(real)):
+        for word in range(len(joint)):
             hits += np.int64(_popcount(joint[word]))
         tallies[row, _HITS] += hits
-        tallies[row, _WEIGHTED_HITS] += hits * context.weights[scenario]
+        tallies[row, _WEIGHTED_HITS] += hits * run.weight
 
 
 @jit
@@ -209,3 +193,38 @@ def price(
             rows[row, SCORE] = UNRANKED
         else:
             rows[row, SCORE] = (sure, sure_lift, sure * payout // M - M)[by]
+
+
+@jit
+def _price_planes(
+    paths: int,
+    product_payout: bool,
+    needs: Bits,
+    odds: Ints,
+    weights: Ints,
+    out: Bits,
+    held: Ints,
+    bits: Bits,
+    literals: Literals,
+    quoted: NDArray[np.int32],
+    rows: Ints,
+) -> None:
+    """It takes no tuple, which Numba is slow to look into."""
+    tallies = np.zeros((len(literals), TALLY_COLUMNS), np.int64)
+    for scenario in range(len(weights)):
+        run = Run(bits[scenario], np.int64(0), paths, weights[scenario], out[scenario])  # type: ignore[arg-type]
+        tally(run, needs, literals, tallies)
+    context = PricingContext(paths, product_payout, needs, odds, weights, out, held)
+    price(context, literals, quoted, tallies, np.int64(BY_PROBABILITY), np.int64(0), rows)  # type: ignore[arg-type]
+    rows[:, SCORE] = 0
+
+
+def price_questions(
+    board: CompiledBoard, state: State, planes: Planes, questions: Questions
+) -> Prices:
+    """Price from a sample's planes, in one call. Any thread may do so."""
+    weights, out, cut_short, bits, held = planes
+    rows = np.zeros((len(questions.literals), PRICE_COLUMNS), np.int64)
+    given = (board.paths, board.product_payout, board.needs, np.array(state.odds, np.int64))
+    _price_planes(*given, weights, out, held, bits, *questions, rows)
+    return Prices(rows, len(weights), cut_short)

@@ -1,0 +1,185 @@
+"""The steps of each operation, for `Scanner` and the routes alike.
+
+An operation checks its request when it is made, then runs on a resident, then describes its
+result. Its caller chooses where each step runs: in line, or on a queue's thread.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from jointrank.board.budgets import Budgets
+from jointrank.board.compiled import CompiledBoard, Rank, State
+from jointrank.board.models import Event, Query
+from jointrank.board.state import apply_event
+from jointrank.engine.protocol import Distributions, Prices, Ranking, Resident, followups
+from jointrank.engine.questions import (
+    check_thresholds,
+    choose_measures,
+    other_inputs,
+    resolve_query,
+)
+from jointrank.engine.sample import Sample, plane_words, planes_bytes, same_process
+from jointrank.pricing.combinations import price_questions
+from jointrank.pricing.distributions import tabulate_values
+from jointrank.render.describe import Describer
+from jointrank.render.table import Table
+
+T = TypeVar("T")
+B = TypeVar("B", bound="NamedBoard")
+
+# About a millisecond's work for the host. The engine takes anything larger, where its paths lie.
+_HOST_PLANES_BYTES = 8 * 2**20
+_HOST_WORDS = 2**21
+_HOST_VALUES = 2**18
+_BRIEF_RESULTS, _BRIEF_WORDS = 128, 2**15
+_LEAST_FETCH = 2**12  # fewer values than this take as long to fetch
+
+_new = tuple.__new__  # in half the time of a named tuple's own constructor
+
+
+class NamedBoard:
+    """What all the versions from one PUT to the next share."""
+
+    def __init__(self, name: str, board: CompiledBoard, budgets: Budgets) -> None:
+        self.name, self.board, self.budgets = name, board, budgets
+        self.describer = Describer(board, name)
+        self.most_choices = budgets.most_choices(board)
+
+
+class Version(NamedTuple, Generic[B]):
+    """A board at one moment. Later events do not change it, so any work may take its time."""
+
+    named: B
+    number: int
+    state: State
+    sample: Sample
+
+    def after(self, event: Event, step: int = 0) -> "Version[B]":
+        """This version with `event` applied and `step` added to its number, if within budget."""
+        named, number, before, _ = self
+        version = self.at(number + step, apply_event(named.board, before, event))
+        if version.state.choices > named.most_choices:
+            named.budgets.check(named.board, version.state)
+        return version
+
+    def at(self, number: int, state: State) -> "Version[B]":
+        """A later version. It inherits the sample while the process is unchanged."""
+        named, _, before, sample = self
+        inherited = sample if same_process(before, state) else Sample()
+        return _new(Version, (named, number, state, inherited))
+
+    def afresh(self) -> "Version[B]":
+        """The same, with nothing simulated yet."""
+        return self._replace(sample=Sample())
+
+
+class Operation(ABC, Generic[T]):
+    """A question about one version."""
+
+    version: Version[Any]
+    reads_planes = False  # of the sample, on the host
+    is_brief = False  # recalling and describing it take about a tenth of a millisecond at most
+
+    def recall(self, engine: str) -> Callable[[], T] | None:
+        """A call that needs no resident, if the sample has what it takes from this engine."""
+        return None
+
+    @abstractmethod
+    def run(self, resident: Resident) -> T:
+        """The result. It simulates only what neither the sample nor the resident holds."""
+
+    @abstractmethod
+    def describe(self, result: T, engine: str) -> bytes:
+        """The reply."""
+
+
+class QueryOperation(Operation[Prices]):
+    def __init__(self, version: Version[Any], query: Query) -> None:
+        named, _, state, _ = self.version = version
+        board, budgets = named.board, named.budgets
+        self._query = resolve_query(board, state, query.combinations, query.subsets)
+        count = len(self._query.questions.literals)
+        budgets.check_part("combinations", state.choices * board.paths, count, budgets.slots)
+        words = count * state.choices * plane_words(board)
+        self.reads_planes = (
+            words <= _HOST_WORDS and planes_bytes(board, state) <= _HOST_PLANES_BYTES
+        )
+        self.is_brief = count <= _BRIEF_RESULTS and words <= _BRIEF_WORDS
+
+    def recall(self, engine: str) -> Callable[[], Prices] | None:
+        named, _, state, sample = self.version
+        planes = sample.held_planes(engine) if self.reads_planes else None
+        return planes and partial(
+            price_questions, named.board, state, planes, self._query.questions
+        )
+
+    def run(self, resident: Resident) -> Prices:
+        named, _, state, sample = self.version
+        if not self.reads_planes:
+            return resident.query(state, self._query.questions, sample)
+        planes = sample.planes(resident, state)
+        return price_questions(named.board, state, planes, self._query.questions)
+
+    def describe(self, result: Prices, engine: str) -> bytes:
+        named: NamedBoard = self.version.named
+        return named.describer.prices(result, self._query, self.version.number)
+
+
+class CascadeOperation(Operation[list[Ranking]]):
+    """`version` has had `event` applied."""
+
+    def __init__(self, version: Version[Any], event: Event, rank: Rank) -> None:
+        named, _, state, _ = self.version = version
+        self._rank, self._others = rank, other_inputs(named.board, state, event)
+        self.scans = len(followups(self._others))
+        named.budgets.check(named.board, state, scans=self.scans)
+
+    def run(self, resident: Resident) -> list[Ranking]:
+        return resident.cascade(self.version.state, self._rank, self._others)
+
+    def describe(self, result: list[Ranking], engine: str) -> bytes:
+        named: NamedBoard = self.version.named
+        return named.describer.cascade(result, self._rank, self._others, self.version.number)
+
+
+class DistributionsOperation(Operation[Distributions]):
+    """Of the counters of `inputs` and the named `measures`; with neither, all of them."""
+
+    def __init__(
+        self,
+        version: Version[Any],
+        inputs: Sequence[str],
+        measures: Sequence[str],
+        thresholds: object,
+        *,
+        as_csv: bool = False,
+    ) -> None:
+        named, _, state, _ = self.version = version
+        self._thresholds, self._as_csv = check_thresholds(thresholds), as_csv
+        self._chosen = choose_measures(named.board, inputs, measures)
+        named.budgets.check_table(named.board, state)
+        each = state.choices * max(named.board.paths, _LEAST_FETCH)
+        self._on_host = len(self._chosen) * each <= _HOST_VALUES
+
+    def recall(self, engine: str) -> Callable[[], Distributions] | None:
+        named, _, _, sample = self.version
+        values = sample.held_values(engine) if self._on_host else None
+        if values is None or not values.measures.keys() >= set(self._chosen):
+            return None
+        return partial(tabulate_values, named.board, values, self._chosen, self._thresholds)
+
+    def run(self, resident: Resident) -> Distributions:
+        named, _, state, sample = self.version
+        if self._on_host:
+            values = sample.values(resident, state, self._chosen)
+            return tabulate_values(named.board, values, self._chosen, self._thresholds)
+        found = resident.distributions(state, self._thresholds, sample)
+        return found._replace(summary=found.summary[self._chosen], table=found.table[self._chosen])
+
+    def describe(self, result: Distributions, engine: str) -> bytes:
+        named: NamedBoard = self.version.named
+        if self._as_csv:
+            return Table(named.board, result, self._chosen).csv()
+        return named.describer.distributions(result, self._chosen, self.version.number, engine)

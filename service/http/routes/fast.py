@@ -1,0 +1,58 @@
+"""The one table of the routes that are answered without FastAPI, whose routing is slower than they.
+
+`protocol.py` looks here as soon as a small request is parsed, and `gateway.py` for all others.
+"""
+
+import re
+from collections.abc import Callable, Coroutine
+from typing import Any, NamedTuple, TypeVar
+
+from fastapi import APIRouter, Response
+
+from jointrank.service.http.routes.common import BoardName, Call
+from jointrank.service.live.service import Service
+from jointrank.service.metrics import Stopwatch
+
+Handler = Callable[[Service, str, bytes, bytes, Stopwatch], Coroutine[Any, Any, bytes]]
+"""From the board's name, the query string and the body to the reply's JSON."""
+
+H = TypeVar("H", bound=Handler)
+
+_PATH = re.compile(r"/v1/boards/([^/]+)/([^/]+)")
+
+
+class FastRoute(NamedTuple):
+    name: str
+    path: str
+    handler: Handler
+    is_urgent: bool  # the others take turns, so that this kind gets in between
+
+
+FAST_ROUTES: dict[str, FastRoute] = {}
+"""By the last part of the path. Each is a POST to a board."""
+
+
+def find_fast_route(path: str) -> tuple[FastRoute, str] | None:
+    """The route of a POST, and its board's name."""
+    found = _PATH.fullmatch(path)
+    return (FAST_ROUTES[found[2]], found[1]) if found and found[2] in FAST_ROUTES else None
+
+
+def fast_post(
+    router: APIRouter, path: str, *, urgent: bool = False, **schema: Any
+) -> Callable[[H], H]:
+    """Enter a handler in the table, and in FastAPI for the schema."""
+
+    def enter(handler: H) -> H:
+        async def endpoint(name: BoardName, call: Call) -> Response:
+            query, body = call.request.scope["query_string"], await call.request.body()
+            return call.reply(await handler(call.service, name, query, body, call.watch))
+
+        title, endpoint.__doc__ = handler.__name__, handler.__doc__
+        router.post(path, name=title, **schema)(endpoint)
+        FAST_ROUTES[path.rpartition("/")[2]] = FastRoute(
+            title, router.prefix + path, handler, urgent
+        )
+        return handler
+
+    return enter

@@ -1,0 +1,56 @@
+"""Where a question about a version is answered: the cheapest place that already has its paths.
+
+In order: the sample on the host; the resident for events, if it holds the planes and is idle; the
+side resident. Brief work is done on the event loop, and the rest on the side queue's threads.
+"""
+
+from typing import TypeVar
+
+from jointrank.board.compiled import Rank
+from jointrank.engine.sample import planes_bytes
+from jointrank.operations import Operation
+from jointrank.service.live.version import (
+    Outcome,
+    ServedBoard,
+    ServedVersion,
+    describe,
+    finish,
+)
+from jointrank.service.metrics import PREPARE, Stopwatch
+
+T = TypeVar("T")
+
+_BRIEF_PLANES_BYTES = 2**19
+
+
+def rank_briefly(
+    version: ServedVersion, rank: Rank, is_quiet: bool, watch: Stopwatch
+) -> Outcome | None:
+    """`is_quiet` says that no event is under way on this board."""
+    served, _, state, sample = version
+    lazy = served.urgent if is_quiet and served.urgent.holds(sample) else served.side
+    if lazy.lock.locked() or not lazy.brief(state, rank, sample):
+        return None
+    watch.lap(PREPARE)
+    ranking = lazy.attempt(lambda resident: resident.scan(state, rank, False, sample))
+    return ranking and describe(version, ranking, rank, lazy.engine.name, watch)
+
+
+async def perform(operation: Operation[T], is_quiet: bool, watch: Stopwatch) -> bytes:
+    """The reply to an operation."""
+    served: ServedBoard = operation.version.named
+    _, _, state, sample = operation.version
+    engine, urgent = served.runtime.engines.current.name, served.urgent
+    recall = operation.recall(engine)
+    if not recall and operation.reads_planes and is_quiet and urgent.holds(sample):
+        if planes_bytes(served.board, state) <= _BRIEF_PLANES_BYTES:
+            urgent.attempt(lambda resident: sample.planes(resident, state))
+        recall = operation.recall(engine)
+    if not recall:
+        return await served.aside(
+            lambda side: finish(operation, lambda: side.run(operation.run), watch)
+        )
+    if operation.is_brief:
+        return finish(operation, lambda: (recall(), engine), watch)
+    with served.runtime.queues.side as queue:
+        return await queue.run(finish, operation, lambda: (recall(), engine), watch)
