@@ -7,7 +7,7 @@ from jointrank.errors import unknown
 from jointrank.gpu.runtime.cuda import DEFAULT_TIMEOUT_S, CudaDevice
 from jointrank.gpu.runtime.device import Device
 from jointrank.gpu.scan.resident import GpuResident
-from jointrank.gpu.scan.shapes import KERNELS, Tuning
+from jointrank.gpu.scan.shapes import GENERAL, KERNELS, Tuning
 
 
 class GpuEngine:
@@ -27,7 +27,7 @@ class GpuEngine:
         tuning: Tuning | None = None,
     ) -> None:
         self._tuning = tuning or Tuning(kernel)
-        if self._tuning.kernel not in ("auto", *KERNELS):
+        if self._tuning.kernel not in ("auto", GENERAL.kernel, *KERNELS):
             raise unknown("kernel", "kernel", self._tuning.kernel, ("auto", *KERNELS))
         self.device: Device = CudaDevice(device, timeout_s) if isinstance(device, int) else device
         self.description = self.device.name

@@ -141,6 +141,9 @@ class Resident(ABC):
         """Finish the scan that `launch` began. Call it before any other method."""
         return self.scan(*self._launched)
 
+    def settle(self) -> None:  # noqa: B027
+        """Wait for whatever is being prepared to make later scans faster."""
+
     @property
     def memory_bytes(self) -> int:
         """The device memory held now."""

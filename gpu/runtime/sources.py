@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jointrank.caches import cache_folder
+from jointrank.caches import cache_folder, folder_for
 
 Defines = Mapping[str, int]
 
@@ -42,6 +42,7 @@ def kernel_files() -> list[str]:
     return sorted(name for name in files if name.endswith((".cu", ".cuh")))
 
 
+@functools.cache
 def sources_hash() -> str:
     """Names the exact kernels that a measurement was made with."""
     digest = hashlib.sha256()
@@ -103,7 +104,8 @@ def compile_file(
         *(f"-D{name}={int(value)}" for name, value in sorted(defines.items())),
     ]
     key = hashlib.sha256(repr((nvrtc.getVersion(), options, source(file))).encode()).hexdigest()
-    cached = cache_folder("kernels") / f"{file.replace('/', '-')}-{architecture}-{key}"
+    folder = folder_for(cache_folder("kernels"), sources_hash())
+    cached = folder / f"{file.replace('/', '-')}-{architecture}-{key}"
     with contextlib.suppress(OSError):
         stored = cached.read_bytes()
         if hashlib.sha256(stored[32:]).digest() == stored[:32]:

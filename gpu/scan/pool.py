@@ -1,32 +1,170 @@
-"""The workspaces of one resident, made when first needed and bounded in number and size."""
+"""The workspaces of one resident, bounded in number and size.
 
+A workspace fits one number of scenarios, with kernels compiled for it. So that no event waits for
+that, a resident for events also keeps a spare: the general kernels, with room for more scenarios.
+It stands in while the special one is built in the background.
+"""
+
+import contextlib
+from collections.abc import Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from jointrank.board.fields import MAX_CHOICES
+from jointrank.engine.sample import Sample
+from jointrank.errors import OverBudget
+from jointrank.gpu.runtime.device import Stream
 from jointrank.gpu.scan.board import DeviceBoard
-from jointrank.gpu.scan.shapes import Tuning
-from jointrank.gpu.scan.stages import SimulationKey, simulation_stage
-from jointrank.gpu.scan.workspace import Workspace
+from jointrank.gpu.scan.shapes import GENERAL, Tuning
+from jointrank.gpu.scan.stages import PricingKey, SimulationKey, simulation_stage
+from jointrank.gpu.scan.workspace import PricingBuffers, Workspace
 
 _MOST_WORKSPACES = 8
 _IDLE_BYTES = 32 * 2**20  # beyond the workspace in use
+_SPARE_BYTES = 64 * 2**20
+_SPARE_GROWTH = (8, 4, 2)  # the first that fits
+
+_builder = ThreadPoolExecutor(1, "build")
 
 
 class WorkspacePool:
-    def __init__(self, board: DeviceBoard, tuning: Tuning) -> None:
-        self._board, self._tuning = board, tuning
+    """`ranking` is the pricer of a scan. Without `has_spare`, a scan waits for its workspace."""
+
+    def __init__(
+        self, board: DeviceBoard, tuning: Tuning, ranking: PricingKey, *, has_spare: bool
+    ) -> None:
+        self._board, self._tuning, self._ranking = board, tuning, ranking
+        self._has_spare = has_spare
         self.ready: dict[tuple[object, ...], Workspace] = {}
+        self._spare: Workspace | None = None
+        self._ordered: dict[SimulationKey | None, Future[Workspace | None]] = {}  # None: a spare
+        self._replies: PricingBuffers | None = None  # all the scans' workspaces share them
+        self._due: SimulationKey | None = None
+        self._scans = 0
 
     @property
     def memory_bytes(self) -> int:
-        return sum(workspace.memory_bytes for workspace in list(self.ready.values()))
+        built = [each for each in list(self._ordered.values()) if each.done()]
+        waiting = [each.result() for each in built if not (each.cancelled() or each.exception())]
+        return _bytes_of([self._spare, *list(self.ready.values()), *waiting])
+
+    def holding(self, sample: Sample) -> Workspace | None:
+        """The one whose planes are this sample's."""
+        for each in (self._spare, *self.ready.values()):
+            if each and each.sample_key is sample.key and not each.key.finals:
+                return each
+        return None
+
+    def at_hand(self, key: tuple[bool, int, bool, int], sample: Sample | None) -> Workspace | None:
+        """The workspace that a scan would use, if nothing has to be built."""
+        spare = self._spare
+        if spare and sample and spare.sample_key is sample.key:
+            return spare
+        return self.ready.get(key) or (spare if spare and spare.key.choices >= key[1] else None)
+
+    def for_scan(self, key: tuple[bool, int, bool, int], sample: Sample | None) -> Workspace:
+        """Call `prepare` once the scan is over."""
+        workspace = self.at_hand(key, sample)
+        if workspace is None or workspace is self._spare or self._scans < 2:
+            return self._for_unusual_scan(SimulationKey(*key), sample)
+        return workspace
+
+    def prepare(self) -> None:
+        """Order what the last scan lacked, and what the next is likely to need."""
+        if (key := self._due) is None:
+            return
+        self._due, doubled = None, key._replace(choices=2 * key.choices)
+        wanted: list[SimulationKey | None] = [key]
+        if doubled.choices <= MAX_CHOICES:
+            is_roomy = self._spare and self._spare.key.choices >= doubled.choices
+            wanted = [key, doubled] if is_roomy else [None, key]
+        for each in wanted:
+            if each not in self._ordered and each not in self.ready:
+                self._ordered[each] = _builder.submit(self._build_ahead, each, key)
+
+    def settle(self) -> None:
+        """Wait for all that was ordered."""
+        for key in list(self._ordered):
+            self._take_delivery(key)
 
     def workspace(self, key: SimulationKey) -> Workspace:
+        """The special one, however long it takes."""
         if key not in self.ready:
             self._make_room()
-            board, tuning = self._board, self._tuning
-            stage = simulation_stage(board, key, tuning)
-            self.ready[key] = Workspace(board, board.stream, key, stage, tuning)
+            stage = simulation_stage(self._board, key, self._tuning)
+            self.ready[key] = Workspace(self._board, self._board.stream, key, stage, self._tuning)
         return self.ready[key]
+
+    def close(self) -> None:
+        for order in self._ordered.values():
+            order.cancel()
+
+    def _for_unusual_scan(self, key: SimulationKey, sample: Sample | None) -> Workspace:
+        stream, is_first = self._board.stream, self._replies is None
+        for ordered in (None, key):
+            if ordered in self._ordered and self._ordered[ordered].done():
+                self._take_delivery(ordered)
+        workspace = self.at_hand(key, sample)
+        if workspace is None and (is_first or not self._has_spare):
+            workspace = self.workspace(key)
+        elif workspace is None:
+            self._spare = None
+            workspace = self._spare = self._build(key, GENERAL, stream)
+        self._replies = workspace.pricer(self._ranking, stream, self._replies).buffers
+        if self._has_spare and is_first:
+            self._board.device.kernel(f"simulate/{GENERAL.kernel}.cu", "simulate", {})
+            self._spare = self._build_spare(key, stream)
+        elif self._has_spare:  # a board that has had one event will have more
+            self._due = key
+        self._scans += 1
+        return workspace
+
+    def _take_delivery(self, key: SimulationKey | None) -> None:
+        workspace = self._ordered[key].result()
+        if workspace is None:
+            return  # it does not fit, and its order stays so as not to be made again
+        del self._ordered[key]
+        if key is not None and key not in self.ready:
+            self._make_room()
+            self.ready[key] = workspace
+        elif key is None and workspace.key.choices >= (self._spare or workspace).key.choices:
+            self._spare = workspace
+
+    def _build_ahead(self, key: SimulationKey | None, last: SimulationKey) -> Workspace | None:
+        """On the builder's thread."""
+        with contextlib.suppress(OverBudget):
+            stream = self._board.device.stream()
+            if key is None:
+                workspace = self._build_spare(last, stream)
+            else:
+                fits = key == last or self._size_bytes(key, self._tuning) <= _IDLE_BYTES
+                workspace = self._build(key, self._tuning, stream) if fits else None
+            stream.wait()
+            return workspace
+        return None
+
+    def _build_spare(self, key: SimulationKey, stream: Stream) -> Workspace | None:
+        for growth in _SPARE_GROWTH:
+            roomier = key._replace(choices=min(growth * key.choices, MAX_CHOICES))
+            if self._size_bytes(roomier, GENERAL) <= _SPARE_BYTES:
+                with contextlib.suppress(OverBudget):
+                    return self._build(roomier, GENERAL, stream)
+        return None
+
+    def _build(self, key: SimulationKey, tuning: Tuning, stream: Stream) -> Workspace:
+        stage = simulation_stage(self._board, key, tuning)
+        workspace = Workspace(self._board, stream, key, stage, self._tuning)
+        workspace.pricer(self._ranking, stream, self._replies)
+        return workspace
+
+    def _size_bytes(self, key: SimulationKey, tuning: Tuning) -> int:
+        return simulation_stage(self._board, key, tuning).size_bytes
 
     def _make_room(self) -> None:
         """Drop the oldest workspaces until those left are few and small."""
-        while len(self.ready) >= _MOST_WORKSPACES or self.memory_bytes > _IDLE_BYTES:
-            del self.ready[next(iter(self.ready))]
+        ready = self.ready
+        while len(ready) >= _MOST_WORKSPACES or _bytes_of(list(ready.values())) > _IDLE_BYTES:
+            del ready[next(iter(ready))]
+
+
+def _bytes_of(workspaces: Sequence[Workspace | None]) -> int:
+    return sum(arena.size for arena in {a for each in workspaces if each for a in each.arenas})

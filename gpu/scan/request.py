@@ -11,7 +11,7 @@ from jointrank.gpu.runtime.device import Device
 from jointrank.gpu.runtime.sources import struct_dtype
 
 _LAYOUT = struct_dtype("common/plan.cuh", "Request")
-_HEADER, _OPTION = struct.Struct("IIiIIIIIIII"), struct.Struct("ii")
+_HEADER, _OPTION = struct.Struct("IIiIIIIIIIIII"), struct.Struct("ii")
 _OFFSETS = {name: field[1] for name, field in (_LAYOUT.fields or {}).items()}
 _OTHER_AT, _FIRST_OPTION_AT = _OFFSETS["other"], _OFFSETS["first_option"]
 _OPTIONS_AT = _OFFSETS["options"]
@@ -42,13 +42,11 @@ class Request:
     ) -> None:
         """Most events change one value, so only what differs from the last request is written."""
         memory, options = self._bytes, state.options
-        header = (state.origin, rank, quotes, questions, len(others), first_job)
+        header = (state.origin, state.choices, rank, quotes, questions, len(others), first_job)
         if header != self._header:
             (phase, clock, level, horizon, _), (by, top, caution) = state.origin, rank
-            horizon = 0 if horizon == NONE else horizon
-            _HEADER.pack_into(
-                memory, 0, phase, clock, level, horizon, _BY[by], top, caution, *header[2:]
-            )
+            start = (phase, clock, level, max(horizon, 0), horizon != NONE, state.choices)
+            _HEADER.pack_into(memory, 0, *start, _BY[by], top, caution, *header[3:])
             self._header = header
         if others:
             memory[_OTHER_AT : _OTHER_AT + len(others)] = bytes(others)

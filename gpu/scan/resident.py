@@ -44,11 +44,12 @@ class GpuResident(Resident):
         self.board, self._tuning = board, tuning
         self._stream = device.stream(urgent)
         self._loaded = DeviceBoard(device, self._stream, board)
-        self._pool = WorkspacePool(self._loaded, tuning)
         self._ranking = PricingKey("rank", min(board.slots, MAX_TOP))
+        has_spare = urgent and tuning == Tuning()
+        self._pool = WorkspacePool(self._loaded, tuning, self._ranking, has_spare=has_spare)
 
     def is_brief(self, state: State, rank: Rank, sample: Sample | None = None) -> bool:
-        workspace = self._pool.ready.get(_key(state))
+        workspace = self._pool.at_hand(_key(state), sample)
         if workspace is None or (pricer := workspace.pricers.get(self._ranking)) is None:
             return False
         # Pricing alone is no slower than pricing after simulating.
@@ -57,14 +58,12 @@ class GpuResident(Resident):
         return rank.top <= _graph(workspace, pricer, sample).brief_up_to
 
     def holds(self, sample: Sample) -> bool:
-        workspaces = self._pool.ready.values()
-        return any(each.sample_key is sample.key and not each.key.finals for each in workspaces)
+        return self._pool.holding(sample) is not None
 
     def launch(
         self, state: State, rank: Rank, masks: bool = False, sample: Sample | None = None
     ) -> None:
-        key = _key(state)
-        workspace = self._pool.ready.get(key) or self._pool.workspace(SimulationKey(*key))
+        workspace = self._pool.for_scan(_key(state), sample)
         pricer = workspace.pricers.get(self._ranking) or self._pricer(workspace, self._ranking)
         graph = self._run(workspace, pricer, state, rank, sample)
         self._running = (workspace, pricer, graph, rank.top, masks and state.choices)
@@ -77,16 +76,20 @@ class GpuResident(Resident):
         self._stream.wait()
         if perf_counter() > due:
             graph.brief_up_to = 0
+        self._pool.prepare()
         if masked_choices:
             masks = masks_of(workspace.planes(masked_choices).bits, self.board.paths)
-            return _ranking(pricer.replies[0], masks)
-        return _ranking(pricer.replies[0])
+            return _ranking(pricer.buffers.replies[0], masks)
+        return _ranking(pricer.buffers.replies[0])
 
     def scan(
         self, state: State, rank: Rank, masks: bool = False, sample: Sample | None = None
     ) -> Ranking:
         self.launch(state, rank, masks, sample)
         return self.collect()
+
+    def settle(self) -> None:
+        self._pool.settle()
 
     def fetch_planes(self, state: State, sample: Sample) -> Planes:
         return self._simulated(state, sample, finals=False).planes(state.choices)
@@ -95,15 +98,15 @@ class GpuResident(Resident):
         return self._simulated(state, sample, finals=True).values(state.choices, measures)
 
     def query(self, state: State, questions: Questions, sample: Sample | None = None) -> Prices:
-        count, workspace = len(questions.literals), self._workspace(state)
+        count, workspace = len(questions.literals), self._workspace(state, sample)
         room = 256 if count <= 256 else max(count, MAX_RESULTS)
         pricer = self._pricer(workspace, PricingKey("query", room))
         for name, array in (("literals", questions.literals), ("quoted", questions.quoted)):
-            pricer.pinned[name].array.data[: array.nbytes] = array.tobytes()
+            pricer.buffers.pinned[name].array.data[: array.nbytes] = array.tobytes()
         self._run(workspace, pricer, state, self.board.rank, sample, questions=count)
         self._stream.wait()
-        _, scenarios, _, cut_short = pricer.reply[:4].tolist()
-        rows = pricer.reply[RANKED_COLUMNS : RANKED_COLUMNS + count * PRICE_COLUMNS]
+        _, scenarios, _, cut_short = pricer.buffers.reply[:4].tolist()
+        rows = pricer.buffers.reply[RANKED_COLUMNS : RANKED_COLUMNS + count * PRICE_COLUMNS]
         return Prices(rows.reshape(count, PRICE_COLUMNS).copy(), scenarios, cut_short)
 
     def cascade(self, state: State, rank: Rank, others: Sequence[int]) -> list[Ranking]:
@@ -121,7 +124,7 @@ class GpuResident(Resident):
         for first in range(0, jobs, key.jobs):
             self._run(workspace, pricer, state, rank, None, others=others, first_job=first)
             self._stream.wait()
-            rankings += map(_ranking, pricer.replies[: jobs - first])
+            rankings += map(_ranking, pricer.buffers.replies[: jobs - first])
         return rankings
 
     def distributions(
@@ -131,10 +134,10 @@ class GpuResident(Resident):
         pricer = self._pricer(workspace, PricingKey("tabulate", thresholds))
         self._run(workspace, pricer, state, self.board.rank, sample)
         table = np.empty((measures, thresholds, 2), np.int64)
-        self._stream.download(table, pricer.arena.addresses["table"])
+        self._stream.download(table, pricer.buffers.arena.addresses["table"])
         self._stream.wait()
-        _, scenarios, _, cut_short = pricer.reply[:4].tolist()
-        summary = pricer.reply[RANKED_COLUMNS:].reshape(measures, SUMMARY_COLUMNS).copy()
+        _, scenarios, _, cut_short = pricer.buffers.reply[:4].tolist()
+        summary = pricer.buffers.reply[RANKED_COLUMNS:].reshape(measures, SUMMARY_COLUMNS).copy()
         return Distributions(summary, table, scenarios, cut_short)
 
     def kernel_for(self, state: State) -> str:
@@ -144,8 +147,10 @@ class GpuResident(Resident):
 
     def profile_scan(self, state: State, rank: Rank, repeats: int) -> dict[str, float]:
         """Each kernel's median device time in seconds, launched apart from the graph."""
-        self.scan(state, rank)
-        return self._profile(self._workspace(state).pricers[self._ranking].fused, repeats)
+        workspace = self._workspace(state)
+        pricer = self._pricer(workspace, self._ranking)
+        self._run(workspace, pricer, state, rank, None)
+        return self._profile(pricer.fused, repeats)
 
     def profile_distributions(
         self, state: State, thresholds: int, repeats: int
@@ -161,17 +166,23 @@ class GpuResident(Resident):
         return sum(held[part].memory_bytes for part in ("_loaded", "_pool") if part in held)
 
     def close(self) -> None:
+        if pool := vars(self).get("_pool"):
+            pool.close()
         for held in ("_running", "_pool", "_loaded", "_stream"):
             vars(self).pop(held, None)
 
-    def _workspace(self, state: State, *, finals: bool = False) -> Workspace:
+    def _workspace(
+        self, state: State, sample: Sample | None = None, *, finals: bool = False
+    ) -> Workspace:
+        if sample and not finals and (holding := self._pool.holding(sample)):
+            return holding
         return self._pool.workspace(SimulationKey(*_key(state))._replace(finals=finals))
 
     def _pricer(self, workspace: Workspace, key: PricingKey) -> Pricer:
         return workspace.pricer(key, self._stream)
 
     def _simulated(self, state: State, sample: Sample, *, finals: bool) -> Workspace:
-        workspace = self._workspace(state, finals=finals)
+        workspace = self._workspace(state, sample, finals=finals)
         if workspace.sample_key is not sample.key:
             pricer = self._pricer(workspace, _SIMULATE_ONLY)
             self._run(workspace, pricer, state, self.board.rank, sample)

@@ -39,6 +39,10 @@ class Tuning:
     select_threads: int | None = None
 
 
+GENERAL = Tuning("general")
+"""Kernels that need no compiling for a board: see general.cu."""
+
+
 class SimulationShape(NamedTuple):
     """How to launch one simulation kernel and the kernel that builds its tables."""
 
@@ -102,6 +106,8 @@ class Shapes:
     def simulation(self) -> SimulationShape:
         kernel = self._tuning.kernel
         paths_per_sm = self._paths * self._scenarios / self._sms
+        if kernel == GENERAL.kernel:
+            return self._lanes(copies=1)._replace(kernel=kernel)
         if kernel == "auto":
             few_tables = self._size["phases"] <= _MOST_MAPPED_PHASES
             if few_tables and paths_per_sm * max(self._size["phases"], 2) <= 32:
@@ -189,7 +195,7 @@ class Shapes:
             "relay", threads, shared, table_blocks, 0, {"QUICK": 1, "LIGHT": light}, fields
         )
 
-    def _lanes(self) -> SimulationShape:
+    def _lanes(self, copies: int = 8) -> SimulationShape:
         defines, fields = self._guided()
         span = self._span(step=32, overhead=256)
         wanted = self._tuning.threads or min(max(span, 256), 1024)
@@ -203,7 +209,7 @@ class Shapes:
         staged = columns_shared * least + tables <= self._room
         copies_bytes = 8 * 16 * (self._records + 1)
         roomy = staged and min(wanted, 512) * per_thread + tables + copies_bytes <= self._room
-        copies = 8 if roomy and self._tuning.copies != 1 else 1
+        copies = copies if roomy and self._tuning.copies != 1 else 1
         shared = staged * tables + (copies > 1) * copies_bytes
         threads = min(wanted, 256)
         if columns_shared:

@@ -11,10 +11,11 @@ from jointrank.gpu.runtime.arena import divide_up, round_up, size_of
 from jointrank.gpu.runtime.sources import Defines, struct_dtype
 from jointrank.gpu.scan.board import DeviceBoard
 from jointrank.gpu.scan.request import request_words
-from jointrank.gpu.scan.shapes import Shapes, Tuning, fold_shape
+from jointrank.gpu.scan.shapes import GENERAL, Shapes, Tuning, fold_shape
 
 SCENARIO = struct_dtype("common/plan.cuh", "Scenario")
 
+_RULES = struct_dtype("common/plan.cuh", "Rules").names or ()
 _SHORTLIST, _MOST_WINNERS = 2048, 16_384  # as in select.cu
 
 
@@ -89,6 +90,9 @@ def simulation_stage(board: DeviceBoard, key: SimulationKey, tuning: Tuning) -> 
             early=shape.kernel != "lanes",
         ),
     }
+    if shape.kernel == GENERAL.kernel:
+        file = steps["simulate"].file
+        steps = {title: step._replace(file=file, defines={}) for title, step in steps.items()}
     # The first three lie together, so that one copy fetches a sample's planes.
     each = {"scenarios": SCENARIO.itemsize, "singles": 4 * size["conditions"]}
     if key.finals:
@@ -109,6 +113,7 @@ def simulation_stage(board: DeviceBoard, key: SimulationKey, tuning: Tuning) -> 
         **shape.fields,
         **moves.arena.addresses,
         "choices": key.choices,
+        "rules": tuple(defines.get(rule.upper(), 0) for rule in _RULES),
         "request_words": request_words(size["inputs"], key.choices),
         "packed_bytes": len(packed.data),
         "credits_at": packed.credits_at,

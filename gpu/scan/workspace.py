@@ -33,6 +33,25 @@ class Graph:
         self.brief_up_to = 0  # the longest top for which the last scan was brief
 
 
+class PricingBuffers:
+    """Where a pricing stage works, and leaves its reply."""
+
+    def __init__(
+        self, board: DeviceBoard, stream: Stream, key: PricingKey, jobs: int, tuning: Tuning
+    ) -> None:
+        self.stage = pricing_stage(board, key, jobs, tuning)
+        self.arena = Arena(board.device, stream, self.stage.buffers)
+        self.pinned = {name: board.device.pin(size) for name, size in self.stage.pinned.items()}
+        self.replies: list[ReplyViews] = []
+        if key.kind == "rank":
+            each = self.reply.reshape(jobs, -1, RANKED_COLUMNS)
+            self.replies = [ReplyViews(job[0, :4].data, job[1:]) for job in each]
+
+    @property
+    def reply(self) -> Ints:
+        return self.pinned["reply"].array.view(np.int64)
+
+
 class Workspace:
     """The buffers of one simulation, and the pricers that read them."""
 
@@ -46,15 +65,20 @@ class Workspace:
         self.pricers: dict[PricingKey, Pricer] = {}
 
     @property
-    def memory_bytes(self) -> int:
-        return self.arena.size + sum(pricer.arena.size for pricer in list(self.pricers.values()))
+    def arenas(self) -> list[Arena]:
+        return [self.arena, *(pricer.buffers.arena for pricer in list(self.pricers.values()))]
 
-    def pricer(self, key: PricingKey, stream: Stream) -> "Pricer":
+    def pricer(
+        self, key: PricingKey, stream: Stream, buffers: PricingBuffers | None = None
+    ) -> "Pricer":
+        """A new one may take the `buffers` of another workspace's pricer with the same key."""
         if key not in self.pricers:
             if len(self.pricers) == _MOST_PRICERS:
                 del self.pricers[next(iter(self.pricers))]
-            stage = pricing_stage(self.board, key, self.key.jobs, self._tuning)
-            self.pricers[key] = Pricer(self, stream, stage, ranks=key.kind == "rank")
+            buffers = buffers or PricingBuffers(
+                self.board, stream, key, self.key.jobs, self._tuning
+            )
+            self.pricers[key] = Pricer(self, stream, buffers)
         return self.pricers[key]
 
     def planes(self, choices: int) -> Planes:
@@ -89,19 +113,12 @@ class Workspace:
 class Pricer:
     """One way to end a graph: `fused` simulates first, and `alone` takes the paths as they lie."""
 
-    def __init__(self, workspace: Workspace, stream: Stream, stage: Stage, *, ranks: bool) -> None:
-        board = workspace.board
-        self.arena = Arena(board.device, stream, stage.buffers)
-        self.pinned = {name: board.device.pin(size) for name, size in stage.pinned.items()}
-        self.replies: list[ReplyViews] = []
-        if ranks:
-            jobs = self.reply.reshape(workspace.key.jobs, -1, RANKED_COLUMNS)
-            self.replies = [ReplyViews(job[0, :4].data, job[1:]) for job in jobs]
-
+    def __init__(self, workspace: Workspace, stream: Stream, buffers: PricingBuffers) -> None:
+        self.buffers, board, stage = buffers, workspace.board, buffers.stage
         plan: NDArray[np.void] = np.zeros((), struct_dtype("common/plan.cuh", "Plan"))
-        pinned = {name: memory.address for name, memory in self.pinned.items()}
+        pinned = {name: memory.address for name, memory in buffers.pinned.items()}
         simulation = (board.fields, workspace.stage.fields, workspace.arena.addresses)
-        for fields in (*simulation, stage.fields, self.arena.addresses, pinned):
+        for fields in (*simulation, stage.fields, buffers.arena.addresses, pinned):
             for name, value in fields.items():
                 plan[name] = value
         self.fused = self.alone = Graph(stream, _launches(board, plan, workspace.stage, stage))
@@ -109,10 +126,6 @@ class Pricer:
             plan = plan.copy()
             plan["header"] = plan["request"]  # no tables kernel runs to copy it from there
             self.alone = Graph(stream, _launches(board, plan, stage))
-
-    @property
-    def reply(self) -> Ints:
-        return self.pinned["reply"].array.view(np.int64)
 
 
 def _launches(board: DeviceBoard, plan: NDArray[np.void], *stages: Stage) -> dict[str, Launch]:

@@ -78,7 +78,7 @@ def test_a_damaged_cache_entry_is_compiled_again(tmp_path, monkeypatch):
     monkeypatch.setattr(sources, "cache_folder", lambda kind: tmp_path)
     compiled = sources.compile_file("price/slots.cu", {}, "sm_90", REPORT)
     assert sources.compile_file("price/slots.cu", {}, "sm_90", REPORT) == compiled
-    (entry,) = tmp_path.iterdir()
+    (entry,) = tmp_path.glob("*/*")
     assert entry.name.startswith("price-slots.cu-sm_90-")
     entry.write_bytes(entry.read_bytes()[:-100])
     assert sources.compile_file("price/slots.cu", {}, "sm_90", REPORT).cubin == compiled.cubin

@@ -13,6 +13,8 @@ struct Header {
     u32 clock;
     i32 level;
     u32 horizon;
+    u32 has_horizon;
+    u32 choices;  // in use; the plan may have room for more
     u32 by;
     u32 top;
     u32 caution;
@@ -63,6 +65,21 @@ struct RegimeRow {
     u32 level_span;
 };
 
+// The defines of walk.cuh and lanes.cu, for general.cu.
+struct Rules {
+    u32 ends;
+    u32 thins;
+    u32 retires;
+    u32 rows;
+    u32 clocked;
+    u32 credits;
+    u32 wide;
+    u32 sums;
+    u32 finals;
+    u32 tables_shared;
+    u32 columns_shared;
+};
+
 // The one argument of every scan kernel. It is fixed when the graph is recorded.
 struct Plan {
     // The board.
@@ -109,7 +126,7 @@ struct Plan {
     u64* thresholds;
 
     // The launch shape.
-    u32 choices;  // scenarios per job
+    u32 choices;  // room for scenarios, per job
     u32 request_words;
     u32 span;    // paths per block
     u32 refill;  // idle lanes that make a warp take new paths
@@ -119,6 +136,7 @@ struct Plan {
     u32 fold_keys;  // per block, which stores them 2^fold_key_bits apart
     u32 fold_key_bits;
     u32 reply_rows;
+    Rules rules;
 
     // Working memory and results.
     const Request* request;

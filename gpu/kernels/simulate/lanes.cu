@@ -41,7 +41,7 @@ __device__ __forceinline__ void take_four_draws(const Plan& plan, Lane& lane) {
         }
     }
     if (ENDLESS && ENDS) walk.live = !(walk.flags & STOP);
-    if (!is_steady() && lane.draws == most_draws(plan)) walk.live = false;
+    if (!is_steady(plan) && lane.draws == most_draws(plan)) walk.live = false;
 }
 
 __device__ __forceinline__ void test_parked(const Plan& plan, const Lane& lane, u32 parked) {
@@ -125,7 +125,7 @@ extern "C" __global__ void __launch_bounds__(1024) simulate(const __grid_constan
         const u32 leaving = __ballot_sync(ALL_LANES, finished);
         if (parked + __popc(leaving) > 32) test_parked(plan, lane, parked), parked = 0;
         if (finished) {
-            cut_short += was_cut_short(lane.walk);
+            cut_short += was_cut_short(plan, lane.walk);
             park(plan, lane, parked + rank_among(leaving));
             lane.path = NO_PATH;
         }
@@ -143,7 +143,7 @@ extern "C" __global__ void __launch_bounds__(1024) simulate(const __grid_constan
             }
         }
 
-        if (is_even()) {
+        if (is_even(plan)) {
             if (!lane.walk.live) continue;
             while (lane.walk.left > 4) take_four_draws<true>(plan, lane);
             take_four_draws<false>(plan, lane);
@@ -153,10 +153,10 @@ extern "C" __global__ void __launch_bounds__(1024) simulate(const __grid_constan
         while (__popc(__ballot_sync(ALL_LANES, !lane.walk.live)) < patience) {
 #pragma unroll
             for (u32 turn = 0; turn < TURNS_PER_VOTE; ++turn) {
-                if (!is_steady() || !lane.walk.live || lane.walk.left <= 4) break;
+                if (!is_steady(plan) || !lane.walk.live || lane.walk.left <= 4) break;
                 take_four_draws<true>(plan, lane);
             }
-            const bool is_careful = !is_steady() || lane.walk.left <= 4;
+            const bool is_careful = !is_steady(plan) || lane.walk.left <= 4;
             if (lane.walk.live && is_careful) take_four_draws<false>(plan, lane);
         }
     }

@@ -113,7 +113,7 @@ __device__ __forceinline__ u32 walk_batches(const Plan& plan, const Relay& relay
 // Called by the whole block. In each round the walker takes the half of the ring that the scouts
 // filled in the last, while they count and refill the other.
 __device__ __forceinline__ void run_relay(const Plan& plan, const Relay& relay, Walk& walk) {
-    const u32 batches = ((is_steady() ? plan.steps : most_draws(plan)) + BATCH - 1) / BATCH;
+    const u32 batches = ((is_steady(plan) ? plan.steps : most_draws(plan)) + BATCH - 1) / BATCH;
     const u32 scouts = relay.scouts;
     bool going = true;
     ROLLED for (u32 scouted = 0, half = 0;; scouted += scouts, half = scouts - half) {
@@ -124,7 +124,7 @@ __device__ __forceinline__ void run_relay(const Plan& plan, const Relay& relay, 
         } else if (going && scouted) {
             u32 place = scouts - half;
             const u32 end = place + min(scouts, batches + scouts - scouted);
-            if (is_even() && walk.live) place = walk_batches<true>(plan, relay, walk, place, end);
+            if (is_even(plan) && walk.live) place = walk_batches<true>(plan, relay, walk, place, end);
             walk_batches<false>(plan, relay, walk, place, end);
         }
         const bool is_any_live = __syncthreads_or(walk.live);
@@ -225,7 +225,7 @@ extern "C" __global__ void __launch_bounds__(1024) simulate(const __grid_constan
     if (weight == 0) return;
 
     run_relay(plan, relay, walk);
-    if (is_walker && is_path && was_cut_short(walk)) atomicAdd(&totals.cut_short, 1u);
+    if (is_walker && is_path && was_cut_short(plan, walk)) atomicAdd(&totals.cut_short, 1u);
     fill_column(plan, relay, walk);
     if (!FINALS) {
         test_conditions(plan, relay, totals);

@@ -61,6 +61,7 @@ __device__ inline void expand_scenario(const Plan& plan, u32* tops) {
     if (input < MOST_INPUTS) {
         u64 forced;
         wanted = follow_up(request, request.header.first_job + blockIdx.y / plan.choices, forced);
+        wanted &= blockIdx.y % plan.choices < request.header.choices;
         u32 chance = M;
         if (is_input) {
             const u32 option = chosen_option(plan, request, input);

@@ -2,7 +2,7 @@
 // does what when. All of it is integer arithmetic on words that depend only on the path and the
 // draw, so no schedule can change a result.
 //
-// The host defines what a board uses, and the rest compiles away:
+// The host defines what a board uses, and the rest compiles away (but see general.cu):
 //   HORIZON, ENDS    there is a horizon; some move has `next: null`
 //   THINS, RETIRES   a draw can be rejected; some move retires its input
 //   ROWS, CLOCKED    how many regime rows there are; some row has clock bounds
@@ -43,8 +43,8 @@ __device__ __forceinline__ Step step_of(uint4 move) {
 }
 
 // Every draw is a move; and besides, every path makes `steps` of them.
-__device__ __forceinline__ bool is_steady() { return !HORIZON && !THINS; }
-__device__ __forceinline__ bool is_even() { return is_steady() && !ENDS; }
+__device__ __forceinline__ bool is_steady(const Plan& plan) { return !HORIZON && !THINS; }
+__device__ __forceinline__ bool is_even(const Plan& plan) { return is_steady(plan) && !ENDS; }
 __device__ __forceinline__ u32 most_draws(const Plan& plan) { return 16 * plan.steps + 256; }
 
 struct Column {
@@ -131,12 +131,12 @@ __device__ __forceinline__ void settle(const Plan& plan, Walk& walk) {
     const bool is_extended = is_over & (walk.level == 0) & (plan.overtime > 0);
     walk.horizon = is_extended ? walk.clock + plan.overtime : walk.horizon;
     if (!ENDLESS) {
-        walk.live &=
-            (walk.left > 0) & (is_even() || !(walk.flags & STOP)) & (is_extended | !is_over);
+        const bool has_stopped = !is_even(plan) && (walk.flags & STOP);
+        walk.live &= (walk.left > 0) & !has_stopped & (is_extended | !is_over);
     }
     walk.regime = 0;
 #pragma unroll
-    for (int number = ROWS - 1; number >= 0; --number) {
+    for (int number = (int)ROWS - 1; number >= 0; --number) {
         const RegimeRow& row = plan.regime_rows[number];
         const bool holds = (u32)walk.level - row.level_low <= row.level_span &&
                            (!CLOCKED || walk.clock - row.clock_low <= row.clock_span);
@@ -190,7 +190,7 @@ __device__ __forceinline__ void retire(const Plan& plan, Column column, uint4 mo
 
 // Atomic, so that nothing waits for the old total and lanes may share a column. Capping after each
 // addition gives min(total, MAX) in any order, as long as the additions under way fit beside MAX.
-__device__ __forceinline__ void add_to(Column column, u32 row, u32 amount) {
+__device__ __forceinline__ void add_to(const Plan& plan, Column column, u32 row, u32 amount) {
     atomicAdd(&column[row], amount);
     if (WIDE) atomicMin(&column[row], MAX);
 }
@@ -201,17 +201,17 @@ __device__ __forceinline__ void credit(const Plan& plan, const Tables& tables, C
     const auto total = [&](u32 amount) {
         return WIDE ? (u32)min((u64)amount * times, (u64)MAX) : amount * times;
     };
-    if (CREDITS > 0) add_to(column, move.y >> 21, total(move.w));
+    if (CREDITS > 0) add_to(plan, column, move.y >> 21, total(move.w));
 #pragma unroll
-    for (int further = 0; further < CREDITS - 1; ++further) {
+    for (int further = 0; further < (int)CREDITS - 1; ++further) {
         const uint2* credits = (const uint2*)(tables.packed + plan.credits_at);
         const uint2 more = credits[number * (CREDITS - 1) + further];
-        add_to(column, more.x, total(more.y));
+        add_to(plan, column, more.x, total(more.y));
     }
 }
 
 // Why a path ended follows from where it stands.
-__device__ __forceinline__ bool was_cut_short(const Walk& walk) {
+__device__ __forceinline__ bool was_cut_short(const Plan& plan, const Walk& walk) {
     if (walk.flags & STOP) return walk.flags & STUCK;
     if (HORIZON && walk.clock >= walk.horizon) return false;
     return walk.left > 0 || HORIZON || ENDS;

@@ -138,7 +138,7 @@ extern "C" __global__ void __launch_bounds__(1024) simulate(const __grid_constan
         __syncwarp();
         if (lane_id() == 0) {
             store_ending(column, walk);
-            if (was_cut_short(walk)) atomicAdd(&totals.cut_short, 1u);
+            if (was_cut_short(plan, walk)) atomicAdd(&totals.cut_short, 1u);
         }
         __syncwarp();
         if (FINALS) store_finals(plan, tables, column, path, lane_id(), 32);
