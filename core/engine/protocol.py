@@ -141,6 +141,10 @@ class Resident(ABC):
         """Finish the scan that `launch` began. Call it before any other method."""
         return self.scan(*self._launched)
 
+    def rehearse(self, state: State, rank: Rank, sample: Sample) -> Ranking | None:
+        """Simulate and rank once more, only to keep the host's caches warm, if that is of use."""
+        return None
+
     def settle(self) -> None:  # noqa: B027
         """Wait for whatever is being prepared to make later scans faster."""
 

@@ -125,6 +125,9 @@ class CudaDevice:
 class CudaStream:
     def __init__(self, device: CudaDevice, stream: Any) -> None:
         self._device, self._stream, self._runtime = device, stream, device.cuda.runtime
+        from jointrank.gpu.runtime.signal import is_set_soon  # it loads Numba
+
+        self._is_set_soon = is_set_soon
         self._not_ready = int(device.errors.cudaErrorNotReady)
 
     def launch(self, launch: Launch) -> None:
@@ -164,7 +167,9 @@ class CudaStream:
         with self._device.calling("clear memory"):
             self._runtime.memsetAsync(address, 0, size, self._stream.ptr)
 
-    def wait(self) -> None:
+    def wait(self, done: NDArray[np.int64] | None = None) -> None:
+        if done is not None and self._is_set_soon(done):
+            return
         # Polling, unlike a blocking synchronize, can give up on a launch that hangs.
         query, stream, clock = self._runtime.streamQuery, self._stream.ptr, time.perf_counter
         began, waited = clock(), 0.0

@@ -56,8 +56,11 @@ class Stream(Protocol):
 
     def zero(self, address: int, size: int) -> None: ...
 
-    def wait(self) -> None:
-        """Return when all work is done. Work that outlasts the time limit is a fault."""
+    def wait(self, done: NDArray[np.int64] | None = None) -> None:
+        """Return when all work is done, or as soon as the last kernel sets the pinned word `done`.
+
+        Work that outlasts the time limit is a fault.
+        """
 
     def mark(self) -> Any:
         """A point in the stream, for `seconds_between`."""

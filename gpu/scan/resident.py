@@ -65,28 +65,35 @@ class GpuResident(Resident):
     ) -> None:
         workspace = self._pool.for_scan(_key(state), sample)
         pricer = workspace.pricers.get(self._ranking) or self._pricer(workspace, self._ranking)
+        reply = pricer.buffers.replies[0]
+        reply.counts[-1] = 0
         graph = self._run(workspace, pricer, state, rank, sample)
-        self._running = (workspace, pricer, graph, rank.top, masks and state.choices)
+        self._running = (workspace, reply, graph, rank.top, masks and state.choices)
 
     def collect(self) -> Ranking:
-        workspace, pricer, graph, top, masked_choices = self._running
+        workspace, reply, graph, top, masked_choices = self._running
         del self._running
         # Timed from here, since a slow commit may lie between the launch and this call.
         due, graph.brief_up_to = perf_counter() + _BRIEF_S, max(top, _ALWAYS_BRIEF_TOP)
-        self._stream.wait()
+        self._stream.wait(reply.done)
         if perf_counter() > due:
             graph.brief_up_to = 0
         self._pool.prepare()
         if masked_choices:
             masks = masks_of(workspace.planes(masked_choices).bits, self.board.paths)
-            return _ranking(pricer.buffers.replies[0], masks)
-        return _ranking(pricer.buffers.replies[0])
+            return _ranking(reply, masks)
+        return _ranking(reply)
 
     def scan(
         self, state: State, rank: Rank, masks: bool = False, sample: Sample | None = None
     ) -> Ranking:
         self.launch(state, rank, masks, sample)
         return self.collect()
+
+    def rehearse(self, state: State, rank: Rank, sample: Sample) -> Ranking:
+        if holding := self._pool.holding(sample):
+            holding.sample_key = None  # so the same planes are made again
+        return self.scan(state, rank, False, sample)
 
     def settle(self) -> None:
         self._pool.settle()
@@ -243,5 +250,5 @@ def _graph(workspace: Workspace, pricer: Pricer, sample: Sample | None) -> Graph
 
 
 def _ranking(reply: ReplyViews, masks: bytes | None = None) -> Ranking:
-    results, scenarios, ranked, cut_short = reply.counts.tolist()
-    return Ranking(reply.rows[:results].copy(), scenarios, ranked, cut_short, masks)
+    results, scenarios, ranked, cut_short, _ = reply.counts.tolist()
+    return tuple.__new__(Ranking, (reply.rows[:results].copy(), scenarios, ranked, cut_short, masks))

@@ -4,6 +4,7 @@ Every choice gives the same bytes. The thresholds here were measured on Hopper a
 GPU's multiprocessors and shared memory.
 """
 
+import functools
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -16,9 +17,9 @@ from jointrank.gpu.scan.packed import PackedMoves
 
 KERNELS = ("warp", "relay", "lanes")
 
-_STATIC_SHARED_BYTES = 2048  # what the simulation kernels declare themselves, and some to spare
+_STATIC_SHARED_BYTES = 1280  # what the simulation kernels declare themselves, and some to spare
 _MOST_MERGED = 1024
-_MERGED_GUIDE_BITS = 12
+_RELAY_LAYOUTS = ((True, 12), (False, 12), (False, 11))  # COUNTS and guide bits, fastest first
 _MOST_MAPPED_PHASES = 8
 _MOST_FOLD_BLOCKS = 256
 
@@ -165,35 +166,44 @@ class Shapes:
         )
 
     def _relay(self) -> SimulationShape | None:
+        """The first layout that has room for all the walkers wanted, or else for the most."""
+        layouts = filter(None, (self._relay_with(*layout) for layout in _RELAY_LAYOUTS))
+        return max(layouts, key=lambda shape: shape.fields["span"], default=None)
+
+    def _relay_with(self, counts: bool, guide_bits: int) -> SimulationShape | None:
         tables = self._size["tables"]
         entries = self._size["moves"] * (tables // self._size["phases"])
-        limits_at = 4 << _MERGED_GUIDE_BITS
+        if entries > _MOST_MERGED or self._size["steps"] >= 2**16:
+            return None
+        limits_at = 4 << guide_bits
         cells_at = limits_at + round_up(4 * entries, 16)
         image_bytes = cells_at + round_up(4 * tables * (entries + 1), 16)
         fixed = len(self._packed.data) + image_bytes
         rules = self._board.defines
-        warps = self._tuning.walker_warps or self._span(step=32, overhead=64) // 32
+        warps = self._tuning.walker_warps or self._walker_warps
         scouts = self._tuning.scouts or max(min(32 // warps - 1, 4 if rules["THINS"] else 7), 1)
-        rows = self._rows + self._records // 2 + 1
+        rows = self._rows + counts * (self._records // 2 + 1)
         per_warp = 32 * (4 * rows + scouts * (64 if rules["THINS"] else 32))
         warps = min(warps, (self._room - fixed) // per_warp, 32 // (scouts + 1))
-        if entries > _MOST_MERGED or warps < 1 or self._size["steps"] >= 2**16:
+        if warps < 1 or (self._packed.wide and not counts):  # see credit_moves in relay.cu
             return None
-        heavy = self._has_horizon or rules["THINS"] or rules["CLOCKED"]
+        heavy = self._has_horizon or rules["THINS"] or rules["CLOCKED"] or not counts
         light = not heavy and int(np.abs(self._board.board.move_shift).max()) < 2**10
         fields = {
-            "guide_bits": _MERGED_GUIDE_BITS,
+            "guide_bits": guide_bits,
             "limits_at": limits_at,
             "cells_at": cells_at,
             "image_bytes": image_bytes,
             "span": 32 * warps,
         }
-        items = tables * (entries + 1) + 2**_MERGED_GUIDE_BITS + entries
         threads, shared = 32 * warps * (scouts + 1), fixed + warps * per_warp
-        table_blocks = self._table_blocks(divide_up(items, 1024))
-        return SimulationShape(
-            "relay", threads, shared, table_blocks, 0, {"QUICK": 1, "LIGHT": light}, fields
-        )
+        table_blocks = self._table_blocks(divide_up(entries + 1, 32))
+        defines = {"QUICK": 1, "LIGHT": light, "COUNTS": counts}
+        return SimulationShape("relay", threads, shared, table_blocks, 0, defines, fields)
+
+    @functools.cached_property
+    def _walker_warps(self) -> int:
+        return self._span(step=32, overhead=64) // 32
 
     def _lanes(self, copies: int = 8) -> SimulationShape:
         defines, fields = self._guided()

@@ -22,7 +22,8 @@ _MOST_PRICERS = 4
 class ReplyViews(NamedTuple):
     """One job's ranking in pinned memory."""
 
-    counts: memoryview  # results, scenarios, ranked, cut short
+    counts: memoryview  # results, scenarios, ranked, cut short; and last, done
+    done: Ints
     rows: Ints
 
 
@@ -45,7 +46,7 @@ class PricingBuffers:
         self.replies: list[ReplyViews] = []
         if key.kind == "rank":
             each = self.reply.reshape(jobs, -1, RANKED_COLUMNS)
-            self.replies = [ReplyViews(job[0, :4].data, job[1:]) for job in each]
+            self.replies = [ReplyViews(job[0, :5].data, job[0, 4:5], job[1:]) for job in each]
 
     @property
     def reply(self) -> Ints:

@@ -236,8 +236,8 @@ class EmulatedStream:
     def zero(self, address, size):
         self._device.bytes_at(address, size)[:] = 0
 
-    def wait(self):
-        pass
+    def wait(self, done=None):
+        assert done is None or done[0] == 1
 
     def mark(self):
         return time.perf_counter()

@@ -10,9 +10,9 @@ from jointrank.gpu.runtime import sources
 ARCHITECTURES = ["sm_80", "sm_90", "sm_100", "sm_103", "sm_120"]
 RULES = ["HORIZON", "ENDS", "THINS", "RETIRES", "CLOCKED", "WIDE", "SUMS", "FINALS"]
 LEAN = dict.fromkeys(RULES, 0) | {"ROWS": 1, "CREDITS": 1, "QUICK": 1, "TEAM": 32}
-LEAN |= {"TABLES_SHARED": 1, "COLUMNS_SHARED": 1, "COPIES": 8, "MAPPED": 2, "LIGHT": 1}
+LEAN |= {"TABLES_SHARED": 1, "COLUMNS_SHARED": 1, "COPIES": 8, "MAPPED": 2, "LIGHT": 1, "COUNTS": 1}
 FULL = dict.fromkeys(RULES, 1) | {"ROWS": 8, "CREDITS": 8, "QUICK": 0, "TEAM": 4}
-FULL |= {"TABLES_SHARED": 0, "COLUMNS_SHARED": 0, "COPIES": 1, "MAPPED": 0, "LIGHT": 0}
+FULL |= {"TABLES_SHARED": 0, "COLUMNS_SHARED": 0, "COPIES": 1, "MAPPED": 0, "LIGHT": 0, "COUNTS": 0}
 VARIANTS = {"lean": LEAN, "full": FULL}
 KERNELS = resources.files("jointrank.gpu") / "kernels"
 FILES = [name for name in sources.kernel_files() if name.endswith(".cu")]
@@ -51,6 +51,7 @@ def compile_and_check(file, variant, architecture):
     kernels = re.findall(r"(\w+)\(const __grid_constant__", source)
     assert kernels
     used = {name: v for name, v in VARIANTS[variant].items() if re.search(rf"\b{name}\b", source)}
+    used = {name: value for name, value in used.items() if f"#define {name} " not in source}
     cubin, log = sources.compile_file(file, used, architecture, REPORT)
     assert all(f".text.{name}\0".encode() in cubin for name in kernels)
     spills = dict(re.findall(r"properties for (\w+)\n.* (\d+) bytes spill stores", log))

@@ -157,8 +157,8 @@ struct Plan {
     i64* table;
 };
 
-// The first row of a job's reply.
-enum { REPLY_RESULTS, REPLY_SCENARIOS, REPLY_RANKED, REPLY_CUT_SHORT };
+// The first row of a job's reply. DONE is set last, for a host that watches it.
+enum { REPLY_RESULTS, REPLY_SCENARIOS, REPLY_RANKED, REPLY_CUT_SHORT, REPLY_DONE };
 
 // Called by one whole warp.
 __device__ inline void report_scenarios(const Plan& plan, const Scenario* scenarios, i64* reply) {

@@ -170,6 +170,12 @@ __device__ __forceinline__ void write_rows(const Plan& plan, const Job& job, con
     }
 }
 
+// Called by the whole block. The host sees this sooner than it sees the graph end.
+__device__ __forceinline__ void announce(i64* reply) {
+    __syncthreads();
+    if (threadIdx.x == 0) __threadfence_system(), ((volatile i64*)reply)[REPLY_DONE] = 1;
+}
+
 // The block is a multiple of 128 threads, and has one for each fold block.
 extern "C" __global__ void __launch_bounds__(1024) select_top(const __grid_constant__ Plan plan) {
     __shared__ Job job;
@@ -195,7 +201,7 @@ extern "C" __global__ void __launch_bounds__(1024) select_top(const __grid_const
 
     const u32 top = min(job.header.top, ranked);
     if (threadIdx.x == blockDim.x - 1) reply[REPLY_RESULTS] = top, reply[REPLY_RANKED] = ranked;
-    if (top == 0) return;
+    if (top == 0) return announce(reply);
     const u64 floor = find_floor(plan, bests, top, spare);
     if (best >= floor) blocks[atomicAdd(&chosen, 1u)] = threadIdx.x;
     __syncthreads();
@@ -213,4 +219,5 @@ extern "C" __global__ void __launch_bounds__(1024) select_top(const __grid_const
     else if (list == shortlist) sort_keys(shortlist, count);  // named, for shared-memory loads
     else sort_keys(list, count);
     write_rows(plan, job, list, top, reply + ROW);
+    announce(reply);
 }

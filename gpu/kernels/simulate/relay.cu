@@ -15,7 +15,8 @@
 // half of a ring, the walker takes the other: it loads cells[table][interval], has no branch, and
 // leaves its moves in the ring for the scouts to count. Then all share the credits and the tests.
 //
-//   LIGHT   a cell holds all that the walk needs, and the clock too is summed at the end
+//   LIGHT    a cell holds all that the walk needs, and the clock too is summed at the end
+//   COUNTS   there is room to count each path's moves; if not, scouts credit them one by one
 //
 // A cell is `top << 21 | flags | move << 8 | next phase`. `top` is the shift if LIGHT, else `by`.
 
@@ -26,12 +27,18 @@ constexpr u32 BATCH = 8;  // draws, as 16 bits each of a uint4
 struct Relay {
     Tables tables;
     const u8* cells;
+    const uint2 *steps, *credits;  // each move in two halves, x z and y w: fewer banks to clash
     Column column;
     Column counts;  // 16 bits a move; the idle move's may overflow, as nothing lies above it
     uint4* ring;    // [half][scout], then the same again for the coins
     u32 path, role, scouts;
     u32 table_bytes;
 };
+
+__device__ __forceinline__ uint4 move_at(const Relay& relay, u32 number) {
+    const uint2 step = relay.steps[number], credit = relay.credits[number];
+    return make_uint4(step.x, credit.x, step.y, credit.y);
+}
 
 __device__ __forceinline__ u32 half_of(uint4 batch, u32 place) {
     return word_of(batch, place / 2) >> 16 * (place % 2) & 0xffff;
@@ -62,7 +69,8 @@ __device__ __forceinline__ void count_moves(const Plan& plan, const Relay& relay
 #pragma unroll
     for (u32 draw = 0; draw < BATCH; ++draw) {
         const u32 move = half_of(moves, draw) & 2047;
-        atomicAdd(&relay.counts[move / 2], move % 2 ? 0x10000u : 1u);
+        if (COUNTS) atomicAdd(&relay.counts[move / 2], move % 2 ? 0x10000u : 1u);
+        else credit(plan, relay.tables, relay.column, move, move_at(relay, move));
     }
 }
 
@@ -70,21 +78,28 @@ __device__ __forceinline__ void count_moves(const Plan& plan, const Relay& relay
 template <bool ENDLESS>
 __device__ __forceinline__ uint4 walk_batch(const Plan& plan, const Relay& relay, Walk& walk,
                                             uint4 offsets, uint4 coins) {
-    u32 cells[BATCH];
+    const auto cell_at = [&](u32 phase, u32 draw) {
+        const u32 at = phase * relay.table_bytes + half_of(offsets, min(draw, BATCH - 1));
+        return *(const u32*)(relay.cells + at + walk.regime);
+    };
+    u32 cells[BATCH], cell = cell_at(walk.phase, 0);
 #pragma unroll
     for (u32 draw = 0; draw < BATCH; ++draw) {
-        const u32 at = walk.phase * relay.table_bytes + half_of(offsets, draw);
-        const u32 cell = *(const u32*)(relay.cells + at + walk.regime);
+        // With one regime there are only two cells that can come next. Both are loaded while this
+        // move is, so that the chain has one load a draw.
+        const bool looks_ahead = !LIGHT && ROWS == 0;
+        const u32 if_not = cell_at(walk.phase, draw + 1), if_made = cell_at(cell & 255, draw + 1);
         bool made;
         if (LIGHT) {
             made = take_draw<ENDLESS>(plan, walk, {(i32)cell >> 21, cell & 255, cell, 0}, true);
         } else {
-            const uint4 move = ((const uint4*)relay.tables.packed)[cell >> 8 & 2047];
+            const uint4 move = move_at(relay, cell >> 8 & 2047);
             const bool kept = is_kept(plan, relay.column, cell >> 21, half_of(coins, draw));
-            made = take_draw<ENDLESS>(plan, walk, step_of(move), kept);
+            made = take_draw<ENDLESS>(plan, walk, {shift_of(move.x), cell & 255, cell, move.z}, kept);
             if (made) retire(plan, relay.column, move);
         }
         cells[draw] = made ? cell : idle_move(plan) << 8;
+        cell = !looks_ahead ? cell_at(walk.phase, draw + 1) : made ? if_made : if_not;
     }
     const auto pair = [&](u32 first) {
         return __byte_perm(cells[first], cells[first + 1], 0x6521);
@@ -140,8 +155,7 @@ __device__ __forceinline__ u32 credit_moves(const Plan& plan, const Relay& relay
 #pragma unroll 2
     for (u32 pair = relay.role; relay.role < roles && 2 * pair < plan.moves; pair += roles) {
         const u32 both = relay.counts[pair];
-        const uint4* moves = (const uint4*)relay.tables.packed + 2 * pair;
-        const uint4 even = moves[0], odd = moves[1];
+        const uint4 even = move_at(relay, 2 * pair), odd = move_at(relay, 2 * pair + 1);
         credit(plan, relay.tables, relay.column, 2 * pair, even, both & 0xffff);
         credit(plan, relay.tables, relay.column, 2 * pair + 1, odd, both >> 16);
         time += (u64)even.z * (both & 0xffff) + (u64)odd.z * (both >> 16);
@@ -151,7 +165,7 @@ __device__ __forceinline__ u32 credit_moves(const Plan& plan, const Relay& relay
 
 // Called by the whole block. The ring is free by now, and carries each role's time.
 __device__ __forceinline__ void fill_column(const Plan& plan, const Relay& relay, Walk& walk) {
-    relay.ring[relay.role * plan.span].x = credit_moves(plan, relay);
+    if (COUNTS) relay.ring[relay.role * plan.span].x = credit_moves(plan, relay);
     __syncthreads();
     if (relay.role == 0) {
         u64 clock = walk.clock;
@@ -196,7 +210,7 @@ __device__ __forceinline__ Relay set_up(const Plan& plan, u8* spare) {
     // All this comes before the tables, because it need not wait for them.
     uint4* ring = (uint4*)(spare + plan.packed_bytes + plan.image_bytes);
     u32* counts = (u32*)(ring + (THINS ? 4 : 2) * relay.scouts * plan.span) + seat;
-    const u32 count_rows = idle_move(plan) / 2 + 1;
+    const u32 count_rows = COUNTS ? idle_move(plan) / 2 + 1 : 0;
     relay.ring = ring + seat;
     relay.counts = {(u8*)counts, 4 * plan.span};
     relay.column = {(u8*)(counts + count_rows * plan.span), 4 * plan.span};
@@ -207,7 +221,15 @@ __device__ __forceinline__ Relay set_up(const Plan& plan, u8* spare) {
     ROLLED for (u32 four = relay.role; THINS && 4 * four <= plan.inputs; four += roles) {
         set_keeps(plan, relay.column, relay.path, four);
     }
-    relay.tables = load_tables(plan, true, spare);
+    const u32 records = idle_move(plan) + 1;
+    uint2* halves = (uint2*)spare;
+    ROLLED for (u32 number = threadIdx.x; number < records; number += blockDim.x) {
+        const uint4 move = __ldg((const uint4*)plan.packed + number);
+        halves[number] = make_uint2(move.x, move.z);
+        halves[records + number] = make_uint2(move.y, move.w);
+    }
+    relay.steps = halves, relay.credits = halves + records;
+    relay.tables = load_tables(plan, true, spare, plan.credits_at);
     relay.cells = relay.tables.image + plan.cells_at;
     return relay;
 }

@@ -61,16 +61,16 @@ __device__ inline u32 count_below(const u64* thresholds, u32 count, u64 bound) {
 // A word passes a threshold when it is above its limit. No search meets a threshold of 0.
 __device__ inline u32 limit_of(u64 threshold) { return (u32)min(threshold - 1, NEVER - 1); }
 
-// The guide's entry for `bucket`, where the first of `thresholds` belongs to number `first`.
-__device__ inline u32 guide_entry(const Plan& plan, const u64* thresholds, u32 count, u32 first,
-                                  u32 bucket) {
+// The guide's entry for a bucket that starts in move or interval `number`. `ahead` are the
+// thresholds beyond its start.
+__device__ __forceinline__ u32 guide_entry(const Plan& plan, u32 bucket, u32 number,
+                                           const u64* ahead) {
+    if (!QUICK) return number;
     const u32 shift = 32 - plan.guide_bits;
     const u64 start = (u64)bucket << shift, end = start + (1u << shift);
-    const u32 passed = count_below(thresholds, count, start + 1);
-    if (!QUICK) return first + passed;
-    const u32 entry = ((first + passed) << shift) - (u32)start;
-    if (thresholds[passed] >= end) return entry;
-    if (thresholds[passed + 1] >= end) return entry + (u32)(end - thresholds[passed]);
+    const u32 entry = (number << shift) - (u32)start;
+    if (ahead[0] >= end) return entry;
+    if (ahead[1] >= end) return entry + (u32)(end - ahead[0]);
     return entry + 0x80000000u;  // crowded: search from here
 }
 
@@ -101,66 +101,92 @@ extern "C" __global__ void __launch_bounds__(1024) build_tables(const __grid_con
         const Table table = table_at(plan, plan.phase_start, number);
         const u64* own = thresholds + table.first_entry;
         const u32 first = own[0] == EMPTY_TABLE ? plan.moves + table.phase : table.first_move;
+        const u32 passed = count_below(own, table.moves, ((u64)bucket << 32 - plan.guide_bits) + 1);
         guide[number << plan.guide_bits | bucket] =
-            guide_entry(plan, own, table.moves, first, bucket);
+            guide_entry(plan, bucket, first + passed, own + passed);
     }
 }
 
-// How many of a table's thresholds sort at or before `entry`'s. Ties go by entry number.
+// An interval begins at one entry's threshold, or with entry FIRST at 0. Its number is that of the
+// thresholds that sort at or before its own, where ties go by entry.
+constexpr u32 FIRST = 0xffffffffu;
+
+// How many of those are in this table.
 __device__ inline u32 count_up_to(Table table, const u64* thresholds, u32 entry) {
+    if (entry == FIRST) return 0;
     if (entry - table.first_entry < table.moves) return entry - table.first_entry + 1;
     const u64 bound = thresholds[entry] + (table.first_entry < entry);
     return count_below(thresholds + table.first_entry, table.moves, bound);
 }
 
+__device__ __forceinline__ u64 least_of_lanes(u64 value) {
+    const u32 high = __reduce_min_sync(ALL_LANES, (u32)(value >> 32));
+    return (u64)high << 32 | __reduce_min_sync(ALL_LANES, value >> 32 == high ? (u32)value : ~0u);
+}
+
+// Called by one whole warp, a lane to a table. It writes the interval's limit, its cells and the
+// buckets that start in it, so the thresholds need no sorting.
+__device__ __forceinline__ void write_interval(const Plan& plan, const u32* phase_start,
+                                               const u32* cell_of, const u64* thresholds,
+                                               u32 entry, u32 intervals) {
+    u32 interval = 0, first_passed = 0;
+    u64 next = NEVER, after = NEVER;
+    ROLLED for (u32 number = lane_id(); number < plan.tables; number += 32) {
+        const Table table = table_at(plan, phase_start, number);
+        const u32 passed = count_up_to(table, thresholds, entry);
+        interval += passed;
+        if (number < 32) first_passed = passed;
+#pragma unroll
+        for (u32 place = 0; place < 2; ++place) {
+            if (passed + place >= table.moves) break;
+            const u64 threshold = thresholds[table.first_entry + passed + place];
+            after = min(after, max(next, threshold)), next = min(next, threshold);
+        }
+    }
+    interval = __reduce_add_sync(ALL_LANES, interval);
+    const u64 end = least_of_lanes(next);
+    const bool is_holder = lane_id() == __ffs(__ballot_sync(ALL_LANES, next == end)) - 1;
+    const u64 ahead[2] = {end, least_of_lanes(is_holder ? after : next)};
+
+    u8* image = plan.images + (u64)blockIdx.y * plan.image_bytes;
+    if (lane_id() == 0 && interval + 1 < intervals) {
+        ((u32*)(image + plan.limits_at))[interval] = limit_of(end);
+    }
+    ROLLED for (u32 number = lane_id(); number < plan.tables; number += 32) {
+        const Table table = table_at(plan, phase_start, number);
+        const u32 passed = number < 32 ? first_passed : count_up_to(table, thresholds, entry);
+        const u32 move = thresholds[table.first_entry] == EMPTY_TABLE
+                             ? plan.moves + table.phase
+                             : table.first_move + min(passed, table.moves - 1);
+        ((u32*)(image + plan.cells_at))[number * intervals + interval] = cell_of[move];
+    }
+    const u32 shift = 32 - plan.guide_bits;
+    const auto bucket_from = [&](u64 word) { return (u32)(word + (1u << shift) - 1 >> shift); };
+    const u32 first = entry == FIRST ? 0 : bucket_from(thresholds[entry]);
+    ROLLED for (u32 bucket = first + lane_id(); bucket < bucket_from(end); bucket += 32) {
+        ((u32*)image)[bucket] = guide_entry(plan, bucket, interval, ahead);
+    }
+}
+
 extern "C" __global__ void __launch_bounds__(1024) merge_tables(const __grid_constant__ Plan plan) {
-    __shared__ u32 tops[MOST_INPUTS + 1], phase_start[257], shares[MOST_MERGED];
-    __shared__ u32 places[MOST_MERGED], cell_of[MOST_MERGED + 256];
-    __shared__ u64 thresholds[MOST_MERGED], sorted[MOST_MERGED];
-    const u32 entries = plan.tables / plan.phases * plan.moves;
+    __shared__ u32 tops[MOST_INPUTS + 1], phase_start[257];
+    __shared__ u32 shares[MOST_MERGED], cell_of[MOST_MERGED + 256];
+    __shared__ u64 thresholds[MOST_MERGED];
+    const u32 entries = plan.tables / plan.phases * plan.moves, warps = blockDim.x / 32;
 
     ROLLED for (u32 entry = threadIdx.x; entry < entries + plan.phases; entry += blockDim.x) {
         if (entry < plan.moves + plan.phases) cell_of[entry] = plan.cells[entry];
         if (entry <= plan.phases) phase_start[entry] = plan.phase_start[entry];
-        if (entry < entries) shares[entry] = plan.shares[entry], places[entry] = 0;
+        if (entry < entries) shares[entry] = plan.shares[entry];
     }
     expand_scenario(plan, tops);
 
-    ROLLED for (u32 number = warp_id(); number < plan.tables; number += blockDim.x / 32) {
+    ROLLED for (u32 number = warp_id(); number < plan.tables; number += warps) {
         set_thresholds(table_at(plan, phase_start, number), shares, tops, thresholds);
     }
     __syncthreads();
 
-    ROLLED for (u32 pair = threadIdx.x; pair < plan.tables * entries; pair += blockDim.x) {
-        const Table table = table_at(plan, phase_start, pair / entries);
-        atomicAdd(&places[pair % entries], count_up_to(table, thresholds, pair % entries));
-    }
-    __syncthreads();
-
-    ROLLED for (u32 entry = threadIdx.x; entry < entries; entry += blockDim.x) {
-        sorted[places[entry] - 1] = thresholds[entry];
-    }
-    __syncthreads();
-
-    // Interval n holds the words that have passed n thresholds.
-    u8* image = plan.images + (u64)blockIdx.y * plan.image_bytes;
-    const u32 intervals = entries + 1, cells = plan.tables * intervals;
-    const u32 buckets = 1u << plan.guide_bits;
-    ROLLED for (u32 item = blockIdx.x * blockDim.x + threadIdx.x; item < cells + buckets + entries;
-         item += gridDim.x * blockDim.x) {
-        if (item < cells) {
-            const u32 number = item / intervals, entry = item % intervals;
-            const Table table = table_at(plan, phase_start, number);
-            const u32 passed = entry < entries ? count_up_to(table, thresholds, entry) : 0;
-            const u32 move = thresholds[table.first_entry] == EMPTY_TABLE
-                                 ? plan.moves + table.phase
-                                 : table.first_move + min(passed, table.moves - 1);
-            const u32 interval = entry < entries ? places[entry] : 0;
-            ((u32*)(image + plan.cells_at))[number * intervals + interval] = cell_of[move];
-        } else if (const u32 bucket = item - cells; bucket < buckets) {
-            ((u32*)image)[bucket] = guide_entry(plan, sorted, entries, 0, bucket);
-        } else {
-            ((u32*)(image + plan.limits_at))[bucket - buckets] = limit_of(sorted[bucket - buckets]);
-        }
+    ROLLED for (u32 own = blockIdx.x * warps + warp_id(); own <= entries; own += gridDim.x * warps) {
+        write_interval(plan, phase_start, cell_of, thresholds, own - 1, entries + 1);
     }
 }

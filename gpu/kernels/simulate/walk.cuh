@@ -96,11 +96,15 @@ __device__ __forceinline__ void await_tables() {
 }
 
 // Every simulation starts here, and then calls `await_tables`. It takes the shared memory that it
-// uses from `spare`.
-__device__ __forceinline__ Tables load_tables(const Plan& plan, bool in_shared, u8*& spare) {
+// uses from `spare`. The caller may have laid out the first `own_bytes` itself.
+__device__ __forceinline__ Tables load_tables(const Plan& plan, bool in_shared, u8*& spare,
+                                              u32 own_bytes = 0) {
     const u8* image = plan.images + (u64)blockIdx.y * plan.image_bytes;
     Tables tables = {plan.packed, image};
-    if (in_shared) tables.packed = spare, spare = stage(spare, plan.packed, plan.packed_bytes);
+    if (in_shared) {
+        tables.packed = spare;
+        spare = stage(spare + own_bytes, plan.packed + own_bytes, plan.packed_bytes - own_bytes);
+    }
     await_previous_kernel();
     if (in_shared) tables.image = spare, spare = stage(spare, image, plan.image_bytes);
     return tables;
