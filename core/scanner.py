@@ -5,6 +5,8 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+import orjson
+
 from jointrank.answers import Answer, Cascade, DistributionsAnswer, QueryAnswer
 from jointrank.board.budgets import Budgets
 from jointrank.board.compiled import Rank
@@ -47,6 +49,8 @@ class Scanner:
         self.name = (name or "board").encode(errors="replace").decode()  # a file's may be any bytes
         self._current = Version(NamedBoard(self.name, self._board, budgets), 1, state, Sample())
         self._resident = self.engine.load(self._board)
+        first_input = dict.fromkeys(self._board.inputs.names[:1], 0.5)
+        self._rehearsed_event = orjson.dumps({"inputs": first_input})
 
     @property
     def version(self) -> int:
@@ -100,6 +104,17 @@ class Scanner:
         version = self._current.after(Event.check(read_json(event)), 1)
         answer, self._current = self._scan(version, self._board.rank), version
         return answer
+
+    def rehearse(self) -> None:
+        """Go through an event that changes nothing, so that the next real one finds the host warm.
+
+        Call it about every half millisecond while you wait. It does nothing on the CPU engine.
+        """
+        current, rank = self._current, self._board.rank
+        named, number, state, sample = current
+        current.after(Event.check(read_json(self._rehearsed_event)), 1)
+        if ranking := self._resident.rehearse(state, rank, sample):
+            named.describer.answer(ranking, rank, number, self.engine.name)
 
     def query(
         self,

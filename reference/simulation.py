@@ -9,15 +9,16 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from jointrank.board.compiled import CompiledBoard, State
+from jointrank.reference.draw import LANES
 from jointrank.reference.scenarios import expand
-from jointrank.reference.tables import Tables
-from jointrank.reference.walk import LANES, Ends, Walker, start_of
+from jointrank.reference.tables import Tables, make_tables
+from jointrank.reference.walk import Ends, Walker
 
 T = TypeVar("T")
 
 BLOCK_PATHS = 2**14
 BATCH_BYTES = 2**25
-PIECE_STEPS = 2**18
+PIECE_STEPS = 2**19
 
 _TABLES_KEPT = 4
 
@@ -48,7 +49,7 @@ class Simulation:
         self.board, self.spread = board, spread
         self.scenarios = expand(board, state)
         self.cut_short = 0
-        self._walker, self._start = walker, start_of(state.origin)
+        self._walker, self._start = walker, walker.start(state.origin)
         path_cost = board.steps + len(board.terms) + len(board.counters) + len(board.inputs)
         self._piece_paths = LANES * max(1, PIECE_STEPS // (LANES * path_cost))
 
@@ -65,7 +66,7 @@ class Simulation:
 
         @functools.lru_cache(_TABLES_KEPT)
         def tables(scenario: int) -> Tables:
-            return self._walker.tables(self.scenarios.values[scenario])
+            return make_tables(self.board, self.scenarios.values[scenario])
 
         def walk(piece: tuple[int, range]) -> int:
             place, within = piece

@@ -9,71 +9,72 @@ from jointrank.board.compiled import CompiledBoard, Ints
 from jointrank.caches import jit
 from jointrank.units import M
 
-Records = NDArray[np.void]
+Words = NDArray[np.uint32]
 
-STUCK = -2
-"""The phase after a draw from an empty table."""
+CROWDED = 2**15
 
-# `link` is the shift in its high half and the next phase in its low half, both signed.
-_ENTRY = np.dtype([(name, np.uint32) for name in ("last_word", "move", "time", "link")])
-_MAX_GUIDE_ENTRIES = 2**16
+_LAST_WORD = 2**32 - 1
+_BUCKETS_PER_MOVE = 32
+_MAX_HINTS = 2**16
 
 
 class Tables(NamedTuple):
-    """There is a table for each regime and phase, in that order.
+    """There is a table for each regime and phase. An empty one draws the move after the last.
 
-    An entry is a move as one table holds it. It is drawn by the words up to its `last_word` that
-    no earlier entry takes. The last entry, which is no move, stands for any empty table.
+    A word's top bits are its bucket, which has a hint. The hint's low 15 bits are the first move
+    that the bucket draws. Its high half is the next 16 bits of the last word there that draws it.
+    Later words draw the following move, unless the hint has the bit `CROWDED`.
     """
 
-    entries: Records
-    guide: NDArray[np.uint32]  # [table, a word's top bits], flat -> where the search starts
-    guide_bits: int
+    last_word: Words  # [regime, move]: it takes the words up to this that no earlier move takes
+    hints: Words  # [regime, phase, bucket]
+    bucket_bits: int
 
 
-class TableMaker:
-    def __init__(self, board: CompiledBoard) -> None:
-        regimes, moves = board.share.shape
-        entries = np.zeros(moves, _ENTRY)
-        entries["move"], entries["time"] = np.arange(moves), board.move_time
-        entries["link"] = board.move_shift << 16 | board.move_next & 0xFFFF
-        empty = np.array((2**32 - 1, moves, 0, STUCK & 0xFFFF), _ENTRY)
-        self._entries = entries.tobytes() * regimes + empty.tobytes()  # records are slow to copy
-
-        sizes = np.tile(np.diff(board.phase_start), regimes)
-        guide_size = min(64 * int(sizes.max()), _MAX_GUIDE_ENTRIES // len(sizes))
-        self._guide_bits = guide_size.bit_length() - 1
-        self._table_start = np.concatenate([[0], sizes.cumsum()])
-        self._board = board
-
-    def tables(self, values: Ints) -> Tables:
-        board = self._board
-        tops = np.append(values * (M + board.spread) // M, M)  # the last is for NONE
-        widths = (board.share * tops[board.move_by] // M).ravel()
-        entries = np.frombuffer(bytearray(self._entries), _ENTRY)
-        guide = np.empty((len(self._table_start) - 1, 1 << self._guide_bits), np.uint32)
-        _fill(self._table_start, widths, entries, guide)
-        return Tables(entries, guide.ravel(), self._guide_bits)
+def make_tables(board: CompiledBoard, values: Ints) -> Tables:
+    (regimes, moves), phases = board.share.shape, len(board.phases)
+    tops = np.append(values * (M + board.spread) // M, M)  # the last is for NONE
+    widths = board.share * tops[board.move_by] // M
+    wanted = _BUCKETS_PER_MOVE * int(np.diff(board.phase_start).max())
+    bits = min(wanted, _MAX_HINTS // (regimes * phases)).bit_length() - 1
+    last_word = np.empty((regimes, moves + 1), np.uint32)
+    hints = np.empty((regimes, phases, 1 << bits), np.uint32)
+    _fill(board.phase_start, widths, last_word, hints, bits)
+    return Tables(last_word, hints, bits)
 
 
 @jit
-def _fill(table_start: Ints, widths: Ints, entries: Records, guide: NDArray[np.uint32]) -> None:
-    """Give each entry its words, and note the first entry that a word's top bits allow."""
-    running, bucket_words = np.zeros(len(entries), np.int64), 2**32 // guide.shape[1]
-    for table in range(len(guide)):
-        first, end, total = table_start[table], table_start[table + 1], 0
-        for entry in range(first, end):
-            total += widths[entry]
-            running[entry] = total
-        if not total:
-            first = end = len(entries) - 1
-        while total and not running[first]:
-            first += 1
-        for entry in range(first, end):
-            # The last word for which `word * total >> 32` is below the running sum.
-            scaled = (np.uint64(running[entry]) << np.uint64(32)) - np.uint64(1)
-            entries[entry]["last_word"] = scaled // np.uint64(total)
-        for top_bits in range(guide.shape[1]):
-            while entries[first]["last_word"] < top_bits * bucket_words:
+def _fill(phase_start: Ints, widths: Ints, last_word: Words, hints: Words, bits: int) -> None:
+    no_move = widths.shape[1]
+    for regime in range(len(widths)):
+        lasts = last_word[regime]
+        lasts[no_move] = _LAST_WORD
+        for phase in range(len(phase_start) - 1):
+            first, end, total, running = phase_start[phase], phase_start[phase + 1], 0, 0
+            for move in range(first, end):
+                total += widths[regime, move]
+            while first < end and not widths[regime, first]:
                 first += 1
-            guide[table, top_bits] = first
+            for move in range(first, end):
+                running += widths[regime, move]
+                # The last word for which `word * total >> 32` is below the running sum.
+                scaled = (np.uint64(running) << np.uint64(32)) - np.uint64(1)
+                lasts[move] = scaled // np.uint64(total)
+            _hint(lasts, first if total else no_move, hints[regime, phase], bits)
+
+
+@jit
+def _hint(lasts: Words, move: int, hints: Words, bits: int) -> None:
+    """Fill one table's hints, from the first move that it draws."""
+    bucket, shift = 0, 32 - bits
+    while bucket < len(hints):
+        last = np.int64(lasts[move])
+        whole = hints[bucket : (last + 1) >> shift]
+        for place in range(len(whole)):
+            whole[place] = 0xFFFF0000 | move
+        bucket += len(whole)
+        if bucket << shift <= last:
+            is_crowded = lasts[move + 1] < ((bucket + 1) << shift) - 1
+            hints[bucket] = (last << bits) & 0xFFFF0000 | CROWDED * is_crowded | move
+            bucket += 1
+        move += 1

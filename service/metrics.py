@@ -78,6 +78,7 @@ class Metrics:
         self.device_faults = 0
         self.precompute_hits = 0
         self.precompute_scans = 0
+        self.rehearsals = 0
 
     def record(self, route: str, watch: Stopwatch) -> None:
         """Count a request that has been answered."""
@@ -97,6 +98,7 @@ class Metrics:
             ("device_faults", "CUDA errors, hung launches and mismatches that retired the GPU"),
             ("precompute_hits", "Events answered without simulating"),
             ("precompute_scans", "Follow-ups scanned ahead"),
+            ("rehearsals", "Made-up events answered to keep the host warm"),
         ):
             yield CounterMetricFamily(f"jointrank_{name}", meaning, getattr(self, name))
         failed = CounterMetricFamily("jointrank_errors", "Error replies", labels=["type"])

@@ -56,6 +56,7 @@ class Settings:
     launch_timeout_s: float = 10.0
     cross_check_s: float = 5.0
     spin_us: int = 2_000
+    rehearse_s: float = 900.0
     drain_s: int = 20
     access_log: bool = False
 

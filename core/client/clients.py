@@ -11,11 +11,13 @@ import time
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack
 from urllib.parse import urlencode
+from urllib.request import getproxies
 
 import httpx
 
 from jointrank.answers import Answer, HistoryEntry
 from jointrank.client import requests
+from jointrank.client.direct import DirectConnections
 from jointrank.client.requests import AnswerOptions, Call
 from jointrank.client.retries import Attempts
 from jointrank.client.stream import Follower
@@ -31,6 +33,7 @@ _SILENT_STREAM_S = 60.0  # several of the server's keep-alive comments
 _RECONNECTS = 20
 _HISTORY_PAGE = 1000
 _MAX_QUERY_BYTES = 60_000
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _NO_PROXY = dict.fromkeys(f"all://{host}" for host in ("localhost", "127.0.0.1", "[::1]"))
 
 
@@ -60,29 +63,35 @@ class _Connection(Generic[Http]):
             verify=tls or True,
             mounts=_NO_PROXY,
         )
+        parts, headers = httpx.URL(self.url), _authorization(key)
+        is_direct = parts.host in _LOOPBACK or not getproxies().keys() & {"all", parts.scheme}
+        self._direct = (
+            DirectConnections(parts, headers, self._http.timeout, tls) if is_direct else None
+        )
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.url!r})"
 
-    def _begin(self, call: Call[T]) -> tuple[httpx.Request, Attempts[T]]:
+    def _begin(self, call: Call[T]) -> tuple[str, Attempts[T]]:
+        """The call's path and query, and its attempts."""
         if self._http.is_closed:
             raise BadInput("this client is closed; make a new one")
         given = {key: value for key, value in call.parameters.items() if value is not None}
         query = urlencode(given, doseq=True, errors="surrogatepass")  # the server judges it
         if len(query) > _MAX_QUERY_BYTES:
             raise BadInput("these names are too long for one URL; ask for fewer at a time")
-        request = self._http.build_request(
-            call.method,
-            f"{call.path}?{query}" if query else call.path,
-            content=call.body,
-            headers={"content-type": "application/json"} if call.body else None,
-        )
-        return request, Attempts(call, self.url, self._retries)
+        target = f"{call.path}?{query}" if query else call.path
+        return target, Attempts(call, self.url, self._retries)
+
+    def _request(self, call: Call[Any], target: str) -> httpx.Request:
+        headers = {"content-type": "application/json"} if call.body else None
+        return self._http.build_request(call.method, target, content=call.body, headers=headers)
 
     def _begin_stream(
         self, name: str, reconnects: int, options: AnswerOptions
     ) -> tuple[httpx.Request, Follower]:
-        request, attempts = self._begin(requests.stream(name, options))
+        target, attempts = self._begin(requests.stream(name, options))
+        request = self._request(attempts.call, target)
         timeouts = request.extensions["timeout"]
         timeouts["read"] = max(timeouts["read"], _SILENT_STREAM_S)
         return request, Follower(attempts, reconnects)
@@ -122,10 +131,12 @@ def _named_after(describe: Callable[..., Any], method: F) -> F:
 
 def _blocking(describe: Callable[P, Call[T]]) -> Callable[Concatenate["Client", P], T]:
     def method(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        request, attempts = self._begin(describe(*args, **kwargs))
+        target, attempts = self._begin(call := describe(*args, **kwargs))
         while True:
             try:
-                return attempts.result(self._http.send(request))
+                if self._direct:
+                    return attempts.result(self._direct.send(call.method, target, call.body))
+                return attempts.result(self._http.send(self._request(call, target)))
             except httpx.HTTPError as failure:
                 time.sleep(attempts.pause_s(failure))
 
@@ -136,10 +147,10 @@ def _awaitable(
     describe: Callable[P, Call[T]],
 ) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, T]]:
     async def method(self: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        request, attempts = self._begin(describe(*args, **kwargs))
+        target, attempts = self._begin(call := describe(*args, **kwargs))
         while True:
             try:
-                return attempts.result(await self._http.send(request))
+                return attempts.result(await self._http.send(self._request(call, target)))
             except httpx.HTTPError as failure:
                 await asyncio.sleep(attempts.pause_s(failure))
 
@@ -204,6 +215,8 @@ class Client(_Connection[httpx.Client]):
 
     def close(self) -> None:
         self._http.close()
+        if self._direct:
+            self._direct.close()
 
     def __enter__(self) -> Self:
         return self

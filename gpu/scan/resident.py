@@ -251,4 +251,6 @@ def _graph(workspace: Workspace, pricer: Pricer, sample: Sample | None) -> Graph
 
 def _ranking(reply: ReplyViews, masks: bytes | None = None) -> Ranking:
     results, scenarios, ranked, cut_short, _ = reply.counts.tolist()
-    return tuple.__new__(Ranking, (reply.rows[:results].copy(), scenarios, ranked, cut_short, masks))
+    return tuple.__new__(
+        Ranking, (reply.rows[:results].copy(), scenarios, ranked, cut_short, masks)
+    )

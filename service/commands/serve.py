@@ -90,6 +90,11 @@ def _list(flag: str, name: str, meaning: str) -> Callable[[F], F]:
     "How long to poll for the next event before sleeping; 0 saves CPU.",
     type=click.IntRange(0, 10**9),
 )
+@_field(
+    "--rehearse-s",
+    "How long after a board's last use to keep warm for the next event; 0 for never.",
+    type=click.FloatRange(0),
+)
 @_field("--drain-s", "How long to finish requests after SIGTERM.", type=_COUNT)
 @_field("--access-log", "Log every request.")
 @_field("--max-boards", "Most boards stored.", type=_COUNT)
@@ -159,6 +164,6 @@ async def _serve(
         used, reason = choice
         log.info("Engine: %s (%s), because %s", used.name, used.description, reason)
         cpu = used if used.name == "cpu" else choose_engine("cpu").engine
-        service = Service(settings, choice, cpu, store)
+        service = Service.of(settings, choice, cpu, store)
         await Server(service).serve_boards(listener, files, examples=examples)
     leave_if_stuck(service)

@@ -5,6 +5,7 @@ It guards, bounds and times every request, and calls the fast routes itself.
 
 import asyncio
 from collections.abc import Coroutine
+from time import perf_counter
 from typing import Any
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -45,6 +46,7 @@ class Gateway:
         settings, self.metrics = service.runtime.settings, service.runtime.metrics
         self.busy_poll = BusyPoll(settings.spin_us if service.runtime.engines.gpu else 0)
         self.turns = Turns()
+        self.was_used, self.used_at = asyncio.Event(), 0.0
         self._service, self._routes = service, routes
         self._access = Access(settings)
         self.is_started = service.started.is_set
@@ -56,9 +58,11 @@ class Gateway:
         method, path, headers = scope["method"], scope["path"], dict(scope["headers"])
         fast = find_fast_route(path) if method == "POST" else None
         (work, watch), body = scope.get(BEGUN) or (None, Stopwatch()), b""
+        is_use = work is not None
         try:
             if work is None:
                 self._access.check(method, path, headers)
+                is_use = path.startswith("/v1/boards/")
                 if method in ("POST", "PUT"):
                     body = await self._read_body(headers, receive)
                 if fast is None:
@@ -82,9 +86,17 @@ class Gateway:
             await problem(error, self.metrics)(scope, receive, send)
         finally:
             self._bodies_bytes -= len(body)
+            if is_use:
+                self.note_use()
             if STREAMING not in scope:
                 served = fast[0] if fast else scope.get("route")
                 self.metrics.record(getattr(served, "name", "other"), watch)
+
+    def note_use(self) -> None:
+        """A caller has used a board, so another may soon."""
+        self.used_at = perf_counter()
+        self.was_used.set()
+        self.busy_poll.extend()
 
     def begin(
         self,

@@ -161,7 +161,7 @@ class FastProtocol(HttpToolsProtocol):
         reply = _HIT_REPLY if watch.hit else _REPLY
         self.transport.write(reply % (*date, len(answer), watch.server_timing(), answer))
         gateway.metrics.record(route.name, watch)
-        gateway.busy_poll.extend()
+        gateway.note_use()
         self._busy = True
         if self._idle_check is None:
             self._close_if_idle()

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import copy
 import gc
 import logging
 import os
@@ -9,14 +10,16 @@ import socket
 import ssl
 import sys
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, cast
 
 import uvicorn
+from uvicorn.server import ServerState
 
 from jointrank.errors import BadInput, Unavailable
 from jointrank.service.http.app import create_app
-from jointrank.service.http.gateway import STREAMING
+from jointrank.service.http.gateway import STREAMING, Gateway
 from jointrank.service.http.protocol import FastProtocol
+from jointrank.service.http.rehearsal import Rehearsal
 from jointrank.service.live.service import Service
 from jointrank.service.settings import Settings
 
@@ -46,8 +49,9 @@ class Server(uvicorn.Server):
         self._service, settings = service, service.runtime.settings
         # The short cut logs nothing, and runs outside any task, which a network client may need.
         short_cut = not (settings.access_log or service.runtime.store.shared)
+        self._gateway = create_app(service)
         config = uvicorn.Config(
-            create_app(service),
+            self._gateway,
             http=FastProtocol if short_cut else "httptools",
             ws="none",
             lifespan="off",
@@ -120,7 +124,18 @@ class Server(uvicorn.Server):
             self.stop()
             raise
         self.on_ready()
+        if (runtime := self._service.runtime).settings.rehearse_s:
+            runtime.spawn(Rehearsal(self._service, self._gateway, self._private_protocol).run())
         log.info("Serving %d board%s at %s://%s:%d", count, "s" * (count != 1), scheme, host, port)
+
+    def _private_protocol(self, gateway: Gateway) -> asyncio.Protocol:
+        """As for a caller's connection, but one that the server neither counts nor logs."""
+        config, state = copy.copy(self.config), ServerState()
+        config.app = config.loaded_app = gateway
+        state.default_headers = self.server_state.default_headers
+        protocol: Any = cast(Any, config.http_protocol_class)(config, state, {})
+        protocol.access_log = False
+        return cast(asyncio.Protocol, protocol)
 
     def on_ready(self) -> None:
         """Tune the interpreter for short, even response times."""

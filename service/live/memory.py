@@ -1,6 +1,7 @@
 """Keep the boards in memory within their limits, by taking from the least recently used."""
 
 import asyncio
+import itertools
 from collections import OrderedDict
 from typing import NamedTuple, Protocol
 
@@ -42,6 +43,9 @@ class MemoryLimits:
     @property
     def exceeded(self) -> bool:
         return any(used > limit for used, limit in zip(self.total, self._limits, strict=True))
+
+    def latest(self, count: int) -> list[Holder]:
+        return list(itertools.islice(reversed(self._counted), count))
 
     def add(self, holder: Holder) -> None:
         self._counted.setdefault(holder, Usage())

@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 from collections.abc import Iterator, Mapping
 from time import monotonic
-from typing import Any
+from typing import Any, Self
 
 from prometheus_client import CollectorRegistry, Metric, ProcessCollector, generate_latest
 from prometheus_client.core import GaugeMetricFamily
@@ -29,12 +29,8 @@ _RECOUNT_SHARED_S = 60  # a shared store reads a message for every name
 
 
 class Service:
-    """`cpu` is the chosen engine itself where there is no GPU."""
-
-    def __init__(self, settings: Settings, choice: Choice, cpu: Engine, store: Store) -> None:
-        metrics = Metrics()
-        engines = Engines(choice.engine, cpu, choice.reason, metrics)
-        self.runtime = Runtime(settings, engines, store, metrics)
+    def __init__(self, runtime: Runtime) -> None:
+        self.runtime = runtime
         self.boards = Registry(self.runtime)
         self.streams = Streams(self.runtime, self.boards)
         self.precompute = Precomputer(self.runtime, self.boards)
@@ -44,6 +40,13 @@ class Service:
         self._registry = CollectorRegistry()
         self._registry.register(self)
         ProcessCollector(registry=self._registry)
+
+    @classmethod
+    def of(cls, settings: Settings, choice: Choice, cpu: Engine, store: Store) -> Self:
+        """`cpu` is the chosen engine itself where there is no GPU."""
+        metrics = Metrics()
+        engines = Engines(choice.engine, cpu, choice.reason, metrics)
+        return cls(Runtime(settings, engines, store, metrics))
 
     async def start(self, files: Mapping[str, Any], *, examples: bool = False) -> None:
         """Warm the engines and the stored boards, and only then write the given ones."""

@@ -7,7 +7,7 @@ import zlib
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import orjson
 
@@ -18,8 +18,11 @@ from jointrank.service.store.base import Entry, Piece, Snapshot
 FILE = "jointrank.db"
 FORMAT = 1
 
+Syncing = Literal["OFF", "NORMAL", "FULL"]
+
 _APPLICATION_ID = int.from_bytes(b"JRNK")
 _HISTORY_PAGE_BYTES = 4 * 2**20
+_NO_SYNCS = "PRAGMA synchronous = OFF;"
 _RESTORE = "restore it from a backup, or move it away to start empty"
 
 # An entry is committed while its scan runs, so its hash usually arrives with the next entry, as
@@ -72,7 +75,7 @@ def claim(folder: Path) -> sqlite3.Connection:
     folder.mkdir(parents=True, exist_ok=True)
     lock = sqlite3.connect(folder / "jointrank.lock", timeout=0, check_same_thread=False)
     try:
-        lock.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
+        lock.executescript(f"{_NO_SYNCS} PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
     except sqlite3.OperationalError as error:
         lock.close()
         if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
@@ -83,21 +86,21 @@ def claim(folder: Path) -> sqlite3.Connection:
     return lock
 
 
-def create(path: Path) -> None:
+def create(path: Path, syncing: Syncing) -> None:
     """Make an empty store. It appears whole, so that an empty file can count as damage."""
     if path.with_name(f"{FILE}-wal").exists():
         raise _damaged(path, f"it is missing but {FILE}-wal is still there")
     draft = path.with_suffix(".new")
     draft.unlink(missing_ok=True)
     with contextlib.closing(sqlite3.connect(draft)) as connection:
-        connection.executescript(_SCHEMA)
+        connection.executescript(_SCHEMA if syncing != "OFF" else _NO_SYNCS + _SCHEMA)
     draft.replace(path)
 
 
 class Database:
     """One connection. One thread uses it at a time."""
 
-    def __init__(self, path: Path, *, writable: bool, sync: bool = False) -> None:
+    def __init__(self, path: Path, *, writable: bool, syncing: Syncing = "NORMAL") -> None:
         self.path = path
         address = f"{path.absolute().as_uri()}?mode={'rw' if writable else 'ro'}"
         self._connection = sqlite3.connect(
@@ -107,7 +110,7 @@ class Database:
         self._insert = self._connection.cursor().execute
         if writable:
             self._one("PRAGMA journal_mode = WAL")  # a restored backup may be in another mode
-            self._execute(f"PRAGMA synchronous = {'FULL' if sync else 'NORMAL'}")
+            self._execute(f"PRAGMA synchronous = {syncing}")
             self._execute("PRAGMA wal_autocheckpoint = 0")
             self._execute(f"PRAGMA journal_size_limit = {64 * 2**20}")
 

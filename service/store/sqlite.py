@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 from jointrank.errors import StoreError
 from jointrank.service.store import database
 from jointrank.service.store.base import Entry, Log, LostRace, Piece, Portable, Snapshot, name_taken
-from jointrank.service.store.database import Database, failure
+from jointrank.service.store.database import Database, Syncing, failure
 
 T = TypeVar("T")
 
@@ -36,12 +36,22 @@ def _head(position: int) -> tuple[int, bool]:
 
 
 class SqliteStore(Portable):
-    """The store in `folder`. A `read_only` one may be opened beside a running server."""
+    """The store in `folder`. A `read_only` one may be opened beside a running server.
+
+    A `scratch` one never syncs, so it is worth nothing after a crash.
+    """
 
     def __init__(
-        self, folder: Path, *, sync: bool = False, retain: int = 100_000, read_only: bool = False
+        self,
+        folder: Path,
+        *,
+        sync: bool = False,
+        retain: int = 100_000,
+        read_only: bool = False,
+        scratch: bool = False,
     ) -> None:
         self._path, self._sync, self._retain = folder / database.FILE, sync, retain
+        self._syncing: Syncing = "OFF" if scratch else "FULL" if sync else "NORMAL"
         if read_only and not self._path.exists():
             raise StoreError(f"there is no store in {folder}; name the server's folder with --data")
         try:
@@ -58,13 +68,13 @@ class SqliteStore(Portable):
 
     def _open(self, opened: contextlib.ExitStack, read_only: bool) -> None:
         def connect(writable: bool) -> Database:
-            connection = Database(self._path, writable=writable, sync=self._sync)
+            connection = Database(self._path, writable=writable, syncing=self._syncing)
             return opened.enter_context(contextlib.closing(connection))
 
         if not read_only:
             opened.callback(database.claim(self._path.parent).close)
             if not self._path.exists():
-                database.create(self._path)
+                database.create(self._path, self._syncing)
         with contextlib.closing(Database(self._path, writable=False)) as untouched:
             untouched.check()
             self._positions = {name: _position(*head) for name, head in untouched.heads().items()}

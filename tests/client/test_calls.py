@@ -17,6 +17,7 @@ from support.small_board import small_board
 
 import jointrank
 from jointrank import AsyncClient, BadInput, Board, Client, Event, Scanner
+from jointrank.client import requests
 
 ANN_OUT = {"inputs": {"ann": "out"}}
 
@@ -70,7 +71,7 @@ def test_precompute_is_turned_on_and_off(client, name):
 
 
 def test_every_route_has_a_call(server):
-    source = inspect.getsource(jointrank.calls)
+    source = inspect.getsource(requests)
     with server.client() as http:
         ends = {path.rpartition("/")[2] for path in http.get("/openapi.json").json()["paths"]}
     assert {end for end in ends if f'{end}"' not in source} == {"{name}", "healthz"}

@@ -5,7 +5,7 @@ import orjson
 from hypothesis import given
 from hypothesis import strategies as st
 
-from jointrank.board.compiled import NONE
+from jointrank.board.compiled import NONE, OPPOSITE
 from jointrank.engine import protocol as engine
 from jointrank.render.jsonrows import RowWriter, ThresholdFormat, threshold_rows
 
@@ -47,7 +47,7 @@ def test_ranked_rows(rows, members, negative):
 @given(rows=ROWS, size=st.integers(1, 16), name=st.integers(0, 4), opposite=st.booleans())
 def test_priced_rows(rows, size, name, opposite):
     literals = np.full((len(rows), 16), NONE, np.int16)
-    literals[:, :size] = name + engine.OPPOSITE * opposite
+    literals[:, :size] = name + OPPOSITE * opposite
     wanted = []
     for row in rows:
         row[engine.STATUS] %= 3

@@ -1,6 +1,7 @@
 """Every simulation kernel, at odd launch shapes too, gives the known bytes."""
 
 import contextlib
+import threading
 
 import pytest
 from hypothesis import given, settings
@@ -49,7 +50,7 @@ def runs_of(case):
 @pytest.mark.parametrize(
     ("device", "case"), [run for case in CASES for run in runs_of(case)], indirect=["device"]
 )
-@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("kernel", [*KERNELS, "general"])
 def test_known_answers(device, kernel, case):
     board = board_of(case)
     engine = GpuEngine(device, kernel=kernel)
@@ -70,7 +71,7 @@ def test_launch_shapes(device, cpu_engine, name, tuning):
     compare_scans(GpuEngine(device, tuning=tuning), cpu_engine, document, event, (3, 100))
 
 
-@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("kernel", [*KERNELS, "general"])
 @settings(max_examples=15)
 @given(document=boards())
 def test_random_boards(device, cpu_engine, kernel, document):
@@ -131,16 +132,53 @@ def test_a_board_too_large_for_shared_memory(device, cpu_engine, kernel):
     compare_scans(GpuEngine(device, kernel=kernel), cpu_engine, largest_board(), tops=(10, 10_000))
 
 
-@pytest.mark.parametrize("kernel", ["auto", "warp", "lanes"])
-def test_a_gpu_with_less_shared_memory(cpu_engine, kernel):
-    from emulator import EmulatedDevice
+@pytest.fixture
+def small_device(device):
+    """With the shared memory of `sm_120`."""
+    capped = WatchedDevice(device)
+    capped.shared_bytes = 101_376
+    return capped
 
-    engine = GpuEngine(EmulatedDevice(shared_bytes=101_376), kernel=kernel)  # as on sm_120
-    compare_scans(
-        engine,
-        cpu_engine,
-        example_board("basketball") | {"paths": 100, "combinations": [{"size": 2}]},
-    )
+
+@pytest.mark.parametrize(
+    "tuning", [Tuning(), Tuning("warp"), Tuning("lanes"), Tuning("relay", walker_warps=3)]
+)
+def test_a_gpu_with_less_shared_memory(small_device, cpu_engine, tuning):
+    document = example_board("basketball") | {"paths": 100, "combinations": [{"size": 2}]}
+    compare_scans(GpuEngine(small_device, tuning=tuning), cpu_engine, document)
+
+
+@pytest.mark.parametrize("multiprocessors", [132, 188])
+def test_basketball_keeps_the_relay_in_less_shared_memory(small_device, multiprocessors):
+    small_device.multiprocessors = multiprocessors
+    board, state = compile_board(example_board("basketball"))
+    assert GpuEngine(small_device).load(board).kernel_for(state) == "relay"
+
+
+@settings(max_examples=15)
+@given(document=boards())
+def test_a_relay_with_no_room_to_count_moves(device, cpu_engine, monkeypatch, document):
+    monkeypatch.setattr("jointrank.gpu.scan.shapes._RELAY_LAYOUTS", [(False, 11)])
+    with contextlib.suppress(OverBudget):  # wide counters need the counts
+        compare_scans(GpuEngine(device, kernel="relay"), cpu_engine, document)
+
+
+def test_no_scan_waits_for_a_build_when_its_scenarios_double(device, cpu_engine):
+    watched, caller, own = WatchedDevice(device), threading.get_ident(), []
+    board, state = compile_board(example_board("servers") | {"paths": 64, "steps": 40})
+    with contextlib.closing(GpuEngine(watched).load(board)) as resident:
+        resident.scan(state, board.rank)
+        watched.before = lambda name, *_: threading.get_ident() == caller and own.append(name)
+        changes = [{"inputs": {name: UNCERTAIN}} for name in board.inputs.names[:5]]
+        for count, change in enumerate([*changes, {"start": {"horizon": 9}}]):
+            if count > 2:  # beyond the room that it had from the start
+                resident.settle()
+            state = apply_event(board, state, Event.check(change))
+            wanted = cpu_engine.load(board).scan(state, board.rank)
+            assert_same(resident.scan(state, board.rank), wanted)
+        assert set(own) <= {"replay", "wait", "upload"}
+        resident.settle()
+        assert_same(resident.scan(state, board.rank), wanted)
 
 
 def test_a_top_of_ten_thousand_among_many_ties(device, cpu_engine):
@@ -167,7 +205,9 @@ def test_a_warm_scan_is_one_graph_launch_and_one_wait(device):
     board, state = compile_board(example_board("servers") | {"paths": 64})
     resident = GpuEngine(watched).load(board)
     assert not resident.is_brief(state, board.rank)
-    first = resident.scan(state, board.rank)
+    for _ in range(2):
+        first = resident.scan(state, board.rank)
+    resident.settle()
     watched.calls.clear()
     state = apply_event(board, state, Event.check({"inputs": {"s03": 0.5}}))
     second = resident.scan(state, rank_with(board.rank, top=500))
@@ -191,7 +231,7 @@ def test_memory_is_bounded_and_given_back(device):
     )
     resident = GpuEngine(device).load(board)
     held = []
-    for thresholds in range(2, 16):
+    for thresholds in range(100, 114):
         resident.distributions(state, thresholds)
         held.append(resident.memory_bytes)
     assert held[0] < held[7] and held[-1] < 1.1 * held[7]

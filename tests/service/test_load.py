@@ -129,9 +129,9 @@ def test_a_board_may_be_deleted_under_a_question(serve, gpu, cpu_engine):
     with serve(gpu) as server, ThreadPoolExecutor(1) as pool:
         server.put(DICE, json=dice())
         with gpu.holding(lambda call, on: call == "scan") as held:
-            asking = pool.submit(server.get, f"{DICE}/ranking")
+            asking = pool.submit(server.post, f"{DICE}/what-if", json=OUT)
             assert held.wait(60) and server.delete(DICE).is_success
-        assert anywhere(asking.result()) == expected(cpu_engine, dice())
+        assert anywhere(asking.result()) == expected(cpu_engine, dice(), OUT) | {"version": 1}
         eventually(lambda: all(resident.closed for resident in gpu.residents))
 
 

@@ -145,7 +145,7 @@ def test_a_scan_for_a_reader_holds_up_no_event(server):
     with following(server, top=1) as messages:
         answer(messages)
         with server.gpu.holding(lambda call, resident: not resident.urgent) as held:
-            server.post(EVENTS, json={})
+            server.post(f"{EVENTS}?top=2", json={"inputs": {"ann": 2}})
             assert held.wait(60)
             last = [server.post(EVENTS, json={}).json()["version"] for _ in range(5)][-1]
         assert [answer(messages)["version"] for _ in range(2)] == [server.first + 1, last]

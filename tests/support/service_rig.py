@@ -86,7 +86,7 @@ class Rig(httpx.Client):
     """A client with its own server. `open_store` is an async function that gives another store."""
 
     def __init__(self, data, cpu, gpu=None, open_store=None, **settings):
-        self.settings = Settings(data, port=0, **{"cross_check_s": 0} | settings)
+        self.settings = Settings(data, port=0, **{"cross_check_s": 0, "rehearse_s": 0} | settings)
         self.gpu, self._cpu, self._open_store = gpu, cpu, open_store or self._open_sqlite
         self._listener, self._ready = listen(self.settings), threading.Event()
         self.port = self._listener.getsockname()[1]
@@ -128,7 +128,7 @@ class Rig(httpx.Client):
         try:
             self.loop, self.store = asyncio.get_running_loop(), await self._open_store()
             choice = Choice(self.gpu or self._cpu, "this is a test")
-            self.service = Service(self.settings, choice, self._cpu, self.store)
+            self.service = Service.of(self.settings, choice, self._cpu, self.store)
             self.server = Server(self.service)
             self.server.on_ready = self._ready.set
             await self.server.serve_boards(self._listener, {})
