@@ -26,11 +26,11 @@ class GpuEngine:
         kernel: str = "auto",
         tuning: Tuning | None = None,
     ) -> None:
-        self._tuning = tuning or Tuning(kernel)
-        if self._tuning.kernel not in ("auto", GENERAL.kernel, *KERNELS):
-            raise unknown("kernel", "kernel", self._tuning.kernel, ("auto", *KERNELS))
+        self.tuning = tuning or Tuning(kernel)
+        if self.tuning.kernel not in ("auto", GENERAL.kernel, *KERNELS):
+            raise unknown("kernel", "kernel", self.tuning.kernel, ("auto", *KERNELS))
         self.device: Device = CudaDevice(device, timeout_s) if isinstance(device, int) else device
         self.description = self.device.name
 
     def load(self, board: CompiledBoard, *, urgent: bool = True) -> GpuResident:
-        return GpuResident(self.device, board, self._tuning, urgent)
+        return GpuResident(self.device, board, self.tuning, urgent)

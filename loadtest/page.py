@@ -1,4 +1,4 @@
-"""Render the performance page from the newest report beside it.
+"""Render the performance page, and the README's table, from the newest report beside the page.
 
 python -m jointrank.loadtest.page docs/performance.md
 """
@@ -38,14 +38,19 @@ def is_stale(report: Figures) -> bool:
 
 
 def rendered(page: Path) -> dict[Path, str]:
-    """What the page and its chart should hold."""
+    """What the page, its chart and any README in the folder above should hold."""
     report, picture = newest_report(page), page.with_suffix(".svg")
     tables = TABLES | {"results": results_table}
     blocks = {name: render(report) or "Nothing to report." for name, render in tables.items()}
     blocks["freshness"] = _STALE if is_stale(report) else _FRESH
     blocks["chart"] = f"![The staircase and the peers, from the tables below]({picture.name})"
-    text = _BLOCK.sub(lambda old: f"{old[1]}{blocks[old[2]]}\n{old[3]}", page.read_text("utf-8"))
-    return {page: text, picture: chart(report)}
+    readme = page.absolute().parent.parent / "README.md"
+    texts = {file: file.read_text("utf-8") for file in (page, readme) if file.is_file()}
+    return {picture: chart(report)} | {
+        file: _BLOCK.sub(lambda old: f"{old[1]}{blocks[old[2]]}\n{old[3]}", text)
+        for file, text in texts.items()
+        if file == page or _BLOCK.search(text)
+    }
 
 
 @click.command()

@@ -3,6 +3,7 @@
 import gc
 import itertools
 import math
+import random
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -22,6 +23,7 @@ PERCENTILES = {"p50_us": 50, "p90_us": 90, "p99_us": 99, "p99.9_us": 99.9}
 
 _VALUES, _STRIDE = 1_000_003, 618_033  # a prime, so the stride visits every value before any twice
 _WARM_UP_S = 0.05
+_KEEP_WARM_NS = 500_000
 
 
 class Effort(NamedTuple):
@@ -64,6 +66,30 @@ def time_calls(call: Callable[[bytes], object], events: Iterator[bytes], effort:
     gc.collect(1)
     _times_ns(call, events, Effort(effort.repeats // 10, 0, _WARM_UP_S))
     return percentiles(_times_ns(call, events, effort))
+
+
+def time_lone_calls(
+    call: Callable[[bytes], object],
+    events: Iterator[bytes],
+    gap_s: float,
+    count: int,
+    keep_warm: Callable[[], object],
+) -> Figures:
+    """Events fall due at random, a half to one and a half gaps after the last was answered.
+
+    Each is timed from then, so a call of `keep_warm` that is under way counts against it.
+    """
+    clock, draw, times_ns = time.perf_counter_ns, random.Random(0), []
+    for event in itertools.islice(events, count):
+        warm_ns = clock()
+        due_ns = warm_ns + int(gap_s * draw.uniform(0.5, 1.5) * 1e9)
+        while (now_ns := clock()) < due_ns:
+            if now_ns >= warm_ns + _KEEP_WARM_NS:
+                warm_ns = now_ns
+                keep_warm()
+        call(event)
+        times_ns.append(clock() - due_ns)
+    return percentiles(times_ns)
 
 
 def _times_ns(

@@ -17,6 +17,7 @@ class Workload(NamedTuple):
     document: Callable[[], Document]
     kind: Literal["scan", "subsets", "cascade", "distributions"] = "scan"
     large: bool = False
+    shared_bytes: int | None = None  # a cap on a block's shared memory
 
 
 def servers(**changes: Any) -> Document:
@@ -77,6 +78,11 @@ WORKLOADS = {
     ),
     "million": Workload("1,000,000 paths", lambda: servers(paths=MILLION), large=True),
     "basketball": Workload("`basketball`", lambda: example_board("basketball")),
+    "capped": Workload(
+        "`basketball` in the 99 KB of shared memory that `sm_120` has",
+        lambda: example_board("basketball"),
+        shared_bytes=99 * 1024,
+    ),
     "subsets": Workload("255 subsets with their simulation, before JSON", servers, "subsets"),
     "full-length": Workload("1,000,000 paths of 1,000 steps", full_length, large=True),
     "uneven": Workload("the same, ending at random with 22% of steps live", uneven, large=True),

@@ -47,7 +47,7 @@ _COMPARISONS = {
 }
 
 
-class _VectorType(types.Type):  # type: ignore[misc]
+class _VectorType(types.Type):
     def __init__(self, bits: int) -> None:
         self.bits = bits
         super().__init__(f"Vector{WIDTH}x{bits}")

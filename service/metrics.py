@@ -79,6 +79,7 @@ class Metrics:
         self.precompute_hits = 0
         self.precompute_scans = 0
         self.rehearsals = 0
+        self.rehearsal_device_seconds = 0.0
 
     def record(self, route: str, watch: Stopwatch) -> None:
         """Count a request that has been answered."""
@@ -99,6 +100,7 @@ class Metrics:
             ("precompute_hits", "Events answered without simulating"),
             ("precompute_scans", "Follow-ups scanned ahead"),
             ("rehearsals", "Made-up events answered to keep the host warm"),
+            ("rehearsal_device_seconds", "Time from their launches to their results"),
         ):
             yield CounterMetricFamily(f"jointrank_{name}", meaning, getattr(self, name))
         failed = CounterMetricFamily("jointrank_errors", "Error replies", labels=["type"])

@@ -18,7 +18,7 @@ from jointrank.board.compiled import CLOCK, CompiledBoard, State
 from jointrank.board.compiler import compile_board
 from jointrank.board.models import MAX_TOP, Event
 from jointrank.board.reading import example_board
-from jointrank.board.state import apply_event, with_out
+from jointrank.board.state import apply_event, initial_state, with_out
 from jointrank.engine.protocol import (
     LEAST,
     PROBABILITY,
@@ -100,6 +100,7 @@ def _plan(reduced: bool) -> Iterator[tuple[str, Any, dict[str, Any], Question]]:
     yield "servers: seven scenarios", seven, {"s01": _SEVEN}, _rankings
     game = example("basketball", 19, combinations=pairs) | {"payout": "product"}
     yield "basketball: an input out", game, {"jamal_murray": "out"}, _rankings
+    yield "basketball: news that adds scenarios", game, {"naz_reid": _TWO}, _as_an_event
     yield "servers: 255 subsets", example("servers", 17, 250), {"s02": _TWO}, _subsets
     cascaded = example("servers", 7, 100, combinations=pairs) | {"effects": _EFFECTS}
     question = functools.partial(_cascade, inputs=2 if reduced else 15)
@@ -181,6 +182,15 @@ def _rankings(subject: _Subject) -> Evidence:
             ranking = resident.scan(state, board.rank._replace(top=top))
         evidence |= _evidence(f"top {top}", ranking)
     return evidence
+
+
+def _as_an_event(subject: _Subject) -> Evidence:
+    """On a resident for events, whose general kernels stand in when the scenarios change."""
+    engine, _, board, state = subject
+    with contextlib.closing(engine.load(board)) as resident:
+        if not subject.is_plain:
+            resident.scan(initial_state(board), board.rank)
+        return _evidence("ranking", resident.scan(state, board.rank, True))
 
 
 def _subsets(subject: _Subject) -> Evidence:

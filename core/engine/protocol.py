@@ -145,9 +145,6 @@ class Resident(ABC):
         """Simulate and rank once more, only to keep the host's caches warm, if that is of use."""
         return None
 
-    def settle(self) -> None:  # noqa: B027
-        """Wait for whatever is being prepared to make later scans faster."""
-
     @property
     def memory_bytes(self) -> int:
         """The device memory held now."""

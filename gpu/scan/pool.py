@@ -26,6 +26,11 @@ _SPARE_GROWTH = (8, 4, 2)  # the first that fits
 _builder = ThreadPoolExecutor(1, "build")
 
 
+def await_builds() -> None:
+    """Return when all that any pool has ordered so far is built."""
+    _builder.submit(lambda: None).result()
+
+
 class WorkspacePool:
     """`ranking` is the pricer of a scan. Without `has_spare`, a scan waits for its workspace."""
 
@@ -80,11 +85,6 @@ class WorkspacePool:
         for each in wanted:
             if each not in self._ordered and each not in self.ready:
                 self._ordered[each] = _builder.submit(self._build_ahead, each, key)
-
-    def settle(self) -> None:
-        """Wait for all that was ordered."""
-        for key in list(self._ordered):
-            self._take_delivery(key)
 
     def workspace(self, key: SimulationKey) -> Workspace:
         """The special one, however long it takes."""

@@ -95,9 +95,6 @@ class GpuResident(Resident):
             holding.sample_key = None  # so the same planes are made again
         return self.scan(state, rank, False, sample)
 
-    def settle(self) -> None:
-        self._pool.settle()
-
     def fetch_planes(self, state: State, sample: Sample) -> Planes:
         return self._simulated(state, sample, finals=False).planes(state.choices)
 

@@ -38,6 +38,7 @@ class Tuning:
     team: int | None = None
     fold_blocks: int | None = None
     select_threads: int | None = None
+    shared_bytes: int | None = None  # to take the shapes of a GPU that has less
 
 
 GENERAL = Tuning("general")
@@ -99,7 +100,8 @@ class Shapes:
         self._board, self._packed, self._scenarios, self._tuning = board, packed, scenarios, tuning
         self._size: dict[str, Any] = board.fields
         self._sms = board.device.multiprocessors
-        self._room = board.device.shared_bytes - _STATIC_SHARED_BYTES
+        most = board.device.shared_bytes
+        self._room = min(tuning.shared_bytes or most, most) - _STATIC_SHARED_BYTES
         self._paths: int = board.fields["paths"]
         self._records: int = board.fields["moves"] + board.fields["phases"]
         self._rows: int = packed.tally_rows + board.fields["keep_rows"]

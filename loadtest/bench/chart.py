@@ -5,7 +5,7 @@ from html import escape
 from typing import NamedTuple
 
 from jointrank.loadtest.bench.staircase import TITLES as STEPS
-from jointrank.loadtest.bench.tables import number
+from jointrank.loadtest.bench.tables import case_title, number
 from jointrank.loadtest.bench.targets import part
 from jointrank.loadtest.timing import Figures
 
@@ -28,9 +28,7 @@ def chart(report: Figures) -> str:
     def place(time_us: float) -> int:
         return round(_LEFT + (_RIGHT - _LEFT) * (math.log10(time_us) - first) / (last - first))
 
-    title = (
-        f"Median time for one event on servers, {report['device']} (logarithmic; left is faster)"
-    )
+    title = f"Median time for one event, {report['device']} (logarithmic; left is faster)"
     shapes = [_text(16, _LINE + 4, title, 'font-weight="600" font-size="15"')]
     for power in range(first, last + 1):
         x = place(10**power)
@@ -72,7 +70,7 @@ def _groups(report: Figures) -> dict[str, list[Mark]]:
         theirs = {f"{name}, to masks": part(peer, size) for name, peer in peers.items()}
         if "paths" in ours:
             both = marks(theirs, _THEIRS) + marks({"jointrank, the whole scan": ours}, _OURS)
-            groups[f"Peers, {ours['paths']:,} paths"] = both
+            groups[f"Peers, {case_title(size, ours)}"] = both
     return groups
 
 

@@ -21,6 +21,7 @@ from jointrank.engine.protocol import (
     Ranking,
 )
 from jointrank.engine.questions import MAX_SUBSETS_OF, other_inputs, resolve_query
+from jointrank.gpu.scan.pool import await_builds
 from jointrank.loadtest.timing import Figures, fresh_events, state_after
 from jointrank.loadtest.workloads import Document
 from jointrank.render.describe import masks_hash
@@ -53,6 +54,11 @@ class Job(ABC):
     def outcome(self, event: bytes) -> Figures:
         """Hashes of everything that `call` returns."""
 
+    def settle(self) -> None:
+        """Let an engine finish what it builds in the background once a board is in use."""
+        self.call(next(self.events))
+        await_builds()
+
     def gpu_details(self, repeats: int) -> Figures:
         return {}
 
@@ -81,13 +87,13 @@ class Job(ABC):
 class ScanJob(Job):
     def __init__(self, engine: Engine, document: Document) -> None:
         super().__init__(engine, document)
-        self._scanner = Scanner(document, engine=engine)
+        self.scanner = Scanner(document, engine=engine)
 
     def call(self, event: bytes) -> bytes:
-        return self._scanner.apply_json(event)
+        return self.scanner.apply_json(event)
 
     def outcome(self, event: bytes) -> Figures:
-        label = b'"engine":"%s",' % self._scanner.engine.name.encode()
+        label = b'"engine":"%s",' % self.scanner.engine.name.encode()
         answer = self.call(event).replace(label, b"")
         return {"masks_hash": self.masks_hash(event), "hash": hashlib.sha256(answer).hexdigest()}
 
@@ -99,7 +105,7 @@ class ScanJob(Job):
 
     def close(self) -> None:
         super().close()
-        self._scanner.close()
+        self.scanner.close()
 
 
 class SubsetsJob(Job):

@@ -5,6 +5,7 @@ and has the machine to itself.
 """
 
 import contextlib
+import dataclasses
 import math
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
@@ -12,6 +13,7 @@ from typing import NamedTuple
 
 from jointrank.engine.protocol import Engine
 from jointrank.errors import OverBudget
+from jointrank.gpu import GpuEngine
 from jointrank.loadtest.bench.jobs import JOBS, Job
 from jointrank.loadtest.bench.session import BenchSession, Skipped, attempt, require_same
 from jointrank.loadtest.timing import Effort, Figures, time_calls
@@ -58,10 +60,15 @@ def _begin(pool: ThreadPoolExecutor, session: BenchSession, name: str) -> Row:
     document = session.settings.sized(workload.document())
 
     def load(engine: Engine) -> CheckedJob:
+        if workload.shared_bytes and isinstance(engine, GpuEngine):
+            capped = dataclasses.replace(engine.tuning, shared_bytes=workload.shared_bytes)
+            engine = GpuEngine(engine.device, tuning=capped)
         job = JOBS[workload.kind](engine, document)
         with contextlib.ExitStack() as unless_loaded:
             unless_loaded.callback(job.close)
             loaded = CheckedJob(job, job.outcome(next(job.events)))
+            if engine.name == "gpu":
+                job.settle()
             unless_loaded.pop_all()
         return loaded
 

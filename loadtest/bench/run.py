@@ -14,9 +14,11 @@ from jointrank.engine.choice import Preference, choose_engine
 from jointrank.errors import BadInput
 from jointrank.gpu.runtime.sources import sources_hash
 from jointrank.loadtest.bench import machine
+from jointrank.loadtest.bench.lone import measure_lone
 from jointrank.loadtest.bench.memory import measure_memory
 from jointrank.loadtest.bench.peers.measure import measure_cpu, measure_peers
 from jointrank.loadtest.bench.precomputed import measure_precompute
+from jointrank.loadtest.bench.requests import measure_requests
 from jointrank.loadtest.bench.rows import measure_rows
 from jointrank.loadtest.bench.served import measure_http
 from jointrank.loadtest.bench.session import BenchSession, BenchSettings, Skipped, attempt
@@ -41,6 +43,8 @@ SECTIONS: dict[str, Callable[[BenchSession], Figures]] = {
     "staircase": measure_staircase,
     "memory": measure_memory,
     "http": measure_http,
+    "lone": measure_lone,
+    "requests": measure_requests,
     "precompute": measure_precompute,
     "cpu": measure_cpu,
     "fit": _measure_fit,

@@ -8,22 +8,28 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import httpx
 
 from jointrank.caches import cache_folder
+from jointrank.engine.protocol import Engine
 from jointrank.errors import JointrankError
-from jointrank.loadtest.bench.session import BenchSession, attempt
+from jointrank.loadtest.bench.session import BenchSession, attempt, require_same
+from jointrank.loadtest.driver.caller import Caller
 from jointrank.loadtest.driver.load import RemoteServer, require_clean, run_load
 from jointrank.loadtest.driver.wire import Plan
 from jointrank.loadtest.timing import Figures
-from jointrank.loadtest.workloads import servers
+from jointrank.loadtest.workloads import Document, servers
+from jointrank.scanner import Scanner
 
 _START_LIMIT_S, _STOP_LIMIT_S = 180, 10
 _CHECKS = 10
+_DESCRIPTORS = 4096
+_MAY_DIFFER = {"board", "version", "engine"}
 
 
 def measure_http(session: BenchSession) -> Figures:
@@ -44,22 +50,52 @@ def measure_http(session: BenchSession) -> Figures:
             "one": attempt(partial(measure, server, 5000, 1)),
             "sixteen": attempt(partial(measure, server, 10_000, 16)),
             "paced": attempt(partial(measure, server, 2000, 1, 1000 if session.on_gpu else 5)),
-            "sparse": attempt(partial(measure, server, 200, 1, 100 if session.on_gpu else 2)),
         }
 
 
+class RemoteBoard(NamedTuple):
+    server: RemoteServer
+    name: str
+    reference: Engine
+
+    @classmethod
+    @contextlib.contextmanager
+    def scratch(
+        cls, session: BenchSession, server: RemoteServer, document: Document
+    ) -> Iterator["RemoteBoard"]:
+        with server.scratch_board(document) as name:
+            yield cls(server, name, session.reference)
+
+    def caller(self, route: str) -> contextlib.closing[Caller]:
+        return contextlib.closing(Caller(self.server.address, self.server.head(self.name, route)))
+
+    def check(self, answer: Figures, ask: Callable[[Scanner], Any]) -> None:
+        """`answer` must be what `ask` gets from the CPU engine, on the board as it now stands."""
+        with Scanner(self.server.ask("GET", self.name), engine=self.reference) as scanner:
+            wanted = ask(scanner).model_dump(exclude_unset=True, exclude=_MAY_DIFFER)
+        require_same(answer, wanted)
+
+
 @contextlib.contextmanager
-def running_server(engine: str, device: int = 0, *options: str) -> Iterator[str]:
-    """Its URL. It has a new data folder, and no setting of the user's but the compile caches."""
+def running_server(
+    engine: str, device: int = 0, *options: str, compiled: bool = True
+) -> Iterator[str]:
+    """Its URL. It has a new data folder, and no setting of the user's but the compile caches.
+
+    Without `compiled`, it has no cache of GPU kernels.
+    """
+    _allow_many_connections()
     with tempfile.TemporaryDirectory(prefix="jointrank-bench-") as folder:
         data, log, port = Path(folder, "data"), Path(folder, "log"), _free_port()
-        data.mkdir()
-        if (caches := cache_folder("kernels").parent).is_dir():
-            (data / "cache").symlink_to(caches.resolve())
+        (data / "cache").mkdir(parents=True)
+        for kind in ("numba", "kernels") if compiled else ("numba",):
+            if cache_folder(kind).is_dir():
+                (data / "cache" / kind).symlink_to(cache_folder(kind).resolve())
         command = [sys.executable, "-m", "jointrank.service", "serve", "servers"]
         command += ["--engine", engine, "--device", str(device)]
         command += ["--host", "127.0.0.1", "--port", str(port), "--data", str(data), *options]
         environment = {k: v for k, v in os.environ.items() if not k.startswith("JOINTRANK_")}
+        environment |= {} if compiled else {"CUDA_CACHE_DISABLE": "1"}
         with log.open("wb") as output:
             process = subprocess.Popen(command, stdout=output, stderr=output, env=environment)
         try:
@@ -72,6 +108,15 @@ def running_server(engine: str, device: int = 0, *options: str) -> Iterator[str]
                 process.wait(_STOP_LIMIT_S)
             process.kill()
             process.wait()
+
+
+def _allow_many_connections() -> None:
+    import resource  # only the benchmark needs it, and Windows has none
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < _DESCRIPTORS:
+        wanted = _DESCRIPTORS if hard < 0 else min(_DESCRIPTORS, hard)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
 
 
 def _free_port() -> int:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from tabulate import tabulate
 
+from jointrank.loadtest.bench import lone, requests
 from jointrank.loadtest.bench.session import reasons
 from jointrank.loadtest.bench.staircase import TITLES as STEPS
 from jointrank.loadtest.bench.targets import is_full_size, part, standings
@@ -45,21 +46,22 @@ _SPREAD = ["Repeats", *(name.replace("_us", " µs") for name in PERCENTILES)]
 
 
 _RESULTS = {
-    "rows/servers": "`servers`, top 10, in process",
-    "rows/basketball": "`basketball`, in process",
-    "rows/million": "1,000,000 paths, in process",
+    "lone/http": "`servers`, a lone event over loopback HTTP, stored",
+    "lone/process": "`servers`, a lone event in process",
+    "http/one": "`servers`, back to back over HTTP, stored",
+    "rows/servers": "`servers`, back to back in process",
+    "requests/event": "`basketball`, back to back over HTTP, stored",
+    "rows/basketball": "`basketball`, back to back in process",
+    "requests/query": "`basketball`, a quote of one combination over HTTP",
+    "rows/million": "`servers` with 1,000,000 paths, in process",
 }
 
 
 def results_table(report: Figures) -> str:
-    """The few times that the page leads with."""
+    """The few times that the performance page and the README lead with."""
     found = {title: part(report, f"sections/{place}") for place, title in _RESULTS.items()}
-    for load in _timed(part(report, "sections/http")).values():
-        if load["connections"] == 1:
-            pace = f"{number(load['rate'])} a second" if load["rate"] else "back to back"
-            found[f"`servers` over loopback HTTP, {pace}"] = load
     return table(
-        ("One event, to its ranking", "p50 µs", "p99 µs"),
+        (f"On {report['device']}", "p50 µs", "p99 µs"),
         ((title, _median(one), number(one["p99_us"])) for title, one in _timed(found).items()),
     )
 
@@ -158,6 +160,39 @@ def http_table(report: Figures) -> str:
     )
 
 
+def lone_table(report: Figures) -> str:
+    timed = _timed(part(report, "sections/lone"))
+    rows = ((lone.TITLES[name], *_spread(one)) for name, one in timed.items())
+    return table(("A lone event on `servers`", *_SPREAD), rows)
+
+
+def rehearsal_table(report: Figures) -> str:
+    timed = _timed(part(report, "sections/lone"))
+    return table(
+        ("While events come", "Rehearsals/s", "Server's CPU, cores", "Time in their scans"),
+        (
+            (
+                lone.TITLES[name],
+                number(one["rehearsals_per_s"]),
+                number(one["server_cores"]),
+                f"{one['rehearsal_device_share']:.1%}",
+            )
+            for name, one in timed.items()
+            if "server_cores" in one
+        ),
+    )
+
+
+def requests_table(report: Figures) -> str:
+    def title(name: str, one: Figures) -> str:
+        passed = f", of which it overtook {one['overtaken']:,}" if "overtaken" in one else ""
+        return requests.TITLES[name] + passed
+
+    timed = _timed(part(report, "sections/requests"))
+    rows = ((title(name, one), *_spread(one)) for name, one in timed.items())
+    return table(("On `basketball`", *_SPREAD), rows)
+
+
 def precompute_table(report: Figures) -> str:
     titles = {
         "hits": "an event that was computed ahead (a hit, not a scan)",
@@ -166,6 +201,10 @@ def precompute_table(report: Figures) -> str:
     }
     timed = _timed(part(report, "sections/precompute"))
     return table(("Event", *_SPREAD), ((titles[name], *_spread(timed[name])) for name in timed))
+
+
+def case_title(size: str, ours: Figures) -> str:
+    return size if size in WORKLOADS else f"{ours['paths']:,} paths"
 
 
 def peers_table(report: Figures) -> str:
@@ -184,7 +223,7 @@ def peers_table(report: Figures) -> str:
 
     if not ours:
         return ""
-    titles = ((f"{one['paths']:,} paths, µs", "Over jointrank") for one in ours.values())
+    titles = ((f"{case_title(size, one)}, µs", "Over jointrank") for size, one in ours.items())
     rows = [["jointrank, the whole scan", *(c for o in ours.values() for c in (_median(o), ""))]]
     for name, peer in part(report, "sections/peers/peers").items():
         rows.append([label(name, peer), *(cell for size in ours for cell in cells(peer, size))])
@@ -239,6 +278,9 @@ TABLES: dict[str, Callable[[Figures], str]] = {
     "kernels": kernels_table,
     "staircase": staircase_table,
     "http": http_table,
+    "lone": lone_table,
+    "rehearsal": rehearsal_table,
+    "requests": requests_table,
     "precompute": precompute_table,
     "peers": peers_table,
     "cpu": cpu_table,

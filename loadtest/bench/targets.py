@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
+from jointrank.loadtest.bench.lone import TITLES as LONE
+from jointrank.loadtest.bench.requests import TITLES as REQUESTS
 from jointrank.loadtest.bench.session import reasons
 from jointrank.loadtest.timing import Figures
 from jointrank.loadtest.workloads import WORKLOADS
@@ -49,6 +51,10 @@ def _row(name: str, limit_us: float) -> Target:
     return Target(WORKLOADS[name].title, f"rows/{name}", _median, limit_us)
 
 
+def _request(name: str, limit_us: float) -> Target:
+    return Target(f"over HTTP, {REQUESTS[name]}", f"requests/{name}", _median, limit_us)
+
+
 def _uneven_share(rows: Figures) -> float:
     return _median(rows["uneven"]) / _median(rows["full-length"])
 
@@ -67,9 +73,18 @@ def _lead_over_peers(size: str) -> Callable[[Figures], float]:
 
 
 TARGETS = (
-    _row("servers", 70),
+    *(
+        Target(f"a lone event {LONE[name]}{suffix}", f"lone/{name}", read, limit_us)
+        for name in ("http", "http-rare")
+        for suffix, read, limit_us in (("", _median, 300), (", p99", _tail, 700))
+    ),
+    *(
+        Target(f"a lone event {LONE[name]}", f"lone/{name}", _median, 90)
+        for name in ("process", "process-rare")
+    ),
+    _row("servers", 55),
     Target("the same, p99", "rows/servers", _tail, 100),
-    Target("the same over loopback HTTP, one connection", "http/one", _median, 200),
+    Target("the same over loopback HTTP, one connection", "http/one", _median, 140),
     Target("the same over loopback HTTP, p99", "http/one", _tail, 400),
     Target(
         "one process, 16 connections",
@@ -82,10 +97,16 @@ TARGETS = (
     _row("top100", 200),
     _row("scenarios", 150),
     _row("combinations", 140),
-    _row("million", 900),
-    _row("basketball", 180),
+    _row("million", 700),
+    _row("basketball", 120),
+    _request("what-if", 300),
+    _request("odds", 200),
+    _request("query", 150),
+    _request("large-query", 3000),
+    _request("client", 700),
+    Target(f"the slowest of {REQUESTS['first']}", "requests/first", lambda m: m["max_us"], 2000),
     _row("subsets", 100),
-    Target("paths with 22% of steps live, over full-length ones", "rows", _uneven_share, 0.35, "x"),
+    Target("paths with 22% of steps live, over full-length ones", "rows", _uneven_share, 0.33, "x"),
     Target("automatic kernel over the best forced one, worst row", "rows", _worst_choice, 1.1, "x"),
     _row("cascade", 1500),
     _row("large-cascade", 25_000),

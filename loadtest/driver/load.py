@@ -7,6 +7,7 @@ import secrets
 import statistics
 import subprocess
 import sys
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from typing import Any, Self
@@ -14,6 +15,7 @@ from urllib.parse import quote
 
 import httpx
 import orjson
+from prometheus_client.parser import text_string_to_metric_families
 
 from jointrank.errors import BadInput, JointrankError, Unavailable, show
 from jointrank.loadtest.driver import mirror
@@ -71,9 +73,15 @@ class RemoteServer:
             raise JointrankError(f"{method} {path} gave {reply.status_code}: {printable}")
         return document
 
-    def head(self, board: str) -> bytes:
-        """An event's request, up to its length."""
-        path = f"{self._url.raw_path.decode().rstrip('/')}/v1/boards/{board}/events"
+    def counters(self) -> dict[str, float]:
+        """The server's metrics, and the `time` at which they were read."""
+        families = text_string_to_metric_families(self._http.get("/metrics").text)
+        found = {each.name: each.value for family in families for each in family.samples}
+        return found | {"time": time.perf_counter()}
+
+    def head(self, board: str, route: str = "events") -> bytes:
+        """A request, up to its length."""
+        path = f"{self._url.raw_path.decode().rstrip('/')}/v1/boards/{board}/{route}"
         headers = {"Host": self._url.netloc.decode(), **self._headers}
         lines = [f"POST {path} HTTP/1.1", *map(": ".join, headers.items()), ""]
         return "\r\n".join(lines).encode()

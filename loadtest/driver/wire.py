@@ -26,7 +26,7 @@ _SPIN_NS = 1_000_000  # a sleep can overrun by up to this much, which would coun
 _QUICK_NS = 300_000  # while answers come this fast, we stay awake for them
 _TICK_NS = 200_000_000
 _GIVE_UP_AFTER = 100  # failures in a row
-_give_way = getattr(os, "sched_yield", lambda: None)  # to a server that shares this core
+give_way = getattr(os, "sched_yield", lambda: None)  # to a server that shares this core
 
 
 class Address(NamedTuple):
@@ -63,7 +63,7 @@ class Latencies:
     stride: int = 1
     failures_in_a_row: int = 0
 
-    def answered(self, time_ns: int, connection: "_KeepAlive") -> None:
+    def answered(self, time_ns: int, connection: "KeepAlive") -> None:
         if self.keep and len(self.times_ns) % self.stride == 0:
             self.samples.append(Exchange(connection.event, connection.body, connection.timing))
             if len(self.samples) == 2 * self.keep:
@@ -76,7 +76,7 @@ class Latencies:
         self.failures_in_a_row += 1
 
 
-class _KeepAlive:
+class KeepAlive:
     """A keep-alive connection with at most one request in flight."""
 
     def __init__(self, address: Address, timeout_s: float) -> None:
@@ -122,8 +122,8 @@ class Driver:
     def __init__(self, address: Address, head: bytes, plan: Plan) -> None:
         self._address, self._plan = address, plan
         self._request = head.replace(b"%", b"%%") + b"Content-Length: %d\r\n\r\n%s"
-        self._open: dict[socket.socket, _KeepAlive] = {}
-        self._idle: list[_KeepAlive] = []
+        self._open: dict[socket.socket, KeepAlive] = {}
+        self._idle: list[KeepAlive] = []
 
     def run(
         self,
@@ -167,7 +167,7 @@ class Driver:
                     awake_ns = now_ns + _QUICK_NS
             if now_ns < awake_ns:
                 wait_ns = 0
-                _give_way()
+                give_way()
             for ready in select.select(self._open, (), (), wait_ns / 1e9)[0]:
                 self._read(self._open[ready], tally)
             if now_ns >= tick_ns:
@@ -178,16 +178,16 @@ class Driver:
         tally.elapsed_s = max(clock() - start_ns, sent * gap_ns) / 1e9  # the last event's turn too
 
     def _connect(self) -> None:
-        connection = _KeepAlive(self._address, self._plan.timeout_s)
+        connection = KeepAlive(self._address, self._plan.timeout_s)
         self._open[connection.socket] = connection
         self._idle.append(connection)
 
-    def _replace(self, connection: _KeepAlive) -> None:
+    def _replace(self, connection: KeepAlive) -> None:
         del self._open[connection.socket]
         connection.socket.close()
         self._connect()
 
-    def _send(self, connection: _KeepAlive, event: bytes, began_ns: int, tally: Latencies) -> None:
+    def _send(self, connection: KeepAlive, event: bytes, began_ns: int, tally: Latencies) -> None:
         connection.event, connection.began_ns, connection.status = event, began_ns, 0
         connection.body = connection.timing = b""
         try:
@@ -197,7 +197,7 @@ class Driver:
             self._replace(connection)
         connection.sent_ns = time.perf_counter_ns()
 
-    def _read(self, connection: _KeepAlive, tally: Latencies) -> None:
+    def _read(self, connection: KeepAlive, tally: Latencies) -> None:
         works = connection.receive()
         if not connection.sent_ns:  # a server may close a connection that it finds idle
             if not works:

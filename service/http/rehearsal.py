@@ -21,6 +21,7 @@ from jointrank.errors import JointrankError, Unavailable
 from jointrank.service.http.gateway import Gateway
 from jointrank.service.live.service import Service
 from jointrank.service.live.twin import Twin, TwinBoard, open_twin
+from jointrank.service.metrics import DEVICE
 
 _GAP_S = 0.0004  # from the end of one to the start of the next
 _BUSY_GAP_S, _EMPTY_GAP_S = 0.002, 0.1
@@ -77,6 +78,7 @@ class Rehearsal:
 
     async def _rehearse(self, twin: Twin, connection: _Connection) -> None:
         boards: list[TwinBoard] = []
+        metrics, on_device = self._runtime.metrics, twin.service.runtime.metrics.stages[DEVICE]
         for number in itertools.count():
             await self._gateway.busy_poll.lull(_GAP_S)
             if not self._is_wanted():
@@ -87,8 +89,10 @@ class Rehearsal:
                 boards = await twin.boards()
                 await asyncio.sleep(0 if boards else _EMPTY_GAP_S)
             else:
+                before_s = on_device.total_s
                 await self._send(connection, boards[number % len(boards)], number)
-                self._runtime.metrics.rehearsals += 1
+                metrics.rehearsals += 1
+                metrics.rehearsal_device_seconds += on_device.total_s - before_s
 
     async def _send(self, connection: _Connection, board: TwinBoard, number: int) -> None:
         reader, writer = connection

@@ -1,9 +1,12 @@
 """Random123's known answers for Philox4x32-10."""
 
+import numba
+import numpy as np
 import pytest
 
-from jointrank.reference import walk
+from jointrank.reference import draw
 from jointrank.reference.plain import walk as plain_walk
+from jointrank.reference.vectors import WIDTH, store, wide
 
 KNOWN = [
     ("0 0 0 0", "0 0", "6627e8d5 e169c58d bc57ac4c 9b00dbd8"),
@@ -16,9 +19,17 @@ KNOWN = [
 ]
 
 
+@numba.njit
+def first_lanes(key, a, b, c, d):
+    words = np.empty(4 * WIDTH, np.uint32)
+    for place, vector in enumerate(draw.philox(key, wide(a), wide(b), wide(c), wide(d))):
+        store(words, place * WIDTH, vector)
+    return words[::WIDTH]
+
+
 def numba_philox(counter, key):
     signed_key = (key[0] + (key[1] << 32) + 2**63) % 2**64 - 2**63
-    return walk.philox(signed_key, counter)
+    return tuple(first_lanes(signed_key, *counter).tolist())
 
 
 @pytest.mark.parametrize("philox", [plain_walk.philox, numba_philox], ids=["plain", "cpu"])

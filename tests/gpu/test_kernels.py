@@ -15,6 +15,7 @@ from jointrank.board.compiler import compile_board, rank_with
 from jointrank.board.reading import example_board
 from jointrank.board.state import apply_event
 from jointrank.gpu import KERNELS, GpuEngine
+from jointrank.gpu.scan.pool import await_builds
 from jointrank.gpu.scan.shapes import Tuning
 
 SHAPES = [
@@ -172,12 +173,12 @@ def test_no_scan_waits_for_a_build_when_its_scenarios_double(device, cpu_engine)
         changes = [{"inputs": {name: UNCERTAIN}} for name in board.inputs.names[:5]]
         for count, change in enumerate([*changes, {"start": {"horizon": 9}}]):
             if count > 2:  # beyond the room that it had from the start
-                resident.settle()
+                await_builds()
             state = apply_event(board, state, Event.check(change))
             wanted = cpu_engine.load(board).scan(state, board.rank)
             assert_same(resident.scan(state, board.rank), wanted)
         assert set(own) <= {"replay", "wait", "upload"}
-        resident.settle()
+        await_builds()
         assert_same(resident.scan(state, board.rank), wanted)
 
 
@@ -207,7 +208,7 @@ def test_a_warm_scan_is_one_graph_launch_and_one_wait(device):
     assert not resident.is_brief(state, board.rank)
     for _ in range(2):
         first = resident.scan(state, board.rank)
-    resident.settle()
+    await_builds()
     watched.calls.clear()
     state = apply_event(board, state, Event.check({"inputs": {"s03": 0.5}}))
     second = resident.scan(state, rank_with(board.rank, top=500))

@@ -1,5 +1,6 @@
 import json
 import os
+import time
 
 import pytest
 from click.testing import CliRunner
@@ -10,7 +11,7 @@ from jointrank.engine.protocol import HITS, MEAN
 from jointrank.gpu import KERNELS, GpuEngine
 from jointrank.gpu.runtime.sources import sources_hash
 from jointrank.loadtest import workloads
-from jointrank.loadtest.bench import machine, run
+from jointrank.loadtest.bench import lone, machine, requests, run
 from jointrank.loadtest.bench.jobs import DistributionsJob
 from jointrank.loadtest.bench.memory import measure_memory
 from jointrank.loadtest.bench.rows import measure_rows
@@ -19,6 +20,7 @@ from jointrank.loadtest.bench.session import BenchSession, BenchSettings, reason
 from jointrank.loadtest.bench.staircase import TITLES, measure_staircase
 from jointrank.loadtest.bench.targets import TABLE_ROWS
 from jointrank.loadtest.commands import bench
+from jointrank.loadtest.timing import fresh_events, time_lone_calls
 from jointrank.units import M
 
 TINY = {"scale": 0.001, "max_paths": 40}
@@ -117,7 +119,26 @@ def test_the_http_rows_use_a_real_server(cpu_engine):
     assert reasons(loads, "failed") == {}
     assert all(load["checked"] for load in loads.values())
     paces = [(load["connections"], bool(load["rate"])) for load in loads.values()]
-    assert paces == [(1, False), (16, False), (1, True), (1, True)]
+    assert paces == [(1, False), (16, False), (1, True)]
+
+
+@pytest.mark.parametrize("section", [lone, requests])
+def test_every_lone_event_and_request_is_timed(cpu_engine, section):
+    measure = run.SECTIONS[section.__name__.rpartition(".")[2]]
+    rows = measure(BenchSession(BenchSettings(**TINY), cpu_engine, cpu_engine))
+    assert reasons(rows, "failed") == {}
+    assert list(rows) == list(section.TITLES) and all(row["p50_us"] > 0 for row in rows.values())
+
+
+def test_a_served_answer_that_differs_from_the_cpus_is_not_timed(cpu_engine):
+    wrong = Tampered(cpu_engine, lambda ranking: ranking._replace(ranked=-1))
+    rows = requests.measure_requests(BenchSession(BenchSettings(**TINY), cpu_engine, wrong))
+    assert set(rows) - set(reasons(rows, "failed")) == {"query", "large-query"}
+
+
+def test_a_lone_event_is_timed_from_when_it_fell_due():
+    timed = time_lone_calls(len, fresh_events("x"), 0.004, 3, lambda: time.sleep(0.05))
+    assert timed["repeats"] == 3 and timed["max_us"] > 40_000
 
 
 def test_about_22_percent_of_the_uneven_steps_are_live(cpu_engine):

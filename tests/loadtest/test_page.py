@@ -87,7 +87,7 @@ def invented():
         "absent": {"skipped": "not installed"},
         "broken": {"versions": {}, "small": {"failed": "a | b\nc"}, "large": timed(2_000_000)},
     }
-    row = timed(70) | {
+    row = timed(50) | {
         "device": {"kernel": "relay", "stages_us": {"simulate": 20.5}},
         "forced": {"warp": timed(50), "relay": timed(70), "lanes": {"skipped": "too big"}},
         "ratio_to_best": 1.4,
@@ -111,7 +111,7 @@ def invented():
 
 def test_each_target_gets_its_verdict(invented):
     verdicts = {target.work: (value, verdict) for target, value, verdict in standings(invented)}
-    assert verdicts["`servers`, top 10"] == (70, "met")
+    assert verdicts["`servers`, top 10"] == (50, "met")
     assert verdicts["top 100"] == (201, "missed")
     assert (
         verdicts["1,000,000 paths"] == verdicts["one process, 16 connections"] == (None, "failed")
@@ -123,7 +123,7 @@ def test_each_target_gets_its_verdict(invented):
 
 def test_the_results_are_those_that_were_measured(invented):
     _, _, row = results_table(invented).splitlines()
-    assert re.split(r" *\| *", row)[1:-1] == ["`servers`, top 10, in process", "70", "70"]
+    assert re.split(r" *\| *", row)[1:-1] == ["`servers`, back to back in process", "50", "50"]
 
 
 def test_rendering_shows_bad_news_and_undoes_an_edit(invented, tmp_path):

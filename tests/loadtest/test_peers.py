@@ -15,7 +15,14 @@ def session_of(engine, *peers):
     return BenchSession(BenchSettings(peers=peers, scale=0.001, max_paths=13), engine, engine)
 
 
-@pytest.mark.parametrize("name", PEERS)
+@pytest.mark.gpu
+def test_the_cuda_peer_gives_the_engines_masks(cuda_device, cpu_engine):
+    section = measure.compare_with_peers(session_of(cpu_engine, "cuda"), gpu=0)
+    for size, ours in section["jointrank"].items():
+        assert section["peers"]["cuda"][size]["masks_hash"] == ours["masks_hash"]
+
+
+@pytest.mark.parametrize("name", [name for name in PEERS if name != "cuda"])
 def test_a_peer_gives_the_engines_masks_on_a_cpu(name, cpu_engine, monkeypatch):
     if not all(map(importlib.util.find_spec, PEERS[name].imports)):
         pytest.skip(f"{name} is not installed")
@@ -23,8 +30,10 @@ def test_a_peer_gives_the_engines_masks_on_a_cpu(name, cpu_engine, monkeypatch):
     monkeypatch.setenv("JAX_PLATFORMS", "cpu")
     section = measure.compare_with_peers(session_of(cpu_engine, name), gpu=None)
     assert reasons(section, "failed") == {}
-    for size, ours in section["jointrank"].items():
-        assert section["peers"][name][size]["masks_hash"] == ours["masks_hash"]
+    for size in ("small", "large"):
+        assert (
+            section["peers"][name][size]["masks_hash"] == section["jointrank"][size]["masks_hash"]
+        )
 
 
 def test_a_missing_peer_is_skipped_and_a_broken_one_fails_alone(cpu_engine, monkeypatch):

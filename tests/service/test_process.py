@@ -132,7 +132,7 @@ def test_a_full_disk_changes_nothing(tmp_path, board_file, cpu_engine):
 
 
 def test_exit_on_a_fault_answers_first(tmp_path, board_file, cpu_engine):
-    env = {"FAKE_GPU_FAULT_AT": "3", "JOINTRANK_ON_FAULT": "exit"}
+    env = {"JOINTRANK_REHEARSE_S": "0", "FAKE_GPU_FAULT_AT": "3", "JOINTRANK_ON_FAULT": "exit"}
     with (
         LiveServer(tmp_path, board_file, env=env, **ON_FAKE_GPU) as server,
         server.client() as client,

@@ -141,11 +141,12 @@ def test_a_slow_reader_holds_up_no_event_and_skips_to_the_latest(serve):
         assert ids == sorted(set(ids)) and len(ids) < last
 
 
-def test_a_scan_for_a_reader_holds_up_no_event(server):
+def test_a_scan_for_a_reader_holds_up_no_event(server, monkeypatch):
+    monkeypatch.setattr(server.gpu, "brief", False)
     with following(server, top=1) as messages:
         answer(messages)
         with server.gpu.holding(lambda call, resident: not resident.urgent) as held:
-            server.post(f"{EVENTS}?top=2", json={"inputs": {"ann": 2}})
+            server.post(EVENTS, json={})
             assert held.wait(60)
             last = [server.post(EVENTS, json={}).json()["version"] for _ in range(5)][-1]
         assert [answer(messages)["version"] for _ in range(2)] == [server.first + 1, last]

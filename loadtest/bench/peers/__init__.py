@@ -16,6 +16,7 @@ class Listing(NamedTuple):
     place: str  # module:class
     packages: tuple[str, ...]  # whose versions label its row
     imports: tuple[str, ...]  # without one of these it is skipped
+    is_general: bool = False  # it takes a board's document, and `basketball` too
 
 
 PEERS = {
@@ -23,4 +24,5 @@ PEERS = {
     "cupy": Listing("with_arrays:ArrayPeer", ("cupy-cuda12x", "cupy-cuda13x"), ("cupy",)),
     "numba-cuda": Listing("with_numba:NumbaPeer", ("numba-cuda",), ("numba_cuda",)),
     "eagle": Listing("with_eagle:EaglePeer", ("raptor-eagle", "raptor-hawk"), ("eagle", "hawk")),
+    "cuda": Listing("with_cuda:CudaPeer", (), ("cupy",), is_general=True),
 }

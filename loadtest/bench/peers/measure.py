@@ -19,6 +19,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jointrank.board.reading import example_board
 from jointrank.engine.choice import choose_engine
 from jointrank.errors import JointrankError
 from jointrank.loadtest.bench.jobs import ScanJob
@@ -58,9 +59,16 @@ def compare_with_peers(session: BenchSession, gpu: int | None) -> Figures:
     cases = {
         "small": _case(session, servers(), Effort(2000, 5, limit_s=0.6).scaled(scale)),
         "large": _case(session, servers(paths=MILLION), Effort(50, 5, limit_s=0.6).scaled(scale)),
+        "basketball": _case(
+            session, example_board("basketball"), Effort(2000, 5, limit_s=0.6).scaled(scale)
+        ),
     }
+    shaped_like_servers = {size: cases[size] for size in ("small", "large")}
     ours = {size: attempt(partial(_ours, session, size, case)) for size, case in cases.items()}
-    orders = {name: Order(PEERS[name], cases, gpu) for name in session.settings.peers or PEERS}
+    orders = {
+        name: Order(PEERS[name], cases if PEERS[name].is_general else shaped_like_servers, gpu)
+        for name in session.settings.peers or PEERS
+    }
     return {"jointrank": ours, "peers": _carry_out(orders)}
 
 
@@ -98,6 +106,7 @@ def _ours(session: BenchSession, size: str, case: Case) -> Figures:
     with contextlib.closing(ScanJob(session.engine, case.document)) as job:
         found = {"masks_hash": job.masks_hash(next(job.events))}
         require_same(found, {"masks_hash": case.masks_hash})
+        job.settle()
         timed = time_calls(job.call, job.events, session.effort(large=size == "large"))
         return {"paths": job.board.paths, **found, **timed}
 
@@ -155,7 +164,7 @@ def _serve(order: Order, pipe: Connection) -> None:
         return {}
 
     def prepare_all() -> Figures:
-        _, packages, imports = order.listing or Listing("", (), ())
+        _, packages, imports, _ = order.listing or Listing("", (), ())
         for module in imports:
             if importlib.util.find_spec(module) is None:
                 raise Skipped(f"{module} is not installed; install jointrank with its peers extra")
@@ -177,7 +186,8 @@ def _checked(order: Order, case: Case) -> Callable[[], Figures]:
         call, found = job.call, job.masks_hash(next(events))
     else:
         kind = pkgutil.resolve_name(f"{__package__}.{order.listing.place}")
-        peer: Peer = kind(PeerBoard(case.document), order.gpu is not None)
+        model = case.document if order.listing.is_general else PeerBoard(case.document)
+        peer: Peer = kind(model, order.gpu is not None)
         call, found = peer.truths, truths_hash(peer.truths(next(events)))
     require_same({"masks_hash": found}, {"masks_hash": case.masks_hash})
     call(next(events))

@@ -1,0 +1,190 @@
+"""Plain CUDA C++ in a replayed graph: a thread per path, with everything in shared memory.
+
+It is compiled for the board, and also takes the spreads, horizon and sums of `basketball`.
+"""
+
+from typing import Any
+
+import numpy as np
+import orjson
+
+from jointrank.board.compiled import CLOCK, FIRST_COUNTER, LEVEL, NONE, OPEN
+from jointrank.board.compiler import compile_board
+from jointrank.errors import BadInput
+from jointrank.loadtest.bench.session import Skipped
+from jointrank.loadtest.workloads import Document
+from jointrank.units import MAX, M, ppm
+
+SOURCE = r"""
+typedef unsigned u32;
+struct Move { int next, by, shift, time, row[CREDITS], amount[CREDITS]; };
+
+__device__ uint4 philox(u32 a, u32 b, u32 c) {
+    u32 d = 0;
+#pragma unroll
+    for (u32 turn = 0; turn < 10; ++turn) {
+        const u32 p = __umulhi(a, 0xD2511F53u), q = __umulhi(c, 0xCD9E8D57u);
+        const u32 low_p = a * 0xD2511F53u, low_q = c * 0xCD9E8D57u;
+        a = q ^ b ^ (u32)(KEY_LOW + turn * 0x9E3779B9u), b = low_q;
+        c = p ^ d ^ (u32)(KEY_HIGH + turn * 0xBB67AE85u), d = low_p;
+    }
+    return make_uint4(a, b, c, d);
+}
+
+extern "C" __global__ void walk(const u32* all_sums, const Move* all_moves, const int* all_firsts,
+                                const u32* lows, const int* terms, const int4* tests,
+                                bool* truths) {
+    __shared__ u32 sums[REGIMES * MOVES];
+    __shared__ Move moves[MOVES];
+    __shared__ int firsts[PHASES + 1];
+    extern __shared__ int columns[][THREADS];  // the measures, then each input's keep
+    const u32 own = threadIdx.x, path = blockIdx.x * THREADS + own;
+    for (int at = own; at < REGIMES * MOVES; at += THREADS) sums[at] = all_sums[at];
+    for (int at = own; at < MOVES; at += THREADS) moves[at] = all_moves[at];
+    for (int at = own; at <= PHASES; at += THREADS) firsts[at] = all_firsts[at];
+    for (int row = 0; row < ROWS; ++row) columns[row][own] = 0;
+    for (int input = 0; THINS && input <= INPUTS; ++input) {
+        const uint4 four = philox(path, input / 4, 1);
+        const u32 word = input % 4 == 0 ? four.x : input % 4 == 1 ? four.y
+                       : input % 4 == 2 ? four.z : four.w;
+        columns[ROWS + input][own] = lows[input] + __umulhi(word, 65536 - lows[input]);
+    }
+    __syncthreads();
+    if (path >= PATHS) return;
+
+    int phase = START, level = 0, clock = 0, horizon = HORIZON, made = 0;
+    bool live = true;
+    for (u32 block = 0; live && block < 4 * STEPS + 64; ++block) {
+        const uint4 four = philox(path, block, 0);
+        const u32 words[4] = {four.x, four.y, four.z, four.w};
+#pragma unroll
+        for (int turn = 0; turn < 4 && live; ++turn) {
+            const u32* table = sums + (REGIMES > 1 && level >= LEVEL_LIMIT ? MOVES : 0);
+            const int last = firsts[phase + 1] - 1;
+            const u32 pick = __umulhi(words[turn], table[last]);
+            int number = firsts[phase];
+#pragma unroll
+            for (int half = WIDTH / 2; half; half /= 2) {
+                if (table[min(number + half - 1, last)] <= pick) number += half;
+            }
+            const Move& move = moves[number];
+            if (THINS && words[turn] * 0x9E3779B9u >> 16 > columns[ROWS + move.by][own]) continue;
+            if (HORIZON && clock + move.time > horizon) {
+                clock = horizon;
+            } else {
+                phase = move.next, level += move.shift, clock += move.time, ++made;
+#pragma unroll
+                for (int at = 0; at < CREDITS; ++at) columns[move.row[at]][own] += move.amount[at];
+            }
+            if (HORIZON && clock >= horizon && level == 0) horizon = clock + OVERTIME;
+            live = made < STEPS && !(HORIZON && clock >= horizon);
+        }
+    }
+    columns[0][own] = level, columns[1][own] = clock;
+    for (int condition = 0; condition < CONDITIONS; ++condition) {
+        const int4 test = tests[condition];
+        int sum = 0;
+        for (int term = test.x; term < test.y; ++term) sum += columns[terms[term]][own];
+        truths[(size_t)condition * PATHS + path] = test.z <= sum && sum <= test.w;
+    }
+}
+"""
+
+_FEW_PATHS = 20_000  # with smaller blocks, these reach more multiprocessors
+
+
+class Program:
+    """The kernel's constants and fixed arrays, for one board."""
+
+    def __init__(self, document: Document) -> None:
+        self.board, state = board, _ = compile_board(document)
+        rows, (phase, clock, level, horizon, counters) = board.regime_rows, state.origin
+        unusual = (
+            state.choices > 1 or clock or level or any(counters),
+            rows[:, [0, 1, 2, 4]].tolist() not in ([], [[1, -OPEN, OPEN, OPEN]]),
+            len(board.effects) or board.move_retire.any() or NONE in board.move_next,
+        )
+        if any(unusual):
+            raise BadInput("board: this peer takes boards shaped like `servers` or `basketball`")
+        self.values = np.array([*(options[0][0] for options in state.options), M])
+        kept = np.union1d([LEVEL, CLOCK], board.terms)  # only the measures that a condition reads
+        measures = FIRST_COUNTER + board.credit_counter
+        is_read = (board.credit_counter != NONE) & np.isin(measures, kept)
+        order = np.argsort(~is_read, kind="stable")[:, : max(is_read.sum(axis=1).max(), 1)]
+        row, amount = (
+            np.take_along_axis(each * is_read, order, axis=1)
+            for each in (kept.searchsorted(measures), board.credit_amount)
+        )
+        by, spread = board.move_by % (len(board.inputs) + 1), np.append(board.spread, 0)
+        starts, bounds = board.term_start, np.clip([board.low, board.high], -MAX, MAX)
+        self._by, self._spread = by, spread
+        self.arrays = [
+            np.column_stack([board.move_next, by, board.move_shift, board.move_time, row, amount]),
+            board.phase_start,
+            (M - spread) * 65535 // (M + spread),
+            kept.searchsorted(board.terms),
+            np.column_stack([starts[:-1], starts[1:], *bounds]),
+        ]
+        self.threads = 96 if board.paths <= _FEW_PATHS else 128
+        self.shared_bytes = 4 * self.threads * (len(kept) + len(spread) * int(spread.any()))
+        constants = {
+            "THREADS": self.threads,
+            "PATHS": board.paths,
+            "STEPS": board.steps,
+            "START": phase,
+            "HORIZON": max(horizon, 0),
+            "OVERTIME": board.overtime_milli,
+            "KEY_LOW": board.seed % 2**32,
+            "KEY_HIGH": board.seed >> 32,
+            "INPUTS": len(board.inputs),
+            "THINS": spread.any(),
+            "PHASES": len(board.phases),
+            "MOVES": len(by),
+            "WIDTH": 1 << int(np.diff(board.phase_start).max() - 1).bit_length(),
+            "REGIMES": len(board.regimes),
+            "LEVEL_LIMIT": rows[0, 3] if len(rows) else 0,
+            "ROWS": len(kept),
+            "CREDITS": order.shape[1],
+            "CONDITIONS": len(board.conditions),
+        }
+        self.options = tuple(f"-D{name}={int(value)}" for name, value in constants.items())
+
+    def sums(self, event: bytes) -> Any:
+        """[regime, move]: the running sums of widths within each phase, after the event."""
+        board, firsts = self.board, self.board.phase_start
+        for name, value in orjson.loads(event)["inputs"].items():
+            self.values[board.inputs.numbers[name]] = ppm(value)
+        widths = board.share * (self.values * (M + self._spread) // M)[self._by] // M
+        widths[:, firsts[1:-1]] -= np.add.reduceat(widths, firsts[:-1], axis=1)[:, :-1]
+        return widths.cumsum(axis=1)
+
+
+class CudaPeer:
+    def __init__(self, document: Document, on_gpu: bool) -> None:
+        if not on_gpu:
+            raise Skipped("it needs a GPU")
+        import cupy
+
+        self._program = program = Program(document)
+        board, self._stream = program.board, cupy.cuda.Stream(non_blocking=True)
+        pinned = cupy.cuda.alloc_pinned_memory(4 * board.share.size)
+        self._sums = np.frombuffer(pinned, np.uint32, board.share.size).reshape(board.share.shape)
+        self._truths = cupy.empty((len(board.conditions), board.paths), np.bool_)
+        fixed = [cupy.asarray(np.ascontiguousarray(array, np.int32)) for array in program.arrays]
+        self._arguments = (sums := cupy.empty(board.share.shape, np.uint32), *fixed, self._truths)
+        self._kernel = kernel = cupy.RawKernel(SOURCE, "walk", program.options)
+        kernel.max_dynamic_shared_size_bytes = program.shared_bytes
+        runtime, blocks = cupy.cuda.runtime, -(-board.paths // program.threads)
+        runtime.deviceSynchronize()
+        with self._stream as stream:
+            stream.begin_capture()
+            copy = (sums.data.ptr, pinned.ptr, sums.nbytes, runtime.memcpyHostToDevice)
+            runtime.memcpyAsync(*copy, stream.ptr)
+            kernel((blocks,), (program.threads,), self._arguments, shared_mem=program.shared_bytes)
+            self._graph = stream.end_capture()
+
+    def truths(self, event: bytes) -> Any:
+        self._sums[:] = self._program.sums(event)
+        self._graph.launch(self._stream)
+        self._stream.synchronize()
+        return self._truths
