@@ -85,6 +85,7 @@ class DeviceBoard:
             "paths": board.paths,
             "steps": board.steps,
             "overtime": board.overtime_milli,
+            "longest_time": int(board.move_time.max()),
             "inputs": len(board.inputs),
             "phases": len(board.phases),
             "tables": len(board.phases) * len(board.regimes),

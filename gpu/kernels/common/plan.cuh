@@ -86,6 +86,7 @@ struct Plan {
     u32 paths;
     u32 steps;
     u32 overtime;
+    u32 longest_time;  // of any move
     u32 inputs;
     u32 phases;
     u32 tables;  // numbered regime * phases + phase

@@ -95,34 +95,42 @@ __device__ __forceinline__ uint4 walk_batch(const Plan& plan, const Relay& relay
         } else {
             const uint4 move = move_at(relay, cell >> 8 & 2047);
             const bool kept = is_kept(plan, relay.column, cell >> 21, half_of(coins, draw));
-            made = take_draw<ENDLESS>(plan, walk, {shift_of(move.x), cell & 255, cell, move.z}, kept);
+            const Step step = {shift_of(move.x), cell & 255, cell, move.z};
+            made = take_draw<ENDLESS>(plan, walk, step, kept);
             if (made) retire(plan, relay.column, move);
         }
         cells[draw] = made ? cell : idle_move(plan) << 8;
-        cell = !looks_ahead ? cell_at(walk.phase, draw + 1) : made ? if_made : if_not;
+        // Given `?:`, the compiler would hold one of the loads back until it knew which.
+        cell = looks_ahead ? __funnelshift_rc(if_not, if_made, made ? 32 : 0)
+                           : cell_at(walk.phase, draw + 1);
     }
+    if (ENDLESS && !is_even(plan)) walk.live &= !(walk.flags & STOP);
     const auto pair = [&](u32 first) {
         return __byte_perm(cells[first], cells[first + 1], 0x6521);
     };
     return make_uint4(pair(0), pair(2), pair(4), pair(6));
 }
 
-// Walk the batches of the ring from `place` up to `end`; with ENDLESS, only while the path is sure
-// to go on. Returns the next place.
-template <bool ENDLESS>
-__device__ __forceinline__ u32 walk_batches(const Plan& plan, const Relay& relay, Walk& walk,
-                                            u32 place, u32 end) {
-    if (ENDLESS) end = min(end, place + (walk.left - 1) / BATCH);
-    if (place == end) return end;
+// Whether no path of the warp can end in its next batch, but by sticking, which changes nothing.
+__device__ __forceinline__ bool is_endless(const Plan& plan, const Walk& walk) {
+    if (ENDS || is_even(plan)) return !ENDS && walk.left > BATCH;
+    const bool has_time = !HORIZON || (walk.horizon - walk.clock) / BATCH > plan.longest_time;
+    return __all_sync(ALL_LANES, !walk.live | (has_time & (walk.left > BATCH)));
+}
+
+// Called by a whole warp, for the batches of the ring from `place` up to `end`.
+__device__ __forceinline__ void walk_batches(const Plan& plan, const Relay& relay, Walk& walk,
+                                             u32 place, u32 end) {
     const u32 span = plan.span;
     uint4 next = relay.ring[place * span];
     ROLLED for (; place < end; ++place) {
         const uint4 offsets = next;
         const uint4 coins = THINS ? relay.ring[(2 * relay.scouts + place) * span] : next;
         next = relay.ring[min(place + 1, end - 1) * span];
-        relay.ring[place * span] = walk_batch<ENDLESS>(plan, relay, walk, offsets, coins);
+        relay.ring[place * span] = is_endless(plan, walk)
+                                       ? walk_batch<true>(plan, relay, walk, offsets, coins)
+                                       : walk_batch<false>(plan, relay, walk, offsets, coins);
     }
-    return end;
 }
 
 // Called by the whole block. In each round the walker takes the half of the ring that the scouts
@@ -137,10 +145,8 @@ __device__ __forceinline__ void run_relay(const Plan& plan, const Relay& relay, 
             if (batch - 2 * scouts < batches) count_moves(plan, relay, place);
             if (going && batch < batches) scout(plan, relay, batch, place);
         } else if (going && scouted) {
-            u32 place = scouts - half;
-            const u32 end = place + min(scouts, batches + scouts - scouted);
-            if (is_even(plan) && walk.live) place = walk_batches<true>(plan, relay, walk, place, end);
-            walk_batches<false>(plan, relay, walk, place, end);
+            const u32 place = scouts - half;
+            walk_batches(plan, relay, walk, place, place + min(scouts, batches + scouts - scouted));
         }
         const bool is_any_live = __syncthreads_or(walk.live);
         if (!going) return;

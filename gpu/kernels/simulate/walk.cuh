@@ -128,10 +128,10 @@ __device__ __forceinline__ u32 pick(const Plan& plan, const Tables& tables, u32 
 }
 
 // Everything that is decided between two draws, but for the bound on draws. With ENDLESS, the
-// caller knows that the path goes on.
+// caller knows that a live path goes on.
 template <bool ENDLESS = false>
 __device__ __forceinline__ void settle(const Plan& plan, Walk& walk) {
-    const bool is_over = HORIZON && walk.clock >= walk.horizon;
+    const bool is_over = !ENDLESS && HORIZON && walk.clock >= walk.horizon;
     const bool is_extended = is_over & (walk.level == 0) & (plan.overtime > 0);
     walk.horizon = is_extended ? walk.clock + plan.overtime : walk.horizon;
     if (!ENDLESS) {
@@ -176,8 +176,8 @@ __device__ __forceinline__ bool is_kept(const Plan& plan, Column column, u32 by,
 // One draw. Returns whether its move was made; the caller then retires and credits.
 template <bool ENDLESS = false>
 __device__ __forceinline__ bool take_draw(const Plan& plan, Walk& walk, Step step, bool kept) {
-    const bool drawn = ENDLESS || (walk.live & kept);
-    const bool late = HORIZON && walk.clock + step.time > walk.horizon;
+    const bool drawn = (ENDLESS && is_steady(plan)) || (walk.live & kept);
+    const bool late = !ENDLESS && HORIZON && walk.clock + step.time > walk.horizon;
     const bool made = drawn & !late;
     walk.clock = drawn ? min(late ? walk.horizon : walk.clock + step.time, MAX) : walk.clock;
     walk.level += made ? step.shift : 0;
