@@ -28,7 +28,7 @@ def read_json(data: bytes) -> Any:
     """Parse JSON in UTF-8, UTF-16 or UTF-32, with or without a BOM. No key may repeat."""
     try:
         document = orjson.loads(data)
-        if b"," not in data:  # so no object has two keys
+        if b"," not in data or data.find(b":") == data.rfind(b":"):  # so no object has two keys
             return document
         # orjson keeps the last of two equal keys. Dropping one loses a colon, and only an
         # escape can add one, so this proves that nothing was dropped.

@@ -134,9 +134,12 @@ def _blocking(describe: Callable[P, Call[T]]) -> Callable[Concatenate["Client", 
         target, attempts = self._begin(call := describe(*args, **kwargs))
         while True:
             try:
-                if self._direct:
-                    return attempts.result(self._direct.send(call.method, target, call.body))
-                return attempts.result(self._http.send(self._request(call, target)))
+                if not self._direct:
+                    return attempts.result(self._http.send(self._request(call, target)))
+                reply = self._direct.send(call.method, target, call.body)
+                if reply.status == httpx.codes.OK:
+                    return attempts.read(reply.body)
+                return attempts.result(reply.response())
             except httpx.HTTPError as failure:
                 time.sleep(attempts.pause_s(failure))
 

@@ -1,19 +1,60 @@
-"""Plain calls on the standard library's connections, which cost a quarter of what httpx's do.
+"""Plain calls on sockets that stay open. httpx and `http.client` take longer than the server does.
 
 It raises httpx's errors, so that one set of rules decides on retries.
 """
 
 import contextlib
-import http.client
 import selectors
+import socket
 import ssl
 from collections import deque
 from collections.abc import Mapping
 
+import httptools
 import httpx
 
 _MOST_IDLE = 100
-_JSON = {"content-type": "application/json"}
+_READ_BYTES = 2**16
+_BODY_HEADERS = b"content-type: application/json\r\ncontent-length: %d\r\n"
+_FRAMING = (b"content-length", b"transfer-encoding")
+
+_Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
+
+
+class DirectReply:
+    """The parser calls the `on_` methods."""
+
+    def __init__(self, connection: socket.socket, request: httpx.Request) -> None:
+        self.status, self.is_whole, self.keeps_alive = 0, False, False
+        self._request, self._parser = request, httptools.HttpResponseParser(self)
+        self._headers: list[tuple[bytes, bytes]] = []
+        self._parts: list[bytes] = []
+        while not self.is_whole and (data := connection.recv(_READ_BYTES)):
+            self._parser.feed_data(data)
+        if not self.is_whole and (
+            self.status < 200 or any(name.lower() in _FRAMING for name, _ in self._headers)
+        ):
+            raise ConnectionError("the server hung up before its reply was whole")
+        del self._parser  # which refers to this
+        self.body = b"".join(self._parts)
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        self._headers.append((name, value))
+
+    def on_headers_complete(self) -> None:
+        self.status = self._parser.get_status_code()
+
+    def on_body(self, part: bytes) -> None:
+        self._parts.append(part)
+
+    def on_message_complete(self) -> None:
+        self.is_whole = self.status >= 200  # the others come ahead of the real one
+        self.keeps_alive = self.is_whole and self._parser.should_keep_alive()
+
+    def response(self) -> httpx.Response:
+        return httpx.Response(
+            self.status, headers=self._headers, content=self.body, request=self._request
+        )
 
 
 class DirectConnections:
@@ -26,56 +67,55 @@ class DirectConnections:
         timeout: httpx.Timeout,
         tls: ssl.SSLContext | None,
     ) -> None:
-        self._address, self._prefix = url.netloc.decode(), url.raw_path.decode().rstrip("/")
-        self._headers, self._timeout = dict(headers), timeout
         self._tls = httpx.create_ssl_context(tls or True) if url.scheme == "https" else None
+        self._address = (url.raw_host.decode(), url.port or (443 if self._tls else 80))
+        self._prefix, self._timeout = url.raw_path.decode().rstrip("/"), timeout
+        always = {"host": url.netloc.decode(), "accept-encoding": "identity", **headers}
+        self._headers = "".join(f"{name}: {value}\r\n" for name, value in always.items())
         self._request = httpx.Request("GET", url)  # a response needs one, to raise for its status
-        self._idle = deque[http.client.HTTPConnection]()
+        self._idle = deque[socket.socket]()
 
-    def send(self, method: str, target: str, body: bytes | None) -> httpx.Response:
-        connection, headers = self._connection(), self._headers | _JSON if body else self._headers
-        with contextlib.ExitStack() as unless_kept:
-            unless_kept.callback(connection.close)
-            try:
-                with contextlib.suppress(ConnectionError):  # a refusal may have come early
-                    connection.request(method, self._prefix + target, body, headers)
-                reply = connection.getresponse()
-                content = reply.read()
-            except (OSError, http.client.HTTPException) as error:
-                kind = httpx.ReadTimeout if isinstance(error, TimeoutError) else httpx.ReadError
-                raise kind(str(error)) from error
-            if connection.sock and len(self._idle) < _MOST_IDLE:
-                unless_kept.pop_all()
+    def send(self, method: str, target: str, body: bytes | None) -> DirectReply:
+        head = f"{method} {self._prefix}{target} HTTP/1.1\r\n{self._headers}".encode()
+        if body or method in ("POST", "PUT"):
+            head += _BODY_HEADERS % len(body or b"")
+        connection, is_kept = self._connection(), False
+        try:
+            with contextlib.suppress(ConnectionError):  # a refusal may have come early
+                connection.sendall(head + b"\r\n" + (body or b""))
+            reply = DirectReply(connection, self._request)
+            if is_kept := reply.keeps_alive and len(self._idle) < _MOST_IDLE:
                 self._idle.append(connection)
-        replied = [(k.encode("latin-1"), v.encode("latin-1")) for k, v in reply.getheaders()]
-        return httpx.Response(reply.status, headers=replied, content=content, request=self._request)
+            return reply
+        except (OSError, httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
+            kind = httpx.ReadTimeout if isinstance(error, TimeoutError) else httpx.ReadError
+            raise kind(str(error)) from error
+        finally:
+            if not is_kept:
+                connection.close()
 
     def close(self) -> None:
         with contextlib.suppress(IndexError):
             while True:
                 self._idle.pop().close()
 
-    def _connection(self) -> http.client.HTTPConnection:
+    def _connection(self) -> socket.socket:
         with contextlib.suppress(IndexError):
             while _was_closed(connection := self._idle.pop()):
                 connection.close()
             return connection
-        seconds = self._timeout.connect
-        connection = (
-            http.client.HTTPSConnection(self._address, timeout=seconds, context=self._tls)
-            if self._tls
-            else http.client.HTTPConnection(self._address, timeout=seconds)
-        )
         try:
-            connection.connect()
+            connection = socket.create_connection(self._address, self._timeout.connect)
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            if self._tls:
+                connection = self._tls.wrap_socket(connection, server_hostname=self._address[0])
         except (OSError, UnicodeError) as error:
-            connection.close()
             raise httpx.ConnectError(str(error)) from error
-        connection.sock.settimeout(self._timeout.read)
+        connection.settimeout(self._timeout.read)
         return connection
 
 
-def _was_closed(idle: http.client.HTTPConnection) -> bool:
-    with selectors.DefaultSelector() as selector:
-        selector.register(idle.sock, selectors.EVENT_READ)
+def _was_closed(idle: socket.socket) -> bool:
+    with _Selector() as selector:
+        selector.register(idle, selectors.EVENT_READ)
         return bool(selector.select(0))

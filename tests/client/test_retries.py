@@ -111,3 +111,36 @@ def test_a_bad_report_is_an_answer(connect, proxy):
     failed = canned(503, b'{"ok": false, "engines": [], "checks": []}', "application/json")
     proxy.script += [problem(503, "overloaded"), failed]
     assert not connect(proxy.url).selftest().ok
+
+
+TEXT = b"jointrank_ready 1"
+IN_CHUNKS = b"2\r\n%s\r\n%x\r\n%s\r\n0\r\n\r\n" % (TEXT[:2], len(TEXT) - 2, TEXT[2:])
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        canned(200, TEXT),
+        canned(200, IN_CHUNKS, transfer_encoding="chunked"),
+        b"HTTP/1.1 103 Early Hints\r\n\r\n" + canned(200, TEXT, content_length=len(TEXT)),
+    ],
+    ids=["until the end", "chunked", "after a hint"],
+)
+def test_a_proxy_may_frame_a_reply_in_any_way(connect, proxy, reply):
+    proxy.script.append(reply)
+    assert connect(proxy.url).metrics() == TEXT.decode()
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        canned(200, IN_CHUNKS[:-5], transfer_encoding="chunked"),
+        b"HTTP/1.1 200 OK\r\nser",
+        b"SSH-2\r\n",
+    ],
+    ids=["last chunk lost", "half a head", "not HTTP"],
+)
+def test_a_broken_reply_is_no_reply(connect, proxy, reply):
+    proxy.script.append(reply)
+    with pytest.raises(NoReply):
+        connect(proxy.url, retries=0).metrics()

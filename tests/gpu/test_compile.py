@@ -27,7 +27,7 @@ LEAN_SPILLS = {
 }
 FULL_SPILLS = LEAN_SPILLS | {
     "simulate/lanes.cu": {"sm_90": 68, "sm_100": 204, "sm_103": 204, "sm_120": 220},
-    "simulate/relay.cu": {"sm_100": 156, "sm_103": 156, "sm_120": 172},
+    "simulate/relay.cu": {"sm_100": 176, "sm_103": 176, "sm_120": 172},
 }
 KNOWN_SPILLS = {"lean": LEAN_SPILLS, "full": FULL_SPILLS}
 

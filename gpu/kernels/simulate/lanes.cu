@@ -23,7 +23,7 @@ struct Lane {
 
 // ENDLESS is for a steady board with more than four steps left. A path that ends on the way makes
 // the idle move instead, which is cheaper than asking at every turn whether it is live.
-template <bool ENDLESS>
+template <bool ENDLESS, bool CROWDED = true>
 __device__ __forceinline__ void take_four_draws(const Plan& plan, Lane& lane) {
     Walk& walk = lane.walk;
     const uint4 words = philox(plan.round_keys, lane.path, lane.draws / 4, DRAW_STREAM);
@@ -31,7 +31,7 @@ __device__ __forceinline__ void take_four_draws(const Plan& plan, Lane& lane) {
 #pragma unroll
     for (u32 place = 0; place < 4; ++place) {
         const u32 word = word_of(words, place);
-        u32 number = pick(plan, lane.tables, walk.regime, walk.phase, word);
+        u32 number = pick<CROWDED>(plan, lane.tables, walk.regime, walk.phase, word);
         if (ENDLESS && ENDS && place > 0 && (walk.flags & STOP)) number = idle_move(plan);
         const uint4 move = *(const uint4*)(lane.moves + number * (16 * COPIES));
         const bool kept = is_kept(plan, lane.column, move.y, coin_of(word));
@@ -42,6 +42,25 @@ __device__ __forceinline__ void take_four_draws(const Plan& plan, Lane& lane) {
     }
     if (ENDLESS && ENDS) walk.live = !(walk.flags & STOP);
     if (!is_steady(plan) && lane.draws == most_draws(plan)) walk.live = false;
+}
+
+// Called by a whole warp, which draws until `patience` of its lanes are idle.
+template <bool CROWDED>
+__device__ __forceinline__ void walk_on(const Plan& plan, Lane& lane, u32 patience) {
+    if (is_even(plan)) {
+        if (!lane.walk.live) return;
+        while (lane.walk.left > 4) take_four_draws<true, CROWDED>(plan, lane);
+        return take_four_draws<false>(plan, lane);
+    }
+    while (__popc(__ballot_sync(ALL_LANES, !lane.walk.live)) < patience) {
+#pragma unroll
+        for (u32 turn = 0; turn < TURNS_PER_VOTE; ++turn) {
+            if (!is_steady(plan) || !lane.walk.live || lane.walk.left <= 4) break;
+            take_four_draws<true, CROWDED>(plan, lane);
+        }
+        const bool is_careful = !is_steady(plan) || lane.walk.left <= 4;
+        if (lane.walk.live && is_careful) take_four_draws<false>(plan, lane);
+    }
 }
 
 __device__ __forceinline__ void test_parked(const Plan& plan, const Lane& lane, u32 parked) {
@@ -119,6 +138,9 @@ extern "C" __global__ void __launch_bounds__(1024) simulate(const __grid_constan
     await_tables();
     if (weight == 0) return;
 
+    // Even when it is never taken, the branch to a search costs a steady board a sixth of its time.
+    const bool is_crowded =
+        !(QUICK && TABLES_SHARED && is_steady(plan)) || has_crowded_bucket(plan, lane.tables);
     u32 parked = 0, cut_short = 0;
     for (bool drained = false;;) {
         const bool finished = !lane.walk.live && lane.path != NO_PATH;
@@ -143,22 +165,9 @@ extern "C" __global__ void __launch_bounds__(1024) simulate(const __grid_constan
             }
         }
 
-        if (is_even(plan)) {
-            if (!lane.walk.live) continue;
-            while (lane.walk.left > 4) take_four_draws<true>(plan, lane);
-            take_four_draws<false>(plan, lane);
-            continue;
-        }
         const u32 patience = drained ? 32 : plan.refill;
-        while (__popc(__ballot_sync(ALL_LANES, !lane.walk.live)) < patience) {
-#pragma unroll
-            for (u32 turn = 0; turn < TURNS_PER_VOTE; ++turn) {
-                if (!is_steady(plan) || !lane.walk.live || lane.walk.left <= 4) break;
-                take_four_draws<true>(plan, lane);
-            }
-            const bool is_careful = !is_steady(plan) || lane.walk.left <= 4;
-            if (lane.walk.live && is_careful) take_four_draws<false>(plan, lane);
-        }
+        if (is_crowded) walk_on<true>(plan, lane, patience);
+        else walk_on<false>(plan, lane, patience);
     }
     test_parked(plan, lane, parked);
     if (cut_short) atomicAdd(&totals.cut_short, cut_short);

@@ -110,7 +110,9 @@ __device__ __forceinline__ Tables load_tables(const Plan& plan, bool in_shared, 
     return tables;
 }
 
-// The move, or for a merged guide the interval, that `word` falls in.
+// The move, or for a merged guide the interval, that `word` falls in. Without CROWDED, the caller
+// knows that no bucket needs a search.
+template <bool CROWDED = true>
 __device__ __forceinline__ u32 pick(const Plan& plan, const Tables& tables, u32 regime, u32 phase,
                                     u32 word) {
     const u32 bucket = __funnelshift_l(word, regime * plan.phases + phase, plan.guide_bits);
@@ -118,13 +120,23 @@ __device__ __forceinline__ u32 pick(const Plan& plan, const Tables& tables, u32 
     if (QUICK) {
         const u32 sum = number + word;
         number = sum >> (32 - plan.guide_bits);
-        if ((i32)sum >= 0) return number;
+        if (!CROWDED || (i32)sum >= 0) return number;
         number -= 1u << (plan.guide_bits - 1);
     }
     const u32* limits =
         (const u32*)(tables.image + plan.limits_at) + regime * (plan.moves + plan.phases);
     while (word > limits[number]) ++number;  // a table's last limit stops every word
     return number;
+}
+
+// Called by the whole block: whether any bucket of the guides needs a search.
+__device__ __forceinline__ bool has_crowded_bucket(const Plan& plan, const Tables& tables) {
+    u32 sums = 0;
+#pragma unroll 4
+    for (u32 bucket = threadIdx.x; bucket < plan.tables << plan.guide_bits; bucket += blockDim.x) {
+        sums |= ((const u32*)tables.image)[bucket] + (bucket << 32 - plan.guide_bits);
+    }
+    return __syncthreads_or((i32)sums < 0);
 }
 
 // Everything that is decided between two draws, but for the bound on draws. With ENDLESS, the
