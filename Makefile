@@ -7,13 +7,16 @@ comma := ,
 BIN := $(VENV)/bin
 PACKAGES := fit gpu loadtest reference service
 
-.PHONY: serve test sanitize bench lint types layers clean
+.PHONY: serve test test-quick sanitize bench lint types layers clean
 
 serve: $(VENV)/.serve$(CUDA)
 	$(BIN)/jointrank serve $(ARGS)
 
 test: $(VENV)/.dev$(CUDA)
 	$(BIN)/pytest -n 2 $(ARGS)
+
+test-quick: $(VENV)/.dev$(CUDA)
+	$(BIN)/pytest -n 2 -m "not slow" $(ARGS)
 
 SANITIZED := -q -m gpu tests/gpu/test_sanitizer_load.py tests/fit/test_effects.py tests/fit/test_ingest_device.py \
 	-k "every_kind or planted or ordinary or full_tables or small_buffers"

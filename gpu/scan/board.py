@@ -66,7 +66,6 @@ class DeviceBoard:
         self._decode_slots()
         self.request = Request(device)
         self._moves: dict[bool, DeviceMoves] = {}
-        self._odds: object = None
         self._quotes: object = None
         self.quotes_held = 0
 
@@ -110,11 +109,8 @@ class DeviceBoard:
             self._moves[finals] = DeviceMoves(self.device, self.stream, self.board, finals)
         return self._moves[finals]
 
-    def set_prices(self, state: State) -> None:
-        """Upload the odds and the quotes, if they are not those already there."""
-        if state.odds is not self._odds:
-            self.stream.upload(self._arena.addresses["odds"], np.array(state.odds, np.uint32))
-            self._odds = state.odds
+    def set_quotes(self, state: State) -> None:
+        """Upload them, if they are not those already there."""
         if state.quotes is not self._quotes:
             quotes = sorted(
                 (_members_word(ids), odds) for ids, odds in state.quotes.items() if len(ids) <= 4

@@ -6,6 +6,7 @@ It stands in while the special one is built in the background.
 """
 
 import contextlib
+import time
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
@@ -22,6 +23,7 @@ _MOST_WORKSPACES = 8
 _IDLE_BYTES = 32 * 2**20  # beyond the workspace in use
 _SPARE_BYTES = 64 * 2**20
 _SPARE_GROWTH = (8, 4, 2)  # the first that fits
+_ANSWER_S = 0.003  # a build needs the GIL, so it lets the scan that ordered it be answered first
 
 _builder = ThreadPoolExecutor(1, "build")
 
@@ -67,7 +69,7 @@ class WorkspacePool:
         return self.ready.get(key) or (spare if spare and spare.key.choices >= key[1] else None)
 
     def for_scan(self, key: tuple[bool, int, bool, int], sample: Sample | None) -> Workspace:
-        """Call `prepare` once the scan is over."""
+        """Call `prepare` once the scan is launched."""
         workspace = self.at_hand(key, sample)
         if workspace is None or workspace is self._spare or self._scans < 2:
             return self._for_unusual_scan(SimulationKey(*key), sample)
@@ -131,6 +133,7 @@ class WorkspacePool:
 
     def _build_ahead(self, key: SimulationKey | None, last: SimulationKey) -> Workspace | None:
         """On the builder's thread."""
+        time.sleep(_ANSWER_S)
         with contextlib.suppress(OverBudget):
             stream = self._board.device.stream()
             if key is None:

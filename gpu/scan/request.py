@@ -14,13 +14,13 @@ _LAYOUT = struct_dtype("common/plan.cuh", "Request")
 _HEADER, _OPTION = struct.Struct("IIiIIIIIIIIII"), struct.Struct("ii")
 _OFFSETS = {name: field[1] for name, field in (_LAYOUT.fields or {}).items()}
 _OTHER_AT, _FIRST_OPTION_AT = _OFFSETS["other"], _OFFSETS["first_option"]
-_OPTIONS_AT = _OFFSETS["options"]
+_OPTIONS_AT, _ODDS_AT = _OFFSETS["options"], _OFFSETS["odds"]
 _BY = {"lift": 0, "edge": 1, "probability": 2}
 _flatten = chain.from_iterable
 
 
 def request_words(inputs: int, choices: int) -> int:
-    """How much of the request is in use: there are at most `inputs + choices - 1` options."""
+    """The words of the request up to the last of at most `inputs + choices - 1` options."""
     return _OPTIONS_AT // 4 + 2 * (inputs + choices - 1)
 
 
@@ -29,6 +29,7 @@ class Request:
         pinned = device.pin(_LAYOUT.itemsize)
         self.address, self._bytes = pinned.address, pinned.array.data
         self._header: tuple[object, ...] = ()
+        self._odds: tuple[int, ...] = ()
         self._certain: tuple[Options, ...] | None = None  # what is written, if none is uncertain
 
     def write(
@@ -48,6 +49,9 @@ class Request:
             start = (phase, clock, level, max(horizon, 0), horizon != NONE, state.choices)
             _HEADER.pack_into(memory, 0, *start, _BY[by], top, caution, *header[3:])
             self._header = header
+        if state.odds is not self._odds:
+            self._odds = state.odds
+            struct.pack_into(f"{len(state.odds)}I", memory, _ODDS_AT, *state.odds)
         if others:
             memory[_OTHER_AT : _OTHER_AT + len(others)] = bytes(others)
         before, self._certain = self._certain, options if state.choices == 1 else None

@@ -73,12 +73,12 @@ class GpuResident(Resident):
     def collect(self) -> Ranking:
         workspace, reply, graph, top, masked_choices = self._running
         del self._running
+        self._pool.prepare()
         # Timed from here, since a slow commit may lie between the launch and this call.
         due, graph.brief_up_to = perf_counter() + _BRIEF_S, max(top, _ALWAYS_BRIEF_TOP)
         self._stream.wait(reply.done)
         if perf_counter() > due:
             graph.brief_up_to = 0
-        self._pool.prepare()
         if masked_choices:
             masks = masks_of(workspace.planes(masked_choices).bits, self.board.paths)
             return _ranking(reply, masks)
@@ -206,7 +206,7 @@ class GpuResident(Resident):
         """Replay from the first stage that the workspace does not hold for `sample`."""
         graph, loaded = _graph(workspace, pricer, sample), self._loaded
         workspace.sample_key = None
-        loaded.set_prices(state)
+        loaded.set_quotes(state)
         workspace.moves.start_from(state.origin.counters)
         loaded.request.write(state, rank, loaded.quotes_held, questions, others, first_job)
         self._stream.replay(graph.recorded)

@@ -56,6 +56,10 @@ class Stage(NamedTuple):
         return sum(map(size_of, self.buffers.values())) + sum(self.pinned.values())
 
 
+REQUEST_STAGE = Stage({"request": Step("price/request.cu", "fetch_request", {}, (1, 1), 512)})
+"""Stands in for the simulation, where the paths are there already."""
+
+
 def simulation_stage(board: DeviceBoard, key: SimulationKey, tuning: Tuning) -> Stage:
     size, moves, scenarios = board.fields, board.moves(finals=key.finals), key.choices * key.jobs
     packed = moves.packed

@@ -14,7 +14,14 @@ from jointrank.gpu.runtime.device import Launch, Stream
 from jointrank.gpu.runtime.sources import struct_dtype
 from jointrank.gpu.scan.board import DeviceBoard
 from jointrank.gpu.scan.shapes import Tuning
-from jointrank.gpu.scan.stages import SCENARIO, PricingKey, SimulationKey, Stage, pricing_stage
+from jointrank.gpu.scan.stages import (
+    REQUEST_STAGE,
+    SCENARIO,
+    PricingKey,
+    SimulationKey,
+    Stage,
+    pricing_stage,
+)
 
 _MOST_PRICERS = 4
 
@@ -124,12 +131,12 @@ class Pricer:
                 plan[name] = value
         self.fused = self.alone = Graph(stream, _launches(board, plan, workspace.stage, stage))
         if stage.steps:
-            plan = plan.copy()
-            plan["header"] = plan["request"]  # no tables kernel runs to copy it from there
-            self.alone = Graph(stream, _launches(board, plan, stage))
+            first = _launches(board, plan, REQUEST_STAGE)
+            self.alone = Graph(stream, first | _launches(board, plan, stage))
 
 
 def _launches(board: DeviceBoard, plan: NDArray[np.void], *stages: Stage) -> dict[str, Launch]:
+    """The first starts only when all before it has ended."""
     launches: dict[str, Launch] = {}
     for stage in stages:
         for title, (file, name, defines, blocks, threads, shared, early) in stage.steps.items():

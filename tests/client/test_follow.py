@@ -79,6 +79,7 @@ def test_a_real_stream_gives_each_answer_until_the_board_goes(client, name):
         next(followed)
 
 
+@pytest.mark.slow
 def test_a_real_stream_outlives_a_crash_of_the_server(tmp_path):
     with LiveServer(tmp_path) as first, Client(first.url, timeout_s=300) as client:
         client.put("small", small_board())

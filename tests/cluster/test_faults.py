@@ -10,6 +10,8 @@ from support.service_rig import anywhere, dice, eventually, refusal
 from jointrank import Scanner
 from jointrank.service.live.replay import REMEMBERED_IDS
 
+pytestmark = pytest.mark.slow
+
 WRITERS, REPEATS = 6, 30
 
 

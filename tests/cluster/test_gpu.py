@@ -6,6 +6,8 @@ from support.service_rig import DICE, dice, eventually
 
 from jointrank import Scanner
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.gpu
 def test_racing_replicas_give_the_cpus_answers(cuda_device, nats, tmp_path, cpu_engine):

@@ -13,7 +13,7 @@ from jointrank.service.settings import NatsSettings
 from jointrank.service.store import Entry, LostRace, Snapshot
 from jointrank.service.store.jetstream_records import record_of
 
-pytestmark = pytest.mark.anyio
+pytestmark = [pytest.mark.anyio, pytest.mark.slow]
 
 SECRET = "an-unusual-secret"
 

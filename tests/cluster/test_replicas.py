@@ -11,6 +11,8 @@ from support.service_rig import DICE, Rig, anywhere, dice, eventually, expected,
 
 from jointrank.service.store.jetstream_log import BoardLog
 
+pytestmark = pytest.mark.slow
+
 OUT = {"inputs": {"ann": "out"}}
 READS = {
     "ranking": ("GET", "/ranking", None),

@@ -6,7 +6,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 import jointrank
+
+pytestmark = pytest.mark.slow
 
 # `_write_thresholds` is cached as part of jsonrows.py, and inlines the point from text.py.
 PROGRAM = """

@@ -15,6 +15,8 @@ from support.nats_cluster import free_ports, nats_server
 from support.replicas import until_answered
 from support.service_rig import dice, eventually, refusal
 
+pytestmark = pytest.mark.slow
+
 PASSWORD = "12e4" + "ab" * 30  # which NATS, given no quotes, would try to read as a number
 SECRETS = {"JOINTRANK_WRITE_KEYS": "a-key", "JOINTRANK_NATS_PASSWORD": PASSWORD}
 THREE = range(3)

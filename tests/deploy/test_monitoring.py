@@ -16,6 +16,8 @@ from support.small_board import small_board
 
 from jointrank import Client
 
+pytestmark = pytest.mark.slow
+
 FOLDER = DEPLOY / "prometheus"
 RULES = yaml.safe_load((FOLDER / "alerts.yml").read_text())["groups"][0]["rules"]
 PANELS = json.loads((DEPLOY / "grafana/dashboards/jointrank.json").read_text())["panels"]

@@ -83,7 +83,6 @@ inline int __syncthreads_and(int vote) { return emulator_barrier(!vote) == 0; }
 inline void __syncwarp(unsigned mask = ~0u) { emulator_warp_call(WarpCall::sync, mask, 0, 0); }
 inline void __threadfence() { asm volatile("" ::: "memory"); }
 inline void __threadfence_block() { __threadfence(); }
-inline void __threadfence_system() { __threadfence(); }
 inline void __nanosleep(unsigned) { emulator_nap(); }
 [[noreturn]] inline void __trap() { emulator_fault("the kernel trapped"); }
 

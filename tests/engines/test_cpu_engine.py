@@ -53,6 +53,7 @@ def test_cpu_memory_does_not_grow_with_paths(monkeypatch):
         tracemalloc.stop()
 
 
+@pytest.mark.slow
 def test_the_most_slots(compiled_engine):
     """Only the last four of 101 conditions can hold, and they are the last of 4,082,925 slots."""
     names = [f"n{n}" for n in range(101)]

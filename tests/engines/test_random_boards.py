@@ -2,6 +2,7 @@
 
 import contextlib
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support.board_strategies import boards, combinations, events, rank_settings
@@ -11,6 +12,8 @@ from jointrank import Event, Scanner
 from jointrank.board.compiler import compile_board, rank_with
 from jointrank.board.state import apply_event
 from jointrank.engine.questions import other_inputs, resolve_query
+
+pytestmark = pytest.mark.slow
 
 
 def walk_through(data, engine, plain_engine):

@@ -73,9 +73,10 @@ def test_the_cpu_engine_agrees_with_plain_python(cpu_engine):
     assert report.ok
     assert report.engines == ["cpu", "plain"]
     assert all(check.hashes["cpu"] == check.hashes["plain"] for check in report.checks)
-    assert len({check.hashes["cpu"] for check in report.checks}) == len(report.checks) == 8
+    assert len({check.hashes["cpu"] for check in report.checks}) == len(report.checks) == 9
 
 
+@pytest.mark.slow
 def test_two_engines_are_also_compared_at_full_size(cpu_engine):
     report = run_selftest([cpu_engine, CpuEngine(3)])
     assert report.ok

@@ -3,6 +3,8 @@ import copy
 import pytest
 from support.vector_cases import CASES, case_id, check_case, is_example
 
+pytestmark = pytest.mark.slow
+
 
 def is_small(case):
     """Whether plain Python answers it in a moment."""

@@ -7,6 +7,8 @@ import pytest
 
 from jointrank.gpu.runtime import sources
 
+pytestmark = pytest.mark.slow
+
 ARCHITECTURES = ["sm_80", "sm_90", "sm_100", "sm_103", "sm_120"]
 RULES = ["HORIZON", "ENDS", "THINS", "RETIRES", "CLOCKED", "WIDE", "SUMS", "FINALS"]
 LEAN = dict.fromkeys(RULES, 0) | {"ROWS": 1, "CREDITS": 1, "QUICK": 1, "TEAM": 32}

@@ -18,6 +18,8 @@ from jointrank.gpu import KERNELS, GpuEngine
 from jointrank.gpu.scan.pool import await_builds
 from jointrank.gpu.scan.shapes import Tuning
 
+pytestmark = pytest.mark.slow
+
 SHAPES = [
     Tuning("warp", threads=32, team=8, fold_blocks=1, select_threads=128),
     Tuning("warp", threads=1024, guide_bits=5, fold_blocks=256),

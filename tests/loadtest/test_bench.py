@@ -23,6 +23,8 @@ from jointrank.loadtest.commands import bench
 from jointrank.loadtest.timing import fresh_events, time_lone_calls
 from jointrank.units import M
 
+pytestmark = pytest.mark.slow
+
 TINY = {"scale": 0.001, "max_paths": 40}
 
 

@@ -16,6 +16,8 @@ from jointrank.loadtest.driver.wire import Driver, Latencies, Plan
 from jointrank.loadtest.timing import fresh_events, percentiles
 from jointrank.loadtest.workloads import servers
 
+pytestmark = pytest.mark.slow
+
 KEY = "a-key-for-the-load-test"
 
 

@@ -10,6 +10,8 @@ from jointrank.loadtest.bench.peers.model import PeerBoard
 from jointrank.loadtest.bench.session import BenchSession, BenchSettings, reasons
 from jointrank.loadtest.workloads import servers, seven_scenarios, uneven
 
+pytestmark = pytest.mark.slow
+
 
 def session_of(engine, *peers):
     return BenchSession(BenchSettings(peers=peers, scale=0.001, max_paths=13), engine, engine)

@@ -6,6 +6,8 @@ import pytest
 from support.page_view import expect, fixed, percent
 from support.small_board import bent, small_board
 
+pytestmark = pytest.mark.slow
+
 
 def values(view):
     return {item["id"]: item.get("value", 1) for item in view.get()["inputs"]}

@@ -6,6 +6,8 @@ from importlib.resources import files
 import pytest
 from support.page_view import expect
 
+pytestmark = pytest.mark.slow
+
 STATIC = {path.name: path for path in (files("jointrank.service") / "static").iterdir()}
 
 

@@ -1,7 +1,10 @@
 """The ranking's settings, the combination, the distribution, the cascade and the self-test."""
 
+import pytest
 from support.page_view import expect, fixed, percent
 from support.small_board import small_board
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_ranking_takes_another_order_and_length(show):

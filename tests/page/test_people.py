@@ -1,8 +1,11 @@
 """Names, keys, the keyboard, themes, phones, and a server that goes away."""
 
+import pytest
 from support.live_server import LiveServer
 from support.page_boards import AWKWARD, named_board
 from support.page_view import View, expect, fixed
+
+pytestmark = pytest.mark.slow
 
 
 def test_awkward_names_stay_text_and_fit(show):

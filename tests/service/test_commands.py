@@ -102,6 +102,7 @@ def test_a_mistyped_command_gets_a_suggestion(run):
     assert result.exit_code == 2 and "did you mean 'rank'" in result.output
 
 
+@pytest.mark.slow
 def test_names_print_on_a_terminal_that_lacks_their_letters(run, tmp_path):
     board = dice()
     board["conditions"][0]["id"] = "高"
@@ -122,6 +123,7 @@ cli.main()
 """
 
 
+@pytest.mark.slow
 def test_ctrl_c_does_not_wait_for_the_compiler(run, tmp_path):
     command = [sys.executable, "-c", ENDLESS_COMPILE, "serve", "--port", "0", "--data", tmp_path]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:

@@ -13,6 +13,8 @@ from jointrank.service import selftest
 from jointrank.service.http.routes import operations
 from jointrank.service.store.database import Database
 
+pytestmark = pytest.mark.slow
+
 OUT = {"inputs": {"ann": "out"}}
 SCRIPT = [
     ("PUT", DICE, dice()),

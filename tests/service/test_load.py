@@ -11,6 +11,8 @@ from jointrank.answers import SelfTest
 from jointrank.service.http.routes import operations
 from jointrank.service.live import version as versions
 
+pytestmark = pytest.mark.slow
+
 OUT = {"inputs": {"ann": "out"}}
 
 

@@ -184,6 +184,7 @@ def test_the_real_kernels_give_a_scans_bytes(tmp_path, cpu_engine, device):
         assert anywhere(hit) == expected(cpu_engine, dice(), event)
 
 
+@pytest.mark.slow
 def test_only_the_setting_outlasts_a_restart_or_a_delete(tmp_path, cpu_engine):
     with Rig(tmp_path, cpu_engine) as server:
         server.put("/v1/boards/other", json=dice())
@@ -198,6 +199,7 @@ def test_only_the_setting_outlasts_a_restart_or_a_delete(tmp_path, cpu_engine):
             server.delete(DICE)
 
 
+@pytest.mark.slow
 def test_the_benchmark_times_hits_apart_from_scans(cpu_engine):
     figures = measure_precompute(
         BenchSession(BenchSettings(scale=0.2, max_paths=64), cpu_engine, cpu_engine)

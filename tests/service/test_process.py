@@ -21,6 +21,8 @@ from support.service_rig import DICE, anywhere, dice, expected, refusal
 
 from jointrank.service.cli import main
 
+pytestmark = pytest.mark.slow
+
 ON_FAKE_GPU = {"engine": "gpu", "program": [fake_gpu.__file__]}
 OUT = {"inputs": {"ann": "out"}}
 

@@ -35,6 +35,7 @@ def evict(server, host):
     server.loop.call_soon_threadsafe(lambda: server.service.boards["dice"].shrink(host=host))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_any_sequence_gives_the_bytes_of_a_fresh_load(serve_watched, watched, cpu_engine, seed):
     draw, engine = random.Random(seed), watched[0]

@@ -8,6 +8,8 @@ from support.service_rig import DICE, dice
 
 from jointrank.board.reading import example_board
 
+pytestmark = pytest.mark.slow
+
 
 def test_every_reference_in_the_schema_resolves(server):
     reply = server.get("/openapi.json")

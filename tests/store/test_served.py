@@ -10,6 +10,8 @@ from support.service_rig import DICE, Rig, anywhere, dice, eventually, expected,
 from jointrank import Scanner
 from jointrank.service.live import replay as rebuild
 
+pytestmark = pytest.mark.slow
+
 EVENTS = [{"id": f"e{n}", "inputs": {("ann", "bob", "cat")[n % 3]: 1 + n / 8}} for n in range(24)]
 
 

@@ -24,13 +24,13 @@ struct Header {
     u32 first_job;  // and the follow-up that this batch starts with
 };
 
-// Lives in pinned host memory. The tables kernel reads it, and copies the header for the rest. A
-// graph that only prices has no such kernel, and reads the header here.
+// Lives in pinned host memory. Only a graph's first kernel reads it, and copies for the rest.
 struct Request {
     Header header;
     u8 other[64];
     u8 first_option[68];  // per input, and one past the last
     i32 options[384];     // value, chance
+    u32 odds[256];
 };
 
 // One choice of options in one job. A job is a scan, or one follow-up of a cascade.
@@ -105,7 +105,7 @@ struct Plan {
     const u32* effects;       // without, factor
     const u64* needs;
     const u32* members;  // [slot]; see slots.cu
-    const u32* odds;
+    u32* odds;
     const u32* quotes;  // members, odds; by rising members
 
     // The packed moves, with their further credits, tests and terms. See walk.cuh.
@@ -157,6 +157,12 @@ struct Plan {
     i64* reply;
     i64* table;
 };
+
+// Called by a whole block. Its last threads do the work, while the first fetch the rest.
+__device__ inline void fetch_odds(const Plan& plan) {
+    const u32 condition = blockDim.x - 1 - threadIdx.x;
+    if (condition < plan.conditions) plan.odds[condition] = plan.request->odds[condition];
+}
 
 // The first row of a job's reply. DONE is set last, for a host that watches it.
 enum { REPLY_RESULTS, REPLY_SCENARIOS, REPLY_RANKED, REPLY_CUT_SHORT, REPLY_DONE };

@@ -25,9 +25,7 @@ struct Job {
 
     // Called by the whole block, which it leaves at a barrier. It needs only the tables kernel.
     __device__ void load(const Plan& plan) {
-        if (const u32 word = threadIdx.x - 32; word < sizeof(Header) / 4) {  // one trip over the bus
-            ((u32*)&header)[word] = ((const u32*)plan.header)[word];
-        }
+        if (threadIdx.x == 32) header = *plan.header;
         ROLLED for (u32 place = threadIdx.x; place < plan.conditions; place += blockDim.x) {
             needs[place] = plan.needs[place];
         }

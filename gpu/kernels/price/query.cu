@@ -79,9 +79,7 @@ extern "C" __global__ void __launch_bounds__(512)
     __shared__ i64 row[MEMBERS];
     Priced<MOST_LITERALS>& priced = question.priced;
     const Standing all = all_scenarios(plan);
-    __shared__ u32 questions;
-    if (threadIdx.x == 0) questions = plan.header->questions;  // it may lie across the bus
-    __syncthreads();
+    const u32 questions = plan.header->questions;
 
     ROLLED for (u32 number = blockIdx.x; number < questions; number += gridDim.x) {
         if (threadIdx.x < MEMBERS) row[threadIdx.x] = threadIdx.x == STATUS ? VOID : 0;

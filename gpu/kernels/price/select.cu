@@ -173,7 +173,12 @@ __device__ __forceinline__ void write_rows(const Plan& plan, const Job& job, con
 // Called by the whole block. The host sees this sooner than it sees the graph end.
 __device__ __forceinline__ void announce(i64* reply) {
     __syncthreads();
-    if (threadIdx.x == 0) __threadfence_system(), ((volatile i64*)reply)[REPLY_DONE] = 1;
+    if (threadIdx.x != 0) return;
+#ifdef __CUDA_ARCH__
+    asm volatile("st.release.sys.u64 [%0], 1;" ::"l"(reply + REPLY_DONE) : "memory");
+#else
+    reply[REPLY_DONE] = 1;
+#endif
 }
 
 // The block is a multiple of 128 threads, and has one for each fold block.

@@ -38,10 +38,10 @@ __device__ inline u32 chosen_option(const Plan& plan, const Request& request, u3
 
 __device__ inline u64 both_halves(const u32* halves) { return halves[0] | (u64)halves[1] << 32; }
 
-// Called by a whole block of at least 64 threads. Fills `tops`, which has one more entry for moves
+// Called by a whole block of at least 256 threads. Fills `tops`, which has one more entry for moves
 // without a `by`, and ends on a barrier. The scenario's first block also records it.
 __device__ inline void expand_scenario(const Plan& plan, u32* tops) {
-    __shared__ Request request;
+    __shared__ Request request;  // as far as its options
     __shared__ u32 chances[MOST_INPUTS], out[2], absent[2], uncertain[2];
     const u32 input = threadIdx.x;
     const bool is_input = input < plan.inputs;
@@ -54,6 +54,7 @@ __device__ inline void expand_scenario(const Plan& plan, u32* tops) {
     ROLLED for (u32 word = threadIdx.x; word < plan.request_words; word += blockDim.x) {
         ((u32*)&request)[word] = ((const u32*)plan.request)[word];
     }
+    if (blockIdx.x == 0 && blockIdx.y == 0) fetch_odds(plan);
     __syncthreads();
 
     i32 value = M;
