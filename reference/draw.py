@@ -14,7 +14,7 @@ from jointrank.reference.process import (
     NO_SHIFT,
     SHIFT_BIT,
     Process,
-    Start,
+    WalkStart,
 )
 from jointrank.reference.tables import CROWDED, Tables
 from jointrank.reference.vectors import (
@@ -72,7 +72,7 @@ def make_words(lanes: Lanes, count: int, seed: int, first: int, block: int, stre
 
 
 @fused
-def _regime(level: Vector, clock: Vector, process: Process, start: Start) -> Vector:
+def _regime(level: Vector, clock: Vector, process: Process, start: WalkStart) -> Vector:
     regime, rows = narrow(0), process.regime_rows
     for row in range(len(rows)):
         holds = level - rows[row, 3] <= rows[row, 4]
@@ -98,7 +98,7 @@ def _pick(tables: Tables, regime: Vector, phase: Vector, word: Vector) -> Vector
 
 
 @fused
-def settle(lanes: Lanes, at: int, process: Process, start: Start, phase: Vector) -> None:
+def settle(lanes: Lanes, at: int, process: Process, start: WalkStart, phase: Vector) -> None:
     """Between two draws: go on in `phase`, in overtime if need be, or stop."""
     if start.horizon_milli != NO_HORIZON:
         clock, horizon = load(lanes.clock, at), load(lanes.horizon, at)
@@ -111,7 +111,9 @@ def settle(lanes: Lanes, at: int, process: Process, start: Start, phase: Vector)
 
 
 @fused
-def draw(lanes: Lanes, at: int, row: int, process: Process, start: Start, tables: Tables) -> None:
+def draw(
+    lanes: Lanes, at: int, row: int, process: Process, start: WalkStart, tables: Tables
+) -> None:
     """Draw with the words at `row + at`. A lane that makes no move notes the one after the last."""
     phase, level, clock = load(lanes.phase, at), load(lanes.level, at), load(lanes.clock, at)
     left, place, word = load(lanes.left, at), load(lanes.place, at), load(lanes.words, row + at)

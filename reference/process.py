@@ -34,7 +34,7 @@ class Process(NamedTuple):
     credit_amount: Ints
 
 
-class Start(NamedTuple):
+class WalkStart(NamedTuple):
     phase: int
     clock_milli: int
     level: int
@@ -65,10 +65,10 @@ def process_of(board: CompiledBoard) -> Process:
     )
 
 
-def start_of(process: Process, origin: Origin) -> Start:
+def start_of(process: Process, origin: Origin) -> WalkStart:
     has_horizon = origin.horizon_milli != NONE
     can_end = has_horizon or (process.links % 2**BY_BIT == ENDED).any()
-    return Start(
+    return WalkStart(
         phase=origin.phase,
         clock_milli=origin.clock_milli,
         level=origin.level,

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from jointrank.board.compiled import CLOCK, FIRST_COUNTER, LEVEL, NONE, CompiledBoard, Ints, Origin
 from jointrank.caches import jit
 from jointrank.reference.draw import COINS, LANES, LANES_RECORD, Lanes, draw, make_words, settle
-from jointrank.reference.process import CUT_SHORT, ENDED, Process, Start, process_of, start_of
+from jointrank.reference.process import CUT_SHORT, ENDED, Process, WalkStart, process_of, start_of
 from jointrank.reference.tables import Tables
 from jointrank.reference.vectors import WIDTH, fused, load, local_record, narrow, some, store, wide
 from jointrank.units import MAX
@@ -30,7 +30,7 @@ _DRAWS_PER_CREDIT = 2**15  # so that a tally cannot overflow
 
 
 @fused
-def _begin(lanes: Lanes, count: int, process: Process, start: Start, first: int) -> None:
+def _begin(lanes: Lanes, count: int, process: Process, start: WalkStart, first: int) -> None:
     for lane in range(LANES):
         lanes.phase[lane], lanes.level[lane] = start.phase if lane < count else ENDED, start.level
         lanes.clock[lane], lanes.horizon[lane] = start.clock_milli, start.horizon_milli
@@ -91,7 +91,7 @@ def _drop(lanes: Lanes, lane: uint64, last: uint64, totals: Ints) -> bool:
 
 
 @fused
-def _credit(process: Process, start: Start, tally: Tally, totals: Ints) -> None:
+def _credit(process: Process, start: WalkStart, tally: Tally, totals: Ints) -> None:
     """Add the credits of the moves in `tally` to `totals`, and clear it."""
     measures, amounts = process.credit_measure, process.credit_amount
     for move in range(len(measures)):
@@ -112,7 +112,7 @@ def _credit(process: Process, start: Start, tally: Tally, totals: Ints) -> None:
 
 
 @fused
-def _finish(start: Start, totals: Ints, ends: Ends, column: int, count: int) -> None:
+def _finish(start: WalkStart, totals: Ints, ends: Ends, column: int, count: int) -> None:
     """Clear `totals` into `ends`. Credits are never negative, so saturating once is enough."""
     for measure in range(len(ends)):
         before = start.counters[measure - FIRST_COUNTER] if measure >= FIRST_COUNTER else 0
@@ -122,7 +122,7 @@ def _finish(start: Start, totals: Ints, ends: Ends, column: int, count: int) -> 
 
 
 @jit
-def _walk(process: Process, start: Start, tables: Tables, first: int, ends: Ends) -> int:
+def _walk(process: Process, start: WalkStart, tables: Tables, first: int, ends: Ends) -> int:
     """Walk a path for each column of `ends`, from path `first`. Gives how many were cut short."""
     lanes = local_record(LANES_RECORD)
     tally = np.zeros(len(process.links) * LANES, np.uint16)
@@ -157,10 +157,10 @@ class Walker:
     def __init__(self, board: CompiledBoard) -> None:
         self._process = process_of(board)
 
-    def start(self, origin: Origin) -> Start:
+    def start(self, origin: Origin) -> WalkStart:
         return start_of(self._process, origin)
 
-    def walk(self, start: Start, tables: Tables, paths: range) -> tuple[Ends, int]:
+    def walk(self, start: WalkStart, tables: Tables, paths: range) -> tuple[Ends, int]:
         """How these paths of one scenario end, and how many were cut short."""
         ends = np.empty((FIRST_COUNTER + len(start.counters), len(paths)), np.int32)
         return ends, _walk(self._process, start, tables, paths.start, ends)

@@ -18,8 +18,6 @@ _READ_BYTES = 2**16
 _BODY_HEADERS = b"content-type: application/json\r\ncontent-length: %d\r\n"
 _FRAMING = (b"content-length", b"transfer-encoding")
 
-_Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
-
 
 class DirectReply:
     """The parser calls the `on_` methods."""
@@ -116,6 +114,6 @@ class DirectConnections:
 
 
 def _was_closed(idle: socket.socket) -> bool:
-    with _Selector() as selector:
+    with selectors.DefaultSelector() as selector:
         selector.register(idle, selectors.EVENT_READ)
         return bool(selector.select(0))
