@@ -3,55 +3,61 @@
 The names in `__all__` are the public API. Everything in a submodule is internal.
 """
 
+import importlib
 from typing import TYPE_CHECKING
 
-from jointrank.answers import (
-    Answer,
-    Cascade,
-    Distribution,
-    DistributionsAnswer,
-    Followup,
-    History,
-    HistoryEntry,
-    Precompute,
-    Price,
-    QueryAnswer,
-    Readiness,
-    ReferenceAnswer,
-    Result,
-    SelfTest,
-)
-from jointrank.board.budgets import Budgets
-from jointrank.board.models import Board, Event
-from jointrank.errors import (
-    BadInput,
-    Conflict,
-    DeviceFault,
-    Forbidden,
-    JointrankError,
-    NoGpu,
-    NotFound,
-    NotJson,
-    OverBudget,
-    Overloaded,
-    StoreError,
-    TooLarge,
-    Unauthorized,
-    Unavailable,
-)
-from jointrank.scanner import Scanner
+_MODULES = ("errors", "board.models", "board.budgets", "answers", "scanner", "client")
 
 if TYPE_CHECKING:
+    from jointrank.answers import (
+        Answer,
+        Cascade,
+        Distribution,
+        DistributionsAnswer,
+        Followup,
+        History,
+        HistoryEntry,
+        Precompute,
+        Price,
+        QueryAnswer,
+        Readiness,
+        ReferenceAnswer,
+        Result,
+        SelfTest,
+    )
+    from jointrank.board.budgets import Budgets
+    from jointrank.board.models import Board, Event
     from jointrank.client import AsyncClient, Client, NoReply, Unreachable
+    from jointrank.errors import (
+        BadInput,
+        Conflict,
+        DeviceFault,
+        Forbidden,
+        JointrankError,
+        NoGpu,
+        NotFound,
+        NotJson,
+        OverBudget,
+        Overloaded,
+        PreconditionFailed,
+        StoreError,
+        TooLarge,
+        Unauthorized,
+        Unavailable,
+    )
+    from jointrank.scanner import Scanner
 else:
 
     def __getattr__(name: str) -> object:
-        """Load httpx only for those who use a client."""
-        if name not in ("AsyncClient", "Client", "NoReply", "Unreachable"):
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from jointrank import client
+        """Load a name when it is first used, so that the command line starts at once."""
+        for module in _MODULES if name in __all__ else ():
+            if found := getattr(importlib.import_module(f"{__name__}.{module}"), name, None):
+                globals()[name] = found
+                return found
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
-        return getattr(client, name)
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})
 
 
 __all__ = [
@@ -79,6 +85,7 @@ __all__ = [
     "OverBudget",
     "Overloaded",
     "Precompute",
+    "PreconditionFailed",
     "Price",
     "QueryAnswer",
     "Readiness",

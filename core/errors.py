@@ -65,6 +65,12 @@ class Conflict(JointrankError):
     status, slug, title = 409, "conflict", "Conflict"
 
 
+class PreconditionFailed(Conflict):
+    """`If-Match` or `If-None-Match` does not hold, so the board was left alone."""
+
+    status, slug, title = 412, "precondition-failed", "The board has changed"
+
+
 class Unavailable(JointrankError):
     """The request is fine but cannot be served now."""
 

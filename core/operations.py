@@ -81,6 +81,7 @@ class Operation(ABC, Generic[T]):
     version: Version[Any]
     reads_planes = False  # of the sample, on the host
     is_brief = False  # recalling and describing it take about a tenth of a millisecond at most
+    is_bulk = False  # running it may take many scans
 
     def recall(self, engine: str) -> Callable[[], T] | None:
         """A call that needs no resident, if the sample has what it takes from this engine."""
@@ -130,6 +131,8 @@ class QueryOperation(Operation[Prices]):
 class CascadeOperation(Operation[list[Ranking]]):
     """`version` has had `event` applied."""
 
+    is_bulk = True
+
     def __init__(self, version: Version[Any], event: Event, rank: Rank) -> None:
         named, _, state, _ = self.version = version
         self._rank, self._others = rank, other_inputs(named.board, state, event)
@@ -140,8 +143,9 @@ class CascadeOperation(Operation[list[Ranking]]):
         return resident.cascade(self.version.state, self._rank, self._others)
 
     def describe(self, result: list[Ranking], engine: str) -> bytes:
-        named: NamedBoard = self.version.named
-        return named.describer.cascade(result, self._rank, self._others, self.version.number)
+        named, number, state, _ = self.version
+        describer: Describer = named.describer
+        return describer.cascade(result, self._rank, state, self._others, number)
 
 
 class DistributionsOperation(Operation[Distributions]):
@@ -162,6 +166,7 @@ class DistributionsOperation(Operation[Distributions]):
         named.budgets.check_table(named.board, state)
         each = state.choices * max(named.board.paths, _LEAST_FETCH)
         self._on_host = len(self._chosen) * each <= _HOST_VALUES
+        self.is_bulk = not self._on_host
 
     def recall(self, engine: str) -> Callable[[], Distributions] | None:
         named, _, _, sample = self.version

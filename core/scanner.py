@@ -114,7 +114,7 @@ class Scanner:
         named, number, state, sample = current
         current.after(Event.check(read_json(self._rehearsed_event)), 1)
         if ranking := self._resident.rehearse(state, rank, sample):
-            named.describer.answer(ranking, rank, number, self.engine.name)
+            named.describer.answer(ranking, rank, state, number, self.engine.name)
 
     def query(
         self,
@@ -181,7 +181,7 @@ class Scanner:
     def _scan(self, version: "Version[NamedBoard]", rank: Rank, masks: bool = False) -> bytes:
         named, number, state, sample = version
         ranking = self._resident.scan(state, rank, masks, sample)
-        return named.describer.answer(ranking, rank, number, self.engine.name)
+        return named.describer.answer(ranking, rank, state, number, self.engine.name)
 
     def _perform(self, operation: "Operation[Any]") -> bytes:
         return operation.describe(operation.run(self._resident), self.engine.name)

@@ -11,6 +11,8 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
+from jointrank.engine.stopping import stop_point
+
 P = TypeVar("P")
 R = TypeVar("R")
 
@@ -65,6 +67,7 @@ class Workers:
 
     def map(self, work: Callable[[P], R], pieces: Sequence[P], *, urgent: bool) -> list[R]:
         """`work` on every piece, with the results in order."""
+        stop_point()
         if len(pieces) <= 1:
             return [work(piece) for piece in pieces]
         job, queue = _Job(work, pieces), self._urgent if urgent else self._patient
@@ -76,7 +79,7 @@ class Workers:
             for _ in range(called):
                 self._pool.submit(self._help)
             while job.do_one():
-                pass
+                stop_point()
         finally:
             self._withdraw(job)
             job.finish()

@@ -1,3 +1,3 @@
-from jointrank.service.cli import main
+from jointrank.service.launch import run
 
-main(prog_name="jointrank")
+run()

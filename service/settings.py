@@ -63,6 +63,9 @@ class Settings:
     max_boards: int = 1_000
     max_queue: int = 256
     max_streams: int = 256
+    max_connections: int = 10_000
+    head_timeout_s: float = 15.0
+    body_timeout_s: float = 60.0
     device_memory_mib: int = 16_384
     host_memory_mib: int = 4_096
     max_steps: int = Budgets.steps

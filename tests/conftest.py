@@ -22,6 +22,11 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--soak-rounds", type=int, default=40, help="events of each soak caller")
+    parser.addoption("--soak-seed", type=int, default=1)
+
+
 @pytest.fixture(scope="session")
 def cuda_device():
     from jointrank import NoGpu

@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 
 import orjson
 
+from jointrank.board.long_json import BoundedDecoder, is_long
 from jointrank.errors import BadInput, NotJson, show
 
 EXAMPLE_BOARDS = ("servers", "basketball")
@@ -26,6 +27,8 @@ _JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]*)?([eE][+-]?[0-9]+)?|-?\.[
 
 def read_json(data: bytes) -> Any:
     """Parse JSON in UTF-8, UTF-16 or UTF-32, with or without a BOM. No key may repeat."""
+    if is_long(data):
+        return _read_json_carefully(data, BoundedDecoder)
     try:
         document = orjson.loads(data)
         if b"," not in data or data.find(b":") == data.rfind(b":"):  # so no object has two keys
@@ -105,13 +108,14 @@ def _whole_number(digits: str) -> int | float:
     return int(digits) if len(digits) < 100 else float(digits)
 
 
-def _read_json_carefully(data: bytes) -> Any:
+def _read_json_carefully(data: bytes, decoder: type[json.JSONDecoder] | None = None) -> Any:
     text = _decode(data)
-    if not text.strip():
+    if len(text) < 2**16 and not text.strip():
         raise NotJson("there is nothing to read; expected a JSON object")
     try:
         return json.loads(
             text,
+            cls=decoder,
             object_pairs_hook=_without_repeats,
             parse_constant=_refuse_constant,
             parse_int=_whole_number,

@@ -2,18 +2,21 @@
 
 import copy
 import math
+import re
 from collections.abc import Mapping
 from typing import Any
 
 from jointrank.board.compiled import NONE, CompiledBoard, Numbering, Origin, State, Written
 from jointrank.board.fields import MAX_CHOICES
 from jointrank.board.models import Event, Quote, StartChange
-from jointrank.errors import BadInput, show, unknown
+from jointrank.errors import BadInput, show, suggest, unknown
 from jointrank.units import OUT, M, milli, odds_ppm, ppm
 
 Options = tuple[tuple[int, int], ...]
 
 CERTAINLY_OUT: Options = ((OUT, M),)
+OPPOSITE_MARK = re.compile(r"[!~¬^-] ?|not?[ _-]", re.IGNORECASE)
+"""How people begin an opposite. Advice must never drop it: that is the other bet."""
 
 _new = tuple.__new__  # in half the time of a named tuple's own constructor
 
@@ -22,8 +25,24 @@ def look_up(numbering: Numbering, name: str, field: str, kind: str) -> int:
     """The number of `name`, or an error that suggests the nearest one."""
     number = numbering.numbers.get(name)
     if number is None:
+        if kind == "condition" and (opposite := OPPOSITE_MARK.match(name)):
+            raise BadInput(
+                f"{field}: unknown condition {show(name)}; an opposite cannot stand here, so give "
+                f"the other side of {show(name[opposite.end() :])} a condition of its own"
+            )
         raise unknown(field, kind, name, numbering.names)
     return number
+
+
+def look_up_literal(board: CompiledBoard, name: str, field: str) -> int:
+    """The literal of `id` or `!id`."""
+    literal = board.literals.get(name)
+    if literal is None:
+        mark = OPPOSITE_MARK.match(name)
+        meant, prefix = (name[mark.end() :], "!") if mark else (name, "")
+        remedy = suggest(prefix + meant, (prefix + each for each in board.conditions.names))
+        raise BadInput(f"{field}: unknown condition {show(name)}; {remedy}")
+    return literal
 
 
 def initial_state(board: CompiledBoard) -> State:

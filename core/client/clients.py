@@ -84,7 +84,8 @@ class _Connection(Generic[Http]):
         return target, Attempts(call, self.url, self._retries)
 
     def _request(self, call: Call[Any], target: str) -> httpx.Request:
-        headers = {"content-type": "application/json"} if call.body else None
+        headers = {"content-type": "application/json"} if call.body else {}
+        headers |= call.headers
         return self._http.build_request(call.method, target, content=call.body, headers=headers)
 
     def _begin_stream(
@@ -136,8 +137,8 @@ def _blocking(describe: Callable[P, Call[T]]) -> Callable[Concatenate["Client", 
             try:
                 if not self._direct:
                     return attempts.result(self._http.send(self._request(call, target)))
-                reply = self._direct.send(call.method, target, call.body)
-                if reply.status == httpx.codes.OK:
+                reply = self._direct.send(call.method, target, call.body, call.headers)
+                if reply.status == httpx.codes.OK and not call.tagged:
                     return attempts.read(reply.body)
                 return attempts.result(reply.response())
             except httpx.HTTPError as failure:
@@ -168,6 +169,7 @@ class Client(_Connection[httpx.Client]):
     boards = _blocking(requests.boards)
     put = _blocking(requests.put)
     board = _blocking(requests.board)
+    board_and_version = _blocking(requests.board_and_version)
     delete = _blocking(requests.delete)
     apply = _blocking(requests.apply)
     ranking = _blocking(requests.ranking)
@@ -236,6 +238,7 @@ class AsyncClient(_Connection[httpx.AsyncClient]):
     boards = _awaitable(requests.boards)
     put = _awaitable(requests.put)
     board = _awaitable(requests.board)
+    board_and_version = _awaitable(requests.board_and_version)
     delete = _awaitable(requests.delete)
     apply = _awaitable(requests.apply)
     ranking = _awaitable(requests.ranking)

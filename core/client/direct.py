@@ -73,8 +73,12 @@ class DirectConnections:
         self._request = httpx.Request("GET", url)  # a response needs one, to raise for its status
         self._idle = deque[socket.socket]()
 
-    def send(self, method: str, target: str, body: bytes | None) -> DirectReply:
+    def send(
+        self, method: str, target: str, body: bytes | None, headers: Mapping[str, str]
+    ) -> DirectReply:
         head = f"{method} {self._prefix}{target} HTTP/1.1\r\n{self._headers}".encode()
+        for name, value in headers.items():
+            head += f"{name}: {value}\r\n".encode()
         if body or method in ("POST", "PUT"):
             head += _BODY_HEADERS % len(body or b"")
         connection, is_kept = self._connection(), False

@@ -62,6 +62,8 @@ class Call(Generic[T]):
     repeatable: bool = True  # sending it twice does no more than sending it once
     reports: bool = False  # a 503 may carry the usual reply
     event_id: str | None = None
+    headers: Mapping[str, str] = field(default_factory=dict)
+    tagged: bool = False  # `read` gets the reply's `ETag` and a space ahead of its body
 
 
 def boards() -> Call[dict[str, int]]:
@@ -76,13 +78,18 @@ def boards() -> Call[dict[str, int]]:
 def put(
     name: str,
     board: str | PathLike[str] | Mapping[str, Any] | Board,
+    *,
+    if_version: int | None = None,
     **options: Unpack[AnswerOptions],
 ) -> Call[Answer]:
-    """Create or replace a board from a file, an example's name, a dict or a `Board`."""
+    """Create or replace a board from a file, an example's name, a dict or a `Board`.
+
+    With `if_version`, raise `PreconditionFailed` unless it is at that version; 0 is no board.
+    """
     document = read_board_file(board) if isinstance(board, str | PathLike) else board
-    body = _json(Board, document)
+    body, guard, read = _json(Board, document), _guard(if_version), Answer.model_validate_json
     # A second PUT would wipe out any event that came between the two.
-    return Call("PUT", _path(name), Answer.model_validate_json, options, body, repeatable=False)
+    return Call("PUT", _path(name), read, options, body, repeatable=False, headers=guard)
 
 
 def board(name: str) -> Call[dict[str, Any]]:
@@ -90,9 +97,20 @@ def board(name: str) -> Call[dict[str, Any]]:
     return Call("GET", _path(name), orjson.loads)
 
 
-def delete(name: str) -> Call[None]:
-    """Remove a board and its history."""
-    return Call("DELETE", _path(name), lambda reply: None, repeatable=False)
+def board_and_version(name: str) -> Call[tuple[dict[str, Any], int]]:
+    """`board`, and the version to give as `if_version` when you put it back."""
+
+    def read(reply: bytes) -> tuple[dict[str, Any], int]:
+        tag, _, body = reply.partition(b" ")
+        return orjson.loads(body), int(tag.strip(b'W/"'))
+
+    return Call("GET", _path(name), read, tagged=True)
+
+
+def delete(name: str, *, if_version: int | None = None) -> Call[None]:
+    """Remove a board and its history. `if_version` is as in `put`."""
+    guard = _guard(if_version)
+    return Call("DELETE", _path(name), lambda reply: None, repeatable=False, headers=guard)
 
 
 def apply(name: str, event: EventLike, **options: Unpack[AnswerOptions]) -> Call[Answer]:
@@ -193,6 +211,13 @@ def metrics() -> Call[str]:
 def _path(name: str, *rest: str) -> str:
     check_name(name)
     return "/".join(("/v1/boards", name, *rest))
+
+
+def _guard(if_version: int | None) -> dict[str, str]:
+    if if_version is None:
+        return {}
+    number = Event.check({"if_version": if_version}).if_version
+    return {"if-match": f'"{number}"'} if number else {"if-none-match": "*"}
 
 
 def _table_parameters(options: Mapping[str, Any]) -> dict[str, Any]:

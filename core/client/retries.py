@@ -52,7 +52,8 @@ class Attempts(Generic[T]):
         is_json = response.headers.get("content-type", "").startswith("application/json")
         if not (self.call.reports and response.status_code == Unavailable.status and is_json):
             response.raise_for_status()
-        return self.read(response.content)
+        tag = response.headers.get("etag", "").encode() + b" " if self.call.tagged else b""
+        return self.read(tag + response.content)
 
     def read(self, reply: bytes) -> T:
         try:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from jointrank.board.compiled import FIRST_COUNTER, NONE, OPPOSITE, CompiledBoard, Numbering, State
 from jointrank.board.models import MAX_COMBINATION, MAX_RESULTS, Event
-from jointrank.board.state import look_up
+from jointrank.board.state import look_up, look_up_literal
 from jointrank.caches import jit
 from jointrank.engine.protocol import MAX_THRESHOLDS, Questions
 from jointrank.errors import BadInput, show
@@ -129,12 +129,12 @@ def _arrange(
 
 def _refuse(board: CompiledBoard, names: Sequence[str], field: str) -> None:
     seen = set()
-    for name in (name.removeprefix("!") for name in names):
-        if look_up(board.conditions, name, field, "condition") in seen:
-            raise BadInput(
-                f"{field}: {show(name)} appears twice, as itself or its opposite; remove one"
-            )
-        seen.add(board.conditions.numbers[name])
+    for name in names:
+        number = look_up_literal(board, name, field) % OPPOSITE
+        if number in seen:
+            twice = show(board.conditions.names[number])
+            raise BadInput(f"{field}: {twice} appears twice, as itself or its opposite; remove one")
+        seen.add(number)
 
 
 @functools.cache

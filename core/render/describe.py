@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import orjson
 
-from jointrank.board.compiled import CompiledBoard, Rank
+from jointrank.board.compiled import CompiledBoard, Rank, State
 from jointrank.engine.protocol import HASHED, Distributions, Prices, Ranking, followups
 from jointrank.engine.questions import ResolvedQuery
 from jointrank.render.jsonrows import RowWriter
@@ -50,7 +50,13 @@ class Describer:
         self._doubts = list(board.warnings)
 
     def answer(
-        self, ranking: Ranking, rank: Rank, version: int, engine: str, digest: str | None = None
+        self,
+        ranking: Ranking,
+        rank: Rank,
+        state: State,
+        version: int,
+        engine: str,
+        digest: str | None = None,
     ) -> bytes:
         """An answer. Pass `digest` if the ranking's hash is known already."""
         rows, scenarios, ranked, cut_short, masks = ranking
@@ -65,7 +71,7 @@ class Describer:
             scenarios,
             ranked,
             cut_short,
-            orjson.dumps(self._warnings(ranking, rank)) if warn else b"[]",
+            orjson.dumps(self._warnings(ranking, rank, state)) if warn else b"[]",
             self._rows.ranked(rows),
         )
         return document if masks is None else with_fields(document, masks_hash=masks_hash(ranking))
@@ -84,16 +90,27 @@ class Describer:
         warnings = self._doubts + cut_short_warnings(
             self._board, prices.scenarios, prices.cut_short
         )
+        listed = b",".join(results)
+        if b'"hits":0,' in listed:
+            warnings.append(
+                f"Some combinations held on none of the {self._board.paths:,} paths. A probability "
+                "of 0 may only mean that they are rarer than that: raise `paths`."
+            )
         return b'{"board":%s,"version":%d,"cut_short":%d,"warnings":%s,"results":[%s]}' % (
             self._name,
             version,
             prices.cut_short,
             orjson.dumps(warnings),
-            b",".join(results),
+            listed,
         )
 
     def cascade(
-        self, rankings: Sequence[Ranking], rank: Rank, others: Sequence[int], version: int
+        self,
+        rankings: Sequence[Ranking],
+        rank: Rank,
+        state: State,
+        others: Sequence[int],
+        version: int,
     ) -> bytes:
         """The reply to a cascade."""
         names = self._board.inputs.names
@@ -102,7 +119,7 @@ class Describer:
             % (
                 orjson.dumps([names[number] for number in out]),
                 ranking_hash(ranking).encode(),
-                orjson.dumps(self._warnings(ranking, rank)),
+                orjson.dumps(self._warnings(ranking, rank, state)),
                 self._rows.ranked(ranking.rows),
             )
             for out, ranking in zip(followups(others), rankings, strict=True)
@@ -118,18 +135,26 @@ class Describer:
         table = Table(self._board, found, chosen)
         return table.json(orjson.loads(self._name), version, engine, warnings)
 
-    def _warnings(self, ranking: Ranking, rank: Rank) -> list[str]:
+    def _warnings(self, ranking: Ranking, rank: Rank, state: State) -> list[str]:
         warnings = self._doubts + cut_short_warnings(
             self._board, ranking.scenarios, ranking.cut_short
         )
         if not ranking.ranked:
-            warnings.append(f"Nothing could be ranked: {self._why_none(rank)}.")
+            warnings.append(f"Nothing could be ranked: {self._why_none(rank, state)}.")
         return warnings
 
-    def _why_none(self, rank: Rank) -> str:
-        if not self._board.slots:
+    def _why_none(self, rank: Rank, state: State) -> str:
+        board = self._board
+        if not board.slots:
             return "`combinations` makes no slots; add conditions, or a family of size 1"
-        reason = "every combination is excluded, void, redundant or without hits"
-        if rank.by == "edge":
-            reason += ', or has no payout. Add `quotes`, or set `payout` to "product"'
-        return reason
+        causes = "excluded, void, redundant (a leg is settled, or follows from the rest)"
+        if rank.by != "edge":
+            return f"every combination is {causes} or without hits"
+        takes_odds = board.product_payout or board.families[0][0] == 1
+        if state.quotes or (takes_odds and any(state.odds)):
+            return (
+                f"every combination with a payout is {causes}, without hits, or outside "
+                "`combinations`. A query prices any of them"
+            )
+        remedy = "give conditions `odds`" if takes_odds else 'set `payout` to "product"'
+        return f"no combination has a payout. Add `quotes`, or {remedy}"

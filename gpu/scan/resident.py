@@ -22,6 +22,7 @@ from jointrank.engine.protocol import (
     followups,
 )
 from jointrank.engine.sample import Planes, Sample, Values, masks_of
+from jointrank.engine.stopping import stop_point
 from jointrank.gpu.runtime.arena import divide_up
 from jointrank.gpu.runtime.device import Device
 from jointrank.gpu.scan.board import DeviceBoard
@@ -126,6 +127,7 @@ class GpuResident(Resident):
         pricer = self._pricer(workspace, ranking)
         rankings: list[Ranking] = []
         for first in range(0, jobs, key.jobs):
+            stop_point()
             self._run(workspace, pricer, state, rank, None, others=others, first_job=first)
             self._stream.wait()
             rankings += map(_ranking, pricer.buffers.replies[: jobs - first])

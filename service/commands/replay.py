@@ -67,7 +67,9 @@ async def _replay(
             digest = ranking_hash(ranking)
             mismatches += entry.hash not in (None, digest)
             if as_json:
-                click.echo(describer.answer(ranking, rank, entry.version, engine.name, digest))
+                click.echo(
+                    describer.answer(ranking, rank, state, entry.version, engine.name, digest)
+                )
             click.echo(f"{name} {entry.version} {digest} {_verdict(entry, digest)}", err=as_json)
     return mismatches
 

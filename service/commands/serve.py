@@ -27,6 +27,7 @@ from jointrank.service.store.opening import open_store
 
 _FILE = click.Path(exists=True, dir_okay=False)
 _COUNT = click.IntRange(1)
+_SECONDS = click.FloatRange(0, 3600, min_open=True)
 
 log = logging.getLogger("jointrank")
 
@@ -75,11 +76,7 @@ def _list(flag: str, name: str, meaning: str) -> Callable[[F], F]:
 @_field("--retain", "Versions of each board to keep, at least.", type=_COUNT)
 @_field("--snapshot-every", "Events between snapshots of a board.", type=_COUNT)
 @_field("--on-fault", "What to do when the GPU fails.", type=click.Choice(["cpu", "exit"]))
-@_field(
-    "--launch-timeout-s",
-    "When a launch counts as hung.",
-    type=click.FloatRange(0, 3600, min_open=True),
-)
+@_field("--launch-timeout-s", "When a launch counts as hung.", type=_SECONDS)
 @_field(
     "--cross-check-s",
     "Time between checks of a GPU answer on the CPU; 0 for none.",
@@ -100,6 +97,9 @@ def _list(flag: str, name: str, meaning: str) -> Callable[[F], F]:
 @_field("--max-boards", "Most boards stored.", type=_COUNT)
 @_field("--max-queue", "Most requests in each queue.", type=click.IntRange(2))
 @_field("--max-streams", "Most streams open.", type=_COUNT)
+@_field("--max-connections", "Most connections open.", type=_COUNT)
+@_field("--head-timeout-s", "How long a request's head may take to arrive.", type=_SECONDS)
+@_field("--body-timeout-s", "How long a body may take, or a reply go unread.", type=_SECONDS)
 @_field("--device-memory-mib", "GPU memory beyond which idle boards leave it.", type=_COUNT)
 @_field("--host-memory-mib", "Memory beyond which idle boards are unloaded.", type=_COUNT)
 @_field("--max-steps", "Budget for scenarios x paths x steps.", type=_COUNT)

@@ -27,6 +27,11 @@ def is_loopback(host: str) -> bool:
     return address.is_loopback if address else host.lower() == "localhost"
 
 
+def is_reading(method: str, path: str) -> bool:
+    """Whether a request changes nothing."""
+    return method in ("GET", "HEAD") or (method == "POST" and path.endswith(_READING_POSTS))
+
+
 def check_settings(settings: Settings) -> None:
     """Refuse to start with keys that cannot work, or open to a network by accident."""
     keys = settings.write_keys + settings.read_keys
@@ -69,8 +74,8 @@ class Access:
         if not self._keys:
             if b"origin" in headers or b"sec-fetch-site" in headers:
                 _check_same_site(host, headers)
-        elif not self._may_write(headers.get(b"authorization", b"")) and not (
-            method in ("GET", "HEAD") or (method == "POST" and path.endswith(_READING_POSTS))
+        elif not self._may_write(headers.get(b"authorization", b"")) and not is_reading(
+            method, path
         ):
             raise Forbidden("Authorization: this key is read-only; use a write key")
 

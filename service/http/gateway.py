@@ -10,15 +10,16 @@ from typing import Any
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from jointrank.errors import Overloaded, TooLarge, Unavailable
-from jointrank.service.http.access import Access
+from jointrank.errors import BadInput, NotJson, Overloaded, TooLarge, Unavailable
+from jointrank.service.http.access import Access, is_reading
+from jointrank.service.http.admission import Admission
 from jointrank.service.http.polling import BusyPoll
 from jointrank.service.http.problems import problem
 from jointrank.service.http.routes.fast import FastRoute, find_fast_route
 from jointrank.service.http.turns import Turns
 from jointrank.service.live.service import Service
 from jointrank.service.metrics import Stopwatch
-from jointrank.service.settings import MIB
+from jointrank.service.settings import MIB, Settings
 
 MAX_BODY_BYTES = 16 * MIB
 MAX_BODIES_BYTES = 256 * MIB
@@ -29,10 +30,12 @@ BEGUN = "jointrank.begun"
 STREAMING = "jointrank.streaming"
 """The key in the scope of a request whose reply lasts until someone ends it."""
 
+ON_HANG_UP = "jointrank.on_hang_up"
+"""The key in the scope of a request that changes nothing, of the call that stops its work."""
+
 HIT = (b"precompute", b"hit")
 """The header of an answer that was computed ahead."""
 
-_UPLOAD_S = 60
 _START_UP_S = 60
 _JSON = (b"content-type", b"application/json")
 
@@ -45,7 +48,8 @@ class Gateway:
     def __init__(self, service: Service, routes: ASGIApp) -> None:
         settings, self.metrics = service.runtime.settings, service.runtime.metrics
         self.busy_poll = BusyPoll(settings.spin_us if service.runtime.engines.gpu else 0)
-        self.turns = Turns()
+        self.settings, self.turns = settings, Turns()
+        self.admission = Admission(settings.max_connections, self.metrics)
         self.was_used, self.used_at = asyncio.Event(), 0.0
         self._service, self._routes = service, routes
         self._access = Access(settings)
@@ -58,19 +62,22 @@ class Gateway:
         method, path, headers = scope["method"], scope["path"], dict(scope["headers"])
         fast = find_fast_route(path) if method == "POST" else None
         (work, watch), body = scope.get(BEGUN) or (None, Stopwatch()), b""
-        is_use = work is not None
+        is_use, is_read = work is not None, True
+        if is_reading(method, path) and (task := asyncio.current_task()):
+            scope[ON_HANG_UP] = task.cancel
         try:
             if work is None:
                 self._access.check(method, path, headers)
                 is_use = path.startswith("/v1/boards/")
                 if method in ("POST", "PUT"):
-                    body = await self._read_body(headers, receive)
+                    is_read = False
+                    body, is_read = await self._read_body(headers, receive), True
                 if fast is None:
                     return await self._pass_on(scope, body, watch, receive, send)
                 if not self.is_started():
                     await self._wait_for_start()
                 route, name = fast
-                work = route.handler(self._service, name, scope["query_string"], body, watch)
+                work = self.begin(route, name, scope["query_string"], headers, body, watch)
             answer = await work
             length = (b"content-length", b"%d" % len(answer))
             reply = [_JSON, length, (b"server-timing", watch.server_timing())]
@@ -80,10 +87,17 @@ class Gateway:
             await send({"type": "http.response.body", "body": answer})
         except _Gone:
             pass
+        except asyncio.CancelledError:  # the caller has hung up, or the drain has ended
+            if self._service.draining.is_set() and not scope.get("replying"):
+                late = Unavailable("the server shut down before this was done; try again")
+                await problem(late, self.metrics)(scope, receive, send)
         except Exception as error:
             if scope.get("replying"):
                 raise
-            await problem(error, self.metrics)(scope, receive, send)
+            refusal = problem(error, self.metrics)
+            if not is_read and isinstance(error, Unavailable):
+                refusal.headers["connection"] = "close"
+            await refusal(scope, receive, send)
         finally:
             self._bodies_bytes -= len(body)
             if is_use:
@@ -109,6 +123,8 @@ class Gateway:
     ) -> Coroutine[Any, Any, bytes]:
         """Check the caller of a fast route, and give its work. The service must have started."""
         self._access.check("POST", route.path, headers)
+        if b"if-match" in headers:
+            raise BadInput("If-Match: it is for PUT and DELETE; give the event an `if_version`")
         return route.handler(self._service, name, query, body, watch)
 
     async def _pass_on(
@@ -116,20 +132,16 @@ class Gateway:
     ) -> None:
         if not self.is_started() and scope["path"].startswith("/v1"):
             await self._wait_for_start()
-        unread: list[Message] = [{"type": "http.request", "body": body}]
-
-        async def receive_again() -> Message:
-            return unread.pop() if unread else await receive()
 
         async def send_noted(message: Message) -> None:
             scope["replying"] = True
             await send(message)
 
-        scope["stopwatch"] = watch
-        await self._routes(scope, receive_again, send_noted)
+        scope["stopwatch"], scope["body"] = watch, body
+        await self._routes(scope, receive, send_noted)
 
     async def _wait_for_start(self) -> None:
-        with self._service.runtime.queues.side:
+        with self._service.runtime.queues.common.side:
             started = asyncio.ensure_future(self._service.started.wait())
             await asyncio.wait([started], timeout=_START_UP_S)
             if started.cancel():
@@ -139,32 +151,35 @@ class Gateway:
         """The whole body, counted in `_bodies_bytes`."""
         declared = int(headers.get(b"content-length", 0))
         _check_size(declared)
-        message = await receive()
-        body: bytes = message.get("body", b"")
-        if message.get("more_body") or message["type"] != "http.request":
-            body = await self._read_rest(message, receive)
-        self._bodies_bytes += len(body)
-        return body
-
-    async def _read_rest(self, message: Message, receive: Receive) -> bytes:
-        body = bytearray()
+        parts, size = [], 0
         try:
-            async with asyncio.timeout(_UPLOAD_S):
-                while message["type"] == "http.request":
-                    part = message.get("body", b"")
-                    body += part
+            async with asyncio.timeout(self.settings.body_timeout_s):
+                while (message := await receive())["type"] == "http.request":
+                    parts.append(part := message.get("body", b""))
+                    size += len(part)
                     self._bodies_bytes += len(part)
-                    _check_size(len(body))
+                    _check_size(size)
+                    if not message.get("more_body"):
+                        break
                     if self._bodies_bytes > MAX_BODIES_BYTES:
                         raise Overloaded("too many large requests are under way; try again shortly")
-                    if not message.get("more_body"):
-                        return bytes(body)
-                    message = await receive()
+                else:
+                    raise _Gone
         except TimeoutError:
-            raise Unavailable(f"the body did not arrive within {_UPLOAD_S} s; try again") from None
+            raise too_slow(self.settings) from None
         finally:
-            self._bodies_bytes -= len(body)
-        raise _Gone
+            self._bodies_bytes -= size
+        if size < declared:
+            raise NotJson(
+                f"only {size:,} of the body's {declared:,} bytes were read; send it again"
+            )
+        body = await asyncio.to_thread(b"".join, parts) if size > MIB else b"".join(parts)
+        self._bodies_bytes += size
+        return body
+
+
+def too_slow(settings: Settings) -> Unavailable:
+    return Unavailable(f"the body did not arrive within {settings.body_timeout_s:g} s; try again")
 
 
 def _check_size(size: int) -> None:

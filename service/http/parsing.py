@@ -9,7 +9,7 @@ from jointrank.board.reading import read_json
 from jointrank.errors import BadInput, show, unknown
 from jointrank.service.live.board import INLINE_BYTES
 from jointrank.service.live.version import PLAIN, Options
-from jointrank.service.queues import WorkQueue
+from jointrank.service.queues import Share
 
 M = TypeVar("M", bound=Model)
 
@@ -33,7 +33,13 @@ def read_options(query_string: bytes) -> Options:
     return PLAIN if options == PLAIN else options
 
 
-async def read_model(model: type[M], body: bytes, queue: WorkQueue) -> M:
+def refuse_options(query_string: bytes) -> None:
+    """For a fast route that takes no parameters."""
+    for key, _ in parse_qsl(query_string.decode("latin-1"), keep_blank_values=True):
+        raise unknown("the query string", "parameter", key, ())
+
+
+async def read_model(model: type[M], body: bytes, queue: Share) -> M:
     """Parse and check a body, on a thread if it is long."""
     if len(body) <= INLINE_BYTES:
         return model.check(read_json(body))

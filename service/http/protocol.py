@@ -1,4 +1,4 @@
-"""uvicorn's HTTP protocol, with a short cut for the fast routes.
+"""A connection with a short cut for the fast routes.
 
 uvicorn gives each request a task and checks each header of its reply, which takes longer than a
 scan. So a small request is begun as soon as its last byte is parsed. Nearly always it ends without
@@ -6,15 +6,13 @@ waiting and its reply is written at once. If it must wait, or fails, it goes on 
 request. Either way the same handler does the work.
 """
 
-import asyncio
 import re
 import types
 from collections.abc import Coroutine, Generator
 from typing import Any, NamedTuple, cast
 
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
-
-from jointrank.service.http.gateway import BEGUN, HIT, Gateway
+from jointrank.service.http.connection import Connection
+from jointrank.service.http.gateway import BEGUN, HIT, too_slow
 from jointrank.service.http.routes.fast import FastRoute, find_fast_route
 from jointrank.service.live.board import INLINE_BYTES
 from jointrank.service.metrics import Stopwatch
@@ -41,31 +39,29 @@ class _Head(NamedTuple):
     length: int
 
 
-class FastProtocol(HttpToolsProtocol):
+class FastProtocol(Connection):
     def __init__(self, *arguments: Any, **named: Any) -> None:
         super().__init__(*arguments, **named)
-        self._gateway = cast(Gateway, self.config.app)
         self._reading: _Head | None = None  # whose body is being read
         self._body = b""
-        self._turns, self._held_back = self._gateway.turns, b""  # a question that waits its turn
+        self._turns, self._held_back = self.gateway.turns, b""  # a question that waits its turn
         self._parsed: _Head | None = None  # of the last request, if that took the short cut
         self._heads: dict[bytes, _Head] = {}
-        self._between_requests = True
         self._begun: _Begun | None = None
-        self._busy = False
-        self._idle_check: asyncio.TimerHandle | None = None
+        self._may_cut = False  # one request of each read may, so that a flood takes turns
 
     def data_received(self, data: bytes) -> None:
         if self._held_back:
-            self._take_turn()
-        elif self._turns.is_taken and self._between_requests and _is_question(data):
+            data, self._held_back = self._held_back + data, b""
+        elif self._turns.is_taken and self.between_requests and _is_question(data):
             self._held_back = data
             self._turns.waiting.append(self._take_turn)
             return
         self._receive(data)
 
-    def eof_received(self) -> None:
+    def eof_received(self) -> bool:  # type: ignore[override]
         self._take_turn()
+        return super().eof_received()
 
     def _take_turn(self) -> None:
         data, self._held_back = self._held_back, b""
@@ -74,7 +70,8 @@ class FastProtocol(HttpToolsProtocol):
 
     def _receive(self, data: bytes) -> None:
         """A client's requests have the same few heads, so each is parsed only once."""
-        if not self._between_requests:
+        self._may_cut = True
+        if not self.between_requests:
             return super().data_received(data)
         text, _, body = data.partition(b"\r\n\r\n")
         head = self._heads.get(text)
@@ -85,33 +82,31 @@ class FastProtocol(HttpToolsProtocol):
                 return None
         self._parsed = None
         super().data_received(data)
-        if self._parsed and self._between_requests and self._body == body:
+        if self._parsed and self.between_requests and self._body == body:
             if len(self._heads) == _MOST_HEADS:
                 self._heads.clear()
             self._heads[text] = self._parsed
         return None
 
-    def on_message_begin(self) -> None:
-        self._between_requests, self._parsed = False, None
-        super().on_message_begin()
-
-    def on_headers_complete(self) -> None:
-        url, parser = _PLAIN_URL.fullmatch(self.url), self.parser
+    def begin_request(self) -> None:
+        url, parser, self._parsed = _PLAIN_URL.fullmatch(self.url), self.parser, None
+        may_cut, self._may_cut = self._may_cut, False
         if url and parser.get_method() == b"POST" and (fast := find_fast_route(url[1].decode())):
             headers = dict(self.headers)
             length = int(headers.get(b"content-length", 0))
             if self._begun or (
-                0 < length <= INLINE_BYTES
+                may_cut
+                and 0 < length <= INLINE_BYTES
                 and self._is_free()
-                and self._gateway.is_started()
+                and self.gateway.is_started()
                 and parser.should_keep_alive()
                 and parser.get_http_version() == "1.1"
-                and not (self.expect_100_continue or parser.should_upgrade())
+                and not self.expect_100_continue
                 and self.server_state.default_headers
             ):
                 self._reading, self._body = _Head(*fast, url[2] or b"", headers, length), b""
                 return
-        super().on_headers_complete()
+        super().begin_request()
 
     def on_body(self, body: bytes) -> None:
         if self._reading is None:
@@ -119,35 +114,42 @@ class FastProtocol(HttpToolsProtocol):
         self._body += body
         return None
 
-    def on_message_complete(self) -> None:
-        self._between_requests, self._parsed, self._reading = True, self._reading, None
+    def end_request(self) -> None:
+        self._parsed, self._reading = self._reading, None
         if self._parsed:
             begun, self._begun = self._begun or self._begin(self._parsed, self._body), None
             if begun is None:
                 return
-            cast(dict[str, Any], self.scope)[BEGUN] = begun
-            super().on_headers_complete()
-        super().on_message_complete()
+            self._go_on(begun)
+        super().end_request()
 
     def shutdown(self) -> None:
         self._take_turn()
         if self._reading is not None:  # its body is on the way, so let it drain like the others
             self._reading = None
-            super().on_headers_complete()
+            super().begin_request()
             super().on_body(self._body)
         super().shutdown()
 
-    def connection_lost(self, exc: Exception | None) -> None:
-        if self._idle_check:
-            self._idle_check.cancel()
-        super().connection_lost(exc)
+    def time_out(self) -> None:
+        if self._reading is None or self.flow.write_paused:
+            return super().time_out()
+        self._reading = None
+        self._go_on((_fail(too_slow(self.gateway.settings)), Stopwatch()))
+        self.cycle.keep_alive = False
+        return None
+
+    def _go_on(self, begun: _Begun) -> None:
+        """Finish as an ordinary request."""
+        cast(dict[str, Any], self.scope)[BEGUN] = begun
+        super().begin_request()
 
     def _is_free(self) -> bool:
         return (self.cycle is None or self.cycle.response_complete) and not self.flow.write_paused
 
     def _begin(self, head: _Head, body: bytes) -> _Begun | None:
         """Answer a request, or give what is left to do."""
-        gateway, watch = self._gateway, Stopwatch()
+        gateway, watch = self.gateway, Stopwatch()
         route, board, query, headers, _ = head
         if not route.is_urgent:
             self._turns.take(self.loop)
@@ -162,23 +164,8 @@ class FastProtocol(HttpToolsProtocol):
         self.transport.write(reply % (*date, len(answer), watch.server_timing(), answer))
         gateway.metrics.record(route.name, watch)
         gateway.note_use()
-        self._busy = True
-        if self._idle_check is None:
-            self._close_if_idle()
+        self.waits_since = None
         return None
-
-    def _close_if_idle(self) -> None:
-        """In place of uvicorn's keep-alive timer, which is set anew for every request."""
-        self._idle_check = None
-        if self._busy:
-            self._busy = False
-            self._idle_check = self.loop.call_later(self.timeout_keep_alive, self._close_if_idle)
-        elif (
-            self._between_requests
-            and not self.timeout_keep_alive_task
-            and (not self.cycle or self.cycle.response_complete)
-        ):
-            self.transport.close()
 
 
 def _is_question(data: bytes) -> bool:

@@ -13,10 +13,14 @@ from collections.abc import Iterator, Mapping
 from typing import Any, cast
 
 import uvicorn
+from uvicorn.config import HTTP_PROTOCOLS
+from uvicorn.importer import import_from_string
 from uvicorn.server import ServerState
 
 from jointrank.errors import BadInput, Unavailable
+from jointrank.service.http.admission import make_room_for
 from jointrank.service.http.app import create_app
+from jointrank.service.http.connection import Connection, fits_uvicorn
 from jointrank.service.http.gateway import STREAMING, Gateway
 from jointrank.service.http.protocol import FastProtocol
 from jointrank.service.http.rehearsal import Rehearsal
@@ -28,6 +32,7 @@ FAULT_EXIT_STATUS = 3
 _SWITCH_INTERVAL_S = 0.00005  # how long a busy worker thread may keep the event loop waiting
 _BACKLOG = 2048
 _STREAM_GRACE_S = 0.5
+_STOP_S = 2
 
 log = logging.getLogger("jointrank")
 
@@ -50,9 +55,10 @@ class Server(uvicorn.Server):
         # The short cut logs nothing, and runs outside any task, which a network client may need.
         short_cut = not (settings.access_log or service.runtime.store.shared)
         self._gateway = create_app(service)
+        self._gateway.admission.limit = make_room_for(settings.max_connections)
         config = uvicorn.Config(
             self._gateway,
-            http=FastProtocol if short_cut else "httptools",
+            http=FastProtocol if short_cut else Connection,
             ws="none",
             lifespan="off",
             log_config=None,
@@ -72,6 +78,13 @@ class Server(uvicorn.Server):
             config.load()
         except OSError as error:
             raise BadInput(f"TLS cannot be set up ({error}); check the --ssl files") from None
+        if not fits_uvicorn(config):
+            log.warning(
+                "uvicorn %s is not as expected, so its plain protocol is used: events are slower, "
+                "and connections are not bounded. Install the version that jointrank asks for.",
+                uvicorn.__version__,
+            )
+            config.http_protocol_class = import_from_string(HTTP_PROTOCOLS["h11"])
         super().__init__(config)
         if settings.on_fault == "exit":
             service.runtime.engines.on_fault = self.stop
@@ -98,6 +111,8 @@ class Server(uvicorn.Server):
         asyncio.get_running_loop().call_later(_STREAM_GRACE_S, self._drop_streams)
         log.info("Finishing the requests under way")
         await super().shutdown(sockets)
+        if cancelled := self.server_state.tasks:  # their threads stop at the next stop point
+            await asyncio.wait(cancelled, timeout=_STOP_S)
 
     @contextlib.contextmanager
     def capture_signals(self) -> Iterator[None]:
@@ -141,7 +156,7 @@ class Server(uvicorn.Server):
         """Tune the interpreter for short, even response times."""
         gc.collect()
         gc.freeze()
-        gc.set_threshold(20_000)
+        gc.set_threshold(20_000, 4, 200)  # a full pass walks every board, and holds up events
         sys.setswitchinterval(_SWITCH_INTERVAL_S)
 
 

@@ -1,5 +1,6 @@
 """One named board as it changes: its writes in one order, each stored before it is answered."""
 
+import contextlib
 import logging
 from collections import deque
 from collections.abc import Awaitable, Callable
@@ -12,6 +13,7 @@ from jointrank.board.compiled import CompiledBoard, Rank, State
 from jointrank.board.models import Event
 from jointrank.board.state import board_document
 from jointrank.engine.protocol import Ranking, Resident
+from jointrank.engine.stopping import Stop
 from jointrank.errors import BadInput, Conflict, DeviceFault, NotFound, OverBudget, Overloaded, show
 from jointrank.operations import Operation
 from jointrank.service.live import questions
@@ -28,6 +30,7 @@ from jointrank.service.live.version import (
     ServedVersion,
     changed,
     describe,
+    finish,
     scan,
     scan_aside,
     scan_on_cpu,
@@ -77,7 +80,7 @@ class LiveBoard:
         self.current: ServedVersion | None = None
         self.last_number = 0  # outlives a DELETE
         self.precomputed: Precomputed | None = None
-        self.lock = TurnLock()
+        self.lock, self.queues, self._life = TurnLock(), runtime.queues.of(name), Stop()
         self._runtime, self._store, self._held = runtime, runtime.store, held
         self._listeners, self._cross_check = listeners, cross_check
         self._position = 0
@@ -91,7 +94,7 @@ class LiveBoard:
         self._runtime.memory.used(self)
         behind = self._store.shared and not await self._store.is_current(self.name, self._position)
         if behind or self.current is None:  # in this order, since it may be unloaded meanwhile
-            with self._runtime.queues.load:
+            with self.queues.load:
                 async with self.lock:
                     await self._catch_up()
         return self.current or self._missing()
@@ -115,10 +118,25 @@ class LiveBoard:
         finally:
             self._runtime.memory.grown(self)
 
+    async def perform_long(
+        self, prepare: Callable[[ServedVersion], Operation[Any]], watch: Stopwatch
+    ) -> bytes:
+        """The same for a question that takes a thread to read. That thread answers it if it can."""
+        latest, engines = await self.version(), self._runtime.engines
+
+        def prepare_and_recall() -> Operation[Any] | bytes:
+            operation, engine = prepare(latest), engines.current.name
+            recall = operation.recall(engine)
+            return finish(operation, lambda: (recall(), engine), watch) if recall else operation
+
+        with self.queues.load as queue:
+            done = await queue.run(prepare_and_recall)
+        return done if isinstance(done, bytes) else await self.perform(done, watch)
+
     async def apply(self, event: Event, body: bytes, options: Options, watch: Stopwatch) -> bytes:
         """Apply `event`, whose JSON is `body`, and give its answer."""
         self._runtime.memory.used(self)
-        with self._runtime.queues.events:
+        with self.queues.events:
             await self.lock.acquire()
             try:
                 for attempt in range(_RACES):
@@ -151,22 +169,22 @@ class LiveBoard:
         text: bytes,
         options: Options,
         watch: Stopwatch,
-        over: int | None = None,
-    ) -> bytes:
+        check: Callable[[int | None], None] | None = None,
+    ) -> Outcome:
         """Store a board, whose JSON is `text`, and give its answer.
 
-        With `over`, that must still be the last version used.
+        `check` gets the version that it would replace, or None, and may raise.
         """
-        runtime = self._runtime
-        served, rank = ServedBoard(runtime, self.name, board, len(text)), options.rank(board)
+        served, rank = self._serve(board, len(text)), options.rank(board)
 
         async def attempt() -> Outcome:
-            if over not in (None, self.last_number):
-                raise Conflict(f"another replica has just stored {self.name}")
+            if check:
+                check(self.current and self.current.number)
+            served.life = self._life
             version = served.version(self.last_number + 1, state)
             async with served.urgent.lock:
                 asked = (version, rank, options.masks, watch)
-                outcome = await runtime.queues.put.run(scan, served.urgent, *asked)
+                outcome = await self.queues.put.run(scan, served.urgent, *asked)
             own = None if rank == board.rank else rank
             entry = Entry(version.number, time_ns() // 1000, "put", b"", None, own, outcome.hash)
             snapshot = Snapshot(version.number, text, list(self._ids.items()))
@@ -178,20 +196,22 @@ class LiveBoard:
             return outcome
 
         try:
-            return (await self._write(attempt)).answer
+            return await self._write(attempt)
         except BaseException:
             served.retire()
             raise
 
-    async def delete(self) -> None:
+    async def delete(self, check: Callable[[int | None], None] | None = None) -> None:
         async def attempt() -> None:
             if self.current is None:
                 self._missing()
+            if check:
+                check(self.current.number)
             self._position = await self._store.delete(self.name, self._position)
-            self._become(None)
+            self._end()
             self._publish(None)
 
-        with self._runtime.queues.put:
+        with self.queues.put:
             await self._write(attempt)
 
     @property
@@ -225,7 +245,7 @@ class LiveBoard:
     async def _apply(self, event: Event, body: bytes, options: Options, watch: Stopwatch) -> bytes:
         runtime, current = self._runtime, self.current or self._missing()
         if len(body) > INLINE_BYTES:
-            version = await runtime.queues.events.run(changed, current, event, 1)
+            version = await self.queues.events.run(changed, current, event, 1)
         else:
             version = changed(current, event, 1)
         served, number, state, sample = version
@@ -260,7 +280,7 @@ class LiveBoard:
         watch.lap(PREPARE)
         found = (ranking, version.named.board.rank, runtime.engines.current.name, watch)
         if len(ranking.rows) > BRIEF_TOP:
-            outcome = await runtime.queues.events.run(describe, version, *found)
+            outcome = await self.queues.events.run(describe, version, *found)
         else:
             outcome = describe(version, *found)
         entry = entry._replace(hash=outcome.hash)
@@ -297,9 +317,7 @@ class LiveBoard:
         if ranking is not None and engine is engines.current:
             outcome = describe(version, ranking, rank, engine.name, watch)
         else:
-            outcome = await self._runtime.queues.events.run(
-                scan_on_cpu, version, rank, False, watch
-            )
+            outcome = await self.queues.events.run(scan_on_cpu, version, rank, False, watch)
         self._store.note_hash(self.name, entry.version, outcome.hash)
         return outcome
 
@@ -309,9 +327,7 @@ class LiveBoard:
         """A scan that may run out of memory comes first, so that a refused event is not stored."""
         urgent = version.named.urgent
         async with urgent.lock:
-            outcome = await self._runtime.queues.events.run(
-                scan, urgent, version, rank, masks, watch
-            )
+            outcome = await self.queues.events.run(scan, urgent, version, rank, masks, watch)
         entry = entry._replace(time_us=time_ns() // 1000, hash=outcome.hash)
         self._stored(version, entry, await self._store.append(self.name, self._position, entry))
         watch.lap(STORE)
@@ -332,7 +348,7 @@ class LiveBoard:
 
     async def _repeat(self, event: Event, number: int, options: Options, watch: Stopwatch) -> bytes:
         """Answer a repeated id by scanning its version again, which gives the same bytes."""
-        with self._runtime.queues.side as queue:
+        with self.queues.events as queue:
             entries = await self._store.history(self.name, number - 1, 1)
             if not entries or entries[0].version != number:
                 self._missing()
@@ -343,17 +359,25 @@ class LiveBoard:
                 )
             current, state = self.current, dict(self._recent).get(number)
             version = current.at(number, state) if current and state else await self._past(number)
-        return (await self.answer(version, options, watch)).answer
+        served = version.named
+        asked = (served.urgent, version, options.rank(served.board), options.masks, watch)
+        in_order = self.lock if state else contextlib.nullcontext()  # events use that resident too
+        async with in_order, served.holding(served.urgent, queue):
+            return (await queue.run(scan, *asked)).answer
 
     async def _past(self, number: int) -> ServedVersion:
         found = await self._store.read_version(self.name, number)
         if found is None or found.snapshot is None:
             self._missing()
-        run = self._runtime.queues.side.run
-        board, state = await run(rebuild, self.name, found.snapshot, found.events)
-        served = ServedBoard(self._runtime, self.name, board, 0)
+        board, state = await self.queues.events.run(
+            rebuild, self.name, found.snapshot, found.events
+        )
+        served = self._serve(board, 0)
         served.retire()
         return served.version(number, state)
+
+    def _serve(self, board: CompiledBoard, size: int) -> ServedBoard:
+        return ServedBoard(self._runtime, self.name, board, size, self._life)
 
     async def _catch_up(self) -> None:
         """Take in whatever the log holds beyond our position. Hold `lock`."""
@@ -362,10 +386,10 @@ class LiveBoard:
         position, number, exists, snapshot, events = await self._store.read(
             self.name, self._position
         )
-        known, run = self.current, self._runtime.queues.load.run
+        known, run = self.current, self.queues.load.run
         if snapshot is not None:
             board, state = await run(rebuild, self.name, snapshot, events)
-            served = ServedBoard(self._runtime, self.name, board, len(snapshot.document))
+            served = self._serve(board, len(snapshot.document))
             self._become(served.version(number, state))
             self._ids, self._snapshot_number = EventIds(snapshot.ids), snapshot.version
         elif exists and known:
@@ -374,13 +398,19 @@ class LiveBoard:
             state = await run(advance, *replayed) if large else advance(*replayed)
             self.current = known.at(number, state)
         else:
-            self._become(None)
+            self._end()
         for entry in events:
             if entry.event_id is not None:
                 self._ids.add(entry.event_id, entry.version)
         self._position, self.last_number = position, number
         if known:
             self._publish(None)
+
+    def _end(self) -> None:
+        """The board is gone, and so is any reason to work on questions about it."""
+        self._life.reason = NotFound(f"the board {show(self.name)} has just been deleted")
+        self._life = Stop()
+        self._become(None)
 
     def _become(self, version: ServedVersion | None) -> None:
         """Change to another compiled board, or to none."""
@@ -403,8 +433,8 @@ class LiveBoard:
         ids = list(self._ids.items())
 
         async def save() -> None:
-            with self._runtime.queues.background:
-                document = await self._runtime.queues.background.run(document_of, version)
+            with self.queues.background:
+                document = await self.queues.background.run(document_of, version)
                 await self._store.save_snapshot(self.name, Snapshot(version.number, document, ids))
 
         self._runtime.spawn(save())

@@ -13,11 +13,11 @@ _REST_PER_WORK = 20  # so that cross-checks of large boards take at most 5% of t
 
 async def reference_answer(version: ServedVersion, options: Options, watch: Stopwatch) -> bytes:
     """The CPU's answer, with the GPU's hash and whether the two match."""
-    runtime = version.named.runtime
-    asked = (version.afresh(), options.rank(version.named.board), options.masks)
-    with runtime.queues.reference as queue:
-        gpu = await scan_aside(*asked, Stopwatch()) if runtime.engines.gpu else None
-        cpu = await queue.run(scan_on_cpu, *asked, watch)
+    served = version.named
+    asked = (version.afresh(), options.rank(served.board), options.masks)
+    with served.queues.reference as queue:
+        gpu = await scan_aside(*asked, Stopwatch()) if served.runtime.engines.gpu else None
+        cpu = await queue.run(served.life.run, scan_on_cpu, *asked, watch)
     if gpu is None or gpu.engine != "gpu":
         return with_fields(cpu.answer, gpu_hash=None, match=None)
     return with_fields(cpu.answer, gpu_hash=gpu.hash, match=_compare(gpu, cpu))

@@ -124,14 +124,14 @@ class _Worker:
     async def _scan(self, version: ServedVersion) -> Ranking | None:
         served, _, state, sample = version
         rank = served.board.rank
-        async with served.holding_side() as side:
+        async with served.holding(served.side, served.queues.side) as side:
             if resident := side.brief(state, rank, sample):
                 try:
                     return await self._scan_briefly(resident, version)
                 except DeviceFault as fault:
                     self._runtime.engines.fail(str(fault))
                     return None
-            run = self._runtime.queues.side.run
+            run = served.queues.side.run
             ranking: Ranking
             ranking, _ = await run(side.run, lambda resident: resident.scan(state, rank))
             self._runtime.memory.grown(self.live)

@@ -1,7 +1,8 @@
 """Where a question about a version is answered: the cheapest place that already has its paths.
 
 In order: the sample on the host; the resident for events, if it holds the planes and is idle; the
-side resident. Brief work is done on the event loop, and the rest on the side queue's threads.
+side resident, or the bulk one for many scans. Brief work is done on the event loop, and the rest
+on threads.
 """
 
 from typing import TypeVar
@@ -48,9 +49,10 @@ async def perform(operation: Operation[T], is_quiet: bool, watch: Stopwatch) -> 
         recall = operation.recall(engine)
     if not recall:
         return await served.aside(
-            lambda side: finish(operation, lambda: side.run(operation.run), watch)
+            lambda lazy: finish(operation, lambda: lazy.run(operation.run), watch),
+            bulk=operation.is_bulk,
         )
     if operation.is_brief:
         return finish(operation, lambda: (recall(), engine), watch)
-    with served.runtime.queues.side as queue:
+    with served.queues.side as queue:
         return await queue.run(finish, operation, lambda: (recall(), engine), watch)

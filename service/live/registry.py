@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import weakref
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import orjson
@@ -16,7 +16,7 @@ from jointrank.errors import Conflict, NotFound, OverBudget, show
 from jointrank.service.live.board import Listener, LiveBoard, document_of
 from jointrank.service.live.cross_check import CrossCheck
 from jointrank.service.live.runtime import Runtime
-from jointrank.service.live.version import PLAIN, Options, scan
+from jointrank.service.live.version import PLAIN, Options, Outcome, scan
 from jointrank.service.metrics import PARSE, Stopwatch
 
 log = logging.getLogger("jointrank")
@@ -41,17 +41,22 @@ class Registry:
         return live
 
     async def put(
-        self, name: str, body: bytes, options: Options, watch: Stopwatch, over: int | None = None
-    ) -> bytes:
-        """Store the board whose JSON is `body`, and give its answer."""
-        live, queue = self[name], self._runtime.queues.put
-        with queue:
+        self,
+        name: str,
+        body: bytes,
+        options: Options,
+        watch: Stopwatch,
+        check: Callable[[int | None], None] | None = None,
+    ) -> Outcome:
+        """Store the board whose JSON is `body`, and give its answer. See `LiveBoard.put`."""
+        live = self[name]
+        with live.queues.put as queue:
             board, state, text = await queue.run(self._compile, body)
             watch.lap(PARSE)
             self._arriving.append(name)
             try:
                 await self._check_room(name)
-                return await live.put(board, state, text, options, watch, over)
+                return await live.put(board, state, text, options, watch, check)
             finally:
                 self._arriving.remove(name)
 
@@ -66,9 +71,9 @@ class Registry:
             if examples and live.last_number:
                 continue
             if stored is None or self._runtime.settings.replace:
-                over = None if self._runtime.settings.replace else live.last_number
-                with contextlib.suppress(Conflict):  # another replica came first
-                    await self.put(name, orjson.dumps(document), PLAIN, Stopwatch(), over)
+                check = None if self._runtime.settings.replace else _unchanged(live)
+                with contextlib.suppress(Conflict):
+                    await self.put(name, orjson.dumps(document), PLAIN, Stopwatch(), check)
             elif orjson.loads(document_of(stored)) != document:
                 log.warning(
                     "%s is stored at version %d and differs from its file. The stored board is "
@@ -115,3 +120,13 @@ class Registry:
                 f"name: {show(name)} would be one more than the limit of {limit:,} boards; "
                 "delete one, or raise --max-boards"
             )
+
+
+def _unchanged(live: LiveBoard) -> Callable[[int | None], None]:
+    last_number = live.last_number
+
+    def check(_: int | None) -> None:
+        if live.last_number != last_number:
+            raise Conflict(f"another replica has just stored {live.name}")
+
+    return check

@@ -51,6 +51,7 @@ class Service:
     async def start(self, files: Mapping[str, Any], *, examples: bool = False) -> None:
         """Warm the engines and the stored boards, and only then write the given ones."""
         runtime = self.runtime
+        runtime.spawn(runtime.store.watch())
         await asyncio.to_thread(_warm, runtime.engines.cpu)  # a queue would delay Ctrl-C
         await self.boards.warm()
         await self.boards.start_with(files, examples=examples)

@@ -6,6 +6,7 @@ metrics and store are its own, and are thrown away.
 
 import asyncio
 import contextlib
+import math
 import tempfile
 import weakref
 from collections.abc import AsyncIterator
@@ -68,7 +69,13 @@ async def open_twin(real: Service, key: str) -> AsyncIterator[Twin]:
     """`key` is its write key, if the real service asks for keys."""
     theirs = real.runtime.settings
     keys = (key,) if theirs.write_keys or theirs.read_keys else ()
-    settings = Settings(theirs.data, write_keys=keys, snapshot_every=_SNAPSHOT_EVERY, spin_us=0)
+    settings = Settings(
+        theirs.data,
+        write_keys=keys,
+        snapshot_every=_SNAPSHOT_EVERY,
+        spin_us=0,
+        head_timeout_s=math.inf,  # there may be no board to rehearse on yet
+    )
     store = await asyncio.to_thread(_nameless_store, theirs.data)
     service = Service(Runtime(settings, real.runtime.engines, store, Metrics()))
     service.started.set()

@@ -9,12 +9,14 @@ from jointrank.board.compiler import rank_with
 from jointrank.board.models import Event
 from jointrank.engine.protocol import Ranking
 from jointrank.engine.sample import Sample
+from jointrank.engine.stopping import Stop
 from jointrank.errors import Conflict
 from jointrank.operations import NamedBoard, Operation, Version
 from jointrank.render.describe import ranking_hash
 from jointrank.service.live.failover import LazyResident
 from jointrank.service.live.runtime import Runtime
 from jointrank.service.metrics import DESCRIBE, DEVICE, PREPARE, Stopwatch
+from jointrank.service.queues import Share
 
 T = TypeVar("T")
 
@@ -38,13 +40,24 @@ PLAIN = Options()
 
 
 class ServedBoard(NamedBoard):
-    """A compiled board, with one resident for its events and one for all other work."""
+    """A compiled board, with a resident for events, one for questions and one for bulk work.
 
-    def __init__(self, runtime: Runtime, name: str, board: CompiledBoard, size: int) -> None:
+    `life` stops the questions when the board is deleted.
+    """
+
+    def __init__(
+        self, runtime: Runtime, name: str, board: CompiledBoard, size: int, life: Stop
+    ) -> None:
         super().__init__(name, board, runtime.budgets)
-        self.runtime, self._size = runtime, size
+        self.runtime, self.queues, self.life, self._size = (
+            runtime,
+            runtime.queues.of(name),
+            life,
+            size,
+        )
         self.urgent = LazyResident(runtime.engines, board, urgent=True)
         self.side = LazyResident(runtime.engines, board, urgent=False)
+        self.bulk = LazyResident(runtime.engines, board, urgent=False)
         self._retired = False
 
     def version(self, number: int, state: State) -> "ServedVersion":
@@ -58,11 +71,11 @@ class ServedBoard(NamedBoard):
 
     @property
     def device_bytes(self) -> int:
-        return self.urgent.memory_bytes + self.side.memory_bytes
+        return self.urgent.memory_bytes + self.side.memory_bytes + self.bulk.memory_bytes
 
     def release(self) -> None:
         """Close the residents that are not in use. They load again when needed."""
-        for lazy in (self.urgent, self.side):
+        for lazy in (self.urgent, self.side, self.bulk):
             if lazy.resident and not lazy.lock.locked():
                 self.runtime.queues.background.start(lazy.release())
 
@@ -71,17 +84,18 @@ class ServedBoard(NamedBoard):
         self._retired = True
         self.release()
 
-    async def aside(self, work: Callable[[LazyResident], T]) -> T:
-        """Call `work` with the side resident on a worker thread. Events overtake it."""
-        async with self.holding_side() as side:
-            return await self.runtime.queues.side.run(work, side)
+    async def aside(self, work: Callable[[LazyResident], T], *, bulk: bool = False) -> T:
+        """Call `work` with the side or the bulk resident, on a thread. Events overtake it."""
+        lazy, queue = (self.bulk, self.queues.bulk) if bulk else (self.side, self.queues.side)
+        async with self.holding(lazy, queue):
+            return await queue.run(self.life.run, work, lazy)
 
     @contextlib.asynccontextmanager
-    async def holding_side(self) -> AsyncIterator[LazyResident]:
-        with self.runtime.queues.side:
+    async def holding(self, lazy: LazyResident, queue: Share) -> AsyncIterator[LazyResident]:
+        with queue:
             try:
-                async with self.side.lock:
-                    yield self.side
+                async with lazy.lock:
+                    yield lazy
             finally:
                 if self._retired:
                     self.release()
@@ -141,7 +155,8 @@ def describe(
 ) -> Outcome:
     watch.lap(DEVICE)
     digest = ranking_hash(ranking)
-    answer = version.named.describer.answer(ranking, rank, version.number, engine, digest)
+    named, number, state, _ = version
+    answer = named.describer.answer(ranking, rank, state, number, engine, digest)
     watch.lap(DESCRIBE)
     return tuple.__new__(Outcome, (version, rank, engine, digest, answer))
 

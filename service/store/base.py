@@ -68,6 +68,9 @@ class Store(ABC):
         """Why no request can be served just now, if that is known."""
         return ""
 
+    async def watch(self) -> None:  # noqa: B027
+        """Look out for trouble that no request would meet, until cancelled."""
+
     @abstractmethod
     async def boards(self) -> dict[str, int]:
         """The latest version of every board that exists."""

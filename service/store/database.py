@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import os
 import sqlite3
 import zlib
 from bisect import bisect_left
@@ -21,6 +22,7 @@ FORMAT = 1
 Syncing = Literal["OFF", "NORMAL", "FULL"]
 
 _APPLICATION_ID = int.from_bytes(b"JRNK")
+_WAL_LIMIT_BYTES = 64 * 2**20
 _HISTORY_PAGE_BYTES = 4 * 2**20
 _NO_SYNCS = "PRAGMA synchronous = OFF;"
 _RESTORE = "restore it from a backup, or move it away to start empty"
@@ -97,22 +99,69 @@ def create(path: Path, syncing: Syncing) -> None:
     draft.replace(path)
 
 
+def _connect(path: Path, options: str) -> sqlite3.Connection:
+    address = f"{path.absolute().as_uri()}?{options}"
+    return sqlite3.connect(
+        address, uri=True, timeout=1, isolation_level=None, check_same_thread=False
+    )
+
+
+def _connect_to_read(path: Path) -> sqlite3.Connection:
+    """A reader shares a `-shm` file with the writer. Where none can be made, there is no writer."""
+    if os.access(path.parent, os.W_OK) or Path(f"{path}-shm").exists():
+        return _connect(path, "mode=ro")
+    if not Path(f"{path}-wal").exists():
+        return _connect(path, "immutable=1")
+    connection = _connect(path, "mode=ro&vfs=unix-none")
+    connection.execute("PRAGMA locking_mode = EXCLUSIVE")  # keeps the log's index in memory
+    return connection
+
+
+class FileWatch:
+    """SQLite writes on into files that were cut, moved or replaced, and reads from its cache."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._seen = {file: file.stat() for file in (path, Path(f"{path}-wal"))}
+
+    def check(self) -> None:
+        """Ours only grow, except that a long log is cut back to its limit."""
+        for file, before in self._seen.items():
+            if not file.exists():
+                raise _damaged(self._path, f"{file.name} has gone")
+            now = self._seen[file] = file.stat()
+            if file == self._path:
+                is_cut = now.st_size < before.st_size
+            else:  # a busy log soon regains its length, but not what it held
+                is_cut = _unbroken_bytes(file) < min(
+                    max(before.st_size, now.st_size), _WAL_LIMIT_BYTES
+                )
+            if is_cut or not os.path.samestat(now, before):
+                raise _damaged(self._path, f"{file.name} was cut short or replaced")
+
+
+def _unbroken_bytes(wal: Path) -> int:
+    """Up to the first hole. Never open the database itself: closing it drops SQLite's locks."""
+    try:
+        with wal.open("rb") as file:
+            return os.lseek(file.fileno(), 0, getattr(os, "SEEK_HOLE", os.SEEK_END))
+    except OSError:  # it is empty, or no more files can be opened
+        return wal.stat().st_size
+
+
 class Database:
     """One connection. One thread uses it at a time."""
 
     def __init__(self, path: Path, *, writable: bool, syncing: Syncing = "NORMAL") -> None:
         self.path = path
-        address = f"{path.absolute().as_uri()}?mode={'rw' if writable else 'ro'}"
-        self._connection = sqlite3.connect(
-            address, uri=True, timeout=1, isolation_level=None, check_same_thread=False
-        )
+        self._connection = _connect(path, "mode=rw") if writable else _connect_to_read(path)
         self._execute = self._connection.execute
         self._insert = self._connection.cursor().execute
         if writable:
             self._one("PRAGMA journal_mode = WAL")  # a restored backup may be in another mode
             self._execute(f"PRAGMA synchronous = {syncing}")
             self._execute("PRAGMA wal_autocheckpoint = 0")
-            self._execute(f"PRAGMA journal_size_limit = {64 * 2**20}")
+            self._execute(f"PRAGMA journal_size_limit = {_WAL_LIMIT_BYTES}")
 
     def close(self) -> None:
         self._connection.close()

@@ -16,12 +16,12 @@ from typing import Any, TypeVar
 from jointrank.errors import StoreError
 from jointrank.service.store import database
 from jointrank.service.store.base import Entry, Log, LostRace, Piece, Portable, Snapshot, name_taken
-from jointrank.service.store.database import Database, Syncing, failure
+from jointrank.service.store.database import Database, FileWatch, Syncing, failure
 
 T = TypeVar("T")
 
 _INLINE_BYTES = 4096
-_TIDY_S = 0.25
+_TIDY_S = _WATCH_S = 0.25
 _CHECKPOINT_PAGES = 4000  # written since the last checkpoint, by a rough count
 
 log = logging.getLogger("jointrank")
@@ -60,7 +60,7 @@ class SqliteStore(Portable):
                 self._opened = opened.pop_all()
         except (sqlite3.Error, OSError) as error:
             raise failure(self._path, error) from error
-        self._writes_under_way = 0
+        self._writes_under_way, self._damage = 0, ""
         self._changing: set[str] = set()
         self._pages = 0
         self._hashes: dict[str, tuple[int, str]] = {}  # of each board's last entry, until stored
@@ -79,8 +79,28 @@ class SqliteStore(Portable):
             untouched.check()
             self._positions = {name: _position(*head) for name, head in untouched.heads().items()}
         self._reader, self._writer = connect(not read_only), connect(not read_only)
+        self._files = None if read_only or self._syncing == "OFF" else FileWatch(self._path)
         self._reading = opened.enter_context(ThreadPoolExecutor(1, "store-read"))
         self._writing = opened.enter_context(ThreadPoolExecutor(1, "store-write"))
+
+    @property
+    def trouble(self) -> str:
+        return self._damage
+
+    async def watch(self) -> None:
+        while self._files:
+            await asyncio.sleep(_WATCH_S)
+            self._check_files()
+
+    def _check_files(self) -> None:
+        """Damage lasts until a restart, since what was cut off cannot come back."""
+        if self._files and not self._damage:
+            try:
+                self._files.check()
+            except StoreError as error:
+                self._damage = str(error)
+        if self._damage:
+            raise StoreError(self._damage)
 
     async def boards(self) -> dict[str, int]:
         heads = ((name, *_head(position)) for name, position in self._positions.items())
@@ -168,6 +188,8 @@ class SqliteStore(Portable):
 
     def _follow(self, name: str, after: int, version: int) -> str:
         """Check that `after` ends the log. Give the hash that is to be stored with `version`."""
+        if self._damage:
+            raise StoreError(self._damage)
         if self._positions.get(name, 0) != after or name in self._changing:
             raise LostRace(f"{name} has changed meanwhile; try again")
         noted, digest = self._hashes.get(name, (0, ""))
@@ -195,10 +217,9 @@ class SqliteStore(Portable):
             self._tidying = None
 
     async def _checkpoint(self) -> None:
-        # The first pass does the bulk beside the writer, and the second what came meanwhile. So
-        # writes wait only for the last few pages.
-        for _ in range(2):
-            await self._read(self._reader.checkpoint)
+        # One pass does the bulk beside the writer, so writes wait only for what came meanwhile.
+        # Before SQLite 3.51.3, a second pass here can race a commit and corrupt the file.
+        await self._read(self._reader.checkpoint)
         self._pages = 0
         await self._write(self._writer.rewind)
 
@@ -208,6 +229,7 @@ class SqliteStore(Portable):
             self._hashes = dict(self._hashes.items() - hashes.items())
 
     async def _read(self, work: Callable[..., T], *arguments: Any) -> T:
+        self._check_files()
         try:
             return await asyncio.wrap_future(self._reading.submit(work, *arguments))
         except sqlite3.Error as error:
@@ -224,6 +246,7 @@ class SqliteStore(Portable):
         def finished(_: object) -> None:
             self._writes_under_way -= 1
 
+        self._check_files()
         future = asyncio.wrap_future(self._writing.submit(work, *arguments))
         self._writes_under_way += 1
         future.add_done_callback(finished)

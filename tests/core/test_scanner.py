@@ -65,7 +65,7 @@ def test_settings_last_for_one_call(scanner):
 
 def test_warnings(scanner):
     assert scanner.ranking().warnings == []
-    assert "has no payout" in scanner.ranking(by="edge").warnings[0]
+    assert "no combination has a payout" in scanner.ranking(by="edge").warnings[0]
     assert (
         "200 of 200 paths were cut short" in scanner.apply({"start": {"horizon": 99}}).warnings[0]
     )
@@ -101,7 +101,7 @@ def test_queries(scanner):
         ([[]], False, r"combinations\[0\]"),
         (["slow"], False, "must be a valid list"),
         ([["slow", "!slow"]], False, "'slow' appears twice"),
-        ([["!slo"]], False, "did you mean 'slow'"),
+        ([["!slo"]], False, "did you mean '!slow'"),
         ([["slow"] * 17], False, "at most 16"),
         ([["slow"] * 9], True, "give 1 to 8, or turn `subsets` off"),
         ([["slow"]] * 10_001, False, "at most 10000"),

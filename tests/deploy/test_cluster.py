@@ -54,7 +54,10 @@ def test_the_override_gives_each_replica_its_own_gpu():
     for n in THREE:
         [gpu] = services[f"jointrank-{n}"]["deploy"]["resources"]["reservations"]["devices"]
         assert gpu["device_ids"] == [str(n)]
-        assert services[f"jointrank-{n}"]["environment"].items() >= SECRETS.items()
+        assert (
+            services[f"jointrank-{n}"]["environment"].items()
+            >= (SECRETS | {"JOINTRANK_ENGINE": "gpu"}).items()
+        )
 
 
 def test_the_overlay_names_only_what_it_makes():
@@ -81,6 +84,7 @@ def test_the_overlay_names_only_what_it_makes():
     assert [router[f"REPLICA_{n}"].partition(".$")[0] for n in THREE] == hosts("jointrank")
     _, replica, container = pod("StatefulSet", "jointrank")
     assert container["resources"]["limits"]["nvidia.com/gpu"] == 1
+    assert replica["JOINTRANK_ENGINE"] == "gpu"
     assert replica["JOINTRANK_NATS"] == ",".join(f"{h}:4222" for h in hosts("jointrank-nats"))
     assert replica["JOINTRANK_NATS_PASSWORD"] is replica["JOINTRANK_WRITE_KEYS"] is None
     routes = pod("StatefulSet", "jointrank-nats")[1]["NATS_ROUTES"]
@@ -130,6 +134,19 @@ class Stack(contextlib.ExitStack):
         with (self._folder / f"{name}.log").open("w") as log:
             process = subprocess.Popen([*command, path], env=env, stdout=log, stderr=log)
         self.callback(self.enter_context(process).kill)
+
+
+def test_a_nats_node_has_a_fixed_store_limit_within_its_volume(tmp_path):
+    def limit():
+        with contextlib.suppress(httpx.HTTPError):
+            page = httpx.get(f"http://{stack.address('nats-0:8222')}/varz", trust_env=False)
+            return page.json()["jetstream"].get("config", {}).get("max_storage")
+
+    with Stack(tmp_path) as stack:
+        stack.nats("nats-0")
+        eventually(limit)
+        assert limit() == 90 * 2**30
+    assert "storage: 100Gi" in (DEPLOY / "kubernetes/overlays/cluster/nats.yaml").read_text()
 
 
 def test_the_router_keeps_each_board_on_one_replica_and_moves_only_a_lost_ones(tmp_path):

@@ -82,6 +82,13 @@ def test_systemd_accepts_the_unit(tmp_path):
     assert UNIT.name not in done.stderr  # a misspelt setting is only a warning
 
 
+def test_the_unit_makes_every_device_file_and_asks_for_the_gpu():
+    settings = [line for line in UNIT.read_text().splitlines() if not line.startswith("#")]
+    made = [line.rpartition("/")[2] for line in settings if line.startswith("ExecStartPre=-+")]
+    assert made == ["nvidia-smi -L", "nvidia-modprobe -u -c 0"]
+    assert any(line.startswith("Environment=JOINTRANK_ENGINE=gpu") for line in settings)
+
+
 def test_every_setting_that_a_file_names_exists():
     files = [ROOT / "Dockerfile", *ROOT.glob("docker-compose*.yml"), *DEPLOY.rglob("*.*")]
     named = {name for f in files for name in re.findall(r"JOINTRANK_[A-Z_]+", f.read_text())}

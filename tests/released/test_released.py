@@ -25,8 +25,8 @@ def test_nothing_public_has_gone(server, file):
 
 
 def test_the_package_exposes_only_what_it_lists():
-    kinds = {name for name, item in vars(jointrank).items() if isinstance(item, type)}
-    assert kinds | {"AsyncClient", "Client", "NoReply", "Unreachable"} == set(jointrank.__all__)
+    kinds = {name for name in dir(jointrank) if isinstance(getattr(jointrank, name), type)}
+    assert kinds == set(jointrank.__all__)
 
 
 def as_released(found, released):

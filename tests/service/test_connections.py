@@ -1,29 +1,10 @@
 """Events on a bare socket, where the short cut meets uvicorn's ordinary way."""
 
-import json
-import socket
 import time
-from http.client import HTTPResponse
 
 import pytest
 from support.service_rig import DICE, dice, eventually
-
-EVENT = '{"inputs": {"ann": 2}}'
-
-
-def connect(server):
-    return socket.create_connection(("127.0.0.1", server.port), timeout=60)
-
-
-def post(route, body=EVENT, extra=""):
-    head = f"POST {DICE}/{route} HTTP/1.1\r\nHost: localhost\r\n{extra}"
-    return f"{head}Content-Length: {len(body)}\r\n\r\n{body}".encode()
-
-
-def replies(connection):
-    """The JSON of every reply until the server hangs up."""
-    parts = connection.makefile("rb").read().split(b"HTTP/1.1 ")[1:]
-    return [json.loads(part.partition(b"\r\n\r\n")[2]) for part in parts]
+from support.sockets import EVENT, connect, exchange, post, replies
 
 
 def test_pipelined_and_torn_requests_are_answered_in_order(server):
@@ -79,16 +60,6 @@ def test_an_event_whose_body_is_on_the_way_is_drained(serve, gpu):
         eventually(server.service.draining.is_set)
         connection.sendall(post("events")[-5:])
         assert [body["version"] for body in replies(connection)] == [2]
-
-
-def exchange(connection, server, *parts):
-    """Send the parts one by one, and read one reply."""
-    for part in parts:
-        connection.sendall(part)
-        server.get("/healthz")
-    reply = HTTPResponse(connection)
-    reply.begin()
-    return json.loads(reply.read())
 
 
 def test_a_repeated_head_is_held_to_every_rule(server):

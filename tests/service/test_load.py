@@ -127,13 +127,13 @@ def test_loading_a_board_does_not_stall_the_others(serve, gpu):
         assert loading.result().is_success
 
 
-def test_a_board_may_be_deleted_under_a_question(serve, gpu, cpu_engine):
+def test_a_board_may_be_deleted_under_a_question(serve, gpu):
     with serve(gpu) as server, ThreadPoolExecutor(1) as pool:
         server.put(DICE, json=dice())
         with gpu.holding(lambda call, on: call == "scan") as held:
             asking = pool.submit(server.post, f"{DICE}/what-if", json=OUT)
             assert held.wait(60) and server.delete(DICE).is_success
-        assert anywhere(asking.result()) == expected(cpu_engine, dice(), OUT) | {"version": 1}
+        refusal(asking.result(), 404, "not-found", "just been deleted")
         eventually(lambda: all(resident.closed for resident in gpu.residents))
 
 

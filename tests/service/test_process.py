@@ -171,6 +171,25 @@ def test_asking_for_a_gpu_that_is_not_there(tmp_path, board_file):
         assert re.search(r"Engine: cpu \(.*\), because (no GPU|CuPy)", server.log)
 
 
+@pytest.mark.parametrize(
+    "command", [["serve", "--port", "0"], ["selftest"]], ids=["serve", "selftest"]
+)
+@pytest.mark.parametrize("module", ["click", "pydantic", "numpy", "numba"])
+def test_ctrl_c_while_starting_prints_no_traceback(tmp_path, command, module):
+    program = f"""
+import signal, sys
+signal.signal(signal.SIGINT, signal.default_int_handler)
+sys.addaudithook(
+    lambda event, about: event == "import" and about[0] == {module!r} and signal.raise_signal(2)
+)
+from jointrank.service.launch import run
+run()
+"""
+    arguments = [sys.executable, "-c", program, *command, "--data", tmp_path]
+    done = subprocess.run(arguments, capture_output=True, text=True, timeout=120)
+    assert (done.returncode, "Traceback" in done.stderr) == (130, False)
+
+
 def test_help_loads_no_engine():
     command = [sys.executable, "-X", "importtime", "-m", "jointrank.service", "--help"]
     result = subprocess.run(command, capture_output=True, text=True, check=True)

@@ -10,12 +10,14 @@ from jointrank.answers import Answer, BoardList, BoardVersion, History
 from jointrank.board.models import Board, Event
 from jointrank.board.reading import read_json
 from jointrank.service.http.parsing import read_model, read_options
+from jointrank.service.http.preconditions import precondition, version_headers
 from jointrank.service.http.routes.common import EVENT_EXAMPLE, BoardName, Call, takes
 from jointrank.service.http.routes.fast import fast_post
 from jointrank.service.live.board import document_of
 from jointrank.service.live.service import Service
 from jointrank.service.live.version import PLAIN
 from jointrank.service.metrics import PARSE, Stopwatch
+from jointrank.service.settings import MIB
 from jointrank.service.store import Entry
 
 router = APIRouter(prefix="/v1/boards", tags=["boards"])
@@ -49,9 +51,12 @@ async def list_boards(call: Call) -> BoardList:
     openapi_extra=takes(Board, _BOARD_EXAMPLE),
 )
 async def put_board(name: BoardName, call: Call) -> Response:
-    """Creates or replaces the board, and gives its answer."""
-    body = await call.request.body()
-    return call.reply(await call.service.boards.put(name, body, call.options, call.watch))
+    """Creates or replaces the board, and gives its answer. `If-Match` takes a GET's `ETag`."""
+    body, check = call.body, precondition(call.request.headers)
+    outcome = await call.service.boards.put(name, body, call.options, call.watch, check)
+    reply = call.reply(outcome.answer)
+    reply.headers.update(version_headers(outcome.version.number))
+    return reply
 
 
 @router.get(
@@ -62,17 +67,18 @@ async def put_board(name: BoardName, call: Call) -> Response:
     },
 )
 async def get_board(name: BoardName, call: Call) -> Response:
-    """The board with every event applied, fit to PUT again. `Board-Version` has its version."""
-    version, queue = await call.service.boards[name].version(), call.runtime.queues.load
-    with queue:
+    """The board with every event applied, fit to PUT again. `ETag` has its version."""
+    live = call.service.boards[name]
+    version = await live.version()
+    with live.queues.load as queue:
         document = await queue.run(document_of, version)
-    return Response(document, 200, {"board-version": str(version.number)}, "application/json")
+    return Response(document, 200, version_headers(version.number), "application/json")
 
 
 @router.delete("/{name}", summary="Delete a board", status_code=204)
 async def delete_board(name: BoardName, call: Call) -> None:
-    """Removes the board and its history. Its name never uses a version again."""
-    await call.service.boards[name].delete()
+    """Removes the board and its history. Its name never uses a version again. Takes `If-Match`."""
+    await call.service.boards[name].delete(precondition(call.request.headers))
 
 
 @fast_post(
@@ -88,7 +94,9 @@ async def events(
 ) -> bytes:
     """Stores the event and gives the new version's answer. With an `id`, a retry is safe."""
     live, asked = service.boards[name], read_options(options) if options else PLAIN
-    event = await read_model(Event, body, service.runtime.queues.events)
+    event = await read_model(Event, body, live.queues.events)
+    if len(body) > MIB:  # the store has one writer, which padding would hold up
+        body = await live.queues.events.run(lambda: orjson.dumps(event.written()))
     watch.lap(PARSE)
     return await live.apply(event, body, asked, watch)
 
@@ -101,8 +109,9 @@ async def history(
     limit: Annotated[int, Query(ge=1, le=1000)] = 100,
 ) -> Response:
     """The retained versions, oldest first, each with its time and the hash of its answer."""
-    latest, queue = await call.service.boards[name].version(), call.runtime.queues.side
-    with queue:
+    live = call.service.boards[name]
+    latest = await live.version()
+    with live.queues.side as queue:
         entries = await call.runtime.store.history(name, after, limit)
         more = entries and entries[-1].version < latest.number
         events = await queue.run(lambda: orjson.dumps([_shown(entry) for entry in entries]))

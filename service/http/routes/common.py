@@ -5,12 +5,14 @@ from typing import Annotated, Any, NamedTuple, get_args
 from fastapi import Depends, Path, Request, Response
 
 from jointrank.board.models import MAX_TOP, NAME_PATTERN, By, Event, Model
+from jointrank.errors import BadInput, unknown
 from jointrank.service.http.parsing import read_model, read_options
 from jointrank.service.live.board import INLINE_BYTES, LiveBoard
 from jointrank.service.live.runtime import Runtime
 from jointrank.service.live.service import Service
 from jointrank.service.live.version import Options, ServedVersion, changed
 from jointrank.service.metrics import PARSE, Stopwatch
+from jointrank.service.settings import MIB
 
 BoardName = Annotated[
     str, Path(examples=["servers"], json_schema_extra={"pattern": f"^{NAME_PATTERN}$"})
@@ -55,10 +57,13 @@ class WhatIf(NamedTuple):
 
 async def read_what_if(service: Service, name: str, body: bytes, watch: Stopwatch) -> WhatIf:
     """An empty body is no change."""
-    event = await read_model(Event, body if body.strip() else b"{}", service.runtime.queues.load)
-    watch.lap(PARSE)
     live = service.boards[name]
-    version, queue = await live.version(), service.runtime.queues.load
+    queue = live.queues.load
+    event = await read_model(
+        Event, b"{}" if not body or (len(body) <= MIB and body.isspace()) else body, queue
+    )
+    watch.lap(PARSE)
+    version = await live.version()
     return WhatIf(
         live, event, await queue.run_if(len(body) > INLINE_BYTES, changed, version, event)
     )
@@ -72,6 +77,7 @@ class RequestContext:
         self.service: Service = request.app.state.service
         self.runtime: Runtime = self.service.runtime
         self.watch: Stopwatch = request.scope["stopwatch"]
+        self.body: bytes = request.scope["body"]
 
     @property
     def options(self) -> Options:
@@ -79,7 +85,7 @@ class RequestContext:
 
     async def what_if(self, name: str) -> WhatIf:
         """With the body as its event."""
-        return await read_what_if(self.service, name, await self.request.body(), self.watch)
+        return await read_what_if(self.service, name, self.body, self.watch)
 
     def reply(self, document: bytes) -> Response:
         """JSON, with the time of each stage."""
@@ -87,7 +93,21 @@ class RequestContext:
         return Response(document, headers=timing, media_type="application/json")
 
 
+def _check_parameters(request: Request) -> None:
+    """Refuse any that the route's schema does not have, since it would do nothing."""
+    route, given = request.scope["route"], request.query_params
+    operation = request.app.openapi()["paths"][route.path_format][request.method.lower()]
+    known = {p["name"]: p["schema"] for p in operation.get("parameters", ()) if p["in"] == "query"}
+    for key in given:
+        if key not in known:
+            raise unknown("the query string", "parameter", key, known)
+        if known[key].get("type") != "array" and len(given.getlist(key)) > 1:
+            raise BadInput(f"{key}: given twice in the query string; remove one")
+
+
 async def _context(request: Request) -> RequestContext:
+    if request.scope["path"].startswith("/v1/"):
+        _check_parameters(request)
     return RequestContext(request)
 
 

@@ -45,7 +45,7 @@ def fast_post(
 
     def enter(handler: H) -> H:
         async def endpoint(name: BoardName, call: Call) -> Response:
-            query, body = call.request.scope["query_string"], await call.request.body()
+            query, body = call.request.scope["query_string"], call.body
             return call.reply(await handler(call.service, name, query, body, call.watch))
 
         title, endpoint.__doc__ = handler.__name__, handler.__doc__

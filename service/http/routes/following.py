@@ -1,7 +1,5 @@
 """Routes that show what follows from a change: the cascade and distributions."""
 
-from collections.abc import Collection
-
 import orjson
 from fastapi import APIRouter, Request, Response
 
@@ -11,7 +9,7 @@ from jointrank.board.compiled import CompiledBoard
 from jointrank.board.models import Event
 from jointrank.engine.protocol import DEFAULT_THRESHOLDS, MAX_THRESHOLDS
 from jointrank.engine.questions import check_thresholds
-from jointrank.errors import BadInput, show, unknown
+from jointrank.errors import BadInput, show
 from jointrank.operations import CascadeOperation, DistributionsOperation
 from jointrank.service.http.parsing import read_number
 from jointrank.service.http.routes.common import EVENT_EXAMPLE, BoardName, Call, takes
@@ -44,8 +42,6 @@ def _without_masks(extra: dict[str, list[dict[str, object]]]) -> dict[str, objec
 )
 async def cascade(name: BoardName, call: Call) -> Response:
     """Stores nothing. Each follow-up's hash is that of the same what-if."""
-    if call.options.masks:
-        raise BadInput("masks: a cascade has no `masks_hash`; ask a what-if for it")
     live, event, version = await call.what_if(name)
     board = version.named.board
     rank = call.options.rank(board)
@@ -70,7 +66,6 @@ async def cascade(name: BoardName, call: Call) -> Response:
 async def distributions(name: BoardName, call: Call) -> Response:
     """With neither `input` nor `measure`, every measure. With both, all that either names."""
     given, live = call.request.query_params, call.service.boards[name]
-    _check_parameters(call.request, repeatable=("input", "measure"))
     thresholds = check_thresholds(read_number(given.get("thresholds", str(DEFAULT_THRESHOLDS))))
     as_csv = _format(call.request) == "csv"
     version = (await live.version()).after(Event())
@@ -87,14 +82,6 @@ async def distributions(name: BoardName, call: Call) -> Response:
 
 def _result_bytes(board: CompiledBoard) -> int:
     return _RESULT_BYTES + 4 * max(len(orjson.dumps(name)) for name in board.conditions.names)
-
-
-def _check_parameters(request: Request, repeatable: Collection[str]) -> None:
-    for key in request.query_params:
-        if key not in _TABLE_PARAMETERS:
-            raise unknown("the query string", "parameter", key, _TABLE_PARAMETERS)
-        if key not in repeatable and len(request.query_params.getlist(key)) > 1:
-            raise BadInput(f"{key}: given twice in the query string; remove one")
 
 
 def _format(request: Request) -> str:

@@ -40,7 +40,7 @@ async def metrics(call: Call) -> Response:
 async def selftest(call: Call, response: Response) -> SelfTest:
     """200 only if at least two independent implementations ran and all their hashes agree."""
     state = call.request.app.state
-    with call.runtime.queues.selftest:
+    with call.runtime.queues.common.selftest:
         # Callers that arrive during a run share it.
         if getattr(state, "selftest", None) is None or state.selftest.done():
             state.selftest = asyncio.create_task(_selftest(call.runtime))

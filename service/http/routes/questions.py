@@ -4,14 +4,15 @@ from fastapi import APIRouter, Response
 
 from jointrank.answers import Answer, QueryAnswer, ReferenceAnswer
 from jointrank.board.models import Event, Query
+from jointrank.board.reading import read_json
 from jointrank.operations import QueryOperation
-from jointrank.service.http.parsing import read_model, read_options
+from jointrank.service.http.parsing import read_options, refuse_options
 from jointrank.service.http.routes.common import EVENT_EXAMPLE, BoardName, Call, read_what_if, takes
 from jointrank.service.http.routes.fast import fast_post
 from jointrank.service.live.board import INLINE_BYTES
 from jointrank.service.live.cross_check import reference_answer
 from jointrank.service.live.service import Service
-from jointrank.service.live.version import changed
+from jointrank.service.live.version import ServedVersion, changed
 from jointrank.service.metrics import PARSE, Stopwatch
 
 router = APIRouter(prefix="/v1/boards/{name}", tags=["questions"])
@@ -66,13 +67,16 @@ async def query(
     service: Service, name: str, options: bytes, body: bytes, watch: Stopwatch
 ) -> bytes:
     """Results come in the order asked. `!id` is a condition's opposite; `event` is a what-if."""
-    queue = service.runtime.queues.load
-    wanted = await read_model(Query, body, queue)
-    watch.lap(PARSE)
+    if options:
+        refuse_options(options)
     live = service.boards[name]
-    latest = await live.version()
-    is_long = len(body) > INLINE_BYTES or (wanted.subsets and len(wanted.combinations) > 1)
-    operation = await queue.run_if(
-        is_long, lambda: QueryOperation(changed(latest, wanted.event), wanted)
-    )
-    return await live.perform(operation, watch)
+
+    def prepare(latest: ServedVersion, wanted: Query) -> QueryOperation:
+        watch.lap(PARSE)
+        return QueryOperation(changed(latest, wanted.event), wanted)
+
+    if len(body) <= INLINE_BYTES:
+        wanted = Query.check(read_json(body))
+        if not (wanted.subsets and len(wanted.combinations) > 1):
+            return await live.perform(prepare(await live.version(), wanted), watch)
+    return await live.perform_long(lambda at: prepare(at, Query.check(read_json(body))), watch)

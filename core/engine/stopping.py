@@ -1,0 +1,32 @@
+"""Call off long work. An engine looks between its pieces, each a few milliseconds long."""
+
+import copy
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any, TypeVar
+
+from jointrank.errors import JointrankError
+
+T = TypeVar("T")
+
+_watched = ContextVar[tuple["Stop", ...]]("watched", default=())
+
+
+class Stop:
+    """Once any thread sets `reason`, the work that runs under it raises that."""
+
+    reason: JointrankError | None = None
+
+    def run(self, work: Callable[..., T], *arguments: Any) -> T:
+        token = _watched.set((*_watched.get(), self))
+        try:
+            stop_point()
+            return work(*arguments)
+        finally:
+            _watched.reset(token)
+
+
+def stop_point() -> None:
+    for stop in _watched.get():
+        if stop.reason:
+            raise copy.copy(stop.reason)

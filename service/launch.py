@@ -1,0 +1,27 @@
+"""Start the command line so that Ctrl-C is quiet at once. Import nothing slow here."""
+
+import os
+import signal
+from types import FrameType
+
+_INTERRUPTED = 128 + signal.SIGINT
+
+
+def _interrupt(number: int, frame: FrameType | None) -> None:
+    """Imports and compilers turn an interrupt into other errors, and have nothing to clean up."""
+    while frame:
+        if frame.f_globals.get("__name__", "").startswith(("importlib._bootstrap", "numba.core")):
+            os._exit(_INTERRUPTED)
+        frame = frame.f_back
+    raise KeyboardInterrupt
+
+
+def run() -> None:
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, _interrupt)
+    try:
+        from jointrank.service.cli import main
+
+        main(prog_name="jointrank")
+    except KeyboardInterrupt:
+        raise SystemExit(_INTERRUPTED) from None
