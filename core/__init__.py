@@ -24,6 +24,8 @@ if TYPE_CHECKING:
         ReferenceAnswer,
         Result,
         SelfTest,
+        TicketPrice,
+        TicketsAnswer,
     )
     from jointrank.board.budgets import Budgets
     from jointrank.board.models import Board, Event
@@ -94,6 +96,8 @@ __all__ = [
     "Scanner",
     "SelfTest",
     "StoreError",
+    "TicketPrice",
+    "TicketsAnswer",
     "TooLarge",
     "Unauthorized",
     "Unavailable",

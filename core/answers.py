@@ -220,3 +220,29 @@ class Problem(Reply):
     title: str
     status: int
     detail: str = Field(description="The field, the value and the remedy")
+
+
+class TicketPrice(Reply):
+    """One ticket. A void one has no figures, and a bad one has only its `error`."""
+
+    void: bool | None = None
+    price: float | None = Field(None, description="Of a contract that pays 1")
+    fair_odds: float | None = None
+    standard_error: float | None = Field(None, description="Of the price")
+    probability: float | None = Field(None, description="That every leg wins outright")
+    independent: float | None = Field(None, description="The product of its legs' own prices")
+    lift: float | None = None
+    odds: float | None = None
+    edge: float | None = Field(None, description="Expected gain per unit staked at the odds")
+    stands: float | None = Field(None, description="The chance that it is not void")
+    paths: dict[str, int] = Field({}, description="Of each of its boards")
+    warnings: list[str] = []
+    error: Problem | None = None
+
+
+class TicketsAnswer(Reply):
+    """Prices in the order asked."""
+
+    versions: dict[str, int] = Field(description="The one version of each board that was used")
+    warnings: list[str]
+    results: list[TicketPrice]

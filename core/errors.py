@@ -16,6 +16,15 @@ class JointrankError(Exception):
     slug = "internal"
     title = "Internal error"
 
+    def problem(self) -> dict[str, object]:
+        """As an RFC 9457 problem document."""
+        return {
+            "type": f"urn:jointrank:problem:{self.slug}",
+            "title": self.title,
+            "status": self.status,
+            "detail": str(self).encode(errors="backslashreplace").decode(),
+        }
+
 
 class BadInput(JointrankError, ValueError):
     """A board, event, query or file breaks a rule."""

@@ -7,12 +7,12 @@ result. Its caller chooses where each step runs: in line, or on a queue's thread
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 from jointrank.board.budgets import Budgets
 from jointrank.board.compiled import CompiledBoard, Rank, State
+from jointrank.board.edits import advanced
 from jointrank.board.models import Event, Query
-from jointrank.board.state import apply_event
 from jointrank.engine.protocol import Distributions, Prices, Ranking, Resident, followups
 from jointrank.engine.questions import (
     check_thresholds,
@@ -40,12 +40,17 @@ _new = tuple.__new__  # in half the time of a named tuple's own constructor
 
 
 class NamedBoard:
-    """What all the versions from one PUT to the next share."""
+    """What all the versions of one compiled board share."""
 
     def __init__(self, name: str, board: CompiledBoard, budgets: Budgets) -> None:
         self.name, self.board, self.budgets = name, board, budgets
         self.describer = Describer(board, name)
-        self.most_choices = budgets.most_choices(board)
+        self.most_paths = budgets.most_paths(board)
+        self.most_choices = self.most_paths // board.paths
+
+    def reshaped(self, board: CompiledBoard) -> Self:
+        """The same name for this board, once an event has added or removed conditions."""
+        return type(self)(self.name, board, self.budgets)
 
 
 class Version(NamedTuple, Generic[B]):
@@ -59,16 +64,22 @@ class Version(NamedTuple, Generic[B]):
     def after(self, event: Event, step: int = 0) -> "Version[B]":
         """This version with `event` applied and `step` added to its number, if within budget."""
         named, number, before, _ = self
-        version = self.at(number + step, apply_event(named.board, before, event))
-        if version.state.choices > named.most_choices:
-            named.budgets.check(named.board, version.state)
+        version = self.at(number + step, *advanced(named.board, before, event))
+        named, _, state, _ = version
+        if state.choices > named.most_choices:
+            named.budgets.check(named.board, state)
         return version
 
-    def at(self, number: int, state: State) -> "Version[B]":
-        """A later version. It inherits the sample while the process is unchanged."""
+    def at(self, number: int, board: CompiledBoard, state: State) -> "Version[B]":
+        """Another version. It inherits as much of the sample as still holds."""
         named, _, before, sample = self
-        inherited = sample if same_process(before, state) else Sample()
-        return _new(Version, (named, number, state, inherited))
+        if not same_process(before, state):
+            sample = Sample()
+        elif state.lines is not before.lines:
+            sample = sample.with_other_lines()
+        if board is not named.board:
+            named = named.reshaped(board)
+        return _new(Version, (named, number, state, sample))
 
     def afresh(self) -> "Version[B]":
         """The same, with nothing simulated yet."""

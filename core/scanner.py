@@ -1,22 +1,25 @@
 """The scan as a Python object, with no server."""
 
-from collections.abc import Mapping, Sequence
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import orjson
 
-from jointrank.answers import Answer, Cascade, DistributionsAnswer, QueryAnswer
+from jointrank.answers import Answer, Cascade, DistributionsAnswer, QueryAnswer, TicketsAnswer
 from jointrank.board.budgets import Budgets
 from jointrank.board.compiled import Rank
 from jointrank.board.compiler import compile_board, rank_with
 from jointrank.board.models import Board, By, Event, EventLike, Query
 from jointrank.board.reading import read_board_file, read_json
 from jointrank.board.state import board_document
+from jointrank.board.ticket_models import TicketOptions, tickets_document
 from jointrank.engine.choice import Preference, choose_engine
-from jointrank.engine.protocol import DEFAULT_THRESHOLDS, Engine
+from jointrank.engine.protocol import DEFAULT_THRESHOLDS, Engine, Resident
 from jointrank.engine.sample import Sample
+from jointrank.errors import BadInput, JointrankError, NotFound, unknown
 
 # Operations load Numba, which a client does not need, so methods import them.
 if TYPE_CHECKING:
@@ -42,14 +45,14 @@ class Scanner:
 
         if isinstance(board, str | PathLike):
             name, board = name or Path(board).stem, read_board_file(board)
-        self._board, state = compile_board(_plain(board))
+        compiled, state = compile_board(_plain(board))
         budgets = budgets or Budgets()
-        budgets.check(self._board, state)
+        budgets.check(compiled, state)
         self.engine = choose_engine(engine).engine if isinstance(engine, str) else engine
         self.name = (name or "board").encode(errors="replace").decode()  # a file's may be any bytes
-        self._current = Version(NamedBoard(self.name, self._board, budgets), 1, state, Sample())
-        self._resident = self.engine.load(self._board)
-        first_input = dict.fromkeys(self._board.inputs.names[:1], 0.5)
+        self._current = Version(NamedBoard(self.name, compiled, budgets), 1, state, Sample())
+        self._rank, self._resident = compiled.rank, self.engine.load(compiled)
+        first_input = dict.fromkeys(compiled.inputs.names[:1], 0.5)
         self._rehearsed_event = orjson.dumps({"inputs": first_input})
 
     @property
@@ -82,7 +85,7 @@ class Scanner:
         masks: bool = False,
     ) -> Answer:
         """The answer that `event` would give."""
-        version, rank = self._after(event), rank_with(self._board.rank, by, top, caution)
+        version, rank = self._after(event), rank_with(self._rank, by, top, caution)
         return Answer.model_validate_json(self._scan(version, rank, masks))
 
     def apply(
@@ -95,22 +98,20 @@ class Scanner:
         masks: bool = False,
     ) -> Answer:
         """Apply `event` and give the new answer."""
-        version, rank = self._after(event, 1), rank_with(self._board.rank, by, top, caution)
-        answer, self._current = self._scan(version, rank, masks), version
-        return Answer.model_validate_json(answer)
+        version, rank = self._after(event, 1), rank_with(self._rank, by, top, caution)
+        return Answer.model_validate_json(self._scan(version, rank, masks, keep=True))
 
     def apply_json(self, event: bytes) -> bytes:
         """`apply` from event bytes to JSON bytes: the fastest way to scan."""
         version = self._current.after(Event.check(read_json(event)), 1)
-        answer, self._current = self._scan(version, self._board.rank), version
-        return answer
+        return self._scan(version, self._rank, False, True)
 
     def rehearse(self) -> None:
         """Go through an event that changes nothing, so that the next real one finds the host warm.
 
         Call it about every half millisecond while you wait. It does nothing on the CPU engine.
         """
-        current, rank = self._current, self._board.rank
+        current, rank = self._current, self._rank
         named, number, state, sample = current
         current.after(Event.check(read_json(self._rehearsed_event)), 1)
         if ranking := self._resident.rehearse(state, rank, sample):
@@ -131,6 +132,38 @@ class Scanner:
         reply = self._perform(QueryOperation(self._after(event), query))
         return QueryAnswer.model_validate_json(reply)
 
+    def tickets(
+        self,
+        tickets: Sequence[Mapping[str, Any]],
+        *,
+        others: Sequence["Scanner"] = (),
+        **options: Unpack[TicketOptions],
+    ) -> TicketsAnswer:
+        """Price tickets as venues settle them. A leg's `board` may name one of the `others`."""
+        from jointrank.tickets.operation import TicketsOperation
+        from jointrank.tickets.paths import Need, resume
+        from jointrank.tickets.reading import TicketRequest
+
+        request = TicketRequest(tickets_document(tickets, None, options), self.name)
+        scanners, events = {each.name: each for each in (*others, self)}, request.rules.events or {}
+        if len(scanners) < len({*others, self}):
+            raise BadInput("others: two of these boards have one name; give each its own `name`")
+        versions: dict[str, Version[Any] | JointrankError] = {}
+        for name in request.boards:
+            if name in scanners:
+                versions[name] = scanners[name]._after(events.get(name))
+            elif name in events:
+                raise unknown("events", "board", name, scanners)
+            else:
+                versions[name] = NotFound(str(unknown("board", "board", name, scanners)))
+        steps = TicketsOperation(request, versions, self.engine.name).steps()
+        step = resume(steps, None)
+        while isinstance(step, Need):
+            version, sample, measures = step
+            with scanners[version.named.name]._resident_for(version) as resident:
+                step = resume(steps, sample.values(resident, version.state, measures))
+        return TicketsAnswer.model_validate_json(step)
+
     def cascade(
         self,
         event: EventLike = None,
@@ -143,7 +176,7 @@ class Scanner:
         from jointrank.operations import CascadeOperation
 
         change = _event(event)
-        version, rank = self._after(change), rank_with(self._board.rank, by, top, caution)
+        version, rank = self._after(change), rank_with(self._rank, by, top, caution)
         return Cascade.model_validate_json(self._perform(CascadeOperation(version, change, rank)))
 
     def distributions(
@@ -162,7 +195,7 @@ class Scanner:
 
     def board(self) -> dict[str, Any]:
         """The board as it now stands."""
-        return board_document(self._board, self._current.state)
+        return board_document(self._current.named.board, self._current.state)
 
     def close(self) -> None:
         """Give the engine's memory back."""
@@ -178,13 +211,37 @@ class Scanner:
     def _after(self, event: EventLike, step: int = 0) -> "Version[NamedBoard]":
         return self._current.after(_event(event), step)
 
-    def _scan(self, version: "Version[NamedBoard]", rank: Rank, masks: bool = False) -> bytes:
+    def _scan(
+        self, version: "Version[NamedBoard]", rank: Rank, masks: bool, keep: bool = False
+    ) -> bytes:
         named, number, state, sample = version
-        ranking = self._resident.scan(state, rank, masks, sample)
+        if named is self._current.named:
+            ranking = self._resident.scan(state, rank, masks, sample)
+        else:
+            with self._resident_for(version, keep=keep) as resident:
+                ranking = resident.scan(state, rank, masks, sample)
+        if keep:
+            self._current = version
         return named.describer.answer(ranking, rank, state, number, self.engine.name)
 
     def _perform(self, operation: "Operation[Any]") -> bytes:
-        return operation.describe(operation.run(self._resident), self.engine.name)
+        with self._resident_for(operation.version) as resident:
+            return operation.describe(operation.run(resident), self.engine.name)
+
+    @contextlib.contextmanager
+    def _resident_for(self, version: "Version[Any]", *, keep: bool = False) -> Iterator[Resident]:
+        """Other conditions need their own. With `keep`, that takes over if all goes well."""
+        if version.named is self._current.named:
+            yield self._resident
+            return
+        resident = self.engine.load(version.named.board)
+        try:
+            resident.hurry()
+            yield resident
+            if keep:
+                resident, self._resident = self._resident, resident
+        finally:
+            resident.close()
 
 
 def _plain(value: object) -> object:

@@ -55,7 +55,7 @@ class Outcomes:
 
         by_term = {term: measure(term) for term in set(board.terms.tolist())}
         ends = np.add.reduceat([by_term[term] for term in board.terms], board.term_start[:-1]).T
-        held: Flags = (board.low <= ends) & (ends <= board.high)
+        held: Flags = (state.lines.low <= ends) & (ends <= state.lines.high)
         return held
 
     def _place(self, name: str) -> int:

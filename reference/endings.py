@@ -36,11 +36,11 @@ def _evaluate(
 
 def _test(simulation: Simulation, batch: list[Block], targets: Sequence[Bits]) -> None:
     """Write each block's planes from the start of its target."""
-    board = simulation.board
+    board, lines = simulation.board, simulation.state.lines
 
     def keep(place: int, within: range, ends: Ends) -> None:
         some = np.empty((len(board.conditions), (len(within) + 63) // 64), np.uint64)
-        _evaluate(ends, board.term_start, board.terms, board.low, board.high, some)
+        _evaluate(ends, board.term_start, board.terms, lines.low, lines.high, some)
         targets[place][:, within.start // 64 :][:, : some.shape[1]] = some
 
     simulation.run(batch, keep)

@@ -1,5 +1,6 @@
 """The Numba engine: it serves when there is no GPU, and checks the GPU when there is one."""
 
+import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
 from typing import Literal
@@ -110,9 +111,11 @@ class _CpuResident(Resident):
         return endings.whole_planes(self._simulation(state))
 
     def fetch_values(self, state: State, measures: Sequence[int], sample: Sample) -> Values:
-        every = range(len(self.board.measures))
-        wanted = every if self._has_room_for_values(state) else measures
-        return endings.whole_values(self._simulation(state), wanted)
+        paths, every = sample.paths or range(self.board.paths), range(len(self.board.measures))
+        board = dataclasses.replace(self.board, paths=len(paths))
+        wanted = every if values_bytes(board, state, len(every)) <= MAX_PART_BYTES else measures
+        simulation = Simulation(board, self._walker, state, self._spread, paths.start)
+        return endings.whole_values(simulation, wanted)
 
     def query(self, state: State, questions: Questions, sample: Sample | None = None) -> Prices:
         literals, quoted = questions.literals.copy(), questions.quoted.copy()

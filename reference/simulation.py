@@ -43,10 +43,17 @@ def part(items: range) -> slice:
 
 
 class Simulation:
-    """Every path of every scenario of one state."""
+    """Every scenario of one state, over the board's number of paths from `first_path` on."""
 
-    def __init__(self, board: CompiledBoard, walker: Walker, state: State, spread: Spread):
-        self.board, self.spread = board, spread
+    def __init__(
+        self,
+        board: CompiledBoard,
+        walker: Walker,
+        state: State,
+        spread: Spread,
+        first_path: int = 0,
+    ):
+        self.board, self.state, self.spread, self._first_path = board, state, spread, first_path
         self.scenarios = expand(board, state)
         self.cut_short = 0
         self._walker, self._start = walker, walker.start(state.origin)
@@ -66,12 +73,14 @@ class Simulation:
 
         @functools.lru_cache(_TABLES_KEPT)
         def tables(scenario: int) -> Tables:
-            return make_tables(self.board, self.scenarios.values[scenario])
+            return make_tables(self.board, self.state.shares.share, self.scenarios.values[scenario])
 
         def walk(piece: tuple[int, range]) -> int:
             place, within = piece
             scenario, paths = batch[place]
-            ends, cut_short = self._walker.walk(self._start, tables(scenario), paths[part(within)])
+            first = self._first_path + paths[within.start]
+            numbers = range(first, first + len(within))
+            ends, cut_short = self._walker.walk(self._start, tables(scenario), numbers)
             keep(place, within, ends)
             return cut_short
 

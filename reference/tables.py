@@ -31,10 +31,10 @@ class Tables(NamedTuple):
     bucket_bits: int
 
 
-def make_tables(board: CompiledBoard, values: Ints) -> Tables:
-    (regimes, moves), phases = board.share.shape, len(board.phases)
+def make_tables(board: CompiledBoard, share: Ints, values: Ints) -> Tables:
+    (regimes, moves), phases = share.shape, len(board.phases)
     tops = np.append(values * (M + board.spread) // M, M)  # the last is for NONE
-    widths = board.share * tops[board.move_by] // M
+    widths = share * tops[board.move_by] // M
     wanted = _BUCKETS_PER_MOVE * int(np.diff(board.phase_start).max())
     bits = min(wanted, _MAX_HINTS // (regimes * phases)).bit_length() - 1
     last_word = np.empty((regimes, moves + 1), np.uint32)

@@ -11,14 +11,16 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+import orjson
 from numpy.typing import NDArray
 
 from jointrank.answers import Check, SelfTest
+from jointrank.board.budgets import Budgets
 from jointrank.board.compiled import CLOCK, CompiledBoard, State
 from jointrank.board.compiler import compile_board
 from jointrank.board.models import MAX_TOP, Event
 from jointrank.board.reading import example_board
-from jointrank.board.state import apply_event, initial_state, with_out
+from jointrank.board.state import apply_event, board_document, initial_state, with_out
 from jointrank.engine.protocol import (
     LEAST,
     PROBABILITY,
@@ -35,8 +37,13 @@ from jointrank.engine.protocol import (
 from jointrank.engine.questions import other_inputs, resolve_query
 from jointrank.engine.sample import Sample
 from jointrank.errors import JointrankError
+from jointrank.operations import NamedBoard, Version
 from jointrank.pricing.combinations import price_questions
 from jointrank.reference import PlainEngine
+from jointrank.reference.plain.tickets import PlainTickets
+from jointrank.tickets.operation import TicketsOperation
+from jointrank.tickets.paths import Need, resume
+from jointrank.tickets.reading import TicketRequest
 
 Evidence = dict[str, NDArray[Any]]
 Question = Callable[["_Subject"], Evidence]
@@ -65,6 +72,21 @@ _THRESHOLDS = 64
 _TWO = [{"value": 1, "chance": 0.6}, {"value": "out", "chance": 0.4}]
 _SEVEN = [{"value": n / 3, "chance": (n + 1) / 28} for n in range(7)]
 _EFFECTS = [{"without": "s01", "input": "s02", "factor": 1.7}]
+_SCALES = {"nikola_jokic.points": 1.3, "level": 0.9}
+_QUARTER = {"of": "nikola_jokic.rebounds", "under": 13.25, "odds": 1.9}
+_DUEL = {"of": {"nikola_jokic.assists": 2, "naz_reid.points": -1}, "over": 0}
+_TICKETS = {
+    "board": "board",
+    "push": "drop",
+    "scratch": "drop",
+    "tickets": [
+        {"legs": [_QUARTER, _DUEL], "odds": 3},
+        {
+            "legs": [{"legs": [_DUEL, {"of": "level", "min": 1}], "at_least": 1}],
+            "given": [_QUARTER],
+        },
+    ],
+}
 
 
 def run_selftest(engines: Sequence[Engine]) -> SelfTest:
@@ -106,6 +128,8 @@ def _plan(reduced: bool) -> Iterator[tuple[str, Any, dict[str, Any], Question]]:
     question = functools.partial(_cascade, inputs=2 if reduced else 15)
     yield "servers: cascade", cascaded, {}, question
     yield "basketball: distributions", example("basketball", 11), {"naz_reid": _TWO}, _distributions
+    scaled = example("basketball", 7, 1000, combinations=pairs) | {"scales": _SCALES}
+    yield "basketball: scales and tickets", scaled, {"naz_reid": _TWO}, _tickets
 
 
 def _answer(board: CompiledBoard, state: State, question: Question, engine: Engine) -> Evidence:
@@ -248,3 +272,27 @@ def _distributions(subject: _Subject) -> Evidence:
         queried = {"chance of measure": prices.rows[:, PROBABILITY]}
         _compare(tabled, "in its distribution", queried, "in a query")
     return _evidence("distributions", distributions)
+
+
+def _tickets(subject: _Subject) -> Evidence:
+    """Prices from each engine's paths, some of them deeper; and against exact fractions."""
+    engine, resident, board, state = subject
+    request = _TICKETS | {"precision": max(0.01, 0.5 / board.paths**0.5)}
+    version = Version(NamedBoard("board", board, Budgets()), 1, state, Sample())
+    steps = TicketsOperation(TicketRequest(request), {"board": version}, engine.name).steps()
+    step = resume(steps, None)
+    while isinstance(step, Need):
+        step = resume(steps, step.sample.values(resident, state, step.measures))
+    if subject.is_plain:
+        exact = PlainTickets({"board": board_document(board, state)}).price(request)
+        for place, (ours, theirs) in enumerate(
+            zip(orjson.loads(step)["results"], exact, strict=True)
+        ):
+            for name, value in (theirs or {"error": ours.get("error", "none")}).items():
+                found = ours.get(name)
+                are_close = type(found) is type(value) is float and abs(
+                    found - value
+                ) <= 1e-9 * max(1, value)
+                if found != value and not are_close:
+                    raise _Mismatch(f"ticket {place} has {name} {found}, but exactly {value}")
+    return {"tickets": np.frombuffer(step, np.uint8)}

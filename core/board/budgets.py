@@ -24,11 +24,11 @@ class Budgets:
         self.check_part("conditions", paths, len(board.conditions), self.conditions)
         self.check_part("slots", paths, board.slots, self.slots)
 
-    def most_choices(self, board: CompiledBoard) -> int:
-        """The most scenarios with which one scan passes `check`."""
+    def most_paths(self, board: CompiledBoard) -> int:
+        """The most paths, over all scenarios, with which one scan passes `check`."""
         counts = (board.steps, len(board.conditions), board.slots)
         limits = zip((self.steps, self.conditions, self.slots), counts, strict=True)
-        return min(budget // (board.paths * count) for budget, count in limits if count)
+        return min(budget // count for budget, count in limits if count)
 
     def check_table(self, board: CompiledBoard, state: State) -> None:
         """Refuse distributions that would need too much memory."""

@@ -1,6 +1,7 @@
 """A board as integers: all that the engines share.
 
-`CompiledBoard` holds what no event can change, and `State` holds the rest. Both are immutable.
+`CompiledBoard` holds what shapes an engine's work, and `State` what an event changes in place. Both
+are immutable.
 Times are in thousandths, and values, chances, spreads, factors and odds in parts per million.
 """
 
@@ -12,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from jointrank.board.models import Board, By
+from jointrank.board.models import Board, By, Condition
 
 Ints = NDArray[np.int64]
 
@@ -54,6 +55,18 @@ class Written(NamedTuple):
     start: Mapping[str, Any]
 
 
+class Shares(NamedTuple):
+    scales: Mapping[str, float]  # as written, without those of 1
+    share: Ints  # [regime, move], once scaled
+
+
+class Lines(NamedTuple):
+    conditions: tuple[Condition, ...]  # as written, but for later odds
+    low: Ints  # [condition], inclusive
+    high: Ints  # [condition], inclusive
+    pushes: frozenset[int]  # the whole and quarter lines
+
+
 class State(NamedTuple):
     """What events change. A part that an event leaves alone stays the same object."""
 
@@ -62,6 +75,8 @@ class State(NamedTuple):
     odds: tuple[int, ...]  # per condition; 0 for none
     quotes: Mapping[tuple[int, ...], int]  # rising condition numbers, to odds
     origin: Origin
+    shares: Shares
+    lines: Lines
     written: Written
 
 
@@ -100,7 +115,7 @@ class CompiledBoard:
     regime_rows: Ints  # [row] -> regime, clock low, clock high, level low, level high; inclusive
 
     phase_start: Ints  # [phase + 1]: a phase's moves are phase_start[p] to phase_start[p + 1]
-    share: Ints  # [regime, move]
+    share: Ints  # [regime, move], with no scale
     move_by: Ints  # [move] -> input or NONE
     move_time: Ints  # [move]
     move_shift: Ints  # [move]
@@ -112,8 +127,6 @@ class CompiledBoard:
 
     term_start: Ints  # [condition + 1]: it sums terms[term_start[c] : term_start[c + 1]]
     terms: Ints  # measures
-    low: Ints  # [condition], inclusive
-    high: Ints  # [condition], inclusive
     needs: NDArray[np.uint64]  # [condition] -> a bit per input
     clash: NDArray[np.bool_]  # [condition, condition]: the same `of`, or in one `exclude` list
 
@@ -126,6 +139,28 @@ class CompiledBoard:
         numbers = self.conditions.numbers
         return numbers | {f"!{name}": number + OPPOSITE for name, number in numbers.items()}
 
-    @property
+    @functools.cached_property
+    def scalable(self) -> dict[str, int]:
+        """The level and the counters, with their measures."""
+        counters = self.counters.numbers.items()
+        return {"level": LEVEL} | {name: FIRST_COUNTER + number for name, number in counters}
+
+    @functools.cached_property
+    def credits_by_name(self) -> Ints:
+        """[credit, move] -> the measures that it adds to, in order of name, then NONE."""
+        names = self.counters.names
+        by_name = np.array([*sorted(range(len(names)), key=names.__getitem__), NONE])
+        places = np.append(np.argsort(by_name[:-1]), len(names))
+        credited = np.where(self.credit_amount > 0, self.credit_counter, NONE)
+        ordered = np.sort(places[credited], axis=1).T
+        measures: Ints = np.where(by_name == NONE, NONE, FIRST_COUNTER + by_name)[ordered]
+        return measures[(ordered < len(names)).any(axis=1)]
+
+    @functools.cached_property
+    def owners(self) -> list[int]:
+        """[measure] -> input or NONE."""
+        return [NONE, NONE, *self.counter_owner.tolist()]
+
+    @functools.cached_property
     def measures(self) -> tuple[str, ...]:
         return ("level", "clock", *self.counters.names)

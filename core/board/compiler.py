@@ -1,7 +1,8 @@
 """Check a board's references and turn it into integer arrays."""
 
+import dataclasses
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from jointrank.board.compiled import (
     State,
 )
 from jointrank.board.misspellings import misspelt_phases
-from jointrank.board.models import Board, Condition, Move, RankSettings
+from jointrank.board.models import Board, Move, RankSettings
 from jointrank.board.state import initial_state, look_up
 from jointrank.errors import BadInput, show
 from jointrank.units import milli, ppm
@@ -36,12 +37,10 @@ def compile_board(document: object) -> tuple[CompiledBoard, State]:
     """Validate a board, given as parsed JSON or a `Board`, and compile it with its first state."""
     spec = document if isinstance(document, Board) else Board.check(document)
     inputs = _defined_once("inputs", [item.id for item in spec.inputs])
-    conditions = _defined_once("conditions", [item.id for item in spec.conditions])
     phases = _in_order("phases", (move.phase for move in spec.moves), MAX_PHASES)
     counters = _in_order("counters", (n for move in spec.moves for n in move.credit), MAX_COUNTERS)
     regimes = Numbering(list(dict.fromkeys(["normal", *(row.name for row in spec.regimes)])))
     owners = [inputs.numbers.get(name.rpartition(".")[0], NONE) for name in counters.names]
-    families = _families(spec, conditions)
     board = CompiledBoard(
         spec=spec,
         seed=spec.seed,
@@ -55,17 +54,38 @@ def compile_board(document: object) -> tuple[CompiledBoard, State]:
         phases=phases,
         regimes=regimes,
         counters=counters,
-        conditions=conditions,
         spread=_ints([ppm(item.spread) for item in spec.inputs]),
         effects=_effects(spec, inputs),
         regime_rows=_regime_rows(spec, regimes),
         counter_owner=_ints(owners),
-        families=families,
-        slots=_count_slots(families),
         **_moves(spec, inputs, phases, regimes, counters),
-        **_conditions(spec, inputs, counters, conditions, owners),
+        **_conditions(spec, inputs, counters, [NONE, NONE, *owners], {}),
     )
     return board, initial_state(board)
+
+
+def with_conditions(board: CompiledBoard, spec: Board, places: Mapping[str, int]) -> CompiledBoard:
+    """`board` with the conditions and families of `spec`. Errors call a condition by `places`."""
+    parts = _conditions(spec, board.inputs, board.counters, board.owners, places)
+    return dataclasses.replace(board, spec=spec, **parts)
+
+
+def terms_of(of: str | list[str], field: str, counters: Numbering) -> list[int]:
+    if isinstance(of, str) and of in _BUILT_IN:
+        return [_BUILT_IN[of]]
+    names = [of] if isinstance(of, str) else of
+    return [FIRST_COUNTER + look_up(counters, name, field, "counter") for name in names]
+
+
+def needs_of(
+    inputs: Numbering, owners: list[int], terms: list[int], names: list[str] | None, field: str
+) -> int:
+    """A bit for each named input, or else for the owner of each term."""
+    if names is None:
+        needed = {owners[term] for term in terms}
+    else:
+        needed = {look_up(inputs, name, field, "input") for name in names}
+    return sum(1 << number for number in needed if number != NONE)
 
 
 def rank_with(
@@ -182,38 +202,19 @@ def _moves(
     }
 
 
-def _terms(condition: Condition, field: str, counters: Numbering) -> list[int]:
-    if isinstance(condition.of, str) and condition.of in _BUILT_IN:
-        return [_BUILT_IN[condition.of]]
-    names = [condition.of] if isinstance(condition.of, str) else condition.of
-    return [FIRST_COUNTER + look_up(counters, name, f"{field}.of", "counter") for name in names]
-
-
-def _bounds(condition: Condition) -> tuple[int, int]:
-    def scaled(bound: float | None, absent: int) -> float:
-        if bound is None:
-            return absent
-        return milli(bound) if condition.of == "clock" else bound
-
-    return (
-        max(math.ceil(scaled(condition.min, -OPEN)), math.floor(scaled(condition.over, -OPEN)) + 1),
-        min(math.floor(scaled(condition.max, OPEN)), math.ceil(scaled(condition.under, OPEN)) - 1),
-    )
-
-
 def _conditions(
-    spec: Board, inputs: Numbering, counters: Numbering, conditions: Numbering, owners: list[int]
+    spec: Board,
+    inputs: Numbering,
+    counters: Numbering,
+    owners: list[int],
+    places: Mapping[str, int],
 ) -> dict[str, Any]:
+    conditions = _defined_once("conditions", [item.id for item in spec.conditions])
     sums, needs = [], []
-    for place, condition in enumerate(spec.conditions):
-        field = f"conditions[{place}]"
-        terms = _terms(condition, field, counters)
-        if condition.needs is None:
-            needed = {owners[term - FIRST_COUNTER] for term in terms if term >= FIRST_COUNTER}
-        else:
-            needed = {look_up(inputs, name, f"{field}.needs", "input") for name in condition.needs}
-        sums.append(terms)
-        needs.append(sum(1 << number for number in needed - {NONE}))
+    for place, item in enumerate(spec.conditions):
+        field = f"conditions[{places.get(item.id, place)}]"
+        sums.append(terms_of(item.of, f"{field}.of", counters))
+        needs.append(needs_of(inputs, owners, sums[-1], item.needs, f"{field}.needs"))
 
     subjects: dict[frozenset[int], int] = {}
     subject = np.array([subjects.setdefault(frozenset(terms), len(subjects)) for terms in sums])
@@ -222,12 +223,13 @@ def _conditions(
         members = [look_up(conditions, name, f"exclude[{place}]", "condition") for name in names]
         clash[np.ix_(members, members)] = True
 
-    low, high = _ints([_bounds(condition) for condition in spec.conditions], 2).T.copy()
+    families = _families(spec, conditions)
     return {
+        "conditions": conditions,
+        "families": families,
+        "slots": _count_slots(families),
         "term_start": _ints([0, *np.cumsum([len(terms) for terms in sums])]),
         "terms": _ints([term for terms in sums for term in terms]),
-        "low": low,
-        "high": high,
         "needs": np.array(needs, dtype=np.uint64),
         "clash": clash,
     }

@@ -108,6 +108,7 @@ def _odds(value: Any) -> Any:
 
 NAME = Rule(_name, {"type": "string", "minLength": 1, "maxLength": 128})
 FACTOR = number(0, _MOST_FACTOR, ppm)
+SCALE = number(0.05, 20, ppm)
 TIME = number(0, M, milli)
 BOUND = number(-(10**12), 10**12, float)
 ODDS = Rule(
@@ -230,6 +231,5 @@ Weight = Annotated[
 SpanOrNull = Annotated[
     list[float | None] | None, Rule(_span, _list_of(BOUND.or_null().schema, 2, 2)).or_null()
 ]
-Subject = Annotated[
-    str | list[str], Rule(_subject, {"anyOf": [NAME.schema, _list_of(NAME.schema, 1, 64)]})
-]
+SUBJECT = Rule(_subject, {"anyOf": [NAME.schema, _list_of(NAME.schema, 1, 64)]})
+Subject = Annotated[str | list[str], SUBJECT]

@@ -5,7 +5,7 @@ These models check each field alone. `compiler` and `state` check the references
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, Literal, Self, get_args
+from typing import Annotated, Any, ClassVar, Literal, Protocol, Self, get_args
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
@@ -17,6 +17,7 @@ from jointrank.board.fields import (
     NAME,
     NOT_NULL,
     ODDS,
+    SCALE,
     TIME,
     Amounts,
     InputValue,
@@ -25,6 +26,7 @@ from jointrank.board.fields import (
     Names,
     Odds,
     OddsOrNull,
+    Rule,
     SpanOrNull,
     Subject,
     Text,
@@ -39,13 +41,15 @@ from jointrank.units import M, milli, ppm
 MAX_TOP = 10_000
 MAX_RESULTS = 10_000
 MAX_COMBINATION = 16
+MAX_CONDITIONS = 256
+MAX_PATHS = 2**23
 NAME_PATTERN = "[A-Za-z0-9_-]{1,64}"
 """Of a board's name."""
 
 By = Literal["lift", "edge", "probability"]
 
 
-def _sized(least: int, most: int) -> Any:
+def sized(least: int, most: int) -> Any:
     return Field(min_length=least, max_length=most, fail_fast=True)
 
 
@@ -137,6 +141,21 @@ class Move(Model):
     retire: bool = False
 
 
+class Bounded(Protocol):
+    """A condition, or a leg that is written like one."""
+
+    @property
+    def of(self) -> Any: ...
+    @property
+    def min(self) -> float | None: ...
+    @property
+    def max(self) -> float | None: ...
+    @property
+    def over(self) -> float | None: ...
+    @property
+    def under(self) -> float | None: ...
+
+
 class Condition(Model):
     """A statement about how a path ends."""
 
@@ -168,7 +187,7 @@ class Family(Model):
 class Quote(Model):
     """The price offered for exactly one set of conditions."""
 
-    conditions: Annotated[list[Name], _sized(1, MAX_COMBINATION), AfterValidator(fields.distinct)]
+    conditions: Annotated[list[Name], sized(1, MAX_COMBINATION), AfterValidator(fields.distinct)]
     odds: Odds
 
 
@@ -180,7 +199,7 @@ class RankSettings(Model):
     caution: Annotated[float, number(0, 10, milli)] = 3
 
 
-Quotes = Annotated[list[Quote], _sized(0, 10_000)]
+Quotes = Annotated[list[Quote], sized(0, 10_000)]
 
 
 class Board(Model):
@@ -191,18 +210,19 @@ class Board(Model):
     format: Annotated[int, integer(1, 1)] = 1
     description: Text = ""
     seed: Annotated[int, integer(0, 2**53 - 1)] = 0
-    paths: Annotated[int, integer(1, 2**23)] = 10_000
+    paths: Annotated[int, integer(1, MAX_PATHS)] = 10_000
     steps: Annotated[int, integer(1, 65_536)]
     horizon: Annotated[float | None, TIME] = None
     overtime: Time = 0
     start: Start
-    inputs: Annotated[list[Input], _sized(1, 64)]
-    effects: Annotated[list[Effect], _sized(0, 4096)] = []
-    regimes: Annotated[list[Regime], _sized(0, 8)] = []
-    moves: Annotated[list[Move], _sized(1, 16_384)]
-    conditions: Annotated[list[Condition], _sized(1, 256)]
-    combinations: Annotated[list[Family], _sized(0, 4)] = [Family(size=n) for n in (2, 3, 4)]
-    exclude: Annotated[list[Names], _sized(0, 1024)] = []
+    inputs: Annotated[list[Input], sized(1, 64)]
+    effects: Annotated[list[Effect], sized(0, 4096)] = []
+    regimes: Annotated[list[Regime], sized(0, 8)] = []
+    moves: Annotated[list[Move], sized(1, 16_384)]
+    scales: Annotated[dict[Name, Annotated[float, SCALE]], Field(max_length=1025)] = {}
+    conditions: Annotated[list[Condition], sized(1, MAX_CONDITIONS)]
+    combinations: Annotated[list[Family], sized(0, 4)] = [Family(size=n) for n in (2, 3, 4)]
+    exclude: Annotated[list[Names], sized(0, 1024)] = []
     quotes: Quotes = []
     payout: Literal["quotes", "product"] = "quotes"
     rank: RankSettings = RankSettings()
@@ -227,6 +247,15 @@ class Event(Model):
     odds: Annotated[dict[Name, OddsOrNull] | None, Field(max_length=256), NOT_NULL] = None
     quotes: Annotated[Quotes | None, NOT_NULL] = None
     start: Annotated[StartChange | None, NOT_NULL] = None
+    scales: Annotated[
+        dict[Name, Annotated[float | None, SCALE.or_null()]] | None,
+        Field(max_length=1025),
+        NOT_NULL,
+    ] = None
+    remove: Annotated[Names | None, NOT_NULL] = None
+    conditions: Annotated[Annotated[list[Condition], sized(0, MAX_CONDITIONS)] | None, NOT_NULL] = (
+        None
+    )
     id: Annotated[str | None, NAME] = None
     if_version: Annotated[int | None, integer(0, 2**53 - 1)] = None
 
@@ -240,15 +269,28 @@ class Query(Model):
     noun: ClassVar[str] = "the query"
 
     combinations: Annotated[
-        list[Annotated[list[Text], _sized(1, MAX_COMBINATION)]], _sized(0, MAX_RESULTS)
+        list[Annotated[list[Text], sized(1, MAX_COMBINATION)]], sized(0, MAX_RESULTS)
     ]
     subsets: bool = False
     event: Event = Event()
 
 
-def check_name(name: object) -> None:
+def _board_name(name: Any) -> str:
     if not isinstance(name, str) or not re.fullmatch(NAME_PATTERN, name):
-        raise BadInput(f"name: {show(name)} cannot name a board; use 1 to 64 of A-Z a-z 0-9 _ -")
+        raise ValueError("a board's name is 1 to 64 of A-Z a-z 0-9 _ -")
+    return name
+
+
+BOARD_NAME = Rule(_board_name, {"type": "string", "pattern": f"^{NAME_PATTERN}$"})
+
+
+def check_name(name: object) -> None:
+    try:
+        _board_name(name)
+    except ValueError:
+        raise BadInput(
+            f"name: {show(name)} cannot name a board; use 1 to 64 of A-Z a-z 0-9 _ -"
+        ) from None
 
 
 def _path(location: tuple[int | str, ...]) -> str:

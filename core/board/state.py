@@ -6,9 +6,11 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from jointrank.board.compiled import NONE, CompiledBoard, Numbering, Origin, State, Written
+from jointrank.board.compiled import NONE, CompiledBoard, Numbering, Origin, Shares, State, Written
 from jointrank.board.fields import MAX_CHOICES
-from jointrank.board.models import Event, Quote, StartChange
+from jointrank.board.lines import lines_of
+from jointrank.board.models import Condition, Event, Quote, StartChange
+from jointrank.board.scales import rescaled
 from jointrank.errors import BadInput, show, suggest, unknown
 from jointrank.units import OUT, M, milli, odds_ppm, ppm
 
@@ -45,6 +47,10 @@ def look_up_literal(board: CompiledBoard, name: str, field: str) -> int:
     return literal
 
 
+def odds_of(condition: Condition) -> int:
+    return 0 if condition.odds is None else odds_ppm(condition.odds)
+
+
 def initial_state(board: CompiledBoard) -> State:
     spec = board.spec
     options = tuple(_options(item.value) for item in spec.inputs)
@@ -52,16 +58,21 @@ def initial_state(board: CompiledBoard) -> State:
     return State(
         options,
         _count_choices(options),
-        tuple(0 if item.odds is None else odds_ppm(item.odds) for item in spec.conditions),
+        tuple(map(odds_of, spec.conditions)),
         _quotes(board, spec.quotes),
         _origin(board, start),
+        rescaled(board, Shares({}, board.share), spec.scales),
+        lines_of(spec.conditions),
         Written({}, {}, [quote.written() for quote in spec.quotes], start),
     )
 
 
 def apply_event(board: CompiledBoard, state: State, event: Event) -> State:
-    """The state after `event`. `state` itself never changes, so an error applies nothing."""
-    options, choices, odds, quotes, origin, (values, prices, offers, start) = state
+    """The state after `event`, but for its conditions, which `edits.advanced` applies first.
+
+    `state` itself never changes, so an error applies nothing.
+    """
+    options, choices, odds, quotes, origin, shares, lines, (values, prices, offers, start) = state
     if changed := event.inputs:
         edited = list(options)
         recount = False
@@ -83,8 +94,10 @@ def apply_event(board: CompiledBoard, state: State, event: Event) -> State:
     if event.start is not None:
         start = _merged(start, event.start)
         origin = _origin(board, start)
+    if event.scales:
+        shares = rescaled(board, shares, event.scales)
     written = _new(Written, (values, prices, offers, start))
-    return _new(State, (options, choices, odds, quotes, origin, written))
+    return _new(State, (options, choices, odds, quotes, origin, shares, lines, written))
 
 
 def with_out(board: CompiledBoard, state: State, inputs: tuple[int, ...]) -> State:
@@ -100,6 +113,10 @@ def board_document(board: CompiledBoard, state: State) -> dict[str, Any]:
     for item in document["inputs"]:
         if item["id"] in values:
             item["value"] = values[item["id"]]
+    document["conditions"] = [item.written() for item in state.lines.conditions]
+    document["scales"] = dict(state.shares.scales)
+    if not document["scales"]:
+        del document["scales"]
     for item in document["conditions"]:
         if item["id"] in prices:
             item["odds"] = prices[item["id"]]

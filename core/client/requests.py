@@ -23,9 +23,12 @@ from jointrank.answers import (
     Readiness,
     ReferenceAnswer,
     SelfTest,
+    TicketsAnswer,
 )
 from jointrank.board.models import Board, By, Event, EventLike, Model, Query, check_name
 from jointrank.board.reading import read_board_file
+from jointrank.board.ticket_models import TicketOptions, tickets_document
+from jointrank.errors import BadInput
 
 T = TypeVar("T")
 
@@ -151,6 +154,21 @@ def query(
     document = {"combinations": lists, "subsets": subsets, "event": _checked(Event, event)}
     body = _json(Query, document)
     return Call("POST", _path(name, "query"), QueryAnswer.model_validate_json, body=body)
+
+
+def tickets(
+    tickets: Sequence[Mapping[str, Any]],
+    *,
+    board: str | None = None,
+    **options: Unpack[TicketOptions],
+) -> Call[TicketsAnswer]:
+    """Price tickets as venues settle them. `board` is that of the legs that name none."""
+    document = tickets_document(tickets, board, options)
+    try:
+        body = _encode(document)
+    except (TypeError, ValueError) as error:
+        raise BadInput(f"tickets: they are not JSON ({error})") from None
+    return Call("POST", "/v1/tickets", TicketsAnswer.model_validate_json, body=body)
 
 
 def cascade(name: str, event: EventLike = None, **options: Unpack[RankOptions]) -> Call[Cascade]:

@@ -103,7 +103,7 @@ class Resident(ABC):
 
     @abstractmethod
     def fetch_values(self, state: State, measures: Sequence[int], sample: Sample) -> Values:
-        """Copy these measures to the host, and any others that come for nothing."""
+        """Copy these measures of the sample's paths, and any others that come for nothing."""
 
     # Work too large for the host is done where the paths lie.
 
@@ -126,6 +126,13 @@ class Resident(ABC):
     def is_brief(self, state: State, rank: Rank, sample: Sample | None = None) -> bool:
         """Whether this scan is known to take under a millisecond, with nothing to build first."""
         return False
+
+    def fetches_briefly(self, state: State, measures: int) -> bool:
+        """The same for `fetch_values` of this many measures of the board's own paths."""
+        return False
+
+    def hurry(self) -> None:  # noqa: B027
+        """An event waits for the first scan, so compile nothing for it."""
 
     def holds(self, sample: Sample) -> bool:
         """Whether the planes of this sample are on the device."""

@@ -1,12 +1,13 @@
 """The seam between simulating and pricing: simulate once, and price many times.
 
-    process (inputs, start) -> values -> planes -> rank | price | tabulate
+    process (inputs, start, scales) -> values -> planes (lines) -> rank | price | tabulate
 
 A `Sample` stands for the paths of one process. Versions that differ only in odds and quotes share
 one, and whoever is given it may reuse any stage that was run for it. Without one, all is afresh.
 """
 
 from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -18,7 +19,9 @@ A = TypeVar("A", bound=NDArray[Any])
 Bits = NDArray[np.uint64]
 
 MAX_PART_BYTES = 128 * 2**20
-"""Of a sample's planes, and of its values."""
+"""Of a sample's planes, of its values, and of the planes of tickets' legs."""
+
+_ENTRY_BYTES = 512  # of a test and its array's object
 
 
 class Planes(NamedTuple):
@@ -59,9 +62,37 @@ class Sample:
 
     _planes: tuple[str, Planes] | None = None
     _values: tuple[str, Values] | None = None
+    _tested: tuple[str, dict[object, Bits]] | None = None
+    _further: "Mapping[range, Sample]" = MappingProxyType({})
+    paths: range | None = None  # their numbers, where they lie beyond the board's own
 
     def __init__(self) -> None:
         self.key = object()  # for a GPU to know it by, without keeping its parts alive
+
+    def with_other_lines(self) -> "Sample":
+        """All that does not depend on the conditions carries over."""
+        sample = Sample()
+        sample._values, sample._tested, sample._further = self._values, self._tested, self._further
+        return sample
+
+    def beyond(self, paths: range) -> "Sample":
+        """The sample of further paths of this process. It has values, and no planes."""
+        if (sample := self._further.get(paths)) is None:
+            sample = Sample()
+            sample.paths, self._further = paths, {**self._further, paths: sample}
+        return sample
+
+    def tested(self, engine: str) -> dict[object, Bits]:
+        """Where tickets keep a plane for each test. It starts afresh once it is full."""
+        held = self._tested
+        if not held or held[0] != engine or self._tested_bytes() > MAX_PART_BYTES // 4:
+            held = self._tested = engine, {}
+        return held[1]
+
+    def _tested_bytes(self) -> int:
+        planes = self._tested[1] if self._tested else {}
+        every_path = planes.get(None)
+        return 0 if every_path is None else len(planes) * (every_path.nbytes + _ENTRY_BYTES)
 
     def held_planes(self, engine: str) -> Planes | None:
         held = self._planes
@@ -90,20 +121,24 @@ class Sample:
                 known = {measure: known[measure] for measure in measures if measure in known}
             fetched = {measure: frozen(array) for measure, array in values.measures.items()}
             values = values._replace(measures={**known, **fetched})
-            self._values = source.engine_name, values
+            fits = _size(values.measures) <= MAX_PART_BYTES
+            self._values = source.engine_name, values if fits else values._replace(measures={})
         return values
 
     @property
     def memory_bytes(self) -> int:
         planes, values = self._planes, self._values
-        return (planes[1].bits.nbytes if planes else 0) + _size(
-            values[1].measures if values else {}
-        )
+        own = (planes[1].bits.nbytes if planes else 0) + _size(values[1].measures if values else {})
+        return own + self._tested_bytes() + sum(s.memory_bytes for s in self._further.values())
 
 
 def same_process(before: State, after: State) -> bool:
-    """An event that names an input or the start makes a new process, whatever the values."""
-    return after.options is before.options and after.origin is before.origin
+    """An event that names an input, the start or a scale makes a new one, whatever the values."""
+    return (
+        after.options is before.options
+        and after.origin is before.origin
+        and after.shares is before.shares
+    )
 
 
 def plane_words(board: CompiledBoard) -> int:

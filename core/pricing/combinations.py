@@ -66,7 +66,7 @@ class Run(NamedTuple):
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def _popcount(_context: Any, word: Any) -> Any:
+def popcount(_context: Any, word: Any) -> Any:
     return word(word), lambda _context, builder, _signature, values: builder.ctpop(values[0])
 
 
@@ -115,7 +115,7 @@ def tally(run: Run, needs: Bits, literals: Literals, tallies: Ints) -> None:
                 tallies[row, _MATTERS] |= 1 << member
         hits = np.int64(0)
         for word in range(len(joint)):
-            hits += np.int64(_popcount(joint[word]))
+            hits += np.int64(popcount(joint[word]))
         tallies[row, _HITS] += hits
         tallies[row, _WEIGHTED_HITS] += hits * run.weight
 

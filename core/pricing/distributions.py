@@ -62,7 +62,7 @@ class SortedEnds:
         out: Bits,
         blocks: Callable[[], Iterable[tuple[int, Ends]]],
     ) -> None:
-        owners = np.concatenate([[NONE, NONE], board.counter_owner])[list(measures)]
+        owners = np.array(board.owners)[list(measures)]
         owner_out = (out[:, None] >> np.maximum(owners, 0).astype(np.uint64) & np.uint64(1)) != 0
         self.weights = np.where(owner_out & (owners != NONE), 0, weights[:, None])
         self.paths, self.whole_weight, self._blocks = board.paths, weights.sum(), blocks

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 import orjson
 
 from jointrank.board.compiled import CompiledBoard, Rank, State
-from jointrank.engine.protocol import HASHED, Distributions, Prices, Ranking, followups
+from jointrank.engine.protocol import HASHED, MEMBERS, Distributions, Prices, Ranking, followups
 from jointrank.engine.questions import ResolvedQuery
+from jointrank.errors import show
 from jointrank.render.jsonrows import RowWriter
 from jointrank.render.table import Table
 
@@ -60,7 +61,7 @@ class Describer:
     ) -> bytes:
         """An answer. Pass `digest` if the ranking's hash is known already."""
         rows, scenarios, ranked, cut_short, masks = ranking
-        warn = cut_short or not ranked or self._doubts
+        warn = cut_short or not ranked or self._doubts or (rank.by == "edge" and state.lines.pushes)
         document = _ANSWER % (
             self._name,
             version,
@@ -141,6 +142,14 @@ class Describer:
         )
         if not ranking.ranked:
             warnings.append(f"Nothing could be ranked: {self._why_none(rank, state)}.")
+        if rank.by == "edge" and (pushes := state.lines.pushes):
+            members = ranking.rows[:, MEMBERS:].ravel().tolist()
+            if (first := next(filter(pushes.__contains__, members), None)) is not None:
+                warnings.append(
+                    f"{show(self._board.conditions.names[first])} is a whole or quarter line, and "
+                    "this `edge` counts a push as a loss. Price it as a ticket (/v1/tickets), with "
+                    '`push` as "drop".'
+                )
         return warnings
 
     def _why_none(self, rank: Rank, state: State) -> str:

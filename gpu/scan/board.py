@@ -20,24 +20,29 @@ _DECODE_THREADS = 256
 
 
 class DeviceMoves:
-    """Packed moves on the device, with the starting counters of the last state to use them."""
+    """Packed moves on the device, with the starting counters and the lines of the last state."""
 
     def __init__(self, device: Device, stream: Stream, board: CompiledBoard, finals: bool) -> None:
         self.packed, self._stream = PackedMoves(board, finals=finals), stream
         needs = board.needs
         if finals:
-            owners = [NONE, NONE, *board.counter_owner.tolist()]
-            needs = np.array([0 if o == NONE else 1 << o for o in owners], np.uint64)
+            needs = np.array([0 if o == NONE else 1 << o for o in board.owners], np.uint64)
         data = np.frombuffer(self.packed.data, np.uint8)
         self.arena = Arena(device, stream, {"packed": data, "needs": needs})
         self._counters: tuple[int, ...] | None = None
+        self._lines: object = None
 
-    def start_from(self, counters: tuple[int, ...]) -> None:
-        if counters is not self._counters:
+    def set_state(self, state: State) -> None:
+        if (counters := state.origin.counters) is not self._counters:
             if counters != self._counters:
-                address = self.arena.addresses["packed"] + self.packed.terms_at
-                self._stream.upload(address, self.packed.terms(counters))
+                self._upload(self.packed.terms_at, self.packed.terms(counters))
             self._counters = counters
+        if state.lines is not self._lines:
+            self._upload(self.packed.tests_at, self.packed.tests(state.lines))
+            self._lines = state.lines
+
+    def _upload(self, offset: int, array: NDArray[np.void]) -> None:
+        self._stream.upload(self.arena.addresses["packed"] + offset, array)
 
 
 class DeviceBoard:
@@ -45,7 +50,7 @@ class DeviceBoard:
 
     def __init__(self, device: Device, stream: Stream, board: CompiledBoard) -> None:
         self.device, self.stream, self.board = device, stream, board
-        by = np.where(board.move_by == NONE, len(board.inputs), board.move_by)
+        self._by = np.where(board.move_by == NONE, len(board.inputs), board.move_by)
         effects = board.effects[np.argsort(board.effects[:, 1], kind="stable")]
         effect_start = np.searchsorted(effects[:, 1], np.arange(len(board.inputs) + 1))
         self._arena = Arena(
@@ -53,7 +58,8 @@ class DeviceBoard:
             stream,
             {
                 "phase_start": board.phase_start.astype(np.uint32),
-                "shares": (board.share << 7 | by).astype(np.uint32),
+                "shares": 4 * board.share.size,
+                "first_path": 4,
                 "spreads": board.spread.astype(np.uint32),
                 "effect_start": effect_start.astype(np.uint32),
                 "effects": effects[:, ::2].astype(np.uint32),
@@ -67,7 +73,8 @@ class DeviceBoard:
         self.request = Request(device)
         self._moves: dict[bool, DeviceMoves] = {}
         self._quotes: object = None
-        self.quotes_held = 0
+        self._shares: object = None
+        self.quotes_held = self._first_path = 0
 
         rows = _regime_rows(board)
         retires = bool(board.move_retire.any())
@@ -109,8 +116,19 @@ class DeviceBoard:
             self._moves[finals] = DeviceMoves(self.device, self.stream, self.board, finals)
         return self._moves[finals]
 
-    def set_quotes(self, state: State) -> None:
-        """Upload them, if they are not those already there."""
+    def start_at(self, first_path: int) -> None:
+        if first_path != self._first_path:
+            self.stream.upload(
+                self._arena.addresses["first_path"], np.array([first_path], np.uint32)
+            )
+            self._first_path = first_path
+
+    def set_state(self, state: State) -> None:
+        """Upload the shares and the quotes, if they are not those already there."""
+        if state.shares is not self._shares:
+            shares = (state.shares.share << 7 | self._by).astype(np.uint32, order="C")
+            self.stream.upload(self._arena.addresses["shares"], shares)
+            self._shares = state.shares
         if state.quotes is not self._quotes:
             quotes = sorted(
                 (_members_word(ids), odds) for ids, odds in state.quotes.items() if len(ids) <= 4

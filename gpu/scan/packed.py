@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from jointrank.board.compiled import CLOCK, FIRST_COUNTER, LEVEL, NONE, CompiledBoard, Ints
+from jointrank.board.compiled import CLOCK, FIRST_COUNTER, LEVEL, NONE, CompiledBoard, Ints, Lines
 from jointrank.gpu.runtime.sources import struct_dtype
 from jointrank.units import MAX
 
@@ -57,10 +57,15 @@ class PackedMoves:
         self.sums = len(board.terms) > len(board.conditions)
         self._terms = _terms(self._measures, fields)
         self._moves = _moves(board, additions[:, 0])
+        self._tests = np.zeros(len(board.conditions), struct_dtype("common/plan.cuh", "Test"))
+        self._tests["first_term"], self._tests["end_term"] = (
+            board.term_start[:-1],
+            board.term_start[1:],
+        )
         parts = [
             padded(self._moves),
             padded(additions[:, 1 : self.credits].astype(np.uint32)),
-            padded(_tests(board, self.sums)),
+            padded(self._tests),
             padded(self._terms),
         ]
         self.data = b"".join(parts)
@@ -72,6 +77,16 @@ class PackedMoves:
         number = np.arange(len(link), dtype=np.uint32) & 2047
         top = link >> 16 if light else info & 127
         return np.array(top << 21 | info & (STOP | STUCK) | number << 8 | link & 255, np.uint32)
+
+    def tests(self, lines: Lines) -> NDArray[np.void]:
+        """Without sums, a kernel compares 32 bits."""
+        _, low, high, _ = lines
+        if not self.sums:
+            never = (low > MAX) | (high < -MAX)
+            low = np.where(never, 1, np.maximum(low, -MAX))
+            high = np.where(never, 0, np.minimum(high, MAX))
+        self._tests["low"], self._tests["high"] = low, high
+        return self._tests
 
     def terms(self, counters: tuple[int, ...]) -> NDArray[np.void]:
         """The terms, for paths that start with these amounts."""
@@ -141,17 +156,6 @@ def _moves(board: CompiledBoard, first_credit: Ints) -> NDArray[np.uint32]:
     info |= first_credit[:, 0] << 21
     columns = [link, info, then_idle(board.move_time, 0), first_credit[:, 1]]
     return np.stack(columns, axis=1).astype(np.uint32)
-
-
-def _tests(board: CompiledBoard, sums: bool) -> NDArray[np.void]:
-    tests = np.zeros(len(board.conditions), struct_dtype("common/plan.cuh", "Test"))
-    tests["low"], tests["high"] = board.low, board.high
-    if not sums:
-        never = (board.low > MAX) | (board.high < -MAX)
-        tests["low"] = np.where(never, 1, np.maximum(board.low, -MAX))
-        tests["high"] = np.where(never, 0, np.minimum(board.high, MAX))
-    tests["first_term"], tests["end_term"] = board.term_start[:-1], board.term_start[1:]
-    return tests
 
 
 def _terms(measures: Ints, fields: dict[int, Field]) -> NDArray[np.void]:

@@ -41,6 +41,7 @@ class WorkspacePool:
     ) -> None:
         self._board, self._tuning, self._ranking = board, tuning, ranking
         self._has_spare = has_spare
+        self.is_hurried = False  # even the first scan takes the general kernels
         self.ready: dict[tuple[object, ...], Workspace] = {}
         self._spare: Workspace | None = None
         self._ordered: dict[SimulationKey | None, Future[Workspace | None]] = {}  # None: a spare
@@ -101,7 +102,7 @@ class WorkspacePool:
             order.cancel()
 
     def _for_unusual_scan(self, key: SimulationKey, sample: Sample | None) -> Workspace:
-        stream, is_first = self._board.stream, self._replies is None
+        stream, is_first = self._board.stream, self._replies is None and not self.is_hurried
         for ordered in (None, key):
             if ordered in self._ordered and self._ordered[ordered].done():
                 self._take_delivery(ordered)

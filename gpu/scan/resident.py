@@ -1,5 +1,6 @@
 """A board on the GPU. Every call writes a request, replays one graph and waits once."""
 
+import dataclasses
 import statistics
 from collections.abc import Sequence
 from itertools import pairwise
@@ -28,13 +29,21 @@ from jointrank.gpu.runtime.device import Device
 from jointrank.gpu.scan.board import DeviceBoard
 from jointrank.gpu.scan.pool import WorkspacePool
 from jointrank.gpu.scan.shapes import Tuning
-from jointrank.gpu.scan.stages import PricingKey, SimulationKey, pricing_stage, simulation_stage
-from jointrank.gpu.scan.workspace import Graph, Pricer, ReplyViews, Workspace
+from jointrank.gpu.scan.stages import (
+    SCENARIO,
+    PricingKey,
+    SimulationKey,
+    pricing_stage,
+    simulation_stage,
+)
+from jointrank.gpu.scan.workspace import Graph, Pricer, ReplyViews, Workspace, values_of
 
 _BRIEF_S = 0.001
 _ALWAYS_BRIEF_TOP = 256  # a top this long adds little to a scan
 _CASCADE_BATCH_BYTES = 2**30
 _MOST_SCENARIOS_IN_A_LAUNCH = 65_535
+_BRIEF_COPIES, _BRIEF_VALUES = 32, 2**19
+_RUN_PATHS = 2**14  # a deeper sample comes in launches no longer than a usual scan
 _SIMULATE_ONLY = PricingKey("none")
 
 
@@ -48,6 +57,7 @@ class GpuResident(Resident):
         self._ranking = PricingKey("rank", min(board.slots, MAX_TOP))
         has_spare = urgent and tuning == Tuning()
         self._pool = WorkspacePool(self._loaded, tuning, self._ranking, has_spare=has_spare)
+        self._for_runs: GpuResident | None = None
 
     def is_brief(self, state: State, rank: Rank, sample: Sample | None = None) -> bool:
         workspace = self._pool.at_hand(_key(state), sample)
@@ -57,6 +67,15 @@ class GpuResident(Resident):
         if rank.top <= pricer.fused.brief_up_to:
             return True
         return rank.top <= _graph(workspace, pricer, sample).brief_up_to
+
+    def fetches_briefly(self, state: State, measures: int) -> bool:
+        workspace, copies = self._pool.ready.get((True, *_key(state)[1:])), measures * state.choices
+        pricer = workspace and workspace.pricers.get(_SIMULATE_ONLY)
+        is_small = copies <= _BRIEF_COPIES and copies * self.board.paths <= _BRIEF_VALUES
+        return bool(is_small and pricer and pricer.fused.brief_up_to)
+
+    def hurry(self) -> None:
+        self._pool.is_hurried = True
 
     def holds(self, sample: Sample) -> bool:
         return self._pool.holding(sample) is not None
@@ -100,7 +119,20 @@ class GpuResident(Resident):
         return self._simulated(state, sample, finals=False).planes(state.choices)
 
     def fetch_values(self, state: State, measures: Sequence[int], sample: Sample) -> Values:
-        return self._simulated(state, sample, finals=True).values(state.choices, measures)
+        paths = sample.paths or range(self.board.paths)
+        resident = self._resident_for_runs(paths.start)
+        size = resident.board.paths
+        values = {m: np.empty((state.choices, len(paths)), np.int32) for m in measures}
+        runs = np.empty((len(paths) // size, state.choices), SCENARIO)
+        for records, at in zip(runs, range(0, len(paths), size), strict=True):
+            stop_point()
+            workspace = resident._simulated(
+                state, Sample() if sample.paths else sample, finals=True, first_path=paths[at]
+            )
+            workspace.copy_values(
+                records, {m: rows[:, at : at + size] for m, rows in values.items()}
+            )
+        return values_of(runs, values)
 
     def query(self, state: State, questions: Questions, sample: Sample | None = None) -> Prices:
         count, workspace = len(questions.literals), self._workspace(state, sample)
@@ -138,6 +170,7 @@ class GpuResident(Resident):
     ) -> Distributions:
         workspace, measures = self._workspace(state, finals=True), len(self.board.measures)
         pricer = self._pricer(workspace, PricingKey("tabulate", thresholds))
+        self._loaded.start_at(0)
         self._run(workspace, pricer, state, self.board.rank, sample)
         table = np.empty((measures, thresholds, 2), np.int64)
         self._stream.download(table, pricer.buffers.arena.addresses["table"])
@@ -169,12 +202,13 @@ class GpuResident(Resident):
     @property
     def memory_bytes(self) -> int:
         held = vars(self).copy()  # another thread may be closing it
-        return sum(held[part].memory_bytes for part in ("_loaded", "_pool") if part in held)
+        parts = (held.get(part) for part in ("_loaded", "_pool", "_for_runs"))
+        return sum(part.memory_bytes for part in parts if part)
 
     def close(self) -> None:
         if pool := vars(self).get("_pool"):
             pool.close()
-        for held in ("_running", "_pool", "_loaded", "_stream"):
+        for held in ("_running", "_for_runs", "_pool", "_loaded", "_stream"):
             vars(self).pop(held, None)
 
     def _workspace(
@@ -187,11 +221,29 @@ class GpuResident(Resident):
     def _pricer(self, workspace: Workspace, key: PricingKey) -> Pricer:
         return workspace.pricer(key, self._stream)
 
-    def _simulated(self, state: State, sample: Sample, *, finals: bool) -> Workspace:
+    def _resident_for_runs(self, first_path: int) -> "GpuResident":
+        """A board with few paths is deepened on a copy with more, which divide all later runs."""
+        size = self.board.paths
+        while 4 * size <= min(first_path, _RUN_PATHS):
+            size *= 4
+        if size == self.board.paths:
+            return self
+        if self._for_runs is None or self._for_runs.board.paths != size:
+            board = dataclasses.replace(self.board, paths=size, families=(), slots=0)
+            self._for_runs = GpuResident(self._loaded.device, board, self._tuning, urgent=False)
+        return self._for_runs
+
+    def _simulated(
+        self, state: State, sample: Sample, *, finals: bool, first_path: int = 0
+    ) -> Workspace:
         workspace = self._workspace(state, sample, finals=finals)
         if workspace.sample_key is not sample.key:
             pricer = self._pricer(workspace, _SIMULATE_ONLY)
-            self._run(workspace, pricer, state, self.board.rank, sample)
+            self._loaded.start_at(first_path)
+            graph = self._run(workspace, pricer, state, self.board.rank, sample)
+            due = perf_counter() + _BRIEF_S
+            self._stream.wait()
+            graph.brief_up_to = perf_counter() <= due
         return workspace
 
     def _run(
@@ -208,8 +260,8 @@ class GpuResident(Resident):
         """Replay from the first stage that the workspace does not hold for `sample`."""
         graph, loaded = _graph(workspace, pricer, sample), self._loaded
         workspace.sample_key = None
-        loaded.set_quotes(state)
-        workspace.moves.start_from(state.origin.counters)
+        loaded.set_state(state)
+        workspace.moves.set_state(state)
         loaded.request.write(state, rank, loaded.quotes_held, questions, others, first_job)
         self._stream.replay(graph.recorded)
         workspace.sample_key = sample and sample.key

@@ -1,6 +1,6 @@
 """Stages made real: their buffers and recorded graphs. Running one allocates nothing."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -102,20 +102,20 @@ class Workspace:
         held = np.ndarray(shape[:2], np.uint32, data, singles_at)[kept].astype(np.int64)
         return Planes(weights, out, cut_short, bits.take(kept, axis=0), held)
 
-    def values(self, choices: int, measures: Sequence[int]) -> Values:
-        """As `planes`."""
-        at, size, stream = self.arena.addresses, self.board.fields, self.board.stream
-        records = np.empty(choices, SCENARIO)
+    def copy_values(
+        self, records: NDArray[np.void], targets: Mapping[int, NDArray[np.int32]]
+    ) -> None:
+        """Fill in the record of each choice, and each measure's [choice, path]."""
+        at, stream, measures = (
+            self.arena.addresses,
+            self.board.stream,
+            self.board.fields["measures"],
+        )
         stream.download(records, at["scenarios"])
+        for measure, rows in targets.items():
+            for choice, row in enumerate(rows):
+                stream.download(row, at["finals"] + (choice * measures + measure) * row.nbytes)
         stream.wait()
-        kept, weights, out, cut_short = _kept(records)
-        values = {measure: np.empty((len(kept), size["paths"]), np.int32) for measure in measures}
-        for measure, rows in values.items():
-            for choice, row in zip(kept.tolist(), rows, strict=True):
-                number = choice * size["measures"] + measure
-                stream.download(row, at["finals"] + number * row.nbytes)
-        stream.wait()
-        return Values(weights, out, cut_short, values)
 
 
 class Pricer:
@@ -152,3 +152,11 @@ def _kept(scenarios: NDArray[np.void]) -> tuple[Any, Any, Any, int]:
     kept = scenarios["weight"].nonzero()[0]
     weights = scenarios["weight"][kept].astype(np.int64)
     return kept, weights, scenarios["out"][kept], sum(scenarios["cut_short"].tolist())
+
+
+def values_of(runs: NDArray[np.void], measures: dict[int, NDArray[np.int32]]) -> Values:
+    """From the records, [run, choice], and the values that `copy_values` filled in."""
+    kept, weights, out, _ = _kept(runs[0])
+    if len(kept) < runs.shape[1]:
+        measures = {measure: rows[kept] for measure, rows in measures.items()}
+    return Values(weights, out, sum(runs["cut_short"].ravel().tolist()), measures)

@@ -23,6 +23,7 @@ from jointrank.loadtest.bench.rows import measure_rows
 from jointrank.loadtest.bench.served import measure_http
 from jointrank.loadtest.bench.session import BenchSession, BenchSettings, Skipped, attempt
 from jointrank.loadtest.bench.staircase import measure_staircase
+from jointrank.loadtest.bench.tickets import measure_tickets
 from jointrank.loadtest.timing import Figures
 
 REPORT_FORMAT = 1
@@ -45,6 +46,7 @@ SECTIONS: dict[str, Callable[[BenchSession], Figures]] = {
     "http": measure_http,
     "lone": measure_lone,
     "requests": measure_requests,
+    "tickets": measure_tickets,
     "precompute": measure_precompute,
     "cpu": measure_cpu,
     "fit": _measure_fit,

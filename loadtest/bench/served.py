@@ -29,7 +29,7 @@ from jointrank.scanner import Scanner
 _START_LIMIT_S, _STOP_LIMIT_S = 180, 10
 _CHECKS = 10
 _DESCRIPTORS = 4096
-_MAY_DIFFER = {"board", "version", "engine"}
+_MAY_DIFFER = {"board", "version", "versions", "engine"}
 
 
 def measure_http(session: BenchSession) -> Figures:
@@ -71,7 +71,8 @@ class RemoteBoard(NamedTuple):
 
     def check(self, answer: Figures, ask: Callable[[Scanner], Any]) -> None:
         """`answer` must be what `ask` gets from the CPU engine, on the board as it now stands."""
-        with Scanner(self.server.ask("GET", self.name), engine=self.reference) as scanner:
+        document = self.server.ask("GET", self.name)
+        with Scanner(document, engine=self.reference, name=self.name) as scanner:
             wanted = ask(scanner).model_dump(exclude_unset=True, exclude=_MAY_DIFFER)
         require_same(answer, wanted)
 

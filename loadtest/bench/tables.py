@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from tabulate import tabulate
 
-from jointrank.loadtest.bench import lone, requests
+from jointrank.loadtest.bench import lone, requests, tickets
 from jointrank.loadtest.bench.session import reasons
 from jointrank.loadtest.bench.staircase import TITLES as STEPS
 from jointrank.loadtest.bench.targets import is_full_size, part, standings
@@ -193,6 +193,23 @@ def requests_table(report: Figures) -> str:
     return table(("On `basketball`", *_SPREAD), rows)
 
 
+def tickets_table(report: Figures) -> str:
+    def cells(one: Figures) -> list[str]:
+        return [f"{one[key]:,.0f}" if key in one else "-" for key in ("p50_us", "p99_us")]
+
+    engines = {name: _timed(part(report, f"sections/tickets/{name}")) for name in ("gpu", "cpu")}
+    either = engines["cpu"] | engines["gpu"]
+    rows = (
+        (
+            title + (f" ({either[name]['paths']:,} paths)" if name == "deep" else ""),
+            *(cell for timed in engines.values() for cell in cells(timed.get(name, {}))),
+        )
+        for name, title in tickets.TITLES.items()
+        if name in either
+    )
+    return table(("On `basketball`", "GPU p50 µs", "p99 µs", "CPU p50 µs", "p99 µs"), rows)
+
+
 def precompute_table(report: Figures) -> str:
     titles = {
         "hits": "an event that was computed ahead (a hit, not a scan)",
@@ -281,6 +298,7 @@ TABLES: dict[str, Callable[[Figures], str]] = {
     "lone": lone_table,
     "rehearsal": rehearsal_table,
     "requests": requests_table,
+    "tickets": tickets_table,
     "precompute": precompute_table,
     "peers": peers_table,
     "cpu": cpu_table,

@@ -6,11 +6,23 @@ from typing import Any, Literal, NamedTuple
 from jointrank.loadtest.bench.lone import TITLES as LONE
 from jointrank.loadtest.bench.requests import TITLES as REQUESTS
 from jointrank.loadtest.bench.session import reasons
+from jointrank.loadtest.bench.tickets import TITLES as TICKETS
 from jointrank.loadtest.timing import Figures
 from jointrank.loadtest.workloads import WORKLOADS
 
 MEGABYTE = 1e6
 TABLE_ROWS = 67_200
+
+_TICKET_LIMITS_US = {
+    "one": 200,
+    "first": 600,
+    "thousand": 8000,
+    "deep": 30_000,
+    "deep-again": 2000,
+    "line": 400,
+    "scale": 400,
+    "reshape": 5000,
+}
 
 Verdict = Literal["met", "missed", "failed", "not measured", "not judged"]
 
@@ -105,6 +117,16 @@ TARGETS = (
     _request("large-query", 3000),
     _request("client", 700),
     Target(f"the slowest of {REQUESTS['first']}", "requests/first", lambda m: m["max_us"], 2000),
+    *(
+        Target(f"over HTTP, {TICKETS[name]}", f"tickets/gpu/{name}", _median, limit_us)
+        for name, limit_us in _TICKET_LIMITS_US.items()
+    ),
+    Target(
+        "delay that deepening adds to an event, p99",
+        "tickets/gpu",
+        lambda rows: _tail(rows["beside"]) - _tail(rows["alone"]),
+        100,
+    ),
     _row("subsets", 100),
     Target("paths with 22% of steps live, over full-length ones", "rows", _uneven_share, 0.33, "x"),
     Target("automatic kernel over the best forced one, worst row", "rows", _worst_choice, 1.1, "x"),

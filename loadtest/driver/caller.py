@@ -1,6 +1,7 @@
 """One request at a time, by a caller that stays awake and can keep itself warm."""
 
 import contextlib
+import selectors
 import socket
 import time
 from collections.abc import Callable, Iterator
@@ -26,6 +27,12 @@ class Caller:
         connection = self._connection
         connection.status, connection.body = 0, b""
         connection.socket.sendall(self._request % (len(body), body))
+
+    def has_reply(self) -> bool:
+        """Whether one has begun to arrive."""
+        with selectors.DefaultSelector() as selector:
+            selector.register(self._connection.socket, selectors.EVENT_READ)
+            return bool(selector.select(0))
 
     def receive(self) -> bytes:
         connection, deadline = self._connection, time.monotonic() + _TIMEOUT_S

@@ -80,8 +80,9 @@ class RemoteServer:
         return found | {"time": time.perf_counter()}
 
     def head(self, board: str, route: str = "events") -> bytes:
-        """A request, up to its length."""
-        path = f"{self._url.raw_path.decode().rstrip('/')}/v1/boards/{board}/{route}"
+        """A request, up to its length. `route` is one of the board's, or a whole path."""
+        path = self._url.raw_path.decode().rstrip("/")
+        path += route if route.startswith("/") else f"/v1/boards/{board}/{route}"
         headers = {"Host": self._url.netloc.decode(), **self._headers}
         lines = [f"POST {path} HTTP/1.1", *map(": ".join, headers.items()), ""]
         return "\r\n".join(lines).encode()

@@ -74,7 +74,7 @@ class _PlainResident(Resident):
         return Planes(*self._scenarios(paths), np.array(bits, np.uint64), np.array(held, np.int64))
 
     def fetch_values(self, state: State, measures: Sequence[int], sample: Sample) -> Values:
-        paths = self._paths(board_document(self.board, state))
+        paths = _Paths(board_document(self.board, state), self._pause, sample.paths)
 
         def values(name: str) -> Any:
             rows = [[end.measures.get(name, 0) for end in ends] for ends in paths.ends]
@@ -132,13 +132,19 @@ class _PlainResident(Resident):
 class _Paths:
     """Every path of a board, and what follows from them."""
 
-    def __init__(self, board: Document, pause: Callable[[], None]) -> None:
-        self._board, self._pause = board, pause
-        self._paths, self._conditions = board.get("paths", 10_000), board["conditions"]
+    def __init__(
+        self, board: Document, pause: Callable[[], None], numbers: range | None = None
+    ) -> None:
+        self._board, self._pause, numbers = (
+            board,
+            pause,
+            numbers or range(board.get("paths", 10_000)),
+        )
+        self._paths, self._conditions = len(numbers), board["conditions"]
         self._ids = [condition["id"] for condition in self._conditions]
         self.scenarios = list(scenarios(board))
         walkers = (PlainWalker(board, scenario, pause) for scenario in self.scenarios)
-        self.ends = [[walker.walk(path) for path in range(self._paths)] for walker in walkers]
+        self.ends = [[walker.walk(path) for path in numbers] for walker in walkers]
         self.cut_short = sum(end.cut_short for ends in self.ends for end in ends)
         self.whole_mass = sum(scenario.weight for scenario in self.scenarios) * self._paths
         self.truth = [[self._where(c, ends) for c in self._conditions] for ends in self.ends]

@@ -134,14 +134,33 @@ class PlainWalker:
         if (phase, regime) not in self._tables:
             moves = [move for move in self._board["moves"] if move["phase"] == phase]
             weights = [_weight(move["weight"], regime) for move in moves]
-            total, widths = sum(weights), []
-            for move, weight in zip(moves, weights, strict=True):
-                share = max(1, weight * 2**24 // total) if weight else 0
+            shares, widths = _shares(weights, weights), []
+            if scales := {
+                k: ppm(v) for k, v in self._board.get("scales", {}).items() if ppm(v) != M
+            }:
+                scaled = [_scaled(*pair, scales) for pair in zip(shares, moves, strict=True)]
+                shares = _shares(scaled, weights)
+            for move, share in zip(moves, shares, strict=True):
                 by = move.get("by")
                 top = M if by is None else self._values[by] * (M + self._spreads[by]) // M
                 widths.append(share * top // M)
             self._tables[phase, regime] = moves, list(itertools.accumulate(widths))
         return self._tables[phase, regime]
+
+
+def _shares(sizes: list[int], weights: list[int]) -> list[int]:
+    total = max(1, sum(sizes))
+    return [max(1, s * 2**24 // total) if w else 0 for s, w in zip(sizes, weights, strict=True)]
+
+
+def _scaled(share: int, move: Document, scales: dict[str, int]) -> int:
+    for name, amount in sorted(move.get("credit", {}).items()):
+        if amount and name in scales:
+            share = min(share * scales[name] // M, 2**38)
+    shift, level = move.get("shift", 0), scales.get("level", M)
+    if shift:
+        share = min(share * level // M if shift > 0 else share * M // level, 2**38)
+    return share
 
 
 def _weight(weight: Any, regime: str) -> int:

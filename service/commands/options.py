@@ -6,8 +6,10 @@ from typing import Any, TypeVar, get_args
 
 import click
 
+from jointrank.board.reading import read_json
 from jointrank.caches import default_data_folder, use_data_folder
 from jointrank.engine.choice import Preference
+from jointrank.errors import BadInput, NotJson, show
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -47,3 +49,36 @@ def data_option(command: F) -> F:
         show_default="the user's data folder",
         help="The folder of the store and the compile caches.",
     )(command)
+
+
+def set_option(command: F) -> F:
+    return click.option(
+        "--set",
+        "changes",
+        multiple=True,
+        metavar="INPUT=VALUE",
+        help="Give an input a number, `out`, or a JSON list of options. May be repeated.",
+    )(command)
+
+
+def inputs_of(changes: tuple[str, ...]) -> dict[str, Any]:
+    inputs: dict[str, Any] = {}
+    for change in changes:
+        name, equals, text = change.rpartition("=")
+        if not equals:
+            raise BadInput(f"--set: {show(change)} has no value; write INPUT=VALUE, as in s03=out")
+        if name in inputs:
+            raise BadInput(f"--set: {show(name)} is set twice; remove one")
+        inputs[name] = _value(text)
+    return inputs
+
+
+def _value(text: str) -> Any:
+    try:
+        return float(text)
+    except ValueError:
+        pass
+    try:
+        return read_json(text.encode(errors="replace"))
+    except NotJson:
+        return text

@@ -1,32 +1,30 @@
 """`jointrank rank`: one scan, with no server."""
 
 from pathlib import Path
-from typing import Any, get_args
+from typing import get_args
 
 import click
-from tabulate import tabulate
 
 from jointrank.answers import Answer
 from jointrank.board.models import By, Event
-from jointrank.board.reading import read_json
 from jointrank.engine.choice import Preference, choose_engine
-from jointrank.errors import BadInput, NotJson, show
 from jointrank.scanner import Scanner
 from jointrank.service.cli import printable
-from jointrank.service.commands.options import data_option, device_option, engine_option
+from jointrank.service.commands.options import (
+    data_option,
+    device_option,
+    engine_option,
+    inputs_of,
+    set_option,
+)
+from jointrank.service.commands.tables import aligned
 
 _FIGURES = ("score", "probability", "fair_odds", "lift", "payout", "edge")
 
 
 @click.command()
 @click.argument("board")
-@click.option(
-    "--set",
-    "changes",
-    multiple=True,
-    metavar="INPUT=VALUE",
-    help="Give an input a number, `out`, or a JSON list of options. May be repeated.",
-)
+@set_option
 @click.option("--by", type=click.Choice(get_args(By)), help="What to rank by.")
 @click.option("--top", type=int, help="How many combinations to show.")
 @click.option("--caution", type=float, help="Standard errors taken off each probability.")
@@ -49,7 +47,7 @@ def rank(
 
     BOARD is a JSON or YAML file, or an example: servers or basketball.
     """
-    event = Event.check({"inputs": _inputs(changes)})
+    event = Event.check({"inputs": inputs_of(changes)})
     with Scanner(board, engine=choose_engine(engine, device).engine) as scanner:
         answer = scanner.what_if(event, by=by, top=top, caution=caution)
     if as_json:
@@ -60,29 +58,6 @@ def rank(
         click.echo(f"Warning: {warning}", err=True)
 
 
-def _inputs(changes: tuple[str, ...]) -> dict[str, Any]:
-    inputs: dict[str, Any] = {}
-    for change in changes:
-        name, equals, text = change.rpartition("=")
-        if not equals:
-            raise BadInput(f"--set: {show(change)} has no value; write INPUT=VALUE, as in s03=out")
-        if name in inputs:
-            raise BadInput(f"--set: {show(name)} is set twice; remove one")
-        inputs[name] = _value(text)
-    return inputs
-
-
-def _value(text: str) -> Any:
-    try:
-        return float(text)
-    except ValueError:
-        pass
-    try:
-        return read_json(text.encode(errors="replace"))
-    except NotJson:
-        return text
-
-
 def _table(answer: Answer) -> str:
     results = answer.results
     shown = [f for f in _FIGURES if any(getattr(result, f) is not None for result in results)]
@@ -91,15 +66,8 @@ def _table(answer: Answer) -> str:
         figures = (getattr(result, figure) for figure in shown)
         cells = ("-" if figure is None else f"{figure:.4f}" for figure in figures)
         rows.append([str(place), *cells, " + ".join(map(printable, result.conditions))])
-    table = tabulate(
-        rows,
-        tablefmt="plain",
-        colalign=["right"] * (1 + len(shown)) + ["left"],
-        disable_numparse=True,
-        preserve_whitespace=True,
-    )
     summary = (
         f"{printable(answer.board)}: best {len(results):,} of {answer.ranked:,} by {answer.by}, "
         f"from {answer.scenarios:,} x {answer.paths:,} paths on the {answer.engine.upper()}"
     )
-    return "\n".join([summary, *([table] if results else []), f"hash {answer.hash}"])
+    return "\n".join([summary, *([aligned(rows)] if results else []), f"hash {answer.hash}"])

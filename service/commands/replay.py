@@ -86,7 +86,7 @@ async def _versions(
             if entry.version > last:
                 return
             if built and entry.kind == "event" and entry.version == reached + 1:
-                built = built[0], advance(name, *built, [entry])
+                built = advance(name, *built, [entry])
             elif (found := await store.read_version(name, entry.version)) and found.snapshot:
                 built = rebuild(name, found.snapshot, found.events)
             else:

@@ -12,6 +12,7 @@ from starlette.routing import compile_path
 
 from jointrank.answers import Problem
 from jointrank.board.models import Board, Event, Query
+from jointrank.board.ticket_models import Tickets
 from jointrank.errors import BadInput, JointrankError, NotFound, show
 from jointrank.service.http.gateway import Gateway
 from jointrank.service.http.problems import MEDIA_TYPE, WrongMethod, problem
@@ -23,12 +24,14 @@ from jointrank.service.http.routes import (
     precompute,
     questions,
     stream,
+    tickets,
 )
 from jointrank.service.live.service import Service
 
 _ROUTERS = (
     boards.router,
     questions.router,
+    tickets.router,
     following.router,
     stream.router,
     precompute.router,
@@ -85,7 +88,7 @@ def _schema(app: FastAPI) -> dict[str, Any]:
         title=app.title, version=app.version, description=app.description, routes=app.routes
     )
     _, ours = models_json_schema(
-        [(model, "validation") for model in (Board, Event, Query, Problem)],
+        [(model, "validation") for model in (Board, Event, Query, Tickets, Problem)],
         ref_template=_SCHEMAS + "{model}",
     )
     components = schema["components"]

@@ -68,7 +68,7 @@ class Gateway:
         try:
             if work is None:
                 self._access.check(method, path, headers)
-                is_use = path.startswith("/v1/boards/")
+                is_use = path.startswith(("/v1/boards/", "/v1/tickets"))
                 if method in ("POST", "PUT"):
                     is_read = False
                     body, is_read = await self._read_body(headers, receive), True

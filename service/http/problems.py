@@ -33,10 +33,5 @@ def problem(error: Exception, metrics: Metrics) -> Response:
     if isinstance(error, StoreError):
         log.error("%s", error)
     metrics.errors[error.slug] += 1
-    document = {
-        "type": f"urn:jointrank:problem:{error.slug}",
-        "title": error.title,
-        "status": error.status,
-        "detail": str(error).encode(errors="backslashreplace").decode(),
-    }
-    return Response(orjson.dumps(document), error.status, _HEADERS.get(error.status), MEDIA_TYPE)
+    document = orjson.dumps(error.problem())
+    return Response(document, error.status, _HEADERS.get(error.status), MEDIA_TYPE)

@@ -13,6 +13,7 @@ from jointrank.board.compiled import CompiledBoard, Rank, State
 from jointrank.board.models import Event
 from jointrank.board.state import board_document
 from jointrank.engine.protocol import Ranking, Resident
+from jointrank.engine.sample import Values
 from jointrank.engine.stopping import Stop
 from jointrank.errors import BadInput, Conflict, DeviceFault, NotFound, OverBudget, Overloaded, show
 from jointrank.operations import Operation
@@ -31,12 +32,14 @@ from jointrank.service.live.version import (
     changed,
     describe,
     finish,
+    is_slow_to_apply,
     scan,
     scan_aside,
     scan_on_cpu,
 )
 from jointrank.service.metrics import DEVICE, PREPARE, STORE, Stopwatch
 from jointrank.service.store import Entry, LostRace, Snapshot
+from jointrank.tickets.paths import Need
 
 T = TypeVar("T")
 
@@ -132,6 +135,19 @@ class LiveBoard:
         with self.queues.load as queue:
             done = await queue.run(prepare_and_recall)
         return done if isinstance(done, bytes) else await self.perform(done, watch)
+
+    async def tried(self, event: Event, is_long: bool) -> ServedVersion:
+        """The latest version with a what-if applied."""
+        latest = await self.version()
+        is_long = is_long or is_slow_to_apply(latest, event)
+        return await self.queues.load.run_if(is_long, changed, latest, event)
+
+    async def fetch(self, need: Need) -> Values:
+        """Values of a version of this board, for tickets."""
+        try:
+            return await questions.fetch(need)
+        finally:
+            self._runtime.memory.grown(self)
 
     async def apply(self, event: Event, body: bytes, options: Options, watch: Stopwatch) -> bytes:
         """Apply `event`, whose JSON is `body`, and give its answer."""
@@ -244,7 +260,7 @@ class LiveBoard:
 
     async def _apply(self, event: Event, body: bytes, options: Options, watch: Stopwatch) -> bytes:
         runtime, current = self._runtime, self.current or self._missing()
-        if len(body) > INLINE_BYTES:
+        if len(body) > INLINE_BYTES or is_slow_to_apply(current, event):
             version = await self.queues.events.run(changed, current, event, 1)
         else:
             version = changed(current, event, 1)
@@ -325,11 +341,19 @@ class LiveBoard:
         self, version: ServedVersion, rank: Rank, masks: bool, entry: Entry, watch: Stopwatch
     ) -> Outcome:
         """A scan that may run out of memory comes first, so that a refused event is not stored."""
-        urgent = version.named.urgent
-        async with urgent.lock:
-            outcome = await self.queues.events.run(scan, urgent, version, rank, masks, watch)
-        entry = entry._replace(time_us=time_ns() // 1000, hash=outcome.hash)
-        self._stored(version, entry, await self._store.append(self.name, self._position, entry))
+        served = version.named
+        try:
+            async with served.urgent.lock:
+                asked = (served.urgent, version, rank, masks, watch)
+                outcome = await self.queues.events.run(scan, *asked)
+            entry = entry._replace(time_us=time_ns() // 1000, hash=outcome.hash)
+            position = await self._store.append(self.name, self._position, entry)
+        except BaseException:
+            if served.is_retired:
+                served.release()
+            raise
+        self._become(version)
+        self._stored(version, entry, position)
         watch.lap(STORE)
         self._runtime.memory.grown(self)
         return outcome
@@ -358,7 +382,11 @@ class LiveBoard:
                     "give each event an id of its own"
                 )
             current, state = self.current, dict(self._recent).get(number)
-            version = current.at(number, state) if current and state else await self._past(number)
+            version = (
+                current.at(number, current.named.board, state)
+                if current and state
+                else await self._past(number)
+            )
         served = version.named
         asked = (served.urgent, version, options.rank(served.board), options.masks, watch)
         in_order = self.lock if state else contextlib.nullcontext()  # events use that resident too
@@ -377,7 +405,7 @@ class LiveBoard:
         return served.version(number, state)
 
     def _serve(self, board: CompiledBoard, size: int) -> ServedBoard:
-        return ServedBoard(self._runtime, self.name, board, size, self._life)
+        return ServedBoard(self._runtime, self.name, board, size, self._life, self.queues)
 
     async def _catch_up(self) -> None:
         """Take in whatever the log holds beyond our position. Hold `lock`."""
@@ -395,8 +423,9 @@ class LiveBoard:
         elif exists and known:
             replayed = (self.name, known.named.board, known.state, events)
             large = sum(len(entry.body) for entry in events) > INLINE_BYTES
-            state = await run(advance, *replayed) if large else advance(*replayed)
-            self.current = known.at(number, state)
+            self._become(
+                known.at(number, *(await run(advance, *replayed) if large else advance(*replayed)))
+            )
         else:
             self._end()
         for entry in events:
@@ -413,14 +442,17 @@ class LiveBoard:
         self._become(None)
 
     def _become(self, version: ServedVersion | None) -> None:
-        """Change to another compiled board, or to none."""
+        """Change to a version, perhaps of another compiled board, or to none."""
+        if version and self.current and version.named is self.current.named:
+            self.current = version
+            return
         if self.current:
             self.current.named.retire()
         self.current = version
         self._recent.clear()
         self._cross_check.forget(self.name)
         if version:
-            self.last_number = version.number
+            self.last_number, version.named.is_retired = version.number, False
             self._held[self.name] = self
             self._runtime.memory.add(self)
         else:

@@ -72,6 +72,7 @@ class LazyResident:
         self.lock = asyncio.Lock()
         self.engine = engines.current
         self.resident: Resident | None = None
+        self.is_hurried = False  # an event waits for it to load
         self._engines, self._board, self._urgent = engines, board, urgent
 
     @property
@@ -79,10 +80,15 @@ class LazyResident:
         resident = self.resident
         return resident.memory_bytes if resident else 0
 
-    def holds(self, sample: Sample) -> bool:
-        """Whether it is idle, and has this sample's planes on a trusted GPU."""
+    @property
+    def idle(self) -> Resident | None:
+        """The resident, if it is loaded on a trusted engine and not in use."""
         usable = self.engine is self._engines.current and not self.lock.locked()
-        return usable and self.resident is not None and self.resident.holds(sample)
+        return self.resident if usable else None
+
+    def holds(self, sample: Sample) -> bool:
+        resident = self.idle
+        return resident is not None and resident.holds(sample)
 
     def brief(self, state: State, rank: Rank, sample: Sample) -> Resident | None:
         """The resident, if this scan is so short that the event loop had better wait for it."""
@@ -121,4 +127,6 @@ class LazyResident:
             self.release()()
             self.engine = engine
             self.resident = engine.load(self._board, urgent=self._urgent)
+            if self.is_hurried:
+                self.resident.hurry()
         return self.resident

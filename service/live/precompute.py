@@ -58,7 +58,7 @@ class Followups:
         if (
             event.inputs
             and all(value == "out" for value in event.inputs.values())
-            and not event.odds
+            and not (event.odds or event.scales or event.conditions or event.remove)
             and event.quotes is None
             and event.start is None
             and self.holds_for(version)

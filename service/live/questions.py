@@ -8,8 +8,10 @@ on threads.
 from typing import TypeVar
 
 from jointrank.board.compiled import Rank
-from jointrank.engine.sample import planes_bytes
+from jointrank.engine.protocol import Resident
+from jointrank.engine.sample import Values, planes_bytes
 from jointrank.operations import Operation
+from jointrank.service.live.failover import LazyResident
 from jointrank.service.live.version import (
     Outcome,
     ServedBoard,
@@ -18,6 +20,7 @@ from jointrank.service.live.version import (
     finish,
 )
 from jointrank.service.metrics import PREPARE, Stopwatch
+from jointrank.tickets.paths import Need
 
 T = TypeVar("T")
 
@@ -56,3 +59,18 @@ async def perform(operation: Operation[T], is_quiet: bool, watch: Stopwatch) -> 
         return finish(operation, lambda: (recall(), engine), watch)
     with served.queues.side as queue:
         return await queue.run(finish, operation, lambda: (recall(), engine), watch)
+
+
+async def fetch(need: Need) -> Values:
+    """A deeper sample is bulk work."""
+    (served, _, state, _), sample, measures = need
+    side: LazyResident = served.side
+
+    def job(resident: Resident) -> Values:
+        return sample.values(resident, state, measures)
+
+    is_brief = not sample.paths and side.idle and side.idle.fetches_briefly(state, len(measures))
+    values: Values = (is_brief and side.attempt(job)) or await served.aside(
+        lambda lazy: lazy.run(job)[0], bulk=bool(sample.paths)
+    )
+    return values

@@ -5,9 +5,9 @@ from collections.abc import Iterable
 
 from jointrank.board.compiled import CompiledBoard, State
 from jointrank.board.compiler import compile_board
+from jointrank.board.edits import advanced
 from jointrank.board.models import Event
 from jointrank.board.reading import read_json
-from jointrank.board.state import apply_event
 from jointrank.errors import BadInput, StoreError
 from jointrank.service.store import Entry, Snapshot
 
@@ -32,16 +32,18 @@ def rebuild(name: str, snapshot: Snapshot, events: Iterable[Entry]) -> tuple[Com
         board, state = compile_board(read_json(snapshot.document))
     except BadInput as error:
         raise _unreadable(name, snapshot.version, error) from error
-    return board, advance(name, board, state, events)
+    return advance(name, board, state, events)
 
 
-def advance(name: str, board: CompiledBoard, state: State, events: Iterable[Entry]) -> State:
+def advance(
+    name: str, board: CompiledBoard, state: State, events: Iterable[Entry]
+) -> tuple[CompiledBoard, State]:
     for entry in events:
         try:
-            state = apply_event(board, state, stored_event(entry))
+            board, state = advanced(board, state, stored_event(entry))
         except BadInput as error:
             raise _unreadable(name, entry.version, error) from error
-    return state
+    return board, state
 
 
 def _unreadable(name: str, version: int, error: BadInput) -> StoreError:

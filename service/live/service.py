@@ -110,4 +110,5 @@ def _warm(cpu: Engine) -> None:
     with Scanner(board, engine=cpu) as scanner:
         scanner.ranking()
         scanner.distributions(measures=["level"])
-        scanner.query([[board["conditions"][0]["id"]]])
+        scanner.query([legs := [board["conditions"][0]["id"]]])
+        scanner.tickets([{"legs": legs}])

@@ -6,6 +6,7 @@ from typing import NamedTuple, TypeVar
 
 from jointrank.board.compiled import CompiledBoard, Rank, State
 from jointrank.board.compiler import rank_with
+from jointrank.board.edits import reshapes
 from jointrank.board.models import Event
 from jointrank.engine.protocol import Ranking
 from jointrank.engine.sample import Sample
@@ -16,10 +17,11 @@ from jointrank.render.describe import ranking_hash
 from jointrank.service.live.failover import LazyResident
 from jointrank.service.live.runtime import Runtime
 from jointrank.service.metrics import DESCRIBE, DEVICE, PREPARE, Stopwatch
-from jointrank.service.queues import Share
+from jointrank.service.queues import Share, Shares
 
 T = TypeVar("T")
 
+_BRIEF_QUOTES = 1000
 _HOST_BYTES_PER_BYTE = 25  # a compiled board's memory, per byte of its JSON
 _CPU_BYTES_PER_SLOT = 40  # the CPU engine lists its candidates, for each resident
 
@@ -46,19 +48,31 @@ class ServedBoard(NamedBoard):
     """
 
     def __init__(
-        self, runtime: Runtime, name: str, board: CompiledBoard, size: int, life: Stop
+        self,
+        runtime: Runtime,
+        name: str,
+        board: CompiledBoard,
+        size: int,
+        life: Stop,
+        queues: Shares,
     ) -> None:
         super().__init__(name, board, runtime.budgets)
         self.runtime, self.queues, self.life, self._size = (
             runtime,
-            runtime.queues.of(name),
+            queues,
             life,
             size,
         )
         self.urgent = LazyResident(runtime.engines, board, urgent=True)
         self.side = LazyResident(runtime.engines, board, urgent=False)
         self.bulk = LazyResident(runtime.engines, board, urgent=False)
-        self._retired = False
+        self.is_retired = False
+
+    def reshaped(self, board: CompiledBoard) -> "ServedBoard":
+        """It counts as retired until an event that made it is stored."""
+        served = ServedBoard(self.runtime, self.name, board, self._size, self.life, self.queues)
+        served.is_retired = served.urgent.is_hurried = True
+        return served
 
     def version(self, number: int, state: State) -> "ServedVersion":
         return Version(self, number, state, Sample())
@@ -81,7 +95,7 @@ class ServedBoard(NamedBoard):
 
     def retire(self) -> None:
         """From now on, hold a resident only while work is under way."""
-        self._retired = True
+        self.is_retired = True
         self.release()
 
     async def aside(self, work: Callable[[LazyResident], T], *, bulk: bool = False) -> T:
@@ -97,7 +111,7 @@ class ServedBoard(NamedBoard):
                 async with lazy.lock:
                     yield lazy
             finally:
-                if self._retired:
+                if self.is_retired:
                     self.release()
 
 
@@ -116,6 +130,14 @@ class Outcome(NamedTuple):
     @property
     def has_masks(self) -> bool:
         return not self.answer.endswith(b"]}")  # `masks_hash` follows the results
+
+
+def is_slow_to_apply(version: ServedVersion, event: Event) -> bool:
+    """Whether it compiles conditions, or may have many quotes to look through."""
+    named, _, state, _ = version
+    return bool(event.conditions or event.remove) and (
+        len(state.quotes) > _BRIEF_QUOTES or reshapes(named.board, state, event)
+    )
 
 
 def changed(version: ServedVersion, event: Event, step: int = 0) -> ServedVersion:

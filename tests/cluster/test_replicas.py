@@ -57,6 +57,21 @@ def messages(reply):
             yield orjson.loads(line.removeprefix("data: "))
 
 
+def test_tickets_see_the_lines_that_another_replica_moved(pair, cpu_engine):
+    one, two = pair
+    moved, added = ({"id": name, "of": "level", "min": 4} for name in ("high", "higher"))
+    events = [{"conditions": [moved], "scales": {"level": 2}}, {"conditions": [added]}]
+    for count, event in enumerate(events, 1):
+        one.post(f"{DICE}/events", json=event).raise_for_status()
+        tickets = [{"legs": [event["conditions"][0]["id"]]}, {"legs": [{"of": "level", "min": 4}]}]
+        answer = two.post("/v1/tickets", json={"board": "dice", "tickets": tickets}).json()
+        assert (
+            answer["versions"] == {"dice": count + 1}
+            and answer["results"][0] == answer["results"][1]
+        )
+        assert anywhere(two.get(f"{DICE}/ranking")) == expected(cpu_engine, dice(), *events[:count])
+
+
 def test_every_read_sees_what_another_replica_acknowledged(pair):
     one, two = pair
     for value, (method, route, body) in enumerate(READS.values(), 2):

@@ -11,15 +11,16 @@ from jointrank.engine.protocol import HITS, MEAN
 from jointrank.gpu import KERNELS, GpuEngine
 from jointrank.gpu.runtime.sources import sources_hash
 from jointrank.loadtest import workloads
-from jointrank.loadtest.bench import lone, machine, requests, run
+from jointrank.loadtest.bench import lone, machine, requests, run, tickets
 from jointrank.loadtest.bench.jobs import DistributionsJob
 from jointrank.loadtest.bench.memory import measure_memory
 from jointrank.loadtest.bench.rows import measure_rows
-from jointrank.loadtest.bench.served import measure_http
+from jointrank.loadtest.bench.served import measure_http, running_server
 from jointrank.loadtest.bench.session import BenchSession, BenchSettings, reasons
 from jointrank.loadtest.bench.staircase import TITLES, measure_staircase
 from jointrank.loadtest.bench.targets import TABLE_ROWS
 from jointrank.loadtest.commands import bench
+from jointrank.loadtest.driver.load import RemoteServer
 from jointrank.loadtest.timing import fresh_events, time_lone_calls
 from jointrank.units import M
 
@@ -130,6 +131,14 @@ def test_every_lone_event_and_request_is_timed(cpu_engine, section):
     rows = measure(BenchSession(BenchSettings(**TINY), cpu_engine, cpu_engine))
     assert reasons(rows, "failed") == {}
     assert list(rows) == list(section.TITLES) and all(row["p50_us"] > 0 for row in rows.values())
+
+
+def test_every_ticket_and_moved_line_is_timed(cpu_engine):
+    session = BenchSession(BenchSettings(**TINY), cpu_engine, cpu_engine)
+    with running_server("cpu") as url, RemoteServer(url) as server:
+        rows = tickets.measure_on(session, server, slow=False)
+    assert reasons(rows, "failed") == {}
+    assert list(rows) == list(tickets.TITLES) and all(row["p50_us"] > 0 for row in rows.values())
 
 
 def test_a_served_answer_that_differs_from_the_cpus_is_not_timed(cpu_engine):

@@ -74,6 +74,9 @@ class FakeResident(Resident):
     def is_brief(self, state, rank, sample=None):
         return self.gpu.brief and self._warm and (self.urgent or self.gpu.brief_aside)
 
+    def fetches_briefly(self, state, measures):
+        return self.gpu.brief and self.gpu.brief_aside
+
     def holds(self, sample):
         return self._held[0] is sample.key
 
@@ -98,7 +101,7 @@ class FakeResident(Resident):
 
     def fetch_values(self, state, measures, sample):
         with self._calling("fetch_values"):
-            return self.inner.fetch_values(state, measures, Sample())
+            return self.inner.fetch_values(state, measures, sample)
 
     def query(self, state, questions, sample=None):
         with self._calling("query"):

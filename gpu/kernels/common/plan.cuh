@@ -100,6 +100,7 @@ struct Plan {
     RegimeRow regime_rows[8];
     const u32* phase_start;
     const u32* shares;  // [regime][move] -> share << 7 | by
+    const u32* first_path;  // with FINALS, the number of the launch's path 0
     const u32* spreads;
     const u32* effect_start;  // [input] -> its first effect
     const u32* effects;       // without, factor

@@ -26,7 +26,7 @@ struct Lane {
 template <bool ENDLESS, bool CROWDED = true>
 __device__ __forceinline__ void take_four_draws(const Plan& plan, Lane& lane) {
     Walk& walk = lane.walk;
-    const uint4 words = philox(plan.round_keys, lane.path, lane.draws / 4, DRAW_STREAM);
+    const uint4 words = words_of(plan, lane.path, lane.draws / 4, DRAW_STREAM);
     lane.draws += 4;
 #pragma unroll
     for (u32 place = 0; place < 4; ++place) {

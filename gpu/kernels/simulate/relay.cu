@@ -50,8 +50,8 @@ __device__ __forceinline__ uint4 pack(const u32 (&halves)[BATCH]) {
 }
 
 __device__ __forceinline__ void scout(const Plan& plan, const Relay& relay, u32 batch, u32 place) {
-    const uint4 early = philox(plan.round_keys, relay.path, 2 * batch, DRAW_STREAM);
-    const uint4 late = philox(plan.round_keys, relay.path, 2 * batch + 1, DRAW_STREAM);
+    const uint4 early = words_of(plan, relay.path, 2 * batch, DRAW_STREAM);
+    const uint4 late = words_of(plan, relay.path, 2 * batch + 1, DRAW_STREAM);
     u32 offsets[BATCH], coins[BATCH];
 #pragma unroll
     for (u32 draw = 0; draw < BATCH; ++draw) {

@@ -160,6 +160,11 @@ __device__ __forceinline__ void settle(const Plan& plan, Walk& walk) {
     }
 }
 
+// Four random words. A deeper sample is made in runs, so only with FINALS can paths start beyond 0.
+__device__ __forceinline__ uint4 words_of(const Plan& plan, u32 path, u32 four, u32 stream) {
+    return philox(plan.round_keys, FINALS ? __ldg(plan.first_path) + path : path, four, stream);
+}
+
 __device__ __forceinline__ Walk begin_walk(const Plan& plan, const Header& header, bool live,
                                            u32 regime_unit = 1) {
     Walk walk = {header.phase, 0, header.clock, header.horizon, header.level,
@@ -170,7 +175,7 @@ __device__ __forceinline__ Walk begin_walk(const Plan& plan, const Header& heade
 
 // Set `keep` for four inputs. The row after the last input's serves moves without a `by`.
 __device__ __forceinline__ void set_keeps(const Plan& plan, Column column, u32 path, u32 four) {
-    const uint4 words = philox(plan.round_keys, path, four, SPREAD_STREAM);
+    const uint4 words = words_of(plan, path, four, SPREAD_STREAM);
 #pragma unroll
     for (u32 place = 0; place < 4; ++place) {
         const u32 input = 4 * four + place;

@@ -99,7 +99,7 @@ __device__ __forceinline__ Walk walk_path(const Plan& plan, const Tables& tables
                                           Walk walk, u32 path) {
     const u32 bound = most_draws(plan);
     for (u32 base = 0; walk.live && base < bound; base += 128) {
-        const uint4 words = philox(plan.round_keys, path, base / 4 + lane_id(), DRAW_STREAM);
+        const uint4 words = words_of(plan, path, base / 4 + lane_id(), DRAW_STREAM);
         for (u32 first = 0; first < 128 && walk.live && base + first < bound; first += 32) {
             // The bound is a multiple of 16: a last half batch goes to the upper lanes.
             u32 from = bound - (base + first) < 32 ? 16 : 0;

@@ -33,12 +33,12 @@ class PeerBoard:
         unusual = (
             board.steps % 4,
             sizes.max() > WIDTH,
-            state.choices > 1,
+            state.choices > 1 or state.shares.scales,
             state.origin != (0, 0, 0, NONE, (0,) * len(board.counters)),
             board.regime_rows[:, [0, 1, 2, 4]].tolist() != [[1, -OPEN, OPEN, OPEN]],
             len(board.effects) or board.spread.any() or board.move_retire.any(),
             NONE in board.move_next or NONE in board.move_by,
-            len(board.terms) > len(board.conditions) or board.high.min() < OPEN - 1,
+            len(board.terms) > len(board.conditions) or state.lines.high.min() < OPEN - 1,
             (board.credit_counter[:, CREDITS] != NONE).any(),
         )
         if any(unusual):
@@ -52,7 +52,7 @@ class PeerBoard:
         self.paths, self.steps, self.phases = board.paths, board.steps, len(sizes)
         self.key = (board.seed & LOW, board.seed >> 32)
         self.level_limit = int(board.regime_rows[0, 3])
-        self.measures, self.subject, self.least = len(board.measures), board.terms, board.low
+        self.measures, self.subject, self.least = len(board.measures), board.terms, state.lines.low
         self.shift, self.time = padded(board.move_shift), padded(board.move_time)
         self.next_phase = padded(board.move_next)
         self.amount = padded(board.credit_amount[:, :CREDITS])

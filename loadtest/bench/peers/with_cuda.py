@@ -97,10 +97,11 @@ class Program:
     """The kernel's constants and fixed arrays, for one board."""
 
     def __init__(self, document: Document) -> None:
-        self.board, state = board, _ = compile_board(document)
+        board, state = compile_board(document)
+        self.board, self._lines = board, state.lines
         rows, (phase, clock, level, horizon, counters) = board.regime_rows, state.origin
         unusual = (
-            state.choices > 1 or clock or level or any(counters),
+            state.choices > 1 or clock or level or any(counters) or state.shares.scales,
             rows[:, [0, 1, 2, 4]].tolist() not in ([], [[1, -OPEN, OPEN, OPEN]]),
             len(board.effects) or board.move_retire.any() or NONE in board.move_next,
         )
@@ -116,7 +117,7 @@ class Program:
             for each in (kept.searchsorted(measures), board.credit_amount)
         )
         by, spread = board.move_by % (len(board.inputs) + 1), np.append(board.spread, 0)
-        starts, bounds = board.term_start, np.clip([board.low, board.high], -MAX, MAX)
+        starts, bounds = board.term_start, np.clip([self._lines.low, self._lines.high], -MAX, MAX)
         self._by, self._spread = by, spread
         self.arrays = [
             np.column_stack([board.move_next, by, board.move_shift, board.move_time, row, amount]),

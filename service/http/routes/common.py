@@ -10,7 +10,7 @@ from jointrank.service.http.parsing import read_model, read_options
 from jointrank.service.live.board import INLINE_BYTES, LiveBoard
 from jointrank.service.live.runtime import Runtime
 from jointrank.service.live.service import Service
-from jointrank.service.live.version import Options, ServedVersion, changed
+from jointrank.service.live.version import Options, ServedVersion
 from jointrank.service.metrics import PARSE, Stopwatch
 from jointrank.service.settings import MIB
 
@@ -63,10 +63,7 @@ async def read_what_if(service: Service, name: str, body: bytes, watch: Stopwatc
         Event, b"{}" if not body or (len(body) <= MIB and body.isspace()) else body, queue
     )
     watch.lap(PARSE)
-    version = await live.version()
-    return WhatIf(
-        live, event, await queue.run_if(len(body) > INLINE_BYTES, changed, version, event)
-    )
+    return WhatIf(live, event, await live.tried(event, len(body) > INLINE_BYTES))
 
 
 class RequestContext:

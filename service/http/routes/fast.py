@@ -18,7 +18,7 @@ Handler = Callable[[Service, str, bytes, bytes, Stopwatch], Coroutine[Any, Any, 
 
 H = TypeVar("H", bound=Handler)
 
-_PATH = re.compile(r"/v1/boards/([^/]+)/([^/]+)")
+_PATH = re.compile(r"/v1(?:/boards/([^/]+))?/([^/]+)")
 
 
 class FastRoute(NamedTuple):
@@ -28,14 +28,15 @@ class FastRoute(NamedTuple):
     is_urgent: bool  # the others take turns, so that this kind gets in between
 
 
-FAST_ROUTES: dict[str, FastRoute] = {}
-"""By the last part of the path. Each is a POST to a board."""
+FAST_ROUTES: dict[tuple[bool, str], FastRoute] = {}
+"""By whether the path names a board, and by its last part. Each is a POST."""
 
 
 def find_fast_route(path: str) -> tuple[FastRoute, str] | None:
     """The route of a POST, and its board's name."""
     found = _PATH.fullmatch(path)
-    return (FAST_ROUTES[found[2]], found[1]) if found and found[2] in FAST_ROUTES else None
+    route = found and FAST_ROUTES.get((bool(found[1]), found[2]))
+    return (route, found[1] or "") if found and route else None
 
 
 def fast_post(
@@ -44,15 +45,19 @@ def fast_post(
     """Enter a handler in the table, and in FastAPI for the schema."""
 
     def enter(handler: H) -> H:
-        async def endpoint(name: BoardName, call: Call) -> Response:
-            query, body = call.request.scope["query_string"], call.body
-            return call.reply(await handler(call.service, name, query, body, call.watch))
+        async def unnamed(call: Call) -> Response:
+            return await named("", call)
 
-        title, endpoint.__doc__ = handler.__name__, handler.__doc__
+        async def named(name: BoardName, call: Call) -> Response:
+            query = call.request.scope["query_string"]
+            return call.reply(await handler(call.service, name, query, call.body, call.watch))
+
+        whole, title = router.prefix + path, handler.__name__
+        endpoint = named if "{name}" in whole else unnamed
+        endpoint.__doc__ = handler.__doc__
         router.post(path, name=title, **schema)(endpoint)
-        FAST_ROUTES[path.rpartition("/")[2]] = FastRoute(
-            title, router.prefix + path, handler, urgent
-        )
+        key = (endpoint is named, path.rpartition("/")[2])
+        FAST_ROUTES[key] = FastRoute(title, whole, handler, urgent)
         return handler
 
     return enter

@@ -77,6 +77,7 @@ async def query(
 
     if len(body) <= INLINE_BYTES:
         wanted = Query.check(read_json(body))
-        if not (wanted.subsets and len(wanted.combinations) > 1):
+        is_edit = wanted.event.conditions or wanted.event.remove
+        if not (is_edit or (wanted.subsets and len(wanted.combinations) > 1)):
             return await live.perform(prepare(await live.version(), wanted), watch)
     return await live.perform_long(lambda at: prepare(at, Query.check(read_json(body))), watch)

@@ -1,0 +1,114 @@
+"""Apply any event, including one that changes conditions.
+
+A moved line changes only the state, so engines keep the board loaded. Any other change to the
+conditions makes a new compiled board, which shares the old one's moves.
+"""
+
+from collections.abc import Collection
+
+from jointrank.board.compiled import CompiledBoard, State
+from jointrank.board.compiler import with_conditions
+from jointrank.board.lines import lines_of, moved
+from jointrank.board.models import MAX_CONDITIONS, Condition, Event, Family
+from jointrank.board.state import apply_event, look_up, odds_of
+from jointrank.errors import BadInput, show
+
+
+def advanced(board: CompiledBoard, state: State, event: Event) -> tuple[CompiledBoard, State]:
+    """The board and the state after `event`. The board is the same object if it can be."""
+    if event.conditions or event.remove:
+        board, state = _edited(board, state, event)
+    return board, apply_event(board, state, event)
+
+
+def reshapes(board: CompiledBoard, state: State, event: Event) -> bool:
+    """Whether `event` does more to the conditions than move their lines and odds."""
+    numbers, known = board.conditions.numbers, state.lines.conditions
+    return bool(event.remove) or any(
+        new.id not in numbers
+        or (new.of, new.needs) != ((old := known[numbers[new.id]]).of, old.needs)
+        for new in event.conditions or ()
+    )
+
+
+def _edited(board: CompiledBoard, state: State, event: Event) -> tuple[CompiledBoard, State]:
+    given, removed = _given(event), set(event.remove or ())
+    for name in event.remove or ():
+        look_up(board.conditions, name, "remove", "condition")
+    numbers, known = board.conditions.numbers, state.lines.conditions
+    changed = removed | {
+        name
+        for name, new in given.items()
+        if name in numbers and _meaning(new) != _meaning(known[numbers[name]])
+    }
+    written = state.written._replace(
+        odds={
+            k: odds for k, odds in state.written.odds.items() if k not in given and k not in removed
+        }
+    )
+    quotes = state.quotes
+    if any(not changed.isdisjoint(quote["conditions"]) for quote in written.quotes):
+        gone = {numbers[name] for name in changed}
+        quotes = {members: odds for members, odds in quotes.items() if gone.isdisjoint(members)}
+        kept = [quote for quote in written.quotes if changed.isdisjoint(quote["conditions"])]
+        written = written._replace(quotes=kept)
+
+    if reshapes(board, state, event):
+        conditions = {item.id: item for item in known if item.id not in removed} | given
+        names, board = board.conditions.names, _reshaped(board, conditions, removed, given)
+        now = board.conditions.numbers
+        lines = lines_of(board.spec.conditions)
+        odds = [0 if name in given else state.odds[numbers[name]] for name in conditions]
+        quotes = {tuple(now[names[n]] for n in members): paid for members, paid in quotes.items()}
+    else:
+        lines = moved(state.lines, {numbers[name]: new for name, new in given.items()})
+        odds = list(state.odds)
+    for name, new in given.items():
+        odds[board.conditions.numbers[name]] = odds_of(new)
+    return board, state._replace(lines=lines, odds=tuple(odds), quotes=quotes, written=written)
+
+
+def _given(event: Event) -> dict[str, Condition]:
+    given: dict[str, Condition] = {}
+    for place, item in enumerate(event.conditions or ()):
+        if item.id in given or item.id in (event.remove or ()):
+            where = "here twice" if item.id in given else "in `remove` too"
+            raise BadInput(f"conditions[{place}].id: {show(item.id)} is {where}; name it once")
+        given[item.id] = item
+    return given
+
+
+def _meaning(item: Condition) -> tuple[object, ...]:
+    """What a quote on it was made for."""
+    measures = {item.of} if isinstance(item.of, str) else set(item.of)
+    return measures, item.min, item.max, item.over, item.under
+
+
+def _reshaped(
+    board: CompiledBoard,
+    conditions: dict[str, Condition],
+    removed: set[str],
+    given: Collection[str],
+) -> CompiledBoard:
+    if not 1 <= len(conditions) <= MAX_CONDITIONS:
+        raise BadInput(
+            f"conditions: this would leave {len(conditions)}, and a board has 1 to "
+            f"{MAX_CONDITIONS}; {'remove some' if conditions else 'keep or add one'}"
+        )
+    spec = board.spec
+    changes: dict[str, object] = {"conditions": list(conditions.values())}
+    if any(removed.intersection(family.from_ or ()) for family in spec.combinations):
+        left = (_without(family, removed) for family in spec.combinations)
+        changes["combinations"] = [family for family in left if family]
+    if any(removed.intersection(names) for names in spec.exclude):
+        lists = (([n for n in names if n not in removed], names) for names in spec.exclude)
+        changes["exclude"] = [kept for kept, names in lists if len(kept) >= min(2, len(names))]
+    places = {name: place for place, name in enumerate(given)}
+    return with_conditions(board, spec.model_copy(update=changes), places)
+
+
+def _without(family: Family, removed: set[str]) -> Family | None:
+    if family.from_ is None or removed.isdisjoint(family.from_):
+        return family
+    kept = [name for name in family.from_ if name not in removed]
+    return family.model_copy(update={"from_": kept}) if len(kept) >= family.size else None

@@ -1,0 +1,129 @@
+"""What users send to have tickets priced. Each ticket is checked alone, so that one can fail."""
+
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, ClassVar, Literal, Self, TypedDict
+
+from pydantic import Field, SkipValidation, model_validator
+
+from jointrank.board.fields import BOUND, NAME, NOT_NULL, ODDS, Names, Rule, integer, number
+from jointrank.board.fields import SUBJECT as _SUBJECT
+from jointrank.board.models import BOARD_NAME, Event, EventLike, Model, sized
+from jointrank.errors import show
+
+MAX_TICKETS = 10_000
+MAX_BOARDS = 64
+
+Push = Literal["lose", "drop"]
+Scratch = Literal["void", "drop"]
+
+_COEFFICIENT = integer(-1000, 1000)
+_BOUNDS = ("min", "max", "over", "under")
+_FORMS = {"condition": set(), "of": {*_BOUNDS, "needs"}, "legs": {"at_least"}}
+_OF_ANY_FORM = {"board", "odds", "push"}
+
+
+def _measure(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return _SUBJECT.check(value)
+    if not 1 <= len(value) <= 64:
+        raise ValueError("a sum has 1 to 64 names")
+    terms = {
+        NAME.part("a name", name): _COEFFICIENT.part(f"the coefficient of {show(name)}", factor)
+        for name, factor in value.items()
+    }
+    if 0 in terms.values():
+        raise ValueError("a coefficient cannot be 0; leave that name out")
+    return terms
+
+
+_MEASURE = Rule(
+    _measure,
+    {"anyOf": [_SUBJECT.schema, {"type": "object", "additionalProperties": _COEFFICIENT.schema}]},
+)
+Measure = Annotated[str | list[str] | dict[str, int] | None, _MEASURE]
+Legs = list[SkipValidation["str | Leg"]]
+
+
+class Leg(Model):
+    """A `condition` of the board; or `of` with bounds; or a group of `legs` with `at_least`."""
+
+    noun: ClassVar[str] = "the leg"
+
+    condition: Annotated[str | None, NOT_NULL, Field(max_length=129)] = None
+    of: Measure = None
+    min: Annotated[float | None, BOUND] = None
+    max: Annotated[float | None, BOUND] = None
+    over: Annotated[float | None, BOUND] = None
+    under: Annotated[float | None, BOUND] = None
+    needs: Annotated[Names | None, NOT_NULL] = None
+    legs: Annotated[Annotated[Legs, sized(2, 64)] | None, NOT_NULL] = None
+    at_least: Annotated[int | None, integer(1, 64)] = None
+    board: Annotated[str | None, BOARD_NAME] = None
+    odds: Annotated[float | str | None, ODDS] = None
+    push: Annotated[Push | None, NOT_NULL] = None
+
+    @model_validator(mode="after")
+    def _has_one_form(self) -> Self:
+        given = self.model_fields_set
+        if len(forms := given & _FORMS.keys()) != 1:
+            raise ValueError("give exactly one of condition, of and legs")
+        (form,) = forms
+        if stray := given - forms - _FORMS[form] - _OF_ANY_FORM:
+            raise ValueError(f"`{min(stray)}` does not go with `{form}`")
+        if form == "of" and given.isdisjoint(_BOUNDS):
+            raise ValueError("give at least one of min, max, over and under")
+        if self.legs and not 1 <= (self.at_least or 0) <= len(self.legs):
+            raise ValueError(f"give `at_least`, from 1 to {len(self.legs)}")
+        return self
+
+
+class Ticket(Model):
+    """A bet that wins when all its legs do. A leg is an id, `!id` or an object."""
+
+    noun: ClassVar[str] = "the ticket"
+
+    legs: Annotated[Legs, sized(1, 32)]
+    given: Annotated[Annotated[Legs, sized(0, 32)] | None, NOT_NULL] = None
+    odds: Annotated[float | str | None, ODDS] = None
+
+
+class Tickets(Model):
+    """Tickets, and the rules by which they settle."""
+
+    noun: ClassVar[str] = "the request"
+
+    tickets: Annotated[list[SkipValidation[Ticket]], sized(1, MAX_TICKETS)]
+    board: Annotated[str | None, BOARD_NAME] = None
+    push: Annotated[Push | None, NOT_NULL] = None
+    scratch: Scratch = "void"
+    precision: Annotated[float | None, number(0.001, 0.5, float)] = None
+    events: Annotated[
+        Annotated[dict[Annotated[str, BOARD_NAME], Event], Field(max_length=MAX_BOARDS)] | None,
+        NOT_NULL,
+    ] = None
+
+
+class TicketOptions(TypedDict, total=False):
+    """`events` maps a board's name to a what-if."""
+
+    push: Push | None
+    scratch: Scratch | None
+    precision: float | None
+    events: Mapping[str, EventLike] | None
+
+
+def tickets_document(
+    tickets: Sequence[Mapping[str, Any]], board: str | None, options: TicketOptions
+) -> dict[str, Any]:
+    """A request from Python's arguments, checked as far as its tickets."""
+    listed = list(tickets) if isinstance(tickets, Sequence) else tickets
+    document = {
+        key: value for key, value in {"board": board, **options}.items() if value is not None
+    }
+    if isinstance(events := options.get("events"), Mapping):
+        document["events"] = {
+            name: event.written() if isinstance(event, Event) else event or {}
+            for name, event in events.items()
+        }
+    Tickets.check(document := document | {"tickets": listed})
+    return document

@@ -1,0 +1,1 @@
+"""Price tickets on any boards, from their samples, for `Scanner` and the route alike."""

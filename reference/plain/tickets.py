@@ -1,0 +1,189 @@
+"""Tickets in plain Python and exact fractions, path by path, from the boards as they were written.
+
+It takes well-formed requests only, and knows no budgets.
+"""
+
+import math
+import operator
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+from jointrank.reference.plain.walk import Document, M, PlainWalker, milli, ppm, scenarios
+
+_TESTS = {"min": operator.ge, "max": operator.le, "over": operator.gt, "under": operator.lt}
+_MOST_PATHS = 2**23
+
+Measures = dict[str, int]
+Shares = tuple[Fraction, Fraction]  # won, back
+
+
+class _Path(NamedTuple):
+    weight: int
+    out: set[str]
+    measures: Measures
+
+
+class PlainTickets:
+    def __init__(self, boards: dict[str, Document]) -> None:
+        self._boards = boards
+        self._walked: dict[tuple[str, int], list[_Path]] = {}
+
+    def price(self, request: Document) -> list[Document | None]:
+        """Each ticket's figures, or None where its `given` never hold."""
+        return [self._deep_enough(request, ticket) for ticket in request["tickets"]]
+
+    def _deep_enough(self, request: Document, ticket: Document) -> Document | None:
+        legs = [self._spelt_out(request, leg) for leg in ticket["legs"]]
+        given = [
+            self._spelt_out(request, leg) | {"push": "lose"} for leg in ticket.get("given", [])
+        ]
+        if len(legs) == 1 and "odds" in ticket:
+            legs[0]["odds"] = ticket["odds"]
+        odds = legs[0].get("odds") if len(legs) == 1 else ticket.get("odds")
+        paths = {x["board"]: self._boards[x["board"]].get("paths", 10_000) for x in legs + given}
+        while True:
+            result = self._figures(legs, given, odds, paths, request.get("scratch", "void"))
+            wanted, more = request.get("precision"), {k: 4 * n for k, n in paths.items()}
+            more = paths | {name: count for name, count in more.items() if count <= _MOST_PATHS}
+            if not wanted or more == paths or result == {"void": True}:
+                return result
+            if result and result["price"] and result["standard_error"] <= wanted * result["price"]:
+                return result
+            paths = more
+
+    def _spelt_out(self, request: Document, written: Any) -> Document:
+        leg = {"condition": written} if isinstance(written, str) else written
+        leg = {"board": request.get("board"), "push": request.get("push", "lose")} | leg
+        board = self._boards[leg["board"]]
+        if "legs" in leg:
+            members = [self._spelt_out({"board": leg["board"]}, each) for each in leg["legs"]]
+            return leg | {"legs": members, "needs": set().union(*(m["needs"] for m in members))}
+        if name := leg.get("condition"):
+            found = next(c for c in board["conditions"] if c["id"] == name.removeprefix("!"))
+            opposite = name.startswith("!")
+            leg = {k: v for k, v in found.items() if k != "odds" or not opposite} | leg
+            leg["opposite"] = opposite
+        of = leg["of"]
+        terms = (
+            of if isinstance(of, dict) else dict.fromkeys([of] if isinstance(of, str) else of, 1)
+        )
+        needs = leg.get("needs", [name.rpartition(".")[0] for name in terms])
+        return leg | {"terms": terms, "needs": set(needs)}
+
+    def _paths(self, name: str, count: int) -> list[_Path]:
+        if (name, count) not in self._walked:
+            board, walked = self._boards[name], self._walked.setdefault((name, count), [])
+            for scenario in scenarios(board):
+                walker = PlainWalker(board, scenario, lambda: None)
+                ends = (walker.walk(path).measures for path in range(count))
+                walked += (_Path(scenario.weight, scenario.out, end) for end in ends)
+        return self._walked[name, count]
+
+    def _figures(
+        self,
+        legs: list[Document],
+        given: list[Document],
+        odds: Any,
+        paths: dict[str, int],
+        scratch: str,
+    ) -> Document | None:
+        parts = []
+        for name, count in paths.items():
+            own, conditions = ([x for x in some if x["board"] == name] for some in (legs, given))
+            needs = set().union(*(x["needs"] for x in conditions + own * (scratch == "void")))
+            every = self._paths(name, count)
+            kept = [path for path in every if not needs & path.out]
+            held = [p for p in kept if all(_holds(x, p.measures) for x in conditions)]
+            weights = [sum(path.weight for path in some) for some in (every, kept, held)]
+            parts.append((own, held, count, *weights))
+        if not all(part[4] for part in parts):
+            return {"void": True}
+        if not all(part[5] for part in parts):
+            return None
+
+        price = all_won = independent = stands = paid = all_back = refund = Fraction(1)
+        variance, lacks_odds = Fraction(0), False
+        for own, held, count, whole, kept_weight, held_weight in parts:
+            rows = [[_shares(leg, path) for leg in own] for path in held]
+
+            def mean(values: Any, held: list[_Path] = held, weight: int = held_weight) -> Fraction:
+                return Fraction(
+                    sum(p.weight * v for p, v in zip(held, values, strict=True)), weight
+                )
+
+            wons = [mean(row[n][0] for row in rows) for n in range(len(own))]
+            backs = [mean(row[n][1] for row in rows) for n in range(len(own))]
+            fair = [w / (1 - b) if b < 1 else Fraction(1) for w, b in zip(wons, backs, strict=True)]
+            offered = [
+                1 / _odds(x["odds"]) if "odds" in x else f for x, f in zip(own, fair, strict=True)
+            ]
+            xs = [_worth(row, fair) for row in rows]
+            price *= (worth := mean(xs))
+            paid *= mean(_worth(row, offered) for row in rows)
+            all_won *= mean(all(won == 1 for won, _ in row) for row in rows)
+            all_back *= mean(all(back == 1 for _, back in row) for row in rows)
+            independent, refund = independent * math.prod(fair), refund * math.prod(offered)
+            stands *= Fraction(kept_weight, whole)
+            lacks_odds |= any(b == 1 and "odds" not in x for x, b in zip(own, backs, strict=True))
+            if worth:
+                n, b = (
+                    count * Fraction(held_weight, kept_weight),
+                    max((b for b in backs if b < 1), default=0),
+                )
+                spread = mean((x - worth) ** 2 for x in xs) / worth**2
+                variance += max(spread, 1 / n) / (n * (1 - b) ** 2)
+        has_edge = odds is not None and not lacks_odds
+        edge = _odds(odds) * (paid - all_back * refund) + all_back - 1 if has_edge else None
+        figures = {
+            "price": price,
+            "fair_odds": 1 / price if price else None,
+            "standard_error": price * math.sqrt(variance) if price else None,
+            "probability": all_won,
+            "independent": independent,
+            "lift": price / independent if price else None,
+            "odds": None if odds is None else _odds(odds),
+            "edge": edge,
+            "stands": stands,
+        }
+        floats = {name: None if value is None else float(value) for name, value in figures.items()}
+        return {"void": False, "paths": paths, **floats}
+
+
+def _worth(row: list[Shares], rates: list[Fraction]) -> Fraction:
+    return Fraction(math.prod(won + back * c for (won, back), c in zip(row, rates, strict=True)))
+
+
+def _value(leg: Document, measures: Measures) -> int:
+    return int(sum(factor * measures.get(name, 0) for name, factor in leg["terms"].items()))
+
+
+def _holds(leg: Document, measures: Measures) -> bool:
+    if "legs" in leg:
+        return bool(sum(_holds(member, measures) for member in leg["legs"]) >= leg["at_least"])
+    convert = milli if leg["of"] == "clock" else float
+    passes = (
+        test(_value(leg, measures), convert(leg[k])) for k, test in _TESTS.items() if k in leg
+    )
+    return all(passes) != bool(leg.get("opposite"))
+
+
+def _shares(leg: Document, path: _Path) -> Shares:
+    if leg["needs"] & path.out:
+        return Fraction(0), Fraction(1)
+    bounds = [key for key in _TESTS if key in leg]
+    if leg["push"] == "lose" or bounds not in (["over"], ["under"]) or leg["of"] == "clock":
+        return Fraction(_holds(leg, path.measures)), Fraction(0)
+    line, value, quarter = Fraction(leg[bounds[0]]), _value(leg, path.measures), Fraction(1, 4)
+    lines = [line - quarter, line + quarter] if 4 * line % 2 == 1 else [line]
+    side = 1 if (bounds == ["over"]) != leg.get("opposite", False) else -1
+    won, back = sum(side * (value - each) > 0 for each in lines), lines.count(Fraction(value))
+    return Fraction(won, len(lines)), Fraction(back, len(lines))
+
+
+def _odds(odds: Any) -> Fraction:
+    if not isinstance(odds, str):
+        return Fraction(ppm(odds), M)
+    if "/" in odds:
+        gain, stake = map(int, odds.split("/"))
+        return Fraction(M + gain * M // stake, M)
+    return Fraction(M + (int(odds) * 10**4 if int(odds) > 0 else 10**8 // -int(odds)), M)

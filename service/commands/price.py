@@ -1,0 +1,149 @@
+"""`jointrank price`: tickets from the command line or a file, on board files or a server."""
+
+import contextlib
+from pathlib import Path
+from typing import Any, get_args
+
+import click
+
+from jointrank.answers import TicketPrice, TicketsAnswer
+from jointrank.board.reading import read_board_file, read_json
+from jointrank.board.ticket_models import Push, Scratch, Tickets
+from jointrank.engine.choice import Preference, choose_engine
+from jointrank.errors import BadInput
+from jointrank.scanner import Scanner
+from jointrank.service.cli import printable
+from jointrank.service.commands.options import (
+    data_option,
+    device_option,
+    engine_option,
+    inputs_of,
+    set_option,
+)
+from jointrank.service.commands.tables import aligned
+
+_FIGURES = ("price", "standard_error", "fair_odds", "lift", "odds", "edge", "stands")
+
+
+@click.command()
+@click.argument("board")
+@click.argument("legs", nargs=-1)
+@click.option(
+    "--file",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="Tickets in JSON, YAML or JSON Lines: one, a list, or a whole request.",
+)
+@click.option("--odds", help="The odds offered for LEGS, such as 9.5, +850 or 17/2.")
+@click.option(
+    "--given", multiple=True, metavar="LEG", help="Price LEGS given this. May be repeated."
+)
+@click.option("--push", type=click.Choice(get_args(Push)), help="On a line that lands exactly.")
+@click.option("--scratch", type=click.Choice(get_args(Scratch)), help="On a void leg.")
+@click.option("--precision", type=float, help="The standard error wanted, as a share of the price.")
+@click.option(
+    "--with", "others", multiple=True, metavar="BOARD", help="Another board for legs to name."
+)
+@click.option("--url", help="Ask this server, where BOARD is a name. JOINTRANK_API_KEY is its key.")
+@click.option("--json", "as_json", is_flag=True, help="Print the answer as JSON.")
+@set_option
+@engine_option
+@device_option
+@data_option
+def price(
+    board: str,
+    legs: tuple[str, ...],
+    file: Path | None,
+    odds: str | None,
+    given: tuple[str, ...],
+    others: tuple[str, ...],
+    url: str | None,
+    as_json: bool,
+    changes: tuple[str, ...],
+    engine: Preference,
+    device: int,
+    data: Path,
+    **rules: Any,
+) -> None:
+    """Price one ticket of LEGS on BOARD, or a file of tickets.
+
+    BOARD is a JSON or YAML file, or an example. A leg is a condition's id, !id for its opposite,
+    or JSON such as '{"of": "level", "over": 2.25}'. A bad ticket exits with 1.
+    """
+    if bool(legs) == bool(file) or (file and (odds or given)):
+        raise click.UsageError("give either LEGS, perhaps with --odds and --given, or --file")
+    if url and others:
+        raise click.UsageError("--with names files; a leg may name any of a server's boards")
+    request = _read(file) if file else {"tickets": [_ticket(legs, given, odds)]}
+    request |= {rule: value for rule, value in rules.items() if value is not None}
+    Tickets.check(request)
+    name = board if url else Path(board).stem
+    if request.pop("board", name) != name:
+        raise BadInput(f"{file}: its `board` is not {name}; remove it, or give that board")
+    if changes:
+        event = request.setdefault("events", {}).setdefault(name, {})
+        event["inputs"] = event.get("inputs", {}) | inputs_of(changes)
+    with contextlib.ExitStack() as opened:
+        if url:
+            from jointrank.client import Client
+
+            answer = opened.enter_context(Client(url)).tickets(board=name, **request)
+        else:
+            chosen = choose_engine(engine, device).engine
+            first, *rest = (
+                opened.enter_context(Scanner(b, engine=chosen)) for b in (board, *others)
+            )
+            answer = first.tickets(others=rest, **request)
+    if as_json:
+        click.echo(answer.model_dump_json(exclude_unset=True))
+    else:
+        _print(answer)
+    if bad := sum(result.error is not None for result in answer.results):
+        raise click.ClickException(
+            f"{bad:,} of {len(answer.results):,} tickets could not be priced"
+        )
+
+
+def _ticket(legs: tuple[str, ...], given: tuple[str, ...], odds: str | None) -> dict[str, Any]:
+    def read(leg: str) -> Any:
+        return read_json(leg.encode(errors="replace")) if leg.lstrip().startswith("{") else leg
+
+    ticket: dict[str, Any] = {"legs": list(map(read, legs)), "given": list(map(read, given))}
+    if odds is not None:
+        ticket["odds"] = float(odds) if odds.replace(".", "", 1).isdecimal() else odds
+    return ticket
+
+
+def _read(file: Path) -> dict[str, Any]:
+    if file.suffix.lower() not in (".jsonl", ".ndjson"):
+        found = read_board_file(file)
+        if isinstance(found, dict) and "legs" not in found:
+            return found
+        return {"tickets": found if isinstance(found, list) else [found]}
+    tickets = []
+    for number, line in enumerate(file.read_bytes().splitlines(), 1):
+        try:
+            tickets += [read_json(line)] if line.strip() else []
+        except BadInput as error:
+            raise BadInput(f"{file}, line {number}: {error}") from None
+    return {"tickets": tickets}
+
+
+def _print(answer: TicketsAnswer) -> None:
+    shown = [f for f in _FIGURES if any(getattr(r, f) is not None for r in answer.results)]
+    rows = [["#", *(figure.replace("_", " ") for figure in shown), "paths"]]
+    for place, result in enumerate(answer.results, 1):
+        figures = (getattr(result, figure) for figure in shown)
+        rows.append(
+            [str(place), *("-" if f is None else f"{f:#.4g}" for f in figures), _paths(result)]
+        )
+    click.echo(aligned(rows))
+    for warning in answer.warnings:
+        click.echo(f"Warning: {warning}", err=True)
+    for place, result in enumerate(answer.results, 1):
+        for remark in [result.error.detail] if result.error else result.warnings:
+            click.echo(printable(f"Ticket {place}: {remark}"), err=True)
+
+
+def _paths(result: TicketPrice) -> str:
+    counts = ", ".join(f"{count:,}" for count in result.paths.values())
+    return counts or ("void" if result.void else "error")
