@@ -65,6 +65,7 @@ class Lines(NamedTuple):
     low: Ints  # [condition], inclusive
     high: Ints  # [condition], inclusive
     pushes: frozenset[int]  # the whole and quarter lines
+    key: object  # stands for these conditions of this board
 
 
 class State(NamedTuple):

@@ -40,7 +40,7 @@ def can_push(item: Bounded) -> bool:
 def lines_of(conditions: Sequence[Condition]) -> Lines:
     low, high = np.array(list(map(bounds_of, conditions)), np.int64).T.copy()
     pushes = frozenset(number for number, item in enumerate(conditions) if can_push(item))
-    return Lines(tuple(conditions), low, high, pushes)
+    return Lines(tuple(conditions), low, high, pushes, object())
 
 
 def moved(lines: Lines, changes: dict[int, Condition]) -> Lines:
@@ -49,4 +49,4 @@ def moved(lines: Lines, changes: dict[int, Condition]) -> Lines:
     for number, item in changes.items():
         conditions[number], (low[number], high[number]) = item, bounds_of(item)
     pushes = {number for number, item in changes.items() if can_push(item)}
-    return Lines(tuple(conditions), low, high, lines.pushes.difference(changes) | pushes)
+    return Lines(tuple(conditions), low, high, lines.pushes.difference(changes) | pushes, object())

@@ -11,6 +11,7 @@ from jointrank.board.models import BOARD_NAME, Event, EventLike, Model, sized
 from jointrank.errors import show
 
 MAX_TICKETS = 10_000
+MAX_TICKET_LEGS = 32
 MAX_BOARDS = 64
 
 Push = Literal["lose", "drop"]
@@ -82,8 +83,8 @@ class Ticket(Model):
 
     noun: ClassVar[str] = "the ticket"
 
-    legs: Annotated[Legs, sized(1, 32)]
-    given: Annotated[Annotated[Legs, sized(0, 32)] | None, NOT_NULL] = None
+    legs: Annotated[Legs, sized(1, MAX_TICKET_LEGS)]
+    given: Annotated[Annotated[Legs, sized(0, MAX_TICKET_LEGS)] | None, NOT_NULL] = None
     odds: Annotated[float | str | None, ODDS] = None
 
 

@@ -5,128 +5,146 @@ on which some line lands exactly is visited alone.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from jointrank.board.compiled import NONE, Ints
-from jointrank.caches import jit
+from jointrank.board.ticket_models import MAX_TICKET_LEGS
+from jointrank.caches import inlined, jit
 from jointrank.engine.sample import Bits
 from jointrank.pricing.combinations import popcount
 from jointrank.units import M
 
 Floats = NDArray[np.float64]
 
-# A leg: the rows of its planes, then the fields of `SettledLeg`.
-WINS, LANDS, HALVES_WON, HALVES_BACK, NEEDS, ODDS = range(6)
-# A part, which is one ticket's legs on one board. Its `given` follow its legs among the entries.
-TICKET, FIRST, GIVEN, END, LONE_ODDS = range(5)
-# A ticket's totals. Those before `VARIANCE` are products over its boards, and the rest are sums.
+# A leg: the rows of its planes, and then as in `SettledLeg`. One of another board has no `_WINS`.
+_WINS, _LANDS, _HALVES_WON, _HALVES_BACK, _NEEDS, _ODDS = range(LEG_COLUMNS := 6)
+# A ticket's totals. Those before `_VARIANCE` are products over its boards, and the rest are sums.
 _PRICE, _ALL_WON, _OWN, _STANDS, _OFFERED_WORTH, _ALL_BACK, _OFFERED = range(7)
-_VARIANCE, _VOID, _NEVER_GIVEN, _LACKS_ODDS = range(7, 11)
-NO_TOTALS = np.array([1.0] * _VARIANCE + [0.0] * 4)
+_VARIANCE, _VOID, _NEVER_GIVEN, _LACKS_ODDS, _LONE_ODDS = range(7, 12)
+NO_TOTALS = np.array([[1.0] * _VARIANCE + [0.0] * 5])
 
 PRICED, VOID, NEVER_GIVEN = range(3)
 
-_ONE, _NO_BITS = np.uint64(1), np.uint64(0)
+_ONE = np.uint64(1)
 
 
-@jit
-def _count(mask: Bits, plane: Bits) -> int:
+class _Part(NamedTuple):
+    """One ticket on one board, and room to work on it."""
+
+    legs: Ints  # [place, LEG_COLUMNS]
+    given: Ints  # [place] -> row
+    kept: Ints  # [scenario] -> its weight, or 0
+    halves: Ints  # [place] -> of the stake on all paths, by weight: won, back
+    rates: Floats  # [place] -> its own chance, and the offered one
+    mask: Bits  # [word]
+    outright: Bits
+
+
+@inlined
+def _restrict(planes: Bits, part: _Part, givens: int, scenario: int) -> int:
+    """Mask and count the paths on which all `given` hold. Row 0 has every path."""
+    mask, count = part.mask, 0
+    for word in range(len(mask)):
+        mask[word] = planes[0, scenario, word]
+    for place in range(givens):
+        for word in range(len(mask)):
+            mask[word] &= planes[part.given[place], scenario, word]
+    for word in range(len(mask)):
+        count += np.int64(popcount(mask[word]))
+    return count
+
+
+@inlined
+def _count(planes: Bits, row: int, scenario: int, mask: Bits) -> int:
     count = 0
     for word in range(len(mask)):
-        count += np.int64(popcount(mask[word] & plane[word]))
+        count += np.int64(popcount(mask[word] & planes[row, scenario, word]))
     return count
 
 
 @jit
-def _restrict(planes: Bits, legs: Ints, given: Ints, scenario: int, mask: Bits) -> None:
-    """The paths on which all `given` hold. Plane 0 has every path."""
-    mask[:] = planes[0, scenario]
-    for leg in given:
-        mask &= planes[legs[leg, WINS], scenario]
+def _weigh(planes: Bits, counts: Ints, outs: Ints, part: _Part, size: int, givens: int) -> int:
+    """Fill in `halves`, and give the weight of the paths that count."""
+    legs, halves, mass = part.legs, part.halves, 0
+    halves[:size] = 0
+    for scenario, weight in enumerate(part.kept):
+        paths = _restrict(planes, part, givens, scenario) if givens else counts[0, scenario]
+        mass += weight * paths
+        for place in range(size if weight else 0):
+            if legs[place, _NEEDS] & outs[scenario]:
+                halves[place, 1] += 2 * weight * paths
+                continue
+            wins, lands = legs[place, _WINS], legs[place, _LANDS]
+            won = _count(planes, wins, scenario, part.mask) if givens else counts[wins, scenario]
+            halves[place, 0] += 2 * weight * won
+            if lands != NONE:
+                on = (
+                    _count(planes, lands, scenario, part.mask)
+                    if givens
+                    else counts[lands, scenario]
+                )
+                halves[place, 0] += legs[place, _HALVES_WON] * weight * on
+                halves[place, 1] += legs[place, _HALVES_BACK] * weight * on
+    return mass
 
 
 @jit
 def _pay(
-    planes: Bits, legs: Ints, own: Ints, rates: Floats, out: int, scenario: int, mask: Bits
+    planes: Bits, part: _Part, size: int, out: int, scenario: int
 ) -> tuple[float, float, float, int, int]:
-    """Over the paths of `mask`: x, its square, x at the offered odds; all won, and all back."""
-    outright, landing = mask.copy(), False
-    fair, offered, all_void = 1.0, 1.0, True
-    for place, leg in enumerate(own):
-        if legs[leg, NEEDS] & out:
-            fair, offered = fair * rates[place, 0], offered * rates[place, 1]
+    """Over the masked paths: x, its square, x at the offered odds; all won, and all back."""
+    legs, rates, mask, outright = part.legs, part.rates, part.mask, part.outright
+    fair, offered, voids, landing = 1.0, 1.0, 0, 0
+    for word in range(len(mask)):
+        outright[word] = mask[word]
+    for place in range(size):
+        wins, lands = legs[place, _WINS], legs[place, _LANDS]
+        if legs[place, _NEEDS] & out:
+            fair, offered, voids = fair * rates[place, 0], offered * rates[place, 1], voids + 1
             continue
-        all_void, wins = False, planes[legs[leg, WINS], scenario]
-        outright &= wins
-        if legs[leg, LANDS] == NONE:
-            mask &= wins
-        else:
-            landing, lands = True, planes[legs[leg, LANDS], scenario]
-            for word in range(len(mask)):
-                mask[word] &= wins[word] | lands[word]
-    count = _count(outright, outright)
-    sums, squares, offers, all_back = float(count), float(count), float(count), count * all_void
+        landing, either = landing | (lands != NONE) << place, wins if lands == NONE else lands
+        for word in range(len(mask)):
+            outright[word] &= planes[wins, scenario, word]
+        for word in range(len(mask)):
+            mask[word] &= planes[wins, scenario, word] | planes[either, scenario, word]
+    count = _count(planes, 0, scenario, outright)
+    sums, squares, offers, all_back = (
+        float(count),
+        float(count),
+        float(count),
+        count * (voids == size),
+    )
     for word in range(len(mask) if landing else 0):
         left, some, some_squares, some_offers = mask[word] & ~outright[word], 0.0, 0.0, 0.0
         while left:
             bit = left & (~left + _ONE)
-            left, x, offer, is_all_back = left ^ bit, 1.0, 1.0, True
-            for place, leg in enumerate(own):
-                if legs[leg, NEEDS] & out:
-                    continue
-                if planes[legs[leg, WINS], scenario, word] & bit:
-                    is_all_back = False
-                else:
-                    won, back = legs[leg, HALVES_WON] / 2, legs[leg, HALVES_BACK] / 2
-                    x, offer = (
-                        x * (won + back * rates[place, 0]),
-                        offer * (won + back * rates[place, 1]),
-                    )
-                    is_all_back &= back == 1
+            left, x, offer, halves_back = left ^ bit, 1.0, 1.0, 2 * voids
+            for place in range(size):
+                if landing >> place & 1 and planes[legs[place, _LANDS], scenario, word] & bit:
+                    won, back = legs[place, _HALVES_WON] / 2, legs[place, _HALVES_BACK] / 2
+                    x *= won + back * rates[place, 0]
+                    offer *= won + back * rates[place, 1]
+                    halves_back += legs[place, _HALVES_BACK]
             some, some_squares, some_offers = some + x, some_squares + x * x, some_offers + offer
-            all_back += is_all_back
+            all_back += halves_back == 2 * size
         sums, squares, offers = sums + some, squares + some_squares, offers + some_offers
-    for leg in own:
-        count *= not legs[leg, NEEDS] & out
-    return fair * sums, fair * fair * squares, offered * offers, count, all_back
+    return fair * sums, fair * fair * squares, offered * offers, count * (not voids), all_back
 
 
 @jit
 def _add_part(
-    planes: Bits,
-    kept: Ints,
-    outs: Ints,
-    legs: Ints,
-    own: Ints,
-    given: Ints,
-    lone: int,
-    total: Floats,
+    planes: Bits, counts: Ints, outs: Ints, part: _Part, size: int, givens: int, total: Floats
 ) -> None:
-    """`kept` has each scenario's weight, or 0."""
-    mask, halves, mass = np.empty(planes.shape[2], np.uint64), np.zeros((len(own), 2), np.int64), 0
-    for scenario in np.flatnonzero(kept):
-        _restrict(planes, legs, given, scenario, mask)
-        weight = kept[scenario]
-        paths = _count(mask, mask)
-        mass += weight * paths
-        for place, leg in enumerate(own):
-            if legs[leg, NEEDS] & outs[scenario]:
-                halves[place, 1] += 2 * weight * paths
-                continue
-            halves[place, 0] += 2 * weight * _count(mask, planes[legs[leg, WINS], scenario])
-            if legs[leg, LANDS] != NONE:
-                landed = weight * _count(mask, planes[legs[leg, LANDS], scenario])
-                halves[place, 0] += legs[leg, HALVES_WON] * landed
-                halves[place, 1] += legs[leg, HALVES_BACK] * landed
+    halves, rates, most_back = part.halves, part.rates, 0.0
+    mass = _weigh(planes, counts, outs, part, size, givens)
     if not mass:
         total[_NEVER_GIVEN] = 1
         return
-
-    rates, most_back = np.empty((len(own), 2)), 0.0  # each leg's own chance, and the offered one
-    for place, leg in enumerate(own):
-        at_stake, odds = 2 * mass - halves[place, 1], lone or legs[leg, ODDS]
+    for place in range(size):
+        at_stake, odds = 2 * mass - halves[place, 1], part.legs[place, _ODDS]
         rates[place, 0] = halves[place, 0] / at_stake if at_stake else 1.0
         rates[place, 1] = M / odds if odds else rates[place, 0]
         most_back = max(most_back, halves[place, 1] / (2 * mass) if at_stake else 0.0)
@@ -135,21 +153,19 @@ def _add_part(
         total[_OFFERED] *= rates[place, 1]
 
     worth, squares, offered, all_won, all_back = 0.0, 0.0, 0.0, 0, 0
-    for scenario in np.flatnonzero(kept):
-        _restrict(planes, legs, given, scenario, mask)
-        weight, paid = (
-            kept[scenario],
-            _pay(planes, legs, own, rates, outs[scenario], scenario, mask),
-        )
-        worth, squares = worth + weight * paid[0], squares + weight * paid[1]
-        offered, all_won = offered + weight * paid[2], all_won + weight * paid[3]
-        all_back += weight * paid[4]
+    for scenario, weight in enumerate(part.kept):
+        if weight:
+            _restrict(planes, part, givens, scenario)
+            paid = _pay(planes, part, size, outs[scenario], scenario)
+            worth, squares = worth + weight * paid[0], squares + weight * paid[1]
+            offered, all_won = offered + weight * paid[2], all_won + weight * paid[3]
+            all_back += weight * paid[4]
     total[_PRICE] *= worth / mass
     total[_ALL_WON] *= all_won / mass
     total[_OFFERED_WORTH] *= offered / mass
     total[_ALL_BACK] *= all_back / mass
     if worth:
-        paths = mass / kept.sum()
+        paths = mass / part.kept.sum()
         spread = max(squares / worth * (mass / worth) - 1, 1 / paths)
         total[_VARIANCE] += spread / (paths * (1 - most_back) ** 2)
 
@@ -161,34 +177,57 @@ def add_board(
     outs: Ints,
     legs: Ints,
     entries: Ints,
-    parts: Ints,
+    spans: Ints,
+    tickets: Ints,
     voids: bool,
     totals: Floats,
 ) -> None:
-    """`planes` is [row, scenario, word]. With `voids`, a void leg voids its ticket."""
-    for part in parts:
-        own, given = entries[part[FIRST] : part[GIVEN]], entries[part[GIVEN] : part[END]]
-        needed, total = 0, totals[part[TICKET]]
-        for leg in entries[part[FIRST if voids else GIVEN] : part[END]]:
-            needed |= legs[leg, NEEDS]
-        kept = weights * (outs & needed == 0)
+    """`planes` is [row, scenario, word]; see `TicketRequest` too. `voids` is the scratch rule."""
+    (rows, scenarios, words), most = planes.shape, MAX_TICKET_LEGS
+    counts, kept = np.empty((rows, scenarios), np.int64), np.empty(scenarios, np.int64)
+    own, given = np.empty((most, LEG_COLUMNS), np.int64), np.empty(most, np.int64)
+    halves, masks = np.empty((most, 2), np.int64), np.empty((2, words), np.uint64)
+    part = _Part(own, given, kept, halves, np.empty((most, 2)), masks[0], masks[1])
+    for scenario in range(scenarios):
+        for row in range(rows):
+            counts[row, scenario] = _count(planes, row, scenario, planes[0, scenario])
+    for ticket in tickets:
+        first, first_given, end = spans[4 * ticket], spans[4 * ticket + 1], spans[4 * ticket + 2]
+        size, givens, needed, total = 0, 0, 0, totals[ticket]
+        for entry in range(first, end):
+            at = entries[entry] * LEG_COLUMNS
+            if legs[at + _WINS] != NONE and entry < first_given:
+                for column in range(LEG_COLUMNS):
+                    own[size, column] = legs[at + column]
+                size, needed = size + 1, needed | legs[at + _NEEDS] * voids
+            elif legs[at + _WINS] != NONE:
+                given[givens], givens, needed = (
+                    legs[at + _WINS],
+                    givens + 1,
+                    needed | legs[at + _NEEDS],
+                )
+        if size and first_given - first == 1:
+            total[_LONE_ODDS] = own[0, _ODDS] = spans[4 * ticket + 3] or own[0, _ODDS]
+        for scenario in range(scenarios):
+            kept[scenario] = 0 if outs[scenario] & needed else weights[scenario]
         total[_STANDS] *= kept.sum() / weights.sum()
-        if kept.any():
-            _add_part(planes, kept, outs, legs, own, given, part[LONE_ODDS], total)
-        else:
-            total[_VOID] = 1
+        total[_VOID] += not kept.sum()
+        if size + givens:
+            _add_part(planes, counts, outs, part, size, givens, total)
 
 
 @jit
-def figures(totals: Floats, odds_ppm: Ints, rows: Floats) -> None:
+def figures(totals: Floats, spans: Ints) -> Floats:
     """Each ticket's status and then its figures in the order of the reply, with NaN for null."""
+    rows = np.empty((len(totals), 10))
     for ticket in range(len(totals)):
-        total, odds = totals[ticket], odds_ppm[ticket] / M if odds_ppm[ticket] else math.nan
+        total, row = totals[ticket], rows[ticket]
         price, refunded = total[_PRICE], total[_ALL_BACK]
-        unless_nil = price if price else math.nan
+        odds = (spans[4 * ticket + 3] or total[_LONE_ODDS] or math.nan) / M
+        unless_nil = price or math.nan
         paid = odds * (total[_OFFERED_WORTH] - refunded * total[_OFFERED]) + refunded
-        row = rows[ticket]
         row[0] = VOID if total[_VOID] else NEVER_GIVEN if total[_NEVER_GIVEN] else PRICED
         row[1], row[2], row[3] = price, 1 / unless_nil, unless_nil * math.sqrt(total[_VARIANCE])
         row[4], row[5], row[6] = total[_ALL_WON], total[_OWN], unless_nil / total[_OWN]
         row[7], row[8], row[9] = odds, math.nan if total[_LACKS_ODDS] else paid - 1, total[_STANDS]
+    return rows

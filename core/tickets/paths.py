@@ -41,7 +41,7 @@ def resume(steps: Steps[T], values: Values | None) -> Need | T:
 
 class TestedPaths(NamedTuple):
     planes: Bits  # [1 + test, scenario, word]; the first has every path
-    values: Values  # for its scenarios; it has no measures
+    values: Values  # for its scenarios
 
 
 def deepest(version: Version[Any], measures: int, tests: int) -> int:
@@ -76,15 +76,17 @@ def _run(
     version: Version[Any], sample: Sample, engine: str, tests: Sequence[Test], paths: int
 ) -> Steps[TestedPaths]:
     known, values = sample.tested(engine), sample.held_values(engine)
-    planes = [known.get(test) for test in (None, *tests)]
+    planes = list(map(known.get, (None, *tests)))
+    if values and not any(plane is None for plane in planes):
+        return TestedPaths(np.array(planes), values)
     missing = [test for test, plane in zip(tests, planes[1:], strict=True) if plane is None]
     wanted = set[int]().union(*map(measures_of, missing))
     if values is None or not values.measures.keys() >= wanted:
         values = yield Need(version, sample, sorted(wanted))
     if planes[0] is None:
         planes[0] = known[None] = frozen(packed(np.ones((len(values.weights), paths), np.bool_)))
-    for row, test in enumerate(tests if missing else (), 1):
+    for row, test in enumerate(tests, 1):
         if planes[row] is None:
             stop_point()
             planes[row] = known[test] = frozen(plane_of(values, test))
-    return TestedPaths(np.array(planes), values._replace(measures={}))
+    return TestedPaths(np.array(planes), values)

@@ -1,73 +1,91 @@
-"""Check a request for tickets, and find out which boards it needs."""
+"""Check a request for tickets, and number its distinct legs."""
 
-from typing import NamedTuple
+import functools
+from typing import Any, NamedTuple
 
-from jointrank.board.ticket_models import MAX_BOARDS, Leg, Ticket, Tickets
+from jointrank.board.ticket_models import MAX_BOARDS, MAX_TICKET_LEGS, Leg, Ticket, Tickets
 from jointrank.errors import BadInput, OverBudget
-from jointrank.pricing.legs import inside, leg_key, read_leg
+from jointrank.pricing.legs import LegKey, inside, leg_key, read_leg
 from jointrank.units import odds_ppm
 
 MAX_LEGS = 2**17
 
+_odds_ppm = functools.lru_cache(2**12, typed=True)(odds_ppm)
 
-class ReadTicket(NamedTuple):
-    """Its legs and `given` are numbers among the request's distinct ones."""
 
-    legs: list[int]
-    given: list[int]
-    odds_ppm: int
+class ReadLeg(NamedTuple):
+    board: str
+    leg: Leg
+    key: LegKey
+    is_given: bool
 
 
 class TicketRequest:
+    """`board` stands in for the request's own."""
+
     def __init__(self, document: object, board: str | None = None) -> None:
-        """`board` stands in for the request's own."""
         self.rules = Tickets.check(document)
-        self._board = self.rules.board or board
-        self.legs: list[tuple[str, Leg]] = []  # each with its board
-        self.size = 0  # its legs, with repeats and the members of groups
-        self._numbers: dict[str | bytes | None, int] = {}
-        self._members: dict[int, int] = {}
-        self.tickets = [self._ticket(each, n) for n, each in enumerate(self.rules.tickets)]
-        self.boards = sorted({board for board, _ in self.legs} | set(self.rules.events or ()))
+        self.legs: list[ReadLeg] = []
+        self.entries: list[int] = []  # each ticket's legs and then its `given`, as places in `legs`
+        self.spans: list[int] = []  # of each ticket: its first entry, first given, end and odds
+        self.errors: dict[int, BadInput] = {}
+        self._board, self._members = self.rules.board or board, 0
+        self._numbers: tuple[dict[LegKey, int], dict[LegKey, int]] = ({}, {})
+        for number, written in enumerate(self.rules.tickets):
+            self._read(number, written)
+            if len(self.entries) + self._members > MAX_LEGS:
+                raise OverBudget(f"tickets: they have over {MAX_LEGS:,} legs; split the request")
+        self.boards = sorted({leg.board for leg in self.legs}.union(self.rules.events or ()))
         if len(self.boards) > MAX_BOARDS:
             raise OverBudget(
                 f"tickets: they name {len(self.boards):,} boards and the limit is {MAX_BOARDS}; "
                 "split the request"
             )
 
-    def _ticket(self, written: object, place: int) -> ReadTicket | BadInput:
-        if self.size > MAX_LEGS:
-            raise OverBudget(f"tickets: they have over {MAX_LEGS:,} legs in all; split the request")
-        try:
-            ticket = Ticket.check(written)
-            odds = 0 if ticket.odds is None else odds_ppm(ticket.odds)
-            given = self._numbered(ticket.given, "given") if ticket.given else []
-            read = ReadTicket(self._numbered(ticket.legs, "legs"), given, odds)
-        except BadInput as error:
-            return inside(f"tickets[{place}]", error)
-        return read
+    def entries_of(self, ticket: int) -> list[int]:
+        return self.entries[self.spans[4 * ticket] : self.spans[4 * ticket + 2]]
 
-    def _numbered(self, legs: list[object], field: str) -> list[int]:
-        numbers = []
+    def _read(self, number: int, written: Any) -> None:
+        entries = self.entries
+        first = len(entries)
+        try:
+            legs, given, odds = _parts(written)
+            self._enter(legs, False)
+            if given:
+                self._enter(given, True)
+            self.spans += (first, first + len(legs), len(entries), odds)
+        except BadInput as error:
+            self.errors[number] = inside(f"tickets[{number}]", error)
+            self.spans += (first, first, first, 0)
+
+    def _enter(self, legs: list[Any], is_given: bool) -> None:
+        numbers, entries = self._numbers[is_given], self.entries
+        first = len(entries)
         for written in legs:
             key = written if type(written) is str else leg_key(written)
-            if (number := self._numbers.get(key)) is None:
+            if (number := numbers.get(key)) is None:
                 try:
-                    number = self._add(read_leg(written))
+                    leg = read_leg(written, key)
+                    if (board := leg.board or self._board) is None:
+                        raise BadInput("board: missing; give one here or beside `tickets`")
                 except BadInput as error:
-                    raise inside(f"{field}[{len(numbers)}]", error) from None
+                    field = "given" if is_given else "legs"
+                    raise inside(f"{field}[{len(entries) - first}]", error) from None
+                number = len(self.legs)
+                self.legs.append(ReadLeg(board, leg, key, is_given))
+                self._members += len(leg.legs or ())
                 if key:
-                    self._numbers[key] = number
-            numbers.append(number)
-        self.size += len(legs) + (
-            sum(self._members.get(n, 0) for n in numbers) if self._members else 0
-        )
-        return numbers
+                    numbers[key] = number
+            entries.append(number)
 
-    def _add(self, leg: Leg) -> int:
-        if (board := leg.board or self._board) is None:
-            raise BadInput("board: missing; give one here or beside `tickets`")
-        if leg.legs:
-            self._members[len(self.legs)] = len(leg.legs)
-        self.legs.append((board, leg))
-        return len(self.legs) - 1
+
+def _parts(written: Any) -> tuple[list[Any], list[Any] | None, int]:
+    """Its legs, `given` and odds. Nearly every ticket is plain enough to need no model."""
+    try:
+        legs, has_odds = written["legs"], "odds" in written
+        if type(legs) is list and 0 < len(legs) <= MAX_TICKET_LEGS and len(written) == 1 + has_odds:
+            return legs, None, _odds_ppm(written["odds"]) if has_odds else 0
+    except (TypeError, KeyError, ValueError):
+        pass
+    ticket = Ticket.check(written)
+    return ticket.legs, ticket.given, 0 if ticket.odds is None else odds_ppm(ticket.odds)

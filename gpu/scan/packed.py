@@ -1,12 +1,22 @@
 """Pack a board's moves, tests and terms as the simulation kernels read them (see walk.cuh)."""
 
+import weakref
 from collections import Counter
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from jointrank.board.compiled import CLOCK, FIRST_COUNTER, LEVEL, NONE, CompiledBoard, Ints, Lines
+from jointrank.board.compiled import (
+    CLOCK,
+    FIRST_COUNTER,
+    LEVEL,
+    NONE,
+    CompiledBoard,
+    Ints,
+    Lines,
+    Numbering,
+)
 from jointrank.gpu.runtime.sources import struct_dtype
 from jointrank.units import MAX
 
@@ -25,6 +35,12 @@ class Field(NamedTuple):
     bits: int
 
 
+_Layout = tuple[bool, dict[int, Field], Ints]
+_LAYOUTS_KEPT = 3
+_layouts = weakref.WeakKeyDictionary[Numbering, dict[frozenset[int], _Layout]]()
+"""By a board's counters, which it keeps when its conditions change, and by those tracked."""
+
+
 def padded(array: NDArray[Any]) -> bytes:
     """An array's bytes, in whole quads."""
     return array.tobytes() + bytes(-array.nbytes % 16)
@@ -36,23 +52,15 @@ class PackedMoves:
     def __init__(self, board: CompiledBoard, *, finals: bool) -> None:
         self.finals = finals
         self._measures = np.arange(len(board.measures)) if finals else board.terms
-        tracked = {int(measure) - FIRST_COUNTER for measure in self._measures}
-        credits = [
-            {
-                counter: amount
-                for counter, amount in zip(*pairs, strict=True)
-                if amount and counter in tracked
+        tracked = frozenset(int(measure) - FIRST_COUNTER for measure in self._measures)
+        known = _layouts.get(board.counters, {})
+        if tracked not in known:
+            known = dict(list(known.items())[1 - _LAYOUTS_KEPT :]) | {
+                tracked: _layout(board, tracked)
             }
-            for pairs in zip(
-                board.credit_counter.tolist(), board.credit_amount.tolist(), strict=True
-            )
-        ]
-        bits = _bits_needed(credits, board.steps)
-        self.wide = any(count > _COUNTER_BITS for count in bits.values())
-        fields = _pack_counters(credits, bits, self.wide)
+            _layouts[board.counters] = known
+        self.wide, fields, additions = known[tracked]
         self.tally_rows = 1 + max((field.row for field in fields.values()), default=CLOCK)
-
-        additions = _additions(credits, fields, len(board.phases) + 1)
         self.credits = int((additions[:, :, 1] > 0).sum(axis=1).max())
         self.sums = len(board.terms) > len(board.conditions)
         self._terms = _terms(self._measures, fields)
@@ -80,7 +88,7 @@ class PackedMoves:
 
     def tests(self, lines: Lines) -> NDArray[np.void]:
         """Without sums, a kernel compares 32 bits."""
-        _, low, high, _ = lines
+        low, high = lines.low, lines.high
         if not self.sums:
             never = (low > MAX) | (high < -MAX)
             low = np.where(never, 1, np.maximum(low, -MAX))
@@ -92,6 +100,22 @@ class PackedMoves:
         """The terms, for paths that start with these amounts."""
         self._terms["start"] = np.array((0, 0, *counters))[self._measures]
         return self._terms
+
+
+def _layout(board: CompiledBoard, tracked: frozenset[int]) -> _Layout:
+    """Whether counters are wide, where each lives, and what each move adds."""
+    credits = [
+        {
+            counter: amount
+            for counter, amount in zip(*pairs, strict=True)
+            if amount and counter in tracked
+        }
+        for pairs in zip(board.credit_counter.tolist(), board.credit_amount.tolist(), strict=True)
+    ]
+    bits = _bits_needed(credits, board.steps)
+    wide = any(count > _COUNTER_BITS for count in bits.values())
+    fields = _pack_counters(credits, bits, wide)
+    return wide, fields, _additions(credits, fields, len(board.phases) + 1)
 
 
 def _bits_needed(credits: list[dict[int, int]], steps: int) -> dict[int, int]:

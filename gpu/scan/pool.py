@@ -116,7 +116,7 @@ class WorkspacePool:
         if self._has_spare and is_first:
             self._board.device.kernel(f"simulate/{GENERAL.kernel}.cu", "simulate", {})
             self._spare = self._build_spare(key, stream)
-        elif self._has_spare:  # a board that has had one event will have more
+        elif self._has_spare and self._scans:  # a board that has had one event will have more
             self._due = key
         self._scans += 1
         return workspace

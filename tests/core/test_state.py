@@ -28,7 +28,10 @@ def test_the_board_as_it_stands_compiles_to_the_same_state(data):
     board, state = after(document, *data.draw(st.lists(events(document), max_size=4)))
     written = orjson.loads(orjson.dumps(board_document(board, state)))
     again, fresh = compile_board(written)
-    assert fresh._replace(written=None) == state._replace(written=None)
+    assert fresh[:5] == state[:5] and fresh.shares.scales == state.shares.scales
+    assert (fresh.lines.low == state.lines.low).all() and (
+        fresh.lines.high == state.lines.high
+    ).all()
     assert board_document(again, fresh) == written
 
 

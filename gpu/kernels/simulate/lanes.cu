@@ -26,7 +26,8 @@ struct Lane {
 template <bool ENDLESS, bool CROWDED = true>
 __device__ __forceinline__ void take_four_draws(const Plan& plan, Lane& lane) {
     Walk& walk = lane.walk;
-    const uint4 words = words_of(plan, lane.path, lane.draws / 4, DRAW_STREAM);
+    const uint4 words =
+        philox(plan.round_keys, first_path(plan) + lane.path, lane.draws / 4, DRAW_STREAM);
     lane.draws += 4;
 #pragma unroll
     for (u32 place = 0; place < 4; ++place) {
@@ -161,7 +162,7 @@ extern "C" __global__ void __launch_bounds__(1024) simulate(const __grid_constan
         if (const u32 path = taken + rank_among(idle); !lane.walk.live && path < end) {
             lane.path = path, lane.draws = 0, lane.walk = start;
             for (u32 four = 0; THINS && 4 * four <= plan.inputs; ++four) {
-                set_keeps(plan, lane.column, path, four);
+                set_keeps(plan, lane.column, first_path(plan) + path, four);
             }
         }
 

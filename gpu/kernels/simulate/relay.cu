@@ -50,8 +50,8 @@ __device__ __forceinline__ uint4 pack(const u32 (&halves)[BATCH]) {
 }
 
 __device__ __forceinline__ void scout(const Plan& plan, const Relay& relay, u32 batch, u32 place) {
-    const uint4 early = words_of(plan, relay.path, 2 * batch, DRAW_STREAM);
-    const uint4 late = words_of(plan, relay.path, 2 * batch + 1, DRAW_STREAM);
+    const uint4 early = philox(plan.round_keys, relay.path, 2 * batch, DRAW_STREAM);
+    const uint4 late = philox(plan.round_keys, relay.path, 2 * batch + 1, DRAW_STREAM);
     u32 offsets[BATCH], coins[BATCH];
 #pragma unroll
     for (u32 draw = 0; draw < BATCH; ++draw) {
@@ -210,7 +210,7 @@ __device__ __forceinline__ Relay set_up(const Plan& plan, u8* spare) {
     Relay relay;
     const u32 seat = threadIdx.x % plan.span, roles = blockDim.x / plan.span;
     relay.role = threadIdx.x / plan.span, relay.scouts = roles - 1;
-    relay.path = blockIdx.x * plan.span + seat;
+    relay.path = first_path(plan) + blockIdx.x * plan.span + seat;
     relay.table_bytes = 4 * (plan.tables / plan.phases * plan.moves + 1);
 
     // All this comes before the tables, because it need not wait for them.
@@ -246,19 +246,21 @@ extern "C" __global__ void __launch_bounds__(1024) simulate(const __grid_constan
     clear_totals(plan, totals);
     const Relay relay = set_up(plan, shared);
     const u32 weight = plan.scenarios[blockIdx.y].weight, scouts = relay.scouts;
-    const bool is_walker = relay.role == 0, is_path = relay.path < plan.paths;
+    const bool is_walker = relay.role == 0;
     // Lanes past the last path walk too, so that an even board's walkers stay in step.
     Walk walk = begin_walk(plan, *plan.header, is_walker, plan.phases * relay.table_bytes);
     await_tables();
     if (weight == 0) return;
 
     run_relay(plan, relay, walk);
+    const u32 path = relay.path - first_path(plan);
+    const bool is_path = path < plan.paths;
     if (is_walker && is_path && was_cut_short(plan, walk)) atomicAdd(&totals.cut_short, 1u);
     fill_column(plan, relay, walk);
     if (!FINALS) {
         test_conditions(plan, relay, totals);
     } else if (is_path) {
-        store_finals(plan, relay.tables, relay.column, relay.path, relay.role, scouts + 1);
+        store_finals(plan, relay.tables, relay.column, path, relay.role, scouts + 1);
     }
     publish_totals(plan, totals);
 }

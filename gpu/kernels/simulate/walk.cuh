@@ -160,9 +160,9 @@ __device__ __forceinline__ void settle(const Plan& plan, Walk& walk) {
     }
 }
 
-// Four random words. A deeper sample is made in runs, so only with FINALS can paths start beyond 0.
-__device__ __forceinline__ uint4 words_of(const Plan& plan, u32 path, u32 four, u32 stream) {
-    return philox(plan.round_keys, FINALS ? __ldg(plan.first_path) + path : path, four, stream);
+// The number of the launch's path 0. A deeper sample is made in runs, and keeps only values.
+__device__ __forceinline__ u32 first_path(const Plan& plan) {
+    return FINALS ? __ldg(plan.first_path) : 0;
 }
 
 __device__ __forceinline__ Walk begin_walk(const Plan& plan, const Header& header, bool live,
@@ -175,7 +175,7 @@ __device__ __forceinline__ Walk begin_walk(const Plan& plan, const Header& heade
 
 // Set `keep` for four inputs. The row after the last input's serves moves without a `by`.
 __device__ __forceinline__ void set_keeps(const Plan& plan, Column column, u32 path, u32 four) {
-    const uint4 words = words_of(plan, path, four, SPREAD_STREAM);
+    const uint4 words = philox(plan.round_keys, path, four, SPREAD_STREAM);
 #pragma unroll
     for (u32 place = 0; place < 4; ++place) {
         const u32 input = 4 * four + place;

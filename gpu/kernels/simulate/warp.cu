@@ -99,7 +99,7 @@ __device__ __forceinline__ Walk walk_path(const Plan& plan, const Tables& tables
                                           Walk walk, u32 path) {
     const u32 bound = most_draws(plan);
     for (u32 base = 0; walk.live && base < bound; base += 128) {
-        const uint4 words = words_of(plan, path, base / 4 + lane_id(), DRAW_STREAM);
+        const uint4 words = philox(plan.round_keys, path, base / 4 + lane_id(), DRAW_STREAM);
         for (u32 first = 0; first < 128 && walk.live && base + first < bound; first += 32) {
             // The bound is a multiple of 16: a last half batch goes to the upper lanes.
             u32 from = bound - (base + first) < 32 ? 16 : 0;
@@ -132,9 +132,10 @@ extern "C" __global__ void __launch_bounds__(1024) simulate(const __grid_constan
 
     for (u32 path = first + warp_id(); path < end; path += blockDim.x / 32) {
         for (u32 row = lane_id(); row < plan.tally_rows; row += 32) column[row] = 0;
-        if (THINS && 4 * lane_id() <= plan.inputs) set_keeps(plan, column, path, lane_id());
+        const u32 number = first_path(plan) + path;
+        if (THINS && 4 * lane_id() <= plan.inputs) set_keeps(plan, column, number, lane_id());
         __syncwarp();
-        const Walk walk = walk_path(plan, tables, column, begin_walk(plan, header, true), path);
+        const Walk walk = walk_path(plan, tables, column, begin_walk(plan, header, true), number);
         __syncwarp();
         if (lane_id() == 0) {
             store_ending(column, walk);
