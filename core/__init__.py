@@ -10,6 +10,7 @@ _MODULES = ("errors", "board.models", "board.budgets", "answers", "scanner", "cl
 
 if TYPE_CHECKING:
     from jointrank.answers import (
+        AnchorAnswer,
         Answer,
         Cascade,
         Distribution,
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
         Followup,
         History,
         HistoryEntry,
+        MarketTarget,
         Precompute,
         Price,
         QueryAnswer,
@@ -63,6 +65,7 @@ else:
 
 
 __all__ = [
+    "AnchorAnswer",
     "Answer",
     "AsyncClient",
     "BadInput",
@@ -80,6 +83,7 @@ __all__ = [
     "History",
     "HistoryEntry",
     "JointrankError",
+    "MarketTarget",
     "NoGpu",
     "NoReply",
     "NotFound",

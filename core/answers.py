@@ -47,6 +47,23 @@ class Answer(Reply):
     masks_hash: str | None = Field(None, description="Present with ?masks=true")
 
 
+class MarketTarget(Reply):
+    """One leg of a market. A void one has no chances."""
+
+    target: float | None
+    before: float | None = Field(description="Its chance with no scales")
+    after: float | None
+    met: bool = Field(description="Within three standard errors of the board's own paths")
+    reason: str | None = Field(None, description="Why it is not met")
+
+
+class AnchorAnswer(Answer):
+    """The answer under the scales that were found."""
+
+    scales: dict[str, float]
+    market: list[MarketTarget]
+
+
 class Price(Reply):
     """A queried combination. A void one has no figures."""
 

@@ -8,10 +8,18 @@ from typing import TYPE_CHECKING, Any, Self, Unpack
 
 import orjson
 
-from jointrank.answers import Answer, Cascade, DistributionsAnswer, QueryAnswer, TicketsAnswer
+from jointrank.answers import (
+    AnchorAnswer,
+    Answer,
+    Cascade,
+    DistributionsAnswer,
+    QueryAnswer,
+    TicketsAnswer,
+)
 from jointrank.board.budgets import Budgets
 from jointrank.board.compiled import Rank
 from jointrank.board.compiler import compile_board, rank_with
+from jointrank.board.market_models import Devig, anchor_request
 from jointrank.board.models import Board, By, Event, EventLike, Query
 from jointrank.board.reading import read_board_file, read_json
 from jointrank.board.state import board_document
@@ -105,6 +113,33 @@ class Scanner:
         """`apply` from event bytes to JSON bytes: the fastest way to scan."""
         version = self._current.after(Event.check(read_json(event)), 1)
         return self._scan(version, self._rank, False, True)
+
+    def anchor(
+        self,
+        market: Sequence[Mapping[str, Any]],
+        *,
+        devig: Devig | None = None,
+        apply: bool = True,
+        event: EventLike = None,
+        by: By | None = None,
+        top: int | None = None,
+        caution: float | None = None,
+        masks: bool = False,
+    ) -> AnchorAnswer:
+        """Find and apply the scales under which single legs agree with `market`, after `event`."""
+        from jointrank.anchoring.operation import Anchoring, with_report
+
+        request = anchor_request(market, {"devig": devig, "apply": apply, "event": event})
+        rank, anchoring = (
+            rank_with(self._rank, by, top, caution),
+            Anchoring(self._after(request.event), request),
+        )
+        with self._resident_for(anchoring.version) as resident:
+            anchoring.search(resident)
+            version = self._after(anchoring.event(self._current.state), int(apply))
+            report = anchoring.report(resident, version.state)
+        answer = self._scan(version, rank, masks, keep=apply)
+        return AnchorAnswer.model_validate_json(with_report(answer, report))
 
     def rehearse(self) -> None:
         """Go through an event that changes nothing, so that the next real one finds the host warm.

@@ -256,6 +256,7 @@ class Event(Model):
     conditions: Annotated[Annotated[list[Condition], sized(0, MAX_CONDITIONS)] | None, NOT_NULL] = (
         None
     )
+    anchor: Annotated[str | None, NAME, Field(description="Marks what an anchoring asked")] = None
     id: Annotated[str | None, NAME] = None
     if_version: Annotated[int | None, integer(0, 2**53 - 1)] = None
 

@@ -13,6 +13,7 @@ from typing import Any, Generic, TypedDict, TypeVar, Unpack
 import orjson
 
 from jointrank.answers import (
+    AnchorAnswer,
     Answer,
     BoardList,
     Cascade,
@@ -25,6 +26,7 @@ from jointrank.answers import (
     SelfTest,
     TicketsAnswer,
 )
+from jointrank.board.market_models import Devig, anchor_request
 from jointrank.board.models import Board, By, Event, EventLike, Model, Query, check_name
 from jointrank.board.reading import read_board_file
 from jointrank.board.ticket_models import TicketOptions, tickets_document
@@ -121,6 +123,24 @@ def apply(name: str, event: EventLike, **options: Unpack[AnswerOptions]) -> Call
     document = {"id": uuid.uuid4().hex} | _checked(Event, event)
     path, read = _path(name, "events"), Answer.model_validate_json
     return Call("POST", path, read, options, _encode(document), event_id=document["id"])
+
+
+def anchor(
+    name: str,
+    market: Sequence[Mapping[str, Any]],
+    *,
+    devig: Devig | None = None,
+    apply: bool = True,
+    event: EventLike = None,
+    id: str | None = None,
+    if_version: int | None = None,
+    **options: Unpack[AnswerOptions],
+) -> Call[AnchorAnswer]:
+    """Find and store the scales under which single legs agree with `market`, after `event`."""
+    own = {"devig": devig, "apply": apply, "event": event, "if_version": if_version}
+    request = anchor_request(market, own | {"id": id or uuid.uuid4().hex})
+    path, read, body = _path(name, "anchor"), AnchorAnswer.model_validate_json, request.written()
+    return Call("POST", path, read, options, _encode(body), event_id=request.id if apply else None)
 
 
 def ranking(name: str, **options: Unpack[AnswerOptions]) -> Call[Answer]:

@@ -1,11 +1,13 @@
 """Score player lines, with a board for each game that is fitted to earlier days' games alone.
 
 `jointrank backtest` follows one process through one log. Here every game has its own teams and
-lines, so this script drives the same fit and the same scores itself.
+lines, so this script drives the same fit and the same scores itself. With odds, each board is first
+anchored to one bookmaker's single lines.
 """
 
+import contextlib
 import itertools
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -13,14 +15,14 @@ from typing import Any
 import click
 import numpy as np
 from convert import matchup_moves, previous_lineups
+from patterns import Pattern, pattern_table
 from plays import Game, read_season
-from props import Prop, bookmaker_props, stand_in_props
+from props import STATS, Prop, all_props, stand_in_props
 from tqdm import tqdm
 
 from jointrank import Scanner
 from jointrank.board.reading import read_board_file
 from jointrank.engine.choice import choose_engine
-from jointrank.engine.protocol import Engine
 from jointrank.fit.backtest import score_combinations
 from jointrank.fit.fitting import FitSettings, fit_board
 from jointrank.fit.matching import Matcher, NoMatch
@@ -61,33 +63,55 @@ def priced_props(
     return priced
 
 
-def score_game(
-    scores: Scores,
-    engine: Engine,
-    board: dict[str, Any],
-    game: Game,
-    props: dict[str, Prop],
-    playing: set[str],
-) -> int:
-    """Score each over, and every two and three of one player's. Returns the paths cut short."""
-    counters, offers, box = list(props), list(props.values()), game.box_score()
-    combinations = [(place,) for place in range(len(props))]
-    for player, size in itertools.product(sorted({prop.player for prop in offers}), (2, 3)):
-        own = [place for place, prop in enumerate(offers) if prop.player == player]
-        combinations += itertools.combinations(own, size)
-    conditions = [{"id": name, "of": name, "over": prop.line} for name, prop in props.items()]
-    values = {item["id"]: 1 if item["id"] in playing else "out" for item in board["inputs"]}
-    with Scanner(board | {"conditions": conditions, "combinations": []}, engine=engine) as scanner:
-        named = [[counters[place] for place in members] for members in combinations]
-        answer = scanner.query(named, event={"inputs": values})
-    chances = np.array([price.probability for price in answer.results])
-    held = np.array([[box[name] > prop.line for name, prop in props.items()]])
-    singles = {BOARD: chances[: len(props)]}
-    if offers[0].bookmaker is not None:
-        singles["bookmaker"] = np.array([prop.bookmaker for prop in offers])
-    scores.add("singles", [game.id], singles, held)
-    score_combinations(scores, [game.id], combinations, chances, singles[BOARD], held)
-    return answer.cut_short
+class Trial:
+    """What one choice of settings has scored."""
+
+    def __init__(self, paths: int) -> None:
+        self.scores, self.patterns = Scores(paths), list[Pattern]()
+        self.cut_short = self.unmet = 0
+        self.distances = defaultdict[str, list[float]](list)  # from the market's chances
+
+    def score(self, scanner: Scanner, game: Game, props: dict[str, Prop]) -> None:
+        """Each over, and every two and three of one player's."""
+        counters, offers, box = list(props), list(props.values()), game.box_score()
+        combinations = [(place,) for place in range(len(props))]
+        for player, size in itertools.product(sorted({prop.player for prop in offers}), (2, 3)):
+            own = [place for place, prop in enumerate(offers) if prop.player == player]
+            combinations += itertools.combinations(own, size)
+        answer = scanner.query([[counters[place] for place in members] for members in combinations])
+        self.cut_short += answer.cut_short
+        chances = np.array([price.probability for price in answer.results])
+        over = [box[name] > prop.line for name, prop in props.items()]
+        singles = {BOARD: chances[: len(props)]}
+        if offers[0].bookmaker is not None:
+            singles["bookmaker"] = np.array([prop.bookmaker for prop in offers])
+            winners = [
+                name if won else f"!{name}" for name, won in zip(counters, over, strict=True)
+            ]
+            market = np.where(over, singles["bookmaker"], 1 - singles["bookmaker"])
+            joint = combinations[len(props) :]
+            prices = scanner.query([[winners[place] for place in members] for members in joint])
+            for members, price in zip(joint, prices.results, strict=True):
+                facts = zip(*((offers[n].stat, over[n], market[n]) for n in members), strict=True)
+                self.patterns.append(Pattern(game.id, *facts, price.probability))
+        held = np.array([over])
+        self.scores.add("singles", [game.id], singles, held)
+        score_combinations(self.scores, [game.id], combinations, chances, singles[BOARD], held)
+
+    def compare(self, scanner: Scanner, anchors: dict[str, Prop], others: Sequence[Prop]) -> None:
+        """With the market's lines on anchored statistics that the board was not shown."""
+        matcher, unseen = Matcher(anchors), []
+        for prop in others:
+            with contextlib.suppress(NoMatch):
+                counters = matcher.counters(prop.player, prop.stat)
+                if len(counters) > 1 or anchors[counters[0]].line != prop.line:
+                    unseen.append(({"legs": [{"of": counters, "over": prop.line}]}, prop))
+        prices = (
+            scanner.tickets([ticket for ticket, _ in unseen], push="drop").results if unseen else []
+        )
+        for (_, prop), result in zip(unseen, prices, strict=True):
+            kind = "other lines" if prop.stat in STATS else "sums of statistics"
+            self.distances[kind].append(abs(result.price - prop.bookmaker))
 
 
 @click.command(help=__doc__)
@@ -107,43 +131,67 @@ def score_game(
     show_default=True,
     help="Who is taken to play: those who did, or the last game's and those with a line.",
 )
+@click.option("--anchor/--no-anchor", default=True, help="With --odds, anchor to its singles.")
 @click.option("--paths", type=click.IntRange(1), default=10_000, show_default=True)
 @click.option("--plot", type=click.Path(dir_okay=False, path_type=Path), help="An SVG file.")
 def main(season: Path, odds: Path | None, paths: int, plot: Path | None, **given: Any) -> None:
     games = [game for game in read_season(season) if game.date < f"{given['before']:%Y-%m-%d}"]
-    props = bookmaker_props(odds, games, given["bookmaker"]) if odds else stand_in_props(games)
+    books, chosen = all_props(odds, games) if odds else {}, given["bookmaker"]
+    props = books.get(chosen, {}) if odds else stand_in_props(games)
     later = [g for g in games if g.date >= f"{given['first']:%Y-%m-%d}" and g.id in props]
     spreads = [None if text == "estimated" else float(text) for text in given["spread"]]
     trials = {
-        FitSettings(half_life, time_bins=1, spread=spread, absences=True): Scores(paths)
+        FitSettings(half_life, time_bins=1, spread=spread, absences=True): Trial(paths)
         for half_life in given["half_life"] or [None]
         for spread in spreads or [None]
     }
-    engine, left_out, cut_short = choose_engine().engine, Counter[str](), 0
+    engine, left_out = choose_engine().engine, Counter[str]()
     for game in tqdm(later, unit="game", leave=False, disable=None):
         earlier = [other for other in games if other.date < game.date]
         totals = totals_before(earlier, game)
-        if not (priced := priced_props(totals, game, props[game.id], left_out)):
+        singles = [prop for prop in props[game.id] if prop.stat in STATS]
+        if not (priced := priced_props(totals, game, singles, left_out)):
             continue
         playing = set().union(*game.played.values())
         if given["lineups"] == "previous":
             playing = previous_lineups(earlier, (game.home, game.away))
             playing |= {prop.player for prop in priced.values()}
-        for settings, scores in trials.items():
-            board = fit_board(totals, settings, TEMPLATE).board | {"paths": paths}
-            cut_short += score_game(scores, engine, board, game, priced, playing)
-    for settings, scores in trials.items():
-        if not (report := scores.report()):
+        conditions = [{"id": name, "of": name, "over": p.line} for name, p in priced.items()]
+        market = [{"leg": name, "probability": p.bookmaker} for name, p in priced.items()]
+        others = [
+            prop
+            for name, book in books.items()
+            for prop in book.get(game.id, ())
+            if (prop.stat in STATS) != (name == chosen)  # its own sums, and the others' singles
+        ]
+        for settings, trial in trials.items():
+            board = fit_board(totals, settings, TEMPLATE).board
+            board |= {"paths": paths, "conditions": conditions, "combinations": []}
+            for item in board["inputs"]:
+                item["value"] = 1 if item["id"] in playing else "out"
+            with Scanner(board, engine=engine) as scanner:
+                if odds and given["anchor"]:
+                    trial.unmet += sum(not target.met for target in scanner.anchor(market).market)
+                trial.score(scanner, game, priced)
+                trial.compare(scanner, priced, others)
+    for settings, trial in trials.items():
+        if not (report := trial.scores.report()):
             raise click.ClickException("no game in those days has a line to score")
         spread = "estimated" if settings.spread is None else settings.spread
         games_scored = report["singles"]["runs"]
         click.echo(f"half-life {settings.half_life_runs}, spread {spread}: {games_scored} games")
         click.echo(score_table(report) + "\n")
+        if trial.patterns:
+            click.echo(pattern_table(trial.patterns, paths))
+        for kind, gaps in trial.distances.items():
+            click.echo(
+                f"From the market on {len(gaps):,} {kind}: {100 * np.mean(gaps):.2f} points."
+            )
+        click.echo(f"Anchors not met: {trial.unmet:,}. Paths cut short: {trial.cut_short:,}.")
         if plot:
             plot.write_text(reliability_svg(report), encoding="utf-8")
     for reason, count in left_out.items():
         click.echo(f"Left out: {count:,} lines of a player who {reason}.")
-    click.echo(f"Paths cut short: {cut_short:,}.")
 
 
 if __name__ == "__main__":

@@ -28,31 +28,31 @@ class Prop(NamedTuple):
     bookmaker: float | None = None  # the chance that its two prices imply, without the margin
 
 
-def bookmaker_props(source: Path, games: Sequence[Game], bookmaker: str) -> dict[str, list[Prop]]:
-    """By game: the last line before tip-off for each player and statistic, from The Odds API."""
+def all_props(source: Path, games: Sequence[Game]) -> dict[str, dict[str, list[Prop]]]:
+    """By bookmaker and game: the last line before tip-off for each player and statistic, or sum."""
     rows = [
         row
         for _, text in files(source, (".csv",))
         for row in csv.DictReader(io.StringIO(text))
-        if row.get("bookmakers.key") == bookmaker
+        if row.get("bookmakers.key")
         and row["bookmakers.markets.last_update"] < row["commence_time"]
     ]
     hosts = {(game.date, game.home): game.id for game in games}
-    offers: dict[tuple[str, str, str], dict[str, tuple[float, float]]] = defaultdict(dict)
+    offers: dict[tuple[str, ...], dict[str, tuple[float, float]]] = defaultdict(dict)
     for row in sorted(rows, key=lambda row: row["bookmakers.markets.last_update"]):
         day = f"{datetime.fromisoformat(row['commence_time']) - timedelta(hours=8):%Y-%m-%d}"
         words = slug(row["home_team"]).split("_")
         game = hosts.get((day, words[-1])) or hosts.get((day, "_".join(words[-2:])))
         stat = row["bookmakers.markets.key"].removeprefix("player_")
-        if game and stat in STATS:
+        if game and STATS.keys() >= set(stat.split("_")) and row["outcomes_point"]:
             chance = M / odds_ppm(f"{round(float(row['outcomes_price'])):+d}")
-            sides = offers[game, row["outcomes_description"], stat]
+            sides = offers[row["bookmakers.key"], game, row["outcomes_description"], stat]
             sides[row["outcomes_name"]] = float(row["outcomes_point"]), chance
-    props = defaultdict(list)
-    for (game, player, stat), sides in offers.items():
-        if len(sides) == 2 and sides["Over"][0] == sides["Under"][0]:
+    props: dict[str, dict[str, list[Prop]]] = defaultdict(lambda: defaultdict(list))
+    for (bookmaker, game, player, stat), sides in offers.items():
+        if sides.keys() == {"Over", "Under"} and sides["Over"][0] == sides["Under"][0]:
             (line, over), (_, under) = sides["Over"], sides["Under"]
-            props[game].append(Prop(player, stat, line, over / (over + under)))
+            props[bookmaker][game].append(Prop(player, stat, line, over / (over + under)))
     return props
 
 

@@ -120,7 +120,7 @@ class GpuResident(Resident):
 
     def fetch_values(self, state: State, measures: Sequence[int], sample: Sample) -> Values:
         paths = sample.paths or range(self.board.paths)
-        resident = self._resident_for_runs(paths.start)
+        resident = self._resident_for_runs(len(paths))
         size = resident.board.paths
         values = {m: np.empty((state.choices, len(paths)), np.int32) for m in measures}
         runs = np.empty((len(paths) // size, state.choices), SCENARIO)
@@ -221,10 +221,10 @@ class GpuResident(Resident):
     def _pricer(self, workspace: Workspace, key: PricingKey) -> Pricer:
         return workspace.pricer(key, self._stream)
 
-    def _resident_for_runs(self, first_path: int) -> "GpuResident":
-        """A board with few paths is deepened on a copy with more, which divide all later runs."""
+    def _resident_for_runs(self, paths: int) -> "GpuResident":
+        """A board with few paths makes this many on a copy with more, in fewer launches."""
         size = self.board.paths
-        while 4 * size <= min(first_path, _RUN_PATHS):
+        while 4 * size <= _RUN_PATHS and paths % (4 * size) == 0:
             size *= 4
         if size == self.board.paths:
             return self

@@ -11,6 +11,7 @@ from starlette.exceptions import HTTPException
 from starlette.routing import compile_path
 
 from jointrank.answers import Problem
+from jointrank.board.market_models import Anchor
 from jointrank.board.models import Board, Event, Query
 from jointrank.board.ticket_models import Tickets
 from jointrank.errors import BadInput, JointrankError, NotFound, show
@@ -88,7 +89,7 @@ def _schema(app: FastAPI) -> dict[str, Any]:
         title=app.title, version=app.version, description=app.description, routes=app.routes
     )
     _, ours = models_json_schema(
-        [(model, "validation") for model in (Board, Event, Query, Tickets, Problem)],
+        [(model, "validation") for model in (Board, Event, Query, Tickets, Anchor, Problem)],
         ref_template=_SCHEMAS + "{model}",
     )
     components = schema["components"]

@@ -149,8 +149,18 @@ class LiveBoard:
         finally:
             self._runtime.memory.grown(self)
 
-    async def apply(self, event: Event, body: bytes, options: Options, watch: Stopwatch) -> bytes:
-        """Apply `event`, whose JSON is `body`, and give its answer."""
+    def remembers(self, event_id: str | None) -> bool:
+        return event_id in self._ids
+
+    async def apply(
+        self,
+        event: Event,
+        body: bytes,
+        options: Options,
+        watch: Stopwatch,
+        revise: Callable[[ServedVersion], tuple[Event, bytes]] | None = None,
+    ) -> Outcome:
+        """Apply `event`, whose JSON is `body`, or what `revise` makes of the version before."""
         self._runtime.memory.used(self)
         with self.queues.events:
             await self.lock.acquire()
@@ -166,6 +176,8 @@ class LiveBoard:
                         first = self._ids[event.id]
                         break
                     try:
+                        if revise:
+                            event, body = revise(self.current or self._missing())
                         return await self._apply(event, body, options, watch)
                     except LostRace:
                         continue
@@ -258,7 +270,9 @@ class LiveBoard:
                     continue
         raise self._contended()
 
-    async def _apply(self, event: Event, body: bytes, options: Options, watch: Stopwatch) -> bytes:
+    async def _apply(
+        self, event: Event, body: bytes, options: Options, watch: Stopwatch
+    ) -> Outcome:
         runtime, current = self._runtime, self.current or self._missing()
         if len(body) > INLINE_BYTES or is_slow_to_apply(current, event):
             version = await self.queues.events.run(changed, current, event, 1)
@@ -281,7 +295,7 @@ class LiveBoard:
         due = number - self._snapshot_number >= runtime.settings.snapshot_every
         if due or self._bytes_since_snapshot > _SNAPSHOT_BYTES:
             self._start_snapshot(version)
-        return outcome.answer
+        return outcome
 
     async def _store_hit(
         self,
@@ -370,7 +384,9 @@ class LiveBoard:
         for listener in self._listeners:
             listener(self.name, outcome)
 
-    async def _repeat(self, event: Event, number: int, options: Options, watch: Stopwatch) -> bytes:
+    async def _repeat(
+        self, event: Event, number: int, options: Options, watch: Stopwatch
+    ) -> Outcome:
         """Answer a repeated id by scanning its version again, which gives the same bytes."""
         with self.queues.events as queue:
             entries = await self._store.history(self.name, number - 1, 1)
@@ -391,7 +407,7 @@ class LiveBoard:
         asked = (served.urgent, version, options.rank(served.board), options.masks, watch)
         in_order = self.lock if state else contextlib.nullcontext()  # events use that resident too
         async with in_order, served.holding(served.urgent, queue):
-            return (await queue.run(scan, *asked)).answer
+            return await queue.run(scan, *asked)
 
     async def _past(self, number: int) -> ServedVersion:
         found = await self._store.read_version(self.name, number)
@@ -486,5 +502,7 @@ def document_of(version: ServedVersion) -> bytes:
 
 
 def _same_change(event: Event, first: Entry) -> bool:
-    unconditional = {"if_version": None}
-    return event.written() | unconditional == stored_event(first).written() | unconditional
+    stored, unconditional = stored_event(first), {"if_version": None}
+    if event.anchor is not None:  # a search need not find the same scales twice
+        return event.anchor == stored.anchor
+    return event.written() | unconditional == stored.written() | unconditional

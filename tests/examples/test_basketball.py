@@ -7,6 +7,7 @@ import random
 import sys
 import tarfile
 
+import numpy as np
 import pytest
 from click.testing import CliRunner
 from support.fit_logs import EXAMPLES
@@ -127,12 +128,19 @@ def test_raw_files_give_a_board_that_ranks(example, season, odds, tmp_path, cpu_
 
 def test_the_back_test_scores_lines_from_before_tip_off(example, season, odds):
     games = example["plays"].read_season(season)
-    [props] = example["props"].bookmaker_props(odds, games, "draftkings").values()
+    [props] = example["props"].all_props(odds, games)["draftkings"].values()
     assert props[0] == ("Ana Ilic", "points", 39.5, pytest.approx(0.6))
     text = run(example["backtest"].main, season, "--odds", odds, "--from=2024-01-09", "--paths=500")
-    counts = {line.split()[0]: line.split()[1] for line in text.splitlines() if " board " in line}
+    counts = {line.split()[0]: line.split()[1] for line in text.splitlines() if "  board " in line}
     assert counts == {"singles": "3", "pairs": "1"}
-    assert "Left out: 1 lines" in text
+    assert "Left out: 1 lines" in text and "Gaussian copula" in text
+
+
+def test_the_copula_has_the_known_orthant_chances(example):
+    for size, exact in ((2, 1 / 3), (3, 1 / 4)):  # at a correlation of a half
+        correlation = (np.eye(size) + 1)[None] / 2
+        orthant = example["backtest"].pattern_table.__globals__["orthant"]
+        assert orthant(np.full((1, size), 0.5), correlation) == pytest.approx([exact], abs=1e-3)
 
 
 def test_the_back_test_fits_on_earlier_days_alone(example, season, monkeypatch):

@@ -6,13 +6,15 @@ from typing import Annotated, Any
 import orjson
 from fastapi import APIRouter, Query, Response
 
-from jointrank.answers import Answer, BoardList, BoardVersion, History
+from jointrank.answers import AnchorAnswer, Answer, BoardList, BoardVersion, History
+from jointrank.board.market_models import Anchor
 from jointrank.board.models import Board, Event
 from jointrank.board.reading import read_json
 from jointrank.service.http.parsing import read_model, read_options
 from jointrank.service.http.preconditions import precondition, version_headers
 from jointrank.service.http.routes.common import EVENT_EXAMPLE, BoardName, Call, takes
 from jointrank.service.http.routes.fast import fast_post
+from jointrank.service.live import anchoring
 from jointrank.service.live.board import document_of
 from jointrank.service.live.service import Service
 from jointrank.service.live.version import PLAIN
@@ -23,6 +25,7 @@ from jointrank.service.store import Entry
 router = APIRouter(prefix="/v1/boards", tags=["boards"])
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
+_MARKET_EXAMPLE = {"market": [{"leg": "budget_blown", "probability": 0.3}], "apply": False}
 _BOARD_EXAMPLE = {
     "steps": 10,
     "start": {"phase": "toss"},
@@ -98,7 +101,21 @@ async def events(
     if len(body) > MIB:  # the store has one writer, which padding would hold up
         body = await live.queues.events.run(lambda: orjson.dumps(event.written()))
     watch.lap(PARSE)
-    return await live.apply(event, body, asked, watch)
+    return (await live.apply(event, body, asked, watch)).answer
+
+
+@router.post(
+    "/{name}/anchor",
+    summary="Make single legs agree with a market",
+    response_model=AnchorAnswer,
+    openapi_extra=takes(Anchor, _MARKET_EXAMPLE),
+)
+async def anchor(name: BoardName, call: Call) -> Response:
+    """Finds `scales` and stores them as an event, unless `apply` is false."""
+    live, options = call.service.boards[name], call.options
+    request = await read_model(Anchor, call.body, live.queues.load)
+    call.watch.lap(PARSE)
+    return call.reply(await anchoring.anchor(live, request, options, call.watch))
 
 
 @router.get("/{name}/history", summary="Page through past versions", response_model=History)

@@ -1,0 +1,33 @@
+"""From the odds of outcomes, of which exactly one happens, to their chances without the margin."""
+
+import math
+from collections.abc import Callable, Sequence
+
+from jointrank.board.market_models import Devig
+
+
+def without_margin(odds: Sequence[float], method: Devig) -> list[float]:
+    """`odds` are decimal."""
+    implied = [1 / each for each in odds]
+    book = sum(implied)
+
+    def raised(log_power: float) -> list[float]:
+        return [each ** math.exp(log_power) for each in implied]
+
+    def shin(insiders: float) -> list[float]:
+        roots = (math.sqrt(insiders**2 + 4 * (1 - insiders) * q * q / book) for q in implied)
+        return [(root - insiders) / (2 * (1 - insiders)) for root in roots]
+
+    if method == "power":
+        return _adding_up(raised, -20, 20)
+    if method == "shin" and book > 1:
+        return _adding_up(shin, 0, 1)
+    return [each / book for each in implied]
+
+
+def _adding_up(chances: Callable[[float], list[float]], low: float, high: float) -> list[float]:
+    """The chances where their sum, which falls from `low` to `high`, is 1."""
+    for _ in range(50):
+        found = chances(middle := (low + high) / 2)
+        low, high = (middle, high) if sum(found) > 1 else (low, middle)
+    return found

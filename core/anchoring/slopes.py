@@ -1,0 +1,98 @@
+"""How fast each leg's chance moves with each log scale: roughly, and from one sample.
+
+The board's moves say how a scale shifts the mean of each sum that the legs read. The sample says
+how a leg's chance follows those means: it is the regression of its truth on the sums.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from jointrank.anchoring.market import Target
+from jointrank.board.compiled import FIRST_COUNTER, LEVEL, NONE, CompiledBoard, Ints, State
+from jointrank.engine.sample import Values
+from jointrank.pricing.settlement import Floats
+from jointrank.pricing.truths import holds, total
+from jointrank.units import M
+
+_MOST_CELLS, _LEAST_PATHS = 2**22, 2000
+_OTHER_REGIMES = 0.05  # their weight beside `normal`
+_SHRINKAGE = 1e-3  # for sums that follow from others
+
+
+def slopes(
+    board: CompiledBoard,
+    state: State,
+    values: Values,
+    targets: Sequence[Target],
+    measures: list[int],
+) -> Floats:
+    """[target, measure]."""
+    sums = list(dict.fromkeys(target.test.terms for target in targets))
+    factors = np.zeros((len(sums), len(measures)))
+    for row, terms in zip(factors, sums, strict=True):
+        for measure, factor in terms:
+            row[measures.index(measure)] = factor
+    shares = values.weights / values.weights.sum()
+    stands = np.array([values.out & np.uint64(target.leg.needs) == 0 for target in targets])
+    paths = max(_MOST_CELLS // (len(targets) * len(shares)), _LEAST_PATHS // len(shares))
+    values = values._replace(measures={m: values.measures[m][:, :paths] for m in measures})
+
+    def centred(rows: Floats) -> Floats:
+        rows -= rows.mean(axis=2, keepdims=True)
+        rows *= np.sqrt(shares, dtype=np.float32)[:, None]
+        return rows.reshape(len(rows), -1)
+
+    ends = centred(np.array([total(values, terms) for terms in sums], np.float32))
+    truths = np.array([holds(values, target.test) for target in targets], np.float32)
+    truths *= stands[..., None]
+    covariance = (ends @ ends.T).astype(np.float64)
+    covariance += np.diag(_SHRINKAGE * covariance.diagonal() + 1e-9)
+    per_mean = np.linalg.solve(covariance, ends @ centred(truths).T).T / (stands @ shares)[:, None]
+    means = np.array([shares @ values.measures[m].mean(axis=1) for m in measures])
+    return per_mean @ factors @ _shifts_of_means(board, state, measures, means)
+
+
+def _shifts_of_means(
+    board: CompiledBoard, state: State, measures: list[int], means: Floats
+) -> Floats:
+    """[measure, scaled measure], for a chain with no regimes that ends at a steady rate.
+
+    A scale favours some moves over the others of their phase. Each is then worth its own credit and
+    what is to come after it, less what was to come anyway.
+    """
+    phases, origin = len(board.phases), state.origin
+    phase = np.arange(phases).repeat(np.diff(board.phase_start))
+    strengths = [sum(max(value, 0) * chance for value, chance in each) for each in state.options]
+    share = state.shares.share[0] + _OTHER_REGIMES * state.shares.share.mean(axis=0)
+    width = share * np.array([*strengths, M * M], np.float64)[board.move_by]
+    chance = width / np.maximum(np.bincount(phase, width, phases), 1)[phase]
+    ending = 1 / board.steps
+    if origin.horizon_milli != NONE:
+        time_left = max(origin.horizon_milli - origin.clock_milli, 1)
+        ending = np.maximum(ending / 10, board.move_time / (board.move_time + time_left))
+    goes_on = (1 - ending) * (board.move_next != NONE)
+
+    onward = np.zeros((phases, phases))
+    np.add.at(onward, (phase, board.move_next), chance * goes_on)
+    visits = np.linalg.inv(np.eye(phases) - onward)
+    gains = _gains(board, measures)
+    ahead = visits @ np.add.reduceat(chance[:, None] * gains, board.phase_start[:-1])
+    worth = gains + goes_on[:, None] * ahead[board.move_next] - ahead[phase]
+    made = visits[origin.phase, phase] * chance
+    shifts: Floats = worth.T @ (made[:, None] * np.sign(gains))
+    for row, measure in enumerate(measures):  # the sample knows a counter's true size
+        if measure != LEVEL and (modelled := ahead[origin.phase, row]) > 0:
+            shifts[row] *= (means[row] - origin.counters[measure - FIRST_COUNTER]) / modelled
+    return shifts
+
+
+def _gains(board: CompiledBoard, measures: list[int]) -> Ints:
+    """[move, measure]."""
+    columns = np.full(len(board.measures), len(measures))  # one more takes all the rest
+    columns[measures] = range(len(measures))
+    gains = np.zeros((len(board.move_by), len(measures) + 1), np.int64)
+    credited = columns[FIRST_COUNTER + board.credit_counter]  # NONE lands on the clock
+    np.put_along_axis(gains, credited, board.credit_amount, axis=1)
+    gains[:, columns[LEVEL]] = board.move_shift
+    return gains[:, :-1]

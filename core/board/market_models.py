@@ -1,0 +1,76 @@
+"""What users send to anchor a board to a market."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+import orjson
+from pydantic import Field, SkipValidation, model_validator
+
+from jointrank.board.fields import BOUND, NAME, NOT_NULL, ODDS, Odds, Text, integer, number
+from jointrank.board.models import Event, Model, sized
+from jointrank.board.ticket_models import Leg, Measure
+
+MAX_ROWS = 512
+
+Devig = Literal["proportional", "power", "shin"]
+
+_FORMS = ({"of", "line", "over", "under"}, {"outcomes"}, {"leg", "probability"}, {"leg"})
+
+
+class MarketRow(Model):
+    """A line with both its odds; `outcomes` with theirs; or a `leg`, to set or to hold still."""
+
+    of: Measure = None
+    line: Annotated[float | None, BOUND] = None
+    over: Annotated[float | str | None, ODDS] = None
+    under: Annotated[float | str | None, ODDS] = None
+    outcomes: Annotated[
+        Annotated[dict[Text, Odds], Field(min_length=2, max_length=256)] | None, NOT_NULL
+    ] = None
+    leg: Annotated[SkipValidation[str | Leg] | None, NOT_NULL] = None
+    probability: Annotated[float | None, number(0, 1, float)] = None
+
+    @model_validator(mode="after")
+    def _has_one_form(self) -> Self:
+        if self.model_fields_set not in _FORMS:
+            raise ValueError(
+                "give {of, line, over, under}, or {outcomes}, or {leg} and perhaps a probability"
+            )
+        return self
+
+
+class Anchor(Model):
+    """A whole market, for the board's single legs to agree with."""
+
+    noun: ClassVar[str] = "the request"
+
+    market: Annotated[list[MarketRow], sized(1, MAX_ROWS)]
+    devig: Devig = "proportional"
+    apply: bool = True
+    event: Event = Event()
+    id: Annotated[str | None, NAME] = None
+    if_version: Annotated[int | None, integer(0, 2**53 - 1)] = None
+
+    @model_validator(mode="after")
+    def _has_a_plain_event(self) -> Self:
+        if stray := self.event.model_fields_set & {"scales", "anchor", "id", "if_version"}:
+            remedy = "the market sets them" if "scales" in stray else "give it beside `market`"
+            raise ValueError(f"its `event` cannot have `{max(stray)}`; {remedy}")
+        return self
+
+    def written(self) -> dict[str, Any]:
+        return self.model_dump(by_alias=True, exclude_unset=True, warnings=False)
+
+    def digest(self) -> str:
+        """Stands for what it asks, when its `id` comes again."""
+        asked = [self.written()["market"], self.devig, self.event.written()]
+        return hashlib.sha256(orjson.dumps(asked, option=orjson.OPT_SORT_KEYS)).hexdigest()
+
+
+def anchor_request(market: Sequence[Mapping[str, Any]], options: Mapping[str, Any]) -> Anchor:
+    """From Python's arguments."""
+    given = {key: value for key, value in options.items() if value is not None}
+    return Anchor.check(
+        {"market": list(market) if isinstance(market, Sequence) else market, **given}
+    )
