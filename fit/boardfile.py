@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import click
 import orjson
 
 from jointrank.errors import BadInput, show
@@ -21,6 +22,14 @@ def board_bytes(board: Mapping[str, Any]) -> bytes:
             text = b"[\n    %s\n  ]" % b",\n    ".join(map(orjson.dumps, value))
         fields.append(b"  %s: %s" % (orjson.dumps(key), text))
     return b"{\n%s\n}\n" % b",\n".join(fields)
+
+
+def write_board(board: Mapping[str, Any], out: Path | None) -> None:
+    """To standard output, for no path or `-`."""
+    if out is None or str(out) == "-":
+        click.echo(board_bytes(board), nl=False)
+    else:
+        replace_file(out, board_bytes(board))
 
 
 def check_output(path: Path | None, source: Path) -> None:

@@ -1,4 +1,4 @@
-"""`jointrank fit`, `lines`, `effects` and `backtest`. Each imports its work only when it runs."""
+"""`jointrank fit`, `effects` and `backtest`. Each imports its work only when it runs."""
 
 from pathlib import Path
 from typing import Any
@@ -6,17 +6,12 @@ from typing import Any
 import click
 import orjson
 
-from jointrank.board.reading import read_board_file
 from jointrank.errors import BadInput, show
-from jointrank.fit.boardfile import board_bytes, check_output, check_plot, replace_file
+from jointrank.fit.boardfile import check_output, check_plot, replace_file, write_board
 from jointrank.fit.options import (
-    EXISTING_FILE,
     FILE,
-    chosen,
-    column,
     fit_options,
     log_options,
-    sheet_options,
 )
 
 _json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, not a table.")
@@ -39,7 +34,7 @@ def fit(out: Path | None, **options: Any) -> None:
         log.totals, session.settings, session.template, session.effect_finder
     )
     tell(notes + session.trial_notes(board))
-    _write(board, out)
+    write_board(board, out)
     parts = (
         f"{name} {len(board.get(name, ())):,}"
         for name in ("inputs", "moves", "effects", "conditions")
@@ -48,66 +43,6 @@ def fit(out: Path | None, **options: Any) -> None:
         f"Fitted {len(log.totals.runs):,} runs: {', '.join(parts)}, steps {board['steps']:,}.",
         err=True,
     )
-
-
-def _pairs(
-    context: click.Context, option: click.Parameter, texts: list[str]
-) -> list[tuple[str, str]]:
-    for text in texts:
-        if "=" not in text:
-            raise click.BadParameter(f"write {option.make_metavar(context)}, not {show(text)}")
-    return [(name.strip(), value.strip()) for name, _, value in (t.partition("=") for t in texts)]
-
-
-@click.command()
-@click.argument("board")
-@click.argument("sheet", type=EXISTING_FILE)
-@click.option(
-    "--out", type=FILE, help="Write here, and leave BOARD as it is. - is standard output."
-)
-@click.option("--replace", is_flag=True, help="Drop the conditions that are not on the sheet.")
-@column("--name", "names, such as players")
-@column("--market", "what is counted, such as points")
-@column("--side", "over and under")
-@column("--line", "lines, such as 24.5")
-@column("--odds", "odds")
-@click.option(
-    "--odds-format",
-    type=click.Choice(("american", "decimal", "fractional"), case_sensitive=False),
-    help="Needed when a bare 150 could be American or decimal.",
-)
-@click.option(
-    "--where",
-    multiple=True,
-    metavar="COLUMN=VALUE",
-    callback=_pairs,
-    help="Keep only such rows. Repeat it for more columns, or for more values of one.",
-)
-@click.option(
-    "--alias",
-    multiple=True,
-    metavar="THEIRS=OURS",
-    callback=_pairs,
-    help="Read a name or market of the sheet as another, such as a nickname. Repeatable.",
-)
-@sheet_options
-def lines(board: str, sheet: Path, out: Path | None, replace: bool, **options: Any) -> None:
-    """Add a condition to BOARD for each line in SHEET, a CSV file of odds."""
-    from jointrank.fit.lines import LineFormat, add_lines, read_lines
-    from jointrank.fit.session import tell
-
-    document = read_board_file(board)
-    if out is None and not (board.lower().endswith(".json") and Path(board).is_file()):
-        raise BadInput(f"only a .json file is rewritten in place, not {show(board)}; give --out")
-    check_output(out, sheet)
-    notes: list[str] = []
-    added = add_lines(
-        document, read_lines(sheet, chosen(LineFormat, options), notes), notes, replace
-    )
-    tell(notes)
-    _write(added.board, out or Path(board))
-    summary = f"Added: {added.new}. Repriced: {added.repriced}. Unmatched: {len(added.unmatched)}."
-    click.echo("\n  ".join([summary, *added.unmatched]), err=True)
 
 
 @click.command()
@@ -188,10 +123,3 @@ def backtest(
     click.echo(orjson.dumps(report) if as_json else testing.report_text(report))
     replace_file(plot, reliability_svg(report["groups"]).encode())
     click.echo(f"The reliability plot is in {show(str(plot))}.", err=True)
-
-
-def _write(board: dict[str, Any], out: Path | None) -> None:
-    if out is None or str(out) == "-":
-        click.echo(board_bytes(board), nl=False)
-    else:
-        replace_file(out, board_bytes(board))

@@ -40,7 +40,7 @@ sheet_options = _together(
     click.option("--skip-bad-lines", is_flag=True, help="List a CSV file's bad lines, and go on."),
 )
 
-_engine_options = _together(
+engine_options = _together(
     click.option(
         "--engine",
         type=click.Choice(get_args(Preference)),
@@ -105,7 +105,7 @@ log_options = _together(
         help="Keep only the cases that ended before this, such as 2024-06-01.",
     ),
     sheet_options,
-    _engine_options,
+    engine_options,
 )
 
 fit_options = _together(

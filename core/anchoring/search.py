@@ -79,11 +79,12 @@ class Search:
                 change @ change <= (2 * len(legs) + 6) / paths and (change**2).max() <= 16 / paths
             )
             averaged = averaged + 1 if is_noise or averaged else 0
+            self.gaps = gaps - self._slopes @ ((self.logs + step).clip(-_LIMIT, _LIMIT) - self.logs)
             step *= trust / max(averaged, 1)
             step /= max(np.abs(step).max() / _LONGEST_STEP, 1)
             logs = (self.logs + step).clip(-_LIMIT, _LIMIT)
             expected, last_gaps = self._slopes @ (logs - self.logs) / trust, gaps
-            self.logs, self.gaps = logs, gaps - change
+            self.logs = logs
             if averaged * paths >= _AVERAGED_PATHS:
                 return
             values = self._simulate(state := self.state(self.logs))

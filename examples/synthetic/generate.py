@@ -26,7 +26,9 @@ GAME_SECONDS = 1800
 
 ODDS = [
     ("Ana", "Points", "Over", 44.5, "-110"),
+    ("Ana", "Points", "Under", 44.5, "-110"),
     ("Ana", "Rebounds", "Over", 6.5, "+105"),
+    ("Ana", "Rebounds", "Under", 6.5, "-135"),
     ("Björn", "Points", "Over", 25.5, "1.87"),
     ("Chloé", "Points", "Under", 26.5, "10/11"),
     ("Dev", "Points + Rebounds", "Over", 39.5, "-115"),

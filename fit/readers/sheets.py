@@ -1,5 +1,6 @@
-"""Read a CSV file as people and spreadsheets save it."""
+"""Read a table as people and spreadsheets save it."""
 
+import contextlib
 import csv
 import io
 import json
@@ -16,6 +17,7 @@ from typing import Any, NamedTuple
 from charset_normalizer import from_bytes
 
 from jointrank.errors import BadInput, show, suggest
+from jointrank.fit.readers.foreign import odds_api_table, worksheets
 from jointrank.fit.tally import some
 from jointrank.packing import Damaged, unpacked
 
@@ -32,7 +34,8 @@ _FIRST_THAT_DECODES: dict[str, Any] = {
     "threshold": 100,
     "preemptive_behaviour": False,
 }
-_WORKBOOK = "this is a workbook, not a CSV file; save the sheet as CSV"
+_WORKBOOK = "this kind of workbook is not read; save the sheet as .xlsx or CSV"
+_ZIP = b"PK\x03\x04"
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
 _COMMA_OR_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2},[0-9]{3}")
 _DASHES = dict.fromkeys((0x2010, 0x2011, 0x2012, 0x2013, 0x2014, 0x2212), "-")
@@ -72,24 +75,37 @@ class Sheet:
     """The wanted columns of a table. Report bad rows to `fault`, then call `finish`."""
 
     def __init__(
-        self, path: Path, columns: Sequence[Column], notes: list[str], encoding: str | None = None
+        self,
+        path: Path,
+        columns: Sequence[Column],
+        notes: list[str],
+        encoding: str | None = None,
+        *,
+        takes_odds_api: bool = False,
     ) -> None:
         self.path, self._notes = path, notes
         self._faults: dict[int, str] = {}
         try:
-            self._text = io.StringIO(_decode(_unpack(path), encoding, notes), newline="")
-            self._header_line, self._delimiter, self._header = self._find_header(columns)
-            self._places = [self._place(column) for column in columns]
+            data = _unpack(path)
+            if data.startswith(_ZIP):
+                text = self._worksheet_with(columns, worksheets(data))
+            else:
+                text = _decode(data, encoding, notes)
+                if takes_odds_api and re.match(r"\s*(\[\s*[{\]]|\{\s*\")", text):
+                    text = odds_api_table(text)
+            self._text = io.StringIO(text, newline="")
+            self._header_line, self._delimiter, self.header = self._find_header(self._text, columns)
+            self.places = [self._place(column) for column in columns]
         except BadInput as error:
             raise BadInput(f"{path}: {error}") from None
-        self.names = [None if place is None else self._header[place] for place in self._places]
+        self.names = [None if place is None else self.header[place] for place in self.places]
 
-    def rows(self) -> Iterator[tuple[int, list[str]]]:
-        """Each row's line number and its cells in the wanted columns; "" for an absent column."""
+    def rows(self, *, whole: bool = False) -> Iterator[tuple[int, list[str]]]:
+        """Each row's line number, and its cells: all, or those wanted with "" for an absent one."""
         reader = csv.reader(
             self._text, delimiter=self._delimiter, skipinitialspace=True, strict=True
         )
-        line, width = self._header_line + 1, len(self._header)
+        line, width = self._header_line + 1, len(self.header)
         try:
             for row in reader:
                 if any(cell.strip() for cell in row[width:]):
@@ -97,9 +113,9 @@ class Sheet:
                                f"quote any cell that holds {show(self._delimiter)}")  # fmt: skip
                 elif "".join(row).strip(_BLANK):
                     row += [""] * (width - len(row))
-                    cells = ["" if place is None else _clean(row[place]) for place in self._places]
+                    cells = ["" if place is None else _clean(row[place]) for place in self.places]
                     if cells != [name or "" for name in self.names]:  # joined files repeat it
-                        yield line, cells
+                        yield line, list(map(_clean, row[:width])) if whole else cells
                 line = self._header_line + reader.line_num + 1
         except csv.Error as error:
             raise BadInput(
@@ -131,11 +147,25 @@ class Sheet:
             raise BadInput(f"{self.path}: {listed}. Correct the file, or pass --skip-bad-lines")
         self._notes.append(f"Bad lines skipped: {len(lines):,} ({listed}).")
 
-    def _find_header(self, columns: Sequence[Column]) -> tuple[int, str, list[str]]:
+    def _worksheet_with(self, columns: Sequence[Column], sheets: dict[str, str]) -> str:
+        """The one that has the columns, or else the first, for its error."""
+        fitting = []
+        for title, text in sheets.items():
+            with contextlib.suppress(BadInput):
+                self._find_header(io.StringIO(text, newline=""), columns)
+                fitting.append(title)
+        if len(fitting) > 1:
+            raise BadInput(
+                f"the worksheets {some(fitting)} could each be meant; keep or show only one"
+            )
+        return sheets[fitting[0]] if fitting else next(iter(sheets.values()), "")
+
+    @staticmethod
+    def _find_header(file: io.StringIO, columns: Sequence[Column]) -> tuple[int, str, list[str]]:
         """The first line that names every needed column, under any delimiter."""
         candidates = []
         for line in range(1, _MAX_TITLE_LINES + 1):
-            text = self._text.readline()[: csv.field_size_limit()]
+            text = file.readline()[: csv.field_size_limit()]
             for delimiter in _DELIMITERS if text.strip() else ():
                 cells = next(csv.reader([text], delimiter=delimiter, skipinitialspace=True))
                 header = [_clean(cell) for cell in cells]
@@ -155,9 +185,9 @@ class Sheet:
         )
 
     def _place(self, column: Column) -> int | None:
-        places = column.places(self._header)
+        places = column.places(self.header)
         if len(places) > 1:
-            name = show(self._header[places[0]])
+            name = show(self.header[places[0]])
             raise BadInput(f"{len(places)} columns are called {name}; rename all but one")
         return places[0] if places else None
 
@@ -171,8 +201,12 @@ def _unpack(path: Path) -> bytes:
         data = path.read_bytes()
         if data.startswith(b"\xd0\xcf\x11\xe0"):
             raise BadInput(_WORKBOOK)
-        if data.startswith(b"PK\x03\x04"):
+        if data.startswith(_ZIP):
             archive = zipfile.ZipFile(io.BytesIO(data))
+            if "xl/workbook.xml" in archive.namelist():
+                if sum(member.file_size for member in archive.infolist()) > _MAX_BYTES:
+                    raise BadInput("a workbook holds at most 2 GiB; keep fewer columns or rows")
+                return data
             data = archive.open(_only_table(archive.namelist())).read(_MAX_BYTES + 1)
         data = unpacked(io.BytesIO(data)).read(_MAX_BYTES + 1)
     except OSError as error:

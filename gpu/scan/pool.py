@@ -89,6 +89,11 @@ class WorkspacePool:
             if each not in self._ordered and each not in self.ready:
                 self._ordered[each] = _builder.submit(self._build_ahead, each, key)
 
+    def vouch_for_spare(self, top: int) -> None:
+        """Until it has run, the spare counts as brief if a special graph is very much so."""
+        if self._scans == 1 and self._spare:
+            self._spare.pricers[self._ranking].fused.brief_up_to = top
+
     def workspace(self, key: SimulationKey) -> Workspace:
         """The special one, however long it takes."""
         if key not in self.ready:

@@ -95,10 +95,12 @@ class GpuResident(Resident):
         del self._running
         self._pool.prepare()
         # Timed from here, since a slow commit may lie between the launch and this call.
-        due, graph.brief_up_to = perf_counter() + _BRIEF_S, max(top, _ALWAYS_BRIEF_TOP)
+        began, was_brief = perf_counter(), graph.brief_up_to
         self._stream.wait(reply.done)
-        if perf_counter() > due:
-            graph.brief_up_to = 0
+        waited_s = perf_counter() - began
+        graph.brief_up_to = max(top, _ALWAYS_BRIEF_TOP) if waited_s <= _BRIEF_S else 0
+        if not was_brief and waited_s <= _BRIEF_S / 4:
+            self._pool.vouch_for_spare(graph.brief_up_to)
         if masked_choices:
             masks = masks_of(workspace.planes(masked_choices).bits, self.board.paths)
             return _ranking(reply, masks)

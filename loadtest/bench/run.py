@@ -14,6 +14,7 @@ from jointrank.engine.choice import Preference, choose_engine
 from jointrank.errors import BadInput
 from jointrank.gpu.runtime.sources import sources_hash
 from jointrank.loadtest.bench import machine
+from jointrank.loadtest.bench.anchoring import measure_anchoring
 from jointrank.loadtest.bench.lone import measure_lone
 from jointrank.loadtest.bench.memory import measure_memory
 from jointrank.loadtest.bench.peers.measure import measure_cpu, measure_peers
@@ -47,6 +48,7 @@ SECTIONS: dict[str, Callable[[BenchSession], Figures]] = {
     "lone": measure_lone,
     "requests": measure_requests,
     "tickets": measure_tickets,
+    "anchoring": measure_anchoring,
     "precompute": measure_precompute,
     "cpu": measure_cpu,
     "fit": _measure_fit,

@@ -210,6 +210,21 @@ def tickets_table(report: Figures) -> str:
     return table(("On `basketball`", "GPU p50 µs", "p99 µs", "CPU p50 µs", "p99 µs"), rows)
 
 
+def anchoring_table(report: Figures) -> str:
+    titles = {"gpu": "GPU", "cpu": "CPU, two threads"}
+    rows = (
+        (
+            titles[name],
+            one["repeats"],
+            f"{one['p50_us'] / 1e3:,.1f}",
+            one["mean_miss"],
+            one["worst_miss"],
+        )
+        for name, one in _timed(part(report, "sections/anchoring")).items()
+    )
+    return table(("Engine", "Repeats", "p50 ms", "Mean miss", "Worst miss"), rows)
+
+
 def precompute_table(report: Figures) -> str:
     titles = {
         "hits": "an event that was computed ahead (a hit, not a scan)",
@@ -299,6 +314,7 @@ TABLES: dict[str, Callable[[Figures], str]] = {
     "rehearsal": rehearsal_table,
     "requests": requests_table,
     "tickets": tickets_table,
+    "anchoring": anchoring_table,
     "precompute": precompute_table,
     "peers": peers_table,
     "cpu": cpu_table,

@@ -124,11 +124,6 @@ def test_a_gpu_that_was_asked_for_is_needed_whatever_the_log(monkeypatch):
     assert "there is no driver" in run("fit", TICKETS, "--engine", "gpu", status=1).stderr
 
 
-@pytest.mark.parametrize("flag", ["--engine", "--data"])
-def test_lines_takes_no_flag_that_it_would_ignore(flag):
-    assert "No such option" in run("lines", "servers", ODDS, flag, "cpu", status=2).stderr
-
-
 @pytest.mark.parametrize(
     ("name", "slip"), [("shot", "SHOT"), ("ana", "ana "), ("ana.points", "Ana.points")]
 )

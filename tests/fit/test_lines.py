@@ -1,7 +1,8 @@
 import pytest
 
 from jointrank import BadInput
-from jointrank.fit.lines import LineFormat, add_lines, read_lines
+from jointrank.fit.lines import add_lines
+from jointrank.fit.readers.offers import LineFormat, read_lines
 
 HEADER = "player,market,side,line,odds\n"
 PLAYERS = ["nikola_jokic", "PJ Washington", "Søren Đurić", "tim_hardaway_jr"]
@@ -134,14 +135,14 @@ def test_where_chooses_among_repeats(add):
     rows = "nikola_jokic,points,over,1,2,Acme\nnikola_jokic,points,over,1,3,Other\n"
     header, notes = HEADER.replace("odds", "odds,book"), []
     assert add(rows, header=header, notes=notes).board["conditions"][1]["odds"] == 3
-    assert "Repeats at other odds: 1" in notes[0]
+    assert "Repeats at other odds: 1" in " ".join(notes)
     assert add(rows, header=header, where=[("book", "acme")]).board["conditions"][1]["odds"] == 2
 
 
 def test_a_line_on_an_input_that_is_out_is_pointed_out(add):
     notes, board = [], BOARD | {"inputs": [{"id": "nikola_jokic", "value": "out"}]}
     add("nikola_jokic,points,over,1,2\n", board, notes=notes)
-    assert "'nikola_jokic'" in notes[0]
+    assert "has 'nikola_jokic' out" in " ".join(notes)
 
 
 def test_many_lines_stay_within_the_limits(add):

@@ -141,6 +141,11 @@ def test_every_ticket_and_moved_line_is_timed(cpu_engine):
     assert list(rows) == list(tickets.TITLES) and all(row["p50_us"] > 0 for row in rows.values())
 
 
+def test_anchoring_is_timed_and_judged(cpu_engine):
+    rows = run.SECTIONS["anchoring"](BenchSession(BenchSettings(**TINY), cpu_engine, cpu_engine))
+    assert rows["cpu"]["p50_us"] > 0 and 0 < rows["cpu"]["mean_miss"] < rows["cpu"]["worst_miss"]
+
+
 def test_a_served_answer_that_differs_from_the_cpus_is_not_timed(cpu_engine):
     wrong = Tampered(cpu_engine, lambda ranking: ranking._replace(ranked=-1))
     rows = requests.measure_requests(BenchSession(BenchSettings(**TINY), cpu_engine, wrong))
