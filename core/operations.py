@@ -13,6 +13,7 @@ from jointrank.board.budgets import Budgets
 from jointrank.board.compiled import CompiledBoard, Rank, State
 from jointrank.board.edits import advanced
 from jointrank.board.models import Event, Query
+from jointrank.board.state import apply_event
 from jointrank.engine.protocol import Distributions, Prices, Ranking, Resident, followups
 from jointrank.engine.questions import (
     check_thresholds,
@@ -63,12 +64,15 @@ class Version(NamedTuple, Generic[B]):
 
     def after(self, event: Event, step: int = 0) -> "Version[B]":
         """This version with `event` applied and `step` added to its number, if within budget."""
-        named, number, before, _ = self
-        version = self.at(number + step, *advanced(named.board, before, event))
-        named, _, state, _ = version
+        named, number, before, sample = self
+        if event.conditions or event.remove:
+            named, number, state, sample = self.at(number, *advanced(named.board, before, event))
+        else:
+            state = apply_event(named.board, before, event)
+            sample = sample if same_process(before, state) else Sample()
         if state.choices > named.most_choices:
             named.budgets.check(named.board, state)
-        return version
+        return _new(Version, (named, number + step, state, sample))
 
     def at(self, number: int, board: CompiledBoard, state: State) -> "Version[B]":
         """Another version. It inherits as much of the sample as still holds."""

@@ -9,7 +9,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from jointrank.board.compiler import MAX_SLOTS, compile_board
-from jointrank.board.models import MAX_CONDITIONS
+from jointrank.board.lines import can_push
+from jointrank.board.models import MAX_CONDITIONS, Condition
 from jointrank.errors import BadInput
 from jointrank.fit.matching import Matcher, NoMatch, Teams
 from jointrank.fit.outcomes import condition_id
@@ -71,9 +72,7 @@ def add_lines(
     _keep_within_slots(board, notes)
     compile_board(board)
     listed = [offer | {"id": existing[key]["id"]} for key, offer in offers.items()]
-    if pushing := [
-        o["id"] for o in listed if o.get("over", o.get("under", 0.5)) % 1 in (0, 0.25, 0.75)
-    ]:
+    if pushing := [offer["id"] for offer in listed if can_push(Condition.check(offer))]:
         notes.append(
             f"Whole or quarter lines: {some(pushing)}. A ranking counts a push on them as a loss; "
             "`jointrank price --push drop` settles them as venues do."
@@ -120,7 +119,7 @@ def _match(
 
 def _withdrawn(unlisted: Iterable[Document], offers: dict[Meaning, Document]) -> list[Document]:
     """Those that a sheet made, on counters for which this sheet has only other lines."""
-    lines, priced = defaultdict(set), set()
+    lines, priced = defaultdict[object, set[float]](set), set()
     for (counters, *bounds), offer in offers.items():
         lines[counters] |= set(bounds[2:]) - {None}
         priced |= {(counters, "odds" in offer)}

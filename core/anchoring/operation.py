@@ -138,7 +138,7 @@ class Anchoring:
         paths, logs, best = resident.board.paths, search.logs, (math.inf, search.logs)
         for _ in range(1 + _MOST_NUDGES):
             found = np.nan_to_num(self._chances(resident, search.state(logs))[live], nan=0.5)
-            missed = np.count_nonzero(~_met(found, wanted[live], paths))
+            missed = int(np.count_nonzero(~_met(found, wanted[live], paths)))
             best = (missed, logs) if missed < best[0] else best
             search.logs = logs
             if not missed or np.array_equal(logs := search.nudged(found, paths), search.logs):

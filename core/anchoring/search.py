@@ -67,12 +67,9 @@ class Search:
                 self._take_slopes(state, values, found, paths)
                 sloped_at = self.logs
             if expected @ expected > 25 * len(legs) / paths:  # far above the noise
-                achieved = expected @ (last_gaps - gaps) / (expected @ expected)
-                trust = (
-                    min(max(trust / max(achieved, 0.5), 0.2), 2)
-                    if not 0.7 < achieved < 1.3
-                    else trust
-                )
+                achieved = float(expected @ (last_gaps - gaps) / (expected @ expected))
+                if not 0.7 < achieved < 1.3:
+                    trust = min(max(trust / max(achieved, 0.5), 0.2), 2)
             step = self.step_for(gaps, self.logs)
             change = self._slopes @ step
             is_noise = (
@@ -102,10 +99,9 @@ class Search:
         return (self.logs + step).clip(-_LIMIT, _LIMIT)
 
     def _take_slopes(self, state: State, values: Values, found: Floats, paths: int) -> None:
-        per_chance = 1 / np.sqrt(np.maximum(found * (1 - found), 1 / paths))
-        self._slopes = per_chance[:, None] * slopes(
-            self._board, state, values, self._targets, self.measures
-        )
+        spread = np.maximum(found * (1 - found), 1 / paths)
+        rates = slopes(self._board, state, values, self._targets, self.measures, spread.min())
+        self._slopes = rates / np.sqrt(spread)[:, None]
         curvature = self._slopes.T @ self._slopes + _PULL_TO_ONE * np.eye(len(self.measures))
         self._inverse = np.linalg.inv(curvature)
 

@@ -5,6 +5,7 @@ how a leg's chance follows those means: it is the regression of its truth on the
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from jointrank.pricing.settlement import Floats
 from jointrank.pricing.truths import holds, total
 from jointrank.units import M
 
-_MOST_CELLS, _LEAST_PATHS = 2**22, 2000
+_PATHS_PER_SUM, _LEAST_HITS = 100, 500
 _OTHER_REGIMES = 0.05  # their weight beside `normal`
 _SHRINKAGE = 1e-3  # for sums that follow from others
 
@@ -26,8 +27,9 @@ def slopes(
     values: Values,
     targets: Sequence[Target],
     measures: list[int],
+    rarest: float,
 ) -> Floats:
-    """[target, measure]."""
+    """[target, measure]. `rarest` is the least chance of any leg or its opposite."""
     sums = list(dict.fromkeys(target.test.terms for target in targets))
     factors = np.zeros((len(sums), len(measures)))
     for row, terms in zip(factors, sums, strict=True):
@@ -35,10 +37,10 @@ def slopes(
             row[measures.index(measure)] = factor
     shares = values.weights / values.weights.sum()
     stands = np.array([values.out & np.uint64(target.leg.needs) == 0 for target in targets])
-    paths = max(_MOST_CELLS // (len(targets) * len(shares)), _LEAST_PATHS // len(shares))
+    paths = max(_PATHS_PER_SUM * len(sums), round(_LEAST_HITS / rarest))
     values = values._replace(measures={m: values.measures[m][:, :paths] for m in measures})
 
-    def centred(rows: Floats) -> Floats:
+    def centred(rows: Any) -> Any:
         rows -= rows.mean(axis=2, keepdims=True)
         rows *= np.sqrt(shares, dtype=np.float32)[:, None]
         return rows.reshape(len(rows), -1)
@@ -50,7 +52,8 @@ def slopes(
     covariance += np.diag(_SHRINKAGE * covariance.diagonal() + 1e-9)
     per_mean = np.linalg.solve(covariance, ends @ centred(truths).T).T / (stands @ shares)[:, None]
     means = np.array([shares @ values.measures[m].mean(axis=1) for m in measures])
-    return per_mean @ factors @ _shifts_of_means(board, state, measures, means)
+    found: Floats = per_mean @ factors @ _shifts_of_means(board, state, measures, means)
+    return found
 
 
 def _shifts_of_means(
@@ -67,7 +70,7 @@ def _shifts_of_means(
     share = state.shares.share[0] + _OTHER_REGIMES * state.shares.share.mean(axis=0)
     width = share * np.array([*strengths, M * M], np.float64)[board.move_by]
     chance = width / np.maximum(np.bincount(phase, width, phases), 1)[phase]
-    ending = 1 / board.steps
+    ending = np.full(len(phase), 1 / board.steps)
     if origin.horizon_milli != NONE:
         time_left = max(origin.horizon_milli - origin.clock_milli, 1)
         ending = np.maximum(ending / 10, board.move_time / (board.move_time + time_left))

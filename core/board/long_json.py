@@ -13,6 +13,7 @@ from typing import Any
 from jointrank.errors import BadInput
 
 MAX_VALUES = 2**20
+SHORT_BYTES = 2**16  # no text this short is long
 _MAX_ITEMS, _MAX_KEYS = 2**15, 2**11
 
 _SOME_SPACE = re.compile(r"[ \t\n\r]{0,65536}")
@@ -24,7 +25,7 @@ _Scan = Callable[[str, int], tuple[Any, int]]
 
 def is_long(data: bytes) -> bool:
     """Whether parsing it in one go could take more than a few milliseconds."""
-    return len(data) > 2**16 and (len(data) > 2**20 or sum(map(data.count, b",:[")) > 2**15)
+    return len(data) > 2**20 or sum(map(data.count, b",:[")) > 2**15
 
 
 def pause_after(size: int) -> None:

@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 
 import orjson
 
-from jointrank.board.long_json import BoundedDecoder, is_long
+from jointrank.board.long_json import SHORT_BYTES, BoundedDecoder, is_long
 from jointrank.errors import BadInput, NotJson, show
 
 EXAMPLE_BOARDS = ("servers", "basketball")
@@ -27,7 +27,7 @@ _JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]*)?([eE][+-]?[0-9]+)?|-?\.[
 
 def read_json(data: bytes) -> Any:
     """Parse JSON in UTF-8, UTF-16 or UTF-32, with or without a BOM. No key may repeat."""
-    if is_long(data):
+    if len(data) > SHORT_BYTES and is_long(data):
         return _read_json_carefully(data, BoundedDecoder)
     try:
         document = orjson.loads(data)
@@ -110,7 +110,7 @@ def _whole_number(digits: str) -> int | float:
 
 def _read_json_carefully(data: bytes, decoder: type[json.JSONDecoder] | None = None) -> Any:
     text = _decode(data)
-    if len(text) < 2**16 and not text.strip():
+    if len(text) <= SHORT_BYTES and not text.strip():
         raise NotJson("there is nothing to read; expected a JSON object")
     try:
         return json.loads(

@@ -46,23 +46,21 @@ class _Part(NamedTuple):
 @inlined
 def _restrict(planes: Bits, part: _Part, givens: int, scenario: int) -> int:
     """Mask and count the paths on which all `given` hold. Row 0 has every path."""
-    mask, count = part.mask, 0
+    mask = part.mask
     for word in range(len(mask)):
         mask[word] = planes[0, scenario, word]
     for place in range(givens):
         for word in range(len(mask)):
             mask[word] &= planes[part.given[place], scenario, word]
-    for word in range(len(mask)):
-        count += np.int64(popcount(mask[word]))
-    return count
+    return _count(planes, 0, scenario, mask)
 
 
 @inlined
 def _count(planes: Bits, row: int, scenario: int, mask: Bits) -> int:
-    count = 0
+    count = np.int64(0)
     for word in range(len(mask)):
         count += np.int64(popcount(mask[word] & planes[row, scenario, word]))
-    return count
+    return int(count)
 
 
 @jit

@@ -123,7 +123,12 @@ class _RowReader:
         self._aliases = {plain(theirs): ours for theirs, ours in form.alias}
         self._name, self._market, self._side, self._line, odds = sheet.places[:5]
         if self._side is None or (form.side is None and not self._holds_sides(self._side)):
-            self._side = self._side_by_content(self._name if form.name else None, self._side)
+            found = self._side_by_content(self._name if form.name else None)
+            if found not in (None, self._name):
+                notes.append(
+                    f"Sides were read from {show(header[found or 0])}. If wrong, give --side."
+                )
+            self._side = self._side if found is None else found
         if form.name is None and self._name == self._side:
             others = ["" if place == self._side else name for place, name in enumerate(header)]
             self._name = next(iter(form.columns()[0].places(others)), None)
@@ -218,38 +223,28 @@ class _RowReader:
     def _holds_sides(self, place: int) -> bool:
         return any(side_of(cells[place]) for _, cells in self._rows)
 
-    def _side_by_content(self, taken: object, otherwise: int | None) -> int | None:
-        """A column of yes and no may be any flag, so only over and under give it away."""
+    def _side_by_content(self, taken: int | None) -> int | None:
+        """A column of yes and no may be any flag, unless it is all that tells two rows apart."""
+        header, rows = self._sheet.header, [cells for _, cells in self._rows]
+
+        def distinct(*places: int | None) -> int:
+            return len({tuple(cells[at] for at in places if at is not None) for cells in rows})
 
         def is_of_sides(place: int) -> bool:
-            cells = {row[place] for _, row in self._rows}
-            sides = {
-                side_of(cell)
-                for cell in cells
-                if len(cell) > 1 or {"o", "u"} <= set(map(plain, cells))
-            }
-            return bool(sides - {YES, NO, None}) or (
-                place == self._name and sides <= {YES, NO} and bool(sides)
-            )
+            cells = {plain(row[place]) or row[place] for row in rows}
+            sides = {side_of(cell) for cell in cells if len(cell) > 1 or cells >= {"o", "u"}}
+            if not sides or not sides <= {YES, NO}:
+                return bool(sides - {YES, NO, None})
+            offer = (self._name, self._market, self._line)
+            return place == self._name or distinct(place, *offer) > distinct(*offer)
 
-        header = self._sheet.header
         found = [
             at for at in range(len(header)) if at not in (taken, self._line) and is_of_sides(at)
         ]
         if len(found) > 1:
             names = " and ".join(show(header[place]) for place in found)
             raise BadInput(f"{self._sheet.path}: {names} both hold sides; choose with --side")
-        flags = [
-            name
-            for at, name in enumerate(header)
-            if {side_of(row[at]) for _, row in self._rows} == {YES, NO}
-        ]
-        if flags and not found and otherwise is None and not self._sided_prices():
-            raise BadInput(
-                f"{self._sheet.path}: {show(flags[0])} holds yes and no; name it with --side if it "
-                "is the side, or else add a column of sides"
-            )
-        return found[0] if found else otherwise
+        return found[0] if found else None
 
     def _sided_prices(self) -> list[int]:
         """Such as `over_odds` and `under_odds`, or `yes_ask`."""
@@ -268,7 +263,7 @@ class _RowReader:
         if len({_named_side(header[place]) in (OVER, YES) for place in places}) < len(places):
             names = ", ".join(show(header[place]) for place in places)
             raise BadInput(f"{self._sheet.path}: {names} all hold prices; choose with --odds")
-        return places
+        return sorted(places, key=lambda place: _named_side(header[place]) in (UNDER, NO))
 
     def _odds_reader(self, own: int, form: LineFormat, notes: list[str]) -> OddsReader:
         """The other side's column helps to tell how both are written."""

@@ -163,6 +163,14 @@ class CudaStream:
         self.wait()  # a copy to unpinned memory would wait too, but with no time limit
         self._copy("download", array.ctypes.data, address, array.nbytes)
 
+    def download_pinned(self, target: int, address: int, size: int) -> None:
+        try:
+            self._runtime.memcpyAsync(
+                target, address, size, self._runtime.memcpyDefault, self._stream.ptr
+            )
+        except RuntimeError as error:
+            raise self._device.failure("download", error) from error
+
     def zero(self, address: int, size: int) -> None:
         with self._device.calling("clear memory"):
             self._runtime.memsetAsync(address, 0, size, self._stream.ptr)

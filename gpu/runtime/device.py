@@ -54,6 +54,9 @@ class Stream(Protocol):
     def download(self, array: NDArray[Any], address: int) -> None:
         """Fill a contiguous array, which is ready after `wait`."""
 
+    def download_pinned(self, target: int, address: int, size: int) -> None:
+        """The same into pinned memory, which takes the caller next to no time."""
+
     def zero(self, address: int, size: int) -> None: ...
 
     def wait(self, done: NDArray[np.int64] | None = None) -> None:

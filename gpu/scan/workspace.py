@@ -1,5 +1,6 @@
 """Stages made real: their buffers and recorded graphs. Running one allocates nothing."""
 
+import functools
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ from jointrank.board.compiled import Ints
 from jointrank.engine.protocol import RANKED_COLUMNS
 from jointrank.engine.sample import Planes, Values, plane_words
 from jointrank.gpu.runtime.arena import Arena
-from jointrank.gpu.runtime.device import Launch, Stream
+from jointrank.gpu.runtime.device import Launch, Pinned, Stream
 from jointrank.gpu.runtime.sources import struct_dtype
 from jointrank.gpu.scan.board import DeviceBoard
 from jointrank.gpu.scan.shapes import Tuning
@@ -24,6 +25,7 @@ from jointrank.gpu.scan.stages import (
 )
 
 _MOST_PRICERS = 4
+_STAGING_BYTES = 2**19
 
 
 class ReplyViews(NamedTuple):
@@ -111,11 +113,29 @@ class Workspace:
             self.board.stream,
             self.board.fields["measures"],
         )
-        stream.download(records, at["scenarios"])
+        copies: list[tuple[NDArray[Any], int]] = [(records, at["scenarios"])]
         for measure, rows in targets.items():
-            for choice, row in enumerate(rows):
-                stream.download(row, at["finals"] + (choice * measures + measure) * row.nbytes)
-        stream.wait()
+            first = at["finals"] + measure * rows[0].nbytes
+            copies += ((row, first + n * measures * row.nbytes) for n, row in enumerate(rows))
+        size = max(target.nbytes for target, _ in copies)
+        if size > _STAGING_BYTES:
+            for target, address in copies:
+                stream.download(target, address)
+            return stream.wait()
+        staging, at_once = self._staging, _STAGING_BYTES // size
+        for start in range(0, len(copies), at_once):
+            some = list(enumerate(copies[start : start + at_once]))
+            for place, (target, address) in some:
+                stream.download_pinned(staging.address + place * size, address, target.nbytes)
+            stream.wait()
+            for place, (target, _) in some:
+                target.view(np.uint8)[:] = staging.array[place * size :][: target.nbytes]
+        return None
+
+    @functools.cached_property
+    def _staging(self) -> Pinned:
+        """A copy to unpinned memory holds up its caller, and other threads' launches."""
+        return self.board.device.pin(_STAGING_BYTES)
 
 
 class Pricer:

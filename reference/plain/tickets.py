@@ -87,7 +87,7 @@ class PlainTickets:
         paths: dict[str, int],
         scratch: str,
     ) -> Document | None:
-        parts = []
+        parts: list[tuple[Any, ...]] = []
         for name, count in paths.items():
             own, conditions = ([x for x in some if x["board"] == name] for some in (legs, given))
             needs = set().union(*(x["needs"] for x in conditions + own * (scratch == "void")))

@@ -73,7 +73,7 @@ def price(
         raise click.UsageError("give either LEGS, perhaps with --odds and --given, or --file")
     if url and others:
         raise click.UsageError("--with names files; a leg may name any of a server's boards")
-    request = _read(file) if file else {"tickets": [_ticket(legs, given, odds)]}
+    request: dict[str, Any] = _read(file) if file else {"tickets": [_ticket(legs, given, odds)]}
     request |= {rule: value for rule, value in rules.items() if value is not None}
     Tickets.check(request)
     name = board if url else Path(board).stem

@@ -274,7 +274,8 @@ class LiveBoard:
         self, event: Event, body: bytes, options: Options, watch: Stopwatch
     ) -> Outcome:
         runtime, current = self._runtime, self.current or self._missing()
-        if len(body) > INLINE_BYTES or is_slow_to_apply(current, event):
+        edits = event.conditions or event.remove
+        if len(body) > INLINE_BYTES or (edits and is_slow_to_apply(current, event)):
             version = await self.queues.events.run(changed, current, event, 1)
         else:
             version = changed(current, event, 1)

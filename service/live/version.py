@@ -135,9 +135,8 @@ class Outcome(NamedTuple):
 def is_slow_to_apply(version: ServedVersion, event: Event) -> bool:
     """Whether it compiles conditions, or may have many quotes to look through."""
     named, _, state, _ = version
-    return bool(event.conditions or event.remove) and (
-        len(state.quotes) > _BRIEF_QUOTES or reshapes(named.board, state, event)
-    )
+    has_many = bool(event.conditions) and len(state.quotes) > _BRIEF_QUOTES
+    return has_many or reshapes(named.board, state, event)
 
 
 def changed(version: ServedVersion, event: Event, step: int = 0) -> ServedVersion:

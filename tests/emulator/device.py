@@ -233,6 +233,9 @@ class EmulatedStream:
     def download(self, array, address):
         _bytes_of(array)[:] = self._device.bytes_at(address, array.nbytes)
 
+    def download_pinned(self, target, address, size):
+        self._device.bytes_at(target, size)[:] = self._device.bytes_at(address, size)
+
     def zero(self, address, size):
         self._device.bytes_at(address, size)[:] = 0
 

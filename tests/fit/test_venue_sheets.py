@@ -103,7 +103,13 @@ def lines(tmp_path):
             "",
             BOTH_SIDES,
         ),
-        ("player,prop,line,Over,Under\nAda Stone,points,7.5,-115,105\n", "", BOTH_SIDES),
+        ("player,prop,line,Under,Over\nAda Stone,points,7.5,105,-115\n", "", BOTH_SIDES),
+        (
+            "of,line,odds,buy\nada_stone.points,7.5,-115,yes\nada_stone.points,7.5,105,no\n",
+            "",
+            BOTH_SIDES,
+        ),
+        ("of,line,odds,starts\nada_stone.points,7.5,-115,no\n", "", BOTH_SIDES[:1]),
         (
             "player,prop,pick,line,odds\n"
             "Ada Stone,points,Higher,7.5,-115\nAda Stone,points,Lower,7.5,105\n",
@@ -227,11 +233,6 @@ def test_a_son_is_not_his_father(lines):
         (
             "player,prop,line,odds,pick,result\nAda Stone,points,7.5,2.5,over,under\n",
             "choose with --side",
-        ),
-        (
-            "player,prop,line,odds,buy\n"
-            "Ada Stone,points,7.5,2.5,yes\nAda Stone,points,7.5,1.5,no\n",
-            "--side",
         ),
         ('[{"player": "Ada"}]\n', "not a reply of The Odds API"),
     ],

@@ -15,7 +15,7 @@ from jointrank.service.http.preconditions import precondition, version_headers
 from jointrank.service.http.routes.common import EVENT_EXAMPLE, BoardName, Call, takes
 from jointrank.service.http.routes.fast import fast_post
 from jointrank.service.live import anchoring
-from jointrank.service.live.board import document_of
+from jointrank.service.live.board import INLINE_BYTES, document_of
 from jointrank.service.live.service import Service
 from jointrank.service.live.version import PLAIN
 from jointrank.service.metrics import PARSE, Stopwatch
@@ -97,9 +97,12 @@ async def events(
 ) -> bytes:
     """Stores the event and gives the new version's answer. With an `id`, a retry is safe."""
     live, asked = service.boards[name], read_options(options) if options else PLAIN
-    event = await read_model(Event, body, live.queues.events)
-    if len(body) > MIB:  # the store has one writer, which padding would hold up
-        body = await live.queues.events.run(lambda: orjson.dumps(event.written()))
+    if len(body) <= INLINE_BYTES:
+        event = Event.check(read_json(body))
+    else:
+        event = await read_model(Event, body, live.queues.events)
+        if len(body) > MIB:  # the store has one writer, which padding would hold up
+            body = await live.queues.events.run(lambda: orjson.dumps(event.written()))
     watch.lap(PARSE)
     return (await live.apply(event, body, asked, watch)).answer
 
