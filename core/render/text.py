@@ -4,7 +4,7 @@ Each `put` takes the place to write at and returns the next. It may spoil the se
 """
 
 from collections.abc import Sequence
-from itertools import accumulate
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -28,9 +28,10 @@ _TRIMMED = np.array([len((b"%03d" % number).rstrip(b"0")) for number in range(10
 
 def pack_pieces(pieces: Sequence[bytes]) -> Ints:
     """Pieces of text for `put`: each one's first word and length, and then their words."""
-    padded = [piece + bytes(-len(piece) % 8) for piece in pieces]
-    firsts = accumulate((len(piece) // 8 for piece in padded), initial=2 * len(pieces))
-    index = np.array(list(zip(firsts, map(len, pieces), strict=False)), np.int64)
+    lengths = np.fromiter(map(len, pieces), np.int64)
+    words = (lengths + 7) // 8
+    index = np.stack([2 * len(pieces) + words.cumsum() - words, lengths], axis=1)
+    padded = map(bytes.ljust, pieces, (8 * words).tolist(), repeat(b"\0"))
     return np.concatenate([index.ravel(), np.frombuffer(b"".join(padded), np.int64)])
 
 

@@ -133,7 +133,10 @@ class CudaStream:
     def launch(self, launch: Launch) -> None:
         kernel, blocks, threads, argument, shared_bytes, _ = launch
         with self._device.calling("launch a kernel"):
-            kernel(blocks, (threads,), (argument.reshape(1),), shared_bytes, self._stream)
+            opaque = argument.reshape(1).view(
+                f"V{argument.itemsize}"
+            )  # CuPy is slow to read fields
+            kernel(blocks, (threads,), (opaque,), shared_bytes, self._stream)
 
     def record(self, launches: Sequence[Launch]) -> Any:
         with self._device.calling("record a graph"):

@@ -243,9 +243,10 @@ class GpuResident(Resident):
             pricer = self._pricer(workspace, _SIMULATE_ONLY)
             self._loaded.start_at(first_path)
             graph = self._run(workspace, pricer, state, self.board.rank, sample)
-            due = perf_counter() + _BRIEF_S
-            self._stream.wait()
-            graph.brief_up_to = perf_counter() <= due
+            if not first_path:
+                due = perf_counter() + _BRIEF_S
+                self._stream.wait()
+                graph.brief_up_to = perf_counter() <= due
         return workspace
 
     def _run(

@@ -85,6 +85,16 @@ def fold_shape(board: DeviceBoard, jobs: int, tuning: Tuning) -> FoldShape:
     return FoldShape(threads, team, select_threads, fields)
 
 
+@functools.lru_cache(256)
+def _best_span(paths: int, scenarios: int, sms: int, step: int, overhead: int) -> int:
+    """Paths per block, for the least time when a multiprocessor runs one block at a time."""
+
+    def cost(span: int) -> int:
+        return divide_up(divide_up(paths, span) * scenarios, sms) * (span + overhead)
+
+    return min((round_up(divide_up(paths, n), step) for n in range(1, sms + 1)), key=cost)
+
+
 class Shapes:
     """The shapes for `scenarios` scenarios of one board."""
 
@@ -143,14 +153,7 @@ class Shapes:
         return max(min(useful, self._sms // self._scenarios), 1)
 
     def _span(self, step: int, overhead: int) -> int:
-        """Paths per block, for the least time when a multiprocessor runs one block at a time."""
-        spans = (round_up(divide_up(self._paths, n), step) for n in range(1, self._sms + 1))
-
-        def cost(span: int) -> int:
-            blocks = divide_up(self._paths, span) * self._scenarios
-            return divide_up(blocks, self._sms) * (span + overhead)
-
-        return min(spans, key=cost)
+        return _best_span(self._paths, self._scenarios, self._sms, step, overhead)
 
     def _warp(self) -> SimulationShape:
         defines, fields = self._guided()

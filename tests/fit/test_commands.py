@@ -38,7 +38,7 @@ def test_a_log_and_a_sheet_give_a_board_that_ranks(cpu_engine):
     ]
     assert [item["id"] for item in board["inputs"] if item["value"] == "out"] == ["fay"]
     odds = [condition["odds"] for condition in board["conditions"] if "odds" in condition]
-    assert sorted(map(str, odds)) == ["+105", "-110", "-115", "1.87", "10/11"]
+    assert sorted(map(str, odds)) == ["+105", "-110", "-110", "-115", "-135", "1.87", "10/11"]
     assert [path.name for path in Path().iterdir()] == ["board.json"]
 
 
