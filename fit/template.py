@@ -33,6 +33,7 @@ def checked_template(template: object) -> Document:
         raise BadInput(f"the template's {error}") from None
     if template.get("moves"):
         board.pop("effects", None)
+        board.pop("scales", None)
         for item in board.get("inputs", []):
             item.pop("spread", None)
     return board

@@ -1,10 +1,10 @@
 """What users send to anchor a board to a market."""
 
 import hashlib
+import json
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, ClassVar, Literal, Self
 
-import orjson
 from pydantic import Field, SkipValidation, model_validator
 
 from jointrank.board.fields import BOUND, NAME, NOT_NULL, ODDS, Odds, Text, integer, number
@@ -65,7 +65,7 @@ class Anchor(Model):
     def digest(self) -> str:
         """Stands for what it asks, when its `id` comes again."""
         asked = [self.written()["market"], self.devig, self.event.written()]
-        return hashlib.sha256(orjson.dumps(asked, option=orjson.OPT_SORT_KEYS)).hexdigest()
+        return hashlib.sha256(json.dumps(asked, sort_keys=True).encode()).hexdigest()
 
 
 def anchor_request(market: Sequence[Mapping[str, Any]], options: Mapping[str, Any]) -> Anchor:

@@ -26,6 +26,8 @@ async def anchor(live: LiveBoard, request: Anchor, options: Options, watch: Stop
             raise Conflict(f"id: {show(request.id)} has just been forgotten; use a new one")
         if current.named.board.counters is not latest.named.board.counters:
             raise Conflict("the board was stored anew during the search; anchor it again")
+        if current.named is not latest.named:  # a leg may have gone; find out before storing
+            Anchoring(current.after(request.event), request)
         event = anchoring.event(current.state)
         return event, orjson.dumps(event.written())
 

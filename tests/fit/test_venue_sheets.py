@@ -10,6 +10,7 @@ from click.testing import CliRunner
 from support.service_rig import Rig
 
 from jointrank import Scanner
+from jointrank.fit.template import checked_template
 from jointrank.service.cli import main
 
 SHEETS = Path(__file__).parents[1] / "data" / "sheets"
@@ -302,3 +303,8 @@ def test_one_command_anchors_a_file_or_a_server(lines, tmp_path, cpu_engine):
         chance(read.json()) == pytest.approx(0.523, abs=0.015)
         and len(read.json()["conditions"]) == 3
     )
+
+
+def test_a_new_fit_does_not_inherit_an_anchored_boards_scales():
+    board = json.loads((SHEETS / "players.json").read_text()) | {"scales": {ADA: 2}}
+    assert "scales" not in checked_template(board)

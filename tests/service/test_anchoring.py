@@ -205,6 +205,17 @@ def test_events_pass_a_search(serve, gpu):
         assert not answer["market"][0]["met"] and "during the search" in answer["warnings"][-1]
 
 
+def test_a_leg_that_is_removed_during_the_search_stores_nothing(serve, gpu):
+    with serve(gpu) as server, ThreadPoolExecutor(1) as pool:
+        server.put(DICE, json=dice())
+        with gpu.holding(lambda call, on: call == "fetch_values") as held:
+            anchoring = pool.submit(server.post, URL, json={"market": MARKET})
+            assert held.wait(60)
+            server.post(f"{DICE}/events", json={"remove": ["bob_3"]})
+        refusal(anchoring.result(), 422, "bad-input", "bob_3")
+        assert server.get(f"{DICE}/ranking").json()["version"] == 2
+
+
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
