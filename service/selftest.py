@@ -277,7 +277,7 @@ def _distributions(subject: _Subject) -> Evidence:
 def _tickets(subject: _Subject) -> Evidence:
     """Prices from each engine's paths, some of them deeper; and against exact fractions."""
     engine, resident, board, state = subject
-    request = _TICKETS | {"precision": max(0.01, 0.5 / board.paths**0.5)}
+    request = _TICKETS | {"precision": board.paths**-0.5}  # one or two deepenings
     version = Version(NamedBoard("board", board, Budgets()), 1, state, Sample())
     steps = TicketsOperation(TicketRequest(request), {"board": version}, engine.name).steps()
     step = resume(steps, None)
