@@ -5,11 +5,28 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from jointrank import notebook
 from jointrank.board.models import By
 
 
 class Reply(BaseModel):
     model_config = ConfigDict(frozen=True)
+
+    def to_frame(self) -> Any:
+        """Its results as a pandas frame, a row for each."""
+        return notebook.frame_of(self._view())
+
+    def _repr_html_(self) -> str:
+        return notebook.html_of(self._view())
+
+    def _view(self) -> notebook.View:
+        for name in type(self).model_fields.keys() & {"results", "events", "checks", "boards"}:
+            return self._listing(name)
+        return notebook.View({}, [self.model_dump()])
+
+    def _listing(self, name: str) -> notebook.View:
+        facts = self.model_dump()
+        return notebook.View(facts, facts.pop(name))
 
 
 class Result(Reply):
@@ -30,6 +47,14 @@ class Result(Reply):
     redundant: bool
 
 
+class Mover(Reply):
+    """A standing condition whose chance an event changed."""
+
+    condition: str
+    before: float
+    after: float
+
+
 class Answer(Reply):
     """The best combinations of one version of a board."""
 
@@ -45,6 +70,7 @@ class Answer(Reply):
     warnings: list[str]
     results: list[Result]
     masks_hash: str | None = Field(None, description="Present with ?masks=true")
+    movers: list[Mover] | None = Field(None, description="Present with ?movers=N")
 
 
 class MarketTarget(Reply):
@@ -62,6 +88,9 @@ class AnchorAnswer(Answer):
 
     scales: dict[str, float]
     market: list[MarketTarget]
+
+    def _view(self) -> notebook.View:
+        return self._listing("market")
 
 
 class Price(Reply):
@@ -99,6 +128,7 @@ class Followup(Reply):
     hash: str
     warnings: list[str]
     results: list[Result]
+    movers: list[Mover] | None = Field(None, description="Present with ?movers=N")
 
 
 class Cascade(Reply):
@@ -108,12 +138,25 @@ class Cascade(Reply):
     version: int
     followups: list[Followup]
 
+    def _view(self) -> notebook.View:
+        facts, followups = self._listing("followups")
+        rows = [{"out": each["out"]} | row for each in followups for row in each["results"]]
+        return notebook.View(facts, rows)
+
 
 class Quantile(Reply):
     """The least value that `share` of the paths end at or below."""
 
     share: float
     value: int | float
+    shortfall: float | None = Field(None, description="The mean of the tail beyond it")
+
+
+class FairLine(Reply):
+    """The value whose chance of being reached is nearest to a half."""
+
+    at_least: int | float
+    probability: float
 
 
 class Threshold(Reply):
@@ -125,17 +168,26 @@ class Threshold(Reply):
 
 
 class Distribution(Reply):
-    """How a counter, the level or the clock ends. A void one has no figures."""
+    """How a counter, the level, the clock or a sum ends. A void one has no figures."""
 
-    of: str
+    of: str | list[str] | dict[str, int]
     input: str | None = Field(description="The input that the counter belongs to")
     void: bool
     stands: float = Field(description="The chance that its input is not out")
     mean: float | None
     min: int | float | None
     max: int | float | None
+    standard_deviation: float | None = None
+    fair_line: FairLine | None = Field(None, description="Null unless its chance is 0.25 to 0.75")
     quantiles: list[Quantile]
     thresholds: list[Threshold]
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw the chance of reaching each value with matplotlib, and give the axes."""
+        return notebook.plot_distributions([self.model_dump()], ax)
+
+    def _view(self) -> notebook.View:
+        return self._listing("thresholds")
 
 
 class DistributionsAnswer(Reply):
@@ -147,6 +199,23 @@ class DistributionsAnswer(Reply):
     cut_short: int
     warnings: list[str]
     distributions: list[Distribution]
+
+    def plot(self, ax: Any = None) -> Any:
+        """As `Distribution.plot`, with a line for each."""
+        return notebook.plot_distributions([each.model_dump() for each in self.distributions], ax)
+
+    def _view(self) -> notebook.View:
+        facts, rows = self._listing("distributions")
+        return notebook.View(facts, list(map(notebook.distribution_row, rows)))
+
+
+class Samples(Reply):
+    """A table that has been uploaded."""
+
+    id: str = Field(description="What a board's `samples` names")
+    paths: int
+    columns: list[str]
+    warnings: list[str]
 
 
 class Precompute(Reply):

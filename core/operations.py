@@ -5,37 +5,31 @@ result. Its caller chooses where each step runs: in line, or on a queue's thread
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 from jointrank.board.budgets import Budgets
-from jointrank.board.compiled import CompiledBoard, Rank, State
+from jointrank.board.compiled import CompiledBoard, State
 from jointrank.board.edits import advanced
 from jointrank.board.models import Event, Query
 from jointrank.board.state import apply_event
-from jointrank.engine.protocol import Distributions, Prices, Ranking, Resident, followups
+from jointrank.engine.protocol import Prices, Questions, Resident
 from jointrank.engine.questions import (
-    check_thresholds,
-    choose_measures,
-    other_inputs,
     resolve_query,
 )
 from jointrank.engine.sample import Sample, plane_words, planes_bytes, same_process
 from jointrank.pricing.combinations import price_questions
-from jointrank.pricing.distributions import tabulate_values
 from jointrank.render.describe import Describer
-from jointrank.render.table import Table
 
 T = TypeVar("T")
+R = TypeVar("R")
 B = TypeVar("B", bound="NamedBoard")
 
 # About a millisecond's work for the host. The engine takes anything larger, where its paths lie.
 _HOST_PLANES_BYTES = 8 * 2**20
 _HOST_WORDS = 2**21
-_HOST_VALUES = 2**18
 _BRIEF_RESULTS, _BRIEF_WORDS = 128, 2**15
-_LEAST_FETCH = 2**12  # fewer values than this take as long to fetch
 
 _new = tuple.__new__  # in half the time of a named tuple's own constructor
 
@@ -90,8 +84,8 @@ class Version(NamedTuple, Generic[B]):
         return self._replace(sample=Sample())
 
 
-class Operation(ABC, Generic[T]):
-    """A question about one version."""
+class Operation(ABC, Generic[T, R]):
+    """A question about one version, with a result `T` and a reply `R`."""
 
     version: Version[Any]
     reads_planes = False  # of the sample, on the host
@@ -107,17 +101,14 @@ class Operation(ABC, Generic[T]):
         """The result. It simulates only what neither the sample nor the resident holds."""
 
     @abstractmethod
-    def describe(self, result: T, engine: str) -> bytes:
+    def describe(self, result: T, engine: str) -> R:
         """The reply."""
 
 
-class QueryOperation(Operation[Prices]):
-    def __init__(self, version: Version[Any], query: Query) -> None:
+class PricingOperation(Operation[Prices, R]):
+    def __init__(self, version: Version[Any], questions: Questions) -> None:
         named, _, state, _ = self.version = version
-        board, budgets = named.board, named.budgets
-        self._query = resolve_query(board, state, query.combinations, query.subsets)
-        count = len(self._query.questions.literals)
-        budgets.check_part("combinations", state.choices * board.paths, count, budgets.slots)
+        board, count, self._questions = named.board, len(questions.literals), questions
         words = count * state.choices * plane_words(board)
         self.reads_planes = (
             words <= _HOST_WORDS and planes_bytes(board, state) <= _HOST_PLANES_BYTES
@@ -127,79 +118,24 @@ class QueryOperation(Operation[Prices]):
     def recall(self, engine: str) -> Callable[[], Prices] | None:
         named, _, state, sample = self.version
         planes = sample.held_planes(engine) if self.reads_planes else None
-        return planes and partial(
-            price_questions, named.board, state, planes, self._query.questions
-        )
+        return planes and partial(price_questions, named.board, state, planes, self._questions)
 
     def run(self, resident: Resident) -> Prices:
         named, _, state, sample = self.version
         if not self.reads_planes:
-            return resident.query(state, self._query.questions, sample)
-        planes = sample.planes(resident, state)
-        return price_questions(named.board, state, planes, self._query.questions)
+            return resident.query(state, self._questions, sample)
+        return price_questions(named.board, state, sample.planes(resident, state), self._questions)
+
+
+class QueryOperation(PricingOperation[bytes]):
+    def __init__(self, version: Version[Any], query: Query) -> None:
+        named, _, state, _ = version
+        board, budgets = named.board, named.budgets
+        self._query = resolve_query(board, state, query.combinations, query.subsets)
+        count = len(self._query.questions.literals)
+        budgets.check_part("combinations", state.choices * board.paths, count, budgets.slots)
+        super().__init__(version, self._query.questions)
 
     def describe(self, result: Prices, engine: str) -> bytes:
         named: NamedBoard = self.version.named
         return named.describer.prices(result, self._query, self.version.number)
-
-
-class CascadeOperation(Operation[list[Ranking]]):
-    """`version` has had `event` applied."""
-
-    is_bulk = True
-
-    def __init__(self, version: Version[Any], event: Event, rank: Rank) -> None:
-        named, _, state, _ = self.version = version
-        self._rank, self._others = rank, other_inputs(named.board, state, event)
-        self.scans = len(followups(self._others))
-        named.budgets.check(named.board, state, scans=self.scans)
-
-    def run(self, resident: Resident) -> list[Ranking]:
-        return resident.cascade(self.version.state, self._rank, self._others)
-
-    def describe(self, result: list[Ranking], engine: str) -> bytes:
-        named, number, state, _ = self.version
-        describer: Describer = named.describer
-        return describer.cascade(result, self._rank, state, self._others, number)
-
-
-class DistributionsOperation(Operation[Distributions]):
-    """Of the counters of `inputs` and the named `measures`; with neither, all of them."""
-
-    def __init__(
-        self,
-        version: Version[Any],
-        inputs: Sequence[str],
-        measures: Sequence[str],
-        thresholds: object,
-        *,
-        as_csv: bool = False,
-    ) -> None:
-        named, _, state, _ = self.version = version
-        self._thresholds, self._as_csv = check_thresholds(thresholds), as_csv
-        self._chosen = choose_measures(named.board, inputs, measures)
-        named.budgets.check_table(named.board, state)
-        each = state.choices * max(named.board.paths, _LEAST_FETCH)
-        self._on_host = len(self._chosen) * each <= _HOST_VALUES
-        self.is_bulk = not self._on_host
-
-    def recall(self, engine: str) -> Callable[[], Distributions] | None:
-        named, _, _, sample = self.version
-        values = sample.held_values(engine) if self._on_host else None
-        if values is None or not values.measures.keys() >= set(self._chosen):
-            return None
-        return partial(tabulate_values, named.board, values, self._chosen, self._thresholds)
-
-    def run(self, resident: Resident) -> Distributions:
-        named, _, state, sample = self.version
-        if self._on_host:
-            values = sample.values(resident, state, self._chosen)
-            return tabulate_values(named.board, values, self._chosen, self._thresholds)
-        found = resident.distributions(state, self._thresholds, sample)
-        return found._replace(summary=found.summary[self._chosen], table=found.table[self._chosen])
-
-    def describe(self, result: Distributions, engine: str) -> bytes:
-        named: NamedBoard = self.version.named
-        if self._as_csv:
-            return Table(named.board, result, self._chosen).csv()
-        return named.describer.distributions(result, self._chosen, self.version.number, engine)

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, Unpack
+from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
 
 import orjson
 
@@ -20,24 +20,33 @@ from jointrank.board.budgets import Budgets
 from jointrank.board.compiled import Rank
 from jointrank.board.compiler import compile_board, rank_with
 from jointrank.board.market_models import Devig, anchor_request
-from jointrank.board.models import Board, By, Event, EventLike, Query
+from jointrank.board.models import Board, By, Event, EventLike, Extras, Query
 from jointrank.board.reading import read_board_file, read_json
 from jointrank.board.state import board_document
-from jointrank.board.ticket_models import TicketOptions, tickets_document
+from jointrank.board.ticket_models import (
+    TailOptions,
+    TicketOptions,
+    distributions_request,
+    tickets_document,
+)
 from jointrank.engine.choice import Preference, choose_engine
 from jointrank.engine.protocol import DEFAULT_THRESHOLDS, Engine, Resident
 from jointrank.engine.sample import Sample
 from jointrank.errors import BadInput, JointrankError, NotFound, unknown
+from jointrank.samples.sources import with_table
 
 # Operations load Numba, which a client does not need, so methods import them.
 if TYPE_CHECKING:
     from jointrank.operations import NamedBoard, Operation, Version
 
+R = TypeVar("R")
+
 
 class Scanner:
     """One board, resident on an engine. Use it from one thread at a time.
 
-    `board` is a JSON or YAML file, the name of an example board, a dict or a `Board`.
+    `board` is a JSON or YAML file, the name of an example board, a dict or a `Board`. Its `samples`
+    may be a file, an array or a data frame.
     An event's `id` and `if_version` matter only to a server.
     """
 
@@ -53,14 +62,14 @@ class Scanner:
 
         if isinstance(board, str | PathLike):
             name, board = name or Path(board).stem, read_board_file(board)
-        compiled, state = compile_board(_plain(board))
+        compiled, state = compile_board(*with_table(_plain(board)))
         budgets = budgets or Budgets()
         budgets.check(compiled, state)
         self.engine = choose_engine(engine).engine if isinstance(engine, str) else engine
         self.name = (name or "board").encode(errors="replace").decode()  # a file's may be any bytes
         self._current = Version(NamedBoard(self.name, compiled, budgets), 1, state, Sample())
         self._rank, self._resident = compiled.rank, self.engine.load(compiled)
-        first_input = dict.fromkeys(compiled.inputs.names[:1], 0.5)
+        first_input = dict.fromkeys(compiled.inputs.names[:1], 1 if compiled.table else 0.5)
         self._rehearsed_event = orjson.dumps({"inputs": first_input})
 
     @property
@@ -71,6 +80,11 @@ class Scanner:
     @version.setter
     def version(self, number: int) -> None:
         self._current = self._current._replace(number=number)
+
+    @property
+    def measures(self) -> tuple[str, ...]:
+        """The level, the clock and the counters; or the columns of a board of samples."""
+        return self._current.named.board.measures
 
     def ranking(
         self,
@@ -91,10 +105,11 @@ class Scanner:
         top: int | None = None,
         caution: float | None = None,
         masks: bool = False,
+        movers: int | None = None,
     ) -> Answer:
-        """The answer that `event` would give."""
+        """The answer that `event` would give, and perhaps the conditions that it moves most."""
         version, rank = self._after(event), rank_with(self._rank, by, top, caution)
-        return Answer.model_validate_json(self._scan(version, rank, masks))
+        return self._answer(version, rank, masks, movers)
 
     def apply(
         self,
@@ -104,10 +119,11 @@ class Scanner:
         top: int | None = None,
         caution: float | None = None,
         masks: bool = False,
+        movers: int | None = None,
     ) -> Answer:
         """Apply `event` and give the new answer."""
         version, rank = self._after(event, 1), rank_with(self._rank, by, top, caution)
-        return Answer.model_validate_json(self._scan(version, rank, masks, keep=True))
+        return self._answer(version, rank, masks, movers, keep=True)
 
     def apply_json(self, event: bytes) -> bytes:
         """`apply` from event bytes to JSON bytes: the fastest way to scan."""
@@ -206,13 +222,18 @@ class Scanner:
         by: By | None = None,
         top: int | None = None,
         caution: float | None = None,
+        depth: int = 2,
+        movers: int | None = None,
     ) -> Cascade:
-        """`event` alone, then with each other input also out, then with each pair."""
-        from jointrank.operations import CascadeOperation
+        """`event` alone, then with each other input also out, then at `depth` 2 with each pair."""
+        from jointrank.cascade import CascadeOperation
 
-        change = _event(event)
+        change, extras = _event(event), _extras(depth=depth, movers=movers)
         version, rank = self._after(change), rank_with(self._rank, by, top, caution)
-        return Cascade.model_validate_json(self._perform(CascadeOperation(version, change, rank)))
+        operation = CascadeOperation(version, change, rank, extras.depth)
+        if extras.movers:
+            operation.add_movers(self._chances(self._current), extras.movers)
+        return Cascade.model_validate_json(self._perform(operation))
 
     def distributions(
         self,
@@ -220,13 +241,31 @@ class Scanner:
         inputs: Sequence[str] = (),
         measures: Sequence[str] = (),
         thresholds: int = DEFAULT_THRESHOLDS,
+        **tails: Unpack[TailOptions],
     ) -> DistributionsAnswer:
-        """How the counters of `inputs` and the named `measures` end; with neither, all of them."""
-        from jointrank.operations import DistributionsOperation
+        """How the counters of `inputs` and the named `measures` end; with neither, all of them.
 
-        inputs, measures = ([n] if isinstance(n, str) else n for n in (inputs, measures))
-        operation = DistributionsOperation(self._current, inputs, measures, thresholds)
+        `of` names any sums instead, and may come with `given`, an `event` and `quantiles`.
+        """
+        from jointrank.distributions import DistributionsOperation
+
+        inputs, measures = ([n] if isinstance(n, str) else list(n) for n in (inputs, measures))
+        if tails:
+            chosen = {"inputs": inputs, "measures": measures, "thresholds": thresholds}
+            request = distributions_request({**chosen, **tails})
+            operation = DistributionsOperation.requested(self._after(request.event), request)
+        else:
+            operation = DistributionsOperation.of_measures(
+                self._current, inputs, measures, thresholds
+            )
         return DistributionsAnswer.model_validate_json(self._perform(operation))
+
+    def samples(self, measures: Sequence[str] = ()) -> Any:
+        """The paths as a PyArrow table, with a column for each of `measures`, or for every one."""
+        from jointrank.samples.writing import SamplesOperation
+
+        names = [measures] if isinstance(measures, str) else list(measures)
+        return self._perform(SamplesOperation(self._current, names))
 
     def board(self) -> dict[str, Any]:
         """The board as it now stands."""
@@ -246,6 +285,29 @@ class Scanner:
     def _after(self, event: EventLike, step: int = 0) -> "Version[NamedBoard]":
         return self._current.after(_event(event), step)
 
+    def _answer(
+        self,
+        version: "Version[NamedBoard]",
+        rank: Rank,
+        masks: bool,
+        count: int | None,
+        keep: bool = False,
+    ) -> Answer:
+        if count is None:
+            return Answer.model_validate_json(self._scan(version, rank, masks, keep))
+        from jointrank.movers import movers
+        from jointrank.render.describe import with_fields
+
+        count = _extras(movers=count).movers
+        moved = movers(self._chances(self._current), self._chances(version), count)
+        answer = self._scan(version, rank, masks, keep)
+        return Answer.model_validate_json(with_fields(answer, movers=moved))
+
+    def _chances(self, version: "Version[NamedBoard]") -> Mapping[str, int]:
+        from jointrank.movers import ChancesOperation
+
+        return self._perform(ChancesOperation(version))
+
     def _scan(
         self, version: "Version[NamedBoard]", rank: Rank, masks: bool, keep: bool = False
     ) -> bytes:
@@ -259,7 +321,7 @@ class Scanner:
             self._current = version
         return named.describer.answer(ranking, rank, state, number, self.engine.name)
 
-    def _perform(self, operation: "Operation[Any]") -> bytes:
+    def _perform(self, operation: "Operation[Any, R]") -> R:
         with self._resident_for(operation.version) as resident:
             return operation.describe(operation.run(resident), self.engine.name)
 
@@ -285,3 +347,7 @@ def _plain(value: object) -> object:
 
 def _event(event: EventLike) -> Event:
     return Event() if event is None else Event.check(_plain(event))
+
+
+def _extras(**given: object) -> Extras:
+    return Extras.check({name: value for name, value in given.items() if value is not None})

@@ -1,6 +1,9 @@
 """The one place where a user's decimals become integers."""
 
+import json
+import numbers
 import re
+from typing import Any
 
 from jointrank.errors import show
 
@@ -12,6 +15,15 @@ OUT = -1
 _AMERICAN = re.compile(r"([+-])([0-9]{1,18})")
 _FRACTION = re.compile(r"([0-9]{1,18})/([0-9]{1,18})")
 _ODDS_FORMS = 'a decimal number such as 2.5, or text such as "+150", "-110" or "5/2"'
+
+
+def plain_number(value: Any) -> Any:
+    """One of NumPy's numbers as the Python number that it prints as; anything else as it is."""
+    if type(value) in (int, float, bool) or not isinstance(value, numbers.Real):
+        return value
+    if isinstance(value, numbers.Integral):
+        return int(value)
+    return float(str(value) if hasattr(value, "dtype") else value)
 
 
 def ppm(number: float) -> int:
@@ -48,3 +60,14 @@ def _text_odds_ppm(text: str) -> int:
     if (fraction := _FRACTION.fullmatch(text)) and int(fraction[2]):
         return M + int(fraction[1]) * M // int(fraction[2])
     raise ValueError(f"odds are {_ODDS_FORMS}")
+
+
+def dumps(document: object, **layout: Any) -> str:
+    """`json.dumps`, for Python's arguments, which may hold NumPy's numbers."""
+
+    def number(value: object) -> object:
+        if (plain := plain_number(value)) is value:
+            raise TypeError(f"{show(value)} is no number, text, list or dict")
+        return plain
+
+    return json.dumps(document, default=number, **layout)

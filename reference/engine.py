@@ -9,12 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jointrank.board.compiled import CompiledBoard, Ints, Rank, State
+from jointrank.board.sums import needs_of
 from jointrank.engine.protocol import (
     MEMBERS,
     PRICE_COLUMNS,
+    QUANTILES_PPM,
     RANKED_COLUMNS,
     SCORE,
     SLOT,
+    SUMMARY_COLUMNS,
     Distributions,
     Prices,
     Questions,
@@ -42,11 +45,21 @@ from jointrank.pricing.combinations import (
     PricingContext,
     Run,
 )
-from jointrank.pricing.distributions import SortedEnds, tabulate, tabulate_values
+from jointrank.pricing.distributions import histogram_of, summarise
 from jointrank.reference import endings, slots
-from jointrank.reference.simulation import BLOCK_PATHS, Simulation, Spread, cut, part
+from jointrank.reference.scenarios import expand
+from jointrank.reference.simulation import (
+    BLOCK_PATHS,
+    Paths,
+    Simulation,
+    Spread,
+    StoredPaths,
+    cut,
+    part,
+)
 from jointrank.reference.walk import Walker
 from jointrank.reference.workers import Workers, usable_cores
+from jointrank.units import M
 
 _BY = {"probability": BY_PROBABILITY, "lift": BY_LIFT, "edge": BY_EDGE}
 _PIECE_WORDS = 2**21
@@ -77,9 +90,12 @@ class _CpuResident(Resident):
     def __init__(self, board: CompiledBoard, spread: Spread) -> None:
         self.board = board
         self._spread = spread
-        self._walker = Walker(board)
         self._quotes: Mapping[tuple[int, ...], int] | None = None
         self._quoted = np.empty(0, np.int32)
+
+    @functools.cached_property
+    def _walker(self) -> Walker:
+        return Walker(self.board)
 
     @functools.cached_property
     def _candidates(self) -> slots.Candidates:
@@ -111,6 +127,9 @@ class _CpuResident(Resident):
         return endings.whole_planes(self._simulation(state))
 
     def fetch_values(self, state: State, measures: Sequence[int], sample: Sample) -> Values:
+        if table := self.board.table:
+            weights, _, out = expand(self.board, state)
+            return Values(weights, out, 0, table.values_of(measures, len(weights)))
         paths, every = sample.paths or range(self.board.paths), range(len(self.board.measures))
         board = dataclasses.replace(self.board, paths=len(paths))
         wanted = every if values_bytes(board, state, len(every)) <= MAX_PART_BYTES else measures
@@ -127,17 +146,21 @@ class _CpuResident(Resident):
     def distributions(
         self, state: State, thresholds: int, sample: Sample | None = None
     ) -> Distributions:
-        board, every = self.board, range(len(self.board.measures))
-        if self._has_room_for_values(state):
-            values = (sample or Sample()).values(self, state, every)
-            return tabulate_values(board, values, every, thresholds)
-        simulation = self._simulation(state)
-        weights, _, out = simulation.scenarios
-        ends = SortedEnds(board, every, weights, out, lambda: endings.sorted_ends(simulation))
-        return Distributions(*tabulate(ends, thresholds), len(weights), simulation.cut_short)
-
-    def _has_room_for_values(self, state: State) -> bool:
-        return values_bytes(self.board, state, len(self.board.measures)) <= MAX_PART_BYTES
+        board, sample = self.board, sample or Sample()
+        summary = np.zeros((len(board.measures), SUMMARY_COLUMNS), np.int64)
+        table = np.zeros((len(summary), thresholds, 2), np.int64)
+        for some in cut(range(len(summary)), MAX_PART_BYTES // values_bytes(board, state, 1) or 1):
+            weights, out, cut_short, values = sample.values(self, state, some)
+            for measure in some:
+                kept = out & np.uint64(needs_of(board, [measure], None, "")) == 0
+                if histogram := histogram_of(list(values[measure][kept]), weights[kept].tolist()):
+                    stands = weights[kept].sum() * M // weights.sum()
+                    *figures, quantiles, rows = summarise(
+                        histogram, stands, thresholds, QUANTILES_PPM
+                    )
+                    summary[measure] = (*figures, len(rows), *quantiles)
+                    table[measure, : len(rows)] = rows
+        return Distributions(summary, table, len(weights), cut_short)
 
     def _count(
         self,
@@ -168,7 +191,7 @@ class _CpuResident(Resident):
         return context, tallies, cut_short
 
     def _tally_in_batches(
-        self, simulation: Simulation, literals: Literals, tallies: Ints, masks: list[bytes] | None
+        self, simulation: Paths, literals: Literals, tallies: Ints, masks: list[bytes] | None
     ) -> Ints:
         """Gives `held`, as in `Planes`."""
         held = np.zeros((len(simulation.scenarios.weights), len(self.board.conditions)), np.int64)
@@ -193,7 +216,9 @@ class _CpuResident(Resident):
         cost = sum(run.paths // 64 + 64 for run in runs)
         self._spread(add, cut(range(len(literals)), max(64, _PIECE_WORDS // cost)))
 
-    def _simulation(self, state: State) -> Simulation:
+    def _simulation(self, state: State) -> Paths:
+        if self.board.table:
+            return StoredPaths(self.board, self.board.table, state, self._spread)
         return Simulation(self.board, self._walker, state, self._spread)
 
     def _quoted_odds(self, state: State) -> NDArray[np.int32]:

@@ -18,6 +18,7 @@ class Scenarios(NamedTuple):
 
 def expand(board: CompiledBoard, state: State) -> Scenarios:
     choices = np.array(list(itertools.product(*state.options)), dtype=np.int64)
+    choices = choices.reshape(state.choices, len(state.options), 2)  # there may be no inputs
     weights = np.full(len(choices), M, dtype=np.int64)
     for chances in choices[:, :, 1].T:
         weights = weights * chances // M

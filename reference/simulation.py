@@ -1,14 +1,16 @@
-"""Cut the simulation of one state into pieces for the workers, in bounded memory.
+"""Cut the paths of one state into pieces for the workers, in bounded memory.
 
 A block is a run of one scenario's paths that fits a core's cache. A batch is the blocks held at
 once. A piece is a millisecond or two of work.
 """
 
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 from jointrank.board.compiled import CompiledBoard, State
+from jointrank.board.table import SampleTable
 from jointrank.reference.draw import LANES
 from jointrank.reference.scenarios import expand
 from jointrank.reference.tables import Tables, make_tables
@@ -42,21 +44,17 @@ def part(items: range) -> slice:
     return slice(items.start, items.stop)
 
 
-class Simulation:
-    """Every scenario of one state, over the board's number of paths from `first_path` on."""
+Keep = Callable[[int, range, Ends], None]
+"""It gets a block's place in its batch, some of its paths from 0, and their ends."""
 
-    def __init__(
-        self,
-        board: CompiledBoard,
-        walker: Walker,
-        state: State,
-        spread: Spread,
-        first_path: int = 0,
-    ):
-        self.board, self.state, self.spread, self._first_path = board, state, spread, first_path
+
+class Paths(ABC):
+    """The paths of every scenario of one state."""
+
+    def __init__(self, board: CompiledBoard, state: State, spread: Spread) -> None:
+        self.board, self.state, self.spread = board, state, spread
         self.scenarios = expand(board, state)
         self.cut_short = 0
-        self._walker, self._start = walker, walker.start(state.origin)
         path_cost = board.steps + len(board.terms) + len(board.counters) + len(board.inputs)
         self._piece_paths = LANES * max(1, PIECE_STEPS // (LANES * path_cost))
 
@@ -68,9 +66,47 @@ class Simulation:
         at_once = max(1, 8 * BATCH_BYTES // (size * path_bits))
         return [blocks[part(batch)] for batch in cut(range(len(blocks)), at_once)]
 
-    def run(self, batch: list[Block], keep: Callable[[int, range, Ends], None]) -> None:
-        """Walk a batch. `keep` gets a block's place, some of its paths from 0, and their ends."""
+    @abstractmethod
+    def run(self, batch: list[Block], keep: Keep) -> None: ...
 
+    def _pieces(self, batch: list[Block]) -> list[tuple[int, range]]:
+        return [
+            (place, within)
+            for place, block in enumerate(batch)
+            for within in cut(range(len(block.paths)), self._piece_paths)
+        ]
+
+
+class StoredPaths(Paths):
+    def __init__(
+        self, board: CompiledBoard, table: SampleTable, state: State, spread: Spread
+    ) -> None:
+        super().__init__(board, state, spread)
+        self._values = table.values
+
+    def run(self, batch: list[Block], keep: Keep) -> None:
+        def read(piece: tuple[int, range]) -> None:
+            place, within = piece
+            keep(place, within, self._values[:, part(batch[place].paths[part(within)])])
+
+        self.spread(read, self._pieces(batch))
+
+
+class Simulation(Paths):
+    """It walks the board's number of paths, from `first_path` on."""
+
+    def __init__(
+        self,
+        board: CompiledBoard,
+        walker: Walker,
+        state: State,
+        spread: Spread,
+        first_path: int = 0,
+    ):
+        super().__init__(board, state, spread)
+        self._walker, self._start, self._first_path = walker, walker.start(state.origin), first_path
+
+    def run(self, batch: list[Block], keep: Keep) -> None:
         @functools.lru_cache(_TABLES_KEPT)
         def tables(scenario: int) -> Tables:
             return make_tables(self.board, self.state.shares.share, self.scenarios.values[scenario])
@@ -84,9 +120,4 @@ class Simulation:
             keep(place, within, ends)
             return cut_short
 
-        self.cut_short += sum(self.spread(walk, list(self._pieces(batch))))
-
-    def _pieces(self, batch: list[Block]) -> Iterator[tuple[int, range]]:
-        for place, block in enumerate(batch):
-            for within in cut(range(len(block.paths)), self._piece_paths):
-                yield place, within
+        self.cut_short += sum(self.spread(walk, self._pieces(batch)))

@@ -15,6 +15,8 @@ _GROUP = "jointrank.commands"
 _SUMMARIES = {
     "serve": "Serve boards over HTTP.",
     "rank": "Rank one board and print its best combinations.",
+    "query": "Price one combination, and its subsets.",
+    "distributions": "Show how measures and sums end, with their tails.",
     "price": "Price one ticket, or a file of them.",
     "selftest": "Check that the engines agree to the byte.",
     "replay": "Recompute stored versions on the CPU and check their hashes.",

@@ -111,7 +111,7 @@ class Shares:
         self.events, self.side = Share(queues.events), Share(queues.side)
         self.bulk, self.load, self.put = Share(queues.bulk), Share(queues.load), Share(queues.put)
         self.reference, self.selftest = Share(queues.reference), Share(queues.selftest)
-        self.background = Share(queues.background)
+        self.background, self.tables = Share(queues.background), Share(queues.tables)
 
 
 class Queues:
@@ -124,6 +124,7 @@ class Queues:
         self.bulk = WorkQueue("bulk", 1, limit)  # questions that take many scans
         self.load = WorkQueue("load", 2, limit)  # parsing long bodies, and reading boards back
         self.put = WorkQueue("put", 2, limit)
+        self.tables = WorkQueue("tables", 1, min(few, 8))  # each may take a GiB of disk
         self.reference = WorkQueue("reference", 1, few)
         self.selftest = WorkQueue("selftest", 1, few)
         self.background = WorkQueue("background", 2, limit)  # snapshots, checks, freeing memory

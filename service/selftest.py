@@ -20,6 +20,7 @@ from jointrank.board.compiled import CLOCK, CompiledBoard, State
 from jointrank.board.compiler import compile_board
 from jointrank.board.models import MAX_TOP, Event
 from jointrank.board.reading import example_board
+from jointrank.board.sample_models import SampleBoard
 from jointrank.board.state import apply_event, board_document, initial_state, with_out
 from jointrank.engine.protocol import (
     LEAST,
@@ -41,6 +42,7 @@ from jointrank.operations import NamedBoard, Version
 from jointrank.pricing.combinations import price_questions
 from jointrank.reference import PlainEngine
 from jointrank.reference.plain.tickets import PlainTickets
+from jointrank.samples.keeping import Columns, keep
 from jointrank.tickets.operation import TicketsOperation
 from jointrank.tickets.paths import Need, resume
 from jointrank.tickets.reading import TicketRequest
@@ -130,6 +132,12 @@ def _plan(reduced: bool) -> Iterator[tuple[str, Any, dict[str, Any], Question]]:
     yield "basketball: distributions", example("basketball", 11), {"naz_reid": _TWO}, _distributions
     scaled = example("basketball", 7, 1000, combinations=pairs) | {"scales": _SCALES}
     yield "basketball: scales and tickets", scaled, {"naz_reid": _TWO}, _tickets
+    yield (
+        "basketball: its paths as a table",
+        example("basketball", 13, combinations=pairs),
+        {},
+        _table,
+    )
 
 
 def _answer(board: CompiledBoard, state: State, question: Question, engine: Engine) -> Evidence:
@@ -272,6 +280,25 @@ def _distributions(subject: _Subject) -> Evidence:
         queried = {"chance of measure": prices.rows[:, PROBABILITY]}
         _compare(tabled, "in its distribution", queried, "in a query")
     return _evidence("distributions", distributions)
+
+
+def _table(subject: _Subject) -> Evidence:
+    """A board of samples, made of this board's paths, ranks as this board does."""
+    engine, resident, board, state = subject
+    if subject.is_plain:
+        return _evidence("ranking", resident.scan(state, board.rank, True))
+    values = resident.fetch_values(state, range(len(board.measures)), Sample()).measures
+
+    def column(name: str) -> NDArray[Any]:
+        return np.asarray(values[board.measures.index(name)][0] / (1000 if name == "clock" else 1))
+
+    table, _ = keep(Columns(board.paths, list(board.measures), [], column))
+    document = board_document(board, state) | {"samples": table.id}
+    document["inputs"] = [{"id": name} for name in board.inputs.names]
+    shared = {field: document[field] for field in SampleBoard.model_fields if field in document}
+    stored, state = compile_board(shared, table)
+    with contextlib.closing(engine.load(stored, urgent=False)) as other:
+        return _evidence("ranking", other.scan(state, board.rank, True))
 
 
 def _tickets(subject: _Subject) -> Evidence:

@@ -68,6 +68,7 @@ class Settings:
     body_timeout_s: float = 60.0
     device_memory_mib: int = 16_384
     host_memory_mib: int = 4_096
+    samples_mib: int = 4_096
     max_steps: int = Budgets.steps
     max_conditions: int = Budgets.conditions
     max_slots: int = Budgets.slots

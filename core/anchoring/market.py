@@ -42,13 +42,16 @@ def chances(values: Values, legs: Sequence[SettledLeg]) -> Floats:
     scenarios = list(enumerate(zip(values.weights.tolist(), values.out.tolist(), strict=True)))
     found = []
     for leg in legs:
-        wins, lands = holds(values, leg.wins), leg.lands and holds(values, leg.lands)
-        won = at_stake = 0
+        wins, half, back = (test and holds(values, test) for test in (leg.wins, leg.half, leg.back))
+        won, at_stake, paths = 0, 0, values.measures[min(leg.measures)].shape[1]
         for scenario, (weight, out) in scenarios:
             if not leg.needs & out:
-                landed = 0 if lands is None else np.count_nonzero(lands[scenario])
-                won += weight * (2 * np.count_nonzero(wins[scenario]) + leg.halves_won * landed)
-                at_stake += weight * (2 * wins.shape[1] - leg.halves_back * landed)
+                full, halves, backs = (
+                    0 if truth is None else np.count_nonzero(truth[scenario])
+                    for truth in (wins, half, back)
+                )
+                won += weight * (2 * full + halves)
+                at_stake += weight * (2 * paths - leg.halves_back * backs)
         found.append(won / at_stake if at_stake else np.nan)
     return np.array(found)
 

@@ -13,6 +13,7 @@ from jointrank.anchoring.search import ROUND_PATHS, Search
 from jointrank.board.compiled import CLOCK, CompiledBoard, Shares, State
 from jointrank.board.market_models import Anchor
 from jointrank.board.models import Event
+from jointrank.board.sample_models import needs_moves
 from jointrank.engine.protocol import Resident
 from jointrank.engine.sample import Sample, Values
 from jointrank.engine.stopping import stop_point
@@ -37,6 +38,8 @@ class Anchoring:
     def __init__(self, version: Version[Any], request: Anchor) -> None:
         named, _, state, _ = self.version = version
         board: CompiledBoard = named.board
+        if board.table:
+            raise needs_moves("market")
         self._request, self._targets = request, read_market(board, state, request)
         self._totals = _other_totals(board, state, self._targets)
         self._legs = [target.leg for target in self._targets] + list(self._totals.values())

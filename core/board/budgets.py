@@ -17,12 +17,14 @@ class Budgets:
     slots: int = 2**41
     measures: int = 2**29  # distributions keep four bytes for each
 
-    def check(self, board: CompiledBoard, state: State, *, scans: int = 1) -> None:
+    def check(
+        self, board: CompiledBoard, state: State, *, scans: int = 1, remedy: str = ""
+    ) -> None:
         """Refuse `scans` scans of this state if they are over a budget."""
         paths = scans * state.choices * board.paths
-        self.check_part("steps", paths, board.steps, self.steps)
-        self.check_part("conditions", paths, len(board.conditions), self.conditions)
-        self.check_part("slots", paths, board.slots, self.slots)
+        self.check_part("steps", paths, board.steps, self.steps, remedy)
+        self.check_part("conditions", paths, len(board.conditions), self.conditions, remedy)
+        self.check_part("slots", paths, board.slots, self.slots, remedy)
 
     def most_paths(self, board: CompiledBoard) -> int:
         """The most paths, over all scenarios, with which one scan passes `check`."""
@@ -31,17 +33,17 @@ class Budgets:
         return min(budget // count for budget, count in limits if count)
 
     def check_table(self, board: CompiledBoard, state: State) -> None:
-        """Refuse distributions that would need too much memory."""
-        paths = state.choices * board.paths
-        self.check_part("measures", paths, len(board.measures), self.measures)
+        """Refuse values that would need too much memory. A table's are there, but not its sums."""
+        measures = 2 if board.table else len(board.measures)
+        self.check_part("measures", state.choices * board.paths, measures, self.measures)
 
     @staticmethod
-    def check_part(what: str, paths: int, count: int, budget: int) -> None:
+    def check_part(what: str, paths: int, count: int, budget: int, remedy: str = "") -> None:
         if paths * count > budget:
             raise OverBudget(
                 f"paths: {paths:,} paths over all scenarios, times {count:,} {what}, is "
                 f"{paths * count:,} and the budget is {budget:,}; "
-                f"use fewer paths, scenarios or {what}"
+                f"{remedy}use fewer paths, scenarios or {what}"
             )
 
 

@@ -7,13 +7,15 @@ Times are in thousandths, and values, chances, spreads, factors and odds in part
 
 import functools
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from jointrank.board.models import Board, By, Condition
+from jointrank.board.models import By, Condition
+from jointrank.board.sample_models import AnyBoard
+from jointrank.board.table import SampleTable
 
 Ints = NDArray[np.int64]
 
@@ -25,7 +27,23 @@ OPPOSITE = 256
 """Added to a condition's number for its opposite. Either is a literal."""
 
 # A measure is something that a path ends with: the level, the clock, then each counter.
+# On a board of samples, the measures are the table's columns, and all count as counters.
 LEVEL, CLOCK, FIRST_COUNTER = 0, 1, 2
+
+Terms = tuple[tuple[int, int], ...]
+"""Each measure of a sum, rising, with its coefficient."""
+
+
+class Sum(NamedTuple):
+    """It comes to `x * 10^decimals` where the user sees `x`."""
+
+    terms: Terms
+    decimals: int = 0
+    is_clock: bool = False
+
+    @property
+    def measures(self) -> list[int]:
+        return [measure for measure, _ in self.terms]
 
 
 class Rank(NamedTuple):
@@ -92,47 +110,55 @@ class Numbering:
         return len(self.names)
 
 
-@dataclass(frozen=True, eq=False)
+def _none(*shape: int) -> Any:
+    return field(default_factory=lambda: np.zeros((0, *shape), np.int64))
+
+
+_NO_NAMES = Numbering([])
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class CompiledBoard:
     """Moves are grouped by phase and keep their board order within it. Regime 0 is `normal`."""
 
-    spec: Board
-    seed: int
+    spec: AnyBoard
     paths: int
-    steps: int
-    overtime_milli: int
     product_payout: bool
     rank: Rank
-    warnings: tuple[str, ...]  # about the board itself, for every answer
-
     inputs: Numbering
-    phases: Numbering
-    regimes: Numbering
     counters: Numbering
-    conditions: Numbering
-
     spread: Ints  # [input]
-    effects: Ints  # [effect] -> without, input, factor
-    regime_rows: Ints  # [row] -> regime, clock low, clock high, level low, level high; inclusive
+    warnings: tuple[str, ...] = ()  # about the board itself, for every answer
 
-    phase_start: Ints  # [phase + 1]: a phase's moves are phase_start[p] to phase_start[p + 1]
-    share: Ints  # [regime, move], with no scale
-    move_by: Ints  # [move] -> input or NONE
-    move_time: Ints  # [move]
-    move_shift: Ints  # [move]
-    move_next: Ints  # [move] -> phase or NONE
-    move_retire: Ints  # [move] -> 0 or 1
-    credit_counter: Ints  # [move, 8] -> counter, then NONE
-    credit_amount: Ints  # [move, 8]
-    counter_owner: Ints  # [counter] -> input or NONE
+    # Its paths come from a table, or else from the process below.
+    table: SampleTable | None = None
 
-    term_start: Ints  # [condition + 1]: it sums terms[term_start[c] : term_start[c + 1]]
-    terms: Ints  # measures
-    needs: NDArray[np.uint64]  # [condition] -> a bit per input
-    clash: NDArray[np.bool_]  # [condition, condition]: the same `of`, or in one `exclude` list
+    seed: int = 0
+    steps: int = 0
+    overtime_milli: int = 0
+    phases: Numbering = _NO_NAMES
+    regimes: Numbering = _NO_NAMES
+    effects: Ints = _none(3)  # [effect] -> without, input, factor
+    regime_rows: Ints = _none(5)  # [row] -> regime, clock low and high, level low and high
+    phase_start: Ints = _none()  # [phase + 1]: its moves are phase_start[p] to phase_start[p + 1]
+    share: Ints = _none(0)  # [regime, move], with no scale
+    move_by: Ints = _none()  # [move] -> input or NONE
+    move_time: Ints = _none()  # [move]
+    move_shift: Ints = _none()  # [move]
+    move_next: Ints = _none()  # [move] -> phase or NONE
+    move_retire: Ints = _none()  # [move] -> 0 or 1
+    credit_counter: Ints = _none(8)  # [move, 8] -> counter, then NONE
+    credit_amount: Ints = _none(8)  # [move, 8]
 
-    families: tuple[tuple[int, tuple[int, ...]], ...]  # (size, rising conditions), by rising size
-    slots: int
+    conditions: Numbering = _NO_NAMES
+    sums: tuple[Sum, ...] = ()  # [condition]; and the same for kernels:
+    term_start: Ints = _none()  # [condition + 1]: its terms are term_start[c] to term_start[c + 1]
+    terms: Ints = _none()  # [term] -> measure
+    term_factors: Ints = _none()  # [term]; always 1 for a process
+    needs: NDArray[np.uint64] = _none()  # [condition] -> a bit per input
+    clash: NDArray[np.bool_] = _none(0)  # [condition, condition]: the same `of`, or excluded
+    families: tuple[tuple[int, tuple[int, ...]], ...] = ()  # (size, rising conditions), by size
+    slots: int = 0
 
     @functools.cached_property
     def literals(self) -> dict[str, int]:
@@ -141,10 +167,14 @@ class CompiledBoard:
         return numbers | {f"!{name}": number + OPPOSITE for name, number in numbers.items()}
 
     @functools.cached_property
+    def counter_measures(self) -> dict[str, int]:
+        first = 0 if self.table else FIRST_COUNTER
+        return {name: first + number for name, number in self.counters.numbers.items()}
+
+    @functools.cached_property
     def scalable(self) -> dict[str, int]:
         """The level and the counters, with their measures."""
-        counters = self.counters.numbers.items()
-        return {"level": LEVEL} | {name: FIRST_COUNTER + number for name, number in counters}
+        return ({} if self.table else {"level": LEVEL}) | self.counter_measures
 
     @functools.cached_property
     def credits_by_name(self) -> Ints:
@@ -160,8 +190,8 @@ class CompiledBoard:
     @functools.cached_property
     def owners(self) -> list[int]:
         """[measure] -> input or NONE."""
-        return [NONE, NONE, *self.counter_owner.tolist()]
+        return [self.inputs.numbers.get(name.rpartition(".")[0], NONE) for name in self.measures]
 
     @functools.cached_property
     def measures(self) -> tuple[str, ...]:
-        return ("level", "clock", *self.counters.names)
+        return self.table.names if self.table else ("level", "clock", *self.counters.names)

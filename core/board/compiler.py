@@ -8,9 +8,6 @@ from typing import Any
 import numpy as np
 
 from jointrank.board.compiled import (
-    CLOCK,
-    FIRST_COUNTER,
-    LEVEL,
     NONE,
     OPEN,
     CompiledBoard,
@@ -18,10 +15,14 @@ from jointrank.board.compiled import (
     Numbering,
     Rank,
     State,
+    Terms,
 )
 from jointrank.board.misspellings import misspelt_phases
 from jointrank.board.models import Board, Move, RankSettings
+from jointrank.board.sample_models import AnyBoard, SampleBoard, check_board
 from jointrank.board.state import initial_state, look_up
+from jointrank.board.sums import BUILT_IN, needs_of, sum_of
+from jointrank.board.table import SampleTable
 from jointrank.errors import BadInput, show
 from jointrank.units import milli, ppm
 
@@ -30,62 +31,33 @@ MAX_COUNTERS = 1024
 MAX_CREDITS = 8
 MAX_SLOTS = 2**22
 
-_BUILT_IN = {"level": LEVEL, "clock": CLOCK}
 
+def compile_board(
+    document: object, table: SampleTable | None = None
+) -> tuple[CompiledBoard, State]:
+    """Validate a board, as parsed JSON or a model, and compile it with its first state.
 
-def compile_board(document: object) -> tuple[CompiledBoard, State]:
-    """Validate a board, given as parsed JSON or a `Board`, and compile it with its first state."""
-    spec = document if isinstance(document, Board) else Board.check(document)
+    `table` is the one that a board of samples names.
+    """
+    spec = check_board(document)
     inputs = _defined_once("inputs", [item.id for item in spec.inputs])
-    phases = _in_order("phases", (move.phase for move in spec.moves), MAX_PHASES)
-    counters = _in_order("counters", (n for move in spec.moves for n in move.credit), MAX_COUNTERS)
-    regimes = Numbering(list(dict.fromkeys(["normal", *(row.name for row in spec.regimes)])))
-    owners = [inputs.numbers.get(name.rpartition(".")[0], NONE) for name in counters.names]
     board = CompiledBoard(
         spec=spec,
-        seed=spec.seed,
-        paths=spec.paths,
-        steps=spec.steps,
-        overtime_milli=milli(spec.overtime),
         product_payout=spec.payout == "product",
         rank=Rank(spec.rank.by, spec.rank.top, milli(spec.rank.caution)),
-        warnings=misspelt_phases(spec, phases.names),
         inputs=inputs,
-        phases=phases,
-        regimes=regimes,
-        counters=counters,
         spread=_ints([ppm(item.spread) for item in spec.inputs]),
-        effects=_effects(spec, inputs),
-        regime_rows=_regime_rows(spec, regimes),
-        counter_owner=_ints(owners),
-        **_moves(spec, inputs, phases, regimes, counters),
-        **_conditions(spec, inputs, counters, [NONE, NONE, *owners], {}),
+        **(_process(spec, inputs) if isinstance(spec, Board) else _rows(spec, table)),
     )
+    board = with_conditions(board, spec, {})
     return board, initial_state(board)
 
 
-def with_conditions(board: CompiledBoard, spec: Board, places: Mapping[str, int]) -> CompiledBoard:
+def with_conditions(
+    board: CompiledBoard, spec: AnyBoard, places: Mapping[str, int]
+) -> CompiledBoard:
     """`board` with the conditions and families of `spec`. Errors call a condition by `places`."""
-    parts = _conditions(spec, board.inputs, board.counters, board.owners, places)
-    return dataclasses.replace(board, spec=spec, **parts)
-
-
-def terms_of(of: str | list[str], field: str, counters: Numbering) -> list[int]:
-    if isinstance(of, str) and of in _BUILT_IN:
-        return [_BUILT_IN[of]]
-    names = [of] if isinstance(of, str) else of
-    return [FIRST_COUNTER + look_up(counters, name, field, "counter") for name in names]
-
-
-def needs_of(
-    inputs: Numbering, owners: list[int], terms: list[int], names: list[str] | None, field: str
-) -> int:
-    """A bit for each named input, or else for the owner of each term."""
-    if names is None:
-        needed = {owners[term] for term in terms}
-    else:
-        needed = {look_up(inputs, name, field, "input") for name in names}
-    return sum(1 << number for number in needed if number != NONE)
+    return dataclasses.replace(board, spec=spec, **_conditions(board, spec, places))
 
 
 def rank_with(
@@ -118,6 +90,33 @@ def _in_order(kind: str, names: Iterable[str], limit: int) -> Numbering:
     if len(numbering) > limit:
         raise BadInput(f"moves: there are {len(numbering):,} {kind}; use at most {limit:,}")
     return numbering
+
+
+def _rows(spec: SampleBoard, table: SampleTable | None) -> dict[str, Any]:
+    if table is None or table.id != spec.samples:
+        raise BadInput(
+            f"samples: there is no table {spec.samples} here; upload it, or give its file or frame"
+        )
+    return {"table": table, "paths": table.paths, "counters": Numbering(list(table.names))}
+
+
+def _process(spec: Board, inputs: Numbering) -> dict[str, Any]:
+    phases = _in_order("phases", (move.phase for move in spec.moves), MAX_PHASES)
+    counters = _in_order("counters", (n for move in spec.moves for n in move.credit), MAX_COUNTERS)
+    regimes = Numbering(list(dict.fromkeys(["normal", *(row.name for row in spec.regimes)])))
+    return {
+        "seed": spec.seed,
+        "paths": spec.paths,
+        "steps": spec.steps,
+        "overtime_milli": milli(spec.overtime),
+        "warnings": misspelt_phases(spec, phases.names),
+        "phases": phases,
+        "regimes": regimes,
+        "counters": counters,
+        "effects": _effects(spec, inputs),
+        "regime_rows": _regime_rows(spec, regimes),
+        **_moves(spec, inputs, phases, regimes, counters),
+    }
 
 
 def _effects(spec: Board, inputs: Numbering) -> Ints:
@@ -179,7 +178,7 @@ def _moves(
         if move.retire and by == NONE:
             raise BadInput(f"{field}.retire: true needs a `by`, the input that retires")
         for column, (name, amount) in enumerate(move.credit.items()):
-            if name in _BUILT_IN:
+            if name in BUILT_IN:
                 raise BadInput(f"{field}.credit: a counter cannot be called {show(name)}")
             credits[:, place, column] = counters.numbers[name], amount
         phase = phases.numbers[move.phase]
@@ -202,22 +201,16 @@ def _moves(
     }
 
 
-def _conditions(
-    spec: Board,
-    inputs: Numbering,
-    counters: Numbering,
-    owners: list[int],
-    places: Mapping[str, int],
-) -> dict[str, Any]:
+def _conditions(board: CompiledBoard, spec: AnyBoard, places: Mapping[str, int]) -> dict[str, Any]:
     conditions = _defined_once("conditions", [item.id for item in spec.conditions])
     sums, needs = [], []
     for place, item in enumerate(spec.conditions):
         field = f"conditions[{places.get(item.id, place)}]"
-        sums.append(terms_of(item.of, f"{field}.of", counters))
-        needs.append(needs_of(inputs, owners, sums[-1], item.needs, f"{field}.needs"))
+        sums.append(sum_of(board, item.of, f"{field}.of"))
+        needs.append(needs_of(board, sums[-1].measures, item.needs, f"{field}.needs"))
 
-    subjects: dict[frozenset[int], int] = {}
-    subject = np.array([subjects.setdefault(frozenset(terms), len(subjects)) for terms in sums])
+    subjects: dict[Terms, int] = {}
+    subject = np.array([subjects.setdefault(total.terms, len(subjects)) for total in sums])
     clash = subject[:, None] == subject[None, :]
     for place, names in enumerate(spec.exclude):
         members = [look_up(conditions, name, f"exclude[{place}]", "condition") for name in names]
@@ -228,14 +221,16 @@ def _conditions(
         "conditions": conditions,
         "families": families,
         "slots": _count_slots(families),
-        "term_start": _ints([0, *np.cumsum([len(terms) for terms in sums])]),
-        "terms": _ints([term for terms in sums for term in terms]),
+        "sums": tuple(sums),
+        "term_start": _ints([0, *np.cumsum([len(total.terms) for total in sums])]),
+        "terms": _ints([measure for total in sums for measure, _ in total.terms]),
+        "term_factors": _ints([factor for total in sums for _, factor in total.terms]),
         "needs": np.array(needs, dtype=np.uint64),
         "clash": clash,
     }
 
 
-def _families(spec: Board, conditions: Numbering) -> tuple[tuple[int, tuple[int, ...]], ...]:
+def _families(spec: AnyBoard, conditions: Numbering) -> tuple[tuple[int, tuple[int, ...]], ...]:
     by_size: dict[int, tuple[int, ...]] = {}
     for place, family in enumerate(spec.combinations):
         field = f"combinations[{place}]"

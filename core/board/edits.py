@@ -1,7 +1,7 @@
 """Apply any event, including one that changes conditions.
 
 A moved line changes only the state, so engines keep the board loaded. Any other change to the
-conditions makes a new compiled board, which shares the old one's moves.
+conditions makes a new compiled board, which shares the old one's moves or table.
 """
 
 from collections.abc import Collection
@@ -57,11 +57,11 @@ def _edited(board: CompiledBoard, state: State, event: Event) -> tuple[CompiledB
         conditions = {item.id: item for item in known if item.id not in removed} | given
         names, board = board.conditions.names, _reshaped(board, conditions, removed, given)
         now = board.conditions.numbers
-        lines = lines_of(board.spec.conditions)
+        lines = lines_of(board, board.spec.conditions)
         odds = [0 if name in given else state.odds[numbers[name]] for name in conditions]
         quotes = {tuple(now[names[n]] for n in members): paid for members, paid in quotes.items()}
     else:
-        lines = moved(state.lines, {numbers[name]: new for name, new in given.items()})
+        lines = moved(board, state.lines, {numbers[name]: new for name, new in given.items()})
         odds = list(state.odds)
     for name, new in given.items():
         odds[board.conditions.numbers[name]] = odds_of(new)

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, Field, PlainValidator, WithJsonSchema
 from typing_extensions import TypedDict
 
 from jointrank.errors import show, suggest
-from jointrank.units import MAX, M, milli, odds_ppm, ppm
+from jointrank.units import MAX, M, milli, odds_ppm, plain_number, ppm
 
 T = TypeVar("T")
 Schema = dict[str, Any]
@@ -55,9 +55,14 @@ def number(low: float, high: float, convert: Callable[[float], float]) -> Rule:
     least, most = convert(low), convert(high)
 
     def check(value: Any) -> Any:
-        is_number = isinstance(value, float | int) and not isinstance(value, bool)
-        if is_number and -1e15 < value < 1e15 and least <= convert(value) <= most:
+        if (
+            (type(value) is float or type(value) is int)
+            and -1e15 < value < 1e15
+            and least <= convert(value) <= most
+        ):
             return value
+        if (plain := plain_number(value)) is not value:
+            return check(plain)
         raise ValueError(f"must be a number from {low:,} to {high:,}")
 
     return Rule(check, {"type": "number", "minimum": low, "maximum": high})
@@ -68,6 +73,8 @@ def integer(low: int, high: int) -> Rule:
         whole = type(value) is int or (isinstance(value, float) and value.is_integer())
         if whole and low <= value <= high:
             return int(value)
+        if (plain := plain_number(value)) is not value:
+            return check(plain)
         allowed = f"a whole number from {low:,} to {high:,}" if low < high else low
         raise ValueError(f"must be {allowed}")
 
@@ -102,7 +109,7 @@ def distinct(names: list[str]) -> list[str]:
 
 
 def _odds(value: Any) -> Any:
-    odds_ppm(value)
+    odds_ppm(value := plain_number(value))
     return value
 
 
@@ -134,7 +141,7 @@ class Option(TypedDict):
 
 def _certain(value: Any) -> Any:
     try:
-        return value if value == "out" else FACTOR.check(value)
+        return value if isinstance(value, str) and value == "out" else FACTOR.check(value)
     except ValueError as error:
         raise ValueError(f'{error}, or "out"') from None
 

@@ -1,7 +1,6 @@
 """What users send to anchor a board to a market."""
 
 import hashlib
-import json
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -10,6 +9,7 @@ from pydantic import Field, SkipValidation, model_validator
 from jointrank.board.fields import BOUND, NAME, NOT_NULL, ODDS, Odds, Text, integer, number
 from jointrank.board.models import Event, Model, sized
 from jointrank.board.ticket_models import Leg, Measure
+from jointrank.units import dumps
 
 MAX_ROWS = 512
 
@@ -59,13 +59,10 @@ class Anchor(Model):
             raise ValueError(f"its `event` cannot have `{max(stray)}`; {remedy}")
         return self
 
-    def written(self) -> dict[str, Any]:
-        return self.model_dump(by_alias=True, exclude_unset=True, warnings=False)
-
     def digest(self) -> str:
         """Stands for what it asks, when its `id` comes again."""
         asked = [self.written()["market"], self.devig, self.event.written()]
-        return hashlib.sha256(json.dumps(asked, sort_keys=True).encode()).hexdigest()
+        return hashlib.sha256(dumps(asked, sort_keys=True).encode()).hexdigest()
 
 
 def anchor_request(market: Sequence[Mapping[str, Any]], options: Mapping[str, Any]) -> Anchor:

@@ -43,6 +43,7 @@ MAX_RESULTS = 10_000
 MAX_COMBINATION = 16
 MAX_CONDITIONS = 256
 MAX_PATHS = 2**23
+MAX_THRESHOLDS = 2048
 NAME_PATTERN = "[A-Za-z0-9_-]{1,64}"
 """Of a board's name."""
 
@@ -91,7 +92,7 @@ class Model(BaseModel):
 
     def written(self) -> dict[str, Any]:
         """The fields that were given, as JSON values."""
-        return self.model_dump(by_alias=True, exclude_unset=True)
+        return self.model_dump(by_alias=True, exclude_unset=True, warnings=False)
 
 
 class Start(Model):
@@ -199,7 +200,20 @@ class RankSettings(Model):
     caution: Annotated[float, number(0, 10, milli)] = 3
 
 
+class Extras(Model):
+    """What a call may ask for beside its ranking."""
+
+    movers: Annotated[int, integer(1, MAX_CONDITIONS)] = 0
+    depth: Annotated[int, integer(1, 2)] = 2
+
+
+Conditions = Annotated[list[Condition], sized(1, MAX_CONDITIONS)]
+Families = Annotated[list[Family], sized(0, 4)]
+Exclusions = Annotated[list[Names], sized(0, 1024)]
 Quotes = Annotated[list[Quote], sized(0, 10_000)]
+Payout = Literal["quotes", "product"]
+
+EVERY_FAMILY = [Family(size=size) for size in (2, 3, 4)]
 
 
 class Board(Model):
@@ -220,11 +234,11 @@ class Board(Model):
     regimes: Annotated[list[Regime], sized(0, 8)] = []
     moves: Annotated[list[Move], sized(1, 16_384)]
     scales: Annotated[dict[Name, Annotated[float, SCALE]], Field(max_length=1025)] = {}
-    conditions: Annotated[list[Condition], sized(1, MAX_CONDITIONS)]
-    combinations: Annotated[list[Family], sized(0, 4)] = [Family(size=n) for n in (2, 3, 4)]
-    exclude: Annotated[list[Names], sized(0, 1024)] = []
+    conditions: Conditions
+    combinations: Families = EVERY_FAMILY
+    exclude: Exclusions = []
     quotes: Quotes = []
-    payout: Literal["quotes", "product"] = "quotes"
+    payout: Payout = "quotes"
     rank: RankSettings = RankSettings()
 
 

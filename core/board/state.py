@@ -9,7 +9,8 @@ from typing import Any
 from jointrank.board.compiled import NONE, CompiledBoard, Numbering, Origin, Shares, State, Written
 from jointrank.board.fields import MAX_CHOICES
 from jointrank.board.lines import lines_of
-from jointrank.board.models import Condition, Event, Quote, StartChange
+from jointrank.board.models import Board, Condition, Event, Quote, StartChange
+from jointrank.board.sample_models import check_event_on_samples
 from jointrank.board.scales import rescaled
 from jointrank.errors import BadInput, show, suggest, unknown
 from jointrank.units import OUT, M, milli, odds_ppm, ppm
@@ -54,15 +55,15 @@ def odds_of(condition: Condition) -> int:
 def initial_state(board: CompiledBoard) -> State:
     spec = board.spec
     options = tuple(_options(item.value) for item in spec.inputs)
-    start = spec.start.written()
+    start, scales = (spec.start.written(), spec.scales) if isinstance(spec, Board) else ({}, {})
     return State(
         options,
         _count_choices(options),
         tuple(map(odds_of, spec.conditions)),
         _quotes(board, spec.quotes),
         _origin(board, start),
-        rescaled(board, Shares({}, board.share), spec.scales),
-        lines_of(spec.conditions),
+        rescaled(board, Shares({}, board.share), scales),
+        lines_of(board, spec.conditions),
         Written({}, {}, [quote.written() for quote in spec.quotes], start),
     )
 
@@ -73,6 +74,8 @@ def apply_event(board: CompiledBoard, state: State, event: Event) -> State:
     `state` itself never changes, so an error applies nothing.
     """
     options, choices, odds, quotes, origin, shares, lines, (values, prices, offers, start) = state
+    if board.table is not None:
+        check_event_on_samples(event)
     if changed := event.inputs:
         edited = list(options)
         recount = False
@@ -110,7 +113,7 @@ def board_document(board: CompiledBoard, state: State) -> dict[str, Any]:
     """The board as it now stands: compiling it gives the same answers as `state`."""
     document = board.spec.written()
     values, prices, offers, start = copy.deepcopy(state.written)  # the caller may edit it
-    for item in document["inputs"]:
+    for item in document.get("inputs", ()):
         if item["id"] in values:
             item["value"] = values[item["id"]]
     document["conditions"] = [item.written() for item in state.lines.conditions]
@@ -124,7 +127,8 @@ def board_document(board: CompiledBoard, state: State) -> dict[str, Any]:
                 del item["odds"]
     if offers or "quotes" in document:
         document["quotes"] = offers
-    document["start"] = dict(start)
+    if start:
+        document["start"] = dict(start)
     return document
 
 
@@ -167,6 +171,8 @@ def _merged(start: Mapping[str, Any], change: StartChange) -> dict[str, Any]:
 
 
 def _origin(board: CompiledBoard, start: Mapping[str, Any]) -> Origin:
+    if not isinstance(board.spec, Board):
+        return Origin(0, 0, 0, NONE, ())
     counters = [0] * len(board.counters)
     for name, amount in start.get("counters", {}).items():
         counters[look_up(board.counters, name, "start.counters", "counter")] = amount

@@ -1,14 +1,18 @@
-"""What users send to have tickets priced. Each ticket is checked alone, so that one can fail."""
+"""What users send with legs in it: tickets, and requests for distributions.
 
-from collections.abc import Mapping, Sequence
+Each ticket is checked alone, so that one can fail.
+"""
+
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, Any, ClassVar, Literal, Self, TypedDict
 
 from pydantic import Field, SkipValidation, model_validator
 
 from jointrank.board.fields import BOUND, NAME, NOT_NULL, ODDS, Names, Rule, integer, number
 from jointrank.board.fields import SUBJECT as _SUBJECT
-from jointrank.board.models import BOARD_NAME, Event, EventLike, Model, sized
-from jointrank.errors import show
+from jointrank.board.models import BOARD_NAME, MAX_THRESHOLDS, Event, EventLike, Model, sized
+from jointrank.errors import BadInput, show
+from jointrank.units import ppm
 
 MAX_TICKETS = 10_000
 MAX_TICKET_LEGS = 32
@@ -42,6 +46,7 @@ _MEASURE = Rule(
     {"anyOf": [_SUBJECT.schema, {"type": "object", "additionalProperties": _COEFFICIENT.schema}]},
 )
 Measure = Annotated[str | list[str] | dict[str, int] | None, _MEASURE]
+_Share = Annotated[float, number(0.000001, 0.999999, ppm)]
 Legs = list[SkipValidation["str | Leg"]]
 
 
@@ -102,6 +107,40 @@ class Tickets(Model):
         Annotated[dict[Annotated[str, BOARD_NAME], Event], Field(max_length=MAX_BOARDS)] | None,
         NOT_NULL,
     ] = None
+
+
+class DistributionsRequest(Model):
+    """Measures or sums to tabulate, over the paths on which all `given` hold after `event`."""
+
+    noun: ClassVar[str] = "the request"
+
+    of: Annotated[list[Annotated[str | list[str] | dict[str, int], _MEASURE]], sized(1, 1028)]
+    given: Annotated[Legs, sized(0, MAX_TICKET_LEGS)] = []
+    event: Event = Event()
+    quantiles: Annotated[Annotated[list[_Share], sized(0, 32)] | None, NOT_NULL] = None
+    thresholds: Annotated[int | None, integer(2, MAX_THRESHOLDS)] = None
+
+
+class TailOptions(TypedDict, total=False):
+    """Each of `of` is a measure, a list to add, or names with coefficients."""
+
+    of: str | Sequence[str | Sequence[str] | Mapping[str, int]]
+    given: Sequence[str | Mapping[str, Any]]
+    event: EventLike
+    quantiles: Sequence[float] | None
+
+
+def distributions_request(options: Mapping[str, Any]) -> DistributionsRequest:
+    """From Python's arguments. Without `of`, its `measures` stand in."""
+    document = {key: value for key, value in options.items() if value is not None}
+    measures, inputs = (document.pop(key, ()) for key in ("measures", "inputs"))
+    if len(inputs) or (len(measures) and "of" in document):
+        raise BadInput("of: give it without `inputs` and `measures`, and name each measure in it")
+    document.setdefault("of", measures)
+    for key in document.keys() & {"of", "given", "quantiles"}:
+        is_one = isinstance(document[key], str | Mapping) or not isinstance(document[key], Iterable)
+        document[key] = [document[key]] if is_one else list(document[key])
+    return DistributionsRequest.check(document)
 
 
 class TicketOptions(TypedDict, total=False):

@@ -22,6 +22,7 @@ from jointrank.client.requests import AnswerOptions, Call
 from jointrank.client.retries import Attempts
 from jointrank.client.stream import Follower
 from jointrank.errors import BadInput, show
+from jointrank.units import plain_number
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -50,6 +51,7 @@ class _Connection(Generic[Http]):
         tls: ssl.SSLContext | None = None,
     ) -> None:
         """`key` defaults to `JOINTRANK_API_KEY`. `timeout_s` bounds each wait for the network."""
+        timeout_s, retries = plain_number(timeout_s), plain_number(retries)
         if not isinstance(timeout_s, int | float) or not 0 < timeout_s < math.inf:
             raise BadInput(f"timeout_s: must be a finite number above 0 (got {show(timeout_s)})")
         if not isinstance(retries, int) or retries < 0:
@@ -132,7 +134,13 @@ def _named_after(describe: Callable[..., Any], method: F) -> F:
 
 def _blocking(describe: Callable[P, Call[T]]) -> Callable[Concatenate["Client", P], T]:
     def method(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        target, attempts = self._begin(call := describe(*args, **kwargs))
+        step: T | Call[T] = describe(*args, **kwargs)
+        while isinstance(step, Call):
+            step = make(self, step)
+        return step
+
+    def make(self: "Client", call: Call[T]) -> T | Call[T]:
+        target, attempts = self._begin(call)
         while True:
             try:
                 if not self._direct:
@@ -151,7 +159,13 @@ def _awaitable(
     describe: Callable[P, Call[T]],
 ) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, T]]:
     async def method(self: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        target, attempts = self._begin(call := describe(*args, **kwargs))
+        step: T | Call[T] = describe(*args, **kwargs)
+        while isinstance(step, Call):
+            step = await make(self, step)
+        return step
+
+    async def make(self: "AsyncClient", call: Call[T]) -> T | Call[T]:
+        target, attempts = self._begin(call)
         while True:
             try:
                 return attempts.result(await self._http.send(self._request(call, target)))
@@ -168,6 +182,9 @@ class Client(_Connection[httpx.Client]):
 
     boards = _blocking(requests.boards)
     put = _blocking(requests.put)
+    upload = _blocking(requests.upload)
+    uploaded = _blocking(requests.uploaded)
+    samples = _blocking(requests.samples)
     board = _blocking(requests.board)
     board_and_version = _blocking(requests.board_and_version)
     delete = _blocking(requests.delete)
@@ -239,6 +256,9 @@ class AsyncClient(_Connection[httpx.AsyncClient]):
 
     boards = _awaitable(requests.boards)
     put = _awaitable(requests.put)
+    upload = _awaitable(requests.upload)
+    uploaded = _awaitable(requests.uploaded)
+    samples = _awaitable(requests.samples)
     board = _awaitable(requests.board)
     board_and_version = _awaitable(requests.board_and_version)
     delete = _awaitable(requests.delete)

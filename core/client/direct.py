@@ -14,7 +14,7 @@ import httptools
 import httpx
 
 _MOST_IDLE = 100
-_READ_BYTES = 2**16
+_READ_BYTES, _SEND_BYTES = 2**16, 2**20
 _BODY_HEADERS = b"content-type: application/json\r\ncontent-length: %d\r\n"
 _FRAMING = (b"content-length", b"transfer-encoding")
 
@@ -79,12 +79,15 @@ class DirectConnections:
         head = f"{method} {self._prefix}{target} HTTP/1.1\r\n{self._headers}".encode()
         for name, value in headers.items():
             head += f"{name}: {value}\r\n".encode()
+        body = body or b""
         if body or method in ("POST", "PUT"):
-            head += _BODY_HEADERS % len(body or b"")
+            head += _BODY_HEADERS % len(body)
         connection, is_kept = self._connection(), False
         try:
             with contextlib.suppress(ConnectionError):  # a refusal may have come early
-                connection.sendall(head + b"\r\n" + (body or b""))
+                connection.sendall(head + b"\r\n" + body[:_SEND_BYTES])
+                for first in range(_SEND_BYTES, len(body), _SEND_BYTES):  # each has its timeout
+                    connection.sendall(body[first : first + _SEND_BYTES])
             reply = DirectReply(connection, self._request)
             if is_kept := reply.keeps_alive and len(self._idle) < _MOST_IDLE:
                 self._idle.append(connection)

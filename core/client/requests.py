@@ -3,12 +3,12 @@
 Boards, events and queries are checked before they leave, with the errors that the server gives.
 """
 
-import json
 import uuid
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
 from typing import Any, Generic, TypedDict, TypeVar, Unpack
+from urllib.parse import quote
 
 import orjson
 
@@ -23,14 +23,23 @@ from jointrank.answers import (
     QueryAnswer,
     Readiness,
     ReferenceAnswer,
+    Samples,
     SelfTest,
     TicketsAnswer,
 )
 from jointrank.board.market_models import Devig, anchor_request
 from jointrank.board.models import Board, By, Event, EventLike, Model, Query, check_name
 from jointrank.board.reading import read_board_file
-from jointrank.board.ticket_models import TicketOptions, tickets_document
+from jointrank.board.sample_models import check_board
+from jointrank.board.ticket_models import (
+    TailOptions,
+    TicketOptions,
+    distributions_request,
+    tickets_document,
+)
 from jointrank.errors import BadInput
+from jointrank.samples.sources import has_source, tell, upload_of
+from jointrank.units import dumps
 
 T = TypeVar("T")
 
@@ -47,8 +56,17 @@ class AnswerOptions(RankOptions, total=False):
     masks: bool
 
 
-class TableOptions(TypedDict, total=False):
-    """The counters of `inputs` and the named `measures`; with neither, all of them."""
+class ChangeOptions(AnswerOptions, total=False):
+    movers: int | None
+
+
+class CascadeOptions(RankOptions, total=False):
+    depth: int
+    movers: int | None
+
+
+class TableOptions(TailOptions, total=False):
+    """The counters of `inputs` and the named `measures`; or `of`; with none, all of them."""
 
     inputs: Sequence[str]
     measures: Sequence[str]
@@ -61,7 +79,7 @@ class Call(Generic[T]):
 
     method: str
     path: str
-    read: Callable[[bytes], T]
+    read: Callable[[bytes], "T | Call[T]"]  # another call is made next
     parameters: Mapping[str, Any] = field(default_factory=dict)
     body: bytes | None = None
     repeatable: bool = True  # sending it twice does no more than sending it once
@@ -90,11 +108,46 @@ def put(
     """Create or replace a board from a file, an example's name, a dict or a `Board`.
 
     With `if_version`, raise `PreconditionFailed` unless it is at that version; 0 is no board.
+    `samples` that are a file, an array or a data frame are uploaded first.
     """
-    document = read_board_file(board) if isinstance(board, str | PathLike) else board
-    body, guard, read = _json(Board, document), _guard(if_version), Answer.model_validate_json
-    # A second PUT would wipe out any event that came between the two.
-    return Call("PUT", _path(name), read, options, body, repeatable=False, headers=guard)
+    document: Any = read_board_file(board) if isinstance(board, str | PathLike) else board
+    path, guard, read = _path(name), _guard(if_version), Answer.model_validate_json
+
+    def store(whole: Any) -> Call[Answer]:
+        body = _encode(check_board(dict(whole) if isinstance(whole, Mapping) else whole).written())
+        # A second PUT would wipe out any event that came between the two.
+        return Call("PUT", path, read, options, body, repeatable=False, headers=guard)
+
+    def store_with_table(reply: bytes) -> Call[Answer]:
+        uploaded = Samples.model_validate_json(reply)
+        tell(uploaded.warnings)
+        return store({**document, "samples": uploaded.id})
+
+    if not has_source(document):
+        return store(document)
+    return Call("POST", "/v1/samples", store_with_table, body=upload_of(document["samples"]))
+
+
+def upload(table: Any) -> Call[Samples]:
+    """Store a table for boards of samples: a file, its bytes, an array or a data frame."""
+    return Call("POST", "/v1/samples", Samples.model_validate_json, body=upload_of(table))
+
+
+def uploaded(table_id: str) -> Call[Samples]:
+    """A stored table's size and columns."""
+    path = f"/v1/samples/{quote(table_id, safe='')}"
+    return Call("GET", path, Samples.model_validate_json)
+
+
+def samples(name: str, measures: Sequence[str] = ()) -> Call[Any]:
+    """The board's paths as a PyArrow table."""
+
+    def read(reply: bytes) -> Any:
+        from pyarrow import BufferReader, parquet
+
+        return parquet.read_table(BufferReader(reply))
+
+    return Call("GET", _path(name, "samples"), read, {"measure": measures})
 
 
 def board(name: str) -> Call[dict[str, Any]]:
@@ -118,7 +171,7 @@ def delete(name: str, *, if_version: int | None = None) -> Call[None]:
     return Call("DELETE", _path(name), lambda reply: None, repeatable=False, headers=guard)
 
 
-def apply(name: str, event: EventLike, **options: Unpack[AnswerOptions]) -> Call[Answer]:
+def apply(name: str, event: EventLike, **options: Unpack[ChangeOptions]) -> Call[Answer]:
     """Apply `event` and give the new answer. One without an `id` gets one, so a retry is safe."""
     document = {"id": uuid.uuid4().hex} | _checked(Event, event)
     path, read = _path(name, "events"), Answer.model_validate_json
@@ -143,12 +196,12 @@ def anchor(
     return Call("POST", path, read, options, _encode(body), event_id=request.id if apply else None)
 
 
-def ranking(name: str, **options: Unpack[AnswerOptions]) -> Call[Answer]:
-    """The current answer."""
+def ranking(name: str, **options: Unpack[ChangeOptions]) -> Call[Answer]:
+    """The current answer. Its `movers` are those of the last event."""
     return Call("GET", _path(name, "ranking"), Answer.model_validate_json, options)
 
 
-def what_if(name: str, event: EventLike, **options: Unpack[AnswerOptions]) -> Call[Answer]:
+def what_if(name: str, event: EventLike, **options: Unpack[ChangeOptions]) -> Call[Answer]:
     """The answer that `event` would give."""
     path = _path(name, "what-if")
     return Call("POST", path, Answer.model_validate_json, options, _json(Event, event))
@@ -191,7 +244,7 @@ def tickets(
     return Call("POST", "/v1/tickets", TicketsAnswer.model_validate_json, body=body)
 
 
-def cascade(name: str, event: EventLike = None, **options: Unpack[RankOptions]) -> Call[Cascade]:
+def cascade(name: str, event: EventLike = None, **options: Unpack[CascadeOptions]) -> Call[Cascade]:
     """`event` alone, then with each other input also out, then with each pair."""
     path = _path(name, "cascade")
     return Call("POST", path, Cascade.model_validate_json, options, _json(Event, event))
@@ -199,14 +252,12 @@ def cascade(name: str, event: EventLike = None, **options: Unpack[RankOptions]) 
 
 def distributions(name: str, **options: Unpack[TableOptions]) -> Call[DistributionsAnswer]:
     """How the counters, the level and the clock end."""
-    read = DistributionsAnswer.model_validate_json
-    return Call("GET", _path(name, "distributions"), read, _table_parameters(options))
+    return _distributions(name, options, DistributionsAnswer.model_validate_json, {})
 
 
 def distributions_csv(name: str, **options: Unpack[TableOptions]) -> Call[bytes]:
     """The same as the bytes of a CSV file, safe to open in a spreadsheet."""
-    parameters = _table_parameters(options) | {"format": "csv"}
-    return Call("GET", _path(name, "distributions"), bytes, parameters)
+    return _distributions(name, options, bytes, {"format": "csv"})
 
 
 def precompute(name: str) -> Call[Precompute]:
@@ -258,9 +309,13 @@ def _guard(if_version: int | None) -> dict[str, str]:
     return {"if-match": f'"{number}"'} if number else {"if-none-match": "*"}
 
 
-def _table_parameters(options: Mapping[str, Any]) -> dict[str, Any]:
-    singular = {"inputs": "input", "measures": "measure"}
-    return {singular.get(key, key): value for key, value in options.items()}
+def _distributions(
+    name: str, options: Mapping[str, Any], read: Callable[[bytes], T], form: dict[str, str]
+) -> Call[T]:
+    path, singular = _path(name, "distributions"), {"inputs": "input", "measures": "measure"}
+    if options.keys() & TailOptions.__annotations__:
+        return Call("POST", path, read, form, _encode(distributions_request(options).written()))
+    return Call("GET", path, read, {singular.get(k, k): v for k, v in options.items()} | form)
 
 
 def _checked(model: type[Model], value: object) -> dict[str, Any]:
@@ -269,8 +324,7 @@ def _checked(model: type[Model], value: object) -> dict[str, Any]:
 
 
 def _encode(document: Mapping[str, Any]) -> bytes:
-    # orjson refuses subclasses of float, such as NumPy's.
-    return json.dumps(document, ensure_ascii=False, separators=(",", ":")).encode()
+    return dumps(document, ensure_ascii=False, separators=(",", ":")).encode()
 
 
 def _json(model: type[Model], value: object) -> bytes:

@@ -47,7 +47,7 @@ class Attempts(Generic[T]):
         self._failures = 0
         self._unanswered = False
 
-    def result(self, response: httpx.Response) -> T:
+    def result(self, response: httpx.Response) -> T | Call[T]:
         """Read a whole reply. One that is an error raises `httpx.HTTPStatusError`."""
         is_json = response.headers.get("content-type", "").startswith("application/json")
         if not (self.call.reports and response.status_code == Unavailable.status and is_json):
@@ -55,7 +55,7 @@ class Attempts(Generic[T]):
         tag = response.headers.get("etag", "").encode() + b" " if self.call.tagged else b""
         return self.read(tag + response.content)
 
-    def read(self, reply: bytes) -> T:
+    def read(self, reply: bytes) -> T | Call[T]:
         try:
             return self.call.read(reply)
         except ValueError as error:

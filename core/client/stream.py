@@ -1,6 +1,7 @@
 """Read a board's stream of server-sent events, across reconnections. It does no I/O."""
 
 from collections.abc import Iterator
+from typing import cast
 
 import httpx
 
@@ -54,7 +55,7 @@ class Follower:
             raise NotFound(f"the board of {self._attempts.call.path} was deleted")
         if kind != b"answer":
             return None
-        answer = self._attempts.read(bytes(data))
+        answer = cast(Answer, self._attempts.read(bytes(data)))
         self._attempts.start_over(self._reconnects)
         before, self._last = self._last, (answer.version, answer.hash)
         return None if before == self._last else answer

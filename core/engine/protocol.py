@@ -28,7 +28,7 @@ PRICED, REDUNDANT, VOID = range(3)
 SUMMARY_STANDS, MEAN, LEAST, GREATEST, STRIDE, THRESHOLDS, FIRST_QUANTILE = range(7)
 QUANTILES_PPM = (10_000, 50_000, 250_000, 500_000, 750_000, 950_000, 990_000)
 SUMMARY_COLUMNS = FIRST_QUANTILE + len(QUANTILES_PPM)
-DEFAULT_THRESHOLDS, MAX_THRESHOLDS = 512, 2048
+DEFAULT_THRESHOLDS = 512
 
 
 class Ranking(NamedTuple):
@@ -56,8 +56,8 @@ class Prices(NamedTuple):
     cut_short: int
 
 
-class Distributions(NamedTuple):
-    """How every measure ends, over the scenarios in which its input is not out.
+class Summary(NamedTuple):
+    """How one measure ends, over the scenarios in which its input is not out.
 
     With `mass(test) = sum(weight * paths whose value passes)` and `all = sum(weight) * paths`:
 
@@ -66,18 +66,35 @@ class Distributions(NamedTuple):
         stride     = the first of 1, 2, 5, 10, 20, ... that gives at most the thresholds asked for
         thresholds = (least // stride + i) * stride, for every i that stays within greatest
         chance     = mass(value >= threshold) * M // all
-        fair odds  = M * M // chance, or 0 at chance 0
     """
 
+    stands_ppm: int
+    mean_ppm: int
+    least: int
+    greatest: int
+    stride: int
+    quantiles: list[int]
+    table: Ints  # [threshold] -> chance, mass(value >= threshold)
+
+
+class Distributions(NamedTuple):
+    """Every measure's `Summary`."""
+
     summary: Ints  # [measure, SUMMARY_COLUMNS]
-    table: Ints  # [measure, thresholds asked for] -> chance, fair odds; 0 past the last threshold
+    table: Ints  # [measure, thresholds asked for, 2]; 0 past the last threshold
     scenarios: int
     cut_short: int
 
+    def summary_of(self, measure: int) -> Summary | None:
+        """None if it is void."""
+        stands, mean, least, greatest, stride, count, *quantiles = self.summary[measure].tolist()
+        table = self.table[measure, :count]
+        return Summary(stands, mean, least, greatest, stride, quantiles, table) if count else None
 
-def followups(others: Sequence[int]) -> list[tuple[int, ...]]:
+
+def followups(others: Sequence[int], depth: int = 2) -> list[tuple[int, ...]]:
     """Nothing, then each of `others`, then each pair."""
-    return [out for size in range(3) for out in itertools.combinations(others, size)]
+    return [out for size in range(depth + 1) for out in itertools.combinations(others, size)]
 
 
 class Resident(ABC):
@@ -115,7 +132,7 @@ class Resident(ABC):
     def distributions(
         self, state: State, thresholds: int, sample: Sample | None = None
     ) -> Distributions:
-        """Tabulate every measure at 2 to `MAX_THRESHOLDS` thresholds at most."""
+        """Tabulate every measure of a process at 2 to `MAX_THRESHOLDS` thresholds at most."""
 
     def cascade(self, state: State, rank: Rank, others: Sequence[int]) -> list[Ranking]:
         """Scan `state` with each set of `followups(others)` out as well, in that order."""

@@ -8,11 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from jointrank.board.compiled import FIRST_COUNTER, NONE, OPPOSITE, CompiledBoard, Numbering, State
-from jointrank.board.models import MAX_COMBINATION, MAX_RESULTS, Event
+from jointrank.board.compiled import NONE, OPPOSITE, CompiledBoard, Numbering, State
+from jointrank.board.models import MAX_COMBINATION, MAX_RESULTS, MAX_THRESHOLDS, Event
 from jointrank.board.state import look_up, look_up_literal
 from jointrank.caches import jit
-from jointrank.engine.protocol import MAX_THRESHOLDS, Questions
+from jointrank.engine.protocol import Questions
 from jointrank.errors import BadInput, show
 from jointrank.units import OUT
 
@@ -55,12 +55,12 @@ def resolve_query(
 
 
 def check_thresholds(thresholds: object) -> int:
-    if type(thresholds) is not int or not 2 <= thresholds <= MAX_THRESHOLDS:
+    if not isinstance(thresholds, int | np.integer) or not 2 <= thresholds <= MAX_THRESHOLDS:
         raise BadInput(
             f"thresholds: must be a whole number from 2 to {MAX_THRESHOLDS:,} "
             f"(got {show(thresholds)})"
         )
-    return thresholds
+    return int(thresholds)
 
 
 def choose_measures(
@@ -71,7 +71,7 @@ def choose_measures(
     if not (inputs or measures):
         return list(range(len(known)))
     owners = [look_up(board.inputs, name, "input", "input") for name in inputs]
-    owned = FIRST_COUNTER + np.flatnonzero(np.isin(board.counter_owner, owners))
+    owned = np.flatnonzero(np.isin(board.owners, owners))
     named = (look_up(known, name, "measure", "measure") for name in measures)
     return sorted({*owned.tolist(), *named})
 

@@ -1,145 +1,126 @@
-"""Tabulate how measures end.
-
-All comes from one question: how much weight lies below each of some cuts? A quantile is found by
-asking it of ever narrower ranges. So the paths may come in blocks, anew for each question.
-"""
+"""Tabulate how a measure or a sum ends. All follows from its exact histogram."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from jointrank.board.compiled import NONE, OPEN, CompiledBoard, Ints
+from jointrank.board.compiled import Ints
 from jointrank.caches import jit
-from jointrank.engine.protocol import (
-    FIRST_QUANTILE,
-    GREATEST,
-    LEAST,
-    MEAN,
-    QUANTILES_PPM,
-    STRIDE,
-    SUMMARY_COLUMNS,
-    SUMMARY_STANDS,
-    THRESHOLDS,
-    Distributions,
-)
-from jointrank.engine.sample import Bits, Values
+from jointrank.engine.protocol import Summary
 from jointrank.units import M
 
-Ends = NDArray[np.int32]
-"""[measure, path], with each measure sorted."""
+_LIMB_BITS, _LIMBS = 16, 4  # a limb times all the mass fits in 64 bits
 
-_CUTS_PER_QUANTILE = 256
+
+class Histogram(NamedTuple):
+    values: Ints  # those that some path has, rising
+    mass: Ints  # of each: its paths, each counting its scenario's weight
+
+
+class Tails(NamedTuple):
+    """In the unit of the values."""
+
+    standard_deviation: float
+    shortfalls: list[float]
+    fair_line: tuple[int, float] | None  # and its chance
 
 
 @jit
-def _add_mass_below(ends: Ends, weights: Ints, cuts: Ints, mass: Ints) -> None:
-    for measure in range(len(cuts)):
-        for place in range(cuts.shape[1]):
-            if place == 0 or cuts[measure, place] != cuts[measure, place - 1]:
-                below, above = 0, ends.shape[1]
-                while below < above:
-                    middle = (below + above) >> 1
-                    if ends[measure, middle] < cuts[measure, place]:
-                        below = middle + 1
-                    else:
-                        above = middle
-            mass[measure, place] += weights[measure] * below
+def _add_counts(row: NDArray[Any], least: int, weight: int, mass: Ints) -> None:
+    for value in row:
+        mass[value - least] += weight
 
 
-class SortedEnds:
-    """The ends of all paths, each weighing its scenario's weight, or 0 where the owner is out.
-
-    Each call of `blocks` goes through them all, a scenario's number and some of its ends at a time.
-    """
-
-    def __init__(
-        self,
-        board: CompiledBoard,
-        measures: Sequence[int],
-        weights: Ints,
-        out: Bits,
-        blocks: Callable[[], Iterable[tuple[int, Ends]]],
-    ) -> None:
-        owners = np.array(board.owners)[list(measures)]
-        owner_out = (out[:, None] >> np.maximum(owners, 0).astype(np.uint64) & np.uint64(1)) != 0
-        self.weights = np.where(owner_out & (owners != NONE), 0, weights[:, None])
-        self.paths, self.whole_weight, self._blocks = board.paths, weights.sum(), blocks
-
-    def blocks(self) -> Iterator[tuple[Ints, Ends]]:
-        """Each block's weight by measure, and its ends."""
-        return ((self.weights[scenario], ends) for scenario, ends in self._blocks())
-
-    def mass_below(self, cuts: Ints) -> Ints:
-        mass = np.zeros_like(cuts)
-        for weights, ends in self.blocks():
-            _add_mass_below(ends, weights, cuts, mass)
-        return mass
-
-
-def tabulate_values(
-    board: CompiledBoard, values: Values, measures: Sequence[int], thresholds: int
-) -> Distributions:
-    """A row for each of `measures`, from a sample's values. Any thread may do so."""
-    ends = np.empty((len(values.weights), len(measures), board.paths), np.int32)
-    for place, measure in enumerate(measures):
-        ends[:, place] = values.measures[measure]
-    ends.sort()
-    sample = SortedEnds(board, measures, values.weights, values.out, lambda: enumerate(ends))
-    return Distributions(*tabulate(sample, thresholds), len(ends), values.cut_short)
-
-
-def tabulate(sample: SortedEnds, thresholds: int) -> tuple[Ints, Ints]:
-    """The summary and the table of `Distributions`."""
-    standing = sample.weights.sum(axis=0)
-    everything = np.maximum(standing * sample.paths, 1)
-    sums, least, greatest = _extent(sample)
-    least[standing == 0] = greatest[standing == 0] = 0
-
-    strides = np.array(
-        [_stride(*ends, thresholds) for ends in zip(least, greatest, strict=True)], np.int64
+def histogram_of(rows: Sequence[NDArray[Any]], weights: Sequence[int]) -> Histogram | None:
+    """Of each scenario's values, or None if there are none."""
+    parts = [(row, weight) for row, weight in zip(rows, weights, strict=True) if len(row)]
+    if not parts:
+        return None
+    least, greatest = min(int(r.min()) for r, _ in parts), max(int(r.max()) for r, _ in parts)
+    if greatest - least < max(len(row) for row, _ in parts):
+        mass = np.zeros(greatest - least + 1, np.int64)
+        for row, weight in parts:
+            _add_counts(row.astype(np.int64), least, weight, mass)
+        return _of_consecutive(least, mass)
+    counted = [np.unique(row, return_counts=True) for row, _ in parts]
+    values = (
+        np.unique(np.concatenate([some for some, _ in counted])) if parts[1:] else counted[0][0]
     )
-    cuts = ((least // strides)[:, None] + np.arange(thresholds)) * strides[:, None]
-    listed = (cuts <= greatest[:, None]) & (standing > 0)[:, None]
-    chance = listed * (everything[:, None] - sample.mass_below(cuts)) * M // everything[:, None]
-    fair_odds = (chance > 0) * (M * M // np.maximum(chance, 1))
-
-    summary = np.zeros((len(standing), SUMMARY_COLUMNS), np.int64)
-    summary[:, SUMMARY_STANDS] = standing * M // sample.whole_weight
-    summary[:, MEAN] = sums * M // everything.astype(object)
-    summary[:, LEAST], summary[:, GREATEST] = least, greatest
-    summary[:, STRIDE], summary[:, THRESHOLDS] = strides, listed.sum(axis=1)
-    summary[:, FIRST_QUANTILE:] = _quantiles(sample, least, greatest, everything)
-    summary[standing == 0] = 0
-    return summary, np.stack([chance, fair_odds], axis=2)
+    mass = np.zeros(len(values), np.int64)
+    for (some, counts), (_, weight) in zip(counted, parts, strict=True):
+        mass[np.searchsorted(values, some) if parts[1:] else slice(None)] += weight * counts
+    return Histogram(values.astype(np.int64), mass)
 
 
-def _extent(sample: SortedEnds) -> tuple[Ints, Ints, Ints]:
-    """Each measure's weighted sum (in Python's unbounded integers), least and greatest value."""
-    measures = sample.weights.shape[1]
-    sums, least, greatest = np.zeros(measures, object), *np.repeat([[OPEN], [-OPEN]], measures, 1)
-    for weights, ends in sample.blocks():
-        sums += weights.astype(object) * ends.sum(axis=1, dtype=np.int64).astype(object)
-        np.minimum(least, ends[:, 0], out=least, where=weights > 0)
-        np.maximum(greatest, ends[:, -1], out=greatest, where=weights > 0)
-    return sums, least, greatest
+def histogram_in(summary: Summary) -> Histogram:
+    """Of a summary whose stride is 1."""
+    reaching = summary.table[:, 1]
+    return _of_consecutive(summary.least, reaching - np.append(reaching[1:], 0))
 
 
-def _stride(least: int, greatest: int, thresholds: int) -> int:
-    strides = (digit * 10**power for power, digit in itertools.product(range(11), (1, 2, 5)))
-    return int(next(s for s in strides if greatest // s - least // s < thresholds))
+def _of_consecutive(least: int, mass: Ints) -> Histogram:
+    (places,) = mass.nonzero()
+    return Histogram(least + places, mass[places])
 
 
-def _quantiles(sample: SortedEnds, least: Ints, greatest: Ints, everything: Ints) -> Ints:
-    """[measure, quantile]. Each lies from `low` to `high`, which 32 bits meet in four rounds."""
-    wanted = everything[:, None, None] * np.array(QUANTILES_PPM)[:, None]
-    low, high = (np.repeat(end[:, None], len(QUANTILES_PPM), axis=1) for end in (least, greatest))
-    while (low < high).any():
-        step = (high - low) // _CUTS_PER_QUANTILE + 1
-        cuts = low[..., None] + step[..., None] * np.arange(1, _CUTS_PER_QUANTILE)
-        cuts = np.minimum(cuts, high[..., None] + 1)
-        mass = sample.mass_below(cuts.reshape(len(cuts), -1)).reshape(cuts.shape)
-        low = np.minimum(low + step * (mass * M < wanted).sum(axis=2), high)
-        high = np.minimum(high, low + step - 1)
-    return low
+def summarise(
+    histogram: Histogram, stands_ppm: int, thresholds: int, shares_ppm: Sequence[int]
+) -> Summary:
+    values, mass = histogram
+    least, greatest, up_to = int(values[0]), int(values[-1]), np.append(0, mass.cumsum())
+    everything = int(up_to[-1])
+    strides = (digit * 10**power for power in itertools.count() for digit in (1, 2, 5))
+    stride = next(s for s in strides if greatest // s - least // s < thresholds)
+    cuts = np.arange(least // stride, greatest // stride + 1) * stride
+    reaching = everything - up_to[np.searchsorted(values, cuts)]
+    quantiles = values[np.searchsorted(up_to[1:] * M, np.array(shares_ppm, np.int64) * everything)]
+    total = least * everything + sum(
+        part << _LIMB_BITS * limb for limb, part in enumerate(_sums_of_limbs(values, mass).tolist())
+    )
+    table = np.stack([reaching * M // everything, reaching], axis=1)
+    mean = total * M // everything
+    return Summary(stands_ppm, mean, least, greatest, stride, quantiles.tolist(), table)
+
+
+@jit
+def _sums_of_limbs(values: Ints, mass: Ints) -> Ints:
+    sums = np.zeros(_LIMBS, np.int64)
+    for place in range(len(values)):
+        for limb in range(_LIMBS):
+            part = (values[place] - values[0]) >> _LIMB_BITS * limb & 2**_LIMB_BITS - 1
+            sums[limb] += part * mass[place]
+    return sums
+
+
+def tails_of(histogram: Histogram, quantiles: Sequence[int], shares_ppm: Sequence[int]) -> Tails:
+    shortfalls, pairs = np.empty(len(quantiles)), np.array([quantiles, shares_ppm], np.int64)
+    deviation, line, chance = _tails(*histogram, pairs, shortfalls)
+    return Tails(deviation, shortfalls.tolist(), (line, chance) if 0.25 <= chance <= 0.75 else None)
+
+
+@jit
+def _tails(
+    values: Ints, mass: Ints, quantiles: Ints, shortfalls: NDArray[np.float64]
+) -> tuple[float, int, float]:
+    """Its sums run in one order, so the doubles are the same on every machine."""
+    everything, mean, squares = mass.sum(), 0.0, 0.0
+    line, line_mass, reaching = values[0], everything, everything
+    for place in range(len(values)):
+        mean += float(values[place] - values[0]) * mass[place]
+        if abs(2 * reaching - everything) < abs(2 * line_mass - everything):
+            line, line_mass = values[place], reaching
+        reaching -= mass[place]
+    for place in range(len(values)):
+        squares += (float(values[place] - values[0]) - mean / everything) ** 2 * mass[place]
+    for number in range(len(shortfalls)):
+        value, share, beyond = quantiles[0, number], quantiles[1, number], 0.0
+        side = -1 if 2 * share < M else 1
+        for place in range(len(values)):
+            beyond += float(max(side * (values[place] - value), 0)) * mass[place]
+        tail = share if side < 0 else M - share
+        shortfalls[number] = value + side * (beyond * M / everything / tail)
+    return math.sqrt(squares / everything), line, line_mass / everything

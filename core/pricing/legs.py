@@ -1,21 +1,19 @@
 """Turn a leg, as it was written, into tests of whole numbers."""
 
 import functools
-from typing import NamedTuple
+import math
+from typing import Any, NamedTuple
 
 import orjson
 
-from jointrank.board.compiled import NONE, OPEN, OPPOSITE, CompiledBoard, State
-from jointrank.board.compiler import needs_of, terms_of
-from jointrank.board.lines import bounds_of, can_push, line_of
+from jointrank.board.compiled import NONE, OPEN, OPPOSITE, CompiledBoard, State, Sum, Terms
+from jointrank.board.lines import bounds_of, can_push, in_units, line_of
 from jointrank.board.models import Bounded
 from jointrank.board.state import look_up_literal
+from jointrank.board.sums import needs_of, sum_of
 from jointrank.board.ticket_models import Leg
-from jointrank.errors import BadInput, show, unknown
+from jointrank.errors import BadInput, show
 from jointrank.units import odds_ppm
-
-Terms = tuple[tuple[int, int], ...]
-"""Each measure of a sum, rising, with its coefficient."""
 
 LegKey = str | bytes | None
 """Stands for a leg as it was written. A desk sends the same few again and again."""
@@ -41,7 +39,10 @@ Test = Range | Group
 
 
 class SettledLeg(NamedTuple):
-    """It is won where `wins` holds. Where `lands` does, some halves of it are won or come back."""
+    """It is won where `wins` holds, and lost unless `lands` does.
+
+    Within `lands`, half is won where `half` holds, and `halves_back` return where `back` does.
+    """
 
     wins: Test
     needs: int  # a bit per input
@@ -50,7 +51,8 @@ class SettledLeg(NamedTuple):
     condition: int = NONE  # whose odds it has, without any of its own
     could_push: bool = False
     lands: Range | None = None
-    halves_won: int = 0
+    half: Range | None = None
+    back: Test | None = None
     halves_back: int = 0
 
 
@@ -107,28 +109,32 @@ def settle(board: CompiledBoard, state: State, leg: Leg, *, drops: bool) -> Sett
     if leg.condition is not None:
         opposite, number = divmod(look_up_literal(board, leg.condition, "condition"), OPPOSITE)
         item, needs = state.lines.conditions[number], board.needs.item(number)
-    terms = sum_of(board, item.of, "of")
+    total = sum_of(board, item.of, "of")
     if leg.condition is None:
-        needs = needs_of(board.inputs, board.owners, [m for m, _ in terms], leg.needs, "needs")
-    line, pushes = line_of(item), can_push(item)
-    common = (needs, frozenset(m for m, _ in terms), odds, NONE if opposite else number, pushes)
-    if line is None or not (drops and pushes):
-        return SettledLeg(Range(terms, *bounds_of(item), bool(opposite)), *common)
-
-    # Only the nearest whole number can be on the line, or on a half of a quarter line.
-    is_over, near = (item.over is not None) != bool(opposite), round(line)
-    wins = Range(terms, near + 1, OPEN) if is_over else Range(terms, -OPEN, near - 1)
-    halves = (0, 2) if near == line else (int((near > line) == is_over), 1)
-    return SettledLeg(wins, *common, Range(terms, near, near), *halves)
+        needs = needs_of(board, total.measures, leg.needs, "needs")
+    line, pushes = line_of(item, total), can_push(item, total)
+    common = (needs, frozenset(total.measures), odds, NONE if opposite else number, pushes)
+    if line is None or not drops:
+        return SettledLeg(Range(total.terms, *bounds_of(item, total), bool(opposite)), *common)
+    wins, *landing = _dropping(total, line, (item.over is not None) != bool(opposite))
+    return SettledLeg(wins, *common, *landing)
 
 
-def sum_of(board: CompiledBoard, of: str | list[str] | dict[str, int] | None, field: str) -> Terms:
-    if not isinstance(of, dict):
-        return tuple(sorted((measure, 1) for measure in terms_of(of or [], field, board.counters)))
-    for name in of:
-        if name not in board.scalable:
-            raise unknown(field, "counter", name, board.scalable)
-    return tuple(sorted((board.scalable[name], factor) for name, factor in of.items()))
+def _dropping(total: Sum, line: float, is_over: bool) -> tuple[Any, ...]:
+    """`wins`, and `lands` with what follows it. A quarter line is half on each line beside it."""
+    is_quarter = line % 0.5 == 0.25
+    lower, upper = (in_units(line + 0.25 * side * is_quarter, total) for side in (-1, 1))
+    terms, low, high = total.terms, math.ceil(lower), math.floor(upper)
+    wins = Range(terms, high + 1, OPEN) if is_over else Range(terms, -OPEN, low - 1)
+    if low > high:
+        return (wins,)
+    lands = Range(terms, low, high)
+    if not is_quarter:
+        return wins, lands, None, lands, 2
+    half = Range(terms, low + (is_over and low == lower), high - (not is_over and high == upper))
+    ends = tuple(Range(terms, end, end) for end in {low, high} if end in (lower, upper))
+    back = Group(ends, 1) if len(ends) > 1 else next(iter(ends), None)
+    return wins, lands, half if half.low <= half.high else None, back, 1
 
 
 def measures_of(test: Test) -> frozenset[int]:

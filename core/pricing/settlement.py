@@ -20,7 +20,7 @@ from jointrank.units import M
 Floats = NDArray[np.float64]
 
 # A leg: the rows of its planes, and then as in `SettledLeg`. One of another board has no `_WINS`.
-_WINS, _LANDS, _HALVES_WON, _HALVES_BACK, _NEEDS, _ODDS = range(LEG_COLUMNS := 6)
+_WINS, _LANDS, _HALF, _BACK, _HALVES_BACK, _NEEDS, _ODDS = range(LEG_COLUMNS := 7)
 # A ticket's totals. Those before `_VARIANCE` are products over its boards, and the rest are sums.
 _PRICE, _ALL_WON, _OWN, _STANDS, _OFFERED_WORTH, _ALL_BACK, _OFFERED = range(7)
 _VARIANCE, _VOID, _NEVER_GIVEN, _LACKS_ODDS, _LONE_ODDS = range(7, 12)
@@ -75,17 +75,18 @@ def _weigh(planes: Bits, counts: Ints, outs: Ints, part: _Part, size: int, given
             if legs[place, _NEEDS] & outs[scenario]:
                 halves[place, 1] += 2 * weight * paths
                 continue
-            wins, lands = legs[place, _WINS], legs[place, _LANDS]
-            won = _count(planes, wins, scenario, part.mask) if givens else counts[wins, scenario]
-            halves[place, 0] += 2 * weight * won
-            if lands != NONE:
-                on = (
-                    _count(planes, lands, scenario, part.mask)
-                    if givens
-                    else counts[lands, scenario]
-                )
-                halves[place, 0] += legs[place, _HALVES_WON] * weight * on
-                halves[place, 1] += legs[place, _HALVES_BACK] * weight * on
+            for column in (_WINS, _HALF, _BACK):
+                row = legs[place, column]
+                if row != NONE:
+                    on = (
+                        _count(planes, row, scenario, part.mask)
+                        if givens
+                        else counts[row, scenario]
+                    )
+                    if column == _BACK:
+                        halves[place, 1] += legs[place, _HALVES_BACK] * weight * on
+                    else:
+                        halves[place, 0] += (2 if column == _WINS else 1) * weight * on
     return mass
 
 
@@ -122,10 +123,13 @@ def _pay(
             left, x, offer, halves_back = left ^ bit, 1.0, 1.0, 2 * voids
             for place in range(size):
                 if landing >> place & 1 and planes[legs[place, _LANDS], scenario, word] & bit:
-                    won, back = legs[place, _HALVES_WON] / 2, legs[place, _HALVES_BACK] / 2
-                    x *= won + back * rates[place, 0]
-                    offer *= won + back * rates[place, 1]
-                    halves_back += legs[place, _HALVES_BACK]
+                    half, back = legs[place, _HALF], legs[place, _BACK]
+                    won = (half != NONE and planes[half, scenario, word] & bit != 0) / 2
+                    is_back = back != NONE and planes[back, scenario, word] & bit != 0
+                    halves = legs[place, _HALVES_BACK] * is_back
+                    x *= won + halves / 2 * rates[place, 0]
+                    offer *= won + halves / 2 * rates[place, 1]
+                    halves_back += halves
             some, some_squares, some_offers = some + x, some_squares + x * x, some_offers + offer
             all_back += halves_back == 2 * size
         sums, squares, offers = sums + some, squares + some_squares, offers + some_offers

@@ -3,8 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from jointrank.board.compiled import OPEN, Terms
 from jointrank.engine.sample import Bits, Values
-from jointrank.pricing.legs import Group, Range, Terms, Test
+from jointrank.pricing.legs import Group, Range, Test
 from jointrank.units import MAX
 
 
@@ -43,7 +44,7 @@ def packed(truth: NDArray[np.bool_]) -> Bits:
 
 
 def _within(sums: NDArray[np.int32] | NDArray[np.int64], test: Range) -> NDArray[np.bool_]:
-    limit = MAX if sums.itemsize == 4 else 2**61
+    limit = MAX if sums.itemsize == 4 else OPEN - 1  # no sum is larger
     if test.high >= limit:
         return sums >= test.low
     return sums <= test.high if test.low <= -limit else (sums >= test.low) & (sums <= test.high)

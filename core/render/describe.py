@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import orjson
 
 from jointrank.board.compiled import CompiledBoard, Rank, State
-from jointrank.engine.protocol import HASHED, MEMBERS, Distributions, Prices, Ranking, followups
+from jointrank.engine.protocol import HASHED, MEMBERS, Prices, Ranking
 from jointrank.engine.questions import ResolvedQuery
 from jointrank.errors import show
 from jointrank.render.jsonrows import RowWriter
@@ -95,7 +95,8 @@ class Describer:
         if b'"hits":0,' in listed:
             warnings.append(
                 f"Some combinations held on none of the {self._board.paths:,} paths. A probability "
-                "of 0 may only mean that they are rarer than that: raise `paths`."
+                "of 0 may only mean that they are rarer than that: "
+                + ("upload more rows." if self._board.table else "raise `paths`.")
             )
         return b'{"board":%s,"version":%d,"cut_short":%d,"warnings":%s,"results":[%s]}' % (
             self._name,
@@ -105,35 +106,20 @@ class Describer:
             listed,
         )
 
-    def cascade(
-        self,
-        rankings: Sequence[Ranking],
-        rank: Rank,
-        state: State,
-        others: Sequence[int],
-        version: int,
-    ) -> bytes:
-        """The reply to a cascade."""
-        names = self._board.inputs.names
-        parts = [
-            b'{"out":%s,"hash":"%s","warnings":%s,"results":[%s]}'
-            % (
-                orjson.dumps([names[number] for number in out]),
-                ranking_hash(ranking).encode(),
-                orjson.dumps(self._warnings(ranking, rank, state)),
-                self._rows.ranked(ranking.rows),
-            )
-            for out, ranking in zip(followups(others), rankings, strict=True)
-        ]
-        listed = b",".join(parts)
+    def followup(self, ranking: Ranking, rank: Rank, state: State, out: Sequence[int]) -> bytes:
+        return b'{"out":%s,"hash":"%s","warnings":%s,"results":[%s]}' % (
+            orjson.dumps([self._board.inputs.names[number] for number in out]),
+            ranking_hash(ranking).encode(),
+            orjson.dumps(self._warnings(ranking, rank, state)),
+            self._rows.ranked(ranking.rows),
+        )
+
+    def cascade(self, followups: Sequence[bytes], version: int) -> bytes:
+        listed = b",".join(followups)
         return b'{"board":%s,"version":%d,"followups":[%s]}' % (self._name, version, listed)
 
-    def distributions(
-        self, found: Distributions, chosen: Sequence[int], version: int, engine: str
-    ) -> bytes:
-        """The distributions of the `chosen` measures."""
-        warnings = self._doubts + cut_short_warnings(self._board, found.scenarios, found.cut_short)
-        table = Table(self._board, found, chosen)
+    def distributions(self, table: Table, version: int, engine: str) -> bytes:
+        warnings = self._doubts + cut_short_warnings(self._board, table.scenarios, table.cut_short)
         return table.json(orjson.loads(self._name), version, engine, warnings)
 
     def _warnings(self, ranking: Ranking, rank: Rank, state: State) -> list[str]:

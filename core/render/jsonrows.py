@@ -29,7 +29,16 @@ from jointrank.engine.protocol import (
     STATUS,
     VOID,
 )
-from jointrank.render.text import NUMBER_BYTES, Bytes, pack_pieces, put, put_ppm, put_whole
+from jointrank.render.text import (
+    NUMBER_BYTES,
+    Bytes,
+    pack_pieces,
+    put,
+    put_ppm,
+    put_scaled,
+    put_whole,
+)
+from jointrank.units import M
 
 # The pieces of text: every literal's name, then these. A figure's key is at _KEYS plus its place.
 _FIGURES = (PROBABILITY, STANDARD_ERROR, FAIR_ODDS, INDEPENDENT, LIFT, PAYOUT, EDGE, STANDS)
@@ -90,12 +99,12 @@ class ThresholdFormat(NamedTuple):
 
 
 def threshold_rows(
-    form: ThresholdFormat, first: int, stride: int, in_milli: bool, chances: Ints
+    form: ThresholdFormat, first: int, stride: int, decimals: int, chances: Ints
 ) -> bytes:
-    """A row for each chance and its fair odds, at thresholds that rise from `first`."""
+    """A row for each chance and its fair odds, at thresholds that rise from `first` strides."""
     text = pack_pieces(form)
     out = np.empty(len(chances) * (sum(map(len, form)) + 3 * NUMBER_BYTES), dtype=np.uint8)
-    return out[: _write_thresholds(out, text, first, stride, in_milli, chances)].tobytes()
+    return out[: _write_thresholds(out, text, first, stride, decimals, chances)].tobytes()
 
 
 @inlined
@@ -148,16 +157,15 @@ def _write_priced(out: Bytes, text: Ints, rows: Ints, literals: NDArray[np.int16
 
 @jit
 def _write_thresholds(
-    out: Bytes, text: Ints, first: int, stride: int, in_milli: bool, chances: Ints
+    out: Bytes, text: Ints, first: int, stride: int, decimals: int, chances: Ints
 ) -> int:
     opening, before_chance, before_odds, no_odds, closing = 0, 1, 2, 3, 4
     at = 0
     for place in range(len(chances)):
-        threshold, chance, odds = first + place * stride, chances[place, 0], chances[place, 1]
-        at = put(out, at, text, opening)
-        at = put_ppm(out, at, threshold * 1000) if in_milli else put_whole(out, at, threshold)
+        chance = chances[place, 0]
+        at = put_scaled(out, put(out, at, text, opening), (first + place) * stride, decimals)
         at = put_ppm(out, put(out, at, text, before_chance), chance)
         at = put(out, at, text, before_odds)
-        at = put_ppm(out, at, odds) if chance else put(out, at, text, no_odds)
+        at = put_ppm(out, at, M * M // chance) if chance else put(out, at, text, no_odds)
         at = put(out, at, text, closing)
     return at

@@ -22,6 +22,7 @@ NUMBER_BYTES = 32
 """Room for any number, and for what is spoilt after it."""
 
 _MINUS, _POINT = b"-."
+_ZEROS = int.from_bytes(b"000000")
 _TRIPLES = np.array([int.from_bytes(b"%03d" % number, "little") for number in range(1000)])
 _TRIMMED = np.array([len((b"%03d" % number).rstrip(b"0")) for number in range(1000)], np.uint8)
 
@@ -79,7 +80,24 @@ def put_ppm(out: Bytes, at: int, figure: int) -> int:
     """Parts per million as a decimal, without trailing zeros but for one after the point."""
     size = np.uint64(abs(figure))
     _store(out, at, _MINUS)
-    at = put_whole(out, at + (figure < 0), np.int64(size // np.uint64(M)))  # type: ignore[arg-type]
-    high, low = size % np.uint64(M) // np.uint64(1000), size % np.uint64(1000)
+    return _put_parts(out, at + (figure < 0), size // np.uint64(M), size % np.uint64(M))
+
+
+@inlined
+def put_scaled(out: Bytes, at: int, number: int, decimals: int) -> int:
+    """`number / 10^decimals`, for `decimals` from -6 to 6."""
+    if decimals <= 0:
+        at = put_whole(out, at, number)
+        _store(out, at, _ZEROS)
+        return at - decimals * (number != 0)
+    size, unit = np.uint64(abs(number)), np.uint64(10**decimals)
+    _store(out, at, _MINUS)
+    return _put_parts(out, at + (number < 0), size // unit, size % unit * (np.uint64(M) // unit))
+
+
+@inlined
+def _put_parts(out: Bytes, at: int, whole: np.uint64, millionths: np.uint64) -> int:
+    at = put_whole(out, at, np.int64(whole))  # type: ignore[arg-type]
+    high, low = millionths // np.uint64(1000), millionths % np.uint64(1000)
     _store(out, at, _POINT | _TRIPLES[high] << 8 | _TRIPLES[low] << 32)
     return int(at + 1 + (3 + _TRIMMED[low] if low else max(_TRIMMED[high], 1)))

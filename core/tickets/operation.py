@@ -157,11 +157,11 @@ class TicketsOperation:
             if (leg := legs.get(number)) is None:
                 table += _ELSEWHERE
                 continue
-            wins = tests.setdefault(leg.wins, len(tests) + 1)
-            lands = tests.setdefault(leg.lands, len(tests) + 1) if leg.lands else NONE
+            for test in (leg.wins, leg.lands, leg.half, leg.back):
+                table.append(tests.setdefault(test, len(tests) + 1) if test else NONE)
             odds = leg.odds_ppm or (leg.condition != NONE and version.state.odds[leg.condition])
             needs = leg.needs - (leg.needs >> 63 << 64)  # as a signed word
-            table += (wins, lands, leg.halves_won, leg.halves_back, needs, odds)
+            table += (leg.halves_back, needs, odds)
         planes, values = yield from tested(version, self._engine, list(tests), depth)
         if values.cut_short:
             self._cut_short.add((name, depth))

@@ -51,6 +51,8 @@ def deepest(version: Version[Any], measures: int, tests: int) -> int:
     most = min(
         named.most_paths, budgets.measures // max(measures, 1), budgets.conditions // max(tests, 1)
     )
+    if board.table:
+        return 0
     depth, most = 0, min(MAX_PATHS, most // state.choices)
     while board.paths * 4 ** (depth + 1) <= most:
         depth += 1

@@ -119,15 +119,16 @@ class CudaDevice:
     def stream(self, urgent: bool = True) -> "CudaStream":
         with self.calling("create a stream"):
             priority = _HIGHEST_PRIORITY if urgent else 0
-            return CudaStream(self, self.cuda.Stream(non_blocking=True, priority=priority))
+            return CudaStream(self, self.cuda.Stream(non_blocking=True, priority=priority), urgent)
 
 
 class CudaStream:
-    def __init__(self, device: CudaDevice, stream: Any) -> None:
+    def __init__(self, device: CudaDevice, stream: Any, urgent: bool) -> None:
         self._device, self._stream, self._runtime = device, stream, device.cuda.runtime
         from jointrank.gpu.runtime.signal import is_set_soon  # it loads Numba
 
         self._is_set_soon = is_set_soon
+        self._ended = None if urgent else device.pin(8)
         self._not_ready = int(device.errors.cudaErrorNotReady)
 
     def launch(self, launch: Launch) -> None:
@@ -179,6 +180,11 @@ class CudaStream:
             self._runtime.memsetAsync(address, 0, size, self._stream.ptr)
 
     def wait(self, done: NDArray[np.int64] | None = None) -> None:
+        if done is None and self._ended:  # polling would hold the GIL, which events need
+            done = self._ended.array.view(np.int64)
+            done[0] = 0
+            with self._device.calling("mark the end of a launch"):
+                self._runtime.memsetAsync(self._ended.address, 1, 1, self._stream.ptr)
         if done is not None and self._is_set_soon(done):
             return
         # Polling, unlike a blocking synchronize, can give up on a launch that hangs.

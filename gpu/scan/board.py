@@ -12,6 +12,7 @@ from jointrank.gpu.runtime.device import Device, Launch, Stream
 from jointrank.gpu.runtime.sources import struct_dtype
 from jointrank.gpu.scan.packed import PackedMoves
 from jointrank.gpu.scan.request import Request
+from jointrank.gpu.scan.stored import DeviceRows
 from jointrank.units import MAX, M
 
 _MOST_QUOTES = 10_000
@@ -31,6 +32,10 @@ class DeviceMoves:
         self.arena = Arena(device, stream, {"packed": data, "needs": needs})
         self._counters: tuple[int, ...] | None = None
         self._lines: object = None
+
+    @property
+    def memory_bytes(self) -> int:
+        return self.arena.size
 
     def set_state(self, state: State) -> None:
         if (counters := state.origin.counters) is not self._counters:
@@ -71,6 +76,7 @@ class DeviceBoard:
         )
         self._decode_slots()
         self.request = Request(device)
+        self.rows = board.table and DeviceRows(device, stream, board, board.table)
         self._moves: dict[bool, DeviceMoves] = {}
         self._quotes: object = None
         self._shares: object = None
@@ -91,7 +97,7 @@ class DeviceBoard:
             "paths": board.paths,
             "steps": board.steps,
             "overtime": board.overtime_milli,
-            "longest_time": int(board.move_time.max()),
+            "longest_time": int(board.move_time.max(initial=0)),
             "inputs": len(board.inputs),
             "phases": len(board.phases),
             "tables": len(board.phases) * len(board.regimes),
@@ -109,7 +115,8 @@ class DeviceBoard:
 
     @property
     def memory_bytes(self) -> int:
-        return self._arena.size + sum(moves.arena.size for moves in list(self._moves.values()))
+        parts = [self.rows] if self.rows else list(self._moves.values())
+        return self._arena.size + sum(part.memory_bytes for part in parts)
 
     def moves(self, *, finals: bool) -> DeviceMoves:
         if finals not in self._moves:
@@ -127,7 +134,8 @@ class DeviceBoard:
         """Upload the shares and the quotes, if they are not those already there."""
         if state.shares is not self._shares:
             shares = (state.shares.share << 7 | self._by).astype(np.uint32, order="C")
-            self.stream.upload(self._arena.addresses["shares"], shares)
+            if shares.size:
+                self.stream.upload(self._arena.addresses["shares"], shares)
             self._shares = state.shares
         if state.quotes is not self._quotes:
             quotes = sorted(

@@ -43,7 +43,7 @@ _ALWAYS_BRIEF_TOP = 256  # a top this long adds little to a scan
 _CASCADE_BATCH_BYTES = 2**30
 _MOST_SCENARIOS_IN_A_LAUNCH = 65_535
 _BRIEF_COPIES, _BRIEF_VALUES = 32, 2**19
-_RUN_PATHS = 2**14  # a deeper sample comes in launches no longer than a usual scan
+_RUN_PATHS = 2**16  # a deeper sample comes in launches of at most this, which events overtake
 _SIMULATE_ONLY = PricingKey("none")
 
 
@@ -121,6 +121,11 @@ class GpuResident(Resident):
         return self._simulated(state, sample, finals=False).planes(state.choices)
 
     def fetch_values(self, state: State, measures: Sequence[int], sample: Sample) -> Values:
+        if table := self.board.table:  # the host has its values, and lacks only the scenarios
+            runs = np.empty((1, state.choices), SCENARIO)
+            self._simulated(state, sample, finals=False).copy_values(runs[0], {})
+            found = values_of(runs, {})
+            return found._replace(measures=table.values_of(measures, len(found.weights)))
         paths = sample.paths or range(self.board.paths)
         resident = self._resident_for_runs(len(paths))
         size = resident.board.paths
@@ -264,7 +269,7 @@ class GpuResident(Resident):
         graph, loaded = _graph(workspace, pricer, sample), self._loaded
         workspace.sample_key = None
         loaded.set_state(state)
-        workspace.moves.set_state(state)
+        workspace.source.set_state(state)
         loaded.request.write(state, rank, loaded.quotes_held, questions, others, first_job)
         self._stream.replay(graph.recorded)
         workspace.sample_key = sample and sample.key

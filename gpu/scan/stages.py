@@ -12,11 +12,13 @@ from jointrank.gpu.runtime.sources import Defines, struct_dtype
 from jointrank.gpu.scan.board import DeviceBoard
 from jointrank.gpu.scan.request import request_words
 from jointrank.gpu.scan.shapes import GENERAL, Shapes, Tuning, fold_shape
+from jointrank.gpu.scan.stored import KERNEL_FILE, DeviceRows
 
 SCENARIO = struct_dtype("common/plan.cuh", "Scenario")
 
 _RULES = struct_dtype("common/plan.cuh", "Rules").names or ()
 _SHORTLIST, _MOST_WINNERS = 2048, 16_384  # as in select.cu
+_STORED_SPAN = 32
 
 
 class SimulationKey(NamedTuple):
@@ -61,6 +63,34 @@ REQUEST_STAGE = Stage({"request": Step("price/request.cu", "fetch_request", {}, 
 
 
 def simulation_stage(board: DeviceBoard, key: SimulationKey, tuning: Tuning) -> Stage:
+    size, scenarios = board.fields, key.choices * key.jobs
+    own = (
+        _stored_stage(board, board.rows, scenarios)
+        if board.rows
+        else _walk_stage(board, key, tuning)
+    )
+    # The first three lie together, so that one copy fetches a sample's planes.
+    each = {"scenarios": SCENARIO.itemsize, "singles": 4 * size["conditions"]}
+    if key.finals:
+        each["finals"] = 4 * size["measures"] * size["paths"]
+    else:
+        each["planes"] = 16 * size["conditions"] * size["plane_quads"]
+    buffers = {name: scenarios * count for name, count in each.items()}
+    buffers["header"] = struct_dtype("common/plan.cuh", "Header").itemsize
+    fields = {"choices": key.choices, "request_words": request_words(size["inputs"], key.choices)}
+    return Stage(own.steps, {**own.fields, **fields}, {**buffers, **own.buffers})
+
+
+def _stored_stage(board: DeviceBoard, rows: DeviceRows, scenarios: int) -> Stage:
+    blocks = board.fields["conditions"] * divide_up(board.fields["plane_quads"], _STORED_SPAN)
+    steps = {
+        "tables": Step(KERNEL_FILE, "expand", {}, (1, scenarios), 256, early=False),
+        "simulate": Step(KERNEL_FILE, "test_rows", {}, (blocks, scenarios), 256),
+    }
+    return Stage(steps, rows.fields | {"span": _STORED_SPAN})
+
+
+def _walk_stage(board: DeviceBoard, key: SimulationKey, tuning: Tuning) -> Stage:
     size, moves, scenarios = board.fields, board.moves(finals=key.finals), key.choices * key.jobs
     packed = moves.packed
     shape = Shapes(board, packed, scenarios, key.has_horizon, tuning).simulation()
@@ -97,28 +127,21 @@ def simulation_stage(board: DeviceBoard, key: SimulationKey, tuning: Tuning) -> 
     if shape.kernel == GENERAL.kernel:
         file = steps["simulate"].file
         steps = {title: step._replace(file=file, defines={}) for title, step in steps.items()}
-    # The first three lie together, so that one copy fetches a sample's planes.
-    each = {"scenarios": SCENARIO.itemsize, "singles": 4 * size["conditions"]}
-    if key.finals:
-        each["finals"] = 4 * size["measures"] * size["paths"]
-    else:
-        each["planes"] = 16 * size["conditions"] * size["plane_quads"]
-        each["truths"] = 0 if merged else 4 * divide_up(size["conditions"], 32) * size["paths"]
-    each |= {
+    each = {
+        "truths": 0
+        if merged or key.finals
+        else 4 * divide_up(size["conditions"], 32) * size["paths"],
         "images": shape.fields["image_bytes"],
         "thresholds": 8 * size["moves"] * (size["tables"] // size["phases"]),
         "columns": blocks * shape.column_bytes,
     }
     buffers: dict[str, Any] = {name: scenarios * count for name, count in each.items()}
-    buffers["header"] = struct_dtype("common/plan.cuh", "Header").itemsize
     if merged:
         buffers["cells"] = packed.cells(light=bool(shape.defines["LIGHT"]))
     fields = {
         **shape.fields,
         **moves.arena.addresses,
-        "choices": key.choices,
         "rules": tuple(defines.get(rule.upper(), 0) for rule in _RULES),
-        "request_words": request_words(size["inputs"], key.choices),
         "packed_bytes": len(packed.data),
         "credits_at": packed.credits_at,
         "tests_at": packed.tests_at,

@@ -11,9 +11,8 @@ import numpy as np
 
 from jointrank.board.compiled import State
 from jointrank.board.compiler import compile_board
-from jointrank.board.models import Event
+from jointrank.board.models import MAX_THRESHOLDS, Event
 from jointrank.engine.protocol import (
-    MAX_THRESHOLDS,
     THRESHOLDS,
     Distributions,
     Engine,

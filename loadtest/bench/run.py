@@ -21,6 +21,7 @@ from jointrank.loadtest.bench.peers.measure import measure_cpu, measure_peers
 from jointrank.loadtest.bench.precomputed import measure_precompute
 from jointrank.loadtest.bench.requests import measure_requests
 from jointrank.loadtest.bench.rows import measure_rows
+from jointrank.loadtest.bench.samples import measure_samples
 from jointrank.loadtest.bench.served import measure_http
 from jointrank.loadtest.bench.session import BenchSession, BenchSettings, Skipped, attempt
 from jointrank.loadtest.bench.staircase import measure_staircase
@@ -49,6 +50,7 @@ SECTIONS: dict[str, Callable[[BenchSession], Figures]] = {
     "requests": measure_requests,
     "tickets": measure_tickets,
     "anchoring": measure_anchoring,
+    "samples": measure_samples,
     "precompute": measure_precompute,
     "cpu": measure_cpu,
     "fit": _measure_fit,

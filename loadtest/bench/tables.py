@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from tabulate import tabulate
 
-from jointrank.loadtest.bench import lone, requests, tickets
+from jointrank.loadtest.bench import lone, requests, samples, tickets
 from jointrank.loadtest.bench.session import reasons
 from jointrank.loadtest.bench.staircase import TITLES as STEPS
 from jointrank.loadtest.bench.targets import is_full_size, part, standings
@@ -225,6 +225,27 @@ def anchoring_table(report: Figures) -> str:
     return table(("Engine", "Repeats", "p50 ms", "Mean miss", "Worst miss"), rows)
 
 
+def samples_table(report: Figures) -> str:
+    timed = _timed(part(report, "sections/samples"))
+    rows = (
+        (title, timed[name]["repeats"], number(timed[name]["p50_us"] / 1e3))
+        for name, title in samples.TITLES.items()
+        if name in timed
+    )
+    return table(("100,000 rows", "Repeats", "p50 ms"), rows)
+
+
+def uploads_table(report: Figures) -> str:
+    rows = (
+        (
+            samples.FORMATS[form],
+            *map(number, (each["bytes"] / 1e6, each["p50_us"] / 1e6, each["memory"])),
+        )
+        for form, each in _timed(part(report, "sections/samples/upload")).items()
+    )
+    return table(("Upload", "MB", "Seconds", "Memory, in tables"), rows)
+
+
 def precompute_table(report: Figures) -> str:
     titles = {
         "hits": "an event that was computed ahead (a hit, not a scan)",
@@ -315,6 +336,8 @@ TABLES: dict[str, Callable[[Figures], str]] = {
     "requests": requests_table,
     "tickets": tickets_table,
     "anchoring": anchoring_table,
+    "samples": samples_table,
+    "uploads": uploads_table,
     "precompute": precompute_table,
     "peers": peers_table,
     "cpu": cpu_table,

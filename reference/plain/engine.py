@@ -265,7 +265,7 @@ class _Paths:
 def _distribution(
     mass: Counter[int], whole_mass: int, thresholds: int
 ) -> tuple[list[int], list[tuple[int, int]]]:
-    """A measure's summary, and its chance and fair odds at each threshold."""
+    """A measure's summary, and its chance and mass at each threshold."""
     total, values = mass.total(), sorted(mass)
     least, greatest = values[0], values[-1]
     mean = sum(value * mass[value] for value in values) * M // total
@@ -274,9 +274,9 @@ def _distribution(
     strides = (digit * 10**power for power in itertools.count() for digit in (1, 2, 5))
     ranges = (range(least // stride * stride, greatest + 1, stride) for stride in strides)
     cuts = next(cuts for cuts in ranges if len(cuts) <= thresholds)
-    chances = [sum(mass[value] for value in values if value >= cut) * M // total for cut in cuts]
+    reaching = [sum(mass[value] for value in values if value >= cut) for cut in cuts]
     summary = [total * M // whole_mass, mean, least, greatest, cuts.step, len(cuts), *quantiles]
-    return summary, [(chance, M * M // chance if chance else 0) for chance in chances]
+    return summary, [(part * M // total, part) for part in reaching]
 
 
 def _summed(condition: Document) -> list[str]:

@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, get_args
@@ -71,6 +72,11 @@ def inputs_of(changes: tuple[str, ...]) -> dict[str, Any]:
             raise BadInput(f"--set: {show(name)} is set twice; remove one")
         inputs[name] = _value(text)
     return inputs
+
+
+def name_or_json(text: str) -> Any:
+    is_json = re.match(r'\s*(\{|\[\s*")', text)
+    return read_json(text.encode(errors="replace")) if is_json else text
 
 
 def _value(text: str) -> Any:

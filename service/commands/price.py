@@ -18,9 +18,10 @@ from jointrank.service.commands.options import (
     device_option,
     engine_option,
     inputs_of,
+    name_or_json,
     set_option,
 )
-from jointrank.service.commands.tables import aligned
+from jointrank.service.commands.tables import figures_table, warn
 
 _FIGURES = ("price", "standard_error", "fair_odds", "lift", "odds", "edge", "stands")
 
@@ -104,10 +105,10 @@ def price(
 
 
 def _ticket(legs: tuple[str, ...], given: tuple[str, ...], odds: str | None) -> dict[str, Any]:
-    def read(leg: str) -> Any:
-        return read_json(leg.encode(errors="replace")) if leg.lstrip().startswith("{") else leg
-
-    ticket: dict[str, Any] = {"legs": list(map(read, legs)), "given": list(map(read, given))}
+    ticket: dict[str, Any] = {
+        "legs": list(map(name_or_json, legs)),
+        "given": list(map(name_or_json, given)),
+    }
     if odds is not None:
         ticket["odds"] = float(odds) if odds.replace(".", "", 1).isdecimal() else odds
     return ticket
@@ -129,16 +130,11 @@ def _read(file: Path) -> dict[str, Any]:
 
 
 def _print(answer: TicketsAnswer) -> None:
-    shown = [f for f in _FIGURES if any(getattr(r, f) is not None for r in answer.results)]
-    rows = [["#", *(figure.replace("_", " ") for figure in shown), "paths"]]
-    for place, result in enumerate(answer.results, 1):
-        figures = (getattr(result, figure) for figure in shown)
-        rows.append(
-            [str(place), *("-" if f is None else f"{f:#.4g}" for f in figures), _paths(result)]
-        )
-    click.echo(aligned(rows))
-    for warning in answer.warnings:
-        click.echo(f"Warning: {warning}", err=True)
+    def written(figure: float | None) -> str:
+        return "-" if figure is None else f"{figure:#.4g}"
+
+    click.echo(figures_table(answer.results, _FIGURES, "paths", _paths, written))
+    warn(answer.warnings)
     for place, result in enumerate(answer.results, 1):
         for remark in [result.error.detail] if result.error else result.warnings:
             click.echo(printable(f"Ticket {place}: {remark}"), err=True)

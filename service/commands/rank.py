@@ -17,7 +17,7 @@ from jointrank.service.commands.options import (
     inputs_of,
     set_option,
 )
-from jointrank.service.commands.tables import aligned
+from jointrank.service.commands.tables import few_hits, figures_table, warn
 
 _FIGURES = ("score", "probability", "fair_odds", "lift", "payout", "edge")
 
@@ -50,24 +50,21 @@ def rank(
     event = Event.check({"inputs": inputs_of(changes)})
     with Scanner(board, engine=choose_engine(engine, device).engine) as scanner:
         answer = scanner.what_if(event, by=by, top=top, caution=caution)
+        has_table = "samples" in scanner.board()
     if as_json:
         click.echo(answer.model_dump_json(exclude_unset=True))
         return
     click.echo(_table(answer))
-    for warning in answer.warnings:
-        click.echo(f"Warning: {warning}", err=True)
+    warn(answer.warnings + few_hits([result.hits for result in answer.results], has_table))
 
 
 def _table(answer: Answer) -> str:
     results = answer.results
-    shown = [f for f in _FIGURES if any(getattr(result, f) is not None for result in results)]
-    rows = [["#", *(figure.replace("_", " ") for figure in shown), "conditions"]]
-    for place, result in enumerate(results, 1):
-        figures = (getattr(result, figure) for figure in shown)
-        cells = ("-" if figure is None else f"{figure:.4f}" for figure in figures)
-        rows.append([str(place), *cells, " + ".join(map(printable, result.conditions))])
+    table = figures_table(
+        results, _FIGURES, "conditions", lambda row: " + ".join(map(printable, row.conditions))
+    )
     summary = (
         f"{printable(answer.board)}: best {len(results):,} of {answer.ranked:,} by {answer.by}, "
         f"from {answer.scenarios:,} x {answer.paths:,} paths on the {answer.engine.upper()}"
     )
-    return "\n".join([summary, *([aligned(rows)] if results else []), f"hash {answer.hash}"])
+    return "\n".join([summary, *([table] if results else []), f"hash {answer.hash}"])

@@ -15,6 +15,7 @@ from jointrank.service.live.replay import advance, rebuild
 from jointrank.service.settings import NatsSettings
 from jointrank.service.store import Entry, Store
 from jointrank.service.store.opening import open_store
+from jointrank.service.store.tables import Tables
 
 _PAGE = 1000
 
@@ -78,7 +79,7 @@ async def _versions(
     store: Store, name: str, first: int, last: int
 ) -> AsyncIterator[tuple[Entry, CompiledBoard, State]]:
     """Each retained version from `first` to `last`, with its board and state."""
-    reached, built = first - 1, None
+    reached, built, tables = first - 1, None, Tables(store)
     while reached < last and (
         page := await store.history(name, reached, min(_PAGE, last - reached))
     ):
@@ -88,7 +89,8 @@ async def _versions(
             if built and entry.kind == "event" and entry.version == reached + 1:
                 built = advance(name, *built, [entry])
             elif (found := await store.read_version(name, entry.version)) and found.snapshot:
-                built = rebuild(name, found.snapshot, found.events)
+                table = await tables.needed_by(name, found.snapshot)
+                built = rebuild(name, found.snapshot, table, found.events)
             else:
                 raise _not_retained(name, entry.version)
             reached = entry.version

@@ -11,8 +11,10 @@ import click
 from jointrank.board.compiler import compile_board
 from jointrank.board.models import check_name
 from jointrank.board.reading import EXAMPLE_BOARDS, read_board_file
+from jointrank.board.sample_models import SampleBoard
 from jointrank.engine.choice import Preference, choose_engine
 from jointrank.errors import BadInput, show
+from jointrank.samples.sources import with_table
 from jointrank.service.commands.nats_options import nats_options
 from jointrank.service.commands.options import (
     F,
@@ -102,6 +104,7 @@ def _list(flag: str, name: str, meaning: str) -> Callable[[F], F]:
 @_field("--body-timeout-s", "How long a body may take, or a reply go unread.", type=_SECONDS)
 @_field("--device-memory-mib", "GPU memory beyond which idle boards leave it.", type=_COUNT)
 @_field("--host-memory-mib", "Memory beyond which idle boards are unloaded.", type=_COUNT)
+@_field("--samples-mib", "Most that the uploaded tables may take in the store.", type=_COUNT)
 @_field("--max-steps", "Budget for scenarios x paths x steps.", type=_COUNT)
 @_field("--max-conditions", "Budget for scenarios x paths x conditions.", type=_COUNT)
 @_field("--max-slots", "Budget for scenarios x paths x slots.", type=_COUNT)
@@ -140,12 +143,14 @@ def _read_files(paths: tuple[str, ...], settings: Settings) -> dict[str, Any]:
         name, document = Path(path).stem, read_board_file(path)
         try:
             check_name(name)
-            settings.budgets.check(*compile_board(document))
+            spec, table = with_table(document)
+            if table or not isinstance(spec, SampleBoard):  # else the store may have its table
+                settings.budgets.check(*compile_board(spec, table))
             if name in files:
                 raise BadInput(f"another file also names the board {show(name)}; rename one")
         except BadInput as error:
             raise type(error)(f"{path}: {error}") from None
-        files[name] = document
+        files[name] = document | {"samples": table} if table else document
     return files
 
 

@@ -3,8 +3,9 @@
 import asyncio
 import contextlib
 import gzip
+import itertools
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from pathlib import Path
 
 import click
@@ -15,8 +16,9 @@ from jointrank.service.commands.nats_options import nats_options
 from jointrank.service.commands.options import data_option
 from jointrank.service.settings import NatsSettings
 from jointrank.service.store import archive
-from jointrank.service.store.base import name_taken
+from jointrank.service.store.base import Piece, name_taken
 from jointrank.service.store.opening import open_store
+from jointrank.service.store.tables import Tables, table_named_in
 
 _board_option = click.option(
     "--board", "names", multiple=True, metavar="NAME", help="Only this board. Repeat it for more."
@@ -32,7 +34,7 @@ _board_option = click.option(
 def export(
     file: Path, names: tuple[str, ...], force: bool, data: Path, nats: NatsSettings | None
 ) -> None:
-    """Write the stored boards, with their history and event ids, to FILE.
+    """Write the stored boards, with their history, event ids and tables, to FILE.
 
     It changes no board, and may run beside the servers. A FILE that ends in .gz is compressed.
     """
@@ -73,8 +75,9 @@ def import_(
     """
     if not file.is_file():
         raise BadInput(f"FILE: {file} is read twice, so it cannot be a pipe; save it first")
-    found = [heading.board for heading, _ in _read(file)]
-    asyncio.run(_import(file, _chosen(names, found), skip_existing, data, nats))
+    found = {heading.board: _uses(pieces) for heading, pieces in _read(file)}
+    chosen = {name: found[name] for name in _chosen(names, found)}
+    asyncio.run(_import(file, chosen, skip_existing, data, nats))
 
 
 async def _export(
@@ -93,17 +96,34 @@ async def _export(
     return heads
 
 
+def _uses(pieces: Iterable[Piece]) -> list[tuple[str, int]]:
+    """Each table of a board, with the version at which it came into use."""
+    named = ((table_named_in(s), s.version) for _, s in pieces if s)
+    runs = itertools.groupby(named, key=lambda use: use[0])
+    return [(table_id, next(run)[1]) for table_id, run in runs if table_id]
+
+
 async def _import(
-    file: Path, names: set[str], skip_existing: bool, data: Path, nats: NatsSettings | None
+    file: Path,
+    uses: Mapping[str, list[tuple[str, int]]],
+    skip_existing: bool,
+    data: Path,
+    nats: NatsSettings | None,
 ) -> None:
     async with await open_store(data, nats, sync=True) as store:
-        taken = names & (await store.heads()).keys()
+        taken, tables = uses.keys() & (await store.heads()).keys(), Tables(store)
         if taken and not skip_existing:
             raise name_taken(min(taken))
-        for heading, pieces in _read(file):
+        wanted = {table_id for name in uses.keys() - taken for table_id, _ in uses[name]}
+        for table in (reader := _read(file)).tables():
+            if table.id in wanted:
+                await tables.add(table)
+        for heading, pieces in reader:
             if (name := heading.board) in taken:
                 click.echo(f"skipped {name}: the store has used that name")
-            elif name in names:
+            elif name in uses:
+                for table_id, version in uses[name]:
+                    await tables.use(table_id, name, version)
                 await store.restore(name, heading.version, pieces)
                 click.echo(_report("imported", name, heading.version, deleted=heading.deleted))
 

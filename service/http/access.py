@@ -11,7 +11,7 @@ from jointrank.service.settings import Settings
 
 PROBES = frozenset({"/healthz", "/readyz", "/metrics"})
 
-_READING_POSTS = ("/what-if", "/reference", "/query", "/cascade", "/v1/tickets")
+_READING_POSTS = ("/what-if", "/reference", "/query", "/cascade", "/distributions", "/v1/tickets")
 _HOST = re.compile(r"(?:\[([^\]]+)\]|([^:\[\]]+))(?::[0-9]*)?")
 
 

@@ -13,7 +13,8 @@ from starlette.routing import compile_path
 from jointrank.answers import Problem
 from jointrank.board.market_models import Anchor
 from jointrank.board.models import Board, Event, Query
-from jointrank.board.ticket_models import Tickets
+from jointrank.board.sample_models import SampleBoard
+from jointrank.board.ticket_models import DistributionsRequest, Tickets
 from jointrank.errors import BadInput, JointrankError, NotFound, show
 from jointrank.service.http.gateway import Gateway
 from jointrank.service.http.problems import MEDIA_TYPE, WrongMethod, problem
@@ -24,6 +25,7 @@ from jointrank.service.http.routes import (
     page,
     precompute,
     questions,
+    samples,
     stream,
     tickets,
 )
@@ -34,10 +36,12 @@ _ROUTERS = (
     questions.router,
     tickets.router,
     following.router,
+    samples.router,
     stream.router,
     precompute.router,
     operations.router,
 )
+_BODIES = (Board, SampleBoard, Event, Query, Tickets, DistributionsRequest, Anchor, Problem)
 _SCHEMAS = "#/components/schemas/"
 
 
@@ -89,7 +93,7 @@ def _schema(app: FastAPI) -> dict[str, Any]:
         title=app.title, version=app.version, description=app.description, routes=app.routes
     )
     _, ours = models_json_schema(
-        [(model, "validation") for model in (Board, Event, Query, Tickets, Anchor, Problem)],
+        [(model, "validation") for model in _BODIES],
         ref_template=_SCHEMAS + "{model}",
     )
     components = schema["components"]
@@ -99,11 +103,34 @@ def _schema(app: FastAPI) -> dict[str, Any]:
     components["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
     content = {MEDIA_TYPE: {"schema": {"$ref": _SCHEMAS + "Problem"}}}
     for path, methods in schema["paths"].items():
-        for operation in methods.values() if path.startswith("/v1") else ():
+        for method, operation in methods.items() if path.startswith("/v1") else ():
             operation["security"] = [{"key": []}, {}]
             responses = operation["responses"]
             responses.pop("422", None)
             responses["4XX"] = {"description": "The request was refused", "content": content}
-            busy = responses.setdefault("503", {"description": "Try again after Retry-After"})
-            busy["content"] = busy.get("content", {}) | content
+            for status, meaning in _refusals(method, path, operation).items():
+                reply = responses.setdefault(str(status), {"description": meaning})
+                reply["content"] = reply.get("content", {}) | content
     return schema
+
+
+def _refusals(method: str, path: str, operation: dict[str, Any]) -> dict[int, str]:
+    """What each status means for one route, with the end of its problem's `type`."""
+    has_body, is_board = "requestBody" in operation, path.endswith("{name}")
+    takes_event = method == "post" and "{name}" in path
+    possible = [
+        (has_body, 400, "`not-json`: the body cannot be read"),
+        (True, 401, "`unauthorized`: the key is missing or wrong"),
+        (True, 403, "`forbidden`: the key is read-only, or the host or the origin is not allowed"),
+        (
+            "{" in path and not (is_board and method == "put"),
+            404,
+            "`not-found`: none has that name",
+        ),
+        (takes_event, 409, "`conflict`: `if_version` is stale, or the `id` had other content"),
+        (is_board and method != "get", 412, "`precondition-failed`: `If-Match` does not hold"),
+        (has_body, 413, "`too-large`: the body is over its limit"),
+        (True, 422, "`bad-input` or `over-budget`: `detail` names the field and the remedy"),
+        (True, 503, "`overloaded`, `unavailable` or `store`: try again after `Retry-After`"),
+    ]
+    return {status: meaning for applies, status, meaning in possible if applies}

@@ -24,6 +24,9 @@ from jointrank.service.settings import MIB, Settings
 MAX_BODY_BYTES = 16 * MIB
 MAX_BODIES_BYTES = 256 * MIB
 
+UPLOAD_PATH = "/v1/samples"
+"""Its route reads the body itself, as it arrives."""
+
 BEGUN = "jointrank.begun"
 """The key in a request's scope of a fast route that is under way already, and of its stopwatch."""
 
@@ -69,7 +72,7 @@ class Gateway:
             if work is None:
                 self._access.check(method, path, headers)
                 is_use = path.startswith(("/v1/boards/", "/v1/tickets"))
-                if method in ("POST", "PUT"):
+                if method in ("POST", "PUT") and path != UPLOAD_PATH:
                     is_read = False
                     body, is_read = await self._read_body(headers, receive), True
                 if fast is None:

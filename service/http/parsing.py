@@ -4,7 +4,7 @@ import functools
 from typing import Any, TypeVar
 from urllib.parse import parse_qsl
 
-from jointrank.board.models import Model, RankSettings
+from jointrank.board.models import Extras, Model, RankSettings
 from jointrank.board.reading import read_json
 from jointrank.errors import BadInput, show, unknown
 from jointrank.service.live.board import INLINE_BYTES
@@ -14,22 +14,25 @@ from jointrank.service.queues import Share
 M = TypeVar("M", bound=Model)
 
 _FLAGS = {"true": True, "1": True, "false": False, "0": False}
+_OF_AN_EVENT = ("by", "top", "caution", "masks", "movers")
 
 
 @functools.lru_cache(256)
-def read_options(query_string: bytes) -> Options:
-    """`?top=`, `?by=`, `?caution=` and `?masks=`."""
+def read_options(query_string: bytes, known: tuple[str, ...] = _OF_AN_EVENT) -> Options:
+    """Those of `Options` that are `known`."""
     given: dict[str, Any] = {}
     for key, text in parse_qsl(query_string.decode("latin-1"), keep_blank_values=True):
-        if key not in Options._fields:
-            raise unknown("the query string", "parameter", key, Options._fields)
+        if key not in known:
+            raise unknown("the query string", "parameter", key, known)
         if key in given:
             raise BadInput(f"{key}: given twice in the query string; remove one")
         given[key] = text if key in ("by", "masks") else read_number(text)
     masks = given.pop("masks", "false")
     if masks.lower() not in _FLAGS:
         raise BadInput(f"masks: must be true or false (got {show(masks)})")
-    options = Options(**RankSettings.check(given).written(), masks=_FLAGS[masks.lower()])
+    extras = Extras.check({key: given.pop(key) for key in Extras.model_fields if key in given})
+    checked = RankSettings.check(given).written() | extras.written()
+    options = Options(**checked, masks=_FLAGS[masks.lower()])
     return PLAIN if options == PLAIN else options
 
 

@@ -38,6 +38,7 @@ from jointrank.service.live.version import (
     scan_on_cpu,
 )
 from jointrank.service.metrics import DEVICE, PREPARE, STORE, Stopwatch
+from jointrank.service.queues import Share
 from jointrank.service.store import Entry, LostRace, Snapshot
 from jointrank.tickets.paths import Need
 
@@ -89,6 +90,7 @@ class LiveBoard:
         self._position = 0
         self._ids = EventIds()
         self._recent = deque[tuple[int, State]](maxlen=_RECENT)  # so that a retry needs no replay
+        self._before: tuple[ServedBoard, int, State] | None = None  # the last event
         self._snapshot_number = 0
         self._bytes_since_snapshot = 0
 
@@ -114,7 +116,7 @@ class LiveBoard:
         self._cross_check.offer(outcome)
         return outcome
 
-    async def perform(self, operation: Operation[Any], watch: Stopwatch) -> bytes:
+    async def perform(self, operation: Operation[Any, T], watch: Stopwatch) -> T:
         """The reply to any other question about a version of this board."""
         try:
             return await questions.perform(operation, not self.lock.locked(), watch)
@@ -122,12 +124,12 @@ class LiveBoard:
             self._runtime.memory.grown(self)
 
     async def perform_long(
-        self, prepare: Callable[[ServedVersion], Operation[Any]], watch: Stopwatch
+        self, prepare: Callable[[ServedVersion], Operation[Any, bytes]], watch: Stopwatch
     ) -> bytes:
         """The same for a question that takes a thread to read. That thread answers it if it can."""
         latest, engines = await self.version(), self._runtime.engines
 
-        def prepare_and_recall() -> Operation[Any] | bytes:
+        def prepare_and_recall() -> Operation[Any, bytes] | bytes:
             operation, engine = prepare(latest), engines.current.name
             recall = operation.recall(engine)
             return finish(operation, lambda: (recall(), engine), watch) if recall else operation
@@ -136,9 +138,8 @@ class LiveBoard:
             done = await queue.run(prepare_and_recall)
         return done if isinstance(done, bytes) else await self.perform(done, watch)
 
-    async def tried(self, event: Event, is_long: bool) -> ServedVersion:
-        """The latest version with a what-if applied."""
-        latest = await self.version()
+    async def tried(self, latest: ServedVersion, event: Event, is_long: bool) -> ServedVersion:
+        """`latest` with a what-if applied."""
         is_long = is_long or is_slow_to_apply(latest, event)
         return await self.queues.load.run_if(is_long, changed, latest, event)
 
@@ -148,6 +149,22 @@ class LiveBoard:
             return await questions.fetch(need)
         finally:
             self._runtime.memory.grown(self)
+
+    async def before(self, version: ServedVersion) -> ServedVersion | None:
+        """What the event that made a stored version was applied to, if that is retained."""
+        number = version.number - 1
+        if self._before is None or self._before[1] != number:
+            with self.queues.load:
+                entries = await self._store.history(self.name, number - 1, 2)
+                if [(e.version, e.kind) for e in entries[1:]] != [(version.number, "event")]:
+                    return None
+                self._before = (await self._past(number))[:3]
+        served, _, state = self._before
+        return (
+            version.at(number, served.board, state)
+            if served is version.named
+            else served.version(number, state)
+        )
 
     def remembers(self, event_id: str | None) -> bool:
         return event_id in self._ids
@@ -213,6 +230,8 @@ class LiveBoard:
             async with served.urgent.lock:
                 asked = (version, rank, options.masks, watch)
                 outcome = await self.queues.put.run(scan, served.urgent, *asked)
+            if board.table and not (self.current and self.current.named.board.table is board.table):
+                await self._runtime.tables.use(board.table.id, self.name, version.number)
             own = None if rank == board.rank else rank
             entry = Entry(version.number, time_ns() // 1000, "put", b"", None, own, outcome.hash)
             snapshot = Snapshot(version.number, text, list(self._ids.items()))
@@ -290,7 +309,7 @@ class LiveBoard:
             outcome = await self._overlap(resident, version, rank, entry, watch)
         else:
             outcome = await self._scan_then_store(version, rank, options.masks, entry, watch)
-        runtime.metrics.events += 1
+        runtime.metrics.events, self._before = runtime.metrics.events + 1, current[:3]
         self._publish(outcome)
         self._bytes_since_snapshot += len(body)
         due = number - self._snapshot_number >= runtime.settings.snapshot_every
@@ -414,12 +433,16 @@ class LiveBoard:
         found = await self._store.read_version(self.name, number)
         if found is None or found.snapshot is None:
             self._missing()
-        board, state = await self.queues.events.run(
-            rebuild, self.name, found.snapshot, found.events
-        )
+        board, state = await self._rebuild(self.queues.events, found.snapshot, found.events)
         served = self._serve(board, 0)
         served.retire()
         return served.version(number, state)
+
+    async def _rebuild(
+        self, queue: Share, snapshot: Snapshot, events: list[Entry]
+    ) -> tuple[CompiledBoard, State]:
+        table = await self._runtime.tables.needed_by(self.name, snapshot)
+        return await queue.run(rebuild, self.name, snapshot, table, events)
 
     def _serve(self, board: CompiledBoard, size: int) -> ServedBoard:
         return ServedBoard(self._runtime, self.name, board, size, self._life, self.queues)
@@ -433,11 +456,12 @@ class LiveBoard:
         )
         known, run = self.current, self.queues.load.run
         if snapshot is not None:
-            board, state = await run(rebuild, self.name, snapshot, events)
+            board, state = await self._rebuild(self.queues.load, snapshot, events)
             served = self._serve(board, len(snapshot.document))
             self._become(served.version(number, state))
             self._ids, self._snapshot_number = EventIds(snapshot.ids), snapshot.version
         elif exists and known:
+            self._before = known[:3]
             replayed = (self.name, known.named.board, known.state, events)
             large = sum(len(entry.body) for entry in events) > INLINE_BYTES
             self._become(
@@ -467,6 +491,7 @@ class LiveBoard:
             self.current.named.retire()
         self.current = version
         self._recent.clear()
+        self._before = None
         self._cross_check.forget(self.name)
         if version:
             self.last_number, version.named.is_retired = version.number, False

@@ -23,6 +23,7 @@ from jointrank.service.metrics import PREPARE, Stopwatch
 from jointrank.tickets.paths import Need
 
 T = TypeVar("T")
+R = TypeVar("R")
 
 _BRIEF_PLANES_BYTES = 2**19
 
@@ -40,7 +41,7 @@ def rank_briefly(
     return ranking and describe(version, ranking, rank, lazy.engine.name, watch)
 
 
-async def perform(operation: Operation[T], is_quiet: bool, watch: Stopwatch) -> bytes:
+async def perform(operation: Operation[T, R], is_quiet: bool, watch: Stopwatch) -> R:
     """The reply to an operation."""
     served: ServedBoard = operation.version.named
     _, _, state, sample = operation.version

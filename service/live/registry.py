@@ -12,12 +12,15 @@ from jointrank.board.compiled import CompiledBoard, State
 from jointrank.board.compiler import compile_board
 from jointrank.board.models import Event, check_name
 from jointrank.board.reading import read_json
-from jointrank.errors import Conflict, NotFound, OverBudget, show
+from jointrank.board.sample_models import AnyBoard, SampleBoard, check_board
+from jointrank.board.table import SampleTable
+from jointrank.errors import BadInput, Conflict, NotFound, OverBudget, show
 from jointrank.service.live.board import Listener, LiveBoard, document_of
 from jointrank.service.live.cross_check import CrossCheck
 from jointrank.service.live.runtime import Runtime
 from jointrank.service.live.version import PLAIN, Options, Outcome, scan
 from jointrank.service.metrics import PARSE, Stopwatch
+from jointrank.service.store.tables import MissingTable
 
 log = logging.getLogger("jointrank")
 
@@ -51,7 +54,8 @@ class Registry:
         """Store the board whose JSON is `body`, and give its answer. See `LiveBoard.put`."""
         live = self[name]
         with live.queues.put as queue:
-            board, state, text = await queue.run(self._compile, body)
+            spec, text = await queue.run(_read, body)
+            board, state = await queue.run(self._compile, spec, await self._table_of(spec))
             watch.lap(PARSE)
             self._arriving.append(name)
             try:
@@ -61,9 +65,15 @@ class Registry:
                 self._arriving.remove(name)
 
     async def start_with(self, files: Mapping[str, Any], *, examples: bool) -> None:
-        """Store the boards named on the command line, except over stored ones."""
+        """Store the boards named on the command line, except over stored ones.
+
+        A table stands in for the id of `samples`.
+        """
         for name, document in files.items():
-            live = self[name]
+            live, table = self[name], document.get("samples")
+            if isinstance(table, SampleTable):
+                await self._runtime.tables.add(table)
+                document = document | {"samples": table.id}
             try:
                 stored = await live.version()
             except NotFound:
@@ -100,14 +110,23 @@ class Registry:
                 async with version.named.urgent.lock:
                     self.cross_check.offer(await runtime.queues.load.run(scan, *asked))
                 runtime.memory.grown(self[name])
-            except OverBudget as error:
+            except (OverBudget, MissingTable) as error:
                 log.warning("%s is stored but cannot be scanned: %s", name, error)
 
-    def _compile(self, body: bytes) -> tuple[CompiledBoard, State, bytes]:
-        document = read_json(body)
-        board, state = compile_board(document)
+    async def _table_of(self, spec: AnyBoard) -> SampleTable | None:
+        try:
+            return (
+                await self._runtime.tables.get(spec.samples)
+                if isinstance(spec, SampleBoard)
+                else None
+            )
+        except NotFound as error:
+            raise BadInput(str(error)) from None
+
+    def _compile(self, spec: AnyBoard, table: SampleTable | None) -> tuple[CompiledBoard, State]:
+        board, state = compile_board(spec, table)
         self._runtime.budgets.check(board, state)
-        return board, state, orjson.dumps(document)
+        return board, state
 
     async def _check_room(self, name: str) -> None:
         ahead, limit = set(self._arriving), self._runtime.settings.max_boards
@@ -120,6 +139,11 @@ class Registry:
                 f"name: {show(name)} would be one more than the limit of {limit:,} boards; "
                 "delete one, or raise --max-boards"
             )
+
+
+def _read(body: bytes) -> tuple[AnyBoard, bytes]:
+    document = read_json(body)
+    return check_board(document), orjson.dumps(document)
 
 
 def _unchanged(live: LiveBoard) -> Callable[[int | None], None]:

@@ -8,6 +8,7 @@ from jointrank.board.compiler import compile_board
 from jointrank.board.edits import advanced
 from jointrank.board.models import Event
 from jointrank.board.reading import read_json
+from jointrank.board.table import SampleTable
 from jointrank.errors import BadInput, StoreError
 from jointrank.service.store import Entry, Snapshot
 
@@ -27,9 +28,11 @@ def stored_event(entry: Entry) -> Event:
     return Event.check(read_json(entry.body))
 
 
-def rebuild(name: str, snapshot: Snapshot, events: Iterable[Entry]) -> tuple[CompiledBoard, State]:
+def rebuild(
+    name: str, snapshot: Snapshot, table: SampleTable | None, events: Iterable[Entry]
+) -> tuple[CompiledBoard, State]:
     try:
-        board, state = compile_board(read_json(snapshot.document))
+        board, state = compile_board(read_json(snapshot.document), table)
     except BadInput as error:
         raise _unreadable(name, snapshot.version, error) from error
     return advance(name, board, state, events)

@@ -10,8 +10,9 @@ from jointrank.service.live.failover import Engines
 from jointrank.service.live.memory import MemoryLimits
 from jointrank.service.metrics import Metrics
 from jointrank.service.queues import Queues
-from jointrank.service.settings import Settings
+from jointrank.service.settings import MIB, Settings
 from jointrank.service.store import Store
+from jointrank.service.store.tables import Tables
 
 log = logging.getLogger("jointrank")
 
@@ -24,6 +25,8 @@ class Runtime:
         self.budgets = settings.budgets
         self.queues = Queues(settings.max_queue)
         self.memory = MemoryLimits(settings)
+        self.tables = Tables(store, settings.samples_mib * MIB)
+        self.unpacking = asyncio.Lock()  # one whole table at a time is on its way in or out
         self._tasks: set[asyncio.Task[None]] = set()
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:

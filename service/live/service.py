@@ -56,6 +56,7 @@ class Service:
         await self.boards.warm()
         await self.boards.start_with(files, examples=examples)
         await self.precompute.start()
+        runtime.spawn(runtime.tables.keep_tidy())
         runtime.spawn(self.boards.cross_check.run())
         self.started.set()
 

@@ -25,9 +25,9 @@ async def price_tickets(runtime: Runtime, boards: Registry, body: bytes, watch: 
     for name in request.boards:
         live = boards[name]
         try:
-            versions[name] = await (
-                live.tried(events[name], is_long) if name in events else live.version()
-            )
+            latest = versions[name] = await live.version()
+            if name in events:
+                versions[name] = await live.tried(latest, events[name], is_long)
             queues = live.queues
         except NotFound as error:
             if name in events:

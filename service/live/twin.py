@@ -11,7 +11,7 @@ import tempfile
 import weakref
 from collections.abc import AsyncIterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import orjson
 
@@ -27,6 +27,12 @@ from jointrank.service.store.sqlite import SqliteStore
 _BOARDS = 4
 _PATHS, _STEPS, _CONDITIONS, _TOP = 128, 32, 16, 16
 _SNAPSHOT_EVERY = 20_000
+_ANY_PROCESS: dict[str, Any] = {  # stands in for a table
+    "steps": 1,
+    "start": {"phase": "only"},
+    "inputs": [{"id": "input"}],
+    "moves": [{"phase": "only", "weight": 1, "next": None, "by": "input"}],
+}
 
 
 class TwinBoard(NamedTuple):
@@ -60,7 +66,7 @@ class Twin:
     async def _copy(self, served: ServedBoard) -> TwinBoard:
         text = await self.service.runtime.queues.put.run(_small_copy, served.board)
         await self.service.boards.put(served.name, text, PLAIN, Stopwatch())
-        first = orjson.dumps(served.board.inputs.names[0])
+        first = orjson.dumps("input" if served.board.table else served.board.inputs.names[0])
         return TwinBoard(served.name, weakref.ref(served), first)
 
 
@@ -98,7 +104,7 @@ def _nameless_store(data: Path) -> SqliteStore:
 
 def _small_copy(board: CompiledBoard) -> bytes:
     """The same process, cut short. The host does as much for it, and the GPU next to nothing."""
-    document = board.spec.written()
+    document = _ANY_PROCESS if board.table else board.spec.written()
     for unused in ("exclude", "quotes"):
         document.pop(unused, None)
     names = board.conditions.names[:_CONDITIONS]
@@ -106,7 +112,7 @@ def _small_copy(board: CompiledBoard) -> bytes:
         document
         | {
             "paths": _PATHS,
-            "steps": min(board.steps, _STEPS),
+            "steps": min(document["steps"], _STEPS),
             "inputs": [item | {"value": 1} for item in document["inputs"]],
             "conditions": [{"id": name, "of": "clock", "min": 0} for name in names],  # all rank
             "combinations": [{"size": 1}],

@@ -20,6 +20,7 @@ from jointrank.service.metrics import DESCRIBE, DEVICE, PREPARE, Stopwatch
 from jointrank.service.queues import Share, Shares
 
 T = TypeVar("T")
+R = TypeVar("R")
 
 _BRIEF_QUOTES = 1000
 _HOST_BYTES_PER_BYTE = 25  # a compiled board's memory, per byte of its JSON
@@ -33,6 +34,8 @@ class Options(NamedTuple):
     top: int | None = None
     caution: float | None = None
     masks: bool = False
+    movers: int = 0
+    depth: int = 2
 
     def rank(self, board: CompiledBoard) -> Rank:
         return board.rank if self is PLAIN else rank_with(board.rank, *self[:3])
@@ -81,7 +84,8 @@ class ServedBoard(NamedBoard):
     def host_bytes(self) -> int:
         """An estimate."""
         listed = 0 if self.runtime.engines.gpu else self.board.slots
-        return self._size * _HOST_BYTES_PER_BYTE + listed * _CPU_BYTES_PER_SLOT
+        table = len(self.board.table.data) if self.board.table else 0
+        return self._size * _HOST_BYTES_PER_BYTE + listed * _CPU_BYTES_PER_SLOT + table
 
     @property
     def device_bytes(self) -> int:
@@ -182,7 +186,7 @@ def describe(
     return tuple.__new__(Outcome, (version, rank, engine, digest, answer))
 
 
-def finish(operation: Operation[T], run: Callable[[], tuple[T, str]], watch: Stopwatch) -> bytes:
+def finish(operation: Operation[T, R], run: Callable[[], tuple[T, str]], watch: Stopwatch) -> R:
     """The reply, from what `run` gives and the engine that it names. It blocks."""
     watch.lap(PREPARE)
     result, engine = run()

@@ -2,25 +2,33 @@
 
 A header line is followed by each board, and then by a line that counts them. A board is a line that
 names it, a line for each retained version, and a line with the SHA-256 of those.
+
+Format 2 is format 1 with tables between the header and the boards. A table is a line with its id
+and size, and then lines of its bytes. A file without tables is written as format 1.
 """
 
 import base64
+import binascii
 import hashlib
 from collections.abc import AsyncIterator, Iterable, Iterator
 from typing import Annotated, Literal, TypeVar
 
+import numpy as np
 import orjson
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from jointrank.board.compiled import Rank
 from jointrank.board.models import NAME_PATTERN, By
+from jointrank.board.table import ID_PATTERN, MAX_UPLOAD_BYTES, DamagedTable, SampleTable
 from jointrank.errors import BadInput, StoreError, show
 from jointrank.service.store.base import Entry, Piece, Portable, Snapshot
+from jointrank.service.store.tables import Tables, table_named_in
 
-FORMAT = 1
+FORMAT = 2
 
 _KIND = "jointrank export"
 _PAGE = 1000
+_PART_BYTES = 3 * 2**18
 
 Number = Annotated[int, Field(ge=1, le=2**53)]
 
@@ -39,6 +47,11 @@ class Heading(_Line):
     board: Annotated[str, Field(pattern=f"^{NAME_PATTERN}$")]
     version: Number
     deleted: bool
+
+
+class _TableHeading(_Line):
+    table: Annotated[str, Field(pattern=f"^{ID_PATTERN}$")]
+    size: Annotated[int, Field(ge=1, le=2 * MAX_UPLOAD_BYTES)]
 
 
 class _Bytes(_Line):
@@ -130,7 +143,14 @@ class _Chain:
 
 async def write(store: Portable, heads: dict[str, tuple[int, bool]]) -> AsyncIterator[bytes]:
     """The lines of a file with these boards, each up to its version in `heads`."""
-    yield orjson.dumps({"kind": _KIND, "format": FORMAT}) + b"\n"
+    tables = Tables(store)
+    table_ids = await tables.used_by(heads)
+    yield orjson.dumps({"kind": _KIND, "format": FORMAT if table_ids else 1}) + b"\n"
+    for table_id in table_ids:
+        data = (await tables.get(table_id)).data
+        yield _TableHeading(table=table_id, size=len(data)).encode()
+        for first in range(0, len(data), _PART_BYTES):
+            yield _Bytes(base64=base64.b64encode(data[first:][:_PART_BYTES].data).decode()).encode()
     for name, (version, exists) in sorted(heads.items()):
         heading = Heading(board=name, version=version, deleted=not exists)
         chain, digest = _Chain(heading), hashlib.sha256(line := heading.encode())
@@ -138,6 +158,8 @@ async def write(store: Portable, heads: dict[str, tuple[int, bool]]) -> AsyncIte
         try:
             async for piece in _pieces(store, name, version if exists else 0):
                 chain.add(piece)
+                if piece.snapshot and table_named_in(piece.snapshot) not in (None, *table_ids):
+                    raise ValueError("a table that it uses has gone")
                 digest.update(line := _Version.of(piece).encode())
                 yield line
             chain.finish()
@@ -169,11 +191,30 @@ class ArchiveReader:
     def __init__(self, lines: Iterable[bytes], source: str) -> None:
         self._lines, self._source, self._number = iter(lines), source, 0
         self._digest = hashlib.sha256()
+        self._table_ids: set[str] = set()
+        self._check_header()
+        self._line = self._next()
+
+    def tables(self) -> Iterator[SampleTable]:
+        """They come before the boards."""
+        while self._line.startswith(b'{"table"'):
+            heading = self._parse(_TableHeading, self._line)
+            data = bytearray()
+            try:
+                while len(data) < heading.size:
+                    data += self._parse(_Bytes, self._next()).data()
+                table = SampleTable(np.frombuffer(data, np.uint8), heading.table)
+            except (DamagedTable, binascii.Error):
+                raise self._bad(f"the table {heading.table} fails its checksum") from None
+            self._table_ids.add(table.id)
+            self._line = self._next()
+            yield table
 
     def __iter__(self) -> Iterator[tuple[Heading, Iterator[Piece]]]:
-        self._check_header()
-        names: set[str] = set()
-        while not (line := self._next()).startswith(b'{"boards"'):
+        for _ in self.tables():  # any that the caller has passed over
+            pass
+        names, line = set[str](), self._line
+        while not line.startswith(b'{"boards"'):
             self._digest = hashlib.sha256(line)
             heading = self._parse(Heading, line)
             if heading.board in names:
@@ -183,6 +224,7 @@ class ArchiveReader:
             yield heading, pieces
             for _ in pieces:  # any that the caller has passed over
                 pass
+            line = self._next()
         if self._parse(_End, line).boards != len(names):
             raise self._bad("a board is missing")
         if any(rest.strip() for rest in self._lines):
@@ -196,10 +238,10 @@ class ArchiveReader:
             header = None
         if not isinstance(header, dict) or header.get("kind") != _KIND:
             raise BadInput(f"{self._source}: not an export; make one with `jointrank export`")
-        if header.get("format") != FORMAT:
+        if header.get("format") not in (1, FORMAT):
             raise BadInput(
                 f"{self._source} has format {show(header.get('format'))} and this release reads "
-                f"format {FORMAT}; upgrade jointrank"
+                f"formats 1 to {FORMAT}; upgrade jointrank"
             )
 
     def _pieces(self, heading: Heading) -> Iterator[Piece]:
@@ -208,6 +250,11 @@ class ArchiveReader:
             while not (line := self._next()).startswith(b'{"sha256"'):
                 self._digest.update(line)
                 chain.add(piece := self._parse(_Version, line).piece())
+                if piece.snapshot and table_named_in(piece.snapshot) not in (
+                    None,
+                    *self._table_ids,
+                ):
+                    raise ValueError("a table that it uses is missing")
                 yield piece
             if self._parse(_Seal, line).sha256 != self._digest.hexdigest():
                 raise ValueError("it fails its checksum")

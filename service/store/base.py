@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple, Self
 
 from jointrank.board.compiled import Rank
+from jointrank.board.table import Buffer
 from jointrank.errors import Conflict, Unavailable
 
 Ids = Sequence[tuple[str, int]]
@@ -57,9 +58,35 @@ class Piece(NamedTuple):
     snapshot: Snapshot | None
 
 
+class Shelf(ABC):
+    """Uploaded tables by their ids, and notes about them, which are no more than their names."""
+
+    @abstractmethod
+    async def save(self, table_id: str, data: Buffer) -> None:
+        """Whole or not at all. A note about it comes first."""
+
+    @abstractmethod
+    async def load(self, table_id: str) -> Buffer | None: ...
+
+    @abstractmethod
+    async def discard(self, table_id: str) -> None: ...
+
+    @abstractmethod
+    async def add_note(self, note: str) -> None:
+        """Words with dots between, of which the first is a table's id."""
+
+    @abstractmethod
+    async def notes(self, table_id: str = "*") -> list[str]:
+        """All that have been added, by any process."""
+
+    @abstractmethod
+    async def remove_note(self, note: str) -> None: ...
+
+
 class Store(ABC):
     """Call it from the event loop. A failure is a `StoreError`; a write is whole or absent."""
 
+    shelf: Shelf
     shared = False
     """Whether other processes write too. If so, a reader asks `is_current` before each read."""
 

@@ -17,7 +17,10 @@ from jointrank.errors import StoreError
 from jointrank.service.store.base import Entry, Piece, Snapshot
 
 FILE = "jointrank.db"
-FORMAT = 1
+FORMAT = 2
+"""Format 1 lacks the table `parts`. A store stays in it until it first needs that."""
+
+PART_BYTES = 2**20
 
 Syncing = Literal["OFF", "NORMAL", "FULL"]
 
@@ -32,7 +35,7 @@ _RESTORE = "restore it from a backup, or move it away to start empty"
 _SCHEMA = f"""
 PRAGMA page_size = 2048;  -- a commit writes whole pages
 PRAGMA application_id = {_APPLICATION_ID};
-PRAGMA user_version = {FORMAT};
+PRAGMA user_version = 1;
 CREATE TABLE entries (
     board TEXT NOT NULL, version INTEGER NOT NULL, time_us INTEGER NOT NULL, kind TEXT NOT NULL,
     body BLOB NOT NULL, crc INTEGER NOT NULL, event_id TEXT NOT NULL, rank TEXT NOT NULL,
@@ -46,6 +49,13 @@ CREATE TABLE snapshots (
 );
 CREATE TABLE deleted (board TEXT PRIMARY KEY, version INTEGER NOT NULL) WITHOUT ROWID;
 PRAGMA journal_mode = WAL;
+"""
+# A snapshot whose `document` is empty has it here, so that no one commit is long.
+_PARTS = """
+CREATE TABLE parts (
+    board TEXT NOT NULL, version INTEGER NOT NULL, place INTEGER NOT NULL, data BLOB NOT NULL,
+    UNIQUE (board, version, place)
+)
 """
 _SET_HASH = "UPDATE entries SET hash = ? WHERE board = ? AND version = ?"
 _ENTRIES = """
@@ -176,10 +186,10 @@ class Database:
         """Refuse a file that is damaged, foreign or from a later release."""
         if self._one("PRAGMA application_id") != _APPLICATION_ID:
             raise _damaged(self.path, "it is empty or not a jointrank store")
-        if (found := self._one("PRAGMA user_version")) != FORMAT:
+        if (found := self._format) not in (1, FORMAT):
             raise StoreError(
-                f"the store {self.path} has format {found} and this release reads format "
-                f"{FORMAT}; upgrade jointrank"
+                f"the store {self.path} has format {found} and this release reads formats "
+                f"1 to {FORMAT}; upgrade jointrank"
             )
         if (verdict := self._one("PRAGMA quick_check(1)")) != "ok":
             raise _damaged(self.path, " ".join(verdict.split()))
@@ -216,9 +226,11 @@ class Database:
                 (name, version),
             ).fetchone()
             events = self.entries(name, row[0], version) if row else []
+            parts = self._parts(name, row[0]) if row and not row[2] else []
         if not row or sum(entry.kind == "event" for entry in events) != version - row[0]:
             raise _damaged(self.path, f"the log of {name} has a gap before version {version}")
         first, crc, document, ids = row
+        document = document or b"".join(parts)
         self._verify(name, first, crc, document, ids)
         return Snapshot(first, document, [(i, made) for i, made in orjson.loads(ids)]), events
 
@@ -250,6 +262,19 @@ class Database:
             self._prune(name, snapshot, retain)
             self._execute("DELETE FROM deleted WHERE board = ?", (name,))
 
+    def add_part(self, name: str, version: int, place: int, data: memoryview) -> None:
+        """It means nothing until the snapshot follows."""
+        with self.transaction():
+            if self._format == 1:
+                self._execute(_PARTS)
+                self._execute(f"PRAGMA user_version = {FORMAT}")
+            if version not in self.snapshot_versions(name):
+                self._execute(
+                    "DELETE FROM parts WHERE board = ? AND version = ? AND place >= ?",
+                    (name, version, place),
+                )
+                self._execute("INSERT INTO parts VALUES (?, ?, ?, ?)", (name, version, place, data))
+
     def delete(self, name: str, version: int) -> None:
         with self.transaction():
             self._drop(name, 0, version + 1)
@@ -260,7 +285,7 @@ class Database:
             for entry, snapshot in pieces:
                 self.append(name, entry, "")
                 if snapshot:
-                    self._add_snapshot(name, snapshot)
+                    self._add_snapshot(name, snapshot, has_parts=False)
             if not self.entries(name, version - 1, version):
                 self._execute("INSERT INTO deleted VALUES (?, ?)", (name, version))
 
@@ -288,12 +313,22 @@ class Database:
     def rewind(self) -> None:
         """Start the write-ahead log over. The first write after that syncs, so it is made here."""
         self.checkpoint()
-        self._execute(f"PRAGMA user_version = {FORMAT}")
+        self._execute(f"PRAGMA user_version = {self._format}")
 
-    def _add_snapshot(self, name: str, snapshot: Snapshot) -> None:
+    @property
+    def _format(self) -> int:
+        return int(self._one("PRAGMA user_version"))
+
+    def _parts(self, name: str, version: int) -> list[bytes]:
+        statement = "SELECT data FROM parts WHERE board = ? AND version = ? ORDER BY place"
+        return [data for (data,) in self._execute(statement, (name, version))]
+
+    def _add_snapshot(self, name: str, snapshot: Snapshot, *, has_parts: bool = True) -> None:
+        """With `has_parts`, a document over `PART_BYTES` has been added as parts."""
         ids = orjson.dumps(snapshot.ids)
         crc = zlib.crc32(ids, zlib.crc32(snapshot.document))
-        row = (name, snapshot.version, crc, snapshot.document, ids)
+        is_apart = has_parts and len(snapshot.document) > PART_BYTES
+        row = (name, snapshot.version, crc, b"" if is_apart else snapshot.document, ids)
         self._execute("INSERT OR IGNORE INTO snapshots VALUES (?, ?, ?, ?, ?)", row)
 
     def _prune(self, name: str, latest: Snapshot, retain: int) -> None:
@@ -310,7 +345,7 @@ class Database:
                 self._drop(name, first, end)
 
     def _drop(self, name: str, first: int, end: int) -> None:
-        for table in ("entries", "snapshots"):
+        for table in ("entries", "snapshots", "parts")[: 1 + self._format]:
             statement = f"DELETE FROM {table} WHERE board = ? AND version >= ? AND version < ?"
             self._execute(statement, (name, first, end))
 

@@ -20,6 +20,7 @@ from jointrank.service.store.jetstream_link import Link
 from jointrank.service.store.jetstream_log import BoardLog, Gap
 from jointrank.service.store.jetstream_prune import drop_before, prune
 from jointrank.service.store.jetstream_records import Record, record_of
+from jointrank.service.store.jetstream_shelf import JetStreamShelf
 
 T = TypeVar("T")
 
@@ -39,7 +40,7 @@ class JetStreamStore(Portable):
     shared = True
 
     def __init__(self, link: Link, retain: int) -> None:
-        self._link, self._retain = link, retain
+        self._link, self._retain, self.shelf = link, retain, JetStreamShelf(link)
         self._log = functools.lru_cache(_CACHED_NAMES)(functools.partial(BoardLog, link))
         self._hashes: dict[str, dict[int, str]] = {}  # until they are stored
         self._sending: asyncio.Task[None] | None = None

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import nats.errors
 import orjson
 from nats.aio.client import Client
+from nats.js import JetStreamContext
 
 from jointrank.errors import BadInput, StoreError
 from jointrank.service.settings import NatsSettings
@@ -62,6 +63,12 @@ class Link:
     def part_bytes(self) -> int:
         """The most to put in one message. A read sends it back a third larger."""
         return min(_PART_BYTES, self._client.max_payload // 2)
+
+    def jetstream(self) -> JetStreamContext:
+        """The client's own interface, with none of our retries."""
+        if self.trouble:
+            raise self.gave_up()
+        return self._client.jetstream(timeout=self.settings.timeout_s)
 
     async def open(self, *, create: bool) -> None:
         await self._connect()

@@ -5,6 +5,7 @@
     STREAM.snapshot.NAME.SEQ.VERSION    a record with the board as it stood at the entry SEQ
     STREAM.part.NAME                    pieces of payloads that are too large for one message
     STREAM.hashes.NAME                  [[version, hash], ...] of entries stored before their hash
+    STREAM.table.NOTE                   one empty message for each note about a table
     STREAM.probe                        one empty message, replaced by each check for a quorum
 
 A record is one line of JSON and then its payload: an event's body, a board and its ids, end to end.

@@ -8,7 +8,7 @@ import asyncio
 import contextlib
 import logging
 import sqlite3
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
@@ -17,6 +17,7 @@ from jointrank.errors import StoreError
 from jointrank.service.store import database
 from jointrank.service.store.base import Entry, Log, LostRace, Piece, Portable, Snapshot, name_taken
 from jointrank.service.store.database import Database, FileWatch, Syncing, failure
+from jointrank.service.store.folder_shelf import FolderShelf
 
 T = TypeVar("T")
 
@@ -60,6 +61,7 @@ class SqliteStore(Portable):
                 self._opened = opened.pop_all()
         except (sqlite3.Error, OSError) as error:
             raise failure(self._path, error) from error
+        self.shelf = FolderShelf(folder)
         self._writes_under_way, self._damage = 0, ""
         self._changing: set[str] = set()
         self._pages = 0
@@ -151,7 +153,9 @@ class SqliteStore(Portable):
 
     async def put(self, name: str, after: int, entry: Entry, snapshot: Snapshot) -> int:
         previous_hash = self._follow(name, after, entry.version)
-        await self._change(self._writer.put, name, entry, previous_hash, snapshot, self._retain)
+        with self._changes(name):
+            await self._add_parts(name, snapshot)
+            await self._write(self._writer.put, name, entry, previous_hash, snapshot, self._retain)
         return self._wrote(name, _position(entry.version, True), len(snapshot.document))
 
     async def delete(self, name: str, after: int) -> int:
@@ -173,6 +177,7 @@ class SqliteStore(Portable):
             self._tidying = asyncio.create_task(self._tidy())
 
     async def save_snapshot(self, name: str, snapshot: Snapshot) -> None:
+        await self._add_parts(name, snapshot)
         await self._write(self._writer.save_snapshot, name, snapshot, self._retain)
         self._pages += 16 + len(snapshot.document) // 4096
 
@@ -235,10 +240,22 @@ class SqliteStore(Portable):
         except sqlite3.Error as error:
             raise failure(self._path, error) from error
 
+    async def _add_parts(self, name: str, snapshot: Snapshot) -> None:
+        """A large document goes a part at a time, so that other boards' events get in between."""
+        document, size = memoryview(snapshot.document), database.PART_BYTES
+        for place, first in enumerate(range(0, len(document), size) if document[size:] else ()):
+            part = document[first : first + size]
+            await self._write(self._writer.add_part, name, snapshot.version, place, part)
+
     async def _change(self, work: Callable[..., None], name: str, *arguments: Any) -> None:
+        with self._changes(name):
+            await self._write(work, name, *arguments)
+
+    @contextlib.contextmanager
+    def _changes(self, name: str) -> Iterator[None]:
         self._changing.add(name)
         try:
-            await self._write(work, name, *arguments)
+            yield
         finally:
             self._changing.remove(name)
 

@@ -74,7 +74,7 @@ def test_every_route_has_a_call(server):
     source = inspect.getsource(requests)
     with server.client() as http:
         ends = {path.rpartition("/")[2] for path in http.get("/openapi.json").json()["paths"]}
-    assert {end for end in ends if f'{end}"' not in source} == {"{name}", "healthz"}
+    assert {end for end in ends if f'{end}"' not in source} == {"{name}", "{table}", "healthz"}
 
 
 def test_history_comes_in_pages_or_whole(client, name, monkeypatch):

@@ -58,11 +58,12 @@ def test_priced_rows(rows, size, name, opposite):
     assert_reads_as(RowWriter(NAMES).priced(array, literals), wanted)
 
 
-@given(first=st.integers(-(2**31), 2**31), stride=st.integers(1, 2 * 10**9), chance=FIGURES)
+@given(first=st.integers(-1000, 1000), stride=st.integers(1, 2 * 10**9), chance=st.integers(0, M))
 def test_threshold_rows(first, stride, chance):
     form = ThresholdFormat(b"[", b",", b",", b"null", b"],")
-    for in_milli in (False, True):
-        text = threshold_rows(form, first, stride, in_milli, np.array([[chance, 7]] * 3))
-        at = [first + place * stride for place in range(3)]
-        odds = 7 / M if chance else None
-        assert_reads_as(text[:-1], [[n / 1000 if in_milli else n, chance / M, odds] for n in at])
+    for decimals in range(-6, 7):
+        text = threshold_rows(form, first, stride, decimals, np.array([[chance, 7]] * 3))
+        at = [(first + place) * stride for place in range(3)]
+        at = [n / 10**decimals if decimals > 0 else n * 10**-decimals for n in at]
+        odds = M * M // chance / M if chance else None
+        assert_reads_as(text[:-1], [[n, chance / M, odds] for n in at])

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from support.board_strategies import boards, combinations, events, rank_settings
 from support.service_rig import dice
 
-from jointrank import Event, Scanner, operations
+from jointrank import Event, Scanner, distributions, operations
 from jointrank.board.compiler import compile_board
 from jointrank.board.state import apply_event
 from jointrank.engine.sample import Sample
@@ -22,7 +22,7 @@ PAIR = [["high", "!ann_3"]]
 def priced_on(request, monkeypatch):
     if request.param == "engine":
         monkeypatch.setattr(operations, "_HOST_WORDS", 0)
-        monkeypatch.setattr(operations, "_HOST_VALUES", 0)
+        monkeypatch.setattr(distributions, "_HOST_VALUES", 0)
 
 
 def a_question(data, document):

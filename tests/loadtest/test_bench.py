@@ -141,6 +141,13 @@ def test_every_ticket_and_moved_line_is_timed(cpu_engine):
     assert list(rows) == list(tickets.TITLES) and all(row["p50_us"] > 0 for row in rows.values())
 
 
+def test_a_table_is_timed_beside_products_and_uploaded_in_every_format(cpu_engine):
+    rows = run.SECTIONS["samples"](BenchSession(BenchSettings(**TINY), cpu_engine, cpu_engine))
+    assert reasons(rows, "failed") == {} and list(reasons(rows, "skipped")) == ["cupy"]
+    assert all(rows[name]["p50_us"] > 0 for name in ("rank", "cpu", "numpy", "line"))
+    assert len(rows["upload"]) == 3 and len({each["id"] for each in rows["upload"].values()}) == 1
+
+
 def test_anchoring_is_timed_and_judged(cpu_engine):
     rows = run.SECTIONS["anchoring"](BenchSession(BenchSettings(**TINY), cpu_engine, cpu_engine))
     assert rows["cpu"]["p50_us"] > 0 and 0 < rows["cpu"]["mean_miss"] < rows["cpu"]["worst_miss"]

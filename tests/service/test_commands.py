@@ -55,7 +55,7 @@ def test_rank_as_a_table_keeps_names_as_text(run, tmp_path, cpu_engine):
     board = dice()
     board["conditions"][0]["id"] = "hi\x1b[2J\ngh"
     (tmp_path / "dice.json").write_text(json.dumps(board))
-    _, heading, *rows, last = run("rank", "dice.json").output.splitlines()
+    _, heading, *rows, last = run("rank", "dice.json").stdout.splitlines()
     answer = expected(cpu_engine, board)
     assert "probability" in heading and last == f"hash {answer['hash']}"
     assert [float(row.split()[2]) for row in rows] == [

@@ -66,7 +66,9 @@ def test_the_summary_agrees_with_the_thresholds(server):
         for quantile in each["quantiles"]:
             value, share = quantile["value"], quantile["share"]
             assert 1 - rows[value] < share <= 1 - rows.get(round(value + step, 3), 0)
-    assert found["cat.n"] == dict.fromkeys(("mean", "min", "max")) | {
+    assert found["cat.n"] == dict.fromkeys(
+        ("mean", "min", "max", "standard_deviation", "fair_line")
+    ) | {
         "of": "cat.n",
         "input": "cat",
         "void": True,

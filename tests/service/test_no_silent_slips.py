@@ -56,7 +56,7 @@ def test_the_clients_guard_by_version(server):
 def test_no_route_ignores_a_parameter(server):
     for path, methods in server.get("/openapi.json").json()["paths"].items():
         for method in methods if path.startswith("/v1") else ():
-            url = path.format(name="dice") + "?paths=1000000"
+            url = path.format(name="dice", table="a" * 64) + "?paths=1000000"
             refusal(server.request(method, url, json={}), 422, "bad-input", "parameter 'paths'")
     refusal(server.get(f"{DICE}/history?limit=1&limit=2"), 422, "bad-input", "twice")
 

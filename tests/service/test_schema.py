@@ -22,13 +22,27 @@ def test_the_examples_in_the_schema_work(server):
     tried = 0
     for path, methods in server.get("/openapi.json").json()["paths"].items():
         for method, operation in methods.items():
-            if body := operation.get("requestBody"):
+            if "application/json" in (body := operation.get("requestBody", {})).get("content", ()):
                 server.put("/v1/boards/servers", json=example_board("servers") | {"paths": 64})
                 example = body["content"]["application/json"]["example"]
                 reply = server.request(method, path.format(name="servers"), json=example)
                 assert reply.status_code == 200, reply.text
                 tried += 1
     assert tried >= 5
+
+
+def test_each_refusal_is_documented_for_its_route(server):
+    paths, path = server.get("/openapi.json").json()["paths"], "/v1/boards/{name}"
+    for method, route, sent, status in [
+        ("post", "/events", {"content": b"{"}, 400),
+        ("post", "/events", {"json": {"if_version": 0}}, 409),
+        ("post", "/events", {"json": {"inputs": 1}}, 422),
+        ("delete", "", {"headers": {"if-match": '"0"'}}, 412),
+    ]:
+        reply = server.request(method, DICE + route, **sent)
+        described = paths[path + route][method]["responses"][str(status)]["description"]
+        assert reply.status_code == status
+        assert f"`{reply.json()['type'].rpartition(':')[2]}`" in described
 
 
 def test_schemathesis_finds_no_server_error(serve, gpu):

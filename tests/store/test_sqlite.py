@@ -12,11 +12,12 @@ from support.service_rig import DICE, Rig
 
 from jointrank import StoreError
 from jointrank.service.cli import main
-from jointrank.service.store import Entry, Snapshot, sqlite
+from jointrank.service.store import Entry, Snapshot, database, sqlite
 from jointrank.service.store.sqlite import SqliteStore
 
 # Written by release 0.1.0. Never regenerate it: a later format adds a file of its own.
 FORMAT_1 = Path(__file__).with_name("format-1.db")
+FORMAT_2 = FORMAT_1.with_name("format-2.db")  # the same, and one more board in parts
 
 
 @pytest.fixture
@@ -43,6 +44,46 @@ def test_the_first_format_still_opens(file, cpu_engine):
         )
 
 
+def test_the_second_format_still_opens(tmp_path):
+    shutil.copy(FORMAT_2, tmp_path / "jointrank.db")
+    for name, count in (("dice", 6), ("long", 1)):
+        result = CliRunner().invoke(main, ["replay", name, "--all", "--data", tmp_path])
+        assert result.exit_code == 0 and result.output.count(" matches\n") == count
+
+
+@pytest.mark.anyio
+async def test_a_long_document_goes_in_parts_and_lets_events_between(file, monkeypatch):
+    def noting(name):
+        real = getattr(database.Database, name)
+        monkeypatch.setattr(database.Database, name, lambda *a: (order.append(name), real(*a))[1])
+
+    def one(statement):
+        with contextlib.closing(sqlite3.connect(file)) as connection:
+            return connection.execute(statement).fetchone()[0]
+
+    monkeypatch.setattr(database, "PART_BYTES", 10)
+    order, snapshot = [], Snapshot(1, bytes(range(95)), [])
+    noting("add_part"), noting("append")
+    async with SqliteStore(file.parent) as store:
+        before = await store.read("dice")
+        await store.put("short", 0, Entry(1, 0, "put", b""), Snapshot(1, b"{}", []))
+        assert one("PRAGMA user_version") == 1
+        await store.save_snapshot("long", Snapshot(1, b"x" * 200, []))  # leaves stray parts
+        order.clear()
+        await asyncio.gather(
+            store.put("long", 0, Entry(1, 0, "put", b""), snapshot),
+            store.append("dice", before.position, Entry(7, 0, "event", b"{}")),
+        )
+        assert order == ["add_part", "append", *["add_part"] * 9, "append"]
+        await store.save_snapshot("long", Snapshot(1, b"y" * 30, []))  # it has one already
+    async with SqliteStore(file.parent) as store:
+        assert one("PRAGMA user_version") == 2
+        assert (await store.read_version("dice", 6)) == before
+        assert (await store.read("long")).snapshot == snapshot
+        await store.delete("long", 1)
+        assert one("SELECT count(*) FROM parts") == 0
+
+
 def test_replay_reports_a_wrong_hash(file):
     execute(file, f"UPDATE entries SET hash = '{'0' * 64}' WHERE version = 3")
     replay = ["replay", "dice", "--data", file.parent]
@@ -59,7 +100,7 @@ def test_replay_reports_a_wrong_hash(file):
         (lambda data: b"not a database" * 100, "damaged"),
         (lambda data: data[: len(data) // 2], "damaged"),
         (lambda data: data[:4096] + b"\xff" * 4096 + data[8192:], "damaged"),
-        (lambda data: data[:63] + b"\2" + data[64:], "format 2.*upgrade"),
+        (lambda data: data[:63] + b"\3" + data[64:], "format 3.*upgrade"),
     ],
     ids=["empty", "foreign", "cut short", "page lost", "newer"],
 )

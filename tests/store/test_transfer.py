@@ -128,7 +128,7 @@ def without_line(number):
     [
         (lambda data: b"", "not an export"),
         (lambda data: b'{"steps": 3}', "not an export"),
-        (lambda data: data.replace(b'"format":1', b'"format":2', 1), "upgrade"),
+        (lambda data: data.replace(b'"format":1', b'"format":3', 1), "upgrade"),
         (lambda data: data.replace(b"ann", b"amy", 1), "checksum"),
         (lambda data: data.replace(b'"board":"gone"', b'"board":"a.*"'), "line 10 (board"),
         (lambda data: data[: len(data) // 2], "damaged"),

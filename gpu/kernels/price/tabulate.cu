@@ -153,9 +153,8 @@ extern "C" __global__ void __launch_bounds__(1024) tabulate(const __grid_constan
 
     ROLLED for (u32 bin = threadIdx.x; bin < most; bin += blockDim.x) {
         const u64 reaching = bin >= thresholds ? 0 : bin ? all - scratch.masses[bin - 1] : all;
-        const u32 chance = standing.chance(plan, reaching);
-        table[2 * bin] = chance;
-        table[2 * bin + 1] = fair_odds(chance);
+        table[2 * bin] = standing.chance(plan, reaching);
+        table[2 * bin + 1] = reaching;
     }
     if (threadIdx.x < QUANTILES) {
         scratch.lows[threadIdx.x] = 0;

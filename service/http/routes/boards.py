@@ -10,12 +10,22 @@ from jointrank.answers import AnchorAnswer, Answer, BoardList, BoardVersion, His
 from jointrank.board.market_models import Anchor
 from jointrank.board.models import Board, Event
 from jointrank.board.reading import read_json
+from jointrank.board.sample_models import SampleBoard
 from jointrank.service.http.parsing import read_model, read_options
 from jointrank.service.http.preconditions import precondition, version_headers
-from jointrank.service.http.routes.common import EVENT_EXAMPLE, BoardName, Call, takes
+from jointrank.service.http.routes.common import (
+    EVENT_EXAMPLE,
+    OF_AN_EVENT,
+    BoardName,
+    Call,
+    NewBoardName,
+    schema_of,
+    takes,
+)
 from jointrank.service.http.routes.fast import fast_post
 from jointrank.service.live import anchoring
 from jointrank.service.live.board import INLINE_BYTES, document_of
+from jointrank.service.live.movers import stored_with_movers
 from jointrank.service.live.service import Service
 from jointrank.service.live.version import PLAIN
 from jointrank.service.metrics import PARSE, Stopwatch
@@ -51,9 +61,9 @@ async def list_boards(call: Call) -> BoardList:
     "/{name}",
     summary="Store a board",
     response_model=Answer,
-    openapi_extra=takes(Board, _BOARD_EXAMPLE),
+    openapi_extra=takes((Board, SampleBoard), _BOARD_EXAMPLE),
 )
-async def put_board(name: BoardName, call: Call) -> Response:
+async def put_board(name: NewBoardName, call: Call) -> Response:
     """Creates or replaces the board, and gives its answer. `If-Match` takes a GET's `ETag`."""
     body, check = call.body, precondition(call.request.headers)
     outcome = await call.service.boards.put(name, body, call.options, call.watch, check)
@@ -65,9 +75,7 @@ async def put_board(name: BoardName, call: Call) -> Response:
 @router.get(
     "/{name}",
     summary="Read a board",
-    responses={
-        200: {"content": {"application/json": {"schema": {"$ref": "#/components/schemas/Board"}}}}
-    },
+    responses={200: {"content": {"application/json": {"schema": schema_of(Board, SampleBoard)}}}},
 )
 async def get_board(name: BoardName, call: Call) -> Response:
     """The board with every event applied, fit to PUT again. `ETag` has its version."""
@@ -79,7 +87,7 @@ async def get_board(name: BoardName, call: Call) -> Response:
 
 
 @router.delete("/{name}", summary="Delete a board", status_code=204)
-async def delete_board(name: BoardName, call: Call) -> None:
+async def delete_board(name: NewBoardName, call: Call) -> None:
     """Removes the board and its history. Its name never uses a version again. Takes `If-Match`."""
     await call.service.boards[name].delete(precondition(call.request.headers))
 
@@ -90,7 +98,7 @@ async def delete_board(name: BoardName, call: Call) -> None:
     urgent=True,
     summary="Apply an event",
     response_model=Answer,
-    openapi_extra=takes(Event, EVENT_EXAMPLE),
+    openapi_extra=takes(Event, EVENT_EXAMPLE, options=OF_AN_EVENT),
 )
 async def events(
     service: Service, name: str, options: bytes, body: bytes, watch: Stopwatch
@@ -104,7 +112,10 @@ async def events(
         if len(body) > MIB:  # the store has one writer, which padding would hold up
             body = await live.queues.events.run(lambda: orjson.dumps(event.written()))
     watch.lap(PARSE)
-    return (await live.apply(event, body, asked, watch)).answer
+    outcome = await live.apply(event, body, asked, watch)
+    if asked.movers:
+        return await stored_with_movers(live, outcome, asked.movers, watch)
+    return outcome.answer
 
 
 @router.post(

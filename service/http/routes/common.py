@@ -1,10 +1,11 @@
 """What the routes share. They read their own bodies, so the schema is declared beside them."""
 
+from collections.abc import Collection
 from typing import Annotated, Any, NamedTuple, get_args
 
 from fastapi import Depends, Path, Request, Response
 
-from jointrank.board.models import MAX_TOP, NAME_PATTERN, By, Event, Model
+from jointrank.board.models import MAX_CONDITIONS, MAX_TOP, NAME_PATTERN, By, Event, Model
 from jointrank.errors import BadInput, unknown
 from jointrank.service.http.parsing import read_model, read_options
 from jointrank.service.live.board import INLINE_BYTES, LiveBoard
@@ -14,9 +15,15 @@ from jointrank.service.live.version import Options, ServedVersion
 from jointrank.service.metrics import PARSE, Stopwatch
 from jointrank.service.settings import MIB
 
+_NAME_SCHEMA: dict[str, Any] = {"pattern": f"^{NAME_PATTERN}$"}
+
 BoardName = Annotated[
-    str, Path(examples=["servers"], json_schema_extra={"pattern": f"^{NAME_PATTERN}$"})
+    str, Path(openapi_examples={"servers": {"value": "servers"}}, json_schema_extra=_NAME_SCHEMA)
 ]
+NewBoardName = Annotated[
+    str, Path(openapi_examples={"coin": {"value": "coin"}}, json_schema_extra=_NAME_SCHEMA)
+]
+"""Its example is no example board, so that trying it replaces and deletes none."""
 
 EVENT_EXAMPLE = {"inputs": {"s03": "out"}}
 
@@ -25,26 +32,40 @@ _OPTIONS = {
     "by": ("What to rank by", {"type": "string", "enum": list(get_args(By))}),
     "caution": ("Standard errors taken off", {"type": "number", "minimum": 0, "maximum": 10}),
     "masks": ("Add `masks_hash`", {"type": "boolean"}),
+    "movers": (
+        "Add the conditions that the event moved most",
+        {"type": "integer", "minimum": 1, "maximum": MAX_CONDITIONS},
+    ),
+    "depth": ("The most other inputs out at once", {"type": "integer", "minimum": 1, "maximum": 2}),
 }
+OF_AN_ANSWER = ("top", "by", "caution", "masks")
+OF_AN_EVENT = (*OF_AN_ANSWER, "movers")
+
+
+def schema_of(*models: type[Model]) -> dict[str, Any]:
+    """Any one of them."""
+    each = [{"$ref": f"#/components/schemas/{model.__name__}"} for model in models]
+    return {"anyOf": each} if each[1:] else each[0]
 
 
 def takes(
-    body: type[Model] | None = None,
+    body: type[Model] | tuple[type[Model], ...] | None = None,
     example: object = None,
     *,
     required: bool = True,
-    options: bool = True,
+    options: Collection[str] = OF_AN_ANSWER,
 ) -> dict[str, Any]:
     """A route's `openapi_extra`: its body, and the parameters of a route that gives an answer."""
     extra: dict[str, Any] = {}
     if body:
-        schema = {"$ref": f"#/components/schemas/{body.__name__}"}
+        schema = schema_of(*body) if isinstance(body, tuple) else schema_of(body)
         content = {"application/json": {"schema": schema, "example": example}}
         extra["requestBody"] = {"required": required, "content": content}
     if options:
         extra["parameters"] = [
             {"name": name, "in": "query", "description": meaning, "schema": schema}
             for name, (meaning, schema) in _OPTIONS.items()
+            if name in options
         ]
     return extra
 
@@ -52,7 +73,8 @@ def takes(
 class WhatIf(NamedTuple):
     live: LiveBoard
     event: Event
-    version: ServedVersion  # the latest, with the event applied
+    latest: ServedVersion
+    version: ServedVersion  # with the event applied
 
 
 async def read_what_if(service: Service, name: str, body: bytes, watch: Stopwatch) -> WhatIf:
@@ -63,7 +85,8 @@ async def read_what_if(service: Service, name: str, body: bytes, watch: Stopwatc
         Event, b"{}" if not body or (len(body) <= MIB and body.isspace()) else body, queue
     )
     watch.lap(PARSE)
-    return WhatIf(live, event, await live.tried(event, len(body) > INLINE_BYTES))
+    latest = await live.version()
+    return WhatIf(live, event, latest, await live.tried(latest, event, len(body) > INLINE_BYTES))
 
 
 class RequestContext:
@@ -78,7 +101,7 @@ class RequestContext:
 
     @property
     def options(self) -> Options:
-        return read_options(self.request.scope["query_string"])
+        return read_options(self.request.scope["query_string"], Options._fields)
 
     async def what_if(self, name: str) -> WhatIf:
         """With the body as its event."""

@@ -1,23 +1,36 @@
 """Routes that show what follows from a change: the cascade and distributions."""
 
+from typing import Any
+
 import orjson
 from fastapi import APIRouter, Request, Response
 
 from jointrank.answers import Cascade, DistributionsAnswer
 from jointrank.board.budgets import check_reply
-from jointrank.board.compiled import CompiledBoard
-from jointrank.board.models import Event
-from jointrank.engine.protocol import DEFAULT_THRESHOLDS, MAX_THRESHOLDS
+from jointrank.board.models import MAX_THRESHOLDS, Event
+from jointrank.board.reading import read_json
+from jointrank.board.ticket_models import DistributionsRequest
+from jointrank.cascade import CascadeOperation
+from jointrank.distributions import DistributionsOperation
+from jointrank.engine.protocol import DEFAULT_THRESHOLDS
 from jointrank.engine.questions import check_thresholds
 from jointrank.errors import BadInput, show
-from jointrank.operations import CascadeOperation, DistributionsOperation
 from jointrank.service.http.parsing import read_number
 from jointrank.service.http.routes.common import EVENT_EXAMPLE, BoardName, Call, takes
+from jointrank.service.live.board import LiveBoard
+from jointrank.service.live.movers import chances
+from jointrank.service.live.version import changed
 
 router = APIRouter(prefix="/v1/boards/{name}", tags=["following"])
 
 _RESULT_BYTES = 256  # of a usual result, without its conditions
 _FORMATS = {"json": "application/json", "csv": "text/csv"}
+_OF_A_CASCADE = ("top", "by", "caution", "movers", "depth")
+_AS_CSV: dict[int | str, dict[str, Any]] = {
+    200: {"content": {"text/csv": {"schema": {"type": "string"}}}}
+}
+_TAILS_EXAMPLE = {"of": ["level"], "given": ["s02_busy"], "quantiles": [0.5, 0.99], "thresholds": 8}
+_MOVER_BYTES = 64
 _NAMES = {"type": "array", "items": {"type": "string"}}
 _TABLE_PARAMETERS = {
     "input": ("Give this input's counters", _NAMES),
@@ -30,24 +43,31 @@ _TABLE_PARAMETERS = {
 }
 
 
-def _without_masks(extra: dict[str, list[dict[str, object]]]) -> dict[str, object]:
-    return {**extra, "parameters": [p for p in extra["parameters"] if p["name"] != "masks"]}
+def _parameters(*names: str) -> dict[str, object]:
+    each = ((name, *_TABLE_PARAMETERS[name]) for name in names)
+    listed = [{"name": n, "in": "query", "description": text, "schema": s} for n, text, s in each]
+    return {"parameters": listed}
 
 
 @router.post(
     "/cascade",
     summary="An event, and then each one or two more inputs out",
     response_model=Cascade,
-    openapi_extra=_without_masks(takes(Event, EVENT_EXAMPLE, required=False)),
+    openapi_extra=takes(Event, EVENT_EXAMPLE, required=False, options=_OF_A_CASCADE),
 )
 async def cascade(name: BoardName, call: Call) -> Response:
     """Stores nothing. Each follow-up's hash is that of the same what-if."""
-    live, event, version = await call.what_if(name)
+    (live, event, latest, version), asked = await call.what_if(name), call.options
     board = version.named.board
-    rank = call.options.rank(board)
-    operation = CascadeOperation(version, event, rank)
-    size = operation.scans * min(rank.top, board.slots) * _result_bytes(board)
+    rank, longest = asked.rank(board), max(len(orjson.dumps(n)) for n in board.conditions.names)
+    operation = CascadeOperation(version, event, rank, asked.depth)
+    size = min(rank.top, board.slots) * (_RESULT_BYTES + 4 * longest)
+    size = operation.scans * (
+        size + min(asked.movers, len(board.conditions)) * (_MOVER_BYTES + longest)
+    )
     check_reply("top", size, f"ask for a lower `top` for these {operation.scans:,} follow-ups")
+    if asked.movers:
+        operation.add_movers(await chances(live, latest, call.watch), asked.movers)
     return call.reply(await live.perform(operation, call.watch))
 
 
@@ -55,13 +75,8 @@ async def cascade(name: BoardName, call: Call) -> Response:
     "/distributions",
     summary="How each counter, the level and the clock end",
     response_model=DistributionsAnswer,
-    responses={200: {"content": {"text/csv": {"schema": {"type": "string"}}}}},
-    openapi_extra={
-        "parameters": [
-            {"name": name, "in": "query", "description": meaning, "schema": schema}
-            for name, (meaning, schema) in _TABLE_PARAMETERS.items()
-        ]
-    },
+    responses=_AS_CSV,
+    openapi_extra=_parameters(*_TABLE_PARAMETERS),
 )
 async def distributions(name: BoardName, call: Call) -> Response:
     """With neither `input` nor `measure`, every measure. With both, all that either names."""
@@ -70,18 +85,40 @@ async def distributions(name: BoardName, call: Call) -> Response:
     as_csv = _format(call.request) == "csv"
     version = (await live.version()).after(Event())
     names = given.getlist("input"), given.getlist("measure")
-    operation = DistributionsOperation(version, *names, thresholds, as_csv=as_csv)
+    operation = DistributionsOperation.of_measures(version, *names, thresholds, as_csv=as_csv)
+    return await _reply(call, live, operation, as_csv)
+
+
+@router.post(
+    "/distributions",
+    summary="How any sums end, with their tails",
+    response_model=DistributionsAnswer,
+    responses=_AS_CSV,
+    openapi_extra=takes(DistributionsRequest, _TAILS_EXAMPLE) | _parameters("format"),
+)
+async def tails(name: BoardName, call: Call) -> Response:
+    """Stores nothing. Each of `of` and `given` is written as in a ticket; `event` is a what-if."""
+    live, as_csv = call.service.boards[name], _format(call.request) == "csv"
+    latest = await live.version()
+
+    def prepare() -> DistributionsOperation:
+        request = DistributionsRequest.check(read_json(call.body))
+        version = changed(latest, request.event)
+        return DistributionsOperation.requested(version, request, as_csv=as_csv)
+
+    return await _reply(call, live, await live.queues.load.run_if(True, prepare), as_csv)
+
+
+async def _reply(
+    call: Call, live: LiveBoard, operation: DistributionsOperation, as_csv: bool
+) -> Response:
     reply = call.reply(await live.perform(operation, call.watch))
-    number = version.number
+    name, number = live.name, operation.version.number
     reply.headers.update({"vary": "Accept", "board-version": str(number)})
     if as_csv:
         reply.headers["content-type"] = "text/csv; charset=utf-8"
         reply.headers["content-disposition"] = f'attachment; filename="{name}-{number}.csv"'
     return reply
-
-
-def _result_bytes(board: CompiledBoard) -> int:
-    return _RESULT_BYTES + 4 * max(len(orjson.dumps(name)) for name in board.conditions.names)
 
 
 def _format(request: Request) -> str:

@@ -7,10 +7,18 @@ from jointrank.board.models import Event, Query
 from jointrank.board.reading import read_json
 from jointrank.operations import QueryOperation
 from jointrank.service.http.parsing import read_options, refuse_options
-from jointrank.service.http.routes.common import EVENT_EXAMPLE, BoardName, Call, read_what_if, takes
+from jointrank.service.http.routes.common import (
+    EVENT_EXAMPLE,
+    OF_AN_EVENT,
+    BoardName,
+    Call,
+    read_what_if,
+    takes,
+)
 from jointrank.service.http.routes.fast import fast_post
 from jointrank.service.live.board import INLINE_BYTES
 from jointrank.service.live.cross_check import reference_answer
+from jointrank.service.live.movers import with_movers
 from jointrank.service.live.service import Service
 from jointrank.service.live.version import ServedVersion, changed
 from jointrank.service.metrics import PARSE, Stopwatch
@@ -20,11 +28,19 @@ router = APIRouter(prefix="/v1/boards/{name}", tags=["questions"])
 _QUERY_EXAMPLE = {"combinations": [["budget_blown", "!s02_busy"]], "subsets": True}
 
 
-@router.get("/ranking", summary="The current answer", response_model=Answer, openapi_extra=takes())
+@router.get(
+    "/ranking",
+    summary="The current answer",
+    response_model=Answer,
+    openapi_extra=takes(options=OF_AN_EVENT),
+)
 async def ranking(name: BoardName, call: Call) -> Response:
-    live = call.service.boards[name]
-    version = (await live.version()).after(Event())
-    return call.reply((await live.answer(version, call.options, call.watch)).answer)
+    """`movers` are those of the event that made this version."""
+    live, asked = call.service.boards[name], call.options
+    outcome = await live.answer((await live.version()).after(Event()), asked, call.watch)
+    if asked.movers:
+        return call.reply(await with_movers(live, outcome, None, asked.movers, call.watch))
+    return call.reply(outcome.answer)
 
 
 @fast_post(
@@ -32,14 +48,17 @@ async def ranking(name: BoardName, call: Call) -> Response:
     "/what-if",
     summary="The answer that an event would give",
     response_model=Answer,
-    openapi_extra=takes(Event, EVENT_EXAMPLE, required=False),
+    openapi_extra=takes(Event, EVENT_EXAMPLE, required=False, options=OF_AN_EVENT),
 )
 async def what_if(
     service: Service, name: str, options: bytes, body: bytes, watch: Stopwatch
 ) -> bytes:
     """`version` is that of the board which the event was tried on."""
-    live, _, version = await read_what_if(service, name, body, watch)
-    return (await live.answer(version, read_options(options), watch)).answer
+    live, _, latest, version = await read_what_if(service, name, body, watch)
+    outcome = await live.answer(version, asked := read_options(options), watch)
+    if asked.movers:
+        return await with_movers(live, outcome, latest, asked.movers, watch)
+    return outcome.answer
 
 
 @router.post(
@@ -50,7 +69,7 @@ async def what_if(
 )
 async def reference(name: BoardName, call: Call) -> Response:
     """An empty body is no change. A mismatch counts as a fault of the GPU."""
-    live, _, version = await call.what_if(name)
+    live, _, _, version = await call.what_if(name)
     answer = await reference_answer(version, call.options, call.watch)
     call.runtime.memory.grown(live)
     return call.reply(answer)
@@ -61,7 +80,7 @@ async def reference(name: BoardName, call: Call) -> Response:
     "/query",
     summary="Price given combinations",
     response_model=QueryAnswer,
-    openapi_extra=takes(Query, _QUERY_EXAMPLE, options=False),
+    openapi_extra=takes(Query, _QUERY_EXAMPLE, options=()),
 )
 async def query(
     service: Service, name: str, options: bytes, body: bytes, watch: Stopwatch

@@ -55,5 +55,9 @@ class _EventStream(Response):
     openapi_extra=takes(),
 )
 async def stream(name: BoardName, call: Call) -> Response:
-    """An `answer` event now and for each new version, then `deleted` if the board goes."""
+    """An `answer` event now and for each new version, then `deleted` if the board goes.
+
+    It never ends, so follow it in a terminal:
+    `curl -N http://127.0.0.1:8000/v1/boards/servers/stream`
+    """
     return _EventStream(call.service.streams.open(name, call.options))

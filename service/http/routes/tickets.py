@@ -22,7 +22,7 @@ _EXAMPLE = {"board": "basketball", "push": "drop", "tickets": [{"legs": [_LINE]}
     "/tickets",
     summary="Price tickets as venues settle them",
     response_model=TicketsAnswer,
-    openapi_extra=takes(Tickets, _EXAMPLE, options=False),
+    openapi_extra=takes(Tickets, _EXAMPLE, options=()),
 )
 async def tickets(service: Service, _: str, options: bytes, body: bytes, watch: Stopwatch) -> bytes:
     """Stores nothing. A bad ticket gets an `error` of its own, and the rest are still priced."""

@@ -1,0 +1,190 @@
+"""The steps from a request for distributions to its reply."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+
+from jointrank.board.compiled import NONE, CompiledBoard
+from jointrank.board.sums import Of, measure_alone, needs_of, sum_of
+from jointrank.board.ticket_models import DistributionsRequest
+from jointrank.engine.protocol import DEFAULT_THRESHOLDS, QUANTILES_PPM, Resident, Summary
+from jointrank.engine.questions import check_thresholds, choose_measures
+from jointrank.engine.sample import MAX_PART_BYTES, Values, values_bytes
+from jointrank.engine.stopping import stop_point
+from jointrank.errors import BadInput
+from jointrank.operations import Operation, Version
+from jointrank.pricing.distributions import (
+    Histogram,
+    histogram_in,
+    histogram_of,
+    summarise,
+    tails_of,
+)
+from jointrank.pricing.legs import SettledLeg, inside, read_leg, settle
+from jointrank.pricing.truths import holds, total
+from jointrank.render.table import Subject, Table, Tabulated
+from jointrank.units import M, ppm
+
+_HOST_VALUES = 2**18  # about a millisecond's work
+_LEAST_FETCH = 2**12  # fewer values than this take as long to fetch
+
+Fetch = Callable[[Sequence[int]], Values]
+
+
+class DistributionsOperation(Operation[Table, bytes]):
+    """The host tabulates from the sample's values. An engine does so for many plain measures."""
+
+    def __init__(
+        self,
+        version: Version[Any],
+        subjects: Sequence[Subject],
+        thresholds: object,
+        as_csv: bool,
+        given: Sequence[SettledLeg] = (),
+        shares_ppm: Sequence[int] = QUANTILES_PPM,
+    ) -> None:
+        named, _, state, _ = self.version = version
+        self._subjects, self._thresholds = subjects, check_thresholds(thresholds)
+        self._as_csv, self._given, self._shares = as_csv, given, shares_ppm
+        read = [measure for each in subjects for measure in each.total.measures]
+        read += (measure for leg in given for measure in leg.measures)
+        board, budgets, self._measures = named.board, named.budgets, sorted(set(read))
+        budgets.check_table(board, state)
+        budgets.check_part("terms", state.choices * board.paths, len(read), budgets.conditions)
+        self.is_bulk = len(read) * state.choices * max(board.paths, _LEAST_FETCH) > _HOST_VALUES
+        self._on_engine = False
+
+    @classmethod
+    def of_measures(
+        cls,
+        version: Version[Any],
+        inputs: Sequence[str],
+        measures: Sequence[str],
+        thresholds: object,
+        *,
+        as_csv: bool = False,
+    ) -> Self:
+        """Of the counters of `inputs` and the named `measures`; with neither, all of them."""
+        board: CompiledBoard = version.named.board
+        subjects = [
+            Subject(board.measures[n], _owner(board, n), measure_alone(board, n))
+            for n in choose_measures(board, inputs, measures)
+        ]
+        operation = cls(version, subjects, thresholds, as_csv)
+        operation._on_engine = operation.is_bulk and board.table is None
+        return operation
+
+    @classmethod
+    def requested(
+        cls, version: Version[Any], request: DistributionsRequest, *, as_csv: bool = False
+    ) -> Self:
+        """`version` has had the request's `event` applied."""
+        board: CompiledBoard = version.named.board
+        subjects = [_subject(board, of, f"of[{place}]") for place, of in enumerate(request.of)]
+        given = [_given(version, leg, f"given[{n}]") for n, leg in enumerate(request.given)]
+        shares = QUANTILES_PPM if request.quantiles is None else list(map(ppm, request.quantiles))
+        thresholds = request.thresholds or DEFAULT_THRESHOLDS
+        return cls(version, subjects, thresholds, as_csv, given, shares)
+
+    def recall(self, engine: str) -> Callable[[], Table] | None:
+        values = None if self.is_bulk else self.version.sample.held_values(engine)
+        if values is None or not values.measures.keys() >= set(self._measures):
+            return None
+        return partial(self._on_host, lambda _: values)
+
+    def run(self, resident: Resident) -> Table:
+        _, _, state, sample = self.version
+        fetch = partial(sample.values, resident, state)
+        if not self._on_engine:
+            return self._on_host(fetch)
+        found = resident.distributions(state, self._thresholds, sample)
+        summaries = [found.summary_of(each.total.measures[0]) for each in self._subjects]
+        # A table with a stride of 1 is a whole histogram. The tails of others need their values.
+        wide = [
+            each
+            for each, summary in zip(self._subjects, summaries, strict=True)
+            if summary and summary.stride > 1 and not self._as_csv
+        ]
+        fetched, rows = self._histograms(wide, fetch), []
+        for each, summary in zip(self._subjects, summaries, strict=True):
+            histogram = None
+            if summary and not self._as_csv:
+                histogram = next(fetched)[0] if summary.stride > 1 else histogram_in(summary)
+            rows.append(self._row(each, summary, histogram))
+        return Table(rows, self._shares, found.scenarios, found.cut_short)
+
+    def describe(self, result: Table, engine: str) -> bytes:
+        if self._as_csv:
+            return result.csv()
+        reply: bytes = self.version.named.describer.distributions(
+            result, self.version.number, engine
+        )
+        return reply
+
+    def _on_host(self, fetch: Fetch) -> Table:
+        values, rows = fetch([] if self.is_bulk else self._measures), []
+        histograms = self._histograms(self._subjects, fetch)
+        for each, (histogram, stands) in zip(self._subjects, histograms, strict=True):
+            summary = histogram and summarise(histogram, stands, self._thresholds, self._shares)
+            rows.append(self._row(each, summary, histogram))
+        return Table(rows, self._shares, len(values.weights), values.cut_short)
+
+    def _row(self, of: Subject, summary: Summary | None, histogram: Histogram | None) -> Tabulated:
+        tails = summary and histogram and tails_of(histogram, summary.quantiles, self._shares)
+        return Tabulated(of, summary, *(tails or (None, [], None)))
+
+    def _histograms(
+        self, subjects: Sequence[Subject], fetch: Fetch
+    ) -> Iterator[tuple[Histogram | None, int]]:
+        """Each one's histogram, unless it is void, and the chance that it stands."""
+        (named, _, state, _), counts, needed = self.version, None, 0
+        for leg in self._given:
+            truth = holds(fetch(sorted(leg.measures)), leg.wins)
+            counts, needed = truth if counts is None else counts & truth, needed | leg.needs
+        room = MAX_PART_BYTES // values_bytes(named.board, state, 1)
+        for batch, measures in _batches(subjects, room):
+            values = fetch(measures)
+            for each in batch:
+                stop_point()
+                needs = needed | needs_of(named.board, each.total.measures, None, "of")
+                (kept,) = np.nonzero(values.out & np.uint64(needs) == 0)
+                sums, weights = total(values, each.total.terms), values.weights[kept].tolist()
+                rows = [sums[n] if counts is None else sums[n][counts[n]] for n in kept]
+                if (histogram := histogram_of(rows, weights)) is None and weights:
+                    raise BadInput("given: it holds on no path; loosen it, or use more paths")
+                yield histogram, sum(weights) * M // int(values.weights.sum())
+
+
+def _batches(subjects: Sequence[Subject], room: int) -> Iterator[tuple[list[Subject], list[int]]]:
+    """Runs of them that read at most `room` measures, or else one alone."""
+    batch, measures = list[Subject](), set[int]()
+    for each in subjects:
+        if batch and len(measures.union(each.total.measures)) > room:
+            yield batch, sorted(measures)
+            batch, measures = [], set()
+        batch.append(each)
+        measures.update(each.total.measures)
+    if batch:
+        yield batch, sorted(measures)
+
+
+def _owner(board: CompiledBoard, measure: int) -> str | None:
+    return None if board.owners[measure] == NONE else board.inputs.names[board.owners[measure]]
+
+
+def _subject(board: CompiledBoard, of: Of, field: str) -> Subject:
+    summed = sum_of(board, of, field)
+    is_alone = summed == measure_alone(board, summed.measures[0]) and not isinstance(of, dict)
+    return Subject(of, _owner(board, summed.measures[0]) if is_alone else None, summed)
+
+
+def _given(version: Version[Any], written: object, field: str) -> SettledLeg:
+    try:
+        leg = read_leg(written)
+        if leg.board not in (None, version.named.name):
+            raise BadInput("board: another board is independent of this one; leave the leg out")
+        return settle(version.named.board, version.state, leg, drops=False)
+    except BadInput as error:
+        raise inside(field, error) from None

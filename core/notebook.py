@@ -1,0 +1,102 @@
+"""Answers as frames, HTML and plots. pandas and matplotlib are loaded only for those."""
+
+import html
+import importlib
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from jointrank.board.sums import sum_in_words
+from jointrank.errors import JointrankError
+
+_SHOWN_ROWS = 50
+# MathJax and Markdown would otherwise read what lies between two dollars in users' names.
+_PLAIN = "tex2jax_ignore mathjax_ignore"
+
+
+class View(NamedTuple):
+    facts: dict[str, Any]  # about the whole
+    rows: list[dict[str, Any]]
+
+
+class MissingPackage(JointrankError, ImportError):
+    """An optional package is needed."""
+
+
+def optional(module: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        package = module.partition(".")[0]
+        raise MissingPackage(f"this needs {package}; run: pip install {package}") from None
+
+
+def figure(value: float) -> str:
+    """Four decimals, and more where that would leave fewer than three significant figures."""
+    places = 2 - math.floor(math.log10(abs(value))) if 0 < abs(value) < 1 else 0
+    return f"{value:.{max(places, 4)}f}"
+
+
+def distribution_row(found: Mapping[str, Any]) -> dict[str, Any]:
+    row = {key: found[key] for key in ("of", "stands", "mean", "standard_deviation", "min", "max")}
+    row |= {
+        "of": sum_in_words(found["of"]),
+        "fair_line": (found["fair_line"] or {}).get("at_least"),
+    }
+    for quantile in found["quantiles"]:
+        percent = f"{100 * quantile['share']:g}"
+        row |= {f"p{percent}": quantile["value"], f"shortfall{percent}": quantile["shortfall"]}
+    return row
+
+
+def frame_of(view: View) -> Any:
+    """The facts are in its `attrs`."""
+    frame = optional("pandas").DataFrame(view.rows)
+    frame.attrs = view.facts
+    return frame
+
+
+def html_of(view: View) -> str:
+    facts, rows = view
+    plain = [(key, value) for key, value in facts.items() if isinstance(value, str | int | float)]
+    about = ", ".join(f"{key.replace('_', ' ')} {_words(value)}" for key, value in plain)
+    parts = [f"<p>{html.escape(about)}</p>"]
+    parts += (f"<p><b>Warning:</b> {html.escape(each)}</p>" for each in facts.get("warnings", ()))
+    parts += (_table(some) for some in (rows, facts.get("movers")) if some)
+    return f'<div class="{_PLAIN}">{"".join(parts)}</div>'
+
+
+def plot_distributions(distributions: Sequence[Mapping[str, Any]], ax: Any) -> Any:
+    ax = ax or optional("matplotlib.pyplot").subplots()[1]
+    lines, names = [], []
+    for each in distributions:
+        if points := [(row["at_least"], row["probability"]) for row in each["thresholds"]]:
+            lines += ax.step(*zip(*points, strict=True), where="pre")
+            names.append(sum_in_words(each["of"]))
+    ax.set(xlabel="value", ylabel="chance of at least this value")
+    for text in ax.legend(lines, names).get_texts():
+        text.set_parse_math(False)
+    return ax
+
+
+def _table(rows: Sequence[Mapping[str, Any]]) -> str:
+    shown = rows[:_SHOWN_ROWS]
+    columns = dict.fromkeys(
+        k for row in shown for k, value in row.items() if value not in (None, [])
+    )
+    head = "".join(f"<th>{html.escape(column.replace('_', ' '))}</th>" for column in columns)
+    cells = (
+        "".join(f"<td>{html.escape(_words(row.get(c)))}</td>" for c in columns) for row in shown
+    )
+    body = "".join(f"<tr>{line}</tr>" for line in cells)
+    more = f"<p>The first {len(shown)} of {len(rows):,} rows.</p>" if rows[_SHOWN_ROWS:] else ""
+    return f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>{more}"
+
+
+def _words(value: object) -> str:
+    if isinstance(value, list):
+        is_names = all(isinstance(item, str) for item in value)
+        return " + ".join(value) if is_names else f"{len(value):,} rows"
+    if isinstance(value, dict):
+        return ", ".join(f"{key}: {_words(item)}" for key, item in value.items())
+    return "" if value is None else figure(value) if isinstance(value, float) else str(value)

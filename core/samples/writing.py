@@ -1,0 +1,76 @@
+"""Any board's paths as a table that can be uploaded again."""
+
+from collections.abc import Sequence
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import csv, parquet
+
+from jointrank.board.compiled import CompiledBoard
+from jointrank.board.sums import measure_alone
+from jointrank.engine.protocol import Resident
+from jointrank.engine.questions import choose_measures
+from jointrank.engine.sample import Values
+from jointrank.engine.stopping import stop_point
+from jointrank.errors import BadInput, OverBudget, show
+from jointrank.operations import Operation, Version
+from jointrank.render.table import text_cell
+from jointrank.samples.keeping import MAX_CELLS
+from jointrank.units import M
+
+_CELLS_AT_ONCE = 2**24
+_OF_SCENARIOS = ("scenario", "weight")
+
+
+class SamplesOperation(Operation[Values, Any]):
+    """Its reply is an Arrow table of the named `measures`, or of all."""
+
+    is_bulk = True
+
+    def __init__(self, version: Version[Any], measures: Sequence[str]) -> None:
+        named, _, state, _ = self.version = version
+        board: CompiledBoard = named.board
+        self._chosen = choose_measures(board, (), measures)
+        named.budgets.check_table(board, state)
+        if (cells := state.choices * board.paths * len(self._chosen)) > MAX_CELLS:
+            raise OverBudget(
+                f"measure: the table would have {cells:,} cells and the limit is {MAX_CELLS:,}; "
+                "choose some measures"
+            )
+
+    def run(self, resident: Resident) -> Values:
+        return self.version.sample.values(resident, self.version.state, self._chosen)
+
+    def describe(self, result: Values, engine: str) -> Any:
+        board: CompiledBoard = self.version.named.board
+        columns: dict[str, Any] = {}
+        if len(result.weights) > 1:
+            each: Any = (np.arange(len(result.weights), dtype=np.int16), result.weights / M)
+            columns = {k: v.repeat(board.paths) for k, v in zip(_OF_SCENARIOS, each, strict=True)}
+        for measure in self._chosen:
+            name, decimals = board.measures[measure], measure_alone(board, measure).decimals
+            if name in columns:
+                raise BadInput(
+                    f"measure: {show(name)} is also the column that tells the scenarios apart; "
+                    "choose the other measures, or make every input certain"
+                )
+            kept = result.measures[measure].ravel()
+            whole = kept * np.int64(10**-decimals) if decimals < 0 else kept
+            columns[name] = kept / 10**decimals if decimals > 0 else whole
+        return pa.table(columns)
+
+
+def write_table(table: Any, file: IO[bytes], form: str) -> None:
+    """As "parquet" or "csv"."""
+    if form == "csv":
+        file.write((",".join(map(text_cell, table.column_names)) + "\n").encode("utf-8-sig"))
+        writer = csv.CSVWriter(
+            file, table.schema, write_options=csv.WriteOptions(include_header=False)
+        )
+    else:
+        writer = parquet.ParquetWriter(file, table.schema)
+    with writer:
+        for batch in table.to_batches(max(_CELLS_AT_ONCE // max(table.num_columns, 1), 1)):
+            stop_point()
+            writer.write(batch)

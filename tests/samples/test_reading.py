@@ -1,0 +1,166 @@
+"""Tables as people save them, and the whole numbers that are kept of them."""
+
+import gzip
+import io
+import pickle
+import subprocess
+import sys
+import zipfile
+from decimal import Decimal
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from pyarrow import parquet
+from support.sample_boards import TOSSES, columns
+
+from jointrank import BadInput, OverBudget
+from jointrank.board.table import SampleTable
+from jointrank.samples import csv_columns, keeping
+from jointrank.samples.reading import read_table, table_of
+
+# Written by the first release with tables. Never regenerate it.
+TABLE_1 = Path(__file__).with_name("table-1.table")
+
+
+def read(data):
+    return read_table(io.BytesIO(data))
+
+
+def saved(save, *arguments, **named):
+    save(file := io.BytesIO(), *arguments, **named)
+    return file.getvalue()
+
+
+def as_parquet(table, **options):
+    return saved(lambda file: parquet.write_table(pa.table(table), file, **options))
+
+
+def test_the_first_format_still_opens_and_is_still_written():
+    table = SampleTable(np.fromfile(TABLE_1, np.uint8))
+    assert table.id == read(TOSSES).table.id
+    assert (table.names, table.decimals) == (("ann.n", "bob.n", "loss"), (0, 0, 2))
+    assert table.values[2].tolist() == [50, -125, 300, 50]
+
+
+def test_every_format_gives_one_id(monkeypatch):
+    monkeypatch.setattr(csv_columns, "_BLOCK_BYTES", 2**10)
+    table, frame = columns(), pd.DataFrame(columns())
+    files = [
+        as_parquet(table, row_group_size=50),
+        saved(frame.sample(frac=1).sort_index().to_parquet, index=True),
+        saved(np.savez, **table),
+        saved(np.savez_compressed, **table | {"loss": table["loss"].astype(">f4")}),
+        frame.to_csv().encode(),
+        frame.to_csv(index=False, sep=";", decimal=",", lineterminator="\r\n").encode("utf-8-sig"),
+        frame.to_csv(index=False, sep="\t").encode("utf-16"),
+        frame.to_csv(index=False).replace(",", " , ").encode() + b",,,,,\n\n",
+        frame.assign(note='a "b",\nc').to_csv(index=False, quoting=1).encode(),
+    ]
+    sources = [table, frame, pl.DataFrame(table), pa.table(table), frame.to_records(index=False)]
+    found = [*map(read, files), *map(table_of, sources)]
+    assert len({kept.table.id for kept in found}) == 1
+    assert found[0].table.decimals == (0, 0, 1, 2, 0, -2)
+    assert table_of(table | {"loss": -table["loss"]}).table.id != found[0].table.id
+
+
+@pytest.mark.parametrize(
+    ("values", "decimals", "kept", "warns"),
+    [
+        ([1.0, -2.0], 0, [1, -2], False),
+        ([0.1, 0.25], 2, [10, 25], False),
+        (np.array([0.1, 123456.7], np.float32), 1, [1, 1234567], False),
+        ([Decimal("0.07"), Decimal("1.1")], 2, [7, 110], False),
+        ([True, False], 0, [1, 0], False),
+        ([2**31 - 1, 1 - 2**31], 0, [2**31 - 1, 1 - 2**31], False),
+        ([1 / 3, 1], 6, [333333, 10**6], True),
+        ([0.000001, 5000], 5, [0, 5 * 10**8], True),
+        ([2**31, 25], -1, [214748365, 2], True),
+        ([1.0] * 2000 + [1.5], 1, [10] * 2000 + [15], False),
+        ([2e15, 0], -6, [2 * 10**9, 0], True),
+    ],
+)
+def test_decimals(values, decimals, kept, warns):
+    table, warnings = table_of({"x": values})
+    assert (table.decimals, table.values[0].tolist()) == ((decimals,), kept)
+    assert table.largest == (max(map(abs, kept)),)
+    assert ["Rounded" in each and "'x'" in each for each in warnings] == [True] * warns
+
+
+def test_what_is_left_out_is_named(monkeypatch):
+    monkeypatch.setattr(csv_columns, "_BLOCK_BYTES", 64)
+    table, warnings = read(b"a,late,Weight,team\n" + b"1,2,3,caf\xe9\n" * 40 + b"1.5,oops,3,x\n")
+    assert (table.names, table.decimals) == (("a", "Weight"), (1, 0))
+    assert "'team' (row 1 is" in warnings[0] and "'late' (row 41 is 'oops')" in warnings[0]
+    assert "Rows weigh alike" in warnings[1]
+    objects = np.array([{"a": 1}, None], object)
+    table, warnings = read(saved(np.savez, a=[1, 2], b=objects, c=np.eye(2)))
+    assert table.names == ("a",) and "'b' (object" in warnings[0] and "(2, 2)" in warnings[0]
+
+
+def test_a_plain_array_has_numbered_columns():
+    assert table_of(np.eye(3)[:, :2]).table.names == table_of([[1, 2]]).table.names == ("0", "1")
+
+
+@pytest.mark.parametrize(
+    ("data", "words"),
+    [
+        (b"a,b\n1,2\n3,\n5,6\n", "row 2 of 'b' is empty"),
+        (b"a,b\n1,2\n3,NA\n", "row 2 of 'b' is empty"),
+        (b"a\n1\n\n3\n", "row 2 of 'a' is empty"),
+        (b"a,b\n1,-inf\n", "row 1 of 'b' is infinite"),
+        (as_parquet({"a": [True, None]}), "row 2 of 'a' is empty"),
+        (saved(np.savez, a=[0, 0, np.nan]), "row 3 of 'a' is empty"),
+        (b"a\n1\n-3e15\n", "row 2 of 'a' is -3e+15"),
+        (b"a,a\n1,2\n", "two columns are called 'a'"),
+        (b"a" * 129 + b"\n1\n", "1 to 128 characters"),
+        (b"a,b\n", "no rows"),
+        (b"a,b\nx,y\n", "no column of numbers"),
+        (b"a,b\n1,2,3\n", "Expected 2 columns"),
+        (b"caf\xe9\n1\n", "UTF-8"),
+        (b"", "empty"),
+        (b'{"a": [1]}', "JSON"),
+        (gzip.compress(b"a\n1\n"), "gzip"),
+        (pickle.dumps({"a": [1]}), "pickle"),
+        (saved(np.save, np.eye(2)), "numpy.savez"),
+        (saved(np.savez, a=[1], b=[1, 2]), "'a' has 1 and 'b' has 2"),
+        (saved(pd.DataFrame({"a": [1]}).to_excel), "workbook"),
+        (as_parquet(columns())[:-9], "cannot be read as Parquet"),
+        (saved(np.savez, **columns())[:-99], "cannot be read as .npz"),
+    ],
+    ids=lambda each: each if isinstance(each, str) else "",
+)
+def test_refusals(data, words):
+    with pytest.raises(BadInput) as caught:
+        read(data)
+    assert words in str(caught.value)
+
+
+def test_a_declared_size_is_refused_before_anything_is_unpacked(monkeypatch):
+    def npz(rows, count):
+        with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+            for name in range(count):
+                with archive.open(f"{name}.npy", "w") as member:
+                    header = {"descr": "<f8", "fortran_order": False, "shape": (rows,)}
+                    np.lib.format.write_array_header_1_0(member, header)
+        return file.getvalue()
+
+    monkeypatch.setattr(keeping, "_convert", None)
+    for data, words in (
+        (npz(2**23 + 1, 1), "rows"),
+        (npz(1, 1029), "columns"),
+        (npz(2**23, 33), "cells"),
+        (as_parquet({"a": np.zeros(2**23 + 1, bool)}), "rows"),
+        (b"a," * 5000 + b"\n", "columns"),
+    ):
+        with pytest.raises(OverBudget, match=words):
+            read(data)
+
+
+def test_arrow_is_loaded_only_for_a_table():
+    code = "import sys, jointrank.service.http.server; from jointrank import Client, Scanner; "
+    code += "assert not {'pyarrow', 'pandas', 'matplotlib'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -1,0 +1,60 @@
+"""`jointrank query` and `distributions`, and what the commands say of small chances."""
+
+import json
+
+import pytest
+from click.testing import CliRunner
+from support.service_rig import dice
+
+from jointrank import Scanner
+from jointrank.service.cli import main
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "dice.json").write_text(json.dumps(dice()))
+    (tmp_path / "rare.csv").write_text(
+        "a,b,c\n" + "1,1,0\n" * 3 + "1,0,1\n0,1,1\n" + "0,0,0\n" * 99_995
+    )
+    conditions = [{"id": name, "of": name, "min": 1} for name in "abc"]
+    (tmp_path / "rare.json").write_text(
+        json.dumps({"samples": "rare.csv", "conditions": conditions})
+    )
+    return lambda *arguments: CliRunner().invoke(main, [*arguments, "--engine", "cpu"])
+
+
+@pytest.mark.parametrize("arguments", [("rank", "rare.json"), ("query", "rare.json", "a", "b")])
+def test_small_chances_keep_three_figures_and_come_with_a_remedy(run, arguments):
+    result = run(*arguments)
+    assert "0.0000300" in result.stdout.split()
+    assert "fewer than 30 paths" in result.stderr and "100 times the rows" in result.stderr
+
+
+def test_a_query_with_its_subsets(run, cpu_engine):
+    arguments = ("query", "dice.json", "high", "!bob_3", "--subsets", "--set", "ann=2")
+    scanner = Scanner(dice(), engine=cpu_engine, name="dice")
+    wanted = scanner.query([["high", "!bob_3"]], subsets=True, event={"inputs": {"ann": 2}})
+    assert json.loads(run(*arguments, "--json").stdout) == wanted.model_dump(exclude_unset=True)
+    result = run(*arguments)
+    hits = [int(row.split()[1]) for row in result.stdout.splitlines()[1:]]
+    assert hits == [price.hits for price in wanted.results[0].subsets] and not result.stderr
+    assert "(void)" in run("query", "dice.json", "ann_3", "--set", "ann=out").stdout
+
+
+def test_distributions(run, cpu_engine):
+    arguments = ("distributions", "dice.json", '{"ann.n": 1, "bob.n": -1}', "--given", "high")
+    arguments += ("--quantile", "0.95", "--thresholds", "4")
+    wanted = Scanner(dice(), engine=cpu_engine, name="dice").distributions(
+        of={"ann.n": 1, "bob.n": -1}, given="high", quantiles=[0.95], thresholds=4
+    )
+    assert json.loads(run(*arguments, "--json").stdout) == wanted.model_dump()
+    title, _, tail, _, *rows = run(*arguments).stdout.splitlines()
+    [found] = wanted.distributions
+    assert title.startswith("ann.n - bob.n: mean") and len(rows) == len(found.thresholds)
+    assert list(map(float, tail.split())) == pytest.approx(
+        list(found.quantiles[0].model_dump().values()), abs=1e-4
+    )
+    every = run("distributions", "dice.json", "--set", "cat=out").stdout
+    assert every.count(": mean") == 4 and "cat.n: void" in every
+    assert "did you mean 'level'" in run("distributions", "dice.json", "levle").stderr
