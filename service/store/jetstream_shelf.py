@@ -11,6 +11,7 @@ from typing import Any
 
 import nats.errors
 import numpy as np
+from nats.js.api import ObjectMeta, ObjectMetaOptions
 from nats.js.errors import NotFoundError
 from nats.js.object_store import ObjectStore
 
@@ -55,7 +56,8 @@ class JetStreamShelf(Shelf):
             try:
                 await objects.get_info(table_id)
             except NotFoundError:
-                await objects.put(table_id, _Cursor(data))
+                options = ObjectMetaOptions(max_chunk_size=self._link.part_bytes)
+                await objects.put(table_id, _Cursor(data), ObjectMeta(options=options))
 
     async def load(self, table_id: str) -> Buffer | None:
         async with self._calling():
