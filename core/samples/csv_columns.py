@@ -1,9 +1,7 @@
 """The columns of a CSV file. They are set aside on disk, since a file holds them row by row."""
 
-import io
 import json
 import re
-import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import IO, Any
@@ -46,18 +44,20 @@ def csv_columns(file: IO[bytes], spool: IO[bytes]) -> Columns:
     first = batches.read_next_batch()
     names = [column[0].as_py().decode(errors="replace").strip() for column in first.columns]
     spooled = _Spooled(names, spool, decimal_comma=delimiter == ";")
-    with ThreadPoolExecutor(THREADS, "samples") as pool:
-        spooled.add(first[1:], pool)
-        for batch in batches:
+    with batches, ThreadPoolExecutor(THREADS, "samples") as pool:
+        batch = first[1:]
+        while batch is not None:
             stop_point()
+            following = pool.submit(next, batches, None)
             spooled.add(batch, pool)
+            batch = following.result()
+    pa.default_memory_pool().release_unused()
     return spooled.columns()
 
 
 class _Spooled:
     def __init__(self, names: list[str], spool: IO[bytes], *, decimal_comma: bool) -> None:
-        self._names, self._spool, self._lock = names, spool, threading.Lock()
-        self._decimal_comma = decimal_comma
+        self._names, self._spool, self._decimal_comma = names, spool, decimal_comma
         self._pieces = {n: list[tuple[int, int]]() for n, name in enumerate(names) if name}
         self._others = [f"column {n + 1}, which has no name" for n, x in enumerate(names) if not x]
         self._rows = self._filled_rows = 0  # spreadsheets leave empty rows at the end
@@ -87,12 +87,12 @@ class _Spooled:
         return Columns(self._filled_rows, names, self._others, read)
 
     def _read(self, pieces: dict[str, list[tuple[int, int]]], name: str) -> NDArray[Any]:
-        column = io.BytesIO()
-        with self._lock:
-            for offset, count in pieces[name]:
-                self._spool.seek(offset)
-                column.write(self._spool.read(8 * count))
-        return np.frombuffer(column.getbuffer(), np.float64, self._filled_rows)
+        column, first = np.empty(self._rows), 0
+        for offset, count in pieces[name]:
+            self._spool.seek(offset)
+            column[first : first + count] = np.frombuffer(self._spool.read(8 * count))
+            first += count
+        return column[: self._filled_rows]
 
     def _numbers(self, cells: Any) -> NDArray[Any] | int:
         """Its numbers, or the place of the first cell that is text."""

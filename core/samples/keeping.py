@@ -1,5 +1,6 @@
 """From columns of numbers to the whole numbers that a table keeps."""
 
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
@@ -29,7 +30,7 @@ class Columns(NamedTuple):
     rows: int
     names: list[str]  # of the columns of numbers or booleans
     others: list[str]  # the rest, each in words
-    read: Callable[[str], NDArray[Any]]  # NaN is an empty cell; any thread may call it
+    read: Callable[[str], NDArray[Any]]  # NaN is an empty cell
 
 
 class KeptTable(NamedTuple):
@@ -64,8 +65,11 @@ def keep(source: Columns) -> KeptTable:
     values = data[room:].view("<i4").reshape(len(names), rows)
 
     def convert(place: int) -> tuple[int, int, bool]:
-        return _convert(read(names[place]), names[place], values[place])
+        with reading:  # a file has one position
+            column = read(names[place])
+        return _convert(column, names[place], values[place])
 
+    reading = threading.Lock()
     found_in_order: list[tuple[int, int, bool]] = []
     threads = min(THREADS, max(_CELLS_AT_ONCE // rows, 1))
     with ThreadPoolExecutor(threads, "samples") as pool:

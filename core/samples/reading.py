@@ -3,7 +3,6 @@
 import contextlib
 import re
 import tempfile
-import threading
 import zipfile
 import zlib
 from collections.abc import Callable, Mapping
@@ -102,16 +101,14 @@ def _arrow_columns(schema: Any, rows: int, column: Callable[[str], Any]) -> Colu
 
 
 def _parquet_columns(file: IO[bytes]) -> Columns:
-    described, lock = parquet.read_metadata(file), threading.Lock()
-    groups = map(described.row_group, range(described.num_row_groups))
+    opened = parquet.ParquetFile(file, pre_buffer=False)
+    groups = map(opened.metadata.row_group, range(opened.num_row_groups))
 
     def column(name: str) -> Any:
-        with lock:  # the file has one position
-            opened = parquet.ParquetFile(file, metadata=described, pre_buffer=False)
-            return opened.read([name], use_threads=False).column(name)
+        return opened.read([name], use_threads=False).column(name)
 
     rows = sum(group.num_rows for group in groups)
-    return _arrow_columns(described.schema.to_arrow_schema(), rows, column)
+    return _arrow_columns(opened.schema_arrow, rows, column)
 
 
 def _npz_columns(file: IO[bytes]) -> Columns:

@@ -11,7 +11,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pyarrow as pa
 import pytest
 from pyarrow import parquet
@@ -47,6 +46,7 @@ def test_the_first_format_still_opens_and_is_still_written():
 
 
 def test_every_format_gives_one_id(monkeypatch):
+    pl = pytest.importorskip("polars", reason="Polars is not installed")
     monkeypatch.setattr(csv_columns, "_BLOCK_BYTES", 2**10)
     table, frame = columns(), pd.DataFrame(columns())
     files = [
@@ -99,6 +99,16 @@ def test_what_is_left_out_is_named(monkeypatch):
     objects = np.array([{"a": 1}, None], object)
     table, warnings = read(saved(np.savez, a=[1, 2], b=objects, c=np.eye(2)))
     assert table.names == ("a",) and "'b' (object" in warnings[0] and "(2, 2)" in warnings[0]
+
+
+@pytest.mark.parametrize(
+    "save", [np.savez, lambda file, **table: parquet.write_table(pa.table(table), file)]
+)
+def test_threads_share_a_real_file(tmp_path, save):
+    table = {f"x{n}": np.arange(20_000) + n for n in range(200)}
+    with (tmp_path / "table").open("w+b") as file:
+        save(file, **table)
+        assert read_table(file).table.id == table_of(table).table.id
 
 
 def test_a_plain_array_has_numbered_columns():
