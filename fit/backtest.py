@@ -11,14 +11,14 @@ from typing import Any
 import numpy as np
 
 from jointrank.board.compiled import CompiledBoard
-from jointrank.board.compiler import compile_board
 from jointrank.engine.protocol import Engine
 from jointrank.errors import BadInput, show, unknown
-from jointrank.fit.fitting import EffectFinder, Fit, FitSettings, fit_board
-from jointrank.fit.outcomes import Flags, Outcomes
+from jointrank.fit.fitting import EffectFinder, Fit, FitSettings
+from jointrank.fit.pipeline import fit_runs
 from jointrank.fit.readers.cases import TimedTotals
-from jointrank.fit.scores import BOARD, Report, Scores, aligned, score_table
-from jointrank.fit.tally import Floats, only_runs
+from jointrank.fit.record import Record
+from jointrank.fit.scores import BASE_RATE, BOARD, INDEPENDENT, Report, Scores, verdict
+from jointrank.fit.tally import Flags, Floats, only_runs, recency_of
 from jointrank.fit.totals import Integers, Totals
 from jointrank.scanner import Scanner
 
@@ -73,7 +73,8 @@ def backtest(
                 f"no run ended before {show(log.totals.runs[block[0]])} began, so there is nothing "
                 "to fit; give a later --from"
             )
-        fit = fit_board(only_runs(log.totals, past), settings, template, find_effects)
+        earlier = log.only(past)
+        fit = fit_runs(earlier, settings, template, find_effects)
         if paths is not None:
             fit.board["paths"] = paths
         if scorer is None:
@@ -82,16 +83,19 @@ def backtest(
             template = {"conditions": fit.board["conditions"], **(template or {})}
             settings = dataclasses.replace(settings, absences=fit.absences)
         wanted = np.isin(np.arange(len(past)), block)
-        scorer.score(fit, only_runs(log.totals, wanted), progress)
+        recency = recency_of(len(earlier.totals.runs), settings.half_life_runs)
+        scorer.score(fit, earlier.totals, recency, only_runs(log.totals, wanted), progress)
     assert scorer is not None
     if settings.absences:
         notes.append("Each run was priced knowing which inputs it missed, and nothing else of it.")
     if scorer.cut_short:
         notes.append(f"{scorer.cut_short:,} paths were cut short, so totals may be too low.")
+    groups = scorer.scores.report()
     return {
         "runs": len(runs),
         "fits": len(blocks),
-        "groups": scorer.scores.report(),
+        "groups": groups,
+        "verdict": verdict(groups),
         "conditions": scorer.conditions(),
         "notes": notes,
     }
@@ -104,12 +108,15 @@ def score_combinations(
     chances: Floats,
     singles: Floats,
     held: Flags,
+    base_rates: Floats | None = None,
 ) -> None:
     """Score each size beside the product of its `singles`. `held` is [run, condition]."""
     for size in (2, 3):
         places = [place for place, members in enumerate(combinations) if len(members) == size]
         members = np.array([combinations[place] for place in places], np.int64).reshape(-1, size)
-        forecasts = {BOARD: chances[places], "independent": singles[members].prod(axis=1)}
+        forecasts = {BOARD: chances[places], INDEPENDENT: singles[members].prod(axis=1)}
+        if base_rates is not None:
+            forecasts[BASE_RATE] = base_rates[places]
         scores.add(GROUPS[size], runs, forecasts, held[:, members].all(axis=2))
 
 
@@ -119,22 +126,23 @@ class _Scorer:
         self._engine = engine
         self._sums: dict[str, Floats] = defaultdict(lambda: np.zeros(3))
 
-    def score(self, fit: Fit, later: Totals, progress: Callable[[int], object]) -> None:
-        board, state = compile_board(fit.board)
-        outcomes, inputs, ids = Outcomes(later), board.inputs.names, board.conditions.names
-        truths, combinations = outcomes.truths(board, state), _combinations(board)
-        lineups = np.array([outcomes.present(name) | (not fit.absences) for name in inputs]).T
+    def score(
+        self,
+        fit: Fit,
+        earlier: Totals,
+        recency: Floats,
+        later: Totals,
+        progress: Callable[[int], object],
+    ) -> None:
+        past, record = Record(fit, earlier), Record(fit, later)
+        ids, combinations = record.board.conditions.names, _combinations(record.board)
+        base_rates = np.array([past.base_rate(members, recency) for members in combinations])
         with Scanner(fit.board, engine=self._engine) as scanner:
-            for lineup in np.unique(lineups, axis=0):
-                values = {
-                    name: 1 if there else "out" for name, there in zip(inputs, lineup, strict=True)
-                }
-                named = [[ids[number] for number in members] for members in combinations]
-                answer = scanner.query(named, event={"inputs": values})
-                self.cut_short += answer.cut_short
-                alike = np.flatnonzero((lineups == lineup).all(axis=1))
-                chances = np.array([price.probability for price in answer.results], np.float64)
-                self._add(ids, combinations, chances, [later.runs[r] for r in alike], truths[alike])
+            for alike in record.by_lineup():
+                chances, cut_short = record.chances(scanner, combinations, alike[0])
+                self.cut_short += cut_short
+                runs, held = [later.runs[run] for run in alike], record.held[:, alike].T
+                self._add(ids, combinations, chances, base_rates, runs, held)
                 progress(len(alike))
 
     def conditions(self) -> list[Report]:
@@ -153,17 +161,21 @@ class _Scorer:
         ids: Sequence[str],
         combinations: Sequence[Sequence[int]],
         chances: Floats,
+        base_rates: Floats,
         runs: Sequence[str],
         held: Flags,
     ) -> None:
         """A void combination's chance is NaN. The singles come first, in board order."""
         singles, stands = chances[: len(ids)], ~np.isnan(chances)
         standing = np.flatnonzero(stands[: len(ids)])
-        self.scores.add(GROUPS[1], runs, {BOARD: singles[standing]}, held[:, standing])
+        forecasts = {BOARD: singles[standing], BASE_RATE: base_rates[standing]}
+        self.scores.add(GROUPS[1], runs, forecasts, held[:, standing])
         for n in standing.tolist():
             self._sums[ids[n]] += len(runs), len(runs) * singles[n], held[:, n].sum()
         priced = list(itertools.compress(combinations, stands))
-        score_combinations(self.scores, runs, priced, chances[stands], singles, held)
+        score_combinations(
+            self.scores, runs, priced, chances[stands], singles, held, base_rates[stands]
+        )
 
 
 def _combinations(board: CompiledBoard) -> list[tuple[int, ...]]:
@@ -179,14 +191,3 @@ def _combinations(board: CompiledBoard) -> list[tuple[int, ...]]:
         )
         chosen += itertools.islice(allowed, _MOST_OF_A_SIZE)
     return chosen
-
-
-def report_text(report: Report) -> str:
-    rows = [["condition", "runs", "predicted", "observed"]] + [
-        [item["id"], f"{item['runs']:,}", f"{item['predicted']:.1%}", f"{item['observed']:.1%}"]
-        for item in report["conditions"]
-    ]
-    head = "Runs scored: {runs:,}. Fits of earlier runs: {fits:,}. Lower is better.".format(
-        **report
-    )
-    return "\n\n".join([head, score_table(report["groups"]), aligned(rows)])

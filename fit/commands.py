@@ -8,41 +8,31 @@ import orjson
 
 from jointrank.errors import BadInput, show
 from jointrank.fit.boardfile import check_output, check_plot, replace_file, write_board
-from jointrank.fit.options import (
-    FILE,
-    fit_options,
-    log_options,
-)
+from jointrank.fit.options import FILE, fit_options, log_options, tell, use_data_option
 
 _json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, not a table.")
 
 
 @click.command()
 @click.option("--out", type=FILE, help="Where to write the board. [default: standard output]")
+@click.option(
+    "--check/--no-check",
+    default=True,
+    show_default=True,
+    help="Simulate the board, and say where it does not match the log.",
+)
 @fit_options
 @log_options
-def fit(out: Path | None, **options: Any) -> None:
-    """Fit a board to LOG: JSON Lines of moves, or a CSV file of events."""
-    from jointrank.fit.fitting import fit_board
-    from jointrank.fit.session import FitSession, tell
+def fit(log: Path, out: Path | None, **options: Any) -> None:
+    """Fit a board to LOG: events as CSV, XES, Parquet, Excel or JSON Lines, or moves."""
+    from jointrank.fit.api import fit_log
 
-    check_output(out, options["log"])
-    session = FitSession(options)
-    log = session.read_log()
-    tell(log.notes)
-    board, notes, _ = fit_board(
-        log.totals, session.settings, session.template, session.effect_finder
-    )
-    tell(notes + session.trial_notes(board))
+    check_output(out, log)
+    use_data_option(options)
+    board = fit_log(log, **options)
+    tell(board.notes)
     write_board(board, out)
-    parts = (
-        f"{name} {len(board.get(name, ())):,}"
-        for name in ("inputs", "moves", "effects", "conditions")
-    )
-    click.echo(
-        f"Fitted {len(log.totals.runs):,} runs: {', '.join(parts)}, steps {board['steps']:,}.",
-        err=True,
-    )
+    click.echo(board.summary(), err=True)
 
 
 @click.command()
@@ -50,27 +40,30 @@ def fit(out: Path | None, **options: Any) -> None:
 @click.option("--absences", is_flag=True, help="Test a log even though its runs are short.")
 @_json_option
 @log_options
-def effects(confirmed: bool, as_json: bool, **options: Any) -> None:
+def effects(log: Path, confirmed: bool, as_json: bool, **options: Any) -> None:
     """Test whether one input's absence changes another's rate in LOG, and show every verdict."""
     from jointrank.fit.effects import find_effects
-    from jointrank.fit.session import FitSession, tell
-    from jointrank.fit.verdicts import verdict_json, verdict_table
+    from jointrank.fit.keywords import chosen
+    from jointrank.fit.readers.case_format import CaseFormat
+    from jointrank.fit.session import FitSession
+    from jointrank.fit.verdicts import NEEDS, verdict_json, verdict_table
     from jointrank.fit.weights import shows_absences
 
-    session = FitSession(options)
-    log = session.read_log()
-    tell(log.notes)
-    if not (options["absences"] or shows_absences(log.totals)):
+    use_data_option(options)
+    session = FitSession(options["engine"])
+    totals, _, _, notes, _ = session.read_log(log, chosen(CaseFormat, options))
+    tell(notes)
+    if not (options["absences"] or shows_absences(totals)):
         raise BadInput(
-            f"{options['log']}: the runs are too short, or have too few inputs, to show that an "
-            "input was absent; if having no move in a run does mean that, pass --absences"
+            f"{log}: the runs are too short, or have too few inputs, to show that an input was "
+            f"absent. {NEEDS} If having no move in a run does mean absence here, pass --absences"
         )
-    verdicts = find_effects(log.totals, session.device)
+    verdicts = find_effects(totals, session.device)
     found = [verdict for verdict in verdicts if verdict.confirmed]
     shown = found if confirmed else verdicts
     if as_json or shown:
         click.echo(verdict_json(shown) if as_json else verdict_table(shown))
-    summary = "No test is possible: too few runs have one input present and another absent."
+    summary = f"No test is possible: too few runs have one input and lack another. {NEEDS}"
     if verdicts:
         needed = f"A test needs a z of {verdicts[0].needed_z} in size, and then four checks."
         summary = f"Tests: {len(verdicts):,}. Confirmed: {len(found):,}. {needed}"
@@ -94,32 +87,16 @@ def effects(confirmed: bool, as_json: bool, **options: Any) -> None:
 @_json_option
 @fit_options
 @log_options
-def backtest(
-    first: str, last: str, refits: int, paths: int | None, plot: Path, as_json: bool, **options: Any
-) -> None:
+def backtest(log: Path, plot: Path, as_json: bool, **options: Any) -> None:
     """Fit boards to the earlier runs of LOG, and score them on the later ones."""
-    from jointrank.fit import backtest as testing
+    from jointrank.fit import api
     from jointrank.fit.plot import reliability_svg
-    from jointrank.fit.session import FitSession, progress_bar, tell
 
     check_plot(plot)
-    check_output(plot, options["log"])
-    session = FitSession(options)
-    log = session.read_log()
-    runs = testing.held_out(log, first, last)
-    with progress_bar("scoring", len(runs), "run") as bar:
-        report = testing.backtest(
-            log,
-            runs,
-            session.engine,
-            session.settings,
-            session.template,
-            refits=refits,
-            paths=paths,
-            find_effects=session.effect_finder,
-            progress=bar.update,
-        )
-    tell(report["notes"])
-    click.echo(orjson.dumps(report) if as_json else testing.report_text(report))
+    check_output(plot, log)
+    use_data_option(options)
+    report = api.backtest(log, **options)
+    tell(report.notes)
+    click.echo(orjson.dumps(report) if as_json else report.summary())
     replace_file(plot, reliability_svg(report["groups"]).encode())
     click.echo(f"The reliability plot is in {show(str(plot))}.", err=True)

@@ -1,8 +1,8 @@
 """From a log's totals to a board that can be served."""
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -35,6 +35,7 @@ class FitSettings:
     time_bins: int = 8
     spread: float | None = None
     absences: bool | None = None
+    remember: Literal["auto", "activity"] = "auto"
 
     def __post_init__(self) -> None:
         if self.half_life_runs is not None and not self.half_life_runs > 0:
@@ -88,7 +89,8 @@ def fit_board(
     board["moves"] = _moves(tally, weights, settings.time_bins)
     board["start"] = {"phase": tally.start_phase(), **board.get("start", {})}
     _choose_length(board, tally, notes)
-    _add_conditions(board, tally, inputs if absences else [], notes)
+    counters = dict.fromkeys(name for move in tally.moves for name, _ in move.credit)
+    add_conditions(board, tally, inputs if absences else [], counters, notes)
     if board.get("regimes"):
         notes.append("Regimes are kept, but a move is fitted with one weight for all of them.")
     board.setdefault(
@@ -199,10 +201,11 @@ def _choose_length(board: Document, tally: Tally, notes: list[str]) -> None:
     board["steps"] = max(steps or MAX_STEPS, board.get("steps", 1))
 
 
-def _add_conditions(board: Document, tally: Tally, missable: list[str], notes: list[str]) -> None:
+def add_conditions(
+    board: Document, tally: Tally, missable: list[str], counters: Collection[str], notes: list[str]
+) -> None:
     if "conditions" not in board:
         board["conditions"] = propose(tally, missable, timed="horizon" not in board)
         if len({condition["of"] for condition in board["conditions"]}) < 2:
             board.setdefault("combinations", [{"size": 1}])
-    counters = dict.fromkeys(name for move in tally.moves for name, _ in move.credit)
     drop_unknown(board, counters, notes)

@@ -1,22 +1,23 @@
 """`jointrank lines`. It imports its work only when it runs."""
 
-import contextlib
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, get_args
+from typing import Any, get_args
 
 import click
 
-from jointrank.answers import AnchorAnswer
 from jointrank.board.market_models import Devig
 from jointrank.board.reading import read_board_file
-from jointrank.caches import use_data_folder
-from jointrank.engine.choice import choose_engine
 from jointrank.errors import BadInput, show
 from jointrank.fit.boardfile import check_output, write_board
-from jointrank.fit.options import EXISTING_FILE, FILE, chosen, column, engine_options, sheet_options
-
-if TYPE_CHECKING:
-    from jointrank.fit.lines import Added
+from jointrank.fit.options import (
+    EXISTING_FILE,
+    FILE,
+    column,
+    engine_options,
+    sheet_options,
+    tell,
+    use_data_option,
+)
 
 _FORMATS = ("american", "decimal", "fractional", "cents", "dollars", "percent")
 
@@ -80,58 +81,30 @@ def lines(
 ) -> None:
     """Add a condition to BOARD for each line in SHEET: CSV, Excel, or The Odds API's JSON."""
     from jointrank.client import Client
-    from jointrank.fit.lines import add_lines
-    from jointrank.fit.readers.offers import LineFormat, read_lines
-    from jointrank.fit.session import tell
-    from jointrank.scanner import Scanner
+    from jointrank.fit.api import add_lines
+    from jointrank.fit.lines import to_anchor
 
     if options["keep"] and options["replace"]:
         raise click.UsageError("give --keep or --replace, not both")
     check_output(out, sheet)
-    if options["data"]:
-        use_data_folder(options["data"].expanduser())
-    notes: list[str] = []
-    name, answer = Path(board).stem, None
-    with Client(url) if url else contextlib.nullcontext() as client:
-        document = client.board(name) if client else read_board_file(board)
-        if not (url or out or (board.lower().endswith(".json") and Path(board).is_file())):
+    use_data_option(options)
+    if url:
+        with Client(url) as client:
+            name = Path(board).stem
+            lined = add_lines(client.board(name), sheet, **options)
+            if anchor:
+                market, devig = to_anchor(lined.market, str(sheet)), options["devig"]
+                lined.anchored(client.anchor(name, market, devig=devig, event=lined.event))
+            else:
+                client.apply(name, lined.event)
+    else:
+        document = read_board_file(board)
+        if not (out or (board.lower().endswith(".json") and Path(board).is_file())):
             raise BadInput(
                 f"only a .json file is rewritten in place, not {show(board)}; give --out"
             )
-        offers = read_lines(sheet, chosen(LineFormat, options), notes)
-        added = add_lines(document, offers, notes, options["replace"], options["keep"])
-        if anchor and not added.market:
-            raise BadInput(f"--anchor: {sheet} has no line with a price on both sides that matches")
-        tell(notes)
-        if client and anchor:
-            answer = client.anchor(name, added.market, devig=options["devig"], event=added.event)
-        elif client:
-            client.apply(name, added.event)
-        elif anchor:
-            with Scanner(added.board, engine=choose_engine(options["engine"]).engine) as scanner:
-                answer = scanner.anchor(added.market, devig=options["devig"])
-    if out or not url:
-        write_board(added.board | ({"scales": answer.scales} if answer else {}), out or Path(board))
-    summary = f"Added: {added.new}. Repriced: {added.repriced}. Unmatched: {len(added.unmatched)}."
-    if withdrawn := added.event["remove"]:
-        summary += f" Withdrawn: {len(withdrawn)}."
-    click.echo("\n  ".join([summary, *added.unmatched]), err=True)
-    if answer:
-        click.echo(_anchors_table(added, answer), err=True)
-        tell(answer.warnings)
-
-
-def _anchors_table(added: "Added", answer: AnchorAnswer) -> str:
-    from jointrank.fit.scores import aligned
-    from jointrank.fit.template import counters_of
-
-    legs = [
-        name
-        for row in added.market
-        for name in row.get("outcomes") or [f"{' + '.join(counters_of(row))} over {row['line']:g}"]
-    ]
-    rows = [["anchored", "before", "market", "after", ""]]
-    for leg, one in zip(legs, answer.market, strict=True):
-        figures = ("-" if x is None else f"{x:.1%}" for x in (one.before, one.target, one.after))
-        rows.append([leg, *figures, f"not met: {one.reason}" if one.reason else ""])
-    return aligned(rows)
+        lined, out = add_lines(document, sheet, anchor=anchor, **options), out or Path(board)
+    tell(lined.notes)
+    if out:
+        write_board(lined, out)
+    click.echo(lined.summary(), err=True)

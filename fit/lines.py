@@ -80,6 +80,12 @@ def add_lines(
     return Added(board, len(offers) - repriced, repriced, unmatched, event, _two_sided(listed))
 
 
+def to_anchor(market: list[Document], sheet: str) -> list[Document]:
+    if not market:
+        raise BadInput(f"--anchor: {sheet} has no line with a price on both sides that matches")
+    return market
+
+
 def _match(
     lines: Sequence[Line], board: Document, notes: list[str]
 ) -> tuple[dict[Meaning, Document], list[str]]:

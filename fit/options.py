@@ -1,16 +1,15 @@
 """The options that the fit's commands share. This module must stay quick to import."""
 
-import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
 import click
 
+from jointrank.caches import use_data_folder
 from jointrank.engine.choice import Preference
 
 F = TypeVar("F", bound=Callable[..., Any])
-T = TypeVar("T")
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -26,18 +25,23 @@ def _together(*options: Callable[[Any], Any]) -> Callable[[F], F]:
 
 
 def column(flag: str, holds: str) -> Callable[[F], F]:
-    return click.option(flag, metavar="COLUMN", help=f"The CSV column of {holds}.")
+    return click.option(flag, metavar="COLUMN", help=f"The column of {holds}.")
 
 
-def chosen(kind: type[T], options: Mapping[str, Any]) -> T:
-    """A dataclass, from those of a command's options that are its fields."""
-    fields = dataclasses.fields(kind)  # type: ignore[arg-type]
-    return kind(**{field.name: options[field.name] for field in fields if field.name in options})
+def use_data_option(options: dict[str, Any]) -> None:
+    """Take out `--data`, which is for the process and not for one call."""
+    if folder := options.pop("data"):
+        use_data_folder(folder.expanduser())
+
+
+def tell(notes: Iterable[str]) -> None:
+    for note in notes:
+        click.echo(f"Note: {note}", err=True)
 
 
 sheet_options = _together(
     click.option("--encoding", help="Of a CSV file. [default: UTF-8 or UTF-16, else cp1252]"),
-    click.option("--skip-bad-lines", is_flag=True, help="List a CSV file's bad lines, and go on."),
+    click.option("--skip-bad-lines", is_flag=True, help="List a table's bad lines, and go on."),
 )
 
 engine_options = _together(
@@ -63,7 +67,26 @@ log_options = _together(
     column("--case", "cases"),
     column("--activity", "activities"),
     column("--resource", "resources"),
-    column("--timestamp", "timestamps"),
+    click.option(
+        "--timestamp",
+        multiple=True,
+        metavar="COLUMN",
+        help="The column of timestamps. Give it twice for a date's and a time's.",
+    ),
+    column("--start", "the times at which events began"),
+    column("--lifecycle", "start and complete"),
+    click.option("--no-timestamp", is_flag=True, help="Go by the rows' order, and take no time."),
+    click.option(
+        "--sum",
+        multiple=True,
+        metavar="COLUMN",
+        help="Add up this column, such as a cost, in a counter. Repeatable.",
+    ),
+    click.option(
+        "--timezone",
+        metavar="ZONE",
+        help="Of bare times, and of names like CST: America/Chicago, say. [default: UTC]",
+    ),
     click.option(
         "--date-order",
         type=click.Choice(("dmy", "mdy", "ymd"), case_sensitive=False),
@@ -79,7 +102,7 @@ log_options = _together(
         type=click.Choice(("seconds", "minutes", "hours", "days")),
         default="hours",
         show_default=True,
-        help="The board's unit of time, for a CSV log.",
+        help="The board's unit of time, for a log of cases.",
     ),
     click.option(
         "--carry-resource", is_flag=True, help="Keep a case's last resource in its phase."
@@ -112,7 +135,6 @@ fit_options = _together(
     click.option("--like", metavar="TEMPLATE", help="A board, or part of one, to fill in."),
     click.option(
         "--half-life",
-        "half_life_runs",
         type=float,
         metavar="RUNS",
         help="A run this many runs older counts half as much. [default: all count alike]",
@@ -123,6 +145,12 @@ fit_options = _together(
         default=8,
         show_default=True,
         help="The most times that one move is split into. 1 keeps the mean.",
+    ),
+    click.option(
+        "--remember",
+        type=click.Choice(("auto", "activity")),
+        help="What a case's phase holds: what predicts held-out cases best, or only its last "
+        "activity and what is carried. [default: auto, unless a --carry option is given]",
     ),
     click.option("--spread", type=float, help="One spread for all inputs. [default: estimated]"),
     click.option(

@@ -8,10 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jointrank.board.compiled import CLOCK, FIRST_COUNTER, LEVEL, CompiledBoard, State
-from jointrank.fit.tally import Floats, Tally, owner, sums
+from jointrank.fit.tally import Flags, Floats, Tally, owner, sums
 from jointrank.fit.totals import AMOUNTS, BY, COUNTERS, SHIFT, Totals
-
-Flags = NDArray[np.bool_]
 
 _MAX_PROPOSED = 40
 _RAREST_PROPOSED = 0.05
@@ -80,7 +78,7 @@ def propose(tally: Tally, missable: Collection[str], timed: bool) -> list[dict[s
         for bound in dict.fromkeys(float(f"{quartile:.2g}") for quartile in quartiles):
             if _is_open(float(np.average(clock <= bound, weights=tally.recency))):
                 conditions.append({"id": f"ends_within_{bound:g}", "of": "clock", "max": bound})
-    for name in ["level", *_busiest_counters(tally)[: 4 * _MAX_PROPOSED]]:
+    for name in ["level", *busiest_counters(tally)[: 4 * _MAX_PROPOSED]]:
         values = outcomes.level() if name == "level" else outcomes.counter(name)
         there = outcomes.present(owner(name)) if owner(name) in missable else slice(None)
         line = _even_line(values[there], tally.recency[there])
@@ -99,7 +97,7 @@ def condition_id(subject: str, side: str, line: float, taken: Collection[str]) -
     return next(name for name in candidates if name not in taken)
 
 
-def _busiest_counters(tally: Tally) -> Sequence[str]:
+def busiest_counters(tally: Tally) -> Sequence[str]:
     credited: dict[str, float] = defaultdict(float)
     for move, mass in zip(tally.moves, tally.mass.tolist(), strict=True):
         for name, _ in move.credit:

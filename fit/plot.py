@@ -1,8 +1,11 @@
-"""Draw a back-test's reliability as SVG: a panel for each group of forecasts."""
+"""Draw a back-test's reliability, as SVG or with Matplotlib: a panel for each group."""
 
 import math
 from collections.abc import Iterator
 from html import escape
+from typing import Any
+
+import numpy as np
 
 from jointrank.fit.scores import Report
 
@@ -44,14 +47,37 @@ def _axes(title: str) -> Iterator[str]:
 def _curves(group: Report) -> Iterator[str]:
     for place, (name, figures) in enumerate(group["forecasters"].items()):
         colour = _COLOURS[place % len(_COLOURS)]
-        dots = [
-            (part["predicted"] * _SIDE, (1 - part["observed"]) * _SIDE, part["forecasts"])
-            for part in figures["reliability"]
-            if part["forecasts"] >= min(_LEAST_FORECASTS, group["forecasts"] // 100)
-        ]
+        dots = [(x * _SIDE, (1 - y) * _SIDE, radius) for x, y, radius in _dots(group, figures)]
         points = " ".join(f"{x:.1f},{y:.1f}" for x, y, _ in dots)
         yield f'<polyline points="{points}" fill="none" stroke="{colour}" stroke-width="1.5"/>'
-        for x, y, count in dots:
-            radius = 1.5 + 7 * math.sqrt(count / group["forecasts"])
+        for x, y, radius in dots:
             yield f'<circle cx="{x:.1f}" cy="{y:.1f}" r="{radius:.1f}" fill="{colour}"/>'
         yield f'<text x="8" y="{16 + 14 * place}" fill="{colour}">{escape(name)}</text>'
+
+
+def reliability_figure(groups: Report, pyplot: Any) -> Any:
+    """The same plot as a Matplotlib figure."""
+    count = max(len(groups), 1)
+    figure, [panels] = pyplot.subplots(
+        1, count, figsize=(3.6 * count, 3.6), squeeze=False, layout="constrained"
+    )
+    for axes, (name, group) in zip(panels, groups.items(), strict=False):
+        axes.axline((0, 0), slope=1, color="#888", linestyle="--", linewidth=1)
+        for colour, (label, figures) in zip(_COLOURS, group["forecasters"].items(), strict=False):
+            x, y, radius = np.reshape(_dots(group, figures), (-1, 3)).T
+            axes.plot(x, y, color=colour, label=label)
+            axes.scatter(x, y, 3 * radius**2, color=colour)
+        axes.set(xlim=(0, 1), ylim=(0, 1), xlabel="predicted", ylabel="observed", aspect=1)
+        axes.set_title(f"{name} ({group['forecasts']:,})")
+        axes.legend(frameon=False)
+    return figure
+
+
+def _dots(group: Report, figures: Report) -> list[tuple[float, float, float]]:
+    """Predicted, observed and a radius."""
+    total = group["forecasts"]
+    return [
+        (part["predicted"], part["observed"], 1.5 + 7 * math.sqrt(part["forecasts"] / total))
+        for part in figures["reliability"]
+        if part["forecasts"] >= min(_LEAST_FORECASTS, total // 100)
+    ]

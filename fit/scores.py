@@ -10,12 +10,13 @@ from tabulate import tabulate
 
 from jointrank.fit.tally import Floats, sums
 
-BOARD = "board"
+BOARD, INDEPENDENT, BASE_RATE = "board", "independent", "base rate"
 Report = dict[str, Any]
 
 _MEASURES = ("brier", "log_loss")
 _RESAMPLES = 2000
 _BINS = 10
+_FEWEST_RUNS = 20
 
 
 class Scores:
@@ -96,9 +97,35 @@ def _estimates(means: Floats) -> Report:
     }
 
 
+def verdict(groups: Report) -> list[str]:
+    """A sentence for each group, by whether the log loss's interval leaves out 0."""
+    sentences, beaten = [], False
+    for group, part in groups.items():
+        if part["runs"] < _FEWEST_RUNS:
+            sentences.append(f"On {group}, {part['runs']} runs are too few to judge the board by.")
+            continue
+        clauses = []
+        for name, words in ((INDEPENDENT, "independence"), (BASE_RATE, "the base rate")):
+            if name in part["forecasters"]:
+                gap = part["forecasters"][name]["board_minus"]["log_loss"]
+                beaten |= name == BASE_RATE and gap["low"] > 0
+                result = "beats" if gap["high"] < 0 else "cannot be told from"
+                clauses.append(f"{'loses to' if gap['low'] > 0 else result} {words}")
+        sentences.append(f"On {group}, the board {' and '.join(clauses)}.")
+    if beaten:
+        sentences.append(
+            "Where the base rate wins, counting past runs forecasts better than this model: "
+            "`jointrank fit --as-samples` makes a board of them."
+        )
+    return sentences
+
+
 def score_table(groups: Report) -> str:
     """`Scores.report` as text."""
+    return aligned(score_rows(groups))
 
+
+def score_rows(groups: Report) -> list[list[str]]:
     def cells(figures: Report, sign: str = "") -> list[str]:
         text = f"{{value:{sign}.4f}} ({{low:{sign}.4f}} to {{high:{sign}.4f}})"
         return [text.format(**figures[measure]) for measure in _MEASURES]
@@ -111,7 +138,7 @@ def score_table(groups: Report) -> str:
             label = ["", ""]
             if name != BOARD:
                 rows.append([*label, "difference", *cells(figures["board_minus"], "+")])
-    return aligned(rows)
+    return rows
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> str:

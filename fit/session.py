@@ -1,72 +1,56 @@
-"""What one command needs: an engine, a log of either kind, progress bars and notes."""
+"""What one fit, back-test or search for effects needs: an engine, a log and progress bars."""
 
 import functools
+import json
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import click
 from tqdm import tqdm
 
-from jointrank.board.reading import read_board_file
-from jointrank.caches import use_data_folder
-from jointrank.engine.choice import choose_engine
+from jointrank.engine.choice import Preference, choose_engine
 from jointrank.engine.protocol import Engine
 from jointrank.errors import BadInput
-from jointrank.fit.fitting import EffectFinder, FitSettings
 from jointrank.fit.jsonl import read_jsonl
-from jointrank.fit.options import chosen
-from jointrank.fit.readers.cases import CaseFormat, TimedTotals, note_lookalikes, read_cases
-from jointrank.fit.template import checked_template
+from jointrank.fit.readers.case_format import CaseFormat
+from jointrank.fit.readers.cases import TimedTotals, note_lookalikes, read_cases
+from jointrank.fit.readers.formats import first_characters
+from jointrank.fit.readers.sheets import Source, path_of
 from jointrank.fit.totals import Totals
 from jointrank.packing import SUFFIXES, Damaged, open_stored, unpacked
-from jointrank.scanner import Scanner
 
 _QUIET_S = 1
-_TRIAL_PATHS, _TRIAL_STEPS = 10_000, 2**22
+_TABLE_SUFFIXES = (".csv", ".tsv", ".zip", ".xes", ".parquet", ".xlsx")
 
 
 class FitSession:
-    """Built from the options of `fit`, `effects` or `backtest`, which it checks at once."""
-
-    def __init__(self, options: Mapping[str, Any]) -> None:
-        self._options = options
-        if options["data"] is not None:
-            use_data_folder(options["data"].expanduser())
-        self.settings = chosen(FitSettings, options)
-        self.template = None
-        if (like := options.get("like")) is not None:
-            self.template = checked_template(read_board_file(like))
-        if options["engine"] == "gpu":
-            self.engine = choose_engine("gpu").engine  # even if this log would not need it
+    def __init__(self, engine: Preference | Engine = "auto", progress: bool = True) -> None:
+        self._preference, self._progress = engine, progress
+        if engine not in ("auto", "cpu"):  # a GPU must be there, even if this log needs none
+            self.engine = choose_engine(engine).engine if isinstance(engine, str) else engine
 
     @functools.cached_property
     def engine(self) -> Engine:
-        return choose_engine(self._options["engine"]).engine
+        return choose_engine("cpu" if self._preference == "cpu" else "auto").engine
 
     @property
     def device(self) -> Any:
         """A GPU engine's device, else None."""
-        if self._options["engine"] == "cpu":
-            return None
-        return getattr(self.engine, "device", None)
+        return None if self._preference == "cpu" else getattr(self.engine, "device", None)
 
-    @property
-    def effect_finder(self) -> EffectFinder | None:
-        return self._confirmed_effects if self._options["effects"] else None
-
-    def read_log(self) -> TimedTotals:
-        path, form = self._options["log"], chosen(CaseFormat, self._options)
-        if not is_json_lines(path):
-            return read_cases(path, form)
+    def read_log(self, source: Source, form: CaseFormat) -> TimedTotals:
+        path = path_of(source)
+        if path is None or not _holds_moves(path, form):
+            return read_cases(source, form, self.counted)
         if form != CaseFormat():
             given = [
                 name for name, value in vars(form).items() if value != getattr(CaseFormat, name)
             ]
             flags = ", ".join("--" + name.replace("_", "-") for name in given)
-            raise BadInput(f"{path} is JSON Lines, and only a CSV log takes {flags}")
-        with progress_bar("reading", path.stat().st_size or None, "B") as bar:
+            raise BadInput(f"{path} is JSON Lines of moves, and only a log of cases takes {flags}")
+        size = path.stat().st_size if path.is_file() else None
+        with self.bar("reading", size or None, "B") as bar:
             totals = read_jsonl(path, self.device, bar.update)
         if not totals.runs:
             raise BadInput(f"{path}: the log holds no moves")
@@ -76,58 +60,51 @@ class FitSession:
         note_lookalikes((name for move in moves for name, _ in move.credit), log.notes)
         return log
 
-    def trial_notes(self, board: Mapping[str, Any]) -> list[str]:
-        """`steps` is chosen as if no input retired, so simulate a board on which some do."""
-        if not any(move.get("retire") for move in board["moves"]):
-            return []
-        paths = min(_TRIAL_PATHS, _TRIAL_STEPS // board["steps"])
-        trial = {**board, "paths": paths, "combinations": [{"size": 1}]}
-        with Scanner(trial, engine=self.engine) as scanner:
-            answer = scanner.ranking()
-        if not answer.cut_short:
-            return []
-        return [
-            f"In a trial, {answer.cut_short:,} of {answer.scenarios * paths:,} paths were cut "
-            "short. Once inputs have retired, a path needs moves by no input, or by one that never "
-            "retires, to reach its end. Log those too, or leave `retire` out."
-        ]
-
-    def _confirmed_effects(self, totals: Totals) -> Sequence[Mapping[str, Any]]:
+    def confirmed_effects(self, totals: Totals) -> Sequence[Mapping[str, Any]]:
         from jointrank.fit.effects import board_effects, find_effects  # loads Numba
 
         return board_effects(find_effects(totals, self.device))
 
+    def bar(self, doing: str, total: int | None, unit: str, items: Any = None) -> "tqdm[Any]":
+        """Shown on standard error once work has lasted a second; seldom, if nobody is watching."""
+        live = sys.stderr.isatty() or "ipykernel" in sys.modules
+        return tqdm(
+            items,
+            desc=doing,
+            total=total,
+            unit=unit,
+            unit_scale=unit in ("B", "row"),
+            delay=_QUIET_S if live else 10,
+            mininterval=0.1 if live else 10,
+            leave=False,
+            disable=not self._progress,
+        )
 
-def is_json_lines(path: Path) -> bool:
-    """By its name, or else by whether it begins with a brace. A pipe is taken as JSON Lines."""
+    def counted(self, rows: Iterable[Any]) -> Iterator[Any]:
+        return iter(self.bar("reading", None, "row", rows))
+
+
+def _holds_moves(path: Path, form: CaseFormat) -> bool:
+    """By its first line. A pipe cannot be read twice, so its name and the options decide."""
     name = Path(path.name.lower())
     suffix = Path(name.stem).suffix if name.suffix in SUFFIXES else name.suffix
-    if suffix in (".csv", ".tsv", ".zip"):
+    if suffix in _TABLE_SUFFIXES:
         return False
-    if suffix in (".jsonl", ".ndjson", ".json") or not path.is_file():
-        return True
+    if not path.is_file():
+        return form == CaseFormat()
+    named_so = suffix in (".jsonl", ".ndjson", ".json")
     try:
         with open_stored(path) as file:
-            head = unpacked(file).read(4096)
+            text = first_characters(unpacked(file).read(2**16))
     except (OSError, Damaged):
-        return False  # the CSV reader will say why
-    return head.lstrip(b"\xef\xbb\xbf\xff\xfe\x00 \t\r\n").startswith(b"{")
-
-
-def progress_bar(doing: str, total: int | None, unit: str) -> "tqdm[Any]":
-    """Shown on standard error once work has lasted a second; seldom, if that is no terminal."""
-    live = sys.stderr.isatty()
-    return tqdm(
-        desc=doing,
-        total=total,
-        unit=unit,
-        unit_scale=unit == "B",
-        delay=_QUIET_S if live else 10,
-        mininterval=0.1 if live else 10,
-        leave=False,
-    )
-
-
-def tell(notes: Iterable[str]) -> None:
-    for note in notes:
-        click.echo(f"Note: {note}", err=True)
+        return named_so  # its reader will say why
+    if not text.startswith(b"{"):
+        return named_so and not text.startswith(b"[")
+    try:
+        keys = list(json.JSONDecoder().raw_decode(text.decode(errors="replace"))[0])
+    except (ValueError, RecursionError):
+        return form == CaseFormat()
+    if {"run", "phase", "next"} <= set(keys):
+        return True
+    names_events = not any(column.is_missing(keys) for column in form.columns()[:2])
+    return not names_events and not {"phase", "next", "input"}.isdisjoint(keys)

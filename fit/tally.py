@@ -12,6 +12,7 @@ from jointrank.errors import show
 from jointrank.fit.totals import Integers, LoggedMove, Part, Totals, TotalsBuilder
 
 Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
 
 # Older runs all count this little, so that a phase seen only long ago keeps its proportions.
 _MOST_HALVINGS = 60
@@ -28,9 +29,7 @@ class Tally:
 
     @classmethod
     def of(cls, totals: Totals, half_life_runs: float | None = None) -> Self:
-        ages = np.arange(len(totals.runs))[::-1]
-        halvings = np.minimum(ages / (half_life_runs or np.inf), _MOST_HALVINGS)
-        return cls(totals, 0.5**halvings, totals.moves, totals.move)
+        return cls(totals, recency_of(len(totals.runs), half_life_runs), totals.moves, totals.move)
 
     @functools.cached_property
     def entry_mass(self) -> Floats:
@@ -55,6 +54,13 @@ class Tally:
         firsts = order[np.flatnonzero(np.diff(self.totals.run[order], prepend=-1))]
         phases, phase_of = numbered(move.phase for move in self.moves)
         return phases[int(sums(phase_of[self.move[firsts]], self.recency, len(phases)).argmax())]
+
+
+def recency_of(runs: int, half_life_runs: float | None) -> Floats:
+    """The weight of each of so many runs, oldest first."""
+    ages = np.arange(runs)[::-1]
+    weights: Floats = 0.5 ** np.minimum(ages / (half_life_runs or np.inf), _MOST_HALVINGS)
+    return weights
 
 
 def sums(places: Integers, values: Floats | Integers, size: int) -> Floats:

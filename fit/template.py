@@ -47,7 +47,7 @@ def counters_of(condition: Mapping[str, Any]) -> list[str]:
 def drop_unknown(board: Document, counters: Collection[str], notes: list[str]) -> None:
     """Take out what the template says of counters that no move credits."""
     known = {"level", "clock", *counters}
-    amounts = board["start"].get("counters", {})
+    amounts = board.get("start", {}).get("counters", {})
     missing = [name for name in amounts if name not in known]
     for name in missing:
         del amounts[name]

@@ -40,6 +40,12 @@ def time_bucket(time_milli: int) -> int:
     return 8 * dropped + (time_milli >> dropped)
 
 
+def time_buckets(times_milli: Integers) -> Integers:
+    """`time_bucket` of each."""
+    dropped: Integers = np.maximum(np.frexp(times_milli)[1] - 4, 0)
+    return 8 * dropped + (times_milli >> dropped)
+
+
 def bucket_start_milli(bucket: int) -> int:
     """The least time that falls in `bucket`."""
     dropped = max(bucket // 8 - 1, 0)
@@ -140,20 +146,24 @@ class TotalsBuilder:
         return _canonical(_joined([self._own_part(), *self._parts]), statuses)
 
     def _own_part(self) -> Part:
-        names: dict[str, int] = {}
-
-        def place(name: str | None) -> int:
-            return NO_NAME if name is None else names.setdefault(name, len(names))
-
-        rows = np.zeros((len(self._moves), MOVE_COLUMNS), np.int64)
-        rows[:, COUNTERS] = NO_NAME
-        for row, move in zip(rows, self._moves, strict=True):
-            cells = [place(move.phase), place(move.by), place(move.next), move.shift, move.retire]
-            for counter, amount in move.credit:
-                cells += place(counter), amount
-            row[: len(cells)] = cells
         entries = np.array([(*key, *sums) for key, sums in self._entries.items()], np.int64)
-        return Part(list(self._runs), list(names), rows, entries.reshape(-1, 6).T)
+        return part_of(list(self._runs), list(self._moves), entries.reshape(-1, 6).T)
+
+
+def part_of(runs: Sequence[str], moves: Sequence[LoggedMove], entries: Integers) -> Part:
+    names: dict[str, int] = {}
+
+    def place(name: str | None) -> int:
+        return NO_NAME if name is None else names.setdefault(name, len(names))
+
+    rows = np.zeros((len(moves), MOVE_COLUMNS), np.int64)
+    rows[:, COUNTERS] = NO_NAME
+    for row, move in zip(rows, moves, strict=True):
+        cells = [place(move.phase), place(move.by), place(move.next), move.shift, move.retire]
+        for counter, amount in move.credit:
+            cells += place(counter), amount
+        row[: len(cells)] = cells
+    return Part(runs, list(names), rows, entries)
 
 
 _NAME_COLUMNS = [PHASE, BY, NEXT, *range(MOVE_COLUMNS)[COUNTERS]]

@@ -7,6 +7,12 @@ import orjson
 from jointrank.fit.effects import Verdict
 from jointrank.fit.scores import aligned
 
+NEEDS = (
+    "Effects need a log like a season of games: long runs, in which each input that is there makes "
+    "5 moves or more, and two inputs that are together in 6 runs and apart in 6. A log of tickets, "
+    "which each pass through a few hands, has no absences to test; `jointrank fit` still takes it."
+)
+
 
 def verdict_json(verdicts: Sequence[Verdict]) -> bytes:
     return orjson.dumps(verdicts, default=lambda record: record._asdict())

@@ -1,65 +1,26 @@
-"""Read an ordinary event log: a CSV file of case, activity, resource and timestamp.
+"""The one reader of cases: a table of events, from a file of any format or a data frame."""
 
-A case is a run and a resource is an input. Each event is a move out of the phase that the one
-before left the case in, and takes the time between the two.
-"""
-
-import dataclasses
-import functools
-import hashlib
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from datetime import UTC, datetime
-from pathlib import Path
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from jointrank.errors import BadInput, show
-from jointrank.fit.readers.dates import timestamp_reader
-from jointrank.fit.readers.sheets import Column, Sheet, plain
-from jointrank.fit.tally import Floats, some
-from jointrank.fit.totals import CARRIED, LoggedMove, Totals, TotalsBuilder
-from jointrank.units import M, milli
+from jointrank.fit.events import COUNTED, NOBODY, Events, shortened
+from jointrank.fit.readers.case_format import CaseFormat, find_places
+from jointrank.fit.readers.cells import Cells, Coded, is_missing
+from jointrank.fit.readers.columns import plain
+from jointrank.fit.readers.event_times import counted_rows, empty, in_time_order, read_times
+from jointrank.fit.readers.formats import Watch
+from jointrank.fit.readers.moments import seconds_of, zone_named
+from jointrank.fit.readers.sheets import Sheet, Source
+from jointrank.fit.tally import Flags, Floats, numbered, only_runs, some
+from jointrank.fit.totals import Integers, Totals
+from jointrank.units import M
 
-UNIT_SECONDS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86_400}
-START = "(start)"
-
-_NO_RESOURCE = {"", "?", "-", "n/a", "#n/a", "null"}
 _LONGEST_NAME = 50  # an activity, an age and a resource together must make a legal phase
-
-
-@dataclasses.dataclass(frozen=True)
-class CaseFormat:
-    """How to read the file. A column left as None is found by its usual names."""
-
-    case: str | None = None
-    activity: str | None = None
-    resource: str | None = None
-    timestamp: str | None = None
-    date_order: str | None = None
-    date_format: str | None = None
-    encoding: str | None = None
-    time_unit: str = "hours"
-    carry_resource: bool = False
-    carry_age: tuple[float, ...] = ()
-    order: str = "start"
-    until: datetime | None = None
-    skip_bad_lines: bool = False
-
-    def columns(self) -> list[Column]:
-        return [
-            Column("--case", self.case, ("case", "case id", "case:concept:name", "run", "trace")),
-            Column(
-                "--activity", self.activity, ("activity", "activity name", "concept:name", "event")
-            ),
-            Column("--resource", self.resource, ("resource", "org:resource"), required=False),
-            Column(
-                "--timestamp",
-                self.timestamp,
-                ("timestamp", "time:timestamp", "complete timestamp", "datetime"),
-            ),
-        ]
+_MAY_BE_NAMES = ("NA", "None", "none")
 
 
 class TimedTotals(NamedTuple):
@@ -69,6 +30,7 @@ class TimedTotals(NamedTuple):
     began: Floats
     ended: Floats
     notes: list[str]
+    events: Events | None = None  # what the totals were made of, if the log is a table of events
 
     @classmethod
     def in_sequence(cls, totals: Totals) -> "TimedTotals":
@@ -76,106 +38,141 @@ class TimedTotals(NamedTuple):
         places = np.arange(len(totals.runs), dtype=np.float64)
         return cls(totals, places, places, [])
 
-
-class _Event(NamedTuple):
-    seconds: float
-    line: int
-    activity: str
-    resource: str | None
+    def only(self, wanted: Flags) -> "TimedTotals":
+        """With the wanted runs alone, and without the log's statuses."""
+        totals, events = only_runs(self.totals, wanted), self.events and self.events.only(wanted)
+        return TimedTotals(totals, self.began[wanted], self.ended[wanted], self.notes, events)
 
 
-def read_cases(path: Path, form: CaseFormat | None = None) -> TimedTotals:
+def read_cases(source: Source, form: CaseFormat | None = None, watch: Watch = iter) -> TimedTotals:
     form, notes = form or CaseFormat(), list[str]()
-    cases = _events_by_case(path, form, notes)
-    for events in cases.values():
-        events.sort(key=lambda event: event[:2])
+    events, began, ended = _read_events(source, form, notes, watch)
     if form.until is not None:
-        cases = _ended_before(form.until, cases, notes)
-    edge = 0 if form.order == "start" else -1
-    runs = sorted(cases, key=lambda case: (cases[case][edge].seconds, case))
-    builder, position = TotalsBuilder(), 0
-    for run in runs:
-        events = cases[run]
-        for before, event, move in zip(
-            [events[0], *events], events, _moves(events, form), strict=False
-        ):
-            time = (event.seconds - before.seconds) / UNIT_SECONDS[form.time_unit]
-            if time > M:
-                raise BadInput(
-                    f"{path}: line {event.line} comes {time:,.0f} {form.time_unit} after line "
-                    f"{before.line}, and a move takes at most {M:,}; choose a longer --time-unit"
-                )
-            builder.add(position := position + 1, run, move, milli(time))
-    began, ended = (np.array([cases[run][place].seconds for run in runs]) for place in (0, -1))
-    return TimedTotals(builder.build(), began, ended, notes)
+        kept = ended < seconds_of(form.until, zone_named(form.timezone))
+        if not kept.any():
+            raise BadInput(f"--until: no case ended before {form.until}; give a later time")
+        notes.append(f"Cases left out, as they had not ended by {form.until}: {(~kept).sum():,}.")
+        events, began, ended = events.only(kept), began[kept], ended[kept]
+    events = events.carrying(form.carry_resource, form.carry_age)
+    return TimedTotals(events.totals(), began, ended, notes, events)
 
 
-def _events_by_case(path: Path, form: CaseFormat, notes: list[str]) -> dict[str, list[_Event]]:
-    sheet = Sheet(path, form.columns(), notes, form.encoding)
-    rows, first_lines = list(sheet.rows()), dict[str, int]()
-    for line, (*_, timestamp) in rows:
-        first_lines.setdefault(timestamp, line)
-    unit_seconds = UNIT_SECONDS[form.time_unit]
-    seconds = functools.cache(
-        timestamp_reader(sheet, first_lines, form.date_order, form.date_format, unit_seconds, notes)
-    )
-    cases = defaultdict(list)
-    for line, (case, activity, resource, timestamp) in rows:
-        if not (case and activity and timestamp):
-            empty = "case" if not case else "timestamp" if activity else "activity"
-            sheet.fault(line, f"the {empty} is empty")
-            continue
-        by = None if resource.lower() in _NO_RESOURCE else _short(resource)
-        try:
-            event = _Event(seconds(timestamp), line, _short(activity), by)
-            cases[case].append(event)
-        except ValueError as error:
-            sheet.fault(line, f"the timestamp is {show(timestamp)}, but {error}")
+def _read_events(
+    source: Source, form: CaseFormat, notes: list[str], watch: Watch
+) -> tuple[Events, Floats, Floats]:
+    zone_named(form.timezone)
+    sheet = Sheet(source, form.columns(), notes, form.encoding, watch=watch)
+    places = find_places(sheet, form, notes)
+    if not places.time and (form.until or form.carry_age):
+        raise BadInput(f"{sheet.title}: --until and --carry-age need times; give --timestamp")
+    single = [(place,) for place in (*places[:5], *places.sums) if place is not None]
+    cells = Cells(sheet, [*single, *filter(None, [places.time])])
+    case = _names(cells, places.case, "case", notes)
+    activity = _names(cells, places.activity, "activity", notes)
+    if places.time:
+        start, end = read_times(cells, places, form, notes)
+    else:
+        start = end = np.arange(len(cells.line), dtype=np.float64)
+    amounts = dict(_amounts(cells, place, notes) for place in places.sums)
     sheet.finish(form.skip_bad_lines)
-    if not cases:
-        raise BadInput(f"{path}: there are no events under the column names")
-    if sheet.names[2] is None:
-        notes.append("No column of resources was found. Name it with --resource.")
-    for column in (1, 2):
-        note_lookalikes((cells[column] for _, cells in rows), notes)
-    return cases
+    counted = cells.good
+    if places.lifecycle is not None:
+        counted = counted_rows(cells.column(places.lifecycle), activity, cells.good, notes)
+    if not counted.any():
+        raise BadInput(f"{sheet.title}: there are no events under the column names")
+
+    began, ended = np.full(len(case.cells), np.inf), np.full(len(case.cells), -np.inf)
+    np.minimum.at(began, case.code[cells.good], start[cells.good])
+    np.maximum.at(ended, case.code[counted], end[counted])
+    moments = (began if form.order == "start" else ended).tolist()
+    runs = sorted(
+        np.unique(case.code[counted]).tolist(), key=lambda code: (moments[code], case.cells[code])
+    )
+    if unfinished := np.isfinite(began).sum() - len(runs):
+        notes.append(f"Cases left out, as nothing in them completes: {unfinished:,}.")
+    run_of = np.zeros(len(case.cells), np.int64)
+    run_of[runs] = np.arange(len(runs))
+    began, ended, rows = began[runs], ended[runs], np.flatnonzero(counted)
+    rows = rows[in_time_order(run_of[case.code[rows]], start[rows], end[rows], notes)]
+    run, end = run_of[case.code[rows]], end[rows]
+
+    before = np.where(np.diff(run, prepend=-1) != 0, began[run], np.roll(end, 1))
+    unit = form.unit_seconds if places.time else np.inf
+    time = (end - before) / unit
+    if time.max() > M:
+        raise BadInput(
+            f"{sheet.title}: {sheet.unit} {cells.line[rows[time.argmax()]]} comes "
+            f"{time.max():,.0f} {form.time_unit} after its case's last time, and a move takes at "
+            f"most {M:,}; choose a longer --time-unit"
+        )
+    activities, activity_of = _shortened(activity, rows, notes)
+    resources, resource_of = list[str](), np.full(len(rows), NOBODY)
+    if places.resource is not None:
+        resources, resource_of = _shortened(cells.column(places.resource), rows, notes, True)
+    events = Events(
+        runs=[case.cells[code] for code in runs],
+        activities=activities,
+        resources=resources,
+        phases=activities,
+        run=run,
+        activity=activity_of,
+        resource=resource_of,
+        phase=activity_of,
+        time_milli=np.rint(time * 1e3).astype(np.int64),
+        age=(end - began[run]) / unit,
+        amounts={name: values[rows] for name, values in amounts.items()},
+    )
+    return events, began, ended
 
 
-def _ended_before(
-    until: datetime, cases: dict[str, list[_Event]], notes: list[str]
-) -> dict[str, list[_Event]]:
-    limit = until.replace(tzinfo=UTC).timestamp()
-    ended = {case: events for case, events in cases.items() if events[-1].seconds < limit}
-    if not ended:
-        raise BadInput(f"--until: no case ended before {until}; give a later time")
-    notes.append(f"Cases left out, as they had not ended by {until}: {len(cases) - len(ended):,}.")
-    return ended
+def _names(cells: Cells, place: int, what: str, notes: list[str]) -> Coded:
+    column = cells.column(place)
+    nameless = column.where(lambda cell: is_missing(cell) and cell not in _MAY_BE_NAMES)
+    cells.refuse(nameless, column, lambda cell: f"the {what} is {empty(cell)}")
+    if doubtful := [name for name in _MAY_BE_NAMES if name in column.cells]:
+        notes.append(f"The {what} {some(doubtful)} is taken as a name, not as a missing value.")
+    return column
 
 
-def _moves(events: list[_Event], form: CaseFormat) -> Iterator[LoggedMove]:
-    phase, holder = START, None
-    for event in events:
-        credit = [(f"activity.{event.activity}", 1), ("events", 1)]
-        after = event.activity
-        if event.resource is not None:
-            credit.append((f"{event.resource}.events", 1))
-            if holder not in (None, event.resource):
-                credit.append(("handoffs", 1))
-            holder = event.resource
-        age = (event.seconds - events[0].seconds) / UNIT_SECONDS[form.time_unit]
-        if limits := [limit for limit in form.carry_age if age <= limit]:
-            after += f" (age to {min(limits):g})"
-        if form.carry_resource and holder is not None:
-            after += CARRIED + holder
-        distinct = tuple(sorted(dict(credit).items()))
-        yield LoggedMove(phase, event.resource, 0, distinct, None if event is events[-1] else after)
-        phase = after
+def _amounts(cells: Cells, place: int, notes: list[str]) -> tuple[str, Integers]:
+    """A counter's name and credits. Those are whole and at most a million, so some are scaled."""
+
+    def read(cell: str) -> float:
+        truth = {"true": 1.0, "false": 0.0}.get(cell.lower())
+        if not 0 <= (number := cells.sheet.number(cell) if truth is None else truth) <= 1e12:
+            raise ValueError("a counter adds numbers from 0 to 10^12")
+        return number
+
+    title = cells.sheet.header[place]
+    if title in (*COUNTED, "level", "clock") or title.startswith("activity.") or not title:
+        raise BadInput(f"--sum: a board has its own use for the name {show(title)}; rename it")
+    values = np.nan_to_num(cells.numbers(cells.column(place), show(title), read)) * cells.good
+    fitting = [n for n in range(-6, 7) if values.max(initial=0) * 10.0**n <= M]
+    exact = (n for n in fitting if n >= 0 and np.allclose(values, values.round(n), 1e-9, 0))
+    decimals, name = next(exact, fitting[-1]), _short(title)
+    if decimals:
+        name += f"*{10**decimals}" if decimals > 0 else f"/{10**-decimals}"
+        notes.append(
+            f"A move credits whole numbers up to {M:,}, so {show(title)} is counted as "
+            f"{show(name)}, to the nearest."
+        )
+    return name, np.rint(values * 10.0**decimals).astype(np.int64)
+
+
+def _shortened(
+    column: Coded, rows: Integers, notes: list[str], may_be_missing: bool = False
+) -> tuple[list[str], Integers]:
+    """The sorted names that the rows have, and each row's place among them or `NOBODY`."""
+    used = sorted(np.unique(column.code[rows]).tolist(), key=column.cells.__getitem__)
+    used = [code for code in used if not (may_be_missing and is_missing(column.cells[code]))]
+    note_lookalikes((column.cells[code] for code in used), notes)
+    place = np.full(len(column.cells), NOBODY)
+    names, place[used] = numbered(_short(column.cells[code]) for code in used)
+    return names, place[column.code[rows]]
 
 
 def _short(name: str) -> str:
-    if len(name) <= _LONGEST_NAME:
-        return name
-    return f"{name[: _LONGEST_NAME - 9]}~{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+    return shortened(name, _LONGEST_NAME)
 
 
 def note_lookalikes(names: Iterable[str], notes: list[str]) -> None:

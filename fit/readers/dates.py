@@ -3,57 +3,82 @@
 import contextlib
 import re
 from collections.abc import Callable, Mapping
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+
+import numpy as np
 
 from jointrank.errors import BadInput, show
-from jointrank.fit.readers.sheets import Sheet, plain_digits
+from jointrank.fit.readers.case_format import CaseFormat
+from jointrank.fit.readers.columns import plain_digits
+from jointrank.fit.readers.moments import (
+    COMPACT,
+    SHORT_DATE,
+    day_of,
+    parse_moment,
+    seconds_of,
+    zone_named,
+)
+from jointrank.fit.readers.sheets import Sheet
+from jointrank.fit.tally import Flags, Floats
 
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 
-_SHORT_DATE = re.compile(
-    r"(?<![0-9:./+-])([0-9]{1,2}) ?([./-]) ?([0-9]{1,2}) ?\2 ?([0-9]{4}|[0-9]{2})(?![0-9:])"
-)
-_SAYS_ITS_ORDER = re.compile(r"^\D*[0-9]{4}|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec", re.I)
-_DOTTED_TIME = re.compile(r"(?<= )([0-9]{1,2})\.([0-9]{2})(?:\.([0-9]{2}))?$")
-_COMPACT_DATE = re.compile(r"(19|20)[0-9]{2}[01][0-9][0-3][0-9]([0-9]{6})?")
+_DAY = 86_400
+_SPREADSHEET_EPOCH = datetime(1899, 12, 30)
 # What a column of bare numbers counts, by their size: least, greatest, seconds each, the words.
 _COUNTS = (
-    (20_000, 80_000, 86_400, "a spreadsheet's day numbers"),
+    (20_000, 80_000, _DAY, "a spreadsheet's day numbers"),
     (10**8, 10**10, 1, "Unix seconds"),
     (10**11, 10**13, 1e-3, "Unix milliseconds"),
     (10**14, 10**16, 1e-6, "Unix microseconds"),
     (10**17, 10**19, 1e-9, "Unix nanoseconds"),
 )
-_ZONE_HOURS = {"EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
-_ZONE_HOURS |= {"CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "JST": 9}
+# What programs write for no date: their clocks' first and last days, and round stand-ins.
+_PLACEHOLDERS = [
+    *(f"{year:04}-01-01" for year in (1, 1000, 1601, 1753, 1800, 1900, 1901, 1904, 1970, 1980)),
+    *("1677-09-21", "1858-11-17", "1899-12-30", "1960-01-01", "2038-01-19", "2079-06-06"),
+    *(f"{year}-12-31" for year in (2099, 2199, 2999, 4712, 9999)),
+    *(f"{year}-01-01" for year in (2099, 2999, 4000, 9999)),
+]
 
 
 def timestamp_reader(
-    sheet: Sheet,
-    first_lines: Mapping[str, int],
-    order: str | None,
-    pattern: str | None,
-    unit_seconds: float,
-    notes: list[str],
-) -> Callable[[str], float]:
-    """A function from a cell to seconds, which raises ValueError for a bad one.
-
-    `first_lines` gives each distinct cell's line. A time without a zone is taken as UTC.
-    """
+    sheet: Sheet, first_lines: Mapping[str, int], form: CaseFormat, notes: list[str]
+) -> tuple[Callable[[str], float], bool]:
+    """A function from a cell to seconds, which raises ValueError for a bad one, and whether those
+    are since 1970. `first_lines` gives each distinct cell's line."""
+    zone, pattern = zone_named(form.timezone), form.date_format
     if pattern == "number":
-        return lambda cell: sheet.number(cell) * unit_seconds
+        return lambda cell: sheet.number(cell) * form.unit_seconds, False
     if pattern is not None:
         _check_pattern(pattern)
-        return lambda cell: _seconds(datetime.strptime(cell, pattern))
+        return lambda cell: seconds_of(datetime.strptime(cell, pattern), zone), True
     numbers = []
     for cell in first_lines:
         with contextlib.suppress(ValueError):
-            if not _COMPACT_DATE.fullmatch(cell):
+            if not COMPACT.fullmatch(cell):
                 numbers.append(sheet.number(cell))
     if 2 * len(numbers) > len(first_lines):
-        return _number_reader(sheet, numbers, unit_seconds, notes)
-    chosen = order or _date_order(sheet, first_lines)
-    return lambda cell: _seconds(_parse(plain_digits(cell), chosen))
+        return _number_reader(sheet, numbers, form, notes)
+    order = form.date_order or _date_order(sheet, first_lines)
+    return lambda cell: parse_moment(plain_digits(cell), order, zone), True
+
+
+def placeholders(seconds: Floats) -> Flags:
+    """Those within a day of a date that stands for none, and over a year from any real time."""
+    days = np.array(_PLACEHOLDERS, "datetime64[s]").astype(np.float64)
+    suspect = _distance(seconds, np.sort(days)) <= _DAY
+    real = np.sort(seconds[~suspect & ~np.isnan(seconds)])
+    if not len(real):
+        return np.zeros(len(seconds), np.bool_)
+    return suspect & (_distance(seconds, real) > 365 * _DAY)
+
+
+def _distance(values: Floats, rising: Floats) -> Floats:
+    after = np.searchsorted(rising, values)
+    sides = (rising[place.clip(0, len(rising) - 1)] for place in (after - 1, after))
+    nearest: Floats = np.minimum(*(np.abs(values - side) for side in sides))
+    return nearest
 
 
 def _check_pattern(pattern: str) -> None:
@@ -73,34 +98,36 @@ def _check_pattern(pattern: str) -> None:
 
 
 def _number_reader(
-    sheet: Sheet, numbers: list[float], unit_seconds: float, notes: list[str]
-) -> Callable[[str], float]:
-    as_written = (-1e15, 1e15, unit_seconds, "times in the --time-unit")
-    low, high, seconds, words = next(
-        (c for c in _COUNTS if sum(c[0] <= n <= c[1] for n in numbers) >= 0.9 * len(numbers)),
-        as_written,
-    )
-    remedy = (
-        "" if words == as_written[3] else " If they are plain times, pass --date-format number."
-    )
+    sheet: Sheet, numbers: list[float], form: CaseFormat, notes: list[str]
+) -> tuple[Callable[[str], float], bool]:
+    def explains(count: tuple[int, int, float, str]) -> bool:
+        # Among Unix times, 0 and -1 stand for none.
+        voters = numbers if count[2] == _DAY else [n for n in numbers if n not in (0, -1)]
+        return sum(count[0] <= n <= count[1] for n in voters) >= max(0.9 * len(voters), 1)
+
+    as_written = (-1e15, 1e15, form.unit_seconds, "times in the --time-unit")
+    low, high, seconds, words = next(filter(explains, _COUNTS), as_written)
+    are_dates, zone = words != as_written[3], zone_named(form.timezone)
+    remedy = " If they are plain times, pass --date-format number." if are_dates else ""
     notes.append(f"The timestamps are bare numbers, read as {words}.{remedy}")
 
     def read(cell: str) -> float:
         if not low <= (number := sheet.number(cell)) <= high:
             raise ValueError(f"the others are {words}")
-        # A day number's last digits are rounding, not time.
-        return round(number * seconds) if seconds == 86_400 and remedy else number * seconds
+        if seconds == _DAY and are_dates:  # its last digits are rounding, not time
+            return seconds_of(_SPREADSHEET_EPOCH + timedelta(seconds=round(number * _DAY)), zone)
+        return number * seconds
 
-    return read
+    return read, are_dates
 
 
 def _date_order(sheet: Sheet, first_lines: Mapping[str, int]) -> str:
     """The order under which the most dates exist, unless another does as well and differs."""
     dates: dict[tuple[str, ...], str] = {}
     for cell in first_lines:
-        if found := _SHORT_DATE.search(plain_digits(cell)):
+        if found := SHORT_DATE.search(plain_digits(cell)):
             dates.setdefault(found.group(1, 3, 4), cell)
-    readings = {order: [_day(parts, order) for parts in dates] for order in DATE_ORDERS}
+    readings = {order: [day_of(parts, order) for parts in dates] for order in DATE_ORDERS}
     misses = {order: days.count(None) for order, days in readings.items()}
     best, *rivals = (order for order in DATE_ORDERS if misses[order] == min(misses.values()))
     for rival in rivals:
@@ -108,62 +135,8 @@ def _date_order(sheet: Sheet, first_lines: Mapping[str, int]) -> str:
             if one != other:
                 both = [f"{day:%d %B %Y}" for day in (one, other) if day]
                 raise BadInput(
-                    f"{sheet.path}: the date order is ambiguous: on line {first_lines[cell]}, "
-                    f"{show(cell)} may be {' or '.join(both)}, and the other dates do not settle "
-                    f"it; pass --date-order {best} or --date-order {rival}"
+                    f"{sheet.title}: the date order is ambiguous: on {sheet.unit} "
+                    f"{first_lines[cell]}, {show(cell)} may be {' or '.join(both)}, and the other "
+                    f"dates do not settle it; pass --date-order {best} or --date-order {rival}"
                 )
     return best
-
-
-def _day(parts: tuple[str, ...], order: str) -> datetime | None:
-    fields = dict(zip(order, map(int, parts), strict=True))
-    year = fields["y"] + (0 if fields["y"] > 99 else 2000 if fields["y"] < 69 else 1900)
-    try:
-        return datetime(year, fields["m"], fields["d"])
-    except ValueError:
-        return None
-
-
-def _parse(text: str, order: str) -> datetime:
-    if found := _SHORT_DATE.search(text):
-        if (day := _day(found.group(1, 3, 4), order)) is None:
-            raise ValueError(f"there is no such date in the order {order}")
-        rest = f"{text[: found.start()]} {text[found.end() :].lstrip(',T')}".strip()
-        text = f"{day:%Y-%m-%d} {rest}".strip()
-    text = _DOTTED_TIME.sub(lambda time: ":".join(filter(None, time.groups())), text)
-    try:
-        return datetime.fromisoformat(text)
-    except ValueError:
-        return _parse_loosely(text)
-
-
-def _parse_loosely(text: str) -> datetime:
-    from dateutil import parser
-
-    # dateutil reads "GMT+1" as POSIX does, an hour behind; people and browsers mean ahead.
-    text = re.sub(r"(?:GMT|UTC)(?=[+-][0-9])", "", text[:200])
-    year_first = text[:4].isdigit()
-    try:
-        # It fills a missing field from its default, which two different defaults reveal.
-        one, other = (
-            parser.parse(text, default=default, yearfirst=year_first, tzinfos=_zone)
-            for default in (datetime(2000, 1, 1), datetime(2004, 3, 3))
-        )
-        swapped = year_first and re.match(r"[0-9]{4}\D+(1[3-9]|[23][0-9])\D", text)
-        if one == other and _SAYS_ITS_ORDER.search(text) and not swapped:
-            return one
-    except (parser.ParserError, OverflowError):
-        pass
-    raise ValueError("it is not a whole date; write 2024-03-31 14:05, or give --date-format")
-
-
-def _zone(name: str | None, offset_seconds: int | None) -> int | None:
-    if offset_seconds is not None or name is None:
-        return offset_seconds
-    if name not in _ZONE_HOURS:
-        raise ValueError(f"the zone {show(name)} is unknown; write an offset such as +01:00")
-    return _ZONE_HOURS[name] * 3600
-
-
-def _seconds(moment: datetime) -> float:
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

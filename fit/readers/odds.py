@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterable
 
 from jointrank.errors import show
-from jointrank.fit.readers.sheets import Sheet, plain_digits
+from jointrank.fit.readers.columns import plain_digits
+from jointrank.fit.readers.sheets import Sheet
 from jointrank.units import odds_ppm
 
 _AMERICAN = re.compile(r"([+-]?) ?([0-9]{3,9}|[0-9]{1,3}[,. ][0-9]{3})(?:[.,]00?)?")

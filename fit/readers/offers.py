@@ -3,16 +3,18 @@
 import dataclasses
 import re
 from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
-from typing import NamedTuple, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 from jointrank.errors import BadInput, show
+from jointrank.fit.readers.columns import Column, Row, plain
+from jointrank.fit.readers.formats import Watch
 from jointrank.fit.readers.odds import OddsReader
-from jointrank.fit.readers.sheets import Column, Sheet, plain
+from jointrank.fit.readers.sheets import Sheet, Source
 from jointrank.fit.readers.sides import NO, OVER, UNDER, YES, read_line, side_of, strict
 
 T = TypeVar("T")
-Row = tuple[int, list[str]]
+
+OddsFormat = Literal["american", "decimal", "fractional", "cents", "dollars", "percent"]
 
 HANDICAP, DRAW = "handicap", "draw"
 
@@ -63,7 +65,7 @@ class LineFormat:
     side: str | None = None
     line: str | None = None
     odds: str | None = None
-    odds_format: str | None = None
+    odds_format: OddsFormat | None = None
     where: Sequence[tuple[str, str]] = ()
     alias: Sequence[tuple[str, str]] = ()
     encoding: str | None = None
@@ -99,10 +101,12 @@ class _Price(NamedTuple):
     read: OddsReader
 
 
-def read_lines(path: Path, form: LineFormat, notes: list[str]) -> list[Line]:
-    sheet = Sheet(path, form.columns(), notes, form.encoding, takes_odds_api=True)
+def read_lines(
+    source: Source, form: LineFormat, notes: list[str], watch: Watch = iter
+) -> list[Line]:
+    sheet = Sheet(source, form.columns(), notes, form.encoding, takes_odds_api=True, watch=watch)
     filters = sheet.places[5:]
-    rows = [row for row in sheet.rows(whole=True) if _is_wanted(row[1], filters, form)]
+    rows = [row for row in sheet.rows() if _is_wanted(row[1], filters, form)]
     reader, lines = _RowReader(sheet, form, rows, notes), list[Line]()
     for number, cells in rows:
         try:
@@ -111,7 +115,9 @@ def read_lines(path: Path, form: LineFormat, notes: list[str]) -> list[Line]:
             sheet.fault(number, str(error))
     sheet.finish(form.skip_bad_lines)
     if not lines:
-        raise BadInput(f"{path}: there are no lines" + (" that meet --where" if form.where else ""))
+        raise BadInput(
+            f"{sheet.title}: there are no lines" + (" that meet --where" if form.where else "")
+        )
     if reader.has_assumed_over:
         notes.append("No column of sides was found, so every line is an over. Name it with --side.")
     return lines
@@ -134,7 +140,7 @@ class _RowReader:
             self._name = next(iter(form.columns()[0].places(others)), None)
         if self._name is None and self._market is None:
             raise BadInput(
-                f"{sheet.path}: say which columns name the counter, with --name and --market"
+                f"{sheet.title}: say which columns name the counter, with --name and --market"
             )
         places = [odds] if odds is not None else self._sided_prices()
         if not places:
@@ -243,7 +249,7 @@ class _RowReader:
         ]
         if len(found) > 1:
             names = " and ".join(show(header[place]) for place in found)
-            raise BadInput(f"{self._sheet.path}: {names} both hold sides; choose with --side")
+            raise BadInput(f"{self._sheet.title}: {names} both hold sides; choose with --side")
         return found[0] if found else None
 
     def _sided_prices(self) -> list[int]:
@@ -262,7 +268,7 @@ class _RowReader:
             places += [place for place, name in enumerate(header) if plain(name) == "no"]
         if len({_named_side(header[place]) in (OVER, YES) for place in places}) < len(places):
             names = ", ".join(show(header[place]) for place in places)
-            raise BadInput(f"{self._sheet.path}: {names} all hold prices; choose with --odds")
+            raise BadInput(f"{self._sheet.title}: {names} all hold prices; choose with --odds")
         return sorted(places, key=lambda place: _named_side(header[place]) in (UNDER, NO))
 
     def _odds_reader(self, own: int, form: LineFormat, notes: list[str]) -> OddsReader:

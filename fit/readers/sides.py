@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Callable
 
-from jointrank.fit.readers.sheets import plain, plain_digits
+from jointrank.fit.readers.columns import plain, plain_digits
 
 OVER, UNDER, YES, NO, AT_LEAST, AT_MOST = "over", "under", "yes", "no", "at least", "at most"
 

@@ -1,0 +1,143 @@
+"""Fit, back-test and add lines from Python. The commands call these too.
+
+A log or a sheet is a path or a data frame. The keywords are the commands' options.
+"""
+
+from collections.abc import Mapping
+from os import PathLike
+from typing import Annotated, Any, Unpack
+
+from pydantic import Field
+
+from jointrank.board.market_models import Devig
+from jointrank.board.models import Board
+from jointrank.board.reading import read_board_file
+from jointrank.errors import BadInput
+from jointrank.fit import backtest as testing
+from jointrank.fit import lines
+from jointrank.fit.check import check_fit
+from jointrank.fit.fitting import FitSettings
+from jointrank.fit.keywords import (
+    FitOptions,
+    LineOptions,
+    checked,
+    checked_keywords,
+    chosen,
+    without_numpy,
+)
+from jointrank.fit.pipeline import fit_runs
+from jointrank.fit.readers.case_format import CaseFormat
+from jointrank.fit.readers.offers import LineFormat, read_lines
+from jointrank.fit.readers.sheets import Source, title_of
+from jointrank.fit.results import Backtest, FittedBoard, LinedBoard
+from jointrank.fit.session import FitSession
+from jointrank.fit.tally import Tally
+from jointrank.fit.template import checked_template
+from jointrank.scanner import Scanner
+
+__all__ = ["add_lines", "backtest", "fit_log"]
+
+BoardSource = str | PathLike[str] | Mapping[str, Any] | Board
+
+
+def fit_log(log: Source, *, check: bool = True, **options: Unpack[FitOptions]) -> FittedBoard:
+    """Fit a board to a log, and set the two side by side. The result is the board's document."""
+    job = _Job(options)
+    runs = job.session.read_log(log, job.form)
+    with job.session.bar("fitting", 2, "step") as bar:
+        fit = fit_runs(runs, job.settings, job.template, job.find_effects)
+        notes, comparisons = [*runs.notes, *fit.notes], []
+        bar.update()
+        if check:
+            tally = Tally.of(runs.totals, job.settings.half_life_runs)
+            comparisons = check_fit(fit, tally, job.session.engine, notes)
+    return FittedBoard(fit.board, notes, len(runs.totals.runs), comparisons)
+
+
+def backtest(
+    log: Source,
+    *,
+    first: str | float = "70%",
+    last: str | float = "100%",
+    refits: int = 10,
+    paths: int | None = None,
+    **options: Unpack[FitOptions],
+) -> Backtest:
+    """Fit boards to a log's earlier runs, and score them from run `first` to run `last`.
+
+    Each of those is a run's name, or a share of the log such as "70%" or 0.7.
+    """
+    refits = checked("refits", Annotated[int, Field(ge=1)], refits)
+    paths = checked("paths", Annotated[int, Field(ge=1, le=2**23)] | None, paths)
+    bounds = (without_numpy(bound) for bound in (first, last))
+    first, last = (f"{100 * b:.10g}%" if isinstance(b, float) else str(b) for b in bounds)
+    job = _Job(options)
+    runs = job.session.read_log(log, job.form)
+    scored = testing.held_out(runs, first, last)
+    with job.session.bar("scoring", len(scored), "run") as bar:
+        report = testing.backtest(
+            runs,
+            scored,
+            job.session.engine,
+            job.settings,
+            job.template,
+            refits=refits,
+            paths=paths,
+            find_effects=job.find_effects,
+            progress=bar.update,
+        )
+    return Backtest(report, report["notes"])
+
+
+def add_lines(
+    board: BoardSource,
+    sheet: Source,
+    *,
+    replace: bool = False,
+    keep: bool = False,
+    anchor: bool = False,
+    devig: Devig = "proportional",
+    **options: Unpack[LineOptions],
+) -> LinedBoard:
+    """A copy of a board, with a condition for each of a sheet's lines that it has counters for.
+
+    With `anchor`, its moves are scaled to agree with the two-sided prices.
+    """
+    if keep and replace:
+        raise BadInput("give keep or replace, not both")
+    given, notes = checked_keywords(LineOptions, options), list[str]()
+    form, document, session = chosen(LineFormat, given), _document(board), _session(given)
+    offers = read_lines(sheet, form, notes, session.counted)
+    lined = LinedBoard(lines.add_lines(document, offers, notes, replace, keep), notes)
+    if anchor:
+        market = lines.to_anchor(lined.market, title_of(sheet))
+        with Scanner(lined, engine=session.engine) as scanner:
+            lined.anchored(scanner.anchor(market, devig=devig))
+    return lined
+
+
+class _Job:
+    """The options of a fit or a back-test, checked before any long work."""
+
+    def __init__(self, options: FitOptions) -> None:
+        given = checked_keywords(FitOptions, options)
+        self.form = chosen(CaseFormat, given)
+        if self.form.carry_resource or self.form.carry_age:
+            given.setdefault("remember", "activity")
+        given["half_life_runs"] = checked("half_life", float | None, given.get("half_life"))
+        self.settings = chosen(FitSettings, given)
+        self.template = checked_template(_document(given["like"])) if "like" in given else None
+        self.session = _session(given)
+        self.find_effects = self.session.confirmed_effects if given.get("effects", True) else None
+
+
+def _session(options: Mapping[str, Any]) -> FitSession:
+    return FitSession(options.get("engine", "auto"), options.get("progress", True))
+
+
+def _document(board: BoardSource) -> Any:
+    if isinstance(board, str | PathLike):
+        return read_board_file(board)
+    if isinstance(board, Board):
+        return board.model_dump(mode="json", by_alias=True, exclude_unset=True)
+    return without_numpy(board)

@@ -1,0 +1,84 @@
+"""Parquet files and data frames as grids, through Arrow."""
+
+import contextlib
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
+
+import pyarrow as pa
+from pyarrow import parquet
+
+from jointrank.errors import BadInput, show
+from jointrank.fit.readers.columns import Fault, Row, clean
+
+_MOST_ROWS = 2**26
+_BATCH_ROWS = 2**14
+
+
+class ArrowGrid:
+    """Rows count from 1. `batches` gives the columns at some places, a few rows at a time."""
+
+    unit, delimiter = "row", ","
+
+    def __init__(
+        self, names: Sequence[str], size: int, batches: Callable[[Sequence[int]], Iterable[Any]]
+    ) -> None:
+        if size > _MOST_ROWS:
+            raise BadInput(f"it has {size:,} rows and the limit is {_MOST_ROWS:,}; keep fewer")
+        self.header, self._batches = [clean(name) for name in names], batches
+
+    def rows(self, places: Sequence[int], fault: Fault) -> Iterator[Row]:
+        number = 0
+        with _explained():
+            for columns in self._batches(places):
+                for cells in zip(*map(_texts, columns), strict=True):
+                    number += 1
+                    if any(cells):
+                        yield number, list(cells)
+
+
+def parquet_grid(data: bytes) -> ArrowGrid:
+    with _explained():
+        file = parquet.ParquetFile(pa.BufferReader(data))
+        names = file.schema_arrow.names
+
+    def batches(places: Sequence[int]) -> Iterator[list[Any]]:
+        wanted = [names[place] for place in places]
+        for batch in file.iter_batches(_BATCH_ROWS, columns=list(dict.fromkeys(wanted))):
+            yield [batch.column(batch.schema.names.index(name)) for name in wanted]
+
+    return ArrowGrid(names, file.metadata.num_rows, batches)
+
+
+def frame_grid(frame: Any) -> ArrowGrid:
+    if not (hasattr(frame, "__arrow_c_stream__") or isinstance(frame, dict)):
+        raise BadInput(f"give a path or a data frame, not {show(type(frame).__name__)}")
+    if hasattr(frame, "select_dtypes"):  # pandas lets one column mix text and numbers
+        frame = frame.astype({c: "string" for c, kind in frame.dtypes.items() if kind == "object"})
+    with _explained():
+        table = pa.table(frame)
+
+    def batches(places: Sequence[int]) -> Iterator[list[Any]]:
+        return (batch.columns for batch in table.select(places).to_batches(_BATCH_ROWS))
+
+    return ArrowGrid(table.column_names, table.num_rows, batches)
+
+
+def _texts(column: Any) -> list[str]:
+    if pa.types.is_dictionary(column.type):
+        texts = _texts(column.dictionary)
+        return ["" if at is None else texts[at] for at in column.indices.to_pylist()]
+    if pa.types.is_duration(column.type):  # as bare numbers, they would lose their unit
+        column = column.cast(pa.int64()).cast(pa.timestamp(column.type.unit, "UTC"))
+    try:
+        values = column.cast(pa.large_string()).to_pylist()
+    except (pa.ArrowNotImplementedError, pa.ArrowInvalid):  # lists, records and raw bytes
+        values = column.to_pylist()
+    return ["" if value is None else clean(str(value)) for value in values]
+
+
+@contextlib.contextmanager
+def _explained() -> Iterator[None]:
+    try:
+        yield
+    except (pa.ArrowException, OSError, TypeError, ValueError) as error:
+        raise BadInput(f"the table cannot be read: {error}") from None

@@ -1,0 +1,72 @@
+"""Find a table's columns by their names, and tidy its cells."""
+
+import unicodedata
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, Protocol
+
+from jointrank.errors import BadInput, show, suggest
+from jointrank.fit.tally import some
+
+Row = tuple[int, list[str]]
+Fault = Callable[[int, str], None]
+
+HEAD_ROWS = 100
+"""Every column can be read this far, even one that nobody asked for."""
+
+_DASHES = dict.fromkeys((0x2010, 0x2011, 0x2012, 0x2013, 0x2014, 0x2212), "-")
+
+
+class Column(NamedTuple):
+    """A column to find: by the name that the user gave with `flag`, or else by its usual names."""
+
+    flag: str
+    given: str | None
+    usual: Sequence[str] = ()
+    required: bool = True
+    spare: bool = False  # so that two of its usual name are passed over, and are no error
+
+    def places(self, header: Sequence[str]) -> list[int]:
+        if self.given in header:
+            return [place for place, name in enumerate(header) if name == self.given]
+        keys = [plain(name) for name in header]
+        wanted = map(plain, self.usual if self.given is None else [self.given])
+        found = next((key for key in wanted if key and key in keys), None)
+        return [place for place, key in enumerate(keys) if key == found]
+
+    def is_missing(self, header: Sequence[str]) -> bool:
+        return (self.required or self.given is not None) and not self.places(header)
+
+
+class Grid(Protocol):
+    """Cells of text under column names, from a file of any format."""
+
+    header: list[str]
+    unit: str  # what a row's number counts: lines or rows
+    delimiter: str
+
+    def rows(self, places: Sequence[int], fault: Fault) -> Iterator[Row]:
+        """From the first row each time."""
+
+
+def missing_error(missing: Sequence[Column], header: Sequence[str], where: str) -> BadInput:
+    if wrong := next((column for column in missing if column.given is not None), None):
+        remedy = suggest(str(wrong.given), header)
+        return BadInput(f"{wrong.flag}: {where} has no column {show(wrong.given)}; {remedy}")
+    return BadInput(
+        f"say which column is which with {', '.join(column.flag for column in missing)}; "
+        f"{where} has {some(header, 40) or 'no columns'}"
+    )
+
+
+def plain(text: str) -> str:
+    """Letters and digits only, in one case."""
+    return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", text).casefold()))
+
+
+def plain_digits(text: str) -> str:
+    """With full-width digits, typographic minus signs and odd spaces as in ASCII."""
+    return text if text.isascii() else unicodedata.normalize("NFKC", text).translate(_DASHES)
+
+
+def clean(cell: str) -> str:
+    return unicodedata.normalize("NFC", cell.strip("\x00\ufeff\u200b").strip())

@@ -1,0 +1,189 @@
+"""What the Python functions give back: plain documents that can also show themselves."""
+
+import importlib
+from collections.abc import Mapping, Sequence
+from html import escape
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from tabulate import tabulate
+
+from jointrank.answers import AnchorAnswer
+from jointrank.errors import show
+from jointrank.fit.boardfile import write_board
+from jointrank.fit.check import Comparison
+from jointrank.fit.lines import Added
+from jointrank.fit.plot import reliability_figure
+from jointrank.fit.scores import aligned, score_rows
+from jointrank.fit.template import counters_of
+
+Part = str | list[list[str]]
+"""A paragraph, or a table under its first row."""
+
+_WORST_CONDITIONS, _WORST_COMBINATIONS = 3, 2
+
+
+class _Shown(dict[str, Any]):
+    def __init__(self, document: Mapping[str, Any], notes: Sequence[str]) -> None:
+        super().__init__(document)
+        self.notes = list(notes)
+
+    def summary(self) -> str:
+        """What the command prints after its notes."""
+        return "\n".join(p if isinstance(p, str) else aligned(p) for p in self._parts())
+
+    def _parts(self) -> list[Part]:
+        raise NotImplementedError
+
+    def _repr_html_(self) -> str:
+        parts = [*(f"Note: {note}" for note in self.notes), *self._parts()]
+        body = "".join(
+            f"<p>{escape(part)}</p>"
+            if isinstance(part, str)
+            else tabulate(part, "firstrow", "html", disable_numparse=True)
+            for part in parts
+            if part
+        )
+        return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
+
+
+class _Board(_Shown):
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write it as JSON. A board of samples gets its table beside it."""
+        write_board(self, Path(path))
+
+
+class FittedBoard(_Board):
+    """A board's document, with the fit's `notes` and its `check` against the log."""
+
+    def __init__(
+        self, board: Mapping[str, Any], notes: Sequence[str], runs: int, check: Sequence[Comparison]
+    ) -> None:
+        super().__init__(board, notes)
+        self.runs, self.check = runs, list(check)
+
+    @property
+    def warnings(self) -> list[str]:
+        """One for each condition or top combination that is off."""
+        return [
+            f"{' + '.join(map(show, row.conditions))} is {row.board:.1%} on the board, but "
+            f"{row.log:.1%} in the log ({row.held:,} of {row.runs:,} runs)."
+            for row in self.check
+            if row.off
+        ]
+
+    def to_frame(self) -> Any:
+        """The check, as a pandas data frame."""
+        return _optional("pandas").DataFrame(self.check, columns=Comparison._fields)
+
+    def _parts(self) -> list[Part]:
+        if "samples" in self:
+            sizes = [f"samples of {self['samples'].num_columns:,} columns"]
+        else:
+            sizes = [f"{key} {len(self.get(key, ())):,}" for key in ("inputs", "moves", "effects")]
+        sizes.append(f"conditions {len(self['conditions']):,}")
+        sizes += [f"steps {self['steps']:,}"] if "steps" in self else []
+        parts: list[Part] = [f"Fitted {self.runs:,} runs: {', '.join(sizes)}."]
+        ranked = sorted(self.check, key=lambda row: (not row.off, -row.z))
+        if not (singles := [row for row in ranked if len(row.conditions) == 1]):
+            return parts
+        worst = singles[:_WORST_CONDITIONS]
+        worst += [row for row in ranked if len(row.conditions) > 1][:_WORST_COMBINATIONS]
+        miss = 100 * sum(abs(row.board - row.log) for row in singles) / len(singles)
+        rows = [
+            [
+                f"{r.board:.1%}",
+                f"{r.log:.1%}",
+                f"{r.held:,} of {r.runs:,}",
+                " + ".join(r.conditions),
+            ]
+            for r in worst
+        ]
+        parts.append(f"The conditions miss the log by {miss:.1f} points on average. The worst:")
+        parts.append([["board", "log", "runs", "condition, or top combination"], *rows])
+        if warnings := self.warnings:
+            parts += [f"Warning: {warning}" for warning in warnings]
+            parts.append("Do not rely on those. --as-samples gives the log's own figures.")
+        return parts
+
+
+class LinedBoard(_Board):
+    """A board's document with a sheet's lines added, and an account of what changed."""
+
+    def __init__(self, added: Added, notes: Sequence[str]) -> None:
+        super().__init__(added.board, notes)
+        _, self.new, self.repriced, self.unmatched, self.event, self.market = added
+        self.anchors: AnchorAnswer | None = None
+
+    def anchored(self, answer: AnchorAnswer) -> None:
+        """Take the scales that anchoring to `market` found."""
+        self.anchors, self["scales"] = answer, answer.scales
+
+    def to_frame(self) -> Any:
+        """The conditions, as a pandas data frame."""
+        return _optional("pandas").DataFrame(self["conditions"])
+
+    def _parts(self) -> list[Part]:
+        head = f"Added: {self.new}. Repriced: {self.repriced}. Unmatched: {len(self.unmatched)}."
+        if withdrawn := self.event["remove"]:
+            head += f" Withdrawn: {len(withdrawn)}."
+        parts: list[Part] = [head, *(f"  {name}" for name in self.unmatched)]
+        if self.anchors is None:
+            return parts
+        legs = [
+            name
+            for row in self.market
+            for name in row.get("outcomes")
+            or [f"{' + '.join(counters_of(row))} over {row['line']:g}"]
+        ]
+        rows = [["anchored", "before", "market", "after", ""]]
+        for leg, one in zip(legs, self.anchors.market, strict=True):
+            figures = (
+                "-" if x is None else f"{x:.1%}" for x in (one.before, one.target, one.after)
+            )
+            rows.append([leg, *figures, f"not met: {one.reason}" if one.reason else ""])
+        return [*parts, rows, *(f"Note: {warning}" for warning in self.anchors.warnings)]
+
+
+class Backtest(_Shown):
+    """The report that `jointrank backtest --json` prints."""
+
+    @property
+    def verdict(self) -> str:
+        return " ".join(self["verdict"])
+
+    def to_frame(self) -> Any:
+        """A pandas data frame with a row for each group, forecaster and measure."""
+        rows = [
+            {"group": group, "forecaster": name, "measure": measure, **figures[measure]}
+            | {
+                f"board_minus_{k}": v
+                for k, v in figures.get("board_minus", {}).get(measure, {}).items()
+            }
+            for group, part in self["groups"].items()
+            for name, figures in part["forecasters"].items()
+            for measure in ("brier", "log_loss")
+        ]
+        return _optional("pandas").DataFrame(rows)
+
+    def plot(self) -> Any:
+        """How often the forecasts came true, as a Matplotlib figure."""
+        return reliability_figure(self["groups"], _optional("matplotlib.pyplot"))
+
+    def _parts(self) -> list[Part]:
+        head = "Runs scored: {runs:,}. Fits of earlier runs: {fits:,}. Lower is better."
+        rows = [["condition", "runs", "predicted", "observed"]] + [
+            [item["id"], f"{item['runs']:,}", f"{item['predicted']:.1%}", f"{item['observed']:.1%}"]
+            for item in self["conditions"]
+        ]
+        scores = score_rows(self["groups"])
+        return [head.format(**self), "", scores, "", rows, "", *self["verdict"]]
+
+
+def _optional(module: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        package = module.partition(".")[0]
+        raise ImportError(f"this needs {package}: pip install 'jointrank[notebook]'") from None
