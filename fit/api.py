@@ -40,10 +40,22 @@ __all__ = ["add_lines", "backtest", "fit_log"]
 BoardSource = str | PathLike[str] | Mapping[str, Any] | Board
 
 
-def fit_log(log: Source, *, check: bool = True, **options: Unpack[FitOptions]) -> FittedBoard:
-    """Fit a board to a log, and set the two side by side. The result is the board's document."""
+def fit_log(
+    log: Source, *, as_samples: bool = False, check: bool = True, **options: Unpack[FitOptions]
+) -> FittedBoard:
+    """Fit a board to a log, and set the two side by side. The result is the board's document.
+
+    With `as_samples`, the log's own runs are the board's paths.
+    """
     job = _Job(options)
+    if as_samples and (job.settings.half_life_runs or job.settings.spread):
+        raise BadInput("--as-samples counts every run alike; leave out --half-life and --spread")
     runs = job.session.read_log(log, job.form)
+    if as_samples:
+        from jointrank.fit.samples import samples_board  # loads Arrow
+
+        board = samples_board(runs.totals, job.template, runs.notes)
+        return FittedBoard(board, runs.notes, len(runs.totals.runs), [])
     with job.session.bar("fitting", 2, "step") as bar:
         fit = fit_runs(runs, job.settings, job.template, job.find_effects)
         notes, comparisons = [*runs.notes, *fit.notes], []

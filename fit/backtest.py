@@ -17,7 +17,7 @@ from jointrank.fit.fitting import EffectFinder, Fit, FitSettings
 from jointrank.fit.pipeline import fit_runs
 from jointrank.fit.readers.cases import TimedTotals
 from jointrank.fit.record import Record
-from jointrank.fit.scores import BASE_RATE, BOARD, INDEPENDENT, Report, Scores, verdict
+from jointrank.fit.scores import BASE_RATE, BOARD, INDEPENDENT, Report, Scores, gap, verdict
 from jointrank.fit.tally import Flags, Floats, only_runs, recency_of
 from jointrank.fit.totals import Integers, Totals
 from jointrank.scanner import Scanner
@@ -95,7 +95,7 @@ def backtest(
         "runs": len(runs),
         "fits": len(blocks),
         "groups": groups,
-        "verdict": verdict(groups),
+        "verdict": verdict(groups) + scorer.drift(),
         "conditions": scorer.conditions(),
         "notes": notes,
     }
@@ -124,7 +124,8 @@ class _Scorer:
     def __init__(self, engine: Engine, paths: int) -> None:
         self.scores, self.cut_short = Scores(paths), 0
         self._engine = engine
-        self._sums: dict[str, Floats] = defaultdict(lambda: np.zeros(3))
+        self._sums: dict[str, Floats] = defaultdict(lambda: np.zeros(4))
+        self._fewest_earlier = math.inf
 
     def score(
         self,
@@ -137,6 +138,7 @@ class _Scorer:
         past, record = Record(fit, earlier), Record(fit, later)
         ids, combinations = record.board.conditions.names, _combinations(record.board)
         base_rates = np.array([past.base_rate(members, recency) for members in combinations])
+        self._fewest_earlier = min(self._fewest_earlier, float(recency.sum()))
         with Scanner(fit.board, engine=self._engine) as scanner:
             for alike in record.by_lineup():
                 chances, cut_short = record.chances(scanner, combinations, alike[0])
@@ -149,11 +151,30 @@ class _Scorer:
         return [
             {
                 "id": name,
-                "runs": int(n),
+                "runs": round(n),
                 "predicted": round(said / n, 6),
                 "observed": round(was / n, 6),
+                "base_rate": round(base / n, 6),
             }
-            for name, (n, said, was) in ((name, row.tolist()) for name, row in self._sums.items())
+            for name, row in self._sums.items()
+            for n, said, base, was in [row.tolist()]
+        ]
+
+    def drift(self) -> list[str]:
+        """A sentence, if the scored runs differ from the earlier ones, which no fit can follow."""
+        conditions = self.conditions()
+        moved = [
+            item
+            for item in conditions
+            if gap(item["base_rate"], self._fewest_earlier, item["observed"], item["runs"])[1]
+        ]
+        if not moved:
+            return []
+        most = max(moved, key=lambda item: abs(item["base_rate"] - item["observed"]))
+        return [
+            f"The process drifts: {len(moved)} of {len(conditions)} conditions have moved by more "
+            f"than chance, {show(most['id'])} from {most['base_rate']:.0%} of runs to "
+            f"{most['observed']:.0%}. A shorter --half-life follows it more closely."
         ]
 
     def _add(
@@ -171,7 +192,8 @@ class _Scorer:
         forecasts = {BOARD: singles[standing], BASE_RATE: base_rates[standing]}
         self.scores.add(GROUPS[1], runs, forecasts, held[:, standing])
         for n in standing.tolist():
-            self._sums[ids[n]] += len(runs), len(runs) * singles[n], held[:, n].sum()
+            means = 1, singles[n], base_rates[n], held[:, n].mean()
+            self._sums[ids[n]] += len(runs) * np.array(means)
         priced = list(itertools.compress(combinations, stands))
         score_combinations(
             self.scores, runs, priced, chances[stands], singles, held, base_rates[stands]

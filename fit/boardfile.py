@@ -1,6 +1,7 @@
 """Write boards and reports so that a reader never finds half a file."""
 
 import contextlib
+import io
 import os
 import shutil
 from collections.abc import Mapping
@@ -25,11 +26,25 @@ def board_bytes(board: Mapping[str, Any]) -> bytes:
 
 
 def write_board(board: Mapping[str, Any], out: Path | None) -> None:
-    """To standard output, for no path or `-`."""
+    """To standard output, for no path or `-`. A table of samples goes in a file of its own."""
+    if hasattr(board.get("samples"), "__arrow_c_stream__"):
+        import pyarrow
+        from pyarrow import parquet
+
+        parquet.write_table(pyarrow.table(board["samples"]), data := io.BytesIO())
+        replace_file(table := samples_path(out), data.getvalue())
+        board = {**board, "samples": table.name}
     if out is None or str(out) == "-":
         click.echo(board_bytes(board), nl=False)
     else:
         replace_file(out, board_bytes(board))
+
+
+def samples_path(out: Path | None) -> Path:
+    """Where the table of the board file `out` goes."""
+    if out is None or str(out) == "-" or (out.exists() and not out.is_file()):
+        raise BadInput("a board of samples is two files, so name the board's with --out")
+    return out.with_suffix(".samples.parquet")
 
 
 def check_output(path: Path | None, source: Path) -> None:

@@ -8,11 +8,10 @@ import numpy as np
 from jointrank.engine.protocol import Engine
 from jointrank.fit.fitting import Fit
 from jointrank.fit.record import Members, Record
+from jointrank.fit.scores import gap
 from jointrank.fit.tally import Floats, Tally
 from jointrank.scanner import Scanner
 
-TOLERANCE = 0.05
-_CHANCE_Z = 3
 _PATHS, _FEWEST_PATHS, _MOST_STEPS = 10_000, 500, 2**26
 _TOP = 10
 _MOST_LINEUPS = 64
@@ -27,7 +26,7 @@ class Comparison(NamedTuple):
     held: int  # in so many runs
     runs: int  # in which it stood
     z: float  # the gap in standard errors, by the likelihood ratio
-    off: bool  # by more than chance and `TOLERANCE`
+    off: bool  # by more than chance and five points
 
 
 def check_fit(fit: Fit, tally: Tally, engine: Engine, notes: list[str]) -> list[Comparison]:
@@ -90,15 +89,11 @@ def _compare(
         return None
     board, log = (float(np.average(values, weights=weights)) for values in (chances, held))
     runs = weights.sum() ** 2 / (weights**2).sum()
-    said = min(max(board, 0.5 / paths), 1 - 0.5 / paths)
-    divergence = sum(p * math.log(p / q) for p, q in ((log, said), (1 - log, 1 - said)) if p > 0)
-    z = math.sqrt(max(2 * divergence, 0) / (1 / runs + 1 / paths))
     return Comparison(
         tuple(record.board.conditions.names[number] for number in members),
         round(board, 6),
         round(log, 6),
         int((held & counted).sum()),
         int(counted.sum()),
-        round(z, 2),
-        z > _CHANCE_Z and abs(board - log) > TOLERANCE,
+        *gap(board, paths, log, float(runs)),
     )

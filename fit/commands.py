@@ -7,7 +7,13 @@ import click
 import orjson
 
 from jointrank.errors import BadInput, show
-from jointrank.fit.boardfile import check_output, check_plot, replace_file, write_board
+from jointrank.fit.boardfile import (
+    check_output,
+    check_plot,
+    replace_file,
+    samples_path,
+    write_board,
+)
 from jointrank.fit.options import FILE, fit_options, log_options, tell, use_data_option
 
 _json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, not a table.")
@@ -15,6 +21,9 @@ _json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON,
 
 @click.command()
 @click.option("--out", type=FILE, help="Where to write the board. [default: standard output]")
+@click.option(
+    "--as-samples", is_flag=True, help="Make the log's own runs the paths, and fit no model."
+)
 @click.option(
     "--check/--no-check",
     default=True,
@@ -28,6 +37,8 @@ def fit(log: Path, out: Path | None, **options: Any) -> None:
     from jointrank.fit.api import fit_log
 
     check_output(out, log)
+    if options["as_samples"]:
+        check_output(samples_path(out), log)
     use_data_option(options)
     board = fit_log(log, **options)
     tell(board.notes)

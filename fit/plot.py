@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from jointrank.fit.scores import Report
+from jointrank.fit.scores import BASE_RATE, Report
 
 _SIDE, _LEFT, _TOP, _BOTTOM, _RIGHT = 240, 52, 34, 46, 18
 _COLOURS = ("#0072b2", "#d55e00", "#009e73")
@@ -45,7 +45,7 @@ def _axes(title: str) -> Iterator[str]:
 
 
 def _curves(group: Report) -> Iterator[str]:
-    for place, (name, figures) in enumerate(group["forecasters"].items()):
+    for place, (name, figures) in enumerate(_drawn(group)):
         colour = _COLOURS[place % len(_COLOURS)]
         dots = [(x * _SIDE, (1 - y) * _SIDE, radius) for x, y, radius in _dots(group, figures)]
         points = " ".join(f"{x:.1f},{y:.1f}" for x, y, _ in dots)
@@ -63,7 +63,7 @@ def reliability_figure(groups: Report, pyplot: Any) -> Any:
     )
     for axes, (name, group) in zip(panels, groups.items(), strict=False):
         axes.axline((0, 0), slope=1, color="#888", linestyle="--", linewidth=1)
-        for colour, (label, figures) in zip(_COLOURS, group["forecasters"].items(), strict=False):
+        for colour, (label, figures) in zip(_COLOURS, _drawn(group), strict=False):
             x, y, radius = np.reshape(_dots(group, figures), (-1, 3)).T
             axes.plot(x, y, color=colour, label=label)
             axes.scatter(x, y, 3 * radius**2, color=colour)
@@ -71,6 +71,10 @@ def reliability_figure(groups: Report, pyplot: Any) -> Any:
         axes.set_title(f"{name} ({group['forecasts']:,})")
         axes.legend(frameon=False)
     return figure
+
+
+def _drawn(group: Report) -> list[tuple[str, Report]]:
+    return [item for item in group["forecasters"].items() if item[0] != BASE_RATE]
 
 
 def _dots(group: Report, figures: Report) -> list[tuple[float, float, float]]:

@@ -173,8 +173,9 @@ class Backtest(_Shown):
 
     def _parts(self) -> list[Part]:
         head = "Runs scored: {runs:,}. Fits of earlier runs: {fits:,}. Lower is better."
-        rows = [["condition", "runs", "predicted", "observed"]] + [
-            [item["id"], f"{item['runs']:,}", f"{item['predicted']:.1%}", f"{item['observed']:.1%}"]
+        shares = ("predicted", "observed", "base_rate")
+        rows = [["condition", "runs", "predicted", "observed", "base rate"]] + [
+            [item["id"], f"{item['runs']:,}", *(f"{item[key]:.1%}" for key in shares)]
             for item in self["conditions"]
         ]
         scores = score_rows(self["groups"])

@@ -1,5 +1,6 @@
 """Score forecasts against what happened, with intervals from resampling whole runs."""
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -17,6 +18,7 @@ _MEASURES = ("brier", "log_loss")
 _RESAMPLES = 2000
 _BINS = 10
 _FEWEST_RUNS = 20
+_CHANCE_Z, _TOLERANCE = 3, 0.05
 
 
 class Scores:
@@ -97,6 +99,15 @@ def _estimates(means: Floats) -> Report:
     }
 
 
+def gap(said: float, draws: float, seen: float, runs: float) -> tuple[float, bool]:
+    """How many standard errors the share `seen` in `runs` is from the share `said` in `draws`, by
+    the likelihood ratio; and whether that is more than chance, and more than five points."""
+    safe = min(max(said, 0.5 / draws), 1 - 0.5 / draws)
+    divergence = sum(p * math.log(p / q) for p, q in ((seen, safe), (1 - seen, 1 - safe)) if p > 0)
+    z = math.sqrt(max(2 * divergence, 0) / (1 / runs + 1 / draws))
+    return round(z, 2), z > _CHANCE_Z and abs(said - seen) > _TOLERANCE
+
+
 def verdict(groups: Report) -> list[str]:
     """A sentence for each group, by whether the log loss's interval leaves out 0."""
     sentences, beaten = [], False
@@ -107,10 +118,10 @@ def verdict(groups: Report) -> list[str]:
         clauses = []
         for name, words in ((INDEPENDENT, "independence"), (BASE_RATE, "the base rate")):
             if name in part["forecasters"]:
-                gap = part["forecasters"][name]["board_minus"]["log_loss"]
-                beaten |= name == BASE_RATE and gap["low"] > 0
-                result = "beats" if gap["high"] < 0 else "cannot be told from"
-                clauses.append(f"{'loses to' if gap['low'] > 0 else result} {words}")
+                lead = part["forecasters"][name]["board_minus"]["log_loss"]
+                beaten |= name == BASE_RATE and lead["low"] > 0
+                result = "beats" if lead["high"] < 0 else "cannot be told from"
+                clauses.append(f"{'loses to' if lead['low'] > 0 else result} {words}")
         sentences.append(f"On {group}, the board {' and '.join(clauses)}.")
     if beaten:
         sentences.append(

@@ -48,7 +48,10 @@ class FitSession:
                 name for name, value in vars(form).items() if value != getattr(CaseFormat, name)
             ]
             flags = ", ".join("--" + name.replace("_", "-") for name in given)
-            raise BadInput(f"{path} is JSON Lines of moves, and only a log of cases takes {flags}")
+            raise BadInput(
+                f"{path} is JSON Lines of moves; only a CSV log takes {flags}, or another table "
+                "of events"
+            )
         size = path.stat().st_size if path.is_file() else None
         with self.bar("reading", size or None, "B") as bar:
             totals = read_jsonl(path, self.device, bar.update)

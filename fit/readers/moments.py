@@ -1,5 +1,6 @@
 """Read one date and time, as people and databases spell them."""
 
+import contextlib
 import functools
 import re
 import zoneinfo
@@ -24,6 +25,7 @@ _DOTTED_TIME = re.compile(
     r"(?:(?<=[ T])|(?<=^[0-9]{4}-[0-9]{2}-[0-9]{2})-(?=[0-9]{2}\.))"
     r"([0-9]{1,2})\.([0-9]{2})(?:\.([0-9]{2})([.,][0-9]+)?)?(?![0-9.])"
 )
+_WORDS = re.compile(r"[A-Za-z]{2}")
 _COLON_FRACTION = re.compile(r"(?<=[0-9]:[0-9]{2}:[0-9]{2}):(?=[0-9]{3})")
 _ZONE_BY_PLACE = re.compile(r"[ \[]([A-Za-z]+(?:/[A-Za-z_-]+)+|(?<=\[)UTC)\]?$")
 _ZONE_HOURS = {"EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
@@ -58,10 +60,10 @@ def parse_moment(text: str, order: str, zone: tzinfo) -> float:
         text, zone = text[: found.start()], zone_named(found[1])
     text = _with_iso_date(text, order)
     text = _DOTTED_TIME.sub(_with_colons, _COLON_FRACTION.sub(".", text))
-    try:
-        return seconds_of(datetime.fromisoformat(text), zone)
-    except ValueError:
-        return seconds_of(_parse_loosely(text, zone), zone)
+    if not _WORDS.search(text):  # between a fraction and an offset, even PM would be passed over
+        with contextlib.suppress(ValueError):
+            return seconds_of(datetime.fromisoformat(text), zone)
+    return seconds_of(_parse_loosely(text, zone), zone)
 
 
 def _with_iso_date(text: str, order: str) -> str:

@@ -4,7 +4,8 @@ import json
 from support.fit_logs import EXAMPLES, GENERATOR, SYNTHETIC
 
 from jointrank.fit.fitting import fit_board
-from jointrank.fit.readers.cases import CaseFormat, read_cases
+from jointrank.fit.readers.case_format import CaseFormat
+from jointrank.fit.readers.cases import read_cases
 
 
 def test_the_shipped_files_are_what_the_generator_writes(tmp_path):

@@ -10,7 +10,7 @@ from jointrank.fit.backtest import backtest, held_out
 from jointrank.fit.fitting import FitSettings
 from jointrank.fit.plot import reliability_svg
 from jointrank.fit.readers.cases import TimedTotals
-from jointrank.fit.scores import Scores
+from jointrank.fit.scores import Scores, verdict
 
 approx = pytest.approx
 WINS = {"conditions": [{"id": "wins", "of": "level", "min": 1}]}
@@ -99,3 +99,34 @@ def test_the_plot_puts_a_dot_where_the_figures_say():
     [dot] = svg.findall(".//{*}circle")
     assert (dot.get("cx"), dot.get("cy")) == ("60.0", "120.0")
     assert "<g> (2)" in svg.itertext()
+
+
+def test_the_base_rate_counts_the_past_and_a_drift_is_named(cpu_engine):
+    def report(shifts, **settings):
+        log = coin_log(shifts)
+        runs = held_out(log, "50%", "100%")
+        return backtest(log, runs, cpu_engine, FitSettings(**settings), WINS, refits=1)
+
+    drifting = [0] * 90 + [1] * 110
+    moved = report(drifting)
+    assert moved["conditions"][0]["base_rate"] == approx(10.5 / 101, abs=1e-6)
+    base = moved["groups"]["singles"]["forecasters"]["base rate"]
+    assert base["log_loss"]["value"] == approx(-math.log(10.5 / 101), abs=1e-6)
+    assert "'wins' from 10% of runs to 100%. A shorter --half-life" in moved["verdict"][-1]
+    assert report(drifting, half_life_runs=2)["conditions"][0]["base_rate"] > 0.8
+    assert not any("drifts" in sentence for sentence in report([0, 1] * 100)["verdict"])
+
+
+@pytest.mark.parametrize(
+    ("runs", "board", "words"),
+    [
+        (200, 0.8, "the board beats independence and cannot be told from the base rate."),
+        (200, 0.2, "the board loses to independence and loses to the base rate."),
+        (10, 0.8, "10 runs are too few to judge the board by."),
+    ],
+)
+def test_the_verdict_goes_by_the_intervals(runs, board, words):
+    scores, forecasts = Scores(100), {"board": [board], "independent": [0.5], "base rate": [0.79]}
+    scores.add("pairs", list(map(str, range(runs))), forecasts, np.arange(runs) % 5 > 0)
+    first, *advice = verdict(scores.report())
+    assert (first, len(advice)) == (f"On pairs, {words}", board == 0.2)

@@ -6,7 +6,8 @@ from datetime import datetime
 import pytest
 
 from jointrank import BadInput
-from jointrank.fit.readers.cases import CaseFormat, read_cases
+from jointrank.fit.readers.case_format import CaseFormat
+from jointrank.fit.readers.cases import read_cases
 from jointrank.fit.totals import LoggedMove
 
 EVENTS = [

@@ -74,6 +74,10 @@ def test_effects_shows_every_verdict():
     assert len(run("effects", GAMES, "--confirmed").stdout.splitlines()) == 1 + 3
 
 
+def test_effects_that_can_test_nothing_say_what_log_they_need():
+    assert "together in 6 runs and apart in 6" in run("effects", TICKETS, "--absences").stderr
+
+
 def test_a_back_test_prints_scores_and_draws_a_plot():
     words = ["backtest", TICKETS, "--carry-resource", "--refits", 2, "--paths", 2000]
     report = json.loads(run(*words, "--json").stdout)
@@ -103,6 +107,8 @@ def test_names_cannot_steer_the_terminal():
         (["fit", TICKETS, "--date-format", "yyyy-MM-dd"], "--date-format: 'yyyy-MM-dd' is not"),
         (["backtest", TICKETS, "--plot", "board.json"], "'board.json' must end in .svg"),
         (["effects", TICKETS], "pass --absences"),
+        (["effects", TICKETS], "Effects need a log like a season of games"),
+        (["fit", TICKETS, "--as-samples"], "name the board's with --out"),
         (["lines", "servers", ODDS], "give --out"),
         (["lines", "board.json", "bad.csv"], "line 2: the price is '150'"),
     ],

@@ -2,7 +2,10 @@
 
 import functools
 import runpy
+from datetime import datetime, timedelta
 from pathlib import Path
+
+import pyarrow as pa
 
 from jointrank.fit.totals import LoggedMove, TotalsBuilder
 from jointrank.units import milli
@@ -33,3 +36,14 @@ def weight(board, **fields):
     """The summed weight of the moves that have these fields."""
     alike = [m for m in board["moves"] if all(m.get(key) == v for key, v in fields.items())]
     return sum(move["weight"] for move in alike)
+
+
+def cases_table(cases):
+    """Each case is its events' (activity, resource, hours since the last), and has 100 hours."""
+    rows = []
+    for case, events in enumerate(cases):
+        at = datetime(2024, 1, 1) + timedelta(hours=100 * case)
+        for activity, resource, hours in events:
+            at += timedelta(hours=hours)
+            rows.append({"case": case, "activity": activity, "resource": resource, "timestamp": at})
+    return pa.Table.from_pylist(rows)
