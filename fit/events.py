@@ -28,6 +28,7 @@ from jointrank.fit.totals import (
 START = "(start)"
 NOBODY = -1
 COUNTED = ("events", "handoffs")
+LONGEST_NAME = 50  # an activity, an age and a resource together must make a legal phase
 
 _PER_EVENT = ("activity", "resource", "phase", "time_milli", "age")
 

@@ -1,16 +1,17 @@
 """The one reader of cases: a table of events, from a file of any format or a data frame."""
 
-from collections import defaultdict
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import numpy as np
 
-from jointrank.errors import BadInput, show
-from jointrank.fit.events import COUNTED, NOBODY, Events, shortened
+from jointrank.errors import BadInput
+from jointrank.fit.events import LONGEST_NAME, NOBODY, Events, shortened
+from jointrank.fit.readers.amounts import read_amounts
 from jointrank.fit.readers.case_format import CaseFormat, find_places
 from jointrank.fit.readers.cells import Cells, Coded, is_missing
-from jointrank.fit.readers.columns import plain
+from jointrank.fit.readers.columns import plain, plain_digits
 from jointrank.fit.readers.event_times import counted_rows, empty, in_time_order, read_times
 from jointrank.fit.readers.formats import Watch
 from jointrank.fit.readers.moments import seconds_of, zone_named
@@ -19,7 +20,6 @@ from jointrank.fit.tally import Flags, Floats, numbered, only_runs, some
 from jointrank.fit.totals import Integers, Totals
 from jointrank.units import M
 
-_LONGEST_NAME = 50  # an activity, an age and a resource together must make a legal phase
 _MAY_BE_NAMES = ("NA", "None", "none")
 
 
@@ -68,12 +68,13 @@ def _read_events(
     single = [(place,) for place in (*places[:5], *places.sums) if place is not None]
     cells = Cells(sheet, [*single, *filter(None, [places.time])])
     case = _names(cells, places.case, "case", notes)
+    note_lookalikes(case.cells, notes, _case_key)
     activity = _names(cells, places.activity, "activity", notes)
     if places.time:
         start, end = read_times(cells, places, form, notes)
     else:
         start = end = np.arange(len(cells.line), dtype=np.float64)
-    amounts = dict(_amounts(cells, place, notes) for place in places.sums)
+    amounts = dict(read_amounts(cells, place, notes) for place in places.sums)
     sheet.finish(form.skip_bad_lines)
     counted = cells.good
     if places.lifecycle is not None:
@@ -134,31 +135,6 @@ def _names(cells: Cells, place: int, what: str, notes: list[str]) -> Coded:
     return column
 
 
-def _amounts(cells: Cells, place: int, notes: list[str]) -> tuple[str, Integers]:
-    """A counter's name and credits. Those are whole and at most a million, so some are scaled."""
-
-    def read(cell: str) -> float:
-        truth = {"true": 1.0, "false": 0.0}.get(cell.lower())
-        if not 0 <= (number := cells.sheet.number(cell) if truth is None else truth) <= 1e12:
-            raise ValueError("a counter adds numbers from 0 to 10^12")
-        return number
-
-    title = cells.sheet.header[place]
-    if title in (*COUNTED, "level", "clock") or title.startswith("activity.") or not title:
-        raise BadInput(f"--sum: a board has its own use for the name {show(title)}; rename it")
-    values = np.nan_to_num(cells.numbers(cells.column(place), show(title), read)) * cells.good
-    fitting = [n for n in range(-6, 7) if values.max(initial=0) * 10.0**n <= M]
-    exact = (n for n in fitting if n >= 0 and np.allclose(values, values.round(n), 1e-9, 0))
-    decimals, name = next(exact, fitting[-1]), _short(title)
-    if decimals:
-        name += f"*{10**decimals}" if decimals > 0 else f"/{10**-decimals}"
-        notes.append(
-            f"A move credits whole numbers up to {M:,}, so {show(title)} is counted as "
-            f"{show(name)}, to the nearest."
-        )
-    return name, np.rint(values * 10.0**decimals).astype(np.int64)
-
-
 def _shortened(
     column: Coded, rows: Integers, notes: list[str], may_be_missing: bool = False
 ) -> tuple[list[str], Integers]:
@@ -167,19 +143,22 @@ def _shortened(
     used = [code for code in used if not (may_be_missing and is_missing(column.cells[code]))]
     note_lookalikes((column.cells[code] for code in used), notes)
     place = np.full(len(column.cells), NOBODY)
-    names, place[used] = numbered(_short(column.cells[code]) for code in used)
+    names, place[used] = numbered(shortened(column.cells[code], LONGEST_NAME) for code in used)
     return names, place[column.code[rows]]
 
 
-def _short(name: str) -> str:
-    return shortened(name, _LONGEST_NAME)
+def _case_key(name: str) -> str:
+    """Punctuation counts, since 1-11 and 11-1 are two cases."""
+    return plain_digits(name).casefold().removesuffix(".0")
 
 
-def note_lookalikes(names: Iterable[str], notes: list[str]) -> None:
-    spellings = defaultdict(list)
-    for name in sorted(set(names)):
-        spellings[plain(name)].append(name)
-    if alike := [name for key, group in spellings.items() if key and group[1:] for name in group]:
+def note_lookalikes(
+    names: Iterable[str], notes: list[str], key: Callable[[str], str] = plain
+) -> None:
+    distinct = set(names)
+    spellings = Counter(map(key, distinct))
+    keyed = ((key(name), name) for name in distinct) if len(spellings) < len(distinct) else ()
+    if alike := [name for _, name in sorted(k for k in keyed if k[0] and spellings[k[0]] > 1)]:
         notes.append(
             f"Kept apart, though only case, spacing or punctuation differs: {some(alike, 6)}."
         )

@@ -6,12 +6,14 @@ import re
 from array import array
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from datetime import timedelta
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from jointrank.errors import show
+from jointrank.fit.readers.moments import SPREADSHEET_EPOCH
 from jointrank.fit.readers.sheets import Sheet
 from jointrank.fit.tally import Flags, Floats
 
@@ -19,6 +21,8 @@ _BATCH_ROWS = 2**9
 _MISSING = {"", "?", "-", "--", "\u2013", "\u2014", "n/a", "n.a.", "#n/a", "#na", "<na>", "\\n"}
 _MISSING |= {"null", "(null)", "<null>", "#null!", "none", "(none)", "nil", "undefined", "(blank)"}
 _MISSING_AS_SPELT = {"NA", "na", "nan", "NaN", "NAN", "NaT"}  # Na, Nan and Nat are people
+_DAY_NUMBER = re.compile(r"[2-7][0-9]{4}([.,]0+)?")
+_DAY_FRACTION = re.compile(r"0([.,][0-9]+)?")
 _MIDNIGHT = re.compile(r"[T ]00:00(:00(\.0+)?)?$")
 
 
@@ -80,5 +84,12 @@ class Cells:
 
 
 def _joined(date: str, time: str) -> str:
-    """A spreadsheet gives a bare date a time of midnight."""
-    return "" if is_missing(date) or is_missing(time) else f"{_MIDNIGHT.sub('', date)} {time}"
+    """A spreadsheet may give a date as a day number or with midnight, and a time as a fraction."""
+    if is_missing(date) or is_missing(time):
+        return ""
+    if _DAY_NUMBER.fullmatch(date):
+        date = str(SPREADSHEET_EPOCH + timedelta(int(date[:5])))
+        if _DAY_FRACTION.fullmatch(time):  # beside a written date, 0.30 is half past midnight
+            seconds = min(round(float(time.replace(",", ".")) * 86_400), 86_399)
+            time = str(timedelta(seconds=seconds))
+    return f"{_MIDNIGHT.sub('', date)} {time}"

@@ -13,6 +13,7 @@ from jointrank.fit.readers.columns import plain_digits
 from jointrank.fit.readers.moments import (
     COMPACT,
     SHORT_DATE,
+    SPREADSHEET_EPOCH,
     day_of,
     parse_moment,
     seconds_of,
@@ -24,7 +25,6 @@ from jointrank.fit.tally import Flags, Floats
 DATE_ORDERS = ("dmy", "mdy", "ymd")
 
 _DAY = 86_400
-_SPREADSHEET_EPOCH = datetime(1899, 12, 30)
 # What a column of bare numbers counts, by their size: least, greatest, seconds each, the words.
 _COUNTS = (
     (20_000, 80_000, _DAY, "a spreadsheet's day numbers"),
@@ -115,7 +115,7 @@ def _number_reader(
         if not low <= (number := sheet.number(cell)) <= high:
             raise ValueError(f"the others are {words}")
         if seconds == _DAY and are_dates:  # its last digits are rounding, not time
-            return seconds_of(_SPREADSHEET_EPOCH + timedelta(seconds=round(number * _DAY)), zone)
+            return seconds_of(SPREADSHEET_EPOCH + timedelta(seconds=round(number * _DAY)), zone)
         return number * seconds
 
     return read, are_dates

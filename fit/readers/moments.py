@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta, timezone, tzinfo
 
 from jointrank.errors import show, unknown
 
+SPREADSHEET_EPOCH = datetime(1899, 12, 30)
 SHORT_DATE = re.compile(
     r"(?<![0-9:./+-])([0-9]{1,2}) ?([./-]) ?([0-9]{1,2}) ?\2 ?([0-9]{4}|[0-9]{2})(?![0-9:])"
 )

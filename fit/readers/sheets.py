@@ -63,6 +63,7 @@ class Sheet:
 
                 self._grid = frame_grid(source)
         self.header, self.unit = self._grid.header, self._grid.unit
+        self.delimiter = self._grid.delimiter
         if not self.header:
             self.finish(skip_bad_lines=False)
         with self._titled():
@@ -85,7 +86,7 @@ class Sheet:
     def number(self, cell: str) -> float:
         """A finite number, with a decimal point or comma."""
         text = plain_digits(cell)
-        if self._grid.delimiter == "," and _COMMA_OR_THOUSANDS.fullmatch(text):
+        if self.delimiter == "," and _COMMA_OR_THOUSANDS.fullmatch(text):
             raise ValueError("the comma may mark decimals or thousands; use a point, or neither")
         if _NUMBER.fullmatch(text := text.replace(",", ".")) and math.isfinite(float(text)):
             return float(text)

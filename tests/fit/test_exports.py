@@ -89,6 +89,16 @@ def test_a_column_called_start_may_hold_something_else(read):
         read(text, start="start")
 
 
+def test_a_spreadsheets_numbers_for_a_date_and_a_time(read):
+    text = "case,activity,date,time\n1,a,45729,0.375\n1,b,45729,17:00\n"
+    assert (hours(read(text)), read(text).began.tolist()) == ([8], [1741856400])
+
+
+def test_one_case_spelt_two_ways_gets_a_note(read):
+    log = read(HEADER + "".join(f"{case},a,2024-01-01\n" for case in ("1", "1.0", "1-11", "11-1")))
+    assert log.notes[-1].endswith("differs: '1', '1.0'.")
+
+
 def test_a_date_without_its_time_gets_a_note(read):
     assert "--timestamp twice" in read("date-and-time.csv", timestamp="date").notes[0]
 
@@ -110,7 +120,7 @@ def test_ties_follow_the_direction_of_the_file(read):
         ("2025031309", "2025031317"),
         ("20250313_0900", "20250313T170000Z"),
         ("13-MAR-25 09.00.00 AM", "13-MAR-2025 05.00.00,000000000 PM"),
-        ("13-MAR-25 09.00.00.000000 AM -01:00", "13-MAR-25 07.00.00.000000 PM +01:00"),
+        ("13-MAR-25 08.00.00.000000 AM -01:00", "13-MAR-25 06.00.00.000000 PM +01:00"),
         ("2025-03-13-09.00.00.000000", "2025-03-13-17.00.00.000000"),
         ("13MAR2025:09:00:00", "13/Mar/2025:18:00:00 +0100"),
         ("Mar 13 2025  9:00AM", "Mar 13 2025  5:00:00:000PM"),
@@ -199,6 +209,9 @@ def test_times_under_an_unusual_name_are_not_lost_in_silence(read, name, cell):
         (["12.50", "0.25"], "cost*100", 1275),
         (["2500000", "40"], "cost/10", 250_004),
         (["true", "False"], "cost", 1),
+        (['"$1,098.00"', '"$1,002"', "$5"], "cost", 2105),
+        (['"1.098,00 €"', "1.002", '"1 000,0"'], "cost", 3100),
+        (["1.125", "2"], "cost*1000", 3125),
     ],
 )
 def test_a_sum_is_counted_in_whole_units(read, cells, name, total):
@@ -214,6 +227,9 @@ def test_a_sum_is_counted_in_whole_units(read, cells, name, total):
         ("central-time.csv", {"timezone": "Chicago"}, "did you mean 'America/Chicago'"),
         ("case,activity,cost\n1,a,-2\n", {"sum": ("cost",)}, "line 2: .* numbers from 0"),
         ("case,activity,cost\n1,a,lots\n", {"sum": ("cost",)}, "line 2: .* not a number"),
+        ("case;activity;cost\n1;a;1.098\n", {"sum": ("cost",)}, "decimals or thousands"),
+        ('case,activity,cost\n1,a,"1,098"\n', {"sum": ("cost",)}, "decimals or thousands"),
+        ("case,activity,cost\n1,a,$1\n1,b,£1\n", {"sum": ("cost",)}, "one currency"),
         ("case,activity,events\n1,a,2\n", {"sum": ("events",)}, "own use for the name 'events'"),
         ("case,activity\n1,a\n", {"sum": tuple("abcde")}, "at most 4 columns"),
         ("case,activity\n1,a\n", {"carry_age": (1,)}, "need times"),
