@@ -113,6 +113,25 @@ class Events:
         ]
         return dataclasses.replace(self, phases=phases, phase=phase)
 
+    def with_coarser_amounts(self, most_moves: int) -> Self:
+        """If amounts make more moves than that, like ones of a move give way to their mean."""
+        if not self.amounts:
+            return self
+        kinds, kind = distinct_rows(*self.move_columns())
+        most_moves = max(most_moves, len(kinds) * 4 // 3)
+        if len(distinct_rows(kind, *self.amounts.values())[0]) <= most_moves:
+            return self
+        buckets = [time_buckets(values) for values in self.amounts.values()]
+        for halvings in range(9):
+            groups, group = distinct_rows(kind, *(bucket >> halvings for bucket in buckets))
+            if len(groups) <= most_moves:
+                break
+        means = {
+            name: np.rint(np.bincount(group, values) / np.bincount(group)).astype(np.int64)[group]
+            for name, values in self.amounts.items()
+        }
+        return dataclasses.replace(self, amounts=means)
+
     def move_columns(self) -> list[Integers]:
         """What tells moves apart, but for their amounts. -1 is the start, or the end."""
         after = np.where(self.is_last, -1, self.phase)

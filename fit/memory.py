@@ -110,7 +110,8 @@ def _best_question(
     pooled = yes.sum(axis=0, keepdims=True), whole.sum(axis=0, keepdims=True)
     fitted = _evidence(*pooled, held_out=False)
     finalists = np.argsort(-fitted, kind="stable")[:_FINALISTS]
-    evidence = _evidence(yes[:, finalists], whole, held_out=True)
+    # The best of many questions looks good by luck alone.
+    evidence = _evidence(yes[:, finalists], whole, held_out=True) - np.log(len(open_questions))
     return float(evidence.max()), int(open_questions[finalists[evidence.argmax()]])
 
 

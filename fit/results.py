@@ -33,6 +33,9 @@ class _Shown(dict[str, Any]):
         """What the command prints after its notes."""
         return "\n".join(p if isinstance(p, str) else aligned(p) for p in self._parts())
 
+    def __repr__(self) -> str:
+        return self.summary()
+
     def _parts(self) -> list[Part]:
         raise NotImplementedError
 

@@ -16,8 +16,9 @@ from jointrank.fit.jsonl import read_jsonl
 from jointrank.fit.readers.case_format import CaseFormat
 from jointrank.fit.readers.cases import TimedTotals, note_lookalikes, read_cases
 from jointrank.fit.readers.formats import first_characters
-from jointrank.fit.readers.sheets import Source, path_of
-from jointrank.fit.totals import Totals
+from jointrank.fit.readers.jsonl_lines import LineParser
+from jointrank.fit.readers.sheets import Source, path_of, title_of
+from jointrank.fit.totals import Totals, TotalsBuilder
 from jointrank.packing import SUFFIXES, Damaged, open_stored, unpacked
 
 _QUIET_S = 1
@@ -40,8 +41,7 @@ class FitSession:
         return None if self._preference == "cpu" else getattr(self.engine, "device", None)
 
     def read_log(self, source: Source, form: CaseFormat) -> TimedTotals:
-        path = path_of(source)
-        if path is None or not _holds_moves(path, form):
+        if not _holds_moves(source, form):
             return read_cases(source, form, self.counted)
         if form != CaseFormat():
             given = [
@@ -49,14 +49,12 @@ class FitSession:
             ]
             flags = ", ".join("--" + name.replace("_", "-") for name in given)
             raise BadInput(
-                f"{path} is JSON Lines of moves; only a CSV log takes {flags}, or another table "
-                "of events"
+                f"{title_of(source)} holds moves, not events; only a CSV log takes {flags}, or "
+                "another table of events"
             )
-        size = path.stat().st_size if path.is_file() else None
-        with self.bar("reading", size or None, "B") as bar:
-            totals = read_jsonl(path, self.device, bar.update)
+        totals = self._read_moves(source)
         if not totals.runs:
-            raise BadInput(f"{path}: the log holds no moves")
+            raise BadInput(f"{title_of(source)}: the log holds no moves")
         log, moves = TimedTotals.in_sequence(totals), totals.moves
         note_lookalikes((n for move in moves for n in (move.phase, move.next) if n), log.notes)
         note_lookalikes((move.by for move in moves if move.by), log.notes)
@@ -86,9 +84,24 @@ class FitSession:
     def counted(self, rows: Iterable[Any]) -> Iterator[Any]:
         return iter(self.bar("reading", None, "row", rows))
 
+    def _read_moves(self, source: Source) -> Totals:
+        if path := path_of(source):
+            size = path.stat().st_size if path.is_file() else None
+            with self.bar("reading", size or None, "B") as bar:
+                return read_jsonl(path, self.device, bar.update)
+        from jointrank.fit.readers.arrow import move_lines
 
-def _holds_moves(path: Path, form: CaseFormat) -> bool:
+        builder = TotalsBuilder()
+        LineParser(builder).add_lines(enumerate(self.counted(move_lines(source)), 1))
+        return builder.build()
+
+
+def _holds_moves(source: Source, form: CaseFormat) -> bool:
     """By its first line. A pipe cannot be read twice, so its name and the options decide."""
+    if (path := path_of(source)) is None:
+        from jointrank.fit.readers.arrow import holds_moves
+
+        return holds_moves(source)
     name = Path(path.name.lower())
     suffix = Path(name.stem).suffix if name.suffix in SUFFIXES else name.suffix
     if suffix in _TABLE_SUFFIXES:

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
+import orjson
 import pyarrow as pa
 from pyarrow import parquet
 
@@ -61,6 +62,28 @@ def frame_grid(frame: Any) -> ArrowGrid:
         return (batch.columns for batch in table.select(places).to_batches(_BATCH_ROWS))
 
     return ArrowGrid(table.column_names, table.num_rows, batches)
+
+
+def holds_moves(frame: Any) -> bool:
+    if not hasattr(frame, "__arrow_c_stream__"):
+        return False
+    names = getattr(frame, "column_names", None) or getattr(frame, "columns", ())
+    return {"run", "phase", "next"} <= set(names)
+
+
+def move_lines(frame: Any) -> Iterator[bytes]:
+    """A frame of moves as JSON Lines, without the nulls that a frame fills its gaps with."""
+
+    def filled(fields: dict[str, Any]) -> dict[str, Any]:
+        return {
+            key: filled(value) if isinstance(value, dict) else value
+            for key, value in fields.items()
+            if value is not None or key == "next"
+        }
+
+    with _explained():
+        for batch in pa.table(frame).to_batches(_BATCH_ROWS):
+            yield from map(orjson.dumps, map(filled, batch.to_pylist()))
 
 
 def _texts(column: Any) -> list[str]:

@@ -53,6 +53,11 @@ def test_frames_do_as_well_as_files(read, report, games):
     assert lined.to_frame().odds.count() == 7
 
 
+def test_a_frame_may_hold_moves(games):
+    for frame in (pd.read_json(GAMES, lines=True), pl.read_ndjson(GAMES, infer_schema_length=None)):
+        assert fit_log(frame, check=False, effects=False, **CPU) == games
+
+
 def test_numpys_numbers_are_numbers():
     def options(whole, real):
         like = {"seed": whole(3), "conditions": [{"id": "x", "of": "clock", "max": real(50.1)}]}

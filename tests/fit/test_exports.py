@@ -207,6 +207,7 @@ def test_times_under_an_unusual_name_are_not_lost_in_silence(read, name, cell):
     [
         (["3", "", "NA", "4.0"], "cost", 7),
         (["12.50", "0.25"], "cost*100", 1275),
+        (["120.25", "80.90"], "cost", 201),
         (["2500000", "40"], "cost/10", 250_004),
         (["true", "False"], "cost", 1),
         (['"$1,098.00"', '"$1,002"', "$5"], "cost", 2105),

@@ -73,6 +73,16 @@ def test_what_predicts_nothing_is_seldom_remembered(fit):
     assert len(phases(fit(log))) <= 3
 
 
+def test_amounts_that_never_repeat_leave_room_for_times(fit):
+    dice = np.random.default_rng(4)
+    log = cases_table([("a", None, 0), ("b", None, pace)] for pace in [1, 10] * 10_000)
+    log = log.append_column("cost", [dice.lognormal(9, 1, len(log)).clip(0, 1e6).round()])
+    bounds = {"clock": 5, "cost": 20_000}
+    like = {"conditions": [{"id": of, "of": of, "max": most} for of, most in bounds.items()]}
+    for row in fit(log, sum="cost", like=like).check:
+        assert 0.2 < row.log == approx(row.board, abs=0.02)
+
+
 def rich_log(cases=1500):
     dice = random.Random(3)
     teams = (f"{'a long name ' * 4}{dice.randrange(70)}" for _ in range(cases))
