@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from jointrank.board.compiled import CompiledBoard
+from jointrank.board.compiler import compile_board
 from jointrank.engine.protocol import Engine
 from jointrank.errors import BadInput, show, unknown
 from jointrank.fit.fitting import EffectFinder, Fit, FitSettings
@@ -135,7 +136,8 @@ class _Scorer:
         later: Totals,
         progress: Callable[[int], object],
     ) -> None:
-        past, record = Record(fit, earlier), Record(fit, later)
+        board, state = compile_board(fit.board)
+        past, record = (Record(board, state, runs, fit.absences) for runs in (earlier, later))
         ids, combinations = record.board.conditions.names, _combinations(record.board)
         base_rates = np.array([past.base_rate(members, recency) for members in combinations])
         self._fewest_earlier = min(self._fewest_earlier, float(recency.sum()))

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jointrank.board.compiler import compile_board
 from jointrank.engine.protocol import Engine
 from jointrank.fit.fitting import Fit
 from jointrank.fit.record import Members, Record
@@ -35,7 +36,7 @@ def check_fit(fit: Fit, tally: Tally, engine: Engine, notes: list[str]) -> list[
     if start.get("clock") or (start["phase"] != tally.start_phase() and _ends_itself(fit)):
         notes.append("The board starts later than the log's runs do, so it is not checked.")
         return []
-    record = Record(fit, tally.totals)
+    record = Record(*compile_board(fit.board), tally.totals, fit.absences)
     # The lineups of the latest runs, since a board is for what comes next.
     lineups = sorted(record.by_lineup(), key=lambda runs: -runs[-1])[:_MOST_LINEUPS]
     paths = int(np.clip(_MOST_STEPS // fit.board["steps"], _FEWEST_PATHS, _PATHS))

@@ -22,8 +22,6 @@ from jointrank.fit.merging import MAX_MOVES
 from jointrank.fit.tally import Flags, Floats
 from jointrank.fit.totals import CARRIED, Integers
 
-Counts = NDArray[np.float32]
-
 _FOLDS = 5
 _MOST_EVENTS = 2**16
 _FEWEST_RUNS = 100
@@ -47,22 +45,21 @@ def remember(events: Events, recency: Floats, of_resources: bool = True) -> Even
         return events
     names = [events.phases[phase] for phase in used[1:].tolist()]
     events = dataclasses.replace(events, phases=names, phase=base - 1)
-    sampled = _sample(events, recency)
-    splits = _grow(events.only(sampled), recency[sampled], room, of_resources)
+    splits = _grow(events.only(_sample(events, recency)), room, of_resources)
     return _within_moves(events, splits) if splits else events
 
 
 def _sample(events: Events, recency: Floats) -> Flags:
-    """Seeded, and with a run the likelier the more it weighs."""
-    keys = np.random.default_rng(0).exponential(size=len(recency)) / recency
+    """Seeded. A run's weight is its chance to be drawn, and a long log is thinned further."""
+    keys = np.random.default_rng(0).random(len(recency)) / recency
     order = np.argsort(keys, kind="stable")
     count = np.searchsorted(np.cumsum(np.bincount(events.run)[order]), _MOST_EVENTS, "right")
     sampled = np.zeros(len(recency), np.bool_)
     sampled[order[: max(int(count), _FEWEST_RUNS)]] = True
-    return sampled
+    return sampled & (keys < 1)
 
 
-def _grow(events: Events, recency: Floats, room: int, of_resources: bool) -> list[_Split]:
+def _grow(events: Events, room: int, of_resources: bool) -> list[_Split]:
     rows = np.flatnonzero(~events.is_last)
     if not len(rows):
         return []
@@ -71,13 +68,11 @@ def _grow(events: Events, recency: Floats, room: int, of_resources: bool) -> lis
     asked = questions(events, of_resources)
     answers = np.column_stack([question.ask(events)[rows] for question in asked])
     future = np.column_stack([column[rows] for column in futures(events, of_resources)])
-    fold, weight = events.run[rows] % _FOLDS, recency[events.run[rows]].astype(np.float32)
+    fold = events.run[rows] % _FOLDS
     queue: list[tuple[float, int, int, Integers]] = []
 
     def offer(phase: int, members: Integers) -> None:
-        gain, best = _best_question(
-            answers[members], future[members], fold[members], weight[members]
-        )
+        gain, best = _best_question(answers[members], future[members], fold[members])
         if gain > 0:
             heapq.heappush(queue, (-gain, phase, best, members))
 
@@ -92,9 +87,7 @@ def _grow(events: Events, recency: Floats, room: int, of_resources: bool) -> lis
     return splits
 
 
-def _best_question(
-    answers: Flags, future: Flags, fold: Integers, weight: Counts
-) -> tuple[float, int]:
+def _best_question(answers: Flags, future: Flags, fold: Integers) -> tuple[float, int]:
     """Its evidence on held-out folds, and its place. Only the best-fitting few are tried so."""
     open_questions = np.flatnonzero(answers.any(axis=0) & ~answers.all(axis=0))
     future = future[:, future.any(axis=0) & ~future.all(axis=0)]
@@ -104,7 +97,7 @@ def _best_question(
     # A last column of ones on each side gives the totals: [fold, question, future].
     ones = np.ones((len(fold), 1), np.bool_)
     said, came = np.hstack([answers[:, open_questions], ones]), np.hstack([future, ones])
-    counts = np.array([(said[rows].T * weight[rows]) @ came[rows] for rows in folds], np.float64)
+    counts = np.array([_together(said[rows], came[rows]) for rows in folds], np.float64)
     whole, yes = counts[:, -1:], counts[:, :-1]
 
     pooled = yes.sum(axis=0, keepdims=True), whole.sum(axis=0, keepdims=True)
@@ -113,6 +106,20 @@ def _best_question(
     # The best of many questions looks good by luck alone.
     evidence = _evidence(yes[:, finalists], whole, held_out=True) - np.log(len(open_questions))
     return float(evidence.max()), int(open_questions[finalists[evidence.argmax()]])
+
+
+def _together(left: Flags, right: Flags) -> NDArray[np.int32]:
+    """`left.T @ right`, 64 rows a word. BLAS is as fast alone, but its threads crawl under load."""
+
+    def words(flags: Flags) -> NDArray[np.uint64]:
+        padded = np.zeros((flags.shape[1], -(-len(flags) // 64) * 64), np.bool_)
+        padded[:, : len(flags)] = flags.T
+        return np.ascontiguousarray(np.packbits(padded, axis=1).view(np.uint64).T)
+
+    counts = np.zeros((left.shape[1], right.shape[1]), np.int32)
+    for ours, theirs in zip(words(left), words(right), strict=True):
+        counts += np.bitwise_count(ours[:, None] & theirs)
+    return counts
 
 
 def _evidence(yes: Floats, whole: Floats, held_out: bool) -> Floats:

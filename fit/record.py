@@ -4,8 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from jointrank.board.compiler import compile_board
-from jointrank.fit.fitting import Fit
+from jointrank.board.compiled import CompiledBoard, State
 from jointrank.fit.outcomes import Outcomes
 from jointrank.fit.tally import Flags, Floats
 from jointrank.fit.totals import Integers, Totals
@@ -18,12 +17,11 @@ Members = Sequence[int]
 class Record:
     """A run's lineup is the inputs that were in it: all of them, unless the log shows absences."""
 
-    def __init__(self, fit: Fit, totals: Totals) -> None:
-        self.board, state = compile_board(fit.board)
-        outcomes = Outcomes(totals)
+    def __init__(self, board: CompiledBoard, state: State, totals: Totals, absences: bool) -> None:
+        self.board, outcomes = board, Outcomes(totals)
         self.held = np.ascontiguousarray(outcomes.truths(self.board, state).T)  # [condition, run]
         self._missed = np.zeros(len(totals.runs), np.uint64)  # a bit per input
-        for bit, name in enumerate(self.board.inputs.names if fit.absences else ()):
+        for bit, name in enumerate(self.board.inputs.names if absences else ()):
             self._missed[~outcomes.present(name)] |= np.uint64(1 << bit)
 
     def by_lineup(self) -> list[Integers]:

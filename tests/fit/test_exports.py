@@ -218,7 +218,8 @@ def test_times_under_an_unusual_name_are_not_lost_in_silence(read, name, cell):
 def test_a_sum_is_counted_in_whole_units(read, cells, name, total):
     log = read("case,activity,cost\n" + "".join(f"1,a,{cell}\n" for cell in cells), sum=("cost",))
     assert counter(log, name) == [total]
-    assert any(repr(name) in note for note in log.notes) == (name != "cost")
+    noted = any(note.endswith((f"counted as {name!r}.", "is rounded.")) for note in log.notes)
+    assert noted == (name != "cost" or "120.25" in cells)
 
 
 @pytest.mark.parametrize(
