@@ -104,7 +104,9 @@ class FittedBoard(_Board):
             for r in worst
         ]
         parts.append(f"The conditions miss the log by {miss:.1f} points on average. The worst:")
-        parts.append([["board", "log", "runs", "condition, or top combination"], *rows])
+        weighted = any(abs(row.log - row.held / row.runs) > 1e-4 for row in worst)
+        log = "log, weighted" if weighted else "log"
+        parts.append([["board", log, "runs", "condition, or top combination"], *rows])
         if warnings := self.warnings:
             parts += [f"Warning: {warning}" for warning in warnings]
             parts.append("Do not rely on those. --as-samples gives the log's own figures.")
