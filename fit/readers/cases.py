@@ -75,7 +75,7 @@ def _read_events(
     else:
         start = end = np.arange(len(cells.line), dtype=np.float64)
     amounts = dict(read_amounts(cells, place, notes) for place in places.sums)
-    sheet.finish(form.skip_bad_lines)
+    sheet.finish(form.skip_bad_lines and bool(cells.good.any()))
     counted = cells.good
     if places.lifecycle is not None:
         counted = counted_rows(cells.column(places.lifecycle), activity, cells.good, notes)

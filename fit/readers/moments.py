@@ -17,6 +17,7 @@ COMPACT = re.compile(
     r"(?:[_ -]?([0-2][0-9](?:[0-5][0-9]){0,2})(?:(?<=[0-9]{6})([0-9]{3}))?)?"
 )
 
+_ISO = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d(:\d\d(\.\d+)?)?(Z|[+-][\d:]+)?")
 _MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
 _SAYS_ITS_ORDER = re.compile(rf"^\D*[0-9]{{4}}|{_MONTHS}", re.I)
 _MONTH_BETWEEN = re.compile(
@@ -57,10 +58,11 @@ def seconds_of(moment: datetime, zone: tzinfo) -> float:
 
 def parse_moment(text: str, order: str, zone: tzinfo) -> float:
     """Seconds since 1970. `order` is that of a short date's day, month and year."""
-    if found := _ZONE_BY_PLACE.search(text):
-        text, zone = text[: found.start()], zone_named(found[1])
-    text = _with_iso_date(text, order)
-    text = _DOTTED_TIME.sub(_with_colons, _COLON_FRACTION.sub(".", text))
+    if not _ISO.fullmatch(text):
+        if found := _ZONE_BY_PLACE.search(text):
+            text, zone = text[: found.start()], zone_named(found[1])
+        text = _with_iso_date(text, order)
+        text = _DOTTED_TIME.sub(_with_colons, _COLON_FRACTION.sub(".", text))
     if not _WORDS.search(text):  # between a fraction and an offset, even PM would be passed over
         with contextlib.suppress(ValueError):
             return seconds_of(datetime.fromisoformat(text), zone)
