@@ -12,7 +12,7 @@ from pydantic import Field
 from jointrank.board.market_models import Devig
 from jointrank.board.models import Board
 from jointrank.board.reading import read_board_file
-from jointrank.errors import BadInput
+from jointrank.errors import BadInput, show
 from jointrank.fit import backtest as testing
 from jointrank.fit import lines
 from jointrank.fit.check import check_fit
@@ -152,4 +152,6 @@ def _document(board: BoardSource) -> Any:
         return read_board_file(board)
     if isinstance(board, Board):
         return board.model_dump(mode="json", by_alias=True, exclude_unset=True)
-    return without_numpy(board)
+    if not isinstance(board, Mapping):
+        raise BadInput(f"a board is a path or a dict, not {show(board)}")
+    return {key: part if key == "samples" else without_numpy(part) for key, part in board.items()}

@@ -1,7 +1,6 @@
 """Write boards and reports so that a reader never finds half a file."""
 
 import contextlib
-import io
 import os
 import shutil
 from collections.abc import Mapping
@@ -11,7 +10,9 @@ from typing import Any
 import click
 import orjson
 
+from jointrank.board.table import is_table_id
 from jointrank.errors import BadInput, show
+from jointrank.samples.sources import upload_of
 
 
 def board_bytes(board: Mapping[str, Any]) -> bytes:
@@ -27,13 +28,11 @@ def board_bytes(board: Mapping[str, Any]) -> bytes:
 
 def write_board(board: Mapping[str, Any], out: Path | None) -> None:
     """To standard output, for no path or `-`. A table of samples goes in a file of its own."""
-    if hasattr(board.get("samples"), "__arrow_c_stream__"):
-        import pyarrow
-        from pyarrow import parquet
-
-        parquet.write_table(pyarrow.table(board["samples"]), data := io.BytesIO())
-        replace_file(table := samples_path(out), data.getvalue())
-        board = {**board, "samples": table.name}
+    if "samples" in board and not is_table_id(table := board["samples"]):
+        if not isinstance(table, str | os.PathLike):
+            replace_file(samples_path(out), upload_of(table))
+            table = samples_path(out)
+        board = {**board, "samples": os.path.relpath(table, out.parent if out else None)}
     if out is None or str(out) == "-":
         click.echo(board_bytes(board), nl=False)
     else:

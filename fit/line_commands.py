@@ -91,7 +91,11 @@ def lines(
     if url:
         with Client(url) as client:
             name = Path(board).stem
-            lined = add_lines(client.board(name), sheet, **options)
+            document = client.board(name)
+            # Only its table says what counters a board of samples has.
+            table = {"samples": client.samples(name)} if "samples" in document else {}
+            lined = add_lines(document | table, sheet, **options)
+            lined.update({key: document[key] for key in table})
             if anchor:
                 market, devig = to_anchor(lined.market, str(sheet)), options["devig"]
                 lined.anchored(client.anchor(name, market, devig=devig, event=lined.event))

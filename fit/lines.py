@@ -17,6 +17,7 @@ from jointrank.fit.outcomes import condition_id
 from jointrank.fit.readers.offers import DRAW, HANDICAP, Line
 from jointrank.fit.tally import owner, some
 from jointrank.fit.template import Document, counters_of, drop_conditions
+from jointrank.samples.sources import with_table
 
 _BOUNDS = ("min", "max", "over", "under")
 
@@ -42,12 +43,14 @@ def add_lines(
     Earlier sheets' lines on the same counters are withdrawn, unless it is to `keep` them.
     With `replace`, all other conditions are.
     """
-    offers, unmatched = _match(lines, board, notes)
+    spec, table = with_table(board)
+    counters = compile_board(spec, table)[0].counters.names
+    offers, unmatched = _match(lines, board, counters, notes)
     owners = {owner(counter) for offer in offers.values() for counter in counters_of(offer)}
-    if out := [i["id"] for i in board["inputs"] if i.get("value") == "out" and i["id"] in owners]:
+    if out := [item.id for item in spec.inputs if item.value == "out" and item.id in owners]:
         notes.append(f"The board has {some(out)} out, so their lines are void until that changes.")
 
-    board = copy.deepcopy(board)
+    board = {key: part if key == "samples" else copy.deepcopy(part) for key, part in board.items()}
     unlisted = [item for item in board["conditions"] if _meaning(item) not in offers]
     gone = [
         item["id"] for item in (unlisted if replace else _withdrawn(unlisted, offers) * (not keep))
@@ -70,7 +73,7 @@ def add_lines(
         elif "odds" in offer:
             existing[key]["odds"] = event["odds"][existing[key]["id"]] = offer["odds"]
     _keep_within_slots(board, notes)
-    compile_board(board)
+    compile_board(board | {"samples": table.id} if table else board, table)
     listed = [offer | {"id": existing[key]["id"]} for key, offer in offers.items()]
     if pushing := [offer["id"] for offer in listed if can_push(Condition.check(offer))]:
         notes.append(
@@ -87,10 +90,9 @@ def to_anchor(market: list[Document], sheet: str) -> list[Document]:
 
 
 def _match(
-    lines: Sequence[Line], board: Document, notes: list[str]
+    lines: Sequence[Line], board: Document, counters: Sequence[str], notes: list[str]
 ) -> tuple[dict[Meaning, Document], list[str]]:
     """Each distinct line as a condition with no id, by its meaning; and what has no counter."""
-    counters = compile_board(board)[0].counters.names
     match, teams = (
         functools.cache(Matcher(counters, {line.name for line in lines}).counters),
         Teams(board),

@@ -79,7 +79,7 @@ class Teams:
     def __init__(self, board: dict[str, Any]) -> None:
         self.has_assumed = False
         self._raises = defaultdict(set)
-        for move in board["moves"]:
+        for move in board.get("moves", ()):
             owners = (counter.rpartition(".")[0] for counter in move.get("credit", ()))
             for name in filter(None, {move.get("by"), *owners} if move.get("shift") else ()):
                 self._raises[name].add(move["shift"] > 0)

@@ -1,6 +1,5 @@
 """What the Python functions give back: plain documents that can also show themselves."""
 
-import importlib
 from collections.abc import Mapping, Sequence
 from html import escape
 from os import PathLike
@@ -17,6 +16,7 @@ from jointrank.fit.lines import Added
 from jointrank.fit.plot import reliability_figure
 from jointrank.fit.scores import aligned, score_rows
 from jointrank.fit.template import counters_of
+from jointrank.notebook import optional
 
 Part = str | list[list[str]]
 """A paragraph, or a table under its first row."""
@@ -78,7 +78,7 @@ class FittedBoard(_Board):
 
     def to_frame(self) -> Any:
         """The check, as a pandas data frame."""
-        return _optional("pandas").DataFrame(self.check, columns=Comparison._fields)
+        return optional("pandas").DataFrame(self.check, columns=Comparison._fields)
 
     def _parts(self) -> list[Part]:
         if "samples" in self:
@@ -127,7 +127,7 @@ class LinedBoard(_Board):
 
     def to_frame(self) -> Any:
         """The conditions, as a pandas data frame."""
-        return _optional("pandas").DataFrame(self["conditions"])
+        return optional("pandas").DataFrame(self["conditions"])
 
     def _parts(self) -> list[Part]:
         head = f"Added: {self.new}. Repriced: {self.repriced}. Unmatched: {len(self.unmatched)}."
@@ -170,11 +170,11 @@ class Backtest(_Shown):
             for name, figures in part["forecasters"].items()
             for measure in ("brier", "log_loss")
         ]
-        return _optional("pandas").DataFrame(rows)
+        return optional("pandas").DataFrame(rows)
 
     def plot(self) -> Any:
         """How often the forecasts came true, as a Matplotlib figure."""
-        return reliability_figure(self["groups"], _optional("matplotlib.pyplot"))
+        return reliability_figure(self["groups"], optional("matplotlib.pyplot"))
 
     def _parts(self) -> list[Part]:
         head = "Runs scored: {runs:,}. Fits of earlier runs: {fits:,}. Lower is better."
@@ -185,11 +185,3 @@ class Backtest(_Shown):
         ]
         scores = score_rows(self["groups"])
         return [head.format(**self), "", scores, "", rows, "", *self["verdict"]]
-
-
-def _optional(module: str) -> Any:
-    try:
-        return importlib.import_module(module)
-    except ImportError:
-        package = module.partition(".")[0]
-        raise ImportError(f"this needs {package}: pip install 'jointrank[notebook]'") from None

@@ -24,7 +24,9 @@ def checked_template(template: object) -> Document:
         raise BadInput(
             f"the template must be an object with a board's fields (got {show(template)})"
         )
-    board: Document = copy.deepcopy({k: v for k, v in template.items() if k != "moves"})
+    board: Document = copy.deepcopy(
+        {k: v for k, v in template.items() if k not in ("moves", "samples")}
+    )
     start = board.get("start", {})
     try:
         whole_start = {"phase": "x", **start} if isinstance(start, dict) else start

@@ -139,7 +139,7 @@ def test_names_stay_text_in_html(games):
 )
 def test_a_missing_library_is_named(report, monkeypatch, module, method):
     monkeypatch.setitem(sys.modules, module, None)
-    with pytest.raises(ImportError, match=rf"{module.split('.')[0]}.*jointrank\[notebook\]"):
+    with pytest.raises(ImportError, match=f"pip install {module.split('.')[0]}"):
         getattr(report, method)()
 
 

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import matplotlib
 import pytest
 from click.testing import CliRunner
 from support.fit_logs import EXAMPLES, SYNTHETIC
@@ -157,6 +158,18 @@ def test_the_first_session_in_the_manual_is_real():
     for command, _, output in (step.partition("\n") for step in steps):
         words = [EXAMPLES.parent / w if "/" in w else w for w in command.split()]
         assert run(*words).stderr == output
+
+
+def test_the_manuals_python_runs_and_its_verdict_is_real():
+    docs = EXAMPLES.parent / "docs"
+    Path("examples").symlink_to(EXAMPLES)
+    code = (docs / "fit.md").read_text("utf-8").split("```python")[1].split("```")[0]
+    matplotlib.use("agg")
+    exec(code.replace("from jointrank import", "from jointrank.fit.api import"), {})
+    assert json.loads(Path("games.json").read_text())["scales"]
+    session = (docs / "backtest.md").read_text("utf-8").split("```")[1]
+    command, verdict = session.split("$ jointrank ")[1].split("\n...")
+    assert run(*command.split()).stdout.endswith(verdict)
 
 
 def test_the_commands_load_nothing_heavy_until_they_run():
