@@ -10,7 +10,9 @@ from typing import Any
 import click
 import orjson
 
+from jointrank.board.table import is_table_id
 from jointrank.errors import BadInput, show
+from jointrank.samples.sources import upload_of
 
 
 def board_bytes(board: Mapping[str, Any]) -> bytes:
@@ -25,11 +27,23 @@ def board_bytes(board: Mapping[str, Any]) -> bytes:
 
 
 def write_board(board: Mapping[str, Any], out: Path | None) -> None:
-    """To standard output, for no path or `-`."""
+    """To standard output, for no path or `-`. A table of samples goes in a file of its own."""
+    if "samples" in board and not is_table_id(table := board["samples"]):
+        if not isinstance(table, str | os.PathLike):
+            replace_file(samples_path(out), upload_of(table))
+            table = samples_path(out)
+        board = {**board, "samples": os.path.relpath(table, out.parent if out else None)}
     if out is None or str(out) == "-":
         click.echo(board_bytes(board), nl=False)
     else:
         replace_file(out, board_bytes(board))
+
+
+def samples_path(out: Path | None) -> Path:
+    """Where the table of the board file `out` goes."""
+    if out is None or str(out) == "-" or (out.exists() and not out.is_file()):
+        raise BadInput("a board of samples is two files, so name the board's with --out")
+    return out.with_suffix(".samples.parquet")
 
 
 def check_output(path: Path | None, source: Path) -> None:

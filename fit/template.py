@@ -24,7 +24,9 @@ def checked_template(template: object) -> Document:
         raise BadInput(
             f"the template must be an object with a board's fields (got {show(template)})"
         )
-    board: Document = copy.deepcopy({k: v for k, v in template.items() if k != "moves"})
+    board: Document = copy.deepcopy(
+        {k: v for k, v in template.items() if k not in ("moves", "samples")}
+    )
     start = board.get("start", {})
     try:
         whole_start = {"phase": "x", **start} if isinstance(start, dict) else start
@@ -47,7 +49,7 @@ def counters_of(condition: Mapping[str, Any]) -> list[str]:
 def drop_unknown(board: Document, counters: Collection[str], notes: list[str]) -> None:
     """Take out what the template says of counters that no move credits."""
     known = {"level", "clock", *counters}
-    amounts = board["start"].get("counters", {})
+    amounts = board.get("start", {}).get("counters", {})
     missing = [name for name in amounts if name not in known]
     for name in missing:
         del amounts[name]
