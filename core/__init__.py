@@ -6,7 +6,7 @@ The names in `__all__` are the public API. Everything in a submodule is internal
 import importlib
 from typing import TYPE_CHECKING
 
-_MODULES = ("errors", "board.models", "board.budgets", "answers", "scanner", "client")
+_MODULES = ("errors", "board.models", "board.budgets", "answers", "scanner", "client", "fit.api")
 
 if TYPE_CHECKING:
     from jointrank.answers import (
@@ -52,6 +52,7 @@ if TYPE_CHECKING:
         Unauthorized,
         Unavailable,
     )
+    from jointrank.fit.api import add_lines, backtest, fit_log
     from jointrank.scanner import Scanner
 else:
 
@@ -112,4 +113,7 @@ __all__ = [
     "Unauthorized",
     "Unavailable",
     "Unreachable",
+    "add_lines",
+    "backtest",
+    "fit_log",
 ]

@@ -19,7 +19,10 @@ from jointrank.errors import BadInput, NotJson, show
 EXAMPLE_BOARDS = ("servers", "basketball")
 
 _BOARD_SUFFIXES = (".json", ".yaml", ".yml")
-_LOG_SUFFIXES = (".jsonl", ".ndjson", ".csv", ".tsv", ".zip", ".gz", ".bz2", ".xz", ".zst")
+_LOG_SUFFIXES = (
+    *(".jsonl", ".ndjson", ".csv", ".tsv", ".xes", ".parquet", ".xlsx"),
+    *(".zip", ".gz", ".bz2", ".xz", ".zst"),
+)
 _MAX_YAML_NODES = 2_000_000
 _MAX_YAML_DEPTH = 32
 _YAML_WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
@@ -65,7 +68,7 @@ def read_board_file(path: str | PathLike[str]) -> Any:
         if isinstance(error, NotJson) and file.suffix.lower() in _LOG_SUFFIXES:
             raise NotJson(
                 f"{file}: not a board, which is plain JSON or YAML; "
-                "`jointrank fit` makes one from a log"
+                "`jointrank fit` makes one from a log, and a board's `samples` names a table"
             ) from None
         raise type(error)(f"{file}: {error}") from None
 

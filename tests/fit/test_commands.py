@@ -165,7 +165,7 @@ def test_the_manuals_python_runs_and_its_verdict_is_real():
     Path("examples").symlink_to(EXAMPLES)
     code = (docs / "fit.md").read_text("utf-8").split("```python")[1].split("```")[0]
     matplotlib.use("agg")
-    exec(code.replace("from jointrank import", "from jointrank.fit.api import"), {})
+    exec(code, {})
     assert json.loads(Path("games.json").read_text())["scales"]
     session = (docs / "backtest.md").read_text("utf-8").split("```")[1]
     command, verdict = session.split("$ jointrank ")[1].split("\n...")

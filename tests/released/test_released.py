@@ -25,7 +25,9 @@ def test_nothing_public_has_gone(server, file):
 
 
 def test_the_package_exposes_only_what_it_lists():
-    kinds = {name for name in dir(jointrank) if isinstance(getattr(jointrank, name), type)}
+    kinds = {
+        name for name in dir(jointrank) if name[0] != "_" and callable(getattr(jointrank, name))
+    }
     assert kinds == set(jointrank.__all__)
 
 
