@@ -68,7 +68,7 @@ def read_board_file(path: str | PathLike[str]) -> Any:
         if isinstance(error, NotJson) and file.suffix.lower() in _LOG_SUFFIXES:
             raise NotJson(
                 f"{file}: not a board, which is plain JSON or YAML; "
-                "`jointrank fit` makes one from a log, and a board's `samples` names a table"
+                "a board's `samples` names a table, and `jointrank fit` makes one from a log"
             ) from None
         raise type(error)(f"{file}: {error}") from None
 
