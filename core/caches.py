@@ -27,7 +27,7 @@ def default_data_folder() -> Path:
 def use_data_folder(folder: Path) -> None:
     """Keep the caches under `folder`. Call this before an engine is chosen."""
     global _chosen
-    _chosen = folder
+    _chosen = folder.absolute()
 
 
 def cache_folder(kind: str) -> Path:

@@ -12,7 +12,9 @@ from tqdm import tqdm
 
 from jointrank.board.compiler import compile_board
 from jointrank.board.reading import read_board_file
+from jointrank.board.sample_models import SampleBoard, check_board
 from jointrank.engine.choice import Preference
+from jointrank.errors import BadInput
 from jointrank.gpu import KERNELS
 from jointrank.loadtest.bench.peers import PEERS
 from jointrank.loadtest.bench.run import SECTIONS, open_session, run_bench
@@ -149,6 +151,8 @@ def loadtest(
     click.get_current_context().call_on_close(lambda: signal.signal(signal.SIGTERM, before))
     with RemoteServer(url, key) as server:
         document = read_board_file(file or "servers") if board is None else server.ask("GET", board)
+        if isinstance(check_board(document), SampleBoard):
+            raise BadInput("a load test changes an input's value, which a board of samples refuses")
         compile_board(document)
         with tqdm(total=events, unit=" events", leave=False, disable=None) as bar:
             report = run_load(server, document, plan, check, lambda sent: bar.update(sent - bar.n))

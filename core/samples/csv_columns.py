@@ -18,7 +18,7 @@ from jointrank.samples.keeping import MAX_COLUMNS, THREADS, Columns, check_size
 _BLOCK_BYTES = 2**22
 _MOST_OF_ANY_KIND = 4 * MAX_COLUMNS
 _NUMBER = r"(?i)^[-+]?(\d+\.?\d*(e[-+]?\d+)?|\.\d+(e[-+]?\d+)?|inf(inity)?|nan)$"
-_WORDS = {"^true$": "1", "^false$": "0", "^(|na|n/a|#n/a|null|none)$": "nan"}
+_WORDS = {"^\u2212": "-", "^true$": "1", "^false$": "0", "^(|na|n/a|#n/a|null|none)$": "nan"}
 
 
 def csv_columns(file: IO[bytes], spool: IO[bytes]) -> Columns:
@@ -37,7 +37,10 @@ def csv_columns(file: IO[bytes], spool: IO[bytes]) -> Columns:
         pa.PythonFile(file, "r"),
         csv.ReadOptions(block_size=_BLOCK_BYTES, autogenerate_column_names=True, encoding=encoding),
         csv.ParseOptions(
-            delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=delimiter in line
+            delimiter=delimiter,
+            newlines_in_values=True,
+            ignore_empty_lines=delimiter in line,
+            invalid_row_handler=lambda row: "error" if row.text.strip() else "skip",
         ),
         csv.ConvertOptions(column_types=dict.fromkeys(numbers, pa.binary())),
     )
@@ -60,6 +63,7 @@ class _Spooled:
         self._names, self._spool, self._decimal_comma = names, spool, decimal_comma
         self._pieces = {n: list[tuple[int, int]]() for n, name in enumerate(names) if name}
         self._others = [f"column {n + 1}, which has no name" for n, x in enumerate(names) if not x]
+        self._with: dict[str, set[int]] = {"": set(), ".": set(), ",": set()}  # "" is anything
         self._rows = self._filled_rows = 0  # spreadsheets leave empty rows at the end
 
     def add(self, batch: Any, pool: ThreadPoolExecutor) -> None:
@@ -74,6 +78,7 @@ class _Spooled:
             else:
                 self._pieces[place].append((self._spool.tell(), len(found)))
                 self._spool.write(found.data)
+                self._note_marks(place, batch.column(place))
         filled = len(batch)
         while filled and not any(column[filled - 1].as_py() for column in batch.columns):
             filled = min(filled - 1, max(map(_filled, batch.columns)))
@@ -82,9 +87,21 @@ class _Spooled:
         check_size(self._rows, len(self._pieces))
 
     def columns(self) -> Columns:
+        for place in list(self._pieces) if self._filled_rows else ():
+            is_doubtful = self._with[","] and place in self._with["."]
+            if is_doubtful or place not in self._with[""]:
+                why = "it has points, beside decimal commas" if is_doubtful else "it is empty"
+                self._others.append(f"{show(self._names[place])} ({why})")
+                del self._pieces[place]
         names = [self._names[place] for place in self._pieces]
         read = partial(self._read, dict(zip(names, self._pieces.values(), strict=True)))
         return Columns(self._filled_rows, names, self._others, read)
+
+    def _note_marks(self, place: int, cells: Any) -> None:
+        for mark, places in self._with.items():
+            if place not in places and (self._decimal_comma or not mark):
+                found = compute.match_substring_regex(cells, re.escape(mark) or r"\S")
+                places.update([place] if compute.any(found).as_py() else ())
 
     def _read(self, pieces: dict[str, list[tuple[int, int]]], name: str) -> NDArray[Any]:
         column, first = np.empty(self._rows), 0

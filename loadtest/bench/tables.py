@@ -39,10 +39,10 @@ def _timed(parts: Figures) -> Figures:
 
 
 def _spread(timed: Figures) -> list[str]:
-    return [number(timed[name]) for name in ("repeats", *PERCENTILES)]
+    return [number(timed[name]) for name in ("repeats", "p50_us", "p99_us")]
 
 
-_SPREAD = ["Repeats", *(name.replace("_us", " µs") for name in PERCENTILES)]
+_SPREAD = ["Repeats", "p50 µs", "p99 µs"]
 
 
 _RESULTS = {
@@ -83,7 +83,7 @@ def machine_table(report: Figures) -> str:
     return table(("Measured on", ""), rows)
 
 
-def targets_table(report: Figures) -> str:
+def targets_table(report: Figures, *, with_met: bool = True) -> str:
     return table(
         ("Work", "Measured", "Target", "Verdict"),
         (
@@ -95,8 +95,15 @@ def targets_table(report: Figures) -> str:
             )
             for target, value, verdict in standings(report)
             if value is not None or (is_full_size(report) and _was_asked(report, target.place))
+            if with_met or verdict != "met"
         ),
     )
+
+
+def misses_table(report: Figures) -> str:
+    verdicts = [verdict for _, _, verdict in standings(report)]
+    count = f"{verdicts.count('met')} of {len(verdicts)} targets are met."
+    return f"{count}\n\n{targets_table(report, with_met=False)}".strip()
 
 
 def _was_asked(report: Figures, place: str) -> bool:

@@ -21,5 +21,5 @@ def test_an_example_runs(example, server, monkeypatch, capsys):
 def test_every_method_and_error_is_on_the_page():
     methods = {f"{name}(" for name in vars(jointrank.Client) if not name.startswith("_")}
     public = (getattr(jointrank, name) for name in jointrank.__all__)
-    errors = {f"`{kind.__name__}`" for kind in public if issubclass(kind, Exception)}
+    errors = {f"`{kind.__name__}`" for kind in public if Exception in getattr(kind, "__mro__", ())}
     assert {name for name in methods | errors if name not in PAGE} == set()

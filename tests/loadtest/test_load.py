@@ -196,3 +196,10 @@ def test_the_report_reads_as_text(live):
 def test_a_missing_key_is_explained(live):
     result = CliRunner().invoke(loadtest, [live.url, "--events=1"])
     assert isinstance(result.exception, JointrankError) and "401" in str(result.exception)
+
+
+def test_a_board_of_samples_is_refused(live, tmp_path):
+    board = {"samples": "a" * 64, "conditions": [{"id": "a", "of": "a", "min": 0}]}
+    (tmp_path / "b.json").write_text(json.dumps(board))
+    result = CliRunner().invoke(loadtest, [live.url, f"--file={tmp_path / 'b.json'}"])
+    assert "board of samples" in str(result.exception)

@@ -69,9 +69,9 @@ def test_the_report_is_a_whole_run():
     assert not chosen["rows"] and not chosen["peers"]
 
 
-def test_the_page_has_a_place_for_every_table():
+def test_the_page_has_a_place_for_every_table_that_repeats_no_other():
     places = set(re.findall(r"<!-- report:(\w+) -->", PAGE.read_text("utf-8")))
-    assert places == {*TABLES, "results", "chart", "freshness"}
+    assert places == {*TABLES, "misses", "chart", "freshness"} - {"kernels", "targets"}
 
 
 def timed(time_us):

@@ -57,7 +57,8 @@ def test_every_format_gives_one_id(monkeypatch):
         frame.to_csv().encode(),
         frame.to_csv(index=False, sep=";", decimal=",", lineterminator="\r\n").encode("utf-8-sig"),
         frame.to_csv(index=False, sep="\t").encode("utf-16"),
-        frame.to_csv(index=False).replace(",", " , ").encode() + b",,,,,\n\n",
+        frame.to_csv(index=False).replace(",", " , ").replace("-", "\u2212").encode()
+        + b",,,,,\n  \n\n",
         frame.assign(note='a "b",\nc').to_csv(index=False, quoting=1).encode(),
     ]
     sources = [table, frame, pl.DataFrame(table), pa.table(table), frame.to_records(index=False)]
@@ -96,6 +97,9 @@ def test_what_is_left_out_is_named(monkeypatch):
     assert (table.names, table.decimals) == (("a", "Weight"), (1, 0))
     assert "'team' (row 1 is" in warnings[0] and "'late' (row 41 is 'oops')" in warnings[0]
     assert "Rows weigh alike" in warnings[1]
+    table, [warning] = read(b"a;thousands;none\n1,5;1.234;\n2;999;\n")
+    assert table.names == ("a",) and "'thousands' (it has points" in warning and "'none'" in warning
+    assert read(b"a;b\n1.5;2\n").table.decimals == (1, 0)
     objects = np.array([{"a": 1}, None], object)
     table, warnings = read(saved(np.savez, a=[1, 2], b=objects, c=np.eye(2)))
     assert table.names == ("a",) and "'b' (object" in warnings[0] and "(2, 2)" in warnings[0]

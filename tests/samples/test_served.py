@@ -103,6 +103,7 @@ def test_paths_that_are_uploaded_again_give_the_same_hashes(local, form):
         assert anywhere(again) == anywhere(first) | {"board": "tosses"}
         refusal(server.get(f"{DICE}/samples?measure=ann"), 422, "bad-input", "'ann.n'")
         refusal(server.get(f"{DICE}/samples?format=xls"), 422, "bad-input", "parquet")
+        assert server.metric("queue_depth", queue="tables") == 0
 
 
 def test_a_name_stays_text_in_a_csv(local):

@@ -11,6 +11,7 @@ from typing import IO, Annotated, Any, Literal
 from fastapi import APIRouter, Path, Query, Response
 from fastapi.responses import StreamingResponse
 from starlette.requests import ClientDisconnect
+from starlette.types import Receive, Scope, Send
 
 from jointrank.answers import Samples
 from jointrank.board.models import Event
@@ -79,19 +80,31 @@ async def samples(
     """With several scenarios, the columns `scenario` and `weight` come first."""
     live = call.service.boards[name]
     version = (await live.version()).after(Event())
-    with live.queues.tables as queue, _on_disk(call), contextlib.ExitStack() as unsent:
+    with _on_disk(call), contextlib.ExitStack() as held:
+        queue, file = held.enter_context(live.queues.tables), held.enter_context(_scratch(call))
         writing = await queue.run(_with_arrow, "writing")
-        file = unsent.enter_context(_scratch(call))
         async with call.runtime.unpacking:
             table = await live.perform(writing.SamplesOperation(version, measure), call.watch)
             await queue.run(writing.write_table, table, file, form)
-        unsent.pop_all()
-    headers = {
-        "board-version": str(version.number),
-        "content-length": str(file.tell()),
-        "content-disposition": f'attachment; filename="{name}-{version.number}.{form}"',
-    }
-    return StreamingResponse(_contents(file), 200, headers, _MEDIA_TYPES[form])
+        headers = {
+            "board-version": str(version.number),
+            "content-length": str(file.tell()),
+            "content-disposition": f'attachment; filename="{name}-{version.number}.{form}"',
+        }
+        file.seek(0)
+        reply = _Download(iter(partial(file.read, MIB), b""), 200, headers, _MEDIA_TYPES[form])
+        reply.held = held.pop_all()
+    return reply
+
+
+class _Download(StreamingResponse):
+    """It keeps its place in the queue until it is sent, which bounds the files on disk."""
+
+    held: contextlib.ExitStack
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        with self.held:
+            await super().__call__(scope, receive, send)
 
 
 def _with_arrow(module: str) -> Any:
@@ -113,12 +126,6 @@ def _on_disk(call: Call) -> Iterator[None]:
         raise StoreError(
             f"a table needs room in {call.runtime.settings.data} ({error.strerror}); free some"
         ) from error
-
-
-def _contents(file: IO[bytes]) -> Iterator[bytes]:
-    with file:
-        file.seek(0)
-        yield from iter(partial(file.read, MIB), b"")
 
 
 async def _parts(call: Call) -> AsyncIterator[bytearray]:

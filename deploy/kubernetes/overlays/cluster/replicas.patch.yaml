@@ -26,7 +26,7 @@ spec:
             - name: JOINTRANK_ON_FAULT
               value: exit
       volumes:
-        - name: data # only compile caches
+        - name: data # compile caches, and tables on their way in or out
           persistentVolumeClaim: null
           emptyDir:
-            sizeLimit: 2Gi
+            sizeLimit: 12Gi
