@@ -1,7 +1,7 @@
 """What users get back, as typed models. Fields that a newer server adds are ignored."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -25,8 +25,8 @@ class Reply(BaseModel):
         return notebook.View({}, [self.model_dump()])
 
     def _listing(self, name: str) -> notebook.View:
-        facts = self.model_dump()
-        return notebook.View(facts, facts.pop(name))
+        facts, (kind,) = self.model_dump(), get_args(type(self).model_fields[name].annotation)
+        return notebook.View(facts, facts.pop(name), list(kind.model_fields))
 
 
 class Result(Reply):
@@ -139,9 +139,9 @@ class Cascade(Reply):
     followups: list[Followup]
 
     def _view(self) -> notebook.View:
-        facts, followups = self._listing("followups")
+        facts, followups, _ = self._listing("followups")
         rows = [{"out": each["out"]} | row for each in followups for row in each["results"]]
-        return notebook.View(facts, rows)
+        return notebook.View(facts, rows, ["out", *Result.model_fields])
 
 
 class Quantile(Reply):
@@ -205,7 +205,7 @@ class DistributionsAnswer(Reply):
         return notebook.plot_distributions([each.model_dump() for each in self.distributions], ax)
 
     def _view(self) -> notebook.View:
-        facts, rows = self._listing("distributions")
+        facts, rows, _ = self._listing("distributions")
         return notebook.View(facts, list(map(notebook.distribution_row, rows)))
 
 

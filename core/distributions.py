@@ -140,17 +140,26 @@ class DistributionsOperation(Operation[Table, bytes]):
     ) -> Iterator[tuple[Histogram | None, int]]:
         """Each one's histogram, unless it is void, and the chance that it stands."""
         (named, _, state, _), counts, needed = self.version, None, 0
+
+        def distinct(measures: Sequence[int]) -> Values:
+            """All the scenarios of a table have the same paths, so the first will do."""
+            values = fetch(measures)
+            first = {measure: values.measures[measure][:1] for measure in measures}
+            return values._replace(measures=first) if named.board.table else values
+
         for leg in self._given:
-            truth = holds(fetch(sorted(leg.measures)), leg.wins)
+            truth = holds(distinct(sorted(leg.measures)), leg.wins)
             counts, needed = truth if counts is None else counts & truth, needed | leg.needs
         room = MAX_PART_BYTES // values_bytes(named.board, state, 1)
         for batch, measures in _batches(subjects, room):
-            values = fetch(measures)
+            values = distinct(measures)
             for each in batch:
                 stop_point()
                 needs = needed | needs_of(named.board, each.total.measures, None, "of")
                 (kept,) = np.nonzero(values.out & np.uint64(needs) == 0)
                 sums, weights = total(values, each.total.terms), values.weights[kept].tolist()
+                if named.board.table and weights:
+                    kept, weights = np.zeros(1, np.intp), [sum(weights)]
                 rows = [sums[n] if counts is None else sums[n][counts[n]] for n in kept]
                 if (histogram := histogram_of(rows, weights)) is None and weights:
                     raise BadInput("given: it holds on no path; loosen it, or use more paths")

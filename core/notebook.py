@@ -17,6 +17,7 @@ _PLAIN = "tex2jax_ignore mathjax_ignore"
 class View(NamedTuple):
     facts: dict[str, Any]  # about the whole
     rows: list[dict[str, Any]]
+    columns: Sequence[str] = ()  # that it has without rows
 
 
 class MissingPackage(JointrankError, ImportError):
@@ -37,6 +38,11 @@ def figure(value: float) -> str:
     return f"{value:.{max(places, 4)}f}"
 
 
+def exact(value: float) -> str:
+    """In full if six decimals hold it, as they do any value, line or share; else as a `figure`."""
+    return f"{value:.6f}".rstrip("0").rstrip(".") if round(value, 6) == value else figure(value)
+
+
 def distribution_row(found: Mapping[str, Any]) -> dict[str, Any]:
     row = {key: found[key] for key in ("of", "stands", "mean", "standard_deviation", "min", "max")}
     row |= {
@@ -51,13 +57,13 @@ def distribution_row(found: Mapping[str, Any]) -> dict[str, Any]:
 
 def frame_of(view: View) -> Any:
     """The facts are in its `attrs`."""
-    frame = optional("pandas").DataFrame(view.rows)
+    frame = optional("pandas").DataFrame(view.rows, columns=None if view.rows else view.columns)
     frame.attrs = view.facts
     return frame
 
 
 def html_of(view: View) -> str:
-    facts, rows = view
+    facts, rows, _ = view
     plain = [(key, value) for key, value in facts.items() if isinstance(value, str | int | float)]
     about = ", ".join(f"{key.replace('_', ' ')} {_words(value)}" for key, value in plain)
     parts = [f"<p>{html.escape(about)}</p>"]
@@ -99,4 +105,4 @@ def _words(value: object) -> str:
         return " + ".join(value) if is_names else f"{len(value):,} rows"
     if isinstance(value, dict):
         return ", ".join(f"{key}: {_words(item)}" for key, item in value.items())
-    return "" if value is None else figure(value) if isinstance(value, float) else str(value)
+    return "" if value is None else exact(value) if isinstance(value, float) else str(value)

@@ -156,10 +156,11 @@ def _blocking(describe: Callable[P, Call[T]]) -> Callable[Concatenate["Client", 
 
 
 def _awaitable(
-    describe: Callable[P, Call[T]],
+    describe: Callable[P, Call[T]], *, reads_files: bool = False
 ) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, T]]:
     async def method(self: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs) -> T:
-        step: T | Call[T] = describe(*args, **kwargs)
+        begin = functools.partial(describe, *args, **kwargs)
+        step: T | Call[T] = await asyncio.to_thread(begin) if reads_files else begin()
         while isinstance(step, Call):
             step = await make(self, step)
         return step
@@ -255,8 +256,8 @@ class AsyncClient(_Connection[httpx.AsyncClient]):
     _http_class = httpx.AsyncClient
 
     boards = _awaitable(requests.boards)
-    put = _awaitable(requests.put)
-    upload = _awaitable(requests.upload)
+    put = _awaitable(requests.put, reads_files=True)
+    upload = _awaitable(requests.upload, reads_files=True)
     uploaded = _awaitable(requests.uploaded)
     samples = _awaitable(requests.samples)
     board = _awaitable(requests.board)

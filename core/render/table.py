@@ -130,3 +130,9 @@ class Table(NamedTuple):
 def text_cell(text: str) -> str:
     """Quoted, and with an apostrophe wherever a spreadsheet could start to read a formula."""
     return '"' + _FORMULA.sub(r"\1'", text).replace('"', '""') + '"'
+
+
+def unguarded(text: str) -> str:
+    """What `text_cell` was given, if `text` is what it put between its quotes."""
+    plain = re.sub(r"(^|[;\t\r\n])'", r"\1", text)
+    return plain if _FORMULA.sub(r"\1'", plain) == text else text

@@ -13,6 +13,7 @@ from pyarrow import compute, csv
 
 from jointrank.engine.stopping import stop_point
 from jointrank.errors import BadInput, OverBudget, show
+from jointrank.render.table import unguarded
 from jointrank.samples.keeping import MAX_COLUMNS, THREADS, Columns, check_size
 
 _BLOCK_BYTES = 2**22
@@ -25,7 +26,7 @@ def csv_columns(file: IO[bytes], spool: IO[bytes]) -> Columns:
     head = file.read(_BLOCK_BYTES)
     encoding = json.detect_encoding(head).removesuffix("-sig")
     line = re.sub('"[^"]*"', "", head.decode(encoding, "replace")).partition("\n")[0]
-    delimiter = max(",;\t", key=line.count)
+    delimiter = max("\t;,", key=line.count)
     if line.count(delimiter) >= _MOST_OF_ANY_KIND:
         raise OverBudget(f"samples: the table has too many columns; the limit is {MAX_COLUMNS:,}")
     if "\0" in line or "\ufffd" in line:
@@ -45,7 +46,7 @@ def csv_columns(file: IO[bytes], spool: IO[bytes]) -> Columns:
         csv.ConvertOptions(column_types=dict.fromkeys(numbers, pa.binary())),
     )
     first = batches.read_next_batch()
-    names = [column[0].as_py().decode(errors="replace").strip() for column in first.columns]
+    names = _names([cells[0].as_py().decode(errors="replace") for cells in first.columns])
     spooled = _Spooled(names, spool, decimal_comma=delimiter == ";")
     with batches, ThreadPoolExecutor(THREADS, "samples") as pool:
         batch = first[1:]
@@ -56,6 +57,17 @@ def csv_columns(file: IO[bytes], spool: IO[bytes]) -> Columns:
             batch = following.result()
     pa.default_memory_pool().release_unused()
     return spooled.columns()
+
+
+def _names(header: list[str]) -> list[str]:
+    """`numpy.savetxt` starts its header with "# ", and by default writes none."""
+    names = [unguarded(name.strip()) for name in [header[0].removeprefix("# "), *header[1:]]]
+    counted = names[1:] and names == list(map(str, range(len(names))))  # as pandas names them
+    if all(re.match(_NUMBER, name.replace(",", ".")) for name in names) and not counted:
+        raise BadInput(
+            f"samples: the first row, {show(names[:3])}, is all numbers; start with a row of names"
+        )
+    return names
 
 
 class _Spooled:

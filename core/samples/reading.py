@@ -66,7 +66,7 @@ def arrow_table(source: Any) -> Any:
     """The columns of a plain array are called "0", "1" and so on."""
     try:
         if not (isinstance(source, Mapping) or hasattr(source, "__arrow_c_stream__")):
-            array: Any = np.asarray(source)
+            array: Any = np.asanyarray(source)
             if not array.dtype.names and array.ndim != 2:
                 raise ValueError("give a file, a data frame, columns by name, or rows of numbers")
             names = array.dtype.names or range(array.shape[1])
@@ -74,7 +74,7 @@ def arrow_table(source: Any) -> Any:
         if isinstance(source, Mapping):
             return pa.table({str(name): column for name, column in source.items()})
         return pa.table(source)
-    except (pa.ArrowException, ValueError, TypeError) as error:
+    except (pa.ArrowException, ValueError, TypeError, OverflowError) as error:
         raise BadInput(f"samples: this is no table: {error}") from None
 
 
@@ -86,17 +86,23 @@ def _arrow_columns(schema: Any, rows: int, column: Callable[[str], Any]) -> Colu
             pa.types.is_boolean,
             pa.types.is_decimal,
         )
-        return any(kind(field.type) for kind in kinds) and not _INDEX.fullmatch(field.name)
+        held = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
+        return any(kind(held) for kind in kinds) and not _INDEX.fullmatch(field.name)
 
     def read(name: str) -> NDArray[Any]:
         cells = column(name)
         if len(cells) != rows:
             raise ValueError(f"{show(name)} has {len(cells):,} rows, and {rows:,} are declared")
+        if pa.types.is_dictionary(cells.type):
+            cells = cells.cast(cells.type.value_type)
         if pa.types.is_decimal(cells.type):
             cells = cells.cast(pa.string()).cast(pa.float64())  # a direct cast rounds twice
         return np.asarray(cells.cast(pa.float64(), safe=False) if cells.null_count else cells)
 
     names = [field.name for field in schema if is_kept(field)]
+    names += [
+        field.name for field in schema if field.name in names and not is_kept(field)
+    ]  # refused
     return Columns(rows, names, [show(field.name) for field in schema if not is_kept(field)], read)
 
 

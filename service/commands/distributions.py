@@ -8,7 +8,7 @@ from jointrank.answers import Distribution
 from jointrank.board.sums import sum_in_words
 from jointrank.engine.choice import Preference, choose_engine
 from jointrank.engine.protocol import DEFAULT_THRESHOLDS
-from jointrank.notebook import figure
+from jointrank.notebook import exact
 from jointrank.scanner import Scanner
 from jointrank.service.cli import printable
 from jointrank.service.commands.options import (
@@ -19,7 +19,7 @@ from jointrank.service.commands.options import (
     name_or_json,
     set_option,
 )
-from jointrank.service.commands.tables import cell, figures_table, warn
+from jointrank.service.commands.tables import figures_table, warn
 
 _SUMMARY = ("mean", "standard_deviation", "min", "max", "stands")
 
@@ -73,11 +73,13 @@ def _block(found: Distribution, with_thresholds: bool) -> str:
     title = printable(sum_in_words(found.of))
     if found.void:
         return f"{title}: void"
-    figures = [f"{name.replace('_', ' ')} {cell(getattr(found, name))}" for name in _SUMMARY]
+    figures = [f"{name.replace('_', ' ')} {exact(getattr(found, name))}" for name in _SUMMARY]
     if line := found.fair_line:
-        figures.append(f"fair line at least {cell(line.at_least)} ({figure(line.probability)})")
+        figures.append(f"fair line at least {exact(line.at_least)} ({exact(line.probability)})")
     parts = [f"{title}: {', '.join(figures)}"]
-    parts.append(figures_table(found.quantiles, ("share", "value", "shortfall")))
+    parts.append(figures_table(found.quantiles, ("share", "value", "shortfall"), written=exact))
     if with_thresholds:
-        parts.append(figures_table(found.thresholds, ("at_least", "probability", "fair_odds")))
+        parts.append(
+            figures_table(found.thresholds, ("at_least", "probability", "fair_odds"), written=exact)
+        )
     return "\n".join(parts)

@@ -130,10 +130,7 @@ def _read(file: Path) -> dict[str, Any]:
 
 
 def _print(answer: TicketsAnswer) -> None:
-    def written(figure: float | None) -> str:
-        return "-" if figure is None else f"{figure:#.4g}"
-
-    click.echo(figures_table(answer.results, _FIGURES, "paths", _paths, written))
+    click.echo(figures_table(answer.results, _FIGURES, "paths", _paths, "{:#.4g}".format))
     warn(answer.warnings)
     for place, result in enumerate(answer.results, 1):
         for remark in [result.error.detail] if result.error else result.warnings:

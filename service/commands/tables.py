@@ -11,8 +11,8 @@ from jointrank.notebook import figure
 _FEW_HITS = 30  # their standard error is over a sixth of the chance
 
 
-def cell(value: float | None) -> str:
-    return "-" if value is None else str(value) if isinstance(value, int) else figure(value)
+def _rounded(value: float) -> str:
+    return str(value) if isinstance(value, int) else figure(value)
 
 
 def figures_table(
@@ -20,12 +20,14 @@ def figures_table(
     figures: Sequence[str],
     title: str = "",
     text: Callable[[Any], str] | None = None,
-    written: Callable[[Any], str] = cell,
+    written: Callable[[float], str] = _rounded,
 ) -> str:
     """The figures that any result has. With `text`, rows are numbered and end with that."""
     shown = [f for f in figures if any(getattr(result, f) is not None for result in results)]
     rows = [[name.replace("_", " ") for name in shown]]
-    rows += ([written(getattr(result, name)) for name in shown] for result in results)
+    for result in results:
+        values = (getattr(result, name) for name in shown)
+        rows.append(["-" if value is None else written(value) for value in values])
     if text:
         labels = [("#", title), *((str(n), text(result)) for n, result in enumerate(results, 1))]
         rows = [[number, *row, words] for row, (number, words) in zip(rows, labels, strict=True)]

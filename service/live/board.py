@@ -40,6 +40,7 @@ from jointrank.service.live.version import (
 from jointrank.service.metrics import DEVICE, PREPARE, STORE, Stopwatch
 from jointrank.service.queues import Share
 from jointrank.service.store import Entry, LostRace, Snapshot
+from jointrank.service.store.tables import MissingTable
 from jointrank.tickets.paths import Need
 
 T = TypeVar("T")
@@ -222,9 +223,9 @@ class LiveBoard:
         """
         served, rank = self._serve(board, len(text)), options.rank(board)
 
-        async def attempt() -> Outcome:
+        async def attempt(replaced: int | None) -> Outcome:
             if check:
-                check(self.current and self.current.number)
+                check(replaced)
             served.life = self._life
             version = served.version(self.last_number + 1, state)
             async with served.urgent.lock:
@@ -249,11 +250,11 @@ class LiveBoard:
             raise
 
     async def delete(self, check: Callable[[int | None], None] | None = None) -> None:
-        async def attempt() -> None:
-            if self.current is None:
+        async def attempt(deleted: int | None) -> None:
+            if deleted is None:
                 self._missing()
             if check:
-                check(self.current.number)
+                check(deleted)
             self._position = await self._store.delete(self.name, self._position)
             self._end()
             self._publish(None)
@@ -279,15 +280,38 @@ class LiveBoard:
         self._position = 0
         self._become(None)
 
-    async def _write(self, attempt: Callable[[], Awaitable[T]]) -> T:
+    async def _write(self, attempt: Callable[[int | None], Awaitable[T]]) -> T:
+        """`attempt` gets the stored version, if any. A board that has lost its table has one."""
         async with self.lock:
             for _ in range(_RACES):
-                await self._catch_up()
                 try:
-                    return await attempt()
+                    await self._catch_up()
+                    stored = self.current and self.current.number
+                except MissingTable:
+                    stored = await self._pass_over()
+                try:
+                    return await attempt(stored)
                 except LostRace:
                     continue
+                finally:
+                    if stored and self.current is None:
+                        self.unload()
         raise self._contended()
+
+    async def _pass_over(self) -> int | None:
+        """Go to the end of the log without building its board."""
+        self.unload()
+        found = await self._store.read(self.name)
+        self._position, self.last_number = found.position, found.version
+        self._remember(found.snapshot, found.events)
+        return found.version if found.exists else None
+
+    def _remember(self, snapshot: Snapshot | None, events: list[Entry]) -> None:
+        if snapshot is not None:
+            self._ids, self._snapshot_number = EventIds(snapshot.ids), snapshot.version
+        for entry in events:
+            if entry.event_id is not None:
+                self._ids.add(entry.event_id, entry.version)
 
     async def _apply(
         self, event: Event, body: bytes, options: Options, watch: Stopwatch
@@ -459,7 +483,6 @@ class LiveBoard:
             board, state = await self._rebuild(self.queues.load, snapshot, events)
             served = self._serve(board, len(snapshot.document))
             self._become(served.version(number, state))
-            self._ids, self._snapshot_number = EventIds(snapshot.ids), snapshot.version
         elif exists and known:
             self._before = known[:3]
             replayed = (self.name, known.named.board, known.state, events)
@@ -469,9 +492,7 @@ class LiveBoard:
             )
         else:
             self._end()
-        for entry in events:
-            if entry.event_id is not None:
-                self._ids.add(entry.event_id, entry.version)
+        self._remember(snapshot, events)
         self._position, self.last_number = position, number
         if known:
             self._publish(None)

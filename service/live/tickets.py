@@ -9,6 +9,7 @@ from jointrank.service.live.registry import Registry
 from jointrank.service.live.runtime import Runtime
 from jointrank.service.live.version import ServedVersion
 from jointrank.service.metrics import DEVICE, PARSE, PREPARE, Stopwatch
+from jointrank.service.store.tables import MissingTable
 from jointrank.tickets.operation import TicketsOperation
 from jointrank.tickets.paths import Need, Steps, resume
 from jointrank.tickets.reading import TicketRequest
@@ -29,7 +30,7 @@ async def price_tickets(runtime: Runtime, boards: Registry, body: bytes, watch: 
             if name in events:
                 versions[name] = await live.tried(latest, events[name], is_long)
             queues = live.queues
-        except NotFound as error:
+        except (NotFound, MissingTable) as error:
             if name in events:
                 raise
             versions[name] = error

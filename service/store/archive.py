@@ -146,8 +146,8 @@ async def write(store: Portable, heads: dict[str, tuple[int, bool]]) -> AsyncIte
     tables = Tables(store)
     table_ids = await tables.used_by(heads)
     yield orjson.dumps({"kind": _KIND, "format": FORMAT if table_ids else 1}) + b"\n"
-    for table_id in table_ids:
-        data = (await tables.get(table_id)).data
+    for table_id, user in table_ids.items():
+        data = (await tables.of_board(user, table_id)).data
         yield _TableHeading(table=table_id, size=len(data)).encode()
         for first in range(0, len(data), _PART_BYTES):
             yield _Bytes(base64=base64.b64encode(data[first:][:_PART_BYTES].data).decode()).encode()

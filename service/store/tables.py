@@ -92,11 +92,15 @@ class Tables:
 
     async def needed_by(self, name: str, snapshot: Snapshot) -> SampleTable | None:
         table_id = await asyncio.to_thread(table_named_in, snapshot)
+        return await self.of_board(name, table_id) if table_id else None
+
+    async def of_board(self, name: str, table_id: str) -> SampleTable:
         try:
-            return await self.get(table_id) if table_id else None
+            return await self.get(table_id)
         except (NotFound, DamagedTable):
             raise MissingTable(
-                f"the table {table_id} of {name} is missing or damaged; upload it again"
+                f"the table {table_id} of {name} is missing or damaged; upload it again, or delete "
+                "the board"
             ) from None
 
     async def use(self, table_id: str, name: str, version: int) -> None:
@@ -105,13 +109,14 @@ class Tables:
         if not any(note.kind == "uploaded" for note in earlier):
             raise _missing(table_id)
 
-    async def used_by(self, names: Collection[str]) -> list[str]:
+    async def used_by(self, names: Collection[str]) -> dict[str, str]:
+        """Their tables, each with one board that uses it."""
         uses = [note for note in await self._notes() if note.kind == "used" and note.board in names]
-        found = set[str]()
+        found = dict[str, str]()
         for note in uses:
             if note.table_id not in found and await self._is_retained(note):
-                found.add(note.table_id)
-        return sorted(found)
+                found[note.table_id] = note.board
+        return dict(sorted(found.items()))
 
     async def keep_tidy(self) -> None:
         for pause_s in itertools.chain([_UNDER_WAY_S], itertools.repeat(_SWEEP_S)):

@@ -90,5 +90,9 @@ def pauses(monkeypatch):
         noted.append(seconds)
 
     monkeypatch.setattr(jointrank.client.clients, "time", SimpleNamespace(sleep=noted.append))
-    monkeypatch.setattr(jointrank.client.clients, "asyncio", SimpleNamespace(sleep=note))
+    monkeypatch.setattr(
+        jointrank.client.clients,
+        "asyncio",
+        SimpleNamespace(to_thread=asyncio.to_thread, sleep=note),
+    )
     return noted

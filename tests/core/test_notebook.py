@@ -59,6 +59,7 @@ def test_a_frame_has_the_answers_own_figures(scanner):
     frame = answer.to_frame()
     assert frame.to_dict("records") == [result.model_dump() for result in answer.results]
     assert frame.attrs["hash"] == answer.hash
+    assert list(scanner.ranking(by="edge").to_frame()) == list(frame)  # which has no rows
 
 
 def test_a_plot_has_each_distributions_thresholds(scanner):

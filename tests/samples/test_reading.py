@@ -115,6 +115,18 @@ def test_threads_share_a_real_file(tmp_path, save):
         assert read_table(file).table.id == table_of(table).table.id
 
 
+def test_arrays_and_frames_lose_nothing_in_silence():
+    assert read(saved(np.savetxt, np.eye(2), delimiter=",", header="a,b")).table.names == ("a", "b")
+    assert read(pd.DataFrame(np.eye(2)).to_csv(index=False).encode()).table.paths == 2
+    assert table_of(pd.DataFrame({"a": pd.Categorical([5, 7])})).table.values.tolist() == [[5, 7]]
+    for source, words in (
+        (np.ma.masked_equal([[1, 999]], 999), "row 1 of '1' is empty"),
+        ({"a": [10**30]}, "no table"),
+    ):
+        with pytest.raises(BadInput, match=words):
+            table_of(source)
+
+
 def test_a_plain_array_has_numbered_columns():
     assert table_of(np.eye(3)[:, :2]).table.names == table_of([[1, 2]]).table.names == ("0", "1")
 
@@ -132,6 +144,9 @@ def test_a_plain_array_has_numbered_columns():
         (b"a,a\n1,2\n", "two columns are called 'a'"),
         (b"a" * 129 + b"\n1\n", "1 to 128 characters"),
         (b"a,b\n", "no rows"),
+        (saved(np.savetxt, np.eye(2), delimiter=","), "row of names"),
+        (b"1;0,5\n2;1\n", "row of names"),
+        (as_parquet(pa.table([[1], ["x"]], names=["a", "a"])), "two columns are called 'a'"),
         (b"a,b\nx,y\n", "no column of numbers"),
         (b"a,b\n1,2,3\n", "Expected 2 columns"),
         (b"caf\xe9\n1\n", "UTF-8"),

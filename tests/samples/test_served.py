@@ -111,6 +111,7 @@ def test_a_name_stays_text_in_a_csv(local):
         conditions = [{"id": "a", "of": "=1+1", "min": 0}]
         client.put("tosses", {"samples": {"=1+1": [-1]}, "conditions": conditions})
         text = server.get(f"{BOARD}/samples?format=csv").content
+        assert client.upload(text).id == client.board("tosses")["samples"]
     assert pd.read_csv(io.BytesIO(text)).to_dict("list") == {"'=1+1": [-1]}
 
 
@@ -182,6 +183,28 @@ def test_a_damaged_table_stops_only_its_board_and_can_be_uploaded_again(local):
         assert server.get(f"{DICE}/ranking").is_success
         server.post(UPLOAD, content=TOSSES)
         assert server.get(f"{BOARD}/ranking").is_success
+
+
+@pytest.mark.parametrize("remedy", ["put", "delete"])
+def test_a_board_whose_table_is_lost_can_be_replaced_or_deleted(local, tmp_path, remedy):
+    with local.serve() as server:
+        file = local.data / "samples" / f"{put_tosses(server)}.table"
+        server.put(DICE, json=dice())
+    file.unlink()
+    assert "of tosses is missing" in local.run("export", tmp_path / "out", fails=True)
+    with local.serve() as server:
+        tickets = [{"legs": ["high"]}, {"legs": [{"board": "tosses", "condition": "ann"}]}]
+        good, bad = server.post("/v1/tickets", json={"board": "dice", "tickets": tickets}).json()[
+            "results"
+        ]
+        assert good["price"] and "missing" in bad["error"]["detail"]
+        assert server.delete(BOARD, headers={"if-match": '"7"'}).status_code == 412
+        refusal(server.get(f"{BOARD}/ranking"), 503, "store", "missing")
+        if remedy == "delete":
+            assert server.delete(BOARD).status_code == 204
+            refusal(server.get(f"{BOARD}/ranking"), 404, "not-found")
+        assert server.put(BOARD, json=dice()).json()["version"] == 2
+        assert server.post(f"{BOARD}/events", json={}).json()["version"] == 3
 
 
 def test_a_table_lasts_for_a_day_and_while_a_retained_version_uses_it(place, monkeypatch):

@@ -58,3 +58,11 @@ def test_distributions(run, cpu_engine):
     every = run("distributions", "dice.json", "--set", "cat=out").stdout
     assert every.count(": mean") == 4 and "cat.n: void" in every
     assert "did you mean 'level'" in run("distributions", "dice.json", "levle").stderr
+
+
+def test_values_and_shares_are_never_rounded(run, tmp_path):
+    board = {"samples": {"x": [1.23456, 1.23456, 0, 5]}}
+    board["conditions"] = [{"id": "a", "of": "x", "min": 0}]
+    (tmp_path / "fine.json").write_text(json.dumps(board))
+    printed = run("distributions", "fine.json", "--quantile", "0.99999").stdout
+    assert "at least 1.23456 (0.75)" in printed and printed.split()[-3:] == ["0.99999", "5", "5"]
