@@ -3,6 +3,7 @@
 import { recall, remember } from "./memory.js";
 
 let key = recall("session", "key") ?? "";
+let line = new AbortController(); // of all the requests under way
 
 export const hasKey = () => key !== "";
 
@@ -11,11 +12,17 @@ export function setKey(given) {
   remember("session", "key", given);
 }
 
+/** Fail every request under way. A dead connection may otherwise wait for ever. */
+export function hangUp() {
+  line.abort();
+  line = new AbortController();
+}
+
 /** A failed call, in words. `status` is 0 when no reply came. */
 export class Problem extends Error {
-  constructor(message, status = 0) {
+  constructor(message, { status = 0, type = "" } = {}) {
     super(message);
-    this.status = status;
+    Object.assign(this, { status, isOverBudget: type.endsWith("over-budget") });
   }
 
   get mayPass() {
@@ -33,7 +40,8 @@ export async function send(path, { body, signal, report = false } = {}) {
   const headers = new Headers(key ? { authorization: `Bearer ${key}` } : {});
   if (body) headers.set("content-type", "application/json");
   const method = body ? "POST" : "GET";
-  const request = { method, headers, signal, cache: "no-store", body: JSON.stringify(body) };
+  const either = AbortSignal.any([line.signal, signal].filter(Boolean));
+  const request = { method, headers, signal: either, cache: "no-store", body: JSON.stringify(body) };
   const response = await fetch(path, request).catch(() => {
     throw new Problem("The server cannot be reached.");
   });
@@ -41,7 +49,7 @@ export async function send(path, { body, signal, report = false } = {}) {
   if (response.ok || isReport) return response;
   const problem = await response.json().catch(() => null);
   const words = problem?.detail ?? `The server answered with status ${response.status}.`;
-  throw new Problem(words, response.status);
+  throw new Problem(words, { status: response.status, type: problem?.type });
 }
 
 /** The reply's JSON, with `scanMs` and `version` from its headers where it has them. */

@@ -8,10 +8,14 @@ import * as parts from "./parts.js";
 import { redraw } from "./redraw.js";
 import { sameValue } from "./values.js";
 
+const MOVERS = 6;
+const TOO_MANY = "With every pair, the cascade is over the server's budget. Try single inputs only.";
+
 export class Cascade {
   #work = null; // {controller}
   #done = null; // {reply, event, by, map}
   #error = null;
+  #pairsAreTooMany = false;
 
   constructor(desk) {
     this.desk = desk;
@@ -23,46 +27,53 @@ export class Cascade {
     redraw();
   }
 
+  forgetRefusal() {
+    this.#error = null;
+  }
+
   draw() {
     const [work, done] = [this.#work, this.#done];
-    const { version, event, rank } = this.desk;
-    const isStale =
-      done && (done.reply.version < version || done.by !== rank.by || !sameValue(done.event, event));
+    const { version, draft, rank } = this.desk;
+    const isSame = done?.by === rank.by && sameValue(done.event, draft.eventWithoutCell);
+    const isStale = done && (done.reply.version < version || !isSame);
     const { scanMs, followups } = done?.reply ?? {};
     const took = scanMs ? ` in ${format.duration(scanMs)}` : "";
     const cost = done && `${format.counted(followups.length, "scan")}${took}`;
-    const state = isStale ? h("b.stale", null, "Out of date") : cost;
     return [
       parts.heading("Cascade",
         parts.basis(done?.event, done?.reply.version),
-        h("span.quiet.grow", { role: "status" }, work ? "Working…" : state),
+        h("span.quiet.grow", { role: "status" }, work ? "Working…" : isStale ? parts.stale() : cost),
+        !work && this.#pairsAreTooMany && button("Single inputs only", () => this.#compute(1)),
         work
           ? button("Cancel", () => this.close())
-          : button(done ? "Recompute" : "Compute", () => this.#compute()),
+          : button(done ? "Recompute" : "Compute", () => this.#compute(2)),
       ),
       work && h("progress", { "aria-label": "Computing the cascade" }),
       parts.failure(this.#error),
-      done ? h("div.priced", { "aria-busy": Boolean(work) }, done.map.draw()) : invitation(),
+      done ? parts.priced(Boolean(work || this.#error), done.map.draw()) : !this.#error && invitation(),
     ];
   }
 
-  async #compute() {
-    const { name, event, draft, rank } = this.desk;
-    const [base, controller] = [new Map(draft), new AbortController()];
-    const tryOut = (out) => {
-      this.desk.setDraft(base);
-      for (const id of out) this.desk.edit(id, { out: true });
-    };
+  async #compute(depth) {
+    const { name, draft, rank: { by }, shown } = this.desk;
+    const [{ event }, controller] = [draft, new AbortController()];
     [this.#work, this.#error] = [{ controller }, null];
     redraw();
     try {
-      const path = boardPath(name, "/cascade", { by: rank.by, top: 1 });
+      const path = boardPath(name, "/cascade", { by, top: 1, movers: MOVERS, depth });
       const reply = await call(path, { body: event ?? {}, signal: controller.signal });
       if (controller.signal.aborted) return;
-      this.#done = { reply, event, by: rank.by, map: new HeatMap(reply.followups, rank.by, tryOut) };
+      if (sameValue(draft.event, event)) draft.keepCell();
+      const map = new HeatMap(reply.followups, by, shown?.paths, (out) => draft.tryCell(out));
+      this.#done = { reply, event, by, map };
+      this.#pairsAreTooMany = depth === 1;
     } catch (error) {
       if (controller.signal.aborted) return;
       this.#error = error;
+      if (error.isOverBudget && depth === 2) {
+        this.#pairsAreTooMany = true;
+        this.#error = { message: `${TOO_MANY} (${error.message})` };
+      }
     }
     this.close();
   }

@@ -1,84 +1,126 @@
 // The bar that tells a what-if from the applied board, and turns one into the other.
 
-import { boardPath, call } from "./api.js";
+import { applyEvent, Ids, refusal } from "./applying.js";
 import { button, h, named } from "./dom.js";
+import { isOvertaken } from "./draft.js";
+import { listed } from "./format.js";
 import { redraw } from "./redraw.js";
-import { inWords, sameValue } from "./values.js";
+import { inWords } from "./values.js";
 
 const MOST_NAMED = 4;
 
 export class Change {
   #sending = false;
-  #attempt = null; // {event, id}: sending the same change again reuses the id, so it applies once
-  #outcome = null; // {version} if it was stored, or {event, refusal}
+  #next = null; // the draft's edition, if it was applied while another was being sent
+  #ids = new Ids();
+  #stored = null; // {version, replaced, edition}
+  #refused = null; // {words, edition, mayBeStored}
 
   constructor(desk) {
     this.desk = desk;
   }
 
-  /** Only a what-if whose answer is on show can be applied. */
-  get isReady() {
-    const { trial, edits, event } = this.desk;
-    const isShown = trial.reply && !trial.error && sameValue(trial.reply.event, event);
-    return Boolean(isShown) && !this.#sending && !edits.some((edit) => edit.fault);
+  get #isSound() {
+    const { edits } = this.desk.draft;
+    return edits.length > 0 && !edits.some((edit) => edit.fault);
+  }
+
+  forgetRefusal() {
+    this.#refused = null;
   }
 
   discard() {
-    if (this.#sending) return;
-    this.#attempt = this.#outcome = null;
-    this.desk.setDraft([]);
+    if (!this.#sending) this.desk.draft.clear();
   }
 
   async apply() {
-    if (!this.isReady) return;
-    const { name, rank, event, trial } = this.desk;
-    if (!sameValue(this.#attempt?.event, event)) this.#attempt = { event, id: newId() };
-    const body = { ...event, id: this.#attempt.id, if_version: trial.reply.version };
-    [this.#sending, this.#outcome] = [true, null];
+    const { desk } = this;
+    const { event, edition } = desk.draft;
+    if (this.#sending) this.#next = edition;
+    if (this.#sending || !this.#isSound) return;
+    [this.#sending, this.#next, this.#stored, this.#refused] = [true, null, null, null];
     redraw();
     try {
-      const answer = await call(boardPath(name, "/events", rank), { body });
-      this.#attempt = null;
-      this.#outcome = { version: answer.version };
-      this.desk.takeOwn(event, answer, rank);
+      const { overtaken, ...stored } = await applyEvent(desk, event, this.#ids.of(event));
+      if (overtaken) {
+        const remedy = desk.draft.event && "Check the figures, then apply again.";
+        const words = ["Not applied: ", overtaken.map(changedSince), remedy];
+        this.#refused = { words, edition: desk.draft.edition };
+      } else {
+        this.#stored = { ...stored, edition };
+        this.#ids.done();
+      }
     } catch (error) {
-      this.#outcome = { event, refusal: refusal(error, body.if_version) };
-      this.desk.stamp++;
+      this.#refused = { words: refusal(error), edition: desk.draft.edition, mayBeStored: error.mayPass };
     }
     this.#sending = false;
+    desk.stamp++;
     redraw();
+    if (this.#stored && this.#next > edition && this.#next === desk.draft.edition) this.apply();
   }
 
   draw() {
-    const { edits, event, trial } = this.desk;
+    const { draft, trial } = this.desk;
+    const { edits } = draft;
     const isTrial = edits.length > 0;
-    if (!isTrial && !this.#sending) this.#attempt = null;
-    const fault = edits.find((edit) => edit.fault);
-    const refused = sameValue(this.#outcome?.event, event) && this.#outcome.refusal;
-    const trouble = fault ? [named(fault.id), ": ", fault.fault] : trial.error?.message || refused;
-    const hint = isTrial ? "Only you see this until you apply it." : this.#calm();
+    if (!isTrial && !this.#sending) this.#ids.done();
+    const trouble = this.#trouble(edits);
+    const isRefused = trial.error && !trial.error.mayPass;
     return h("div.strip", { class: isTrial && "trial" },
       h("strong", null, isTrial ? "What-if" : "Applied"),
       h("p", null,
         changes(edits.filter((edit) => !edit.fault)),
-        h("span.quiet", { role: "status" }, !trouble && hint),
+        h("span.quiet", { role: "status" }, !trouble && this.#hint(isTrial)),
         h("span.trouble", { role: "alert" }, trouble),
+        h("span.caution", { role: "status" }, this.#cautions()),
       ),
       button("Discard", () => this.discard(), { off: !isTrial || this.#sending }),
       button(this.#sending ? "Applying…" : "Apply", () => this.apply(), {
-        off: !this.isReady,
+        off: !this.#isSound || this.#sending || Boolean(isRefused),
         class: "primary",
       }),
     );
   }
 
-  #calm() {
-    const { version } = this.desk;
-    return this.#outcome?.version === version
-      ? `Your change is stored as version ${version}.`
+  #trouble(edits) {
+    const { draft, trial } = this.desk;
+    const fault = edits.find((edit) => edit.fault);
+    if (fault) return [named(fault.id), ": ", fault.fault];
+    const { words, edition, mayBeStored } = this.#refused ?? {};
+    const wasStored = mayBeStored && !edits.length;
+    return edition === draft.edition && !wasStored ? words : trial.error?.message;
+  }
+
+  #cautions() {
+    const { edits, guessed, dropped, edition } = this.desk.draft;
+    const replaced = this.#stored?.edition === edition ? this.#stored.replaced : [];
+    return [
+      !this.#sending && edits.filter(isOvertaken).map(changedSince),
+      guessed.map(guessedFor),
+      replaced.map(slippedIn),
+      dropped.length > 0 && `The board no longer has ${listed(dropped)}, so that edit is gone.`,
+    ];
+  }
+
+  #hint(isTrial) {
+    if (isTrial) return "Only you see this until you apply it.";
+    return this.#stored?.edition === this.desk.draft.edition
+      ? `Your change is stored as version ${this.#stored.version}.`
       : "Everyone sees this board. Change an input to try a what-if.";
   }
 }
+
+const changedSince = ({ id, base, applied }) => [
+  named(id),
+  ` has changed from ${inWords(base)} to ${inWords(applied)} since you edited it. `,
+];
+
+const guessedFor = ({ id }) => ["The value that ", named(id), " had before is not known, so this tries 1. "];
+
+const slippedIn = ([id, value]) => [
+  named(id),
+  ` became ${inWords(value)} just before your change replaced it. `,
+];
 
 function changes(edits) {
   const change = ({ id, value }) => h("span.edit", null, named(id), ` → ${inWords(value)}`);
@@ -87,22 +129,4 @@ function changes(edits) {
     edits.slice(0, MOST_NAMED).map(change),
     more > 0 && h("span.edit", null, `${more} more`),
   );
-}
-
-function refusal(error, version) {
-  if (error.status === 409) {
-    return (
-      `Not applied: the board has changed since version ${version}. ` +
-      "Check the new figures, then apply again."
-    );
-  }
-  return error.mayPass
-    ? `${error.message} The change may not have been stored. Applying it again is safe.`
-    : `Not applied. ${error.message}`;
-}
-
-// crypto.randomUUID is missing on plain HTTP beyond loopback.
-function newId() {
-  const words = crypto.getRandomValues(new Uint32Array(4));
-  return `page-${Array.from(words, (word) => word.toString(16).padStart(8, "0")).join("")}`;
 }

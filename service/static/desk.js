@@ -1,42 +1,60 @@
 // One open board: what is applied, what is being tried, and the answers to both.
-// Names are keys of Maps only, since any text can be a name.
 
+import { MOST_SHOWN, viewOf } from "./address.js";
 import { boardPath, call } from "./api.js";
 import { Asker } from "./asker.js";
+import { readBoard, valuesInPlay } from "./board.js";
+import { Draft } from "./draft.js";
+import { drawer } from "./memory.js";
 import { redraw } from "./redraw.js";
 import { follow } from "./stream.js";
-import { fieldsOf, sameValue, valueOf } from "./values.js";
+import { isOut, sameValue } from "./values.js";
 
-const MOST_SHOWN = 100;
+const MOVERS = 48;
 const TYPING_MS = 150;
 
 export class Desk {
-  board = null; // {version, description, inputs, conditions, measures}, as applied
+  board = null; // as applied, with its `inPlay` values
   former = new Map(); // the inputs' values at the version shown before
-  rank = null; // {by, top}
+  view = viewOf(""); // what the address keeps
   applied = null; // the latest answer
   earlier = null; // the answer shown before it
-  draft = new Map(); // input to its fields as typed
-  picked = null; // the combination's conditions; null follows the best
-  link = "connecting"; // or "live", or "lost"
+  versions = new Map(); // of all the server's boards
   stamp = 0; // rises whenever replies may be out of date
+  joined = null; // the stamp at which the stream last opened
+  #link = "connecting"; // or "live", or "lost"
   #stream = null;
+  #read = null; // the board as the server last gave it
+  #known;
 
-  #board = new Asker((_, signal) => call(boardPath(this.name), { signal }), {
-    take: (reply) => this.#takeBoard(reply),
-  });
-  ranking = new Asker((rank, signal) => call(boardPath(this.name, "/ranking", rank), { signal }), {
+  #board = new Asker((_, signal) => this.reread(signal));
+  ranking = new Asker((rank, signal) => call(this.answerPath("/ranking", rank), { signal }), {
     take: (answer, rank) => this.#takeAnswer(answer, rank),
   });
   trial = new Asker((question, signal) => this.#try(question, signal), { settleMs: TYPING_MS });
 
-  /** `reopen` is called if the server turns out to hold an older version than the page. */
+  /** `reopen` is called if the server turns out to have another store than the page has seen. */
   constructor(name, version, reopen) {
-    Object.assign(this, { name, version, reopen });
+    Object.assign(this, { name, version, reopen, draft: new Draft(name) });
+    this.#known = drawer("values", name);
+    if (this.#known.get()?.version > version) this.#known.set(null);
   }
 
   get error() {
     return this.#board.error ?? this.ranking.error;
+  }
+
+  /** "live" only while the stream is open and the figures keep up with it. */
+  get link() {
+    const askers = [this.#board, this.ranking];
+    if (this.#link !== "live") return this.#link;
+    if (askers.some((asker) => asker.isLate || asker.error)) return "behind";
+    return askers.some((asker) => asker.answered < this.joined) ? "connecting" : "live";
+  }
+
+  get rank() {
+    const { by = "lift", top = 10 } = this.board?.written.rank ?? {};
+    return this.board && { by, top: Math.min(top, MOST_SHOWN), ...this.view.rank };
   }
 
   /** The answer on show: the what-if's, if there is one. */
@@ -44,46 +62,29 @@ export class Desk {
     return this.trial.reply ?? this.applied;
   }
 
-  /** Each edited input with its {value}, or its {field, fault}. */
-  get edits() {
-    const read = ([id, fields]) => ({ id, ...valueOf(fields, this.board.inputs.get(id)) });
-    const differs = ({ id, value }) => !sameValue(value, this.board.inputs.get(id));
-    return [...this.draft].map(read).filter(differs);
+  /** Whether the answer on show is not, or may not be, the one asked for. */
+  get isOld() {
+    return this.trial.isOld || this.ranking.isOld;
   }
 
-  /** The what-if as an event, or null. */
-  get event() {
-    const changes = this.edits.filter((edit) => !edit.fault).map(({ id, value }) => [id, value]);
-    return changes.length ? { inputs: Object.fromEntries(changes) } : null;
+  answerPath(route, rank) {
+    return boardPath(this.name, route, { ...rank, ...(!this.board.isSamples && { movers: MOVERS }) });
   }
 
-  fields(id) {
-    return this.draft.get(id) ?? fieldsOf(this.board.inputs.get(id));
-  }
-
-  edit(id, change) {
-    if (this.board.inputs.has(id)) this.draft.set(id, { ...this.fields(id), ...change });
+  /** Change the view's "rank" or its "ticket". */
+  choose(part, change) {
+    this.view = { ...this.view, [part]: { ...this.view[part], ...change }, unread: [] };
     redraw();
   }
 
-  setDraft(draft) {
-    this.draft = new Map([...draft].filter(([id]) => this.board.inputs.has(id)));
-    redraw();
-  }
-
-  setRank(change) {
-    this.rank = { ...this.rank, ...change };
-    redraw();
-  }
-
+  /** Start a ticket of these conditions, or with null follow the best. Odds were for other legs. */
   pick(conditions) {
-    this.picked = conditions;
-    redraw();
+    this.choose("ticket", { legs: conditions && conditions.map((condition) => ({ condition })), odds: "" });
   }
 
   /** Ask for whatever is out of date. */
   refresh() {
-    const event = this.event;
+    const { event } = this.draft;
     this.#board.want(this.name, this.stamp);
     this.ranking.want(this.rank, this.stamp);
     this.trial.want(event && { event, rank: this.rank }, this.stamp);
@@ -93,7 +94,7 @@ export class Desk {
   /** Stop following until the next `refresh`. A browser allows a server only a few connections. */
   rest() {
     this.#stream?.abort();
-    [this.#stream, this.link] = [null, "connecting"];
+    [this.#stream, this.#link] = [null, "connecting"];
   }
 
   close() {
@@ -107,12 +108,31 @@ export class Desk {
     redraw();
   }
 
+  /** Read the board as it stands now, and show it. */
+  async reread(signal) {
+    const board = await readBoard(this.name, signal);
+    if (board.version === this.#read?.version && !sameValue(board.written, this.#read.written)) {
+      this.#known.set(null);
+      this.reopen();
+      return board;
+    }
+    const inPlay = await valuesInPlay(board, this.#known.get() ?? { version: 0 }, signal);
+    if (signal?.aborted || board.version < this.board?.version) return board;
+    this.#known.set({ version: board.version, values: [...inPlay] });
+    this.#read = board;
+    this.#setBoard({ ...board, inPlay });
+    return board;
+  }
+
   /** Show an event of our own as applied, without waiting to read it back. */
   takeOwn(event, answer, rank) {
     if (answer.version > this.board.version) {
       const inputs = new Map([...this.board.inputs, ...Object.entries(event.inputs)]);
-      this.#setBoard({ ...this.board, version: answer.version, inputs });
+      const inPlay = new Map(this.board.inPlay);
+      for (const [id, value] of inputs) if (!isOut(value)) inPlay.set(id, value);
+      this.#setBoard({ ...this.board, version: answer.version, inputs, inPlay });
     }
+    this.draft.rebase(Object.entries(event.inputs));
     if (sameValue(rank, this.rank)) this.#takeAnswer(answer, rank);
     this.reach(answer.version);
   }
@@ -123,11 +143,13 @@ export class Desk {
     follow(this.name, controller.signal, {
       seen: (version, isFirst) => {
         if (isFirst && version < floor) return this.reopen();
-        this.link = "live";
+        // After a break, the same version may be another store's.
+        if (isFirst) this.joined = this.joined === null && this.#link !== "lost" ? 0 : ++this.stamp;
+        this.#link = "live";
         this.reach(version);
       },
       lost: () => {
-        [this.link, floor] = ["lost", this.version];
+        [this.#link, floor] = ["lost", this.version];
         redraw();
       },
     });
@@ -135,34 +157,17 @@ export class Desk {
   }
 
   async #try({ event, rank }, signal) {
-    const answer = await call(boardPath(this.name, "/what-if", rank), { body: event, signal });
+    const answer = await call(this.answerPath("/what-if", rank), { body: event, signal });
     // Price its results as the board stands too: most may be outside the applied top.
     const body = { combinations: answer.results.map((result) => result.conditions) };
     const base = await call(boardPath(this.name, "/query"), { body, signal }).catch(() => null);
     return { ...answer, event, rank, base };
   }
 
-  #takeBoard({ version, description, inputs, conditions, moves, rank }) {
-    if (version < this.board?.version) return;
-    const counters = new Set(moves.flatMap((move) => Object.keys(move.credit ?? {})));
-    this.rank ??= { by: rank?.by ?? "lift", top: Math.min(rank?.top ?? 10, MOST_SHOWN) };
-    this.#setBoard({
-      version,
-      description,
-      inputs: new Map(inputs.map((input) => [input.id, input.value ?? 1])),
-      conditions: new Map(conditions.map((condition) => [condition.id, condition])),
-      measures: ["level", "clock", ...[...counters].sort()],
-    });
-  }
-
-  // An edit that changes nothing, before or after, is dropped: it must not undo another's event.
   #setBoard(board) {
-    const edited = () => new Map(this.edits.map(({ id }) => [id, this.draft.get(id)]));
-    const draft = edited();
     if (board.version > this.board?.version) this.former = this.board.inputs;
     this.board = board;
-    this.setDraft(draft);
-    this.draft = edited();
+    this.draft.takeBoard(board);
   }
 
   #takeAnswer(answer, rank) {

@@ -1,20 +1,22 @@
-// How one counter, the level or the clock ends, and the fair odds at each threshold.
+// How one measure ends, and the fair odds at each threshold.
 
 import { boardPath, call, send } from "./api.js";
 import { Asker } from "./asker.js";
+import { outFor } from "./board.js";
 import { button, chooser, columns, h } from "./dom.js";
 import * as format from "./format.js";
 import * as parts from "./parts.js";
 import { redraw } from "./redraw.js";
 
 const THRESHOLDS = 128;
+const SHARES = [0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99];
 const ROWS_ABOVE_LINE = 3;
 
 export class Distribution {
-  #measure = null;
+  #measure = null; // as the user chose it
   #exportError = null;
-  #table = new Asker((wanted, signal) => call(this.#path(wanted), { signal }));
-  #centred = null; // the measure whose fair line has been scrolled to
+  #table = new Asker((question, signal) => this.#ask(question, signal), { settleMs: 100 });
+  #centred = null; // the question whose middle has been scrolled to
 
   constructor(desk) {
     this.desk = desk;
@@ -24,39 +26,53 @@ export class Distribution {
     this.#table.want(null);
   }
 
+  forgetRefusal() {
+    this.#exportError = null;
+  }
+
   draw() {
-    const { board, stamp, event } = this.desk;
-    if (!board.measures.includes(this.#measure)) {
-      this.#measure = [[...board.conditions.values()][0].of].flat()[0];
-    }
-    this.#table.want({ measure: this.#measure, thresholds: THRESHOLDS }, stamp);
-    const { reply, error, pending } = this.#table;
+    const { board, stamp, draft: { event } } = this.desk;
+    const isGone = this.#measure !== null && !board.measures.includes(this.#measure);
+    const measure = (!isGone && this.#measure) || [[...board.conditions.values()][0].of].flat()[0];
+    this.#table.want({ measure, event }, stamp);
+    const { reply, error, isOld } = this.#table;
     const choose = (measure) => {
       this.#measure = measure;
       redraw();
     };
+    const found = reply?.distributions[0];
     return [
       parts.heading("Distribution",
-        parts.basis(false, reply?.version),
+        parts.basis(reply?.event, reply?.version),
         h("span.grow"),
-        chooser("Measure", board.measures, this.#measure, choose),
-        button("CSV", () => this.#export(), { title: "Download every measure's table" }),
+        chooser("Measure", board.measures, measure, choose),
+        button(event ? "CSV as applied" : "CSV", () => this.#export(), {
+          title: "Download every measure's table",
+        }),
       ),
+      isGone && h("p.message.warn", null, `The board no longer has ${format.isolated(this.#measure)}.`),
       parts.failure(error ?? this.#exportError),
       parts.warnings(reply),
-      event && parts.note("This is the applied board, without the what-if."),
-      reply && h("div.priced", { "aria-busy": pending }, described(reply.distributions[0])),
+      reply && parts.priced(isOld,
+        found.void ? parts.voided(outFor({ of: reply.measure }, board, reply.event)) : described(found),
+      ),
     ];
   }
 
-  /** Bring the fair line of a newly chosen measure into view, once it is on the page. */
+  /** Bring the middle of a new measure or what-if into view, once it is on the page. */
   settle(panel) {
-    const [row, measure] = [panel.querySelector("tr.chosen"), this.#table.reply?.distributions[0].of];
-    if (!row || measure === this.#centred) return;
+    const { measure, event } = this.#table.reply ?? {};
+    const [row, question] = [panel.querySelector("tr[data-middle]"), JSON.stringify([measure, event])];
+    if (!row || question === this.#centred) return;
     const box = row.closest(".scroll");
     const above = row.parentNode.rows[Math.max(0, row.sectionRowIndex - ROWS_ABOVE_LINE)];
     box.scrollTop = above.offsetTop - box.querySelector("thead").offsetHeight;
-    this.#centred = measure;
+    this.#centred = question;
+  }
+
+  async #ask({ measure, event }, signal) {
+    const body = { of: [measure], event: event ?? {}, quantiles: SHARES, thresholds: THRESHOLDS };
+    return { ...(await call(this.#path(), { body, signal })), measure, event };
   }
 
   #path(parameters) {
@@ -77,22 +93,24 @@ export class Distribution {
   }
 }
 
-function described(distribution) {
-  if (distribution.void) return h("p.message.warn", null, "Void: its input is out.");
-  const { mean, quantiles, thresholds, stands } = distribution;
-  const at = (share) => format.plain(quantiles.find((quantile) => quantile.share === share).value);
-  const offEven = (threshold) => Math.abs(threshold.probability - 0.5);
-  const line = thresholds.reduce((best, next) => (offEven(next) <= offEven(best) ? next : best));
+function described({ mean, standard_deviation: deviation, quantiles, thresholds, stands, fair_line: line }) {
+  const at = (share) => quantiles.find((quantile) => quantile.share === share);
+  const range = (low, high) => `${format.exact(at(low).value)} to ${format.exact(at(high).value)}`;
+  const tail = (words, share) => parts.figure(`Shortfall, ${words}`, format.mean(at(share).shortfall));
   return [
     h("dl.figures", null,
-      parts.figure("Mean", format.fixed(mean)),
-      parts.figure("Median", at(0.5)),
-      parts.figure("Middle 50%", `${at(0.25)} to ${at(0.75)}`),
-      parts.figure("Middle 90%", `${at(0.05)} to ${at(0.95)}`),
+      parts.figure("Mean", format.mean(mean), h("small", null, ` s.d. ${format.mean(deviation)}`)),
+      parts.figure("Median", format.exact(at(0.5).value)),
+      parts.figure("Middle 50%", range(0.25, 0.75)),
+      parts.figure("Middle 90%", range(0.05, 0.95)),
+      tail("low 1%", 0.01),
+      tail("low 5%", 0.05),
+      tail("high 5%", 0.95),
+      tail("high 1%", 0.99),
       stands < 1 && parts.figure("Stands", format.percent(stands)),
     ),
     histogram(thresholds, line),
-    ladder(thresholds, line),
+    ladder(thresholds, line, line?.at_least ?? at(0.5).value),
   ];
 }
 
@@ -104,11 +122,11 @@ function histogram(thresholds, line) {
   const isLabelled = labeller(thresholds.map((threshold) => threshold.at_least));
   const column = ({ at_least: from }, place) => {
     const next = thresholds[place + 1];
-    const span = next ? `to below ${format.plain(next.at_least)}` : "or more";
-    const title = `${format.plain(from)} ${span}: ${format.percent(masses[place])}`;
-    return h("span", { title, class: from >= line.at_least && "over" },
+    const span = next ? `to below ${format.exact(next.at_least)}` : "or more";
+    const title = `${format.exact(from)} ${span}: ${format.percent(masses[place])}`;
+    return h("span", { title, class: from >= line?.at_least && "over" },
       h("i", { "--value": `${((100 * masses[place]) / tallest).toFixed(1)}%` }),
-      isLabelled(from) && h("small", null, format.plain(from)),
+      isLabelled(from) && h("small", null, format.exact(from)),
     );
   };
   const label = "A histogram of the table below";
@@ -117,9 +135,9 @@ function histogram(thresholds, line) {
 
 /** Picks round numbers for the axis, few enough to fit. `values` are evenly spaced. */
 function labeller(values) {
-  const whole = (value) => Math.round(value * 1000); // the clock counts in thousandths
+  const whole = (value) => Math.round(value * 1e6); // a column of samples may count in millionths
   const step = whole(values[1] - values[0]) || 1;
-  const most = values.some((value) => format.plain(value).length > 4) ? 4 : 7;
+  const most = values.some((value) => format.exact(value).length > 4) ? 4 : 7;
   const least = (step * values.length) / most;
   const decade = 10 ** Math.floor(Math.log10(Math.max(least, step)));
   const gaps = [1, 2, 5, 10].map((factor) => factor * decade);
@@ -127,16 +145,20 @@ function labeller(values) {
   return (value) => whole(value) % gap === 0;
 }
 
-function ladder(thresholds, line) {
+// The fair line may lie between two thresholds.
+function ladder(evenlySpaced, line, middle) {
+  const others = evenlySpaced.filter((threshold) => threshold.at_least !== line?.at_least);
+  const thresholds = line ? [...others, line].sort((one, other) => one.at_least - other.at_least) : others;
+  const central = thresholds.findLast((threshold) => threshold.at_least <= middle);
   const row = (threshold) => {
     const under = 1 - threshold.probability;
-    return h("tr", { class: threshold === line && "chosen" },
+    return h("tr", { class: threshold === line && "chosen", "data-middle": threshold === central },
       h("th.text", { scope: "row" },
-        format.plain(threshold.at_least),
+        format.exact(threshold.at_least),
         threshold === line && h("small", null, " fair line"),
       ),
       h("td", null, format.percent(threshold.probability)),
-      h("td", null, format.odds(threshold.fair_odds)),
+      h("td", null, format.odds(threshold === line ? 1 / line.probability : threshold.fair_odds)),
       h("td.quiet", null, format.odds(under ? 1 / under : null)),
     );
   };

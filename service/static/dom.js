@@ -24,7 +24,17 @@ export function h(selector, attributes, ...children) {
 }
 
 /** A user's name for something. It cannot turn the direction of the text around it. */
-export const named = (text) => h("bdi.name", { title: text }, text);
+export const named = (text) => h("bdi.name", null, breakable(text));
+
+// Names differ at their ends, so they wrap, and at a joint if they have one.
+const breakable = (text) =>
+  text.split(/(?<=[_.])(?=\p{L})/u).map((part, place) => [place > 0 && h("wbr"), part]);
+
+/** A line of text. `type(text)` is called with each change. */
+export function field(label, value, type, attributes) {
+  const oninput = (event) => type(event.target.value);
+  return h("input", { type: "text", autocomplete: "off", "aria-label": label, value, oninput, ...attributes });
+}
 
 /** A button that keeps the focus while it is `off`. */
 export function button(label, onclick, { off = false, ...attributes } = {}) {
@@ -32,14 +42,16 @@ export function button(label, onclick, { off = false, ...attributes } = {}) {
   return h("button", { ...state, ...attributes }, label);
 }
 
-/** A drop-down list. A choice is a value, or a [value, label] pair. */
+/** A drop-down list. A choice is a value, or a [value, label] pair. A `select` cannot wrap its
+ * text, so it lies unseen over a copy that can. */
 export function chooser(label, choices, value, choose) {
-  const options = choices.map((choice) => {
-    const [own, text] = Array.isArray(choice) ? choice : [choice, choice];
-    return h("option", { value: String(own) }, text);
-  });
+  const texts = new Map(choices.map((choice) => [choice, choice].flat().slice(0, 2).map(String)));
+  const options = [...texts].map(([own, text]) => h("option", { value: own }, text));
   const onchange = (event) => choose(event.target.value);
-  return h("select", { "aria-label": label, value: String(value), onchange }, options);
+  return h("span.chooser", null,
+    h("bdi", { "aria-hidden": true }, breakable(texts.get(String(value)) ?? "")),
+    h("select", { "aria-label": label, value: String(value), onchange }, options),
+  );
 }
 
 /** A table's head. A column is a label, or [label, attributes]. */

@@ -8,7 +8,7 @@ import { recall, remember } from "./memory.js";
 import { redraw } from "./redraw.js";
 import { selfTestButton } from "./selftest.js";
 
-const LINKS = { connecting: "Connecting", live: "Live", lost: "Reconnecting" };
+const LINKS = { connecting: "Connecting", live: "Live", behind: "Behind", lost: "Reconnecting" };
 const THEMES = [["auto", "Auto theme"], ["light", "Light"], ["dark", "Dark"]];
 
 const root = document.documentElement;
@@ -20,7 +20,7 @@ function setTheme(theme) {
   redraw();
 }
 
-export function drawHeader(names, desk, readiness) {
+export function drawHeader(names, desk, link, readiness) {
   const shown = desk?.shown;
   const engine = shown?.engine ?? readiness?.engine;
   const fact = (label, value, attributes) =>
@@ -30,7 +30,7 @@ export function drawHeader(names, desk, readiness) {
     h("h1", null, h("img", { src: "static/icon.svg", alt: "" }), "jointrank"),
     names.length > 0 && chooser("Board", choices, desk?.name ?? "", (name) => (location.hash = name)),
     h("div.facts", null,
-      desk && h("span.link", { class: desk.link, role: "status" }, LINKS[desk.link]),
+      desk && h("span.link", { class: link, role: "status" }, LINKS[link]),
       fact("Engine", engine?.toUpperCase(), { id: "engine", title: readiness?.reason }),
       fact("Scan", shown?.scanMs != null && duration(shown.scanMs), {
         id: "scan",

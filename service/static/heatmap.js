@@ -1,7 +1,9 @@
 // A cascade's follow-ups as a triangle: one input out on the diagonal, a pair below it.
+// Without pairs, they are one column.
 
 import { button, h, named } from "./dom.js";
 import * as format from "./format.js";
+import { moverList } from "./movers.js";
 import * as parts from "./parts.js";
 import { redraw } from "./redraw.js";
 
@@ -12,15 +14,16 @@ const best = (followup) => followup.results[0]?.score;
 
 export class HeatMap {
   /** `tryOut(inputs)` is called with a chosen cell's inputs. */
-  constructor(followups, by, tryOut) {
+  constructor(followups, by, paths, tryOut) {
     const known = new Map(followups.map((followup) => [keyOf(followup.out), followup]));
     const singles = followups.filter((followup) => followup.out.length === 1);
     const scores = followups.map(best).filter((score) => score != null);
-    Object.assign(this, { by, tryOut });
+    Object.assign(this, { by, paths, tryOut });
     this.ids = singles.map((followup) => followup.out[0]);
     this.rows = this.ids.map((id, row) =>
-      this.ids.slice(0, row + 1).map((other) => known.get(keyOf([id, other]))),
+      this.ids.slice(0, row + 1).map((other) => known.get(keyOf([id, other]))).filter(Boolean),
     );
+    this.width = this.rows.at(-1)?.length;
     this.base = best(followups[0]);
     this.middle = this.base ?? Math.min(...scores);
     [this.low, this.high] = [Math.min(...scores), Math.max(...scores)];
@@ -29,6 +32,8 @@ export class HeatMap {
 
   draw() {
     if (!this.ids.length) return parts.note("Every input is out already.");
+    const hasPairs = this.width > 1;
+    const hint = hasPairs ? "One input out on the diagonal, two below it." : "One input out in each row.";
     const number = (_, place) => h("th", { scope: "col", title: this.ids[place] }, place + 1);
     const row = (cells, place) =>
       h("tr", null,
@@ -38,14 +43,16 @@ export class HeatMap {
     const attributes = {
       role: "grid",
       "aria-label": "Best score by inputs out",
-      "--size": this.ids.length,
+      "--size": this.width,
+      "--rows": this.ids.length,
       "--longest": Math.max(...this.ids.map((id) => id.length)),
     };
     return [
-      h("small.hint", null, "One input out on the diagonal, two below it. Choose a cell to try it."),
+      h("small.hint", null, hint, " Choose a cell to try it."),
       h("div.scroll", null,
         h("table.heat", { ...attributes, onkeydown: (event) => this.#move(event) },
-          h("tbody", null, this.rows.map(row), h("tr", null, h("td"), this.ids.map(number))),
+          h("tbody", null, this.rows.map(row)),
+          hasPairs && h("tfoot", null, h("tr", null, h("td"), this.ids.map(number))),
         ),
       ),
       this.#legend(),
@@ -94,7 +101,7 @@ export class HeatMap {
     event.preventDefault();
     const cell = event.target.closest("td");
     const row = Math.max(0, Math.min(this.ids.length - 1, cell.parentNode.rowIndex + step[0]));
-    const column = Math.max(0, Math.min(row, cell.cellIndex - 1 + step[1]));
+    const column = Math.max(0, Math.min(this.rows[row].length - 1, cell.cellIndex - 1 + step[1]));
     event.currentTarget.rows[row].cells[column + 1].firstChild.focus();
   }
 
@@ -110,7 +117,7 @@ export class HeatMap {
     );
   }
 
-  #readout({ out, results: [result], warnings }) {
+  #readout({ out, results: [result], warnings, movers }) {
     return h("div.readout", null,
       h("p", null,
         parts.legs(out),
@@ -119,6 +126,7 @@ export class HeatMap {
       ),
       h("p.quiet", null, result && parts.legs(result.conditions)),
       parts.warnings({ warnings }),
+      moverList(movers, this.paths),
     );
   }
 }

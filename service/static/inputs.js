@@ -1,6 +1,6 @@
 // The inputs: each has a value, a chance of being out, and a switch that puts it out.
 
-import { columns, h, named } from "./dom.js";
+import { columns, field, h, named } from "./dom.js";
 import { heading } from "./parts.js";
 import { fieldsOf, inBrief, inWords, sameValue, typed } from "./values.js";
 
@@ -10,14 +10,14 @@ const FIELDS = {
 };
 
 export function drawInputs(desk) {
-  const { description } = desk.board;
-  const edits = new Map(desk.edits.map((edit) => [edit.id, edit]));
+  const { isSamples, written: { description } } = desk.board;
+  const edits = new Map(desk.draft.edits.map((edit) => [edit.id, edit]));
   const rows = [...desk.board.inputs.keys()].map((id) => row(desk, id, edits.get(id)));
   const head = columns(
     ["Input", { class: "text" }],
-    ["Value", { title: "Multiplies the weight of the input's moves" }],
+    !isSamples && ["Value", { title: "Multiplies the weight of the input's moves" }],
     ["% out", { title: "The chance that the input is out" }],
-    ["Out", { title: "It makes no moves, and conditions that need it are void" }],
+    ["Out", { title: `Conditions that need it are void${isSamples ? "" : ", and it makes no moves"}` }],
   );
   return [
     heading("Inputs"),
@@ -27,8 +27,8 @@ export function drawInputs(desk) {
 }
 
 function row(desk, id, edit) {
-  const { out } = desk.fields(id);
-  const onchange = (event) => desk.edit(id, { out: event.target.checked });
+  const { out } = desk.draft.fields(id);
+  const onchange = (event) => desk.draft.edit(id, { out: event.target.checked });
   const applied = desk.board.inputs.get(id);
   const was = edit ? applied : (desk.former.get(id) ?? applied);
   const hasMoved = edit || !sameValue(was, applied);
@@ -38,33 +38,29 @@ function row(desk, id, edit) {
     h("th.text", { scope: "row" },
       h("span", null, named(id), hasMoved && h("small", null, `was ${inBrief(was)}`)),
     ),
-    h("td", null, field(desk, id, "value", edit)),
-    h("td", null, field(desk, id, "chance", edit)),
+    !desk.board.isSamples && h("td", null, stepper(desk.draft, id, "value", edit)),
+    h("td", null, stepper(desk.draft, id, "chance", edit)),
     h("td", null, h("input", { type: "checkbox", "aria-label": `${id} is out`, checked: out, onchange })),
   );
 }
 
-function field(desk, id, name, edit) {
-  const fields = desk.fields(id);
-  const isMixed = fieldsOf(desk.board.inputs.get(id)).value === "";
+function stepper(draft, id, name, edit) {
+  const fields = draft.fields(id);
+  const isMixed = fieldsOf(draft.inPlay(id)).value === "";
+  const type = (text) => draft.edit(id, { [name]: text });
   const onkeydown = (event) => {
     const sign = { ArrowUp: 1, ArrowDown: -1 }[event.key];
     if (!sign) return;
     event.preventDefault();
-    const next = (typed(desk.fields(id)[name]) || 0) + sign * FIELDS[name].step;
-    desk.edit(id, { [name]: String(Number(Math.max(0, Math.min(100, next)).toFixed(6))) });
+    const next = (typed(draft.fields(id), name) || 0) + sign * FIELDS[name].step;
+    type(String(Number(Math.max(0, Math.min(100, next)).toFixed(6))));
   };
-  return h("input", {
-    type: "text",
+  return field(`${FIELDS[name].label} ${id}`, fields[name], type, {
     inputmode: "decimal",
-    autocomplete: "off",
     maxlength: 12,
-    "aria-label": `${FIELDS[name].label} ${id}`,
     "aria-invalid": edit?.field === name,
     placeholder: name === "chance" ? "–" : isMixed && "mixed",
     disabled: fields.out,
-    value: fields[name],
-    oninput: (event) => desk.edit(id, { [name]: event.target.value }),
     onkeydown,
   });
 }

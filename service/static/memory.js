@@ -1,17 +1,27 @@
-// The browser's "session" or "local" storage. Where it is blocked, the page just forgets.
+// The browser's "session" or "local" storage. Where it is blocked, a value lasts until a reload.
+
+const kept = new Map();
 
 export function recall(kind, name) {
   try {
-    return window[`${kind}Storage`].getItem(`jointrank.${name}`);
+    return kept.get(name) ?? window[`${kind}Storage`].getItem(`jointrank.${name}`);
   } catch {
     return null;
   }
 }
 
-export function remember(kind, name, value) {
+export function remember(kind, name, text) {
+  if (kept.get(name) === text) return;
+  kept.set(name, text);
   try {
-    window[`${kind}Storage`].setItem(`jointrank.${name}`, value);
+    window[`${kind}Storage`].setItem(`jointrank.${name}`, text);
   } catch {
-    // The value lasts until the next reload.
+    // `kept` has it.
   }
 }
+
+/** What this tab holds of one `kind` for a board, through a reload or a visit to another board. */
+export const drawer = (kind, board) => ({
+  get: () => JSON.parse(recall("session", `${kind}.${board}`)),
+  set: (value) => remember("session", `${kind}.${board}`, JSON.stringify(value)),
+});

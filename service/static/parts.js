@@ -11,6 +11,22 @@ export const heading = (title, ...rest) => h("header", null, h("h2", null, title
 
 export const note = (...words) => h("p.note", null, words);
 
+export const stale = () => h("b.caution", null, "Out of date");
+
+/** Figures. They dim while they may not answer what the panel now asks. */
+export const priced = (isOld, ...content) => h("div.priced", { "aria-busy": isOld }, content);
+
+export function voided(out) {
+  const cause = out.length ? format.areOut([...new Set(out)]) : "an input that it needs is out";
+  return h("p.message.warn", null, `Void: ${cause}.`);
+}
+
+/** A move of `price` in percentage points. Only one beyond its error bar gets a colour. */
+export function change(share, price, digits, title) {
+  const tone = Math.abs(share) <= margin(price) ? "quiet" : share > 0 ? "up" : "down";
+  return h("span.change", { class: tone, title }, format.signed(share * 100, digits));
+}
+
 export const failure = (error) => error && h("p.message.bad", { role: "alert" }, error.message);
 
 // The server puts a field's name between backticks.

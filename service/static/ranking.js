@@ -1,35 +1,64 @@
 // The top N, and what has moved: since the last version shown, or under a what-if.
 
+import { ORDERS } from "./address.js";
+import { boardPath, call } from "./api.js";
+import { Asker } from "./asker.js";
 import { button, chooser, columns, h } from "./dom.js";
 import * as format from "./format.js";
 import * as parts from "./parts.js";
 import { sameValue } from "./values.js";
 
 const TOPS = [5, 10, 25, 50, 100];
-const MOST_LEAVERS = 2;
+const MOST_LEAVERS = 1;
 
 // A slot may name other conditions after a PUT, so results are matched by their conditions.
 const keyOf = (result) => JSON.stringify([...result.conditions].sort());
 const byKey = (results) =>
   new Map(results?.map((result, place) => [keyOf(result), { ...result, place }]));
 
-export function drawRanking(desk, chosen) {
-  const { shown, rank, trial } = desk;
-  const tops = [...new Set([...TOPS, rank.top])].sort((one, other) => one - other);
-  const choices = ["lift", "edge", "probability"].map((by) => [by, `By ${by}`]);
-  return [
-    parts.heading("Ranking",
-      parts.basis(trial.reply, shown?.version),
-      h("span.quiet.grow", null, shown && summary(shown)),
-      chooser("Rank by", choices, rank.by, (by) => desk.setRank({ by })),
-      chooser("Results", tops.map((top) => [top, `Top ${top}`]), rank.top, (top) =>
-        desk.setRank({ top: Number(top) }),
+export class Ranking {
+  // Few boards have a payout for a combination, but many have odds for its legs.
+  #singles = new Asker((body, signal) => call(boardPath(this.desk.name, "/query"), { body, signal }));
+
+  constructor(desk) {
+    this.desk = desk;
+  }
+
+  close() {
+    this.#singles.want(null);
+  }
+
+  draw(legs) {
+    const { desk } = this;
+    const { shown, rank, trial, board } = desk;
+    const tops = [...new Set([...TOPS, rank.top])].sort((one, other) => one - other);
+    const chosen = keyOf({ conditions: legs.map((leg) => !leg.board && leg.condition) });
+    const lacksPayouts = shown?.by === "edge" && !shown.results.length;
+    const paid = lacksPayouts ? [...board.conditions.values()].filter((condition) => condition.odds) : [];
+    const query = { combinations: paid.map(({ id }) => [id]), event: trial.reply?.event ?? {} };
+    this.#singles.want(paid.length ? query : null, desk.stamp);
+    const { reply, error, isOld } = this.#singles;
+    const singles = reply?.results.filter((result) => !result.void).sort((one, other) => other.edge - one.edge);
+    const results = singles?.slice(0, rank.top) ?? shown?.results;
+    return [
+      parts.heading("Ranking",
+        parts.basis(trial.reply, (reply ?? shown)?.version),
+        h("span.quiet.grow", null, shown && summary(shown)),
+        chooser("Rank by", ORDERS.map((by) => [by, `By ${by}`]), rank.by, (by) => desk.choose("rank", { by })),
+        chooser("Results", tops.map((top) => [top, `Top ${top}`]), rank.top, (top) =>
+          desk.choose("rank", { top: Number(top) }),
+        ),
       ),
-    ),
-    parts.warnings(shown),
-    desk.ranking.pending && !shown && parts.note("Scanning…"),
-    shown?.results.length > 0 && results(desk, chosen),
-  ];
+      parts.warnings(shown),
+      lacksPayouts && parts.note(
+        paid.length ? "These are the single legs, by their own edge. " : "No condition has odds. ",
+        "For any other edge, put the legs on the ticket and type the odds that you are offered.",
+      ),
+      parts.failure(error),
+      desk.ranking.pending && !shown && parts.note("Scanning…"),
+      results?.length > 0 && parts.priced(desk.isOld || isOld, table(desk, results, chosen)),
+    ];
+  }
 }
 
 function summary({ ranked, paths, scenarios }) {
@@ -49,32 +78,32 @@ function comparison({ shown, trial, applied, earlier }) {
   };
 }
 
-function results(desk, chosen) {
+function table(desk, results, chosen) {
   const { shown } = desk;
-  const before = comparison(desk);
+  const isRanked = results === shown.results;
+  const before = isRanked ? comparison(desk) : { prices: new Map() };
   const view = {
     before,
-    by: shown.by,
-    scale: parts.scaleOf(shown.results),
-    paid: shown.results.some((result) => result.payout != null),
-    chosen: keyOf({ conditions: chosen }),
+    by: isRanked && shown.by,
+    scale: parts.scaleOf(results),
+    paid: results.some((result) => result.payout != null),
+    chosen,
     pick: (conditions) => desk.pick(conditions),
   };
   const head = columns(
     ["#", { colspan: 2, class: "text" }],
     ["Combination", { class: "text" }],
     ["Probability", { colspan: 2 }],
-    [before.version ? `vs v${before.version}` : "Moved", { title: "In percentage points" }],
+    isRanked && [before.version ? `vs v${before.version}` : "Moved", { title: "In percentage points" }],
     "Fair odds",
     view.paid && "Payout",
     view.paid && "Edge",
-    ["Lift", { title: "The probability over the independent product" }],
-    ["Score", { title: `A cautious lower bound on the ${shown.by}; the ranking is by this` }],
+    isRanked && ["Lift", { title: "The probability over the independent product" }],
+    isRanked && ["Score", { title: `A cautious lower bound on the ${shown.by}; the ranking is by this` }],
   );
-  const rows = shown.results.map((result, place) => row(result, place, view));
-  const busy = desk.trial.pending || desk.ranking.pending || Boolean(desk.trial.error);
+  const rows = results.map((result, place) => row(result, place, view));
   return [
-    h("div.scroll", { "aria-busy": busy }, h("table", null, head, h("tbody", null, rows))),
+    h("div.scroll", null, h("table", null, head, h("tbody", null, rows))),
     h("footer.legend", null, h("span.leavers", null, leavers(shown, before)), parts.barLegend()),
   ];
 }
@@ -92,12 +121,12 @@ function row(result, place, { before, by, scale, paid, chosen, pick }) {
     ),
     h("td.plot", null, parts.bar(result, scale)),
     h("td.probability", null, parts.withMargin(result)),
-    h("td.moved", null, moved(result, before.prices.get(key))),
+    by && h("td.moved", null, moved(result, before.prices.get(key))),
     cell("Fair", format.odds(result.fair_odds)),
     paid && cell("Pays", format.odds(result.payout)),
     paid && cell("Edge", format.edge(result.edge)),
-    cell("Lift", format.lift(result.lift)),
-    cell("Score", h("b", null, format.score(result.score, by))),
+    by && cell("Lift", format.lift(result.lift)),
+    by && cell("Score", h("b", null, format.score(result.score, by))),
   );
 }
 
@@ -108,13 +137,10 @@ function step(earlier, place) {
   return rise !== 0 && h("span", attributes, `${rise > 0 ? "▲" : "▼"}${Math.abs(rise)}`);
 }
 
-// Only a move beyond the error bar gets a colour.
 function moved(result, earlier) {
   if (!earlier || earlier.void) return h("span.quiet", null, "–");
-  const change = result.probability - earlier.probability;
-  const tone = Math.abs(change) <= parts.margin(result) ? "quiet" : change > 0 ? "up" : "down";
   const title = `Was ${format.percent(earlier.probability)}`;
-  return h("span", { class: tone, title }, format.signed(change * 100));
+  return parts.change(result.probability - earlier.probability, result, 2, title);
 }
 
 function leavers(shown, { places }) {

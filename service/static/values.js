@@ -1,6 +1,7 @@
-// An input's value, between the API's form and the three fields that a user edits.
+// An input's value, between the API's form and the fields that a user edits.
 
 import { plain } from "./format.js";
+import { clean } from "./reading.js";
 
 const optionsOf = (value) => (Array.isArray(value) ? value : [{ value, chance: 1 }]);
 const inPlay = (value) => optionsOf(value).filter((option) => option.value !== "out");
@@ -9,19 +10,21 @@ const tidy = (number, digits = 6) => Number(number.toFixed(digits));
 
 export const sameValue = (one, other) => JSON.stringify(one) === JSON.stringify(other);
 
-/** What was typed as a number, with a point or a comma, or NaN. */
-export const typed = (text) =>
-  /^\s*(\d+[.,]?\d*|[.,]\d+)\s*$/.test(text) ? Number(text.replace(",", ".")) : NaN;
+export const isOut = (value) => inPlay(value).length === 0;
+
+/** What was typed in the field `name` as a number, with a point or a comma, or NaN. */
+export function typed(fields, name) {
+  const text = name === "chance" ? clean(fields.chance).replace(/(?<=[\d.,])\s*%$/, "") : clean(fields.value);
+  return /^(\d+[.,]?\d*|[.,]\d+)$/.test(text) ? Number(text.replace(",", ".")) : NaN;
+}
 
 /** `value` is empty for an input that has several; `chance` is in percent. */
 export function fieldsOf(value) {
   const options = inPlay(value);
   const chance = total(optionsOf(value).filter((option) => option.value === "out"));
-  const out = options.length === 0;
   return {
     value: options.length > 1 ? "" : String(options[0]?.value ?? 1),
-    chance: out || !chance ? "" : String(tidy(chance * 100, 4)),
-    out,
+    chance: chance ? String(tidy(chance * 100, 4)) : "",
   };
 }
 
@@ -29,12 +32,10 @@ export function fieldsOf(value) {
 export function valueOf(fields, applied) {
   if (fields.out) return { value: "out" };
   const before = fieldsOf(applied);
-  if (!before.out && fields.value === before.value && fields.chance === before.chance) {
-    return { value: applied };
-  }
+  if (fields.value === before.value && fields.chance === before.chance) return { value: applied };
   const keeps = fields.value.trim() === "" && before.value === "";
-  const value = typed(fields.value);
-  const chance = fields.chance.trim() === "" ? 0 : tidy(typed(fields.chance) / 100);
+  const value = typed(fields, "value");
+  const chance = fields.chance.trim() === "" ? 0 : tidy(typed(fields, "chance") / 100);
   if (!keeps && !(value <= 100)) return fault("value", "the value", fields.value);
   if (!(chance <= 1)) return fault("chance", "the chance of being out", fields.chance);
   if (chance === 1) return { value: "out" };

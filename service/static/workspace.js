@@ -2,11 +2,15 @@
 
 import { Cascade } from "./cascade.js";
 import { Change } from "./change.js";
-import { Combination } from "./combination.js";
 import { Distribution } from "./distribution.js";
 import { patch } from "./dom.js";
 import { drawInputs } from "./inputs.js";
-import { drawRanking } from "./ranking.js";
+import { Market } from "./market.js";
+import { drawMovers } from "./movers.js";
+import { Ranking } from "./ranking.js";
+import { Ticket } from "./ticket.js";
+
+const SHORTCUTS = ["inputs", "ranking", "ticket", "distribution", "cascade", "market", "movers"];
 
 const place = (id) => document.getElementById(id);
 
@@ -14,28 +18,51 @@ export class Workspace {
   constructor(desk) {
     this.desk = desk;
     this.change = new Change(desk);
-    this.combination = new Combination(desk);
+    this.ranking = new Ranking(desk);
+    this.ticket = new Ticket(desk);
     this.distribution = new Distribution(desk);
     this.cascade = new Cascade(desk);
+    this.market = new Market(desk);
   }
 
   close() {
-    for (const part of [this.desk, this.combination, this.distribution, this.cascade]) part.close();
+    for (const part of [this.desk, this.ranking, this.ticket, this.distribution, this.cascade]) part.close();
+  }
+
+  /** What the last key was refused says nothing of this one. The what-if stays, to be applied. */
+  takeKey() {
+    for (const part of [this.change, this.distribution, this.cascade, this.market]) part.forgetRefusal();
+    this.desk.rest();
+    this.desk.stamp++;
   }
 
   draw() {
-    patch(place("change"), this.change.draw());
-    patch(place("inputs"), drawInputs(this.desk));
-    patch(place("ranking"), drawRanking(this.desk, this.combination.literals));
-    for (const id of ["combination", "distribution", "cascade"]) patch(place(id), this[id].draw());
+    const { desk } = this;
+    const [hasInputs, isSimulated] = [desk.board.inputs.size > 0, !desk.board.isSamples];
+    const panels = {
+      change: (hasInputs || desk.draft.dropped.length > 0) && this.change.draw(),
+      inputs: hasInputs && drawInputs(desk),
+      movers: isSimulated && drawMovers(desk),
+      ranking: this.ranking.draw(this.ticket.legs),
+      ticket: this.ticket.draw(),
+      distribution: this.distribution.draw(),
+      cascade: hasInputs && this.cascade.draw(),
+      market: isSimulated && this.market.draw(),
+    };
+    for (const [id, content] of Object.entries(panels)) {
+      place(id).hidden = !content;
+      patch(place(id), content);
+    }
     this.distribution.settle(place("distribution"));
   }
 
   press(event) {
-    const digit = event.altKey && !event.ctrlKey && /^Digit([1-5])$/.exec(event.code);
-    if (digit) document.querySelectorAll(".panel")[digit[1] - 1].focus();
+    const id = event.altKey && !event.ctrlKey && SHORTCUTS[/^Digit(\d)$/.exec(event.code)?.[1] - 1];
+    const isMarket = event.target.matches("textarea");
+    if (id) place(id).focus();
+    else if (isMarket || event.isComposing) return;
     else if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) this.change.apply();
-    else if (event.key === "Escape" && !event.isComposing) this.change.discard();
+    else if (event.key === "Escape" && !event.target.list) this.change.discard();
     else return;
     event.preventDefault();
   }

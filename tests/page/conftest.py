@@ -78,11 +78,13 @@ def visit(browser):
 
 @pytest.fixture
 def show(visit, server, api):
-    """Stores a board under a new name, and opens the page on it."""
+    """Stores a board under a new name, changes its inputs by `events`, and opens the page."""
 
-    def show(board=None, **options):
+    def show(board=None, events=(), **options):
         name = next(_NAMES)
         answer = api.put(f"/v1/boards/{name}", json=board or small_board()).raise_for_status()
+        for inputs in events:
+            answer = api.post(f"/v1/boards/{name}/events", json={"inputs": inputs})
         view = View(visit(server, f"/#{name}", **options), api, name)
         view.shows(answer.json())
         view.says(".link", "Live")

@@ -1,16 +1,15 @@
 """What-ifs, applying them, and following other people's events."""
 
+import itertools
 import re
 
 import pytest
-from support.page_view import expect, fixed, percent
+from support.page_view import expect, fixed, isolated, percent
 from support.small_board import bent, small_board
 
 pytestmark = pytest.mark.slow
 
-
-def values(view):
-    return {item["id"]: item.get("value", 1) for item in view.get()["inputs"]}
+MIXED = [{"value": 0.5, "chance": 0.25}, {"value": 2, "chance": 0.75}]
 
 
 def held_apply(view, value):
@@ -26,7 +25,7 @@ def test_a_change_is_a_what_if_until_it_is_applied(show):
     view.says("#engine", "CPU")
     view.says("#scan", re.compile(r"\d [µm]?s"))
     view.field("Value of ann").fill("1,5")
-    view.field("Percent chance out of bob").fill("30")
+    view.field("Percent chance out of bob").fill("30%")
     inputs = {"ann": 1.5, "bob": [{"value": 1, "chance": 0.7}, {"value": "out", "chance": 0.3}]}
     tried = view.post("/what-if", inputs=inputs)
     view.shows(tried, what_if=True)
@@ -42,10 +41,9 @@ def test_a_change_is_a_what_if_until_it_is_applied(show):
     assert drawn == pytest.approx(4 * best["standard_error"] / best["probability"], rel=0.02)
     moved = view.page.locator("#ranking tbody tr:first-child .moved span")
     expect(moved).to_have_attribute("title", f"Was {percent(before['probability'])}")
-    assert values(view) == {"ann": 1, "bob": 1}
+    assert view.values() == {"ann": 1, "bob": 1}
 
-    view.button("Apply").click()
-    view.says("#change", "stored as version 2")
+    view.apply(2)
     view.shows(tried | {"version": 2})
     event = view.get("/history", after=1)["events"][0]["event"]
     assert event.pop("id").startswith("page-")
@@ -85,7 +83,7 @@ def test_a_burst_of_events_ends_on_the_last(show):
         answer = view.post("/events", inputs={"ann": tenths / 10})
     view.shows(answer)
     expect(view.field("Value of ann")).to_have_value("3")
-    for panel in ("#combination", "#distribution"):
+    for panel in ("#ticket", "#distribution"):
         expect(view.page.locator(f"{panel} .basis")).to_have_text("v31")
 
 
@@ -98,12 +96,11 @@ def test_an_edit_that_was_taken_back_does_not_undo_another_event(show):
     view.says("#change strong", "Applied")
 
 
-def test_a_late_reply_is_never_shown_and_cannot_be_applied(show):
+def test_a_late_reply_is_never_shown(show):
     view = show()
     held = view.hold("/what-if")
     view.field("Value of ann").fill("3")
     late = held()
-    expect(view.button("Apply")).to_be_disabled()
     view.field("Value of ann").fill("0.5")
     wanted = view.post("/what-if", inputs={"ann": 0.5})
     view.shows(wanted, what_if=True)
@@ -113,17 +110,115 @@ def test_a_late_reply_is_never_shown_and_cannot_be_applied(show):
     view.shows(wanted, what_if=True)
 
 
-def test_a_board_that_moved_first_refuses_the_change(show):
+def overtake(view, inputs_for):
+    """Get an event in ahead of each of the page's. `inputs_for` is given the page's own."""
+
+    def first(route):
+        view.post("/events", inputs=inputs_for(route.request.post_data_json))
+        route.continue_()
+
+    view.page.route(f"**{view.path}/events?*", first)
+
+
+def test_a_feed_on_another_input_never_refuses_a_change(show):
+    view = show()
+    tenths = itertools.count(1)
+    overtake(view, lambda _: {"bob": next(tenths) / 10})
+    view.field("Value of ann").fill("2")
+    view.button("Apply").click()
+    view.says("#change", "stored as version")
+    assert view.values() == {"ann": 2, "bob": (next(tenths) - 1) / 10}
+    expect(view.page.locator("#change .caution")).to_be_empty()
+
+
+def test_a_value_that_slips_in_under_a_busy_feed_is_named(show):
+    view = show()
+    overtake(view, lambda own: {"bob": 0.5} if "if_version" in own else {"ann": 3})
+    view.field("Value of ann").fill("2")
+    view.button("Apply").click()
+    view.says("#change", "ann became 3 just before your change replaced it")
+    assert view.values()["ann"] == 2
+
+
+def test_a_change_to_the_same_input_refuses_once_and_is_shown(show):
     view = show()
     request = held_apply(view, "2")
-    view.post("/events", inputs={"bob": 0.5})
+    view.post("/events", inputs={"ann": 0.5})
     request.continue_()
-    view.says("#change", "Not applied: the board has changed since version 1")
-    assert values(view) == {"ann": 1, "bob": 0.5}
-    view.shows(view.post("/what-if", inputs={"ann": 2}), what_if=True)
+    view.says("#change", "Not applied: ann has changed from 1 to 0.5 since you edited it")
+    assert view.values() == {"ann": 0.5, "bob": 1}
+    view.apply(3)
+    assert view.values() == {"ann": 2, "bob": 1}
+
+
+def test_a_new_chance_of_being_out_is_not_undone_by_the_same_value(show):
+    view = show()
+    request = held_apply(view, "2")
+    doubt = [{"value": 2, "chance": 0.7}, {"value": "out", "chance": 0.3}]
+    view.post("/events", inputs={"ann": doubt})
+    request.continue_()
+    view.says("#change", "Not applied: ann has changed from 1 to 2 (70%) or out (30%)")
+    assert view.values()["ann"] == doubt
+
+
+def test_a_chance_of_being_out_goes_with_the_latest_value(show):
+    view = show()
+    view.field("Percent chance out of ann").fill("30")
+    view.post("/events", inputs={"ann": 3})
+    view.says("#change", "ann has changed from 1 to 3")
+    doubt = [{"value": 3, "chance": 0.7}, {"value": "out", "chance": 0.3}]
+    view.shows(view.post("/what-if", inputs={"ann": doubt}), what_if=True)
     view.button("Apply").click()
+    view.says("#change", "Not applied")
+    view.apply(3)
+    assert view.values()["ann"] == doubt
+
+
+@pytest.mark.parametrize("value", [0.8, MIXED])
+def test_an_input_comes_back_with_the_value_that_it_had(show, value):
+    view = show(bent("inputs.0.value", value))
+    view.field("ann is out").check()
+    view.apply(2)
+    view.page.reload()
+    view.field("ann is out").uncheck()
+    view.apply(3)
+    assert view.values()["ann"] == value
+
+
+def test_a_value_that_the_page_never_saw_comes_from_the_history_or_is_called_a_guess(show):
+    view = show(events=[{"ann": 0.8}, {"ann": "out", "bob": "out"}])
+    view.field("ann is out").uncheck()
+    view.field("bob is out").uncheck()
+    view.shows(view.post("/what-if", inputs={"ann": 0.8, "bob": 1}), what_if=True)
+    guess = "The value that bob had before is not known, so this tries 1."
+    expect(view.page.locator("#change .caution")).to_have_text(guess)
+
+
+def test_a_change_is_applied_before_its_what_if_is_answered(show):
+    view = show()
+    view.hold("/what-if")
+    held = view.hold("/events")
+    view.field("Value of ann").fill("2")
+    view.page.keyboard.press("Control+Enter")
+    first = held()
+    view.field("Value of bob").fill("3")
+    view.page.keyboard.press("Control+Enter")
+    first.continue_()
     view.says("#change", "stored as version 3")
-    assert values(view) == {"ann": 2, "bob": 0.5}
+    assert view.values() == {"ann": 2, "bob": 3}
+
+
+def test_movers_follow_the_what_if_and_then_the_last_event(show):
+    view = show()
+    view.says("#movers", "No event has moved a chance")
+    view.field("ann is out").check()
+    movers = view.post("/what-if?movers=48", inputs={"ann": "out"})["movers"]
+    view.moves("#movers", movers)
+    view.says("#movers", "this what-if")
+    view.apply(2)
+    view.says("#movers", "the last event")
+    view.moves("#movers", movers)
+    view.moves("#movers", view.post("/events?movers=48", inputs={"ann": 4})["movers"])
 
 
 def test_a_lost_apply_is_sent_again_under_the_same_id(show):
@@ -131,19 +226,16 @@ def test_a_lost_apply_is_sent_again_under_the_same_id(show):
     lost = held_apply(view, "2")
     lost.abort()
     view.says("#change", "Applying it again is safe")
-    view.button("Apply").click()
-    view.says("#change", "stored as version 2")
+    view.apply(2)
     assert view.get("/history", after=1)["events"][0]["event"] == lost.request.post_data_json
 
 
 def test_several_values_are_kept_under_a_chance_of_being_out(show):
-    mixed = [{"value": 0.5, "chance": 0.25}, {"value": 2, "chance": 0.75}]
-    view = show(bent("inputs.0.value", mixed))
+    view = show(bent("inputs.0.value", MIXED))
     expect(view.field("Value of ann")).to_have_attribute("placeholder", "mixed")
     view.field("Percent chance out of ann").fill("20")
-    view.button("Apply").click()
-    view.says("#change", "stored as version 2")
-    chances = [(option["value"], option["chance"]) for option in values(view)["ann"]]
+    view.apply(2)
+    chances = [(option["value"], option["chance"]) for option in view.values()["ann"]]
     assert chances == [(0.5, 0.2), (2, 0.6), ("out", 0.2)]
 
 
@@ -174,12 +266,15 @@ def test_a_refused_what_if_gives_the_reason(show):
 def test_a_board_that_is_replaced_or_deleted_is_followed(show):
     view = show()
     view.field("Value of bob").fill("2")
+    view.field("Measure").select_option("bob.wins")
     conditions = [{"id": "long", "of": "clock", "min": 2}, {"id": "up", "of": "level", "min": 0}]
     board = small_board(inputs=[{"id": "ann"}], effects=[], conditions=conditions)
     del board["moves"][1]
     board["moves"][1]["shift"] = -1
     view.shows(view.api.put(view.path, json=board).raise_for_status().json())
     view.says("#distribution", "Median")
+    view.says("#distribution", f"The board no longer has {isolated('bob.wins')}")
+    view.says("#change", f"The board no longer has {isolated('bob')}")
     view.api.delete(view.path)
     view.says("#notices", "it may have been deleted")
     expect(view.page.locator("main")).to_be_hidden()

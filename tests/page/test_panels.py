@@ -1,7 +1,10 @@
-"""The ranking's settings, the combination, the distribution, the cascade and the self-test."""
+"""The ranking's settings, the distribution, failed requests and the self-test."""
+
+import re
 
 import pytest
-from support.page_view import expect, fixed, percent
+from support.page_boards import rare_loss_board
+from support.page_view import edge, expect, fixed, isolated, percent
 from support.small_board import small_board
 
 pytestmark = pytest.mark.slow
@@ -18,22 +21,59 @@ def test_the_ranking_takes_another_order_and_length(show):
     view.says("#ranking [data-label=Pays]", f"{fixed(answer['results'][0]['payout'])}")
 
 
-def test_a_combination_is_priced_with_its_subsets(show):
+def test_without_payouts_the_edge_is_that_of_single_legs(show):
     view = show()
-    view.button("Clear").click()
-    for count, name in enumerate(["slow", "bob_hot"], 1):
-        view.field("Condition to add").select_option(name)
-        view.button("Add").click()
-        expect(view.page.locator(".picked li")).to_have_count(count)
-    view.button("Opposite of slow").click()
-    price = view.post("/query", combinations=[["!slow", "bob_hot"]], subsets=True)["results"][0]
-    for text in (percent(price["probability"]), percent(price["independent"])):
-        view.says("#combination .figures", text)
-    view.says("#combination .figures", f"Fair odds{fixed(price['fair_odds'])}")
-    bob, not_slow, both = (percent(subset["probability"]) for subset in price["subsets"])
-    view.says("#combination tbody tr", [f"AB{both}", f"·B{bob}", f"A·{not_slow}"])
-    view.field("bob is out").check()
-    view.says("#combination", "Void: an input that it needs is out")
+    view.field("Rank by").select_option("edge")
+    view.field("Value of ann").fill("3")
+    event = {"inputs": {"ann": 3}}
+    ann, bob = view.post("/query", combinations=[["ann_hot"], ["bob_hot"]], event=event)["results"]
+    assert ann["edge"] > bob["edge"]
+    edges = view.page.locator("#ranking [data-label=Edge]")
+    expect(edges).to_have_text([edge(ann["edge"]), edge(bob["edge"])])
+    view.page.locator("#ranking tbody button").last.click()
+    view.prices(view.price(["bob_hot"], events={view.name: event}))
+    view.post("/events", odds={"ann_hot": None, "bob_hot": None})
+    view.says("#ranking", "No condition has odds. For any other edge, put the legs on the ticket")
+    expect(edges).to_have_count(0)
+
+
+def test_a_distribution_follows_the_what_if_with_its_shortfall(show):
+    view = show()
+    view.field("Value of ann").fill("0.3")
+    body = {"of": ["ann.wins"], "event": {"inputs": {"ann": 0.3}}, "quantiles": [0.95]}
+    found = view.post("/distributions", **body)["distributions"][0]
+    view.says("#distribution .basis", "What-if on v1")
+    view.says("#distribution", f"Mean{fixed(found['mean'])}")
+    view.says("#distribution", f"high 5%{fixed(found['quantiles'][0]['shortfall'])}")
+    line = found["fair_line"]
+    row = f"{line['at_least']} fair line{percent(line['probability'])}"
+    view.says("#distribution tr.chosen", row)
+
+
+def test_a_rare_large_loss_has_no_fair_line(show):
+    view = show(rare_loss_board())
+    view.says("#distribution", "Median40")
+    view.says("#distribution", "high 1%5,000.00")
+    expect(view.page.locator("#distribution")).not_to_contain_text("fair line")
+
+
+def test_figures_go_or_dim_when_a_request_fails(show):
+    view = show()
+    figures = view.page.locator("#ticket .figures, #distribution .figures")
+    expect(figures).to_have_count(2)
+    view.fail(re.compile("/tickets|/distributions|/ranking|/what-if"))
+    view.post("/events", inputs={"ann": 2})
+    for panel in ("#ticket", "#distribution", "#ranking", "#movers"):
+        expect(view.page.locator(f"{panel} .priced")).to_have_css("opacity", "0.5")
+    view.says(".link", "Behind")
+    view.page.locator(".picked .side").first.click()
+    view.field("Measure").select_option("clock")
+    expect(figures).to_have_count(0)
+    view.says("#ticket", "a queue is full")
+    view.page.unroute_all()
+    view.shows(view.get("/ranking"))
+    expect(figures).to_have_count(2)
+    view.says(".link", "Live")
 
 
 def test_a_distribution_follows_the_board_and_downloads(show):
@@ -50,7 +90,7 @@ def test_a_distribution_follows_the_board_and_downloads(show):
     assert download.value.path().read_bytes() == wanted
     view.field("Measure").select_option("bob.wins")
     view.post("/events", inputs={"bob": "out"})
-    view.says("#distribution", "Void: its input is out")
+    view.says("#distribution", f"Void: {isolated('bob')} is out")
 
 
 def test_the_histogram_is_labelled_with_round_numbers(show):
@@ -61,26 +101,6 @@ def test_the_histogram_is_labelled_with_round_numbers(show):
     tens = [n for n in range(level["min"], level["max"] + 1) if n % 10 == 0]
     labels = [str(n).replace("-", "\u2212") for n in tens]
     expect(view.page.locator(".histogram small")).to_have_text(labels)
-
-
-def test_the_cascade_shows_its_work_and_a_cell_becomes_a_what_if(show):
-    view = show()
-    held = view.hold("/cascade")
-    view.button("Compute").click()
-    request = held()
-    view.says("#cascade", "Working…")
-    request.continue_()
-    _, ann, bob, both = view.post("/cascade")["followups"]
-    assert both["results"] == []
-    for followup in (ann, bob):
-        score = followup["results"][0]["score"]
-        expect(view.button(f"{followup['out'][0]} out: {fixed(score)}\u00d7")).to_be_visible()
-    view.button("ann and bob out: nothing ranked").focus()
-    view.warns(".readout", both)
-    view.page.keyboard.press("ArrowRight")
-    view.page.keyboard.press("Enter")
-    view.shows(bob | {"version": 1}, what_if=True)
-    view.says("#cascade", "Out of date")
 
 
 def test_the_self_test_reports_either_outcome(show):

@@ -1,9 +1,13 @@
 """Names, keys, the keyboard, themes, phones, and a server that goes away."""
 
+import json
+import signal
+
 import pytest
 from support.live_server import LiveServer
 from support.page_boards import AWKWARD, named_board
 from support.page_view import View, expect, fixed
+from support.small_board import small_board
 
 pytestmark = pytest.mark.slow
 
@@ -21,14 +25,22 @@ def test_awkward_names_stay_text_and_fit(show):
     view.button("Compute").click()
     view.says("#cascade", "22 scans")
     view.field("Measure").select_option(f"{AWKWARD[-1]}.n")
-    found = view.get("/distributions", input=AWKWARD[-1])["distributions"][0]
+    tried = view.post("/distributions", of=[f"{AWKWARD[-1]}.n"], event={"inputs": inputs})
+    found = tried["distributions"][0]
     view.says("#distribution", f"Mean{fixed(found['mean'])}")
+    view.field("Measure").select_option(f"{AWKWARD[4]}.n")
+    view.button("Clear").click()
+    for name in AWKWARD:
+        view.add(name)
+    view.says("#ticket", "Void")
     assert page.locator("main img, main script").count() == 0
     for width in (1440, 1280, 1024, 761, 320):  # the narrowest of each layout, and a wide one
         page.set_viewport_size({"width": width, "height": 800})
         assert view.spills() == [], width
-    view.button("Apply").click()
-    view.says("#change", "stored as version 2")
+        assert view.cut_names() == [], width
+    page.reload()
+    view.apply(2)
+    assert page.locator(".picked .name").all_text_contents() == AWKWARD
     assert view.get("/history", after=1)["events"][0]["event"]["inputs"] == inputs
 
 
@@ -96,9 +108,12 @@ def test_keys_and_a_restart(visit, tmp_path, board_file):
         view.field("Value of ann").fill("2")
         view.button("Apply").click()
         view.says("#change", "this key is read-only")
+        view.field("Market to anchor").fill("ann_hot 50%")
+        view.button("Preview").click()
+        view.says("#market", "this key is read-only")
         enter("Key set", "w-secret")
-        view.button("Apply").click()
-        view.says("#change", "stored as version 2")
+        expect(view.page.locator("body")).not_to_contain_text("this key is read-only")
+        view.apply(2)
     view.says(".link", "Reconnecting")
     view.says("#notices", "The server cannot be reached")
 
@@ -113,3 +128,34 @@ def test_keys_and_a_restart(visit, tmp_path, board_file):
         expect(view.page.locator("main")).to_be_hidden()
     assert any("/stream" in url for url in urls)
     assert not any("secret" in url for url in urls)
+
+
+def test_old_figures_are_not_live_after_a_hang_or_on_another_store(visit, tmp_path, board_file):
+    other = tmp_path / "first.json"
+    other.write_text(json.dumps(small_board(seed=7)))
+    with LiveServer(tmp_path / "one", board_file) as server, server.client() as api:
+        page = visit(server, viewport={"width": 320, "height": 640}, is_mobile=True)
+        view = View(page, api, "first")
+        view.shows(first := view.get("/ranking"))
+        view.button("Compute").click()
+        view.says("#cascade", "4 scans")
+        view.says(".link", "Live")
+        server.process.send_signal(signal.SIGSTOP)
+        try:
+            view.says("#notices", "The server is not answering")
+            expect(page.locator("#header")).not_to_be_in_viewport()
+            expect(page.locator("#notices .message")).to_be_in_viewport(ratio=1)
+            view.says(".link", "Reconnecting")
+            expect(page.locator("#ranking .priced")).to_have_css("opacity", "0.5")
+        finally:
+            server.process.send_signal(signal.SIGCONT)
+        view.says(".link", "Live")
+        view.field("Value of ann").fill("2")
+
+    server = LiveServer(tmp_path / "two", other, "--port", server.port)
+    with server, server.client() as view.api:
+        view.shows(view.post("/what-if", inputs={"ann": 2}), what_if=True)
+        expect(page.locator(".heat")).to_have_count(0)
+        view.button("Discard").click()
+        view.shows(second := view.get("/ranking"))
+    assert first["version"] == second["version"] and first["hash"] != second["hash"]

@@ -26,3 +26,20 @@ def named_board(names):
         "moves": moves,
         "conditions": [{"id": name, "of": f"{name}.n", "min": 3} for name in names],
     }
+
+
+def rare_loss_board():
+    """The loss is 40, but 5,000 on one path in fifty."""
+    moves = [
+        {"phase": "p", "next": None, "weight": weight, "by": "plant", "credit": {"loss": loss}}
+        for weight, loss in [(98, 40), (2, 5000)]
+    ]
+    return {
+        "paths": 2000,
+        "steps": 1,
+        "start": {"phase": "p"},
+        "inputs": [{"id": "plant"}],
+        "moves": moves,
+        "conditions": [{"id": "ruin", "of": "loss", "min": 1000}],
+        "combinations": [{"size": 1}],
+    }

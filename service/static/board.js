@@ -1,0 +1,59 @@
+// Read a board, in the form that the panels use. Names are keys of Maps only, since any text can
+// be a name.
+
+import { boardPath, call } from "./api.js";
+import { isOut } from "./values.js";
+
+const HISTORY_PAGE = 1000;
+
+const columnsOf = new Map(); // a table's id is a hash of what it holds
+
+export async function readBoard(name, signal) {
+  const { version, scanMs, ...written } = await call(boardPath(name), { signal });
+  const { samples, moves, inputs = [], conditions, quotes = [], scales = {} } = written;
+  if (samples && !columnsOf.has(samples)) {
+    columnsOf.set(samples, (await call(`v1/samples/${samples}`, { signal })).columns);
+  }
+  const counters = new Set(moves?.flatMap((move) => Object.keys(move.credit ?? {})));
+  return {
+    name,
+    version,
+    written,
+    isSamples: Boolean(samples),
+    inputs: new Map(inputs.map((input) => [input.id, input.value ?? 1])),
+    conditions: new Map(conditions.map((condition) => [condition.id, condition])),
+    measures: columnsOf.get(samples) ?? ["level", "clock", ...[...counters].sort()],
+    quotes,
+    scaled: Object.keys(scales).length,
+  };
+}
+
+/** The versions beyond `after` and up to `last`, or the latest of them if they are many. */
+export async function readHistory(name, after, last, signal) {
+  const limit = Math.min(last - after, HISTORY_PAGE);
+  if (limit <= 0) return [];
+  const page = await call(boardPath(name, "/history", { after: last - limit, limit }), { signal });
+  return page.events.filter((entry) => entry.version <= last);
+}
+
+/** Each input's latest value other than "out", which the board itself forgets. `known` is
+ * {version, values} from an earlier reading, and the history fills the gap. */
+export async function valuesInPlay(board, known, signal) {
+  const values = new Map(known.values);
+  const note = (inputs) => inputs.forEach(([id, value]) => isOut(value) || values.set(id, value));
+  if ([...board.inputs.values()].some(isOut)) {
+    for (const { event } of await readHistory(board.name, known.version, board.version - 1, signal)) {
+      if (event) note(Object.entries(event.inputs ?? {}));
+      else values.clear();
+    }
+  }
+  note([...board.inputs]);
+  return values;
+}
+
+/** The inputs that are out, once `event` is applied, among those that a condition or line needs. */
+export function outFor({ of, needs }, board, event) {
+  const inputs = new Map([...board.inputs, ...Object.entries(event?.inputs ?? {})]);
+  const owners = [of].flat().map((counter) => /^(.*)\./s.exec(counter)?.[1]);
+  return [...new Set(needs ?? owners)].filter((id) => inputs.has(id) && isOut(inputs.get(id)));
+}

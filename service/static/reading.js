@@ -1,0 +1,121 @@
+// Read numbers, odds and names as people type and paste them. What is unclear throws `Unreadable`.
+
+import { listed } from "./format.js";
+
+const MOST_SUGGESTED = 3;
+const FRACTIONS = { "½": ".5", "¼": ".25", "¾": ".75" };
+const SIDES = { over: /^(over|o|ov|above|higher|>)$/i, under: /^(under|u|un|below|lower|<)$/i };
+const EVENS = /^\(?(evens?|evs?)\)?$/i;
+const FILLERS = ["player", "jr", "sr"];
+
+export class Unreadable extends Error {}
+
+export function refuse(words) {
+  throw new Unreadable(words);
+}
+
+/** {value} of `read()`, or its {fault} in words. */
+export function attempt(read) {
+  try {
+    return { value: read() };
+  } catch (error) {
+    if (error instanceof Unreadable) return { fault: error.message };
+    throw error;
+  }
+}
+
+/** Without what copying adds: unseen marks, and other forms of digits, spaces and the minus. */
+export const clean = (text) =>
+  text
+    .replace(/(?<=\d) ?[½¼¾]|[½¼¾]/g, (sign) => FRACTIONS[sign.trim()])
+    .normalize("NFKC")
+    .replace(/\p{Cf}/gu, "")
+    .replace(/[\u2010-\u2015\u2212]/g, "-")
+    .trim();
+
+export function readNumber(given) {
+  const text = clean(given);
+  if (/^[+-]?[1-9]\d{0,2},\d{3}$/.test(text)) {
+    refuse(`“${text}” may be ${text.replace(",", "")} or ${text.replace(",", ".")}; write one of those`);
+  }
+  if (!text) refuse("a number is missing");
+  if (!/^[+-]?(\d+[.,]?\d*|[.,]\d+)$/.test(text)) refuse(`“${text}” is not a number`);
+  return Number(text.replace(",", "."));
+}
+
+/** {written} as the API takes them, and {decimal}. */
+export function readOdds(given) {
+  const text = clean(String(given)).replace(/^@|\s/g, "").replace(/^\((.*)\)$/, "$1");
+  const american = /^([+-])(\d{3,}|\d{1,3},\d{3})$/.exec(text);
+  const fraction = /^(\d+)[/⁄](\d+)$/.exec(EVENS.test(text) ? "1/1" : text);
+  const cents = /^([\d.]+)[¢c]$/.exec(text);
+  let written, decimal;
+  if (american) {
+    const size = Number(american[2].replace(",", ""));
+    written = american[1] + size;
+    decimal = size >= 100 && 1 + (american[1] === "+" ? size / 100 : 100 / size);
+  } else if (fraction) {
+    [written, decimal] = [`${fraction[1]}/${fraction[2]}`, 1 + fraction[1] / fraction[2]];
+  } else if (/^[1-9]\d{2,}$/.test(text)) {
+    refuse(`“${text}” may be American or decimal odds; write +${text} or ${text}.0`);
+  } else {
+    written = decimal = cents ? 100 / cents[1] : /^\d+([.,]\d*)?$/.test(text) && Number(text.replace(",", "."));
+  }
+  if (decimal > 1 && decimal <= 1000) return { written, decimal };
+  refuse(`“${text}” is not odds such as 2.5, +150, -110 or 5/2, which pay above 1 and up to 1,000`);
+}
+
+export const sideOf = (word) => Object.keys(SIDES).find((side) => SIDES[side].test(word));
+
+export const isFigure = (word) => /^\(?[+-]?[.,]?\d[\d.,/⁄]*[%¢c+)]?$/.test(word) || EVENS.test(word);
+
+/** A row's words, whatever separates them. A comma between two whole numbers is a decimal one. */
+export function wordsOf(row) {
+  const spaced = clean(row)
+    .replace(/\bo\/u\b|(?<!\S)@/gi, " ")
+    .replace(/(?<=\d) (?=[%¢])/g, "")
+    .replace(/[<>]=?/g, " $& ");
+  const words = spaced.split(/[\s;|"“”]+/).map((word) => word.replace(/^,+|[,:]+$/g, ""));
+  const parts = words.flatMap((word) => (/^[(ou]?[+-]?\d+,\d+[%)]?$/i.test(word) ? word : word.split(",")));
+  return parts.flatMap((word) => /^([ou])([+-]?[\d.,]*\d)$/i.exec(word)?.slice(1) ?? word).filter(Boolean);
+}
+
+export const foldedWords = (text) =>
+  clean(text).normalize("NFD").replace(/\p{M}/gu, "").toLowerCase().match(/[\p{L}\p{N}]+|\+/gu) ?? [];
+
+const foldings = new WeakMap(); // each list of names, folded once
+
+/** Those of `names` that `text` may mean: itself, else its spelling apart, else with more words. */
+export function namesLike(text, names) {
+  if (names.includes(text)) return [text];
+  if (!foldings.has(names)) foldings.set(names, names.map(foldedWords));
+  const [words, folded] = [foldedWords(text), foldings.get(names)];
+  const telling = words.filter((word) => !FILLERS.includes(word));
+  const tests = [
+    (own) => own.join("") === words.join(""),
+    (own) => words.every((word) => own.includes(word)),
+    (own) => telling.length > 0 && telling.every((word) => own.includes(word)),
+  ];
+  const found = tests.map((test) => names.filter((_, place) => words.length && test(folded[place])));
+  return found.find((some) => some.length) ?? [];
+}
+
+export function readName(text, names, noun) {
+  const found = namesLike(text, names);
+  if (found.length === 1) return found[0];
+  if (!found.length) refuse(`the board has no ${noun} like “${text}”`);
+  const some = [...found.slice(0, MOST_SUGGESTED), ...(found.length > MOST_SUGGESTED ? ["others"] : [])];
+  refuse(`“${text}” may be ${listed(some, "disjunction")}`);
+}
+
+/** The measures to add up. In "Ann points + rebounds", both are Ann's. */
+export function readSum(text, measures) {
+  const isOne = namesLike(text, measures).length > 0;
+  const [first, ...rest] = isOne ? [text] : text.split("+").map((part) => part.trim());
+  const head = readName(first, measures, "measure");
+  const owner = head.slice(0, head.lastIndexOf(".") + 1);
+  const owned = measures.filter((name) => owner && name.startsWith(owner));
+  const isOwned = (part) => !measures.includes(part) && namesLike(part, owned).length > 0;
+  const of = [head, ...rest.map((part) => readName(part, isOwned(part) ? owned : measures, "measure"))];
+  return new Set(of).size === of.length ? of : refuse(`“${text}” names one measure twice`);
+}

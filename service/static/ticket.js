@@ -1,0 +1,179 @@
+// The ticket: its legs on any boards, its odds and rules, and its price.
+
+import { Adder } from "./adder.js";
+import { Asker } from "./asker.js";
+import { outFor, readBoard } from "./board.js";
+import { button, chooser, field, h, named } from "./dom.js";
+import * as format from "./format.js";
+import { idOf, offered, opposite, subjectOf, written } from "./legs.js";
+import * as parts from "./parts.js";
+import { drawPrice, letter, priceTicket } from "./price.js";
+import { attempt, readOdds } from "./reading.js";
+import { redraw } from "./redraw.js";
+import { sameValue } from "./values.js";
+
+const PUSHES = [["lose", "Push loses"], ["drop", "Push drops out"]];
+const SCRATCHES = [["void", "Scratch voids"], ["drop", "Scratch drops out"]];
+const GONE = "the board no longer has this; remove it to price the rest";
+
+export class Ticket {
+  #price = new Asker(priceTicket, { settleMs: 100 });
+  // More paths can take seconds, so they are asked for once, and not again with each event.
+  #precise = new Asker(priceTicket);
+  #deepening = null; // {question, precision, turn}
+  #others = new Asker((names, signal) => Promise.all(names.map((name) => readBoard(name, signal))));
+
+  constructor(desk) {
+    this.desk = desk;
+    this.adder = new Adder(desk, (leg) => this.#set({ legs: [...this.legs, leg] }));
+  }
+
+  /** The user's choice, or else the best result. */
+  get legs() {
+    const { view, shown } = this.desk;
+    return view.ticket.legs ?? shown?.results[0]?.conditions.map((condition) => ({ condition })) ?? [];
+  }
+
+  close() {
+    for (const asker of [this.#price, this.#precise, this.#others]) asker.want(null);
+  }
+
+  draw() {
+    const { desk, legs } = this;
+    const { ticket } = desk.view;
+    const states = legs.map((leg) => this.#stateOf(leg));
+    const usual = legs.length ? offered(legs, desk.board) : undefined;
+    const odds = ticket.odds.trim() ? attempt(() => readOdds(ticket.odds).written) : { value: usual };
+    const isSound = legs.length > 0 && states.every((state) => !state.fault);
+    const question = isSound ? this.#question(states, odds.value) : null;
+    this.#ask(question);
+
+    const [live, precise] = [this.#price.reply, this.#precise.reply];
+    const isPrecise = precise && sameValue(precise.versions, live?.versions);
+    const reply = isPrecise ? precise : live;
+    const follows = ticket.legs === null;
+    const isSimulated = states.some(({ board }) => board && !board.isSamples);
+    return [
+      parts.heading("Ticket",
+        parts.basis(reply?.isTrial, reply?.versions[desk.name]),
+        h("span.grow"),
+        button("Best", () => (follows ? this.#set({}) : desk.pick(null)), {
+          title: "Follow the first row of the ranking",
+          "aria-pressed": follows,
+        }),
+        button("Clear", () => desk.pick([]), { off: !legs.length }),
+      ),
+      h("ol.picked", null, states.map((state, place) => this.#leg(state, place))),
+      this.adder.draw(this.#boardOf(this.adder.source), legs),
+      h("div.rules", null,
+        h("label", null, "Offered odds ",
+          field("Offered odds", ticket.odds, (odds) => this.#set({ odds }), {
+            placeholder: usual,
+            "aria-invalid": Boolean(odds.fault),
+          }),
+        ),
+        chooser("Push rule", PUSHES, ticket.push, (push) => desk.choose("ticket", { push })),
+        chooser("Scratch rule", SCRATCHES, ticket.scratch, (scratch) => desk.choose("ticket", { scratch })),
+        isSimulated && this.#precisionButton(question),
+      ),
+      parts.failure(odds.fault && { message: `Offered odds: ${odds.fault}.` }),
+      parts.failure(this.#price.error ?? this.#precise.error ?? this.#others.error),
+      reply && parts.priced(this.#price.isOld,
+        drawPrice(reply, states.flatMap((state) => state.out), !isPrecise && precise),
+      ),
+      !legs.length && parts.note("Add legs, or choose a row of the ranking."),
+    ];
+  }
+
+  /** Any change to the legs or their odds stops the ticket from following the best. */
+  #set(change) {
+    this.desk.choose("ticket", { legs: this.legs, ...change });
+  }
+
+  #boardOf(name = this.desk.name) {
+    return name === this.desk.name ? this.desk.board : this.#others.reply?.find((board) => board.name === name);
+  }
+
+  #stateOf(leg) {
+    const { desk } = this;
+    const board = this.#boardOf(leg.board);
+    const subject = board && subjectOf(leg, board);
+    const event = board === desk.board ? desk.draft.event : null;
+    const state = { leg, board, subject, out: subject ? outFor(subject, board, event) : [] };
+    if (leg.board && !desk.versions.has(leg.board)) return { ...state, fault: "the server has no such board" };
+    if (board && !subject) return { ...state, fault: GONE };
+    return { ...state, ...attempt(() => written(leg)) };
+  }
+
+  #question(states, odds) {
+    const { name, view, draft } = this.desk;
+    const event = states.some(({ leg }) => (leg.board ?? name) === name) ? draft.event : null;
+    const { push, scratch } = view.ticket;
+    return { board: name, legs: states.map((state) => state.value), odds, push, scratch, event };
+  }
+
+  #ask(question) {
+    const { desk } = this;
+    const wanted = new Set([...this.legs.map((leg) => leg.board), this.adder.source]);
+    const others = [...desk.versions].filter(([name]) => wanted.has(name) && name !== desk.name);
+    const stamp = JSON.stringify([desk.joined, others]);
+    this.#others.want(others.length ? others.map(([name]) => name) : null, stamp);
+    this.#price.want(question, `${desk.stamp} ${stamp}`);
+    if (!sameValue(this.#deepening?.question, question)) this.#deepening = null;
+    const { precision, turn } = this.#deepening ?? {};
+    this.#precise.want(precision ? { ...question, precision, turn } : null);
+  }
+
+  #precisionButton(question) {
+    const cancel = () => {
+      this.#deepening = null;
+      redraw();
+    };
+    if (this.#precise.pending) return button("Stop refining", cancel);
+    const result = (this.#precise.reply ?? this.#price.reply)?.results[0];
+    const deepen = () => {
+      // Four times the paths halve the error, so a little over half of it is one step.
+      const share = result.price ? (0.6 * result.standard_error) / result.price : 0.5;
+      const turn = (this.#deepening?.turn ?? 0) + 1;
+      this.#deepening = { question, precision: Math.max(0.001, Math.min(0.5, share)), turn };
+      this.#set({});
+    };
+    const off = !result || result.void || this.#price.pending;
+    return button("More precision", deepen, { off, title: "Halve the error, with four times the paths" });
+  }
+
+  #leg({ leg, subject, fault, out }, place) {
+    const name = leg.condition ? idOf(leg.condition) : format.sum(leg.of);
+    const isOpposite = Boolean(leg.condition) && leg.condition !== name;
+    const put = (leg) => this.#set({ legs: this.legs.with(place, leg) });
+    const remove = () => {
+      // The last row is the one that goes, so the focus needs somewhere else to be.
+      if (place === this.legs.length - 1) document.querySelector(".adder select").focus();
+      this.#set({ legs: this.legs.toSpliced(place, 1) });
+    };
+    const meaning = leg.condition && subject && format.meaning(subject).join(" ");
+    const detail = [leg.board && `on ${leg.board}`, meaning];
+    return h("li", null,
+      h("b.letter", null, letter(place)),
+      button(leg.side ?? (isOpposite ? "not" : "yes"), () => put(opposite(leg)), {
+        class: "side",
+        title: "Switch to the other side",
+        "aria-pressed": isOpposite || leg.side === "under",
+        "aria-label": `Opposite of ${name}`,
+      }),
+      h("p", null,
+        named(name),
+        h("small", null, detail.filter(Boolean).join(" · ")),
+        out.length > 0 && h("small.caution", null, format.areOut(out)),
+        fault && h("small.down", { role: "alert" }, fault),
+      ),
+      h("span.fields", null,
+        leg.of && field(`Line of leg ${letter(place)}`, leg.line, (line) => put({ ...leg, line })),
+        field(`Odds of leg ${letter(place)}`, leg.odds ?? "", (odds) => put({ ...leg, odds }), {
+          placeholder: (leg.condition && !isOpposite && subject?.odds) || "odds",
+        }),
+      ),
+      button("×", remove, { class: "bare", "aria-label": `Remove ${name}` }),
+    );
+  }
+}
