@@ -1,5 +1,6 @@
 """Score forecasts against what happened, with intervals from resampling whole runs."""
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -10,12 +11,14 @@ from tabulate import tabulate
 
 from jointrank.fit.tally import Floats, sums
 
-BOARD = "board"
+BOARD, INDEPENDENT, BASE_RATE = "board", "independent", "base rate"
 Report = dict[str, Any]
 
 _MEASURES = ("brier", "log_loss")
 _RESAMPLES = 2000
 _BINS = 10
+_FEWEST_RUNS = 20
+_CHANCE_Z, _TOLERANCE = 3, 0.05
 
 
 class Scores:
@@ -96,9 +99,44 @@ def _estimates(means: Floats) -> Report:
     }
 
 
+def gap(said: float, draws: float, seen: float, runs: float) -> tuple[float, bool]:
+    """How many standard errors the share `seen` in `runs` is from the share `said` in `draws`, by
+    the likelihood ratio; and whether that is more than chance, and more than five points."""
+    safe = min(max(said, 0.5 / draws), 1 - 0.5 / draws)
+    divergence = sum(p * math.log(p / q) for p, q in ((seen, safe), (1 - seen, 1 - safe)) if p > 0)
+    z = math.sqrt(max(2 * divergence, 0) / (1 / runs + 1 / draws))
+    return round(z, 2), z > _CHANCE_Z and abs(said - seen) > _TOLERANCE
+
+
+def verdict(groups: Report) -> list[str]:
+    """A sentence for each group, by whether the log loss's interval leaves out 0."""
+    sentences, beaten = [], False
+    for group, part in groups.items():
+        if part["runs"] < _FEWEST_RUNS:
+            sentences.append(f"On {group}, {part['runs']} runs are too few to judge the board by.")
+            continue
+        clauses = []
+        for name, words in ((INDEPENDENT, "independence"), (BASE_RATE, "the base rate")):
+            if name in part["forecasters"]:
+                lead = part["forecasters"][name]["board_minus"]["log_loss"]
+                beaten |= name == BASE_RATE and lead["low"] > 0
+                result = "beats" if lead["high"] < 0 else "cannot be told from"
+                clauses.append(f"{'loses to' if lead['low'] > 0 else result} {words}")
+        sentences.append(f"On {group}, the board {' and '.join(clauses)}.")
+    if beaten:
+        sentences.append(
+            "Where the base rate wins, counting past runs forecasts better than this model: "
+            "`jointrank fit --as-samples` makes a board of them."
+        )
+    return sentences
+
+
 def score_table(groups: Report) -> str:
     """`Scores.report` as text."""
+    return aligned(score_rows(groups))
 
+
+def score_rows(groups: Report) -> list[list[str]]:
     def cells(figures: Report, sign: str = "") -> list[str]:
         text = f"{{value:{sign}.4f}} ({{low:{sign}.4f}} to {{high:{sign}.4f}})"
         return [text.format(**figures[measure]) for measure in _MEASURES]
@@ -111,7 +149,7 @@ def score_table(groups: Report) -> str:
             label = ["", ""]
             if name != BOARD:
                 rows.append([*label, "difference", *cells(figures["board_minus"], "+")])
-    return aligned(rows)
+    return rows
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> str:

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import matplotlib
 import pytest
 from click.testing import CliRunner
 from support.fit_logs import EXAMPLES, SYNTHETIC
@@ -74,6 +75,10 @@ def test_effects_shows_every_verdict():
     assert len(run("effects", GAMES, "--confirmed").stdout.splitlines()) == 1 + 3
 
 
+def test_effects_that_can_test_nothing_say_what_log_they_need():
+    assert "together in 6 runs and apart in 6" in run("effects", TICKETS, "--absences").stderr
+
+
 def test_a_back_test_prints_scores_and_draws_a_plot():
     words = ["backtest", TICKETS, "--carry-resource", "--refits", 2, "--paths", 2000]
     report = json.loads(run(*words, "--json").stdout)
@@ -103,6 +108,8 @@ def test_names_cannot_steer_the_terminal():
         (["fit", TICKETS, "--date-format", "yyyy-MM-dd"], "--date-format: 'yyyy-MM-dd' is not"),
         (["backtest", TICKETS, "--plot", "board.json"], "'board.json' must end in .svg"),
         (["effects", TICKETS], "pass --absences"),
+        (["effects", TICKETS], "Effects need a log like a season of games"),
+        (["fit", TICKETS, "--as-samples"], "name the board's with --out"),
         (["lines", "servers", ODDS], "give --out"),
         (["lines", "board.json", "bad.csv"], "line 2: the price is '150'"),
     ],
@@ -151,6 +158,18 @@ def test_the_first_session_in_the_manual_is_real():
     for command, _, output in (step.partition("\n") for step in steps):
         words = [EXAMPLES.parent / w if "/" in w else w for w in command.split()]
         assert run(*words).stderr == output
+
+
+def test_the_manuals_python_runs_and_its_verdict_is_real():
+    docs = EXAMPLES.parent / "docs"
+    Path("examples").symlink_to(EXAMPLES)
+    code = (docs / "fit.md").read_text("utf-8").split("```python")[1].split("```")[0]
+    matplotlib.use("agg")
+    exec(code.replace("from jointrank import", "from jointrank.fit.api import"), {})
+    assert json.loads(Path("games.json").read_text())["scales"]
+    session = (docs / "backtest.md").read_text("utf-8").split("```")[1]
+    command, verdict = session.split("$ jointrank ")[1].split("\n...")
+    assert run(*command.split()).stdout.endswith(verdict)
 
 
 def test_the_commands_load_nothing_heavy_until_they_run():
