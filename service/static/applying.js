@@ -6,7 +6,7 @@ import { readHistory } from "./board.js";
 import { isOvertaken } from "./draft.js";
 
 // On a board that is never idle, no version lasts until the event's turn.
-const GUARDED_TRIES = 4;
+const GUARDED_TRIES = 2;
 
 /** Gives {overtaken} edits if nothing was stored. Else it gives the {version}, and as `replaced`
  * any [input, value] that slipped in between the last comparison and an unguarded event. */

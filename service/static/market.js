@@ -46,12 +46,6 @@ export class Market {
       parts.heading("Market",
         parts.basis(false, done?.reply?.version),
         h("span.quiet.grow", null, isStale && !done.isStored ? parts.stale() : scales),
-        chooser("How the margin comes off", DEVIGS, devig, (devig) => this.#set({ devig })),
-        button("Preview", () => this.#anchor(request, false), { off }),
-        button("Anchor", () => this.#anchor(request, true), {
-          off,
-          title: "Replace the board's scales, for everyone",
-        }),
       ),
       h("textarea", {
         "aria-label": "Market to anchor",
@@ -66,6 +60,14 @@ export class Market {
       faults.length > 0 && market.length > 0 && h("label", null,
         h("input", { type: "checkbox", checked: skips, onchange: () => this.#set({ skips: !skips }) }),
         ` Leave out ${format.counted(faults.length, "row")}, and use the rest`,
+      ),
+      h("div.actions", null,
+        chooser("How the margin comes off", DEVIGS, devig, (devig) => this.#set({ devig })),
+        button("Preview", () => this.#anchor(request, false), { off }),
+        button("Anchor", () => this.#anchor(request, true), {
+          off,
+          title: "Replace the board's scales, for everyone",
+        }),
       ),
       draft.event && market.length > 0 && parts.note(AS_APPLIED),
       this.#working && h("progress", { "aria-label": "Anchoring" }),

@@ -159,3 +159,22 @@ def test_old_figures_are_not_live_after_a_hang_or_on_another_store(visit, tmp_pa
         view.button("Discard").click()
         view.shows(second := view.get("/ranking"))
     assert first["version"] == second["version"] and first["hash"] != second["hash"]
+
+
+def test_requests_that_are_never_answered_are_given_up(show):
+    view = show()
+    view.page.clock.install()
+    view.page.reload()
+    view.shows(view.get("/ranking"))
+    held = view.hold("/ranking")
+    answer = view.post("/events", inputs={"ann": 2})
+    held()
+    view.page.clock.fast_forward(4000)
+    view.says(".link", "Behind")
+    view.says("#notices", "The server is slow to answer")
+    view.page.route("**/v1/boards", lambda _: None, times=1)
+    view.page.clock.fast_forward(3000)
+    view.says("#notices", "The server is not answering")
+    view.page.clock.fast_forward(21_000)
+    view.shows(answer)
+    view.says(".link", "Live")
