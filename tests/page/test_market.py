@@ -1,5 +1,9 @@
 """Pasting a market, and anchoring to it."""
 
+import json
+from importlib.resources import files
+from pathlib import Path
+
 import pytest
 from support.page_view import expect, percent
 from support.small_board import small_board
@@ -105,3 +109,14 @@ def test_a_market_is_previewed_and_then_anchored(show):
     assert view.get()["scales"] == reply["scales"]
     view.shows(view.get("/ranking"))
     view.says("#market", "The board has 1 scale")
+
+
+def test_the_manuals_rows_suit_the_example_board(show):
+    board = json.loads((files("jointrank.board") / "examples/basketball.json").read_text("utf-8"))
+    manual = (Path(__file__).parents[2] / "docs/page.md").read_text("utf-8")
+    rows = manual.partition("```text\n")[2].partition("```")[0]
+    view = show(board | {"paths": 100, "combinations": [{"size": 1}]})
+    view.field("Market to anchor").fill(rows)
+    held = view.hold("/anchor")
+    view.button("Preview").click()
+    assert len(held().request.post_data_json["market"]) == len(rows.splitlines())

@@ -77,7 +77,7 @@ class View:
             expect(self.page.locator("body")).to_contain_class(mark)
             return held[0]
 
-        self.page.route(f"**{self.path}{route}?*", keep, times=1)
+        self.page.route(f"**{self.path}{route}*", keep, times=1)
         return wait
 
     def fail(self, pattern):
