@@ -47,7 +47,7 @@ class Scanner:
 
     `board` is a JSON or YAML file, the name of an example board, a dict or a `Board`. Its `samples`
     may be a file, an array or a data frame.
-    An event's `id` and `if_version` matter only to a server.
+    An event's `id`, `if_version` and `if_inputs` matter only to a server.
     """
 
     def __init__(

@@ -15,6 +15,7 @@ MAX_ROWS = 512
 
 Devig = Literal["proportional", "power", "shin"]
 
+_NOT_OF_ITS_EVENT = {"scales", "anchor", "id", "if_version", "if_inputs"}
 _FORMS = ({"of", "line", "over", "under"}, {"outcomes"}, {"leg", "probability"}, {"leg"})
 
 
@@ -54,8 +55,9 @@ class Anchor(Model):
 
     @model_validator(mode="after")
     def _has_a_plain_event(self) -> Self:
-        if stray := self.event.model_fields_set & {"scales", "anchor", "id", "if_version"}:
+        if stray := self.event.model_fields_set & _NOT_OF_ITS_EVENT:
             remedy = "the market sets them" if "scales" in stray else "give it beside `market`"
+            remedy = "give `if_version` beside `market`" if max(stray) == "if_inputs" else remedy
             raise ValueError(f"its `event` cannot have `{max(stray)}`; {remedy}")
         return self
 

@@ -273,6 +273,7 @@ class Event(Model):
     anchor: Annotated[str | None, NAME, Field(description="Marks what an anchoring asked")] = None
     id: Annotated[str | None, NAME] = None
     if_version: Annotated[int | None, integer(0, 2**53 - 1)] = None
+    if_inputs: Annotated[dict[Name, InputValue] | None, Field(max_length=64), NOT_NULL] = None
 
 
 EventLike = Event | Mapping[str, Any] | None

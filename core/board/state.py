@@ -103,6 +103,10 @@ def apply_event(board: CompiledBoard, state: State, event: Event) -> State:
     return _new(State, (options, choices, odds, quotes, origin, shares, lines, written))
 
 
+def has_value(board: CompiledBoard, state: State, name: str, value: Any) -> bool:
+    return state.options[look_up(board.inputs, name, "if_inputs", "input")] == _options(value)
+
+
 def with_out(board: CompiledBoard, state: State, inputs: tuple[int, ...]) -> State:
     """The state with these inputs out as well."""
     names = board.inputs.names

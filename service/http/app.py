@@ -127,7 +127,7 @@ def _refusals(method: str, path: str, operation: dict[str, Any]) -> dict[int, st
             404,
             "`not-found`: none has that name",
         ),
-        (takes_event, 409, "`conflict`: `if_version` is stale, or the `id` had other content"),
+        (takes_event, 409, "`conflict`: a guard is stale, or the `id` had other content"),
         (is_board and method != "get", 412, "`precondition-failed`: `If-Match` does not hold"),
         (has_body, 413, "`too-large`: the body is over its limit"),
         (True, 422, "`bad-input` or `over-budget`: `detail` names the field and the remedy"),

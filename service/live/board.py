@@ -549,7 +549,7 @@ def document_of(version: ServedVersion) -> bytes:
 
 
 def _same_change(event: Event, first: Entry) -> bool:
-    stored, unconditional = stored_event(first), {"if_version": None}
+    stored, unconditional = stored_event(first), {"if_version": None, "if_inputs": None}
     if event.anchor is not None:  # a search need not find the same scales twice
         return event.anchor == stored.anchor
     return event.written() | unconditional == stored.written() | unconditional

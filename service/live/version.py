@@ -8,10 +8,11 @@ from jointrank.board.compiled import CompiledBoard, Rank, State
 from jointrank.board.compiler import rank_with
 from jointrank.board.edits import reshapes
 from jointrank.board.models import Event
+from jointrank.board.state import has_value
 from jointrank.engine.protocol import Ranking
 from jointrank.engine.sample import Sample
 from jointrank.engine.stopping import Stop
-from jointrank.errors import Conflict
+from jointrank.errors import Conflict, show
 from jointrank.operations import NamedBoard, Operation, Version
 from jointrank.render.describe import ranking_hash
 from jointrank.service.live.failover import LazyResident
@@ -144,12 +145,18 @@ def is_slow_to_apply(version: ServedVersion, event: Event) -> bool:
 
 
 def changed(version: ServedVersion, event: Event, step: int = 0) -> ServedVersion:
-    """`Version.after`, if the event's `if_version` allows it."""
+    """`Version.after`, if the event's `if_version` and `if_inputs` allow it."""
     if event.if_version is not None and event.if_version != version.number:
         raise Conflict(
             f"if_version: the board is at version {version.number}, not {event.if_version}; "
             "read it again and decide anew"
         )
+    for name, value in event.if_inputs.items() if event.if_inputs else ():
+        if not has_value(version.named.board, version.state, name, value):
+            raise Conflict(
+                f"if_inputs: {show(name)} is not {show(value)} at version {version.number}; "
+                "read the board again and decide anew"
+            )
     return version.after(event, step)
 
 

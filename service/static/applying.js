@@ -1,36 +1,32 @@
-// Store a what-if on a board that others are changing too. `if_version` guards a whole board, and
-// only the edited inputs matter, so those are compared here.
+// Store a what-if on a board that others are changing too. Only the edited inputs are guarded.
 
 import { call } from "./api.js";
-import { readHistory } from "./board.js";
 import { isOvertaken } from "./draft.js";
 
-// On a board that is never idle, no version lasts until the event's turn.
-const GUARDED_TRIES = 2;
+// A refusal shows as overtaken at the next reading, unless the input has changed back by then.
+const TRIES = 3;
 
-/** Gives {overtaken} edits if nothing was stored. Else it gives the {version}, and as `replaced`
- * any [input, value] that slipped in between the last comparison and an unguarded event. */
+/** Gives the stored {version}, or else the {overtaken} edits. */
 export async function applyEvent(desk, event, id) {
-  const { name, draft } = desk;
+  const { draft } = desk;
   const { edits } = draft;
-  for (let tries = 0; ; tries++) {
-    const { version, inputs } = await desk.reread();
-    const overtaken = edits.map((edit) => ({ ...edit, applied: inputs.get(edit.id) })).filter(isOvertaken);
+  for (let tries = 1; ; tries++) {
+    const { inputs } = await desk.reread();
+    const seen = edits.map((edit) => ({ ...edit, applied: inputs.get(edit.id) }));
+    const overtaken = seen.filter(isOvertaken);
     if (overtaken.length) {
       draft.rebase(overtaken.map((edit) => [edit.id, edit.applied]));
       return { overtaken };
     }
-    const [{ rank }, isGuarded] = [desk, tries < GUARDED_TRIES];
-    const body = { ...event, id, ...(isGuarded && { if_version: version }) };
+    const { rank } = desk;
+    const body = { ...event, id, if_inputs: Object.fromEntries(seen.map((edit) => [edit.id, edit.applied])) };
     const answer = await call(desk.answerPath("/events", rank), { body }).catch((error) => {
-      if (error.status !== 409 || !isGuarded) throw error;
+      if (error.status !== 409 || tries === TRIES) throw error;
     });
-    if (!answer) continue;
-    desk.takeOwn(event, answer, rank);
-    const between = await readHistory(name, version, answer.version - 1).catch(() => []);
-    const changes = between.flatMap((entry) => Object.entries(entry.event?.inputs ?? {}));
-    const replaced = [...new Map(changes)].filter(([input]) => Object.hasOwn(event.inputs, input));
-    return { version: answer.version, replaced };
+    if (answer) {
+      desk.takeOwn(event, answer, rank);
+      return { version: answer.version };
+    }
   }
 }
 

@@ -29,7 +29,7 @@ export async function readBoard(name, signal) {
 }
 
 /** The versions beyond `after` and up to `last`, or the latest of them if they are many. */
-export async function readHistory(name, after, last, signal) {
+async function readHistory(name, after, last, signal) {
   const limit = Math.min(last - after, HISTORY_PAGE);
   if (limit <= 0) return [];
   const page = await call(boardPath(name, "/history", { after: last - limit, limit }), { signal });

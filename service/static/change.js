@@ -13,7 +13,7 @@ export class Change {
   #sending = false;
   #next = null; // the draft's edition, if it was applied while another was being sent
   #ids = new Ids();
-  #stored = null; // {version, replaced, edition}
+  #stored = null; // {version, edition}
   #refused = null; // {words, edition, mayBeStored}
 
   constructor(desk) {
@@ -92,12 +92,10 @@ export class Change {
   }
 
   #cautions() {
-    const { edits, guessed, dropped, edition } = this.desk.draft;
-    const replaced = this.#stored?.edition === edition ? this.#stored.replaced : [];
+    const { edits, guessed, dropped } = this.desk.draft;
     return [
       !this.#sending && edits.filter(isOvertaken).map(changedSince),
       guessed.map(guessedFor),
-      replaced.map(slippedIn),
       dropped.length > 0 && `The board no longer has ${listed(dropped)}, so that edit is gone.`,
     ];
   }
@@ -116,11 +114,6 @@ const changedSince = ({ id, base, applied }) => [
 ];
 
 const guessedFor = ({ id }) => ["The value that ", named(id), " had before is not known, so this tries 1. "];
-
-const slippedIn = ([id, value]) => [
-  named(id),
-  ` became ${inWords(value)} just before your change replaced it. `,
-];
 
 function changes(edits) {
   const change = ({ id, value }) => h("span.edit", null, named(id), ` → ${inWords(value)}`);

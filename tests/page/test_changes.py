@@ -47,7 +47,7 @@ def test_a_change_is_a_what_if_until_it_is_applied(show):
     view.shows(tried | {"version": 2})
     event = view.get("/history", after=1)["events"][0]["event"]
     assert event.pop("id").startswith("page-")
-    assert event == {"inputs": inputs, "if_version": 1}
+    assert event == {"inputs": inputs, "if_inputs": dict.fromkeys(inputs, 1)}
 
 
 def test_discarding_brings_the_applied_board_back(show):
@@ -131,13 +131,13 @@ def test_a_feed_on_another_input_never_refuses_a_change(show):
     expect(view.page.locator("#change .caution")).to_be_empty()
 
 
-def test_a_value_that_slips_in_under_a_busy_feed_is_named(show):
+def test_no_value_slips_in_at_the_last_moment(show):
     view = show()
-    overtake(view, lambda own: {"bob": 0.5} if "if_version" in own else {"ann": 3})
+    overtake(view, lambda _: {"ann": 3})
     view.field("Value of ann").fill("2")
     view.button("Apply").click()
-    view.says("#change", "ann became 3 just before your change replaced it")
-    assert view.values()["ann"] == 2
+    view.says("#change", "Not applied: ann has changed from 1 to 3")
+    assert view.values()["ann"] == 3
 
 
 def test_a_change_to_the_same_input_refuses_once_and_is_shown(show):

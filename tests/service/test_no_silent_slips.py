@@ -88,3 +88,15 @@ def test_a_query_without_hits_warns(cpu_engine):
     )
     [warning] = scanner.query([["high"], ["ann_3"]], event={"inputs": {"ann": 0}}).warnings
     assert "none of the 256 paths" in warning
+
+
+def test_an_event_can_guard_the_inputs_it_read(server):
+    doubt = [{"value": 1, "chance": 0.5}, {"value": "out", "chance": 0.5}]
+    server.post(f"{DICE}/events", json={"inputs": {"bob": doubt, "cat": "out"}})
+    event = {"id": "a", "inputs": {"ann": 2}, "if_inputs": {"ann": 1.0, "bob": doubt}}
+    for stale in ({"ann": 2}, {"bob": 1}, {"cat": 0}):
+        refusal(server.post(f"{DICE}/events", json=event | {"if_inputs": stale}), 409, "conflict")
+    refusal(server.post(f"{DICE}/events", json={"if_inputs": {"an": 1}}), 422, "bad-input", "'ann'")
+    for guard in (event["if_inputs"], event["if_inputs"], {"ann": 2}):  # a retry ignores it
+        reply = server.post(f"{DICE}/events", json=event | {"if_inputs": guard})
+        assert reply.json()["version"] == server.first + 2
