@@ -15,7 +15,7 @@ from jointrank.board.reading import read_board_file
 from jointrank.errors import BadInput, show
 from jointrank.fit import backtest as testing
 from jointrank.fit import lines
-from jointrank.fit.check import check_fit
+from jointrank.fit.check import Check, check_fit
 from jointrank.fit.fitting import FitSettings
 from jointrank.fit.keywords import (
     FitOptions,
@@ -55,15 +55,15 @@ def fit_log(
         from jointrank.fit.samples import samples_board  # loads Arrow
 
         board = samples_board(runs.totals, job.template, runs.notes)
-        return FittedBoard(board, runs.notes, len(runs.totals.runs), [])
+        return FittedBoard(board, runs.notes, len(runs.totals.runs), Check())
     with job.session.bar("fitting", 2, "step") as bar:
         fit = fit_runs(runs, job.settings, job.template, job.find_effects)
-        notes, comparisons = [*runs.notes, *fit.notes], []
+        notes, found = [*runs.notes, *fit.notes], Check()
         bar.update()
         if check:
             tally = Tally.of(runs.totals, job.settings.half_life_runs)
-            comparisons = check_fit(fit, tally, job.session.engine, notes)
-    return FittedBoard(fit.board, notes, len(runs.totals.runs), comparisons)
+            found = check_fit(fit, tally, job.session.engine, notes)
+    return FittedBoard(fit.board, notes, len(runs.totals.runs), found)
 
 
 def backtest(
@@ -77,12 +77,12 @@ def backtest(
 ) -> Backtest:
     """Fit boards to a log's earlier runs, and score them from run `first` to run `last`.
 
-    Each of those is a run's name, or a share of the log such as "70%" or 0.7.
+    Each of those is a run's name, or a share of the log such as "70%" or 0.7. After a share,
+    `last=1` is the whole log, and `last="1"` a run.
     """
     refits = checked("refits", Annotated[int, Field(ge=1)], refits)
     paths = checked("paths", Annotated[int, Field(ge=1, le=2**23)] | None, paths)
-    bounds = (without_numpy(bound) for bound in (first, last))
-    first, last = (f"{100 * b:.10g}%" if isinstance(b, float) else str(b) for b in bounds)
+    first, last = _bound(first), _bound(last, after=_bound(first))
     job = _Job(options)
     runs = job.session.read_log(log, job.form)
     scored = testing.held_out(runs, first, last)
@@ -141,6 +141,12 @@ class _Job:
         self.template = checked_template(_document(given["like"])) if "like" in given else None
         self.session = _session(given)
         self.find_effects = self.session.confirmed_effects if given.get("effects", True) else None
+
+
+def _bound(given: str | float, after: str = "") -> str:
+    bound = without_numpy(given)
+    is_share = isinstance(bound, float) or (bound == 1 and after.endswith("%"))
+    return f"{100 * bound:.10g}%" if is_share else str(bound)
 
 
 def _session(options: Mapping[str, Any]) -> FitSession:

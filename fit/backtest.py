@@ -29,13 +29,15 @@ _MOST_OF_A_SIZE = 1000
 
 
 def held_out(log: TimedTotals, first: str, last: str) -> Integers:
-    """The runs to score, in the order in which they began. A bound is a run or a percentage."""
+    """The runs to score, in the order in which they began. A bound is a run or a share."""
     order = np.argsort(log.began, kind="stable")
     names = [log.totals.runs[place] for place in order]
 
     def position(flag: str, bound: str, inclusive: int) -> int:
         if bound in names:
             return names.index(bound) + inclusive
+        if bound in ("0", "1"):
+            return int(bound) * len(names)
         if not bound.endswith("%"):
             raise unknown(f"{flag} (a run, or a share such as 70%)", "run", bound, names[:10_000])
         try:

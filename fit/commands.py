@@ -48,7 +48,7 @@ def fit(log: Path, out: Path | None, **options: Any) -> None:
 
 @click.command()
 @click.option("--confirmed", is_flag=True, help="Show only the confirmed effects.")
-@click.option("--absences", is_flag=True, help="Test a log even though its runs are short.")
+@click.option("--absences", is_flag=True, help="Test a log even though it shows no absences.")
 @_json_option
 @log_options
 def effects(log: Path, confirmed: bool, as_json: bool, **options: Any) -> None:
@@ -66,7 +66,7 @@ def effects(log: Path, confirmed: bool, as_json: bool, **options: Any) -> None:
     tell(notes)
     if not (options["absences"] or shows_absences(totals)):
         raise BadInput(
-            f"{log}: the runs are too short, or have too few inputs, to show that an input was "
+            f"{log}: the runs are too short, or share too little work, to show that an input was "
             f"absent. {NEEDS} If having no move in a run does mean absence here, pass --absences"
         )
     verdicts = find_effects(totals, session.device)

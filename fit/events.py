@@ -30,6 +30,9 @@ NOBODY = -1
 COUNTED = ("events", "handoffs")
 LONGEST_NAME = 50  # an activity, an age and a resource together must make a legal phase
 
+Block = list[int]
+"""Activities that come in any order, in their most usual one."""
+
 _PER_EVENT = ("activity", "resource", "phase", "time_milli", "age")
 
 
@@ -48,6 +51,7 @@ class Events:
     time_milli: Integers
     age: Floats  # of the case, in the board's unit
     amounts: Mapping[str, Integers]  # by counter
+    logged_handoffs: Flags | None = None  # so that they outlast a change of order
 
     @functools.cached_property
     def is_first(self) -> Flags:
@@ -65,6 +69,8 @@ class Events:
 
     @functools.cached_property
     def is_handoff(self) -> Flags:
+        if self.logged_handoffs is not None:
+            return self.logged_handoffs
         before = self.previous(self.holder)
         changed: Flags = (before != NOBODY) & (before != self.holder)
         return changed
@@ -89,12 +95,30 @@ class Events:
         if wanted.all():
             return self
         kept = wanted[self.run]
+        runs = [self.runs[place] for place in np.flatnonzero(wanted).tolist()]
+        return self._taken(kept, runs=runs, run=(np.cumsum(wanted) - 1)[self.run[kept]])
+
+    def in_one_order(self, blocks: Sequence[Block]) -> Self:
+        """With each stretch of a block's events in the block's order.
+
+        An event keeps its own time, amounts and handoff, so every case keeps its totals.
+        """
+        if not blocks:
+            return self
+        block_of = np.arange(len(self.activities))
+        rank = np.zeros_like(block_of)
+        for block in blocks:
+            block_of[block], rank[block] = block[0], np.arange(len(block))
+        kind = block_of[self.activity]
+        order = np.lexsort((rank[self.activity], np.cumsum(kind != self.previous(kind))))
+        return self._taken(order, age=self.so_far(self.time_milli[order]) / 1000)
+
+    def _taken(self, which: Flags | Integers, **changes: Any) -> Self:
         return dataclasses.replace(
             self,
-            runs=[self.runs[place] for place in np.flatnonzero(wanted).tolist()],
-            run=(np.cumsum(wanted) - 1)[self.run[kept]],
-            amounts={name: values[kept] for name, values in self.amounts.items()},
-            **{field: getattr(self, field)[kept] for field in _PER_EVENT},
+            amounts={name: values[which] for name, values in self.amounts.items()},
+            logged_handoffs=self.is_handoff[which],
+            **{field: getattr(self, field)[which] for field in _PER_EVENT} | changes,
         )
 
     def carrying(self, resource: bool, ages: Sequence[float]) -> Self:

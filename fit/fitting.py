@@ -61,13 +61,19 @@ def fit_board(
     settings: FitSettings | None = None,
     template: Mapping[str, Any] | None = None,
     find_effects: EffectFinder | None = None,
+    *,
+    absences: bool | None = None,
 ) -> Fit:
-    """Fit a board. `find_effects` is called only for a log that shows absences."""
+    """Fit a board. `find_effects` is called only for a log that shows absences.
+
+    `absences` is for a caller that settled that on the log as read, before it changed the phases.
+    """
     if not totals.runs:
         raise BadInput("the log holds no moves, so there is nothing to fit")
     settings, notes = settings or FitSettings(), list[str]()
     board = checked_template({} if template is None else template)
-    absences = shows_absences(totals) if settings.absences is None else settings.absences
+    if absences is None:
+        absences = shows_absences(totals) if settings.absences is None else settings.absences
     wanted = {name for item in board.get("conditions", []) for name in counters_of(item)}
     listed = [item["id"] for item in board.get("inputs", [])]
     tally, inputs = merge_rare(Tally.of(totals, settings.half_life_runs), listed, wanted, notes)
@@ -80,8 +86,9 @@ def fit_board(
         spreads = scaling.spreads() if settings.spread is None else spreads
     elif settings.absences is None and inputs:
         notes.append(
-            "The runs are too short to show that an input was absent, so moves are simply counted "
-            "and no spreads or effects are estimated. --absences overrides this."
+            "The runs are too short, or share too little work, to show that an input was absent, "
+            "so moves are simply counted and no spreads or effects are estimated. --absences "
+            "overrides this."
         )
     _add_inputs(board, dict(zip(inputs, spreads.tolist(), strict=True)), totals, settings, notes)
     if absences:

@@ -1,4 +1,4 @@
-"""What can be asked of a case's past after each event, and what is then still to come."""
+"""What can be asked of a case's past, what is then still to come, and what has no set order."""
 
 import functools
 from collections.abc import Callable, Iterator, Mapping
@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jointrank.fit.events import Events
+from jointrank.fit.events import Block, Events
 from jointrank.fit.merging import MAX_INPUTS
 from jointrank.fit.tally import Flags, Floats
 from jointrank.fit.totals import CARRIED, Integers
 
 _CUTS = np.arange(1, 8) / 8
+_RARER_ORDER, _FEWEST_CASES = 0.1, 3
 
 
 class Question(NamedTuple):
@@ -30,8 +31,9 @@ def questions(events: Events, of_resources: bool) -> list[Question]:
         ("holder", CARRIED + "{}", _is_with, resources),
         ("done {}", ", after {}", _has_done, activities),
         ("met {}", ", seen by {}", _has_met, resources),
-        ("length", ", past event {:g}", _is_past, {n: n for n in _cuts(_position(events))}),
-        ("age", ", older than {:g}", _is_older, {age: age for age in _cuts(events.age)}),
+        ("length", ", past event {:g}", _is_past, {n: n for n in cuts(_position(events))}),
+        ("handoffs", ", past handoff {:g}", _was_handed, {n: n for n in cuts(_handoffs(events))}),
+        ("age", ", older than {:g}", _is_older, {age: age for age in cuts(events.age)}),
     ]
     return [
         Question(topic.format(name), words.format(name), functools.partial(ask, subject))
@@ -49,7 +51,26 @@ def futures(events: Events, of_resources: bool) -> Iterator[Flags]:
     ones = np.ones(len(events.run), np.int64)
     for amounts in (ones, events.is_handoff, events.time_milli, *events.amounts.values()):
         left = events.to_come(amounts)
-        yield from (left > cut for cut in _cuts(left[~events.is_last]))
+        yield from (left > cut for cut in cuts(left[~events.is_last]))
+
+
+def parallel_blocks(events: Events) -> list[Block]:
+    """Two activities share a block if either often comes first. In a loop, one always does."""
+    codes = commonest(events.activity)
+    first = np.full((len(codes), len(events.runs)), np.nan)
+    for row, code in zip(first, codes, strict=True):
+        places = np.flatnonzero(events.activity == code)
+        runs, earliest = np.unique(events.run[places], return_index=True)
+        row[runs] = places[earliest]
+    before = np.array([(row < first).sum(axis=1) for row in first])
+    both = before + before.T
+    linked = np.minimum(before, before.T) >= np.maximum(_RARER_ORDER * both, _FEWEST_CASES)
+    linked |= np.eye(len(codes), dtype=np.bool_)
+    for _ in range(len(codes).bit_length()):  # each round follows links twice as far
+        linked = linked @ linked
+    order = np.argsort(((before.T - before) / both.clip(1)).sum(axis=1), kind="stable")
+    blocks = ([codes[n] for n in order[row[order]]] for row in np.unique(linked, axis=0))
+    return [block for block in blocks if len(block) > 1]
 
 
 def commonest(column: Integers) -> list[int]:
@@ -58,7 +79,7 @@ def commonest(column: Integers) -> list[int]:
     return common
 
 
-def _cuts(values: Floats | Integers) -> list[float]:
+def cuts(values: Floats | Integers) -> list[float]:
     eighths = np.quantile(values, _CUTS, method="inverted_cdf")
     return sorted({float(f"{value:.2g}") for value in eighths})
 
@@ -87,3 +108,11 @@ def _is_past(count: float, events: Events) -> Flags:
 
 def _is_older(age: float, events: Events) -> Flags:
     return events.age > age
+
+
+def _handoffs(events: Events) -> Integers:
+    return events.so_far(events.is_handoff)
+
+
+def _was_handed(count: float, events: Events) -> Flags:
+    return _handoffs(events) > count

@@ -6,20 +6,26 @@ board is full. Cases that say no stay in the shorter context, so rare ones share
 
 What is predicted is all that is still to come, and not only the next event. So a phase keeps what
 matters only several events later, and hands it on.
+
+Eight tasks in any order make 256 sets of those done, but in one order they need eight phases, and
+conditions read only a path's totals. So if the phases do not give the cases back closely, they are
+grown again with such tasks in one order, which is kept if it comes clearly closer.
 """
 
 import dataclasses
 import heapq
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from jointrank.board.compiler import MAX_PHASES
-from jointrank.fit.events import NOBODY, Events, distinct_rows, shortened
-from jointrank.fit.history import Question, commonest, futures, questions
+from jointrank.fit.events import NOBODY, Block, Events, distinct_rows, shortened
+from jointrank.fit.history import Question, commonest, cuts, futures, parallel_blocks, questions
 from jointrank.fit.merging import MAX_MOVES
-from jointrank.fit.tally import Flags, Floats
+from jointrank.fit.outcomes import COMMON
+from jointrank.fit.tally import Flags, Floats, some
 from jointrank.fit.totals import CARRIED, Integers
 
 _FOLDS = 5
@@ -28,6 +34,9 @@ _FEWEST_RUNS = 100
 _FINALISTS = 8
 _ROOM_FOR_MOVES = MAX_MOVES * 3 // 4  # the rest is for time bins
 _LONGEST_PHASE = 128
+_PATHS, _FEWEST_PATHS, _MOST_DRAWN = 10_000, 1000, 2**20
+_CLOSE_ENOUGH = 0.01
+_CLEARLY_CLOSER = 0.75
 
 
 class _Split(NamedTuple):
@@ -37,16 +46,58 @@ class _Split(NamedTuple):
     question: Question
 
 
-def remember(events: Events, recency: Floats, of_resources: bool = True) -> Events:
-    """`events` with finer phases. `recency` weighs its runs."""
-    used, base = np.unique(np.where(events.is_last, -1, events.phase), return_inverse=True)
-    room = MAX_PHASES - len(used)  # no case is left in -1, which so stands for the start
-    if len(used) < 2 or room <= 0:
+class _Plan(NamedTuple):
+    """The blocks to put in one order, and then the splits to make."""
+
+    blocks: list[Block]
+    splits: list[_Split]
+    is_full: bool  # more splits would have helped
+
+
+def remember(
+    events: Events,
+    recency: Floats,
+    of_resources: bool = True,
+    *,
+    may_reorder: bool = False,
+    notes: list[str] | None = None,
+) -> Events:
+    """`events` with finer phases, and perhaps in another order. `recency` weighs its runs."""
+    notes = [] if notes is None else notes
+    left_in = np.unique(events.phase[~events.is_last])
+    if not 0 < len(left_in) < MAX_PHASES - 1:
         return events
-    names = [events.phases[phase] for phase in used[1:].tolist()]
-    events = dataclasses.replace(events, phases=names, phase=base - 1)
-    splits = _grow(events.only(_sample(events, recency)), room, of_resources)
-    return _within_moves(events, splits) if splits else events
+    sample = events.only(_sample(events, recency))
+
+    def planned(blocks: list[Block]) -> _Plan:
+        moved = np.isin(events.activity, [code for block in blocks for code in block])
+        room = MAX_PHASES - 1 - len(np.union1d(left_in, events.phase[moved]))  # one is the start
+        return _Plan(blocks, *_grow(sample.in_one_order(blocks), room, of_resources))
+
+    plan = planned([])
+    can_be_tried = _FEWEST_PATHS * len(sample.run) <= _MOST_DRAWN * len(sample.runs)
+    if may_reorder and can_be_tried and (blocks := parallel_blocks(sample)):
+        as_logged = _miss(_applied(sample, plan)[0])
+        if as_logged > _CLOSE_ENOUGH:
+            other = planned(blocks)
+            if _miss(_applied(sample, other)[0]) < _CLEARLY_CLOSER * as_logged:
+                plan = other
+    events, is_crowded = _applied(events, plan)
+    notes += [
+        f"{some(events.activities[code] for code in block)} come in any order, so the board takes "
+        "them in one order. That keeps a path's totals, but not what it has done part way."
+        for block in plan.blocks
+    ]
+    if plan.is_full or is_crowded:
+        limit = f"{MAX_MOVES:,} moves" if is_crowded else f"{MAX_PHASES} phases"
+        notes.append(f"The board ran out of its {limit}, so it remembers less than would help.")
+    return events
+
+
+def _applied(events: Events, plan: _Plan) -> tuple[Events, bool]:
+    """Also, whether splits were given up."""
+    events = events.in_one_order(plan.blocks)
+    return _within_moves(events, plan.splits) if plan.splits else (events, False)
 
 
 def _sample(events: Events, recency: Floats) -> Flags:
@@ -59,16 +110,18 @@ def _sample(events: Events, recency: Floats) -> Flags:
     return sampled & (keys < 1)
 
 
-def _grow(events: Events, room: int, of_resources: bool) -> list[_Split]:
+def _grow(events: Events, room: int, of_resources: bool) -> tuple[list[_Split], bool]:
+    """Also, whether any that would help found no room."""
     rows = np.flatnonzero(~events.is_last)
     if not len(rows):
-        return []
+        return [], False
     if len(rows) > _MOST_EVENTS:
         rows = np.sort(np.random.default_rng(0).choice(rows, _MOST_EVENTS, replace=False))
     asked = questions(events, of_resources)
     answers = np.column_stack([question.ask(events)[rows] for question in asked])
     future = np.column_stack([column[rows] for column in futures(events, of_resources)])
-    fold = events.run[rows] % _FOLDS
+    # Shuffled, or clerks who take cases in turn could each fall in one fold.
+    fold = np.random.default_rng(0).permutation(len(events.runs))[events.run[rows]] % _FOLDS
     queue: list[tuple[float, int, int, Integers]] = []
 
     def offer(phase: int, members: Integers) -> None:
@@ -76,7 +129,7 @@ def _grow(events: Events, room: int, of_resources: bool) -> list[_Split]:
         if gain > 0:
             heapq.heappush(queue, (-gain, phase, best, members))
 
-    for phase in range(len(events.phases)):
+    for phase in np.unique(events.phase[rows]).tolist():
         offer(phase, np.flatnonzero(events.phase[rows] == phase))
     splits: list[_Split] = []
     while queue and len(splits) < room:
@@ -84,7 +137,7 @@ def _grow(events: Events, room: int, of_resources: bool) -> list[_Split]:
         offer(len(events.phases) + len(splits), members[answers[members, best]])
         offer(phase, members[~answers[members, best]])
         splits.append(_Split(phase, asked[best]))
-    return splits
+    return splits, bool(queue)
 
 
 def _best_question(answers: Flags, future: Flags, fold: Integers) -> tuple[float, int]:
@@ -148,8 +201,8 @@ def _log_likelihood(counts: Floats, chances: Floats) -> Floats:
     return hits * np.log(chances) + misses * np.log1p(-chances)
 
 
-def _within_moves(events: Events, splits: list[_Split]) -> Events:
-    """With as many of the splits as leave room for the moves that they make."""
+def _within_moves(events: Events, splits: list[_Split]) -> tuple[Events, bool]:
+    """With as many of the splits as leave room for their moves; and whether that is fewer."""
     phase, bases = events.phase.copy(), len(events.phases)
     words = [{"": name} for name in events.phases]
     for new, (old, question) in enumerate(splits, bases):
@@ -165,9 +218,50 @@ def _within_moves(events: Events, splits: list[_Split]) -> Events:
         if len(distinct_rows(merged[before], merged[after], *rest)[0]) <= _ROOM_FOR_MOVES:
             break
         merged[merged == new] = splits[new - bases].phase
-    return dataclasses.replace(events, phases=names, phase=merged[phase])
+    is_crowded = bool(merged[-2] != len(names) - 1)
+    return dataclasses.replace(events, phases=names, phase=merged[phase]), is_crowded
 
 
 def _name(base: str, *words: str) -> str:
     ordered = sorted(words, key=lambda part: not part.startswith(CARRIED))
     return shortened(base + "".join(ordered), _LONGEST_PHASE)
+
+
+def _miss(events: Events) -> float:
+    """The root mean square gap between cases and paths, in the chances that totals pass lines."""
+    drawn, path = _paths(events)
+    ones = np.ones(len(events.run))
+    gaps: list[float] = []
+
+    def compare(amounts: NDArray[Any], lines: Callable[[NDArray[Any]], Iterable[float]]) -> None:
+        logged, walked = np.bincount(events.run, amounts), np.bincount(path, amounts[drawn])
+        gaps.extend((logged > line).mean() - (walked > line).mean() for line in lines(logged))
+
+    for column in (events.activity, events.resource):
+        for code in commonest(column):
+            compare(column == code, _lines_of_a_name)
+    for amounts in (ones, events.is_handoff, events.time_milli, *events.amounts.values()):
+        compare(amounts, cuts)
+    return float(np.sqrt(np.mean(np.square(gaps))))
+
+
+def _lines_of_a_name(counts: Floats) -> set[float]:
+    """Whether it occurs, and more than is usual. A rare name has none."""
+    return {0, float(np.median(counts[counts > 0]))} if np.mean(counts > 0) >= COMMON else set()
+
+
+def _paths(events: Events) -> tuple[Integers, Integers]:
+    """The events drawn, and the path of each. Any event out of a phase may come next in it."""
+    source = events.previous(events.phase)
+    by_source = np.argsort(source, kind="stable")
+    begins = np.searchsorted(source[by_source], np.arange(-1, len(events.phases) + 1))
+    dice = np.random.default_rng(0)
+    path = np.arange(min(_MOST_DRAWN * len(events.runs) // len(source), _PATHS))
+    phase, steps = np.full(len(path), -1), []
+    while len(path):
+        drawn = by_source[dice.integers(begins[phase + 1], begins[phase + 2])]
+        steps.append((drawn, path))
+        goes_on = ~events.is_last[drawn]
+        path, phase = path[goes_on], events.phase[drawn[goes_on]]
+    drawn, path = np.hstack(steps)
+    return drawn, path

@@ -156,7 +156,8 @@ fit_options = _together(
     click.option(
         "--absences/--no-absences",
         default=None,
-        help="Take an input with no move in a run as absent from it. [default: if runs are long]",
+        help="Take an input with no move in a run as absent from it. [default: if runs are long, "
+        "and most inputs share the work]",
     ),
     click.option(
         "--effects/--no-effects",

@@ -11,8 +11,8 @@ from jointrank.board.compiled import CLOCK, FIRST_COUNTER, LEVEL, CompiledBoard,
 from jointrank.fit.tally import Flags, Floats, Tally, owner, sums
 from jointrank.fit.totals import AMOUNTS, BY, COUNTERS, SHIFT, Totals
 
+COMMON = 0.05  # of the runs
 _MAX_PROPOSED = 40
-_RAREST_PROPOSED = 0.05
 
 
 class Outcomes:
@@ -115,4 +115,4 @@ def _even_line(values: Floats, recency: Floats) -> float | None:
 
 
 def _is_open(chance: float) -> bool:
-    return _RAREST_PROPOSED <= chance <= 1 - _RAREST_PROPOSED
+    return COMMON <= chance <= 1 - COMMON

@@ -11,7 +11,7 @@ from tabulate import tabulate
 from jointrank.answers import AnchorAnswer
 from jointrank.errors import show
 from jointrank.fit.boardfile import write_board
-from jointrank.fit.check import Comparison
+from jointrank.fit.check import Check, Comparison
 from jointrank.fit.lines import Added
 from jointrank.fit.plot import reliability_figure
 from jointrank.fit.scores import aligned, score_rows
@@ -58,27 +58,36 @@ class _Board(_Shown):
 
 
 class FittedBoard(_Board):
-    """A board's document, with the fit's `notes` and its `check` against the log."""
+    """A board's document, with the fit's `notes` and its check against the log.
+
+    `check` has the conditions and top combinations, and `occurrences` whether each common activity
+    and resource occurs.
+    """
 
     def __init__(
-        self, board: Mapping[str, Any], notes: Sequence[str], runs: int, check: Sequence[Comparison]
+        self, board: Mapping[str, Any], notes: Sequence[str], runs: int, check: Check
     ) -> None:
         super().__init__(board, notes)
-        self.runs, self.check = runs, list(check)
+        self.runs, self.check = runs, list(check.conditions)
+        self.occurrences, self._warnings = list(check.occurrences), list(check.warnings)
 
     @property
     def warnings(self) -> list[str]:
-        """One for each condition or top combination that is off."""
-        return [
+        """One for each comparison that is off, after any of the board as a whole."""
+        return self._warnings + [
             f"{' + '.join(map(show, row.conditions))} is {row.board:.1%} on the board, but "
             f"{row.log:.1%} in the log ({row.held:,} of {row.runs:,} runs)."
-            for row in self.check
+            for row in self._rows()
             if row.off
         ]
 
     def to_frame(self) -> Any:
         """The check, as a pandas data frame."""
-        return optional("pandas").DataFrame(self.check, columns=Comparison._fields)
+        return optional("pandas").DataFrame(self._rows(), columns=Comparison._fields)
+
+    def _rows(self) -> list[Comparison]:
+        own = {row.conditions for row in self.check}
+        return self.check + [row for row in self.occurrences if row.conditions not in own]
 
     def _parts(self) -> list[Part]:
         if "samples" in self:
@@ -88,12 +97,11 @@ class FittedBoard(_Board):
         sizes.append(f"conditions {len(self['conditions']):,}")
         sizes += [f"steps {self['steps']:,}"] if "steps" in self else []
         parts: list[Part] = [f"Fitted {self.runs:,} runs: {', '.join(sizes)}."]
-        ranked = sorted(self.check, key=lambda row: (not row.off, -row.z))
+        ranked = sorted(self._rows(), key=lambda row: (not row.off, -row.z))
         if not (singles := [row for row in ranked if len(row.conditions) == 1]):
             return parts
         worst = singles[:_WORST_CONDITIONS]
         worst += [row for row in ranked if len(row.conditions) > 1][:_WORST_COMBINATIONS]
-        miss = 100 * sum(abs(row.board - row.log) for row in singles) / len(singles)
         rows = [
             [
                 f"{r.board:.1%}",
@@ -103,7 +111,13 @@ class FittedBoard(_Board):
             ]
             for r in worst
         ]
-        parts.append(f"The conditions miss the log by {miss:.1f} points on average. The worst:")
+        miss = _mean_miss([row for row in self.check if len(row.conditions) == 1])
+        head = f"The conditions miss the log by {miss:.1f} points on average"
+        if self.occurrences:
+            head += (
+                f", and its common activities and resources by {_mean_miss(self.occurrences):.1f}"
+            )
+        parts.append(f"{head}. The worst:")
         weighted = any(abs(row.log - row.held / row.runs) > 1e-4 for row in worst)
         log = "log, weighted" if weighted else "log"
         parts.append([["board", log, "runs", "condition, or top combination"], *rows])
@@ -111,6 +125,10 @@ class FittedBoard(_Board):
             parts += [f"Warning: {warning}" for warning in warnings]
             parts.append("Do not rely on those. --as-samples gives the log's own figures.")
         return parts
+
+
+def _mean_miss(rows: Sequence[Comparison]) -> float:
+    return 100 * sum(abs(row.board - row.log) for row in rows) / max(len(rows), 1)
 
 
 class LinedBoard(_Board):

@@ -41,7 +41,8 @@ def test_the_command_writes_what_the_function_gives(tmp_path):
     assert result.stdout == (tmp_path / "board.json").read_text()
     assert json.loads(result.stdout) == board
     assert result.stderr.endswith(board.summary() + "\n")
-    assert board.to_frame().held.tolist() == [row.held for row in board.check]
+    held = {row.conditions: row.held for row in board.check + board.occurrences}
+    assert board.to_frame().held.tolist() == list(held.values())
 
 
 @pytest.mark.parametrize("read", [pd.read_csv, pl.read_csv])
@@ -160,3 +161,20 @@ def test_long_work_shows_its_progress_in_a_notebook(monkeypatch, capsys, progres
     fit_log(TICKETS, progress=progress, **CPU)
     shown = capsys.readouterr().err
     assert [word in shown for word in ("reading", "fitting", "scoring")] == [progress] * 3
+
+
+@pytest.mark.parametrize("prefix", ["T", ""])
+def test_a_whole_1_after_a_share_is_the_whole_log(prefix):
+    log = pd.DataFrame({"case": [f"{prefix}{n}" for n in range(1, 11)], "activity": "a"})
+    log["timestamp"] = pd.date_range("2025-01-01", periods=10)
+    assert backtest(log, first=0.5, last=1, **QUICK)["runs"] == 5
+    assert backtest(log, last=np.int64(1), **QUICK)["runs"] == 3
+    with pytest.raises(BadInput, match=r"no run ended before .* give a later --from"):
+        backtest(log, first=0, last=0.5, **QUICK)
+
+
+def test_a_whole_number_still_names_a_run():
+    log = pd.DataFrame({"case": [3, 2, 1, 0, 4], "activity": "a"})
+    log["timestamp"] = pd.date_range("2025-01-01", periods=5)
+    bounds = [(2, 1), (1, "100%"), (0, 1.0), (0.2, "1")]
+    assert [backtest(log, first=a, last=b, **QUICK)["runs"] for a, b in bounds] == [2, 3, 2, 2]

@@ -93,8 +93,10 @@ def rich_log(cases=1500):
 
 def test_a_rich_log_fills_the_phases_and_merges_none(fit):
     board = fit(rich_log(), check=False)
-    assert len(phases(board)) == 256
-    assert not any("phases" in note or "moves, so" in note for note in board.notes)
+    assert 250 < len(phases(board)) <= 256
+    assert not any("merged" in note for note in board.notes)
+    assert any("ran out of its 256 phases" in note for note in board.notes)
+    assert not any("ran out" in note for note in fit(TWO_TEAMS).notes)
 
 
 def test_splits_are_given_up_to_leave_room_for_moves(monkeypatch):
@@ -102,7 +104,10 @@ def test_splits_are_given_up_to_leave_room_for_moves(monkeypatch):
     plain = len(log.totals.moves)
     assert len(memory.remember(log.events, np.ones(300)).totals().moves) > plain + 50
     monkeypatch.setattr(memory, "_ROOM_FOR_MOVES", plain + 50)
-    assert plain < len(memory.remember(log.events, np.ones(300)).totals().moves) < plain + 75
+    notes = []
+    fewer = memory.remember(log.events, np.ones(300), notes=notes)
+    assert plain < len(fewer.totals().moves) < plain + 75
+    assert "ran out of its 16,384 moves" in notes[0]
 
 
 @pytest.mark.parametrize(
@@ -150,6 +155,29 @@ def test_a_gap_that_chance_explains_is_no_warning(fit, cases, off):
     log = cases_table([("a", team, 1), ("b", team, 1)] for team in "xy" * (cases // 2))
     row = fit(log, remember="activity").check[0]
     assert (row.board, row.log, row.off) == (approx(0.75, abs=0.02), 0.5, off)
+
+
+def test_the_check_sees_what_every_case_has(fit):
+    dice = random.Random(1)
+    log = cases_table([(step, "x", 0) for step in [*dice.sample("abc", 3), "z"]] for _ in range(99))
+    board = fit(log, remember="activity")
+    assert not any(condition["of"].startswith("activity") for condition in board["conditions"])
+    rows = {row.conditions[0]: row for row in board.occurrences}
+    assert set(rows) == {"x_events_over_0.5", *(f"activity_{step}_over_0.5" for step in "abcz")}
+    assert [rows[f"activity_{step}_over_0.5"].off for step in "abcz"] == [True, True, True, False]
+    assert "on the board, but 100.0% in the log (99 of 99 runs)." in board.warnings[-1]
+    miss = 100 * np.mean([1 - row.board for row in rows.values()])
+    assert f"activities and resources by {miss:.1f}." in board.summary()
+
+
+def test_a_templates_check_has_the_common_names_and_warns_of_each_once(fit):
+    cases = [[("a", team, 1), ("b", team, 1)] for team in "xy" * 50] + [[("rare", "z", 1)]]
+    conditions = [{"id": of[0], "of": of, "over": 0.5} for of in ("x.events", "handoffs")]
+    like = {"conditions": conditions, "exclude": [["x", "h"]], "combinations": [{"size": 2}]}
+    board = fit(cases_table(cases), like=like, remember="activity")
+    names = {row.conditions[0] for row in board.occurrences}
+    assert names == {"x", "y_events_over_0.5", "activity_a_over_0.5", "activity_b_over_0.5"}
+    assert [text.split()[0] for text in board.warnings] == ["'x'", "'y_events_over_0.5'"]
 
 
 def test_the_check_weighs_runs_as_the_fit_did(fit):
