@@ -53,12 +53,12 @@ def fit(log: Path, out: Path | None, **options: Any) -> None:
 @log_options
 def effects(log: Path, confirmed: bool, as_json: bool, **options: Any) -> None:
     """Test whether one input's absence changes another's rate in LOG, and show every verdict."""
+    from jointrank.fit.absences import shows_absences
     from jointrank.fit.effects import find_effects
     from jointrank.fit.keywords import chosen
     from jointrank.fit.readers.case_format import CaseFormat
     from jointrank.fit.session import FitSession
     from jointrank.fit.verdicts import NEEDS, verdict_json, verdict_table
-    from jointrank.fit.weights import shows_absences
 
     use_data_option(options)
     session = FitSession(options["engine"])

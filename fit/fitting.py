@@ -9,6 +9,7 @@ import numpy as np
 from jointrank.board.compiler import compile_board
 from jointrank.board.models import Board
 from jointrank.errors import BadInput, show, unknown
+from jointrank.fit.absences import shows_absences
 from jointrank.fit.durations import time_bins
 from jointrank.fit.endings import MAX_STEPS, enough_steps, last_resorts
 from jointrank.fit.merging import MAX_MOVES, merge_rare
@@ -16,7 +17,7 @@ from jointrank.fit.outcomes import Outcomes, propose
 from jointrank.fit.tally import Floats, Tally, numbered, some, sums
 from jointrank.fit.template import Document, checked_template, counters_of, drop_unknown
 from jointrank.fit.totals import Totals
-from jointrank.fit.weights import MAX_SPREAD, Scaling, shows_absences
+from jointrank.fit.weights import MAX_SPREAD, Scaling
 from jointrank.units import M
 
 EffectFinder = Callable[[Totals], Sequence[Mapping[str, Any]]]

@@ -1,4 +1,4 @@
-"""What can be asked of a case's past, what is then still to come, and what has no set order."""
+"""What can be asked of a case's past, and what is then still to come."""
 
 import functools
 from collections.abc import Callable, Iterator, Mapping
@@ -6,13 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jointrank.fit.events import Block, Events
+from jointrank.fit.events import Events
 from jointrank.fit.merging import MAX_INPUTS
 from jointrank.fit.tally import Flags, Floats
 from jointrank.fit.totals import CARRIED, Integers
 
 _CUTS = np.arange(1, 8) / 8
-_RARER_ORDER, _FEWEST_CASES = 0.1, 3
 
 
 class Question(NamedTuple):
@@ -52,25 +51,6 @@ def futures(events: Events, of_resources: bool) -> Iterator[Flags]:
     for amounts in (ones, events.is_handoff, events.time_milli, *events.amounts.values()):
         left = events.to_come(amounts)
         yield from (left > cut for cut in cuts(left[~events.is_last]))
-
-
-def parallel_blocks(events: Events) -> list[Block]:
-    """Two activities share a block if either often comes first. In a loop, one always does."""
-    codes = commonest(events.activity)
-    first = np.full((len(codes), len(events.runs)), np.nan)
-    for row, code in zip(first, codes, strict=True):
-        places = np.flatnonzero(events.activity == code)
-        runs, earliest = np.unique(events.run[places], return_index=True)
-        row[runs] = places[earliest]
-    before = np.array([(row < first).sum(axis=1) for row in first])
-    both = before + before.T
-    linked = np.minimum(before, before.T) >= np.maximum(_RARER_ORDER * both, _FEWEST_CASES)
-    linked |= np.eye(len(codes), dtype=np.bool_)
-    for _ in range(len(codes).bit_length()):  # each round follows links twice as far
-        linked = linked @ linked
-    order = np.argsort(((before.T - before) / both.clip(1)).sum(axis=1), kind="stable")
-    blocks = ([codes[n] for n in order[row[order]]] for row in np.unique(linked, axis=0))
-    return [block for block in blocks if len(block) > 1]
 
 
 def commonest(column: Integers) -> list[int]:

@@ -6,25 +6,20 @@ board is full. Cases that say no stay in the shorter context, so rare ones share
 
 What is predicted is all that is still to come, and not only the next event. So a phase keeps what
 matters only several events later, and hands it on.
-
-Eight tasks in any order make 256 sets of those done, but in one order they need eight phases, and
-conditions read only a path's totals. So if the phases do not give the cases back closely, they are
-grown again with such tasks in one order, which is kept if it comes clearly closer.
 """
 
 import dataclasses
 import heapq
-from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from jointrank.board.compiler import MAX_PHASES
 from jointrank.fit.events import NOBODY, Block, Events, distinct_rows, shortened
-from jointrank.fit.history import Question, commonest, cuts, futures, parallel_blocks, questions
+from jointrank.fit.history import Question, commonest, futures, questions
 from jointrank.fit.merging import MAX_MOVES
-from jointrank.fit.outcomes import COMMON
+from jointrank.fit.ordering import can_be_tried, miss, parallel_blocks
 from jointrank.fit.tally import Flags, Floats, some
 from jointrank.fit.totals import CARRIED, Integers
 
@@ -34,7 +29,6 @@ _FEWEST_RUNS = 100
 _FINALISTS = 8
 _ROOM_FOR_MOVES = MAX_MOVES * 3 // 4  # the rest is for time bins
 _LONGEST_PHASE = 128
-_PATHS, _FEWEST_PATHS, _MOST_DRAWN = 10_000, 1000, 2**20
 _CLOSE_ENOUGH = 0.01
 _CLEARLY_CLOSER = 0.75
 
@@ -75,12 +69,11 @@ def remember(
         return _Plan(blocks, *_grow(sample.in_one_order(blocks), room, of_resources))
 
     plan = planned([])
-    can_be_tried = _FEWEST_PATHS * len(sample.run) <= _MOST_DRAWN * len(sample.runs)
-    if may_reorder and can_be_tried and (blocks := parallel_blocks(sample)):
-        as_logged = _miss(_applied(sample, plan)[0])
+    if may_reorder and can_be_tried(sample) and (blocks := parallel_blocks(sample)):
+        as_logged = miss(_applied(sample, plan)[0])
         if as_logged > _CLOSE_ENOUGH:
             other = planned(blocks)
-            if _miss(_applied(sample, other)[0]) < _CLEARLY_CLOSER * as_logged:
+            if miss(_applied(sample, other)[0]) < _CLEARLY_CLOSER * as_logged:
                 plan = other
     events, is_crowded = _applied(events, plan)
     notes += [
@@ -225,43 +218,3 @@ def _within_moves(events: Events, splits: list[_Split]) -> tuple[Events, bool]:
 def _name(base: str, *words: str) -> str:
     ordered = sorted(words, key=lambda part: not part.startswith(CARRIED))
     return shortened(base + "".join(ordered), _LONGEST_PHASE)
-
-
-def _miss(events: Events) -> float:
-    """The root mean square gap between cases and paths, in the chances that totals pass lines."""
-    drawn, path = _paths(events)
-    ones = np.ones(len(events.run))
-    gaps: list[float] = []
-
-    def compare(amounts: NDArray[Any], lines: Callable[[NDArray[Any]], Iterable[float]]) -> None:
-        logged, walked = np.bincount(events.run, amounts), np.bincount(path, amounts[drawn])
-        gaps.extend((logged > line).mean() - (walked > line).mean() for line in lines(logged))
-
-    for column in (events.activity, events.resource):
-        for code in commonest(column):
-            compare(column == code, _lines_of_a_name)
-    for amounts in (ones, events.is_handoff, events.time_milli, *events.amounts.values()):
-        compare(amounts, cuts)
-    return float(np.sqrt(np.mean(np.square(gaps))))
-
-
-def _lines_of_a_name(counts: Floats) -> set[float]:
-    """Whether it occurs, and more than is usual. A rare name has none."""
-    return {0, float(np.median(counts[counts > 0]))} if np.mean(counts > 0) >= COMMON else set()
-
-
-def _paths(events: Events) -> tuple[Integers, Integers]:
-    """The events drawn, and the path of each. Any event out of a phase may come next in it."""
-    source = events.previous(events.phase)
-    by_source = np.argsort(source, kind="stable")
-    begins = np.searchsorted(source[by_source], np.arange(-1, len(events.phases) + 1))
-    dice = np.random.default_rng(0)
-    path = np.arange(min(_MOST_DRAWN * len(events.runs) // len(source), _PATHS))
-    phase, steps = np.full(len(path), -1), []
-    while len(path):
-        drawn = by_source[dice.integers(begins[phase + 1], begins[phase + 2])]
-        steps.append((drawn, path))
-        goes_on = ~events.is_last[drawn]
-        path, phase = path[goes_on], events.phase[drawn[goes_on]]
-    drawn, path = np.hstack(steps)
-    return drawn, path

@@ -3,13 +3,13 @@
 from collections.abc import Mapping
 from typing import Any
 
+from jointrank.fit.absences import nobody_missed_a_run, shows_absences
 from jointrank.fit.events import START
 from jointrank.fit.fitting import EffectFinder, Fit, FitSettings, fit_board
 from jointrank.fit.memory import remember
 from jointrank.fit.merging import MAX_MOVES
 from jointrank.fit.readers.cases import TimedTotals
 from jointrank.fit.tally import recency_of
-from jointrank.fit.weights import nobody_missed_a_run, shows_absences
 
 _ROOM_FOR_AMOUNTS = MAX_MOVES // 4  # the rest is for time bins
 

@@ -7,12 +7,12 @@ import pyarrow as pa
 
 from jointrank.board.compiler import MAX_COUNTERS
 from jointrank.errors import BadInput
+from jointrank.fit.absences import shows_absences
 from jointrank.fit.fitting import add_conditions
 from jointrank.fit.outcomes import Outcomes, busiest_counters
 from jointrank.fit.tally import Tally, some
 from jointrank.fit.template import Document, checked_template, counters_of
 from jointrank.fit.totals import Totals
-from jointrank.fit.weights import shows_absences
 
 _MOST_ROWS, _MOST_CELLS = 2**23, 2**28
 _KEPT = ("description", "conditions", "combinations", "exclude", "quotes", "payout", "rank")

@@ -5,9 +5,9 @@ import random
 import pytest
 from support.fit_logs import cases_table, game_totals, totals_of
 
+from jointrank.fit.absences import shows_absences
 from jointrank.fit.api import fit_log
 from jointrank.fit.readers.cases import read_cases
-from jointrank.fit.weights import shows_absences
 
 
 def clerks_log(clerks):

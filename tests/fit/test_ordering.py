@@ -7,7 +7,7 @@ import pytest
 from support.fit_logs import cases_table
 
 from jointrank.fit.api import fit_log
-from jointrank.fit.history import parallel_blocks
+from jointrank.fit.ordering import parallel_blocks
 from jointrank.fit.outcomes import Outcomes
 from jointrank.fit.readers.case_format import CaseFormat
 from jointrank.fit.readers.cases import read_cases
