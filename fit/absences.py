@@ -1,6 +1,5 @@
 """Tell whether a log shows who was away."""
 
-
 import numpy as np
 from numpy.typing import NDArray
 
