@@ -128,6 +128,7 @@ def test_the_public_names_exist_and_errors_share_one_root():
     assert jointrank.__all__ == sorted(set(jointrank.__all__))
     public = {name: getattr(jointrank, name) for name in jointrank.__all__}
     assert {"Scanner", "Board", "Event", "Answer", "BadInput", "Budgets"} <= public.keys()
-    errors = [kind for kind in public.values() if issubclass(kind, Exception)]
+    classes = [value for value in public.values() if isinstance(value, type)]
+    errors = [kind for kind in classes if issubclass(kind, Exception)]
     assert all(issubclass(kind, JointrankError) for kind in errors)
     assert len({kind.slug for kind in errors}) == len(errors)
