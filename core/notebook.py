@@ -3,13 +3,19 @@
 import html
 import importlib
 import math
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from jointrank.board.sums import sum_in_words
 from jointrank.errors import JointrankError
 
 _SHOWN_ROWS = 50
+_TINY, _HUGE = 1e-6, 1e15  # beyond these, a number is written like 2.12e-9
+# The fields that hold a share, or a value that a path can have, such as the quantile `p99`.
+_NEVER_ROUNDED = re.compile(r"share|value|min|max|at_least|fair_line|p\d.*")
 # MathJax and Markdown would otherwise read what lies between two dollars in users' names.
 _PLAIN = "tex2jax_ignore mathjax_ignore"
 
@@ -34,13 +40,24 @@ def optional(module: str) -> Any:
 
 def figure(value: float) -> str:
     """Four decimals, and more where that would leave fewer than three significant figures."""
+    if _needs_exponent(value):
+        return np.format_float_scientific(value, 4, trim="-", exp_digits=1)
     places = 2 - math.floor(math.log10(abs(value))) if 0 < abs(value) < 1 else 0
     return f"{value:.{max(places, 4)}f}"
 
 
-def exact(value: float) -> str:
-    """In full if six decimals hold it, as they do any value, line or share; else as a `figure`."""
-    return f"{value:.6f}".rstrip("0").rstrip(".") if round(value, 6) == value else figure(value)
+def exact(value: float, field: str = "") -> str:
+    """Write a number in full if it is short or its field is never rounded; else as a `figure`."""
+    is_short = float(f"{value:.9g}") == value or (abs(value) < _HUGE and round(value, 6) == value)
+    if not (is_short or _NEVER_ROUNDED.fullmatch(field)):
+        return figure(value)
+    if _needs_exponent(value):
+        return np.format_float_scientific(value, trim="-", exp_digits=1)
+    return np.format_float_positional(value, trim="-")
+
+
+def _needs_exponent(value: float) -> bool:
+    return value != 0 and not _TINY <= abs(value) < _HUGE
 
 
 def distribution_row(found: Mapping[str, Any]) -> dict[str, Any]:
@@ -50,7 +67,7 @@ def distribution_row(found: Mapping[str, Any]) -> dict[str, Any]:
         "fair_line": (found["fair_line"] or {}).get("at_least"),
     }
     for quantile in found["quantiles"]:
-        percent = f"{100 * quantile['share']:g}"
+        percent = f"{100 * quantile['share']:.15g}"
         row |= {f"p{percent}": quantile["value"], f"shortfall{percent}": quantile["shortfall"]}
     return row
 
@@ -65,7 +82,7 @@ def frame_of(view: View) -> Any:
 def html_of(view: View) -> str:
     facts, rows, _ = view
     plain = [(key, value) for key, value in facts.items() if isinstance(value, str | int | float)]
-    about = ", ".join(f"{key.replace('_', ' ')} {_words(value)}" for key, value in plain)
+    about = ", ".join(f"{key.replace('_', ' ')} {_words(value, key)}" for key, value in plain)
     parts = [f"<p>{html.escape(about)}</p>"]
     parts += (f"<p><b>Warning:</b> {html.escape(each)}</p>" for each in facts.get("warnings", ()))
     parts += (_table(some) for some in (rows, facts.get("movers")) if some)
@@ -92,17 +109,19 @@ def _table(rows: Sequence[Mapping[str, Any]]) -> str:
     )
     head = "".join(f"<th>{html.escape(column.replace('_', ' '))}</th>" for column in columns)
     cells = (
-        "".join(f"<td>{html.escape(_words(row.get(c)))}</td>" for c in columns) for row in shown
+        "".join(f"<td>{html.escape(_words(row.get(c), c))}</td>" for c in columns) for row in shown
     )
     body = "".join(f"<tr>{line}</tr>" for line in cells)
     more = f"<p>The first {len(shown)} of {len(rows):,} rows.</p>" if rows[_SHOWN_ROWS:] else ""
     return f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>{more}"
 
 
-def _words(value: object) -> str:
+def _words(value: object, field: str = "") -> str:
     if isinstance(value, list):
         is_names = all(isinstance(item, str) for item in value)
         return " + ".join(value) if is_names else f"{len(value):,} rows"
     if isinstance(value, dict):
-        return ", ".join(f"{key}: {_words(item)}" for key, item in value.items())
-    return "" if value is None else exact(value) if isinstance(value, float) else str(value)
+        return ", ".join(f"{key}: {_words(item, key)}" for key, item in value.items())
+    if isinstance(value, float):
+        return exact(value, field)
+    return "" if value is None else str(value)

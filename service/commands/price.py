@@ -7,8 +7,9 @@ from typing import Any, get_args
 import click
 
 from jointrank.answers import TicketPrice, TicketsAnswer
+from jointrank.board.models import Push
 from jointrank.board.reading import read_board_file, read_json
-from jointrank.board.ticket_models import Push, Scratch, Tickets
+from jointrank.board.ticket_models import Scratch, Tickets
 from jointrank.engine.choice import Preference, choose_engine
 from jointrank.errors import BadInput
 from jointrank.scanner import Scanner
@@ -22,6 +23,7 @@ from jointrank.service.commands.options import (
     set_option,
 )
 from jointrank.service.commands.tables import figures_table, warn
+from jointrank.units import MAX_ODDS
 
 _FIGURES = ("price", "standard_error", "fair_odds", "lift", "odds", "edge", "stands")
 
@@ -38,7 +40,11 @@ _FIGURES = ("price", "standard_error", "fair_odds", "lift", "odds", "edge", "sta
 @click.option(
     "--given", multiple=True, metavar="LEG", help="Price LEGS given this. May be repeated."
 )
-@click.option("--push", type=click.Choice(get_args(Push)), help="On a line that lands exactly.")
+@click.option(
+    "--push",
+    type=click.Choice(get_args(Push)),
+    help="On a line that lands exactly. By default it is refunded, unless it is at 0.",
+)
 @click.option("--scratch", type=click.Choice(get_args(Scratch)), help="On a void leg.")
 @click.option("--precision", type=float, help="The standard error wanted, as a share of the price.")
 @click.option(
@@ -130,11 +136,16 @@ def _read(file: Path) -> dict[str, Any]:
 
 
 def _print(answer: TicketsAnswer) -> None:
-    click.echo(figures_table(answer.results, _FIGURES, "paths", _paths, "{:#.4g}".format))
+    click.echo(figures_table(answer.results, _FIGURES, "paths", _paths, _four_digits))
     warn(answer.warnings)
     for place, result in enumerate(answer.results, 1):
         for remark in [result.error.detail] if result.error else result.warnings:
             click.echo(printable(f"Ticket {place}: {remark}"), err=True)
+
+
+def _four_digits(value: float, _field: str) -> str:
+    """Write four significant digits, or all the whole digits of long odds."""
+    return f"{value:.0f}" if 999.95 <= value < MAX_ODDS else f"{value:#.4g}"
 
 
 def _paths(result: TicketPrice) -> str:

@@ -27,7 +27,11 @@ _FIGURES = ("score", "probability", "fair_odds", "lift", "payout", "edge")
 @set_option
 @click.option("--by", type=click.Choice(get_args(By)), help="What to rank by.")
 @click.option("--top", type=int, help="How many combinations to show.")
-@click.option("--caution", type=float, help="Standard errors taken off each probability.")
+@click.option(
+    "--caution",
+    type=float,
+    help="Standard errors taken off each probability. By default it grows with the slots.",
+)
 @click.option("--json", "as_json", is_flag=True, help="Print the answer as JSON.")
 @engine_option
 @device_option

@@ -11,7 +11,7 @@ from jointrank.notebook import figure
 _FEW_HITS = 30  # their standard error is over a sixth of the chance
 
 
-def _rounded(value: float) -> str:
+def _rounded(value: float, _field: str) -> str:
     return str(value) if isinstance(value, int) else figure(value)
 
 
@@ -20,14 +20,14 @@ def figures_table(
     figures: Sequence[str],
     title: str = "",
     text: Callable[[Any], str] | None = None,
-    written: Callable[[float], str] = _rounded,
+    written: Callable[[float, str], str] = _rounded,
 ) -> str:
     """The figures that any result has. With `text`, rows are numbered and end with that."""
     shown = [f for f in figures if any(getattr(result, f) is not None for result in results)]
     rows = [[name.replace("_", " ") for name in shown]]
     for result in results:
-        values = (getattr(result, name) for name in shown)
-        rows.append(["-" if value is None else written(value) for value in values])
+        cells = ((getattr(result, name), name) for name in shown)
+        rows.append(["-" if value is None else written(value, name) for value, name in cells])
     if text:
         labels = [("#", title), *((str(n), text(result)) for n, result in enumerate(results, 1))]
         rows = [[number, *row, words] for row, (number, words) in zip(rows, labels, strict=True)]

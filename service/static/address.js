@@ -5,7 +5,8 @@ import { isLeg, MOST_LEGS } from "./legs.js";
 export const ORDERS = ["lift", "edge", "probability"];
 export const MOST_SHOWN = 100;
 
-const RULES = { push: ["lose", "drop"], scratch: ["void", "drop"] }; // the default comes first
+// Each default comes first. An empty `push` is not sent, which leaves it to the venues' custom.
+const RULES = { push: ["", "lose", "drop"], scratch: ["void", "drop"] };
 
 export function partsOf(hash) {
   const [, name, query] = /^#?([^?]*)\??(.*)/s.exec(hash);

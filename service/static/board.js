@@ -2,6 +2,7 @@
 // be a name.
 
 import { boardPath, call } from "./api.js";
+import { termsOf } from "./format.js";
 import { isOut } from "./values.js";
 
 const HISTORY_PAGE = 1000;
@@ -51,9 +52,14 @@ export async function valuesInPlay(board, known, signal) {
   return values;
 }
 
-/** The inputs that are out, once `event` is applied, among those that a condition or line needs. */
+const ownerOf = ([counter]) => /^(.*)\./s.exec(counter)?.[1];
+
+/** The inputs that void a condition or line once `event` is applied: it needs them, they are out,
+ * and they have not played, which a counter above 0 at the start would show. */
 export function outFor({ of, needs }, board, event) {
   const inputs = new Map([...board.inputs, ...Object.entries(event?.inputs ?? {})]);
-  const owners = [of].flat().map((counter) => /^(.*)\./s.exec(counter)?.[1]);
-  return [...new Set(needs ?? owners)].filter((id) => inputs.has(id) && isOut(inputs.get(id)));
+  const counters = Object.entries(board.written.start?.counters ?? {});
+  const played = counters.filter(([, amount]) => amount > 0).map(ownerOf);
+  const voids = (id) => inputs.has(id) && isOut(inputs.get(id)) && !played.includes(id);
+  return [...new Set(needs ?? termsOf(of).map(ownerOf))].filter(voids);
 }

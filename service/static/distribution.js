@@ -33,7 +33,8 @@ export class Distribution {
   draw() {
     const { board, stamp, draft: { event } } = this.desk;
     const isGone = this.#measure !== null && !board.measures.includes(this.#measure);
-    const measure = (!isGone && this.#measure) || [[...board.conditions.values()][0].of].flat()[0];
+    const [[usual]] = format.termsOf([...board.conditions.values()][0].of);
+    const measure = (!isGone && this.#measure) || usual;
     this.#table.want({ measure, event }, stamp);
     const { reply, error, isOld } = this.#table;
     const choose = (measure) => {
@@ -119,30 +120,33 @@ function histogram(thresholds, line) {
     (threshold, place) => threshold.probability - (thresholds[place + 1]?.probability ?? 0),
   );
   const tallest = Math.max(...masses);
-  const isLabelled = labeller(thresholds.map((threshold) => threshold.at_least));
+  const labelAt = labeller(thresholds.map((threshold) => threshold.at_least));
   const column = ({ at_least: from }, place) => {
     const next = thresholds[place + 1];
     const span = next ? `to below ${format.exact(next.at_least)}` : "or more";
     const title = `${format.exact(from)} ${span}: ${format.percent(masses[place])}`;
     return h("span", { title, class: from >= line?.at_least && "over" },
       h("i", { "--value": `${((100 * masses[place]) / tallest).toFixed(1)}%` }),
-      isLabelled(from) && h("small", null, format.exact(from)),
+      labelAt(from) && h("small", null, labelAt(from)),
     );
   };
   const label = "A histogram of the table below";
   return h("div.histogram", { role: "img", "aria-label": label }, thresholds.map(column));
 }
 
-/** Picks round numbers for the axis, few enough to fit. `values` are evenly spaced. */
+/** Labels each column that holds a round number, with few enough to fit. `values` rise evenly. */
 function labeller(values) {
-  const whole = (value) => Math.round(value * 1e6); // a column of samples may count in millionths
-  const step = whole(values[1] - values[0]) || 1;
+  if (values.length === 1) return format.exact;
+  const step = values[1] - values[0];
   const most = values.some((value) => format.exact(value).length > 4) ? 4 : 7;
-  const least = (step * values.length) / most;
-  const decade = 10 ** Math.floor(Math.log10(Math.max(least, step)));
-  const gaps = [1, 2, 5, 10].map((factor) => factor * decade);
-  const gap = gaps.find((gap) => gap >= least && gap % step === 0) ?? step;
-  return (value) => whole(value) % gap === 0;
+  const slack = step / 1000; // for the noise in the values' last digits
+  const least = step * Math.max(1, values.length / most) - slack;
+  const decade = 10 ** Math.floor(Math.log10(least));
+  const gap = [1, 2, 5, 10].map((factor) => factor * decade).find((gap) => gap >= least);
+  return (from) => {
+    const round = Math.ceil((from - slack) / gap) * gap;
+    return round < from + step - slack && format.tick(round);
+  };
 }
 
 // The fair line may lie between two thresholds.

@@ -53,11 +53,11 @@ function stepper(draft, id, name, edit) {
     if (!sign) return;
     event.preventDefault();
     const next = (typed(draft.fields(id), name) || 0) + sign * FIELDS[name].step;
-    type(String(Number(Math.max(0, Math.min(100, next)).toFixed(6))));
+    type(String(Number(Math.max(0, Math.min(100, next)).toFixed(12))));
   };
   return field(`${FIELDS[name].label} ${id}`, fields[name], type, {
     inputmode: "decimal",
-    maxlength: 12,
+    maxlength: 24,
     "aria-invalid": edit?.field === name,
     placeholder: name === "chance" ? "–" : isMixed && "mixed",
     disabled: fields.out,

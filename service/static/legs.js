@@ -1,11 +1,10 @@
 // A ticket's leg as the page keeps it: {condition}, or a line {of, side, line}. Either may have
 // `odds`, and a `board` if it is not the open one. `line` and `odds` are text, as typed.
 
-import { isFigure, readNumber, readOdds, readSum, refuse, sideOf, wordsOf } from "./reading.js";
+import { termsOf, tidy } from "./format.js";
+import { isFigure, MOST_ODDS, readNumber, readOdds, readSum, refuse, sideOf, wordsOf } from "./reading.js";
 
 export const MOST_LEGS = 32;
-
-const MOST_ODDS = 1000;
 
 export const idOf = (literal) => literal.replace(/^!/, "");
 
@@ -46,7 +45,7 @@ export function subjectOf(leg, board) {
 /** A sum as the API takes it, whose lists hold only counters. */
 export function writtenSum(of) {
   if (of.length === 1) return of[0];
-  return of.includes("level") ? Object.fromEntries(of.map((name) => [name, 1])) : of;
+  return of.includes("level") || of.includes("clock") ? Object.fromEntries(termsOf(of)) : of;
 }
 
 /** The leg as the API takes it. */
@@ -67,5 +66,5 @@ export function offered(legs, board) {
   if (board.written.payout !== "product" || ids.size < 2 || !each.every(Boolean)) return undefined;
   const decimal = (odds) => (Number.isFinite(odds) ? odds : readOdds(odds).decimal);
   const product = each.reduce((total, odds) => total * decimal(odds), 1);
-  return product <= MOST_ODDS ? Number(product.toFixed(6)) : undefined;
+  return product <= MOST_ODDS ? tidy(product) : undefined;
 }

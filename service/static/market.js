@@ -113,9 +113,10 @@ export class Market {
 
 function example(board) {
   const [id] = board.conditions.keys();
-  const conditions = [...board.conditions.values()];
-  const { of, over, min } = conditions.find((one) => one.of !== "clock" && (one.over ?? one.min) > 0) ?? {};
-  const line = of ? `${[of].flat().join(" + ")}  ${over ?? min - 0.5}  -120  +100\n` : "";
+  const isPastable = ([name, times]) => name !== "clock" && times === 1;
+  const suits = ({ of, over, min }) => (over > 0 || min >= 1) && format.termsOf(of).every(isPastable);
+  const { of, over, min } = [...board.conditions.values()].find(suits) ?? {};
+  const line = of ? `${format.sum(of)}  ${over ?? min - 0.5}  -120  +100\n` : "";
   return `${line}${id}  55%\nor a sheet with columns such as player, market, side, line, odds`;
 }
 

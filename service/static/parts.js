@@ -24,7 +24,7 @@ export function voided(out) {
 /** A move of `price` in percentage points. Only one beyond its error bar gets a colour. */
 export function change(share, price, digits, title) {
   const tone = Math.abs(share) <= margin(price) ? "quiet" : share > 0 ? "up" : "down";
-  return h("span.change", { class: tone, title }, format.signed(share * 100, digits));
+  return h("span.change", { class: tone, title }, format.signedPoints(share, digits));
 }
 
 export const failure = (error) => error && h("p.message.bad", { role: "alert" }, error.message);
@@ -56,7 +56,7 @@ export const withMargin = (price) => [
 /** The share at the right end of the bars for `prices`. */
 export function scaleOf(prices) {
   const reach = (price) => Math.max(price.probability + margin(price), price.independent);
-  return Math.min(1, Math.max(1e-6, ...prices.filter((price) => !price.void).map(reach)));
+  return Math.min(1, Math.max(Number.MIN_VALUE, ...prices.filter((price) => !price.void).map(reach)));
 }
 
 /** A probability as a bar, with its error bar and a mark at the independent product. */

@@ -63,7 +63,7 @@ export class Ranking {
 
 function summary({ ranked, paths, scenarios }) {
   const each = scenarios > 1 ? ` in each of ${scenarios} scenarios` : "";
-  return `${format.plain(ranked)} ranked · ${format.counted(paths, "path")}${each}`;
+  return `${format.exact(ranked)} ranked · ${format.counted(paths, "path")}${each}`;
 }
 
 /** What the answer on show is set against: places in a like ranking, and prices. */
@@ -111,7 +111,7 @@ function table(desk, results, chosen) {
 function row(result, place, { before, by, scale, paid, chosen, pick }) {
   const key = keyOf(result);
   const cell = (label, text) => h("td.figure", { "data-label": label }, text);
-  const stands = result.stands < 1 && `stands ${format.plain(result.stands * 100)}%`;
+  const stands = result.stands < 1 && `stands ${format.percent(result.stands, 1)}`;
   const label = [parts.legs(result.conditions), stands && h("small", null, stands)];
   return h("tr", { class: key === chosen && "chosen" },
     h("td.place", null, place + 1),

@@ -2,6 +2,8 @@
 
 import { listed } from "./format.js";
 
+export const MOST_ODDS = 1e15;
+
 const MOST_SUGGESTED = 3;
 const FRACTIONS = { "½": ".5", "¼": ".25", "¾": ".75" };
 const SIDES = { over: /^(over|o|ov|above|higher|>)$/i, under: /^(under|u|un|below|lower|<)$/i };
@@ -33,14 +35,23 @@ export const clean = (text) =>
     .replace(/[\u2010-\u2015\u2212]/g, "-")
     .trim();
 
-export function readNumber(given) {
-  const text = clean(given);
+/** A number such as 2.5, 2,5 or 4e-7, or else NaN. */
+export const unsigned = (text) =>
+  /^(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?$/i.test(text) ? Number(text.replace(",", ".")) : NaN;
+
+function refuseUnclearComma(text) {
   if (/^[+-]?[1-9]\d{0,2},\d{3}$/.test(text)) {
     refuse(`“${text}” may be ${text.replace(",", "")} or ${text.replace(",", ".")}; write one of those`);
   }
+}
+
+export function readNumber(given) {
+  const text = clean(given);
+  refuseUnclearComma(text);
   if (!text) refuse("a number is missing");
-  if (!/^[+-]?(\d+[.,]?\d*|[.,]\d+)$/.test(text)) refuse(`“${text}” is not a number`);
-  return Number(text.replace(",", "."));
+  const size = unsigned(text.replace(/^[+-]/, ""));
+  if (!Number.isFinite(size)) refuse(`“${text}” is not a number`);
+  return text.startsWith("-") ? -size : size;
 }
 
 /** {written} as the API takes them, and {decimal}. */
@@ -59,15 +70,23 @@ export function readOdds(given) {
   } else if (/^[1-9]\d{2,}$/.test(text)) {
     refuse(`“${text}” may be American or decimal odds; write +${text} or ${text}.0`);
   } else {
-    written = decimal = cents ? 100 / cents[1] : /^\d+([.,]\d*)?$/.test(text) && Number(text.replace(",", "."));
+    written = decimal = cents ? 100 / cents[1] : unsigned(text);
   }
-  if (decimal > 1 && decimal <= 1000) return { written, decimal };
-  refuse(`“${text}” is not odds such as 2.5, +150, -110 or 5/2, which pay above 1 and up to 1,000`);
+  if (decimal > 1 && decimal <= MOST_ODDS) return { written, decimal };
+  refuse(`“${text}” is not odds such as 2.5, +150, -110 or 5/2, which pay above 1 and up to 1e15`);
+}
+
+/** A whole ticket's odds. They may be in the thousands, so 2,213 is unclear here. */
+export function readTicketOdds(given) {
+  const { written } = readOdds(given);
+  if (typeof written === "number") refuseUnclearComma(clean(given));
+  return written;
 }
 
 export const sideOf = (word) => Object.keys(SIDES).find((side) => SIDES[side].test(word));
 
-export const isFigure = (word) => /^\(?[+-]?[.,]?\d[\d.,/⁄]*[%¢c+)]?$/.test(word) || EVENS.test(word);
+export const isFigure = (word) =>
+  /^\(?[+-]?[.,]?\d[\d.,/⁄]*([eE][+-]?\d+)?[%¢c+)]?$/.test(word) || EVENS.test(word);
 
 /** A row's words, whatever separates them. A comma between two whole numbers is a decimal one. */
 export function wordsOf(row) {
@@ -76,8 +95,11 @@ export function wordsOf(row) {
     .replace(/(?<=\d) (?=[%¢])/g, "")
     .replace(/[<>]=?/g, " $& ");
   const words = spaced.split(/[\s;|"“”]+/).map((word) => word.replace(/^,+|[,:]+$/g, ""));
-  const parts = words.flatMap((word) => (/^[(ou]?[+-]?\d+,\d+[%)]?$/i.test(word) ? word : word.split(",")));
-  return parts.flatMap((word) => /^([ou])([+-]?[\d.,]*\d)$/i.exec(word)?.slice(1) ?? word).filter(Boolean);
+  const parts = words.flatMap((word) =>
+    /^[(ou]?[+-]?\d+,\d+(e[+-]?\d+)?[%)]?$/i.test(word) ? word : word.split(","),
+  );
+  const sideAndLine = (word) => /^([ou])([+-]?[\d.,]*\d(?:e[+-]?\d+)?)$/i.exec(word)?.slice(1);
+  return parts.flatMap((word) => sideAndLine(word) ?? word).filter(Boolean);
 }
 
 export const foldedWords = (text) =>

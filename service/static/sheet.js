@@ -1,6 +1,6 @@
 // Read a pasted market: a sheet with a header, rows of words, or the API's own list.
 
-import { fixed, isolated, sum } from "./format.js";
+import { fixed, isolated, sum, tidy } from "./format.js";
 import { writtenSum } from "./legs.js";
 import * as read from "./reading.js";
 import { sameValue } from "./values.js";
@@ -128,14 +128,14 @@ function readFigures(name, figures, { measures, conditions }) {
   const shape = figures.map(kindOf).join("");
   const chance = () => {
     const percent = read.readNumber(figures.at(-1).slice(0, -1));
-    return percent >= 0 && percent <= 100 ? percent / 100 : refuse("a chance is from 0% to 100%");
+    return percent >= 0 && percent <= 100 ? tidy(percent / 100) : refuse("a chance is from 0% to 100%");
   };
   if (shape === "SNP" || shape in LINES) {
     const of = read.readSum(name, measures);
     if (of.includes("clock")) refuse("the clock cannot be anchored");
     if (shape === "SNP") {
       const bound = { [read.sideOf(figures[0])]: read.readNumber(figures[1]) };
-      return [{ leg: { of: writtenSum(of), ...bound, push: "drop" }, probability: chance() }];
+      return [{ leg: { of: writtenSum(of), ...bound }, probability: chance() }];
     }
     if (shape === "NNN" && /^[+-]/.test(figures[0])) {
       refuse(`${figures[0]} may be a handicap or a line; write “over” and the value to beat`);

@@ -8,11 +8,12 @@ import * as format from "./format.js";
 import { idOf, offered, opposite, subjectOf, written } from "./legs.js";
 import * as parts from "./parts.js";
 import { drawPrice, letter, priceTicket } from "./price.js";
-import { attempt, readOdds } from "./reading.js";
+import { attempt, readTicketOdds } from "./reading.js";
 import { redraw } from "./redraw.js";
 import { sameValue } from "./values.js";
 
-const PUSHES = [["lose", "Push loses"], ["drop", "Push drops out"]];
+const PUSHES = [["", "Push refunds, except at 0"], ["drop", "Push always refunds"], ["lose", "Push loses"]];
+const OWN_PUSHES = { drop: "its push refunds", lose: "its push loses" };
 const SCRATCHES = [["void", "Scratch voids"], ["drop", "Scratch drops out"]];
 const GONE = "the board no longer has this; remove it to price the rest";
 
@@ -43,7 +44,7 @@ export class Ticket {
     const { ticket } = desk.view;
     const states = legs.map((leg) => this.#stateOf(leg));
     const usual = legs.length ? offered(legs, desk.board) : undefined;
-    const odds = ticket.odds.trim() ? attempt(() => readOdds(ticket.odds).written) : { value: usual };
+    const odds = ticket.odds.trim() ? attempt(() => readTicketOdds(ticket.odds)) : { value: usual };
     const isSound = legs.length > 0 && states.every((state) => !state.fault);
     const question = isSound ? this.#question(states, odds.value) : null;
     this.#ask(question);
@@ -109,7 +110,8 @@ export class Ticket {
     const { name, view, draft } = this.desk;
     const event = states.some(({ leg }) => (leg.board ?? name) === name) ? draft.event : null;
     const { push, scratch } = view.ticket;
-    return { board: name, legs: states.map((state) => state.value), odds, push, scratch, event };
+    const legs = states.map((state) => state.value);
+    return { board: name, legs, odds, push: push || undefined, scratch, event };
   }
 
   #ask(question) {
@@ -152,7 +154,7 @@ export class Ticket {
       this.#set({ legs: this.legs.toSpliced(place, 1) });
     };
     const meaning = leg.condition && subject && format.meaning(subject).join(" ");
-    const detail = [leg.board && `on ${leg.board}`, meaning];
+    const detail = [leg.board && `on ${leg.board}`, meaning, OWN_PUSHES[subject?.push]];
     return h("li", null,
       h("b.letter", null, letter(place)),
       button(leg.side ?? (isOpposite ? "not" : "yes"), () => put(opposite(leg)), {

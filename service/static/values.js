@@ -1,12 +1,13 @@
 // An input's value, between the API's form and the fields that a user edits.
 
-import { plain } from "./format.js";
-import { clean } from "./reading.js";
+import { exact, tidy } from "./format.js";
+import { clean, unsigned } from "./reading.js";
 
 const optionsOf = (value) => (Array.isArray(value) ? value : [{ value, chance: 1 }]);
 const inPlay = (value) => optionsOf(value).filter((option) => option.value !== "out");
 const total = (options) => options.reduce((sum, option) => sum + option.chance, 0);
-const tidy = (number, digits = 6) => Number(number.toFixed(digits));
+const chanceOut = (value) => total(optionsOf(value).filter((option) => option.value === "out"));
+const inPercent = (chance) => `${exact(tidy(chance * 100))}%`;
 
 export const sameValue = (one, other) => JSON.stringify(one) === JSON.stringify(other);
 
@@ -14,17 +15,16 @@ export const isOut = (value) => inPlay(value).length === 0;
 
 /** What was typed in the field `name` as a number, with a point or a comma, or NaN. */
 export function typed(fields, name) {
-  const text = name === "chance" ? clean(fields.chance).replace(/(?<=[\d.,])\s*%$/, "") : clean(fields.value);
-  return /^(\d+[.,]?\d*|[.,]\d+)$/.test(text) ? Number(text.replace(",", ".")) : NaN;
+  const text = clean(fields[name]);
+  return unsigned(name === "chance" ? text.replace(/(?<=[\d.,])\s*%$/, "") : text);
 }
 
 /** `value` is empty for an input that has several; `chance` is in percent. */
 export function fieldsOf(value) {
-  const options = inPlay(value);
-  const chance = total(optionsOf(value).filter((option) => option.value === "out"));
+  const [options, chance] = [inPlay(value), chanceOut(value)];
   return {
     value: options.length > 1 ? "" : String(options[0]?.value ?? 1),
-    chance: chance ? String(tidy(chance * 100, 4)) : "",
+    chance: chance ? String(tidy(chance * 100)) : "",
   };
 }
 
@@ -53,11 +53,10 @@ function fault(field, noun, text) {
 
 export function inBrief(value) {
   if (!Array.isArray(value)) return String(value);
-  const { chance } = fieldsOf(value);
-  return chance ? `${chance}% out` : "mixed";
+  return chanceOut(value) ? `${inPercent(chanceOut(value))} out` : "mixed";
 }
 
 export function inWords(value) {
   if (!Array.isArray(value)) return String(value);
-  return value.map((option) => `${option.value} (${plain(option.chance * 100)}%)`).join(" or ");
+  return value.map((option) => `${option.value} (${inPercent(option.chance)})`).join(" or ");
 }

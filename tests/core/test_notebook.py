@@ -9,6 +9,7 @@ import pytest
 from support.service_rig import Rig, dice
 
 from jointrank import Client, JointrankError, Scanner
+from jointrank.notebook import exact, figure
 
 ODD = "<img src=x> $\\bad$ _a"
 matplotlib.use("agg")
@@ -52,6 +53,32 @@ def test_every_answer_is_a_frame_and_a_table_of_text(scanner, ask, rows, column)
     page = Page(answer._repr_html_())
     assert ODD in page.text and column in page.text
     assert "table" in page.tags and "img" not in page.tags
+
+
+@pytest.mark.parametrize(
+    ("value", "as_figure", "as_exact"),
+    [
+        (0.0, "0.0000", "0"),
+        (0.333333333333, "0.3333", "0.3333"),
+        (49.5625, "49.5625", "49.5625"),
+        (3682.5, "3682.5000", "3682.5"),
+        (5 / 3e6, "0.00000167", "0.00000167"),
+        (2.12e-9, "2.12e-9", "2.12e-9"),
+        (-1e-200 / 3, "-3.3333e-201", "-3.3333e-201"),
+        (3e12 + 1, "3000000000001.0000", "3000000000001"),
+        (1e300 / 3, "3.3333e+299", "3.3333e+299"),
+    ],
+)
+def test_a_number_of_any_size_is_readable(value, as_figure, as_exact):
+    assert (figure(value), exact(value)) == (as_figure, as_exact)
+
+
+def test_values_and_shares_keep_every_digit(cpu_engine):
+    board = {"samples": {"x": [1.00000000012, 1.00000000034]}}
+    board["conditions"] = [{"id": "a", "of": "x", "min": 0}]
+    answer = Scanner(board, engine=cpu_engine).distributions(of="x", quantiles=[0.07, 0.9999999])
+    assert {"p7", "p99.99999"} <= set(answer.to_frame())
+    assert answer._repr_html_().count("<td>1.00000000034</td>") == 3  # max, fair line, quantile
 
 
 def test_a_frame_has_the_answers_own_figures(scanner):

@@ -230,6 +230,17 @@ def test_a_lost_apply_is_sent_again_under_the_same_id(show):
     assert view.get("/history", after=1)["events"][0]["event"] == lost.request.post_data_json
 
 
+def test_a_tiny_value_and_a_tiny_chance_are_stored_as_typed(show):
+    view = show()
+    view.field("Value of ann").fill("0.0000004")
+    view.apply(2)
+    view.field("Percent chance out of ann").fill("2e-7")
+    view.says("#change", "4e-7 (99.9999998%) or out (2e\u22127%)")
+    view.apply(3)
+    doubt = [{"value": 4e-7, "chance": 0.999999998}, {"value": "out", "chance": 2e-9}]
+    assert view.values()["ann"] == doubt
+
+
 def test_several_values_are_kept_under_a_chance_of_being_out(show):
     view = show(bent("inputs.0.value", MIXED))
     expect(view.field("Value of ann")).to_have_attribute("placeholder", "mixed")
@@ -244,7 +255,7 @@ def test_bad_values_and_warnings_come_in_words(show):
     view.warns("#ranking", view.get("/ranking"))
     view.warns("#distribution", view.get("/distributions"))
     view.field("bob is out").check()
-    for text in ("101", "-1", "1e1", "two", ""):
+    for text in ("101", "-1", "1e3", "two", ""):
         view.field("Value of ann").fill(text)
         given = f", not “{text}”" if text else ""
         view.says("#change", f"ann: the value must be a number from 0 to 100{given}.")

@@ -40,9 +40,11 @@ READ = {
     "denver_wins 1.6 2.5": {"outcomes": {"denver_wins": 1.6, "!denver_wins": 2.5}},
     "denver_wins 62,5 %": {"leg": "denver_wins", "probability": 0.625},
     "Jokic points under 26 40%": {
-        "leg": {"of": "nikola_jokic.points", "under": 26, "push": "drop"},
+        "leg": {"of": "nikola_jokic.points", "under": 26},
         "probability": 0.4,
     },
+    "level o2,5e-9 1e-7%": {"leg": {"of": "level", "over": 2.5e-9}, "probability": 1e-9},
+    "denver_wins 2500.0 1.0004": {"outcomes": {"denver_wins": 2500, "!denver_wins": 1.0004}},
     "denver_wins hold": {"leg": "denver_wins"},
     '[{"leg": "denver_wins"}]': {"leg": "denver_wins"},
 }

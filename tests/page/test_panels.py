@@ -103,6 +103,44 @@ def test_the_histogram_is_labelled_with_round_numbers(show):
     expect(view.page.locator(".histogram small")).to_have_text(labels)
 
 
+def test_a_clock_in_days_of_a_year_has_round_labels_and_one_fair_line(show):
+    day = {"phase": "play", "weight": 1, "next": "play"}
+    moves = [*small_board()["moves"][:2], day | {"time": 1 / 360}]
+    view = show(small_board(moves=moves, steps=360))
+    view.field("Measure").select_option("clock")
+    line = view.get("/distributions", measure="clock")["distributions"][0]["fair_line"]
+    rows = view.page.locator("#distribution tbody th", has_text=f"{line['at_least']:.7g}")
+    expect(rows).to_have_text([re.compile("fair line")])
+    expect(view.page.locator(".histogram small").first).to_have_text(re.compile(r"^0\.\d\d?$"))
+
+
+def test_figures_are_readable_at_any_size(visit, server):
+    cases = [
+        ("percent", 5 / 3e6, "0.00017%"),
+        ("percent", 2.1e-12, "2.1e-10%"),
+        ("percent", 0.99999985, "99.999985%"),
+        ("percent", 1, "100.00%"),
+        ("signedPoints", -2e-6, "-0.00020"),
+        ("odds", 3.5e13, "35,000,000,000,000"),
+        ("odds", 1.234e200, "1.23e200"),
+        ("lift", 0.0012, "0.00120\u00d7"),
+        ("edge", -1e-16, "0.0%"),
+        ("mean", -2.12e-200, "-2.12e-200"),
+        ("exact", 1 / 360, "0.002777778"),
+        ("exact", 1.00000001, "1.00000001"),
+        ("exact", 3e12 + 1, "3,000,000,000,001"),
+        ("exact", 2.123456789e-9, "2.123456789e-9"),
+    ]
+    found = visit(server).evaluate(
+        """async (cases) => {
+            const format = await import("./static/format.js");
+            return cases.map(([name, value]) => format[name](value));
+        }""",
+        [list(case) for case in cases],
+    )
+    assert found == [text.replace("-", "\u2212") for *_, text in cases]
+
+
 def test_the_self_test_reports_either_outcome(show):
     view = show()
     view.button("Self-test").click()

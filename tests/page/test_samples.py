@@ -31,6 +31,25 @@ def test_it_opens_without_the_controls_that_it_cannot_use(show, board):
     view.prices(view.price(["deep", "busy", {"of": "fund.loss", "under": 0.0035}]))
 
 
+def test_tiny_and_huge_values_are_shown_and_priced(show, api):
+    table = "\n".join(["tiny,huge", *(f"{n}e-9,{3 * n}e12" for n in range(1, 21))])
+    samples = api.post("/v1/samples", content=table).raise_for_status().json()["id"]
+    conditions = [{"id": "a", "of": "tiny", "min": 2e-9}, {"id": "b", "of": "huge", "min": 6e12}]
+    view = show({"samples": samples, "conditions": conditions})
+    view.says("#distribution", "Mean1.05e\u22128")
+    view.says("#distribution tr.chosen", "1.1e\u22128 fair line50.00%")
+    labels = view.page.locator(".histogram small")
+    expect(labels).to_have_text(["5e\u22129", "1e\u22128", "1.5e\u22128", "2e\u22128"])
+    view.button("Clear").click(force=True)
+    view.add_line("tiny under 0.0000000125")
+    view.says("#ticket .figures", "Probability60.00%")
+    view.field("Measure").select_option("huge")
+    view.says("#distribution", "Median30,000,000,000,000")
+    expect(labels).to_have_text(["2e13", "4e13", "6e13"])
+    view.page.set_viewport_size({"width": 360, "height": 800})
+    assert view.spills() == []
+
+
 def test_its_inputs_go_out_and_come_back_but_have_no_value(show, board):
     view = show(board | {"inputs": [{"id": "fund", "value": "out"}]})
     view.says("#distribution", f"Void: {isolated('fund')} is out")

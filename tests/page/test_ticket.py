@@ -36,10 +36,13 @@ def test_lines_odds_and_rules_reach_the_price(show):
     view.field("Line of leg B").fill("4")
     view.field("Offered odds").fill("450")
     view.says("#ticket", "“450” may be American or decimal odds")
+    view.field("Offered odds").fill("2,213")
+    view.says("#ticket", "“2,213” may be 2213 or 2.213")
     view.field("Offered odds").fill("+450")
     legs = ["bob_hot", {"of": ["ann.wins", "bob.wins"], "over": 4, "odds": "-115"}]
-    view.prices(loses := view.price(legs, "+450"))
-    view.field("Push rule").select_option("drop")
+    view.field("Push rule").select_option("lose")
+    view.prices(loses := view.price(legs, "+450", push="lose"))
+    view.field("Push rule").select_option("")
     view.prices(drops := view.price(legs, "+450", push="drop"))
     assert drops["price"] > loses["price"]
     view.says("#ticket .figures", f"All legs win{percent(drops['probability'])}")
@@ -50,7 +53,38 @@ def test_lines_odds_and_rules_reach_the_price(show):
     view.says("#ticket .message", f"Void: {isolated('ann')} is out")
     view.field("Scratch rule").select_option("drop")
     events = {view.name: {"inputs": {"ann": "out"}}}
-    view.prices(view.price([legs[1], "slow"], "+450", push="drop", scratch="drop", events=events))
+    view.prices(view.price([legs[1], "slow"], "+450", scratch="drop", events=events))
+
+
+def test_a_line_at_0_loses_unless_the_ticket_or_its_condition_refunds_it(show, visit, server):
+    board = small_board()
+    board["conditions"].append({"id": "no_draw", "of": "level", "over": 0, "push": "drop"})
+    view = show(board)
+    loses, drops = (view.price(["ahead"], push=push) for push in ("lose", "drop"))
+    assert drops["price"] > loses["price"]
+    for query, result in [
+        ("leg=ahead", loses),
+        ("leg=ahead&push=drop", drops),
+        ("leg=no_draw&push=lose", drops),
+    ]:
+        opened = View(visit(server, f"/#{view.name}?{query}"), view.api, view.name)
+        opened.prices(result)
+    opened.says(".picked", "its push refunds")
+    expect(opened.field("Push rule")).to_have_value("lose")
+
+
+def test_a_weighted_sum_is_void_only_for_an_input_that_has_not_played(show):
+    margin = {"id": "margin", "of": {"ann.wins": 1.5, "bob.wins": -1}, "over": 0.2}
+    start_in_play = {"phase": "play", "counters": {"ann.wins": 2, "bob.wins": 0}}
+    view = show(small_board(conditions=[margin, *small_board()["conditions"]], start=start_in_play))
+    start(view, "margin")
+    view.says(".picked", f"1.5 \u00d7 {isolated('ann.wins')} \u2212 {isolated('bob.wins')} > 0.2")
+    view.field("ann is out").check()
+    view.prices(view.price(["margin"], events={view.name: {"inputs": {"ann": "out"}}}))
+    expect(view.page.locator(".picked .caution")).to_have_count(0)
+    view.says("#distribution", "Median2")
+    view.field("bob is out").check()
+    view.says("#ticket .message", f"Void: {isolated('bob')} is out")
 
 
 def test_the_boards_own_offer_gives_an_edge(show):
@@ -60,6 +94,8 @@ def test_the_boards_own_offer_gives_an_edge(show):
     view.prices(view.price(["ahead", "slow"], "7/1"))
     start(view, "ann_hot", "bob_hot")
     view.prices(view.price(["ann_hot", "bob_hot"], 2 * 2.5))
+    view.post("/events", odds={"ann_hot": 2000, "bob_hot": 1.9})
+    view.says("#ticket .figures", "at 3,800")
 
 
 def test_a_leg_follows_another_board(show, api):

@@ -66,3 +66,13 @@ def test_values_and_shares_are_never_rounded(run, tmp_path):
     (tmp_path / "fine.json").write_text(json.dumps(board))
     printed = run("distributions", "fine.json", "--quantile", "0.99999").stdout
     assert "at least 1.23456 (0.75)" in printed and printed.split()[-3:] == ["0.99999", "5", "5"]
+
+
+def test_tiny_values_and_long_odds_are_readable(run, tmp_path):
+    board = {"samples": {"x": [1e-9, 2.12e-9, 2.12e-9, 4e-9]}}
+    board["conditions"] = [{"id": "a", "of": "x", "min": 3e-9}]
+    (tmp_path / "tiny.json").write_text(json.dumps(board))
+    printed = run("distributions", "tiny.json", "--quantile", "0.9999999999").stdout
+    assert "mean 2.31e-9" in printed and printed.split()[-3:] == ["0.9999999999", "4e-9", "4e-9"]
+    priced = run("price", "tiny.json", "a", "--odds", "22132").stdout.split()
+    assert {"0.2500", "22132", "5532"} <= set(priced)

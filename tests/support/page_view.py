@@ -103,7 +103,7 @@ class View:
 
     def price(self, legs, odds=None, **rules):
         ticket = {"legs": legs} | ({"odds": odds} if odds else {})
-        body = {"board": self.name, "push": "lose", "tickets": [ticket]} | rules
+        body = {"board": self.name, "tickets": [ticket]} | rules
         return self.api.post("/v1/tickets", json=body).raise_for_status().json()["results"][0]
 
     def prices(self, result):
