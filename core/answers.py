@@ -62,7 +62,7 @@ class Answer(Reply):
     version: int
     engine: Literal["gpu", "cpu"]
     by: By
-    hash: str = Field(description="SHA-256 of the results' integers")
+    hash: str = Field(description="SHA-256 of the counts behind the results")
     paths: int
     scenarios: int
     ranked: int
@@ -170,7 +170,7 @@ class Threshold(Reply):
 class Distribution(Reply):
     """How a counter, the level, the clock or a sum ends. A void one has no figures."""
 
-    of: str | list[str] | dict[str, int]
+    of: str | list[str] | dict[str, int | float]
     input: str | None = Field(description="The input that the counter belongs to")
     void: bool
     stands: float = Field(description="The chance that its input is not out")
@@ -258,6 +258,7 @@ class HistoryEntry(Reply):
     kind: Literal["put", "event"]
     event: dict[str, Any] | None = Field(description="The event as sent; null for a PUT")
     hash: str | None = Field(description="Of the answer given; null if a crash came first")
+    arithmetic: int | None = Field(None, description="The version of the arithmetic behind `hash`")
     rank: dict[str, Any] | None = Field(
         None, description="The by, top and caution behind `hash`, where the call set its own"
     )

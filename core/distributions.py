@@ -1,15 +1,17 @@
 """The steps from a request for distributions to its reply."""
 
 from collections.abc import Callable, Iterator, Sequence
+from fractions import Fraction
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
 from jointrank.board.compiled import NONE, CompiledBoard
-from jointrank.board.sums import Of, measure_alone, needs_of, sum_of
+from jointrank.board.fields import Of
+from jointrank.board.sums import measure_alone, needs_of, sum_of
 from jointrank.board.ticket_models import DistributionsRequest
-from jointrank.engine.protocol import DEFAULT_THRESHOLDS, QUANTILES_PPM, Resident, Summary
+from jointrank.engine.protocol import DEFAULT_QUANTILES, DEFAULT_THRESHOLDS, Resident
 from jointrank.engine.questions import check_thresholds, choose_measures
 from jointrank.engine.sample import MAX_PART_BYTES, Values, values_bytes
 from jointrank.engine.stopping import stop_point
@@ -17,15 +19,16 @@ from jointrank.errors import BadInput
 from jointrank.operations import Operation, Version
 from jointrank.pricing.distributions import (
     Histogram,
+    Summary,
     histogram_in,
     histogram_of,
+    moments_of,
     summarise,
-    tails_of,
+    summary_in,
 )
-from jointrank.pricing.legs import SettledLeg, inside, read_leg, settle
-from jointrank.pricing.truths import holds, total
+from jointrank.pricing.legs import HOLDS_OR_NOT, SettledLeg, inside, read_leg, settle
+from jointrank.pricing.truths import holds, kept_values
 from jointrank.render.table import Subject, Table, Tabulated
-from jointrank.units import M, ppm
 
 _HOST_VALUES = 2**18  # about a millisecond's work
 _LEAST_FETCH = 2**12  # fewer values than this take as long to fetch
@@ -43,11 +46,11 @@ class DistributionsOperation(Operation[Table, bytes]):
         thresholds: object,
         as_csv: bool,
         given: Sequence[SettledLeg] = (),
-        shares_ppm: Sequence[int] = QUANTILES_PPM,
+        shares: Sequence[Fraction] = DEFAULT_QUANTILES,
     ) -> None:
         named, _, state, _ = self.version = version
         self._subjects, self._thresholds = subjects, check_thresholds(thresholds)
-        self._as_csv, self._given, self._shares = as_csv, given, shares_ppm
+        self._as_csv, self._given, self._shares = as_csv, given, shares
         read = [measure for each in subjects for measure in each.total.measures]
         read += (measure for leg in given for measure in leg.measures)
         board, budgets, self._measures = named.board, named.budgets, sorted(set(read))
@@ -84,7 +87,8 @@ class DistributionsOperation(Operation[Table, bytes]):
         board: CompiledBoard = version.named.board
         subjects = [_subject(board, of, f"of[{place}]") for place, of in enumerate(request.of)]
         given = [_given(version, leg, f"given[{n}]") for n, leg in enumerate(request.given)]
-        shares = QUANTILES_PPM if request.quantiles is None else list(map(ppm, request.quantiles))
+        asked = request.quantiles
+        shares = DEFAULT_QUANTILES if asked is None else [Fraction(str(share)) for share in asked]
         thresholds = request.thresholds or DEFAULT_THRESHOLDS
         return cls(version, subjects, thresholds, as_csv, given, shares)
 
@@ -100,19 +104,15 @@ class DistributionsOperation(Operation[Table, bytes]):
         if not self._on_engine:
             return self._on_host(fetch)
         found = resident.distributions(state, self._thresholds, sample)
-        summaries = [found.summary_of(each.total.measures[0]) for each in self._subjects]
-        # A table with a stride of 1 is a whole histogram. The tails of others need their values.
-        wide = [
-            each
-            for each, summary in zip(self._subjects, summaries, strict=True)
-            if summary and summary.stride > 1 and not self._as_csv
-        ]
+        summaries = [summary_in(found, each.total.measures[0]) for each in self._subjects]
+        known = [each and histogram_in(each[0]) for each in summaries]
+        # A measure with more values than thresholds needs those values for its moments.
+        each_one = list(zip(self._subjects, summaries, known, strict=True))
+        wide = [subject for subject, summary, histogram in each_one if summary and not histogram]
         fetched, rows = self._histograms(wide, fetch), []
-        for each, summary in zip(self._subjects, summaries, strict=True):
-            histogram = None
-            if summary and not self._as_csv:
-                histogram = next(fetched)[0] if summary.stride > 1 else histogram_in(summary)
-            rows.append(self._row(each, summary, histogram))
+        for subject, summary, histogram in each_one:
+            histogram = summary and (histogram or next(fetched)[0])
+            rows.append(self._row(subject, histogram, *summary or ()))
         return Table(rows, self._shares, found.scenarios, found.cut_short)
 
     def describe(self, result: Table, engine: str) -> bytes:
@@ -127,17 +127,25 @@ class DistributionsOperation(Operation[Table, bytes]):
         values, rows = fetch([] if self.is_bulk else self._measures), []
         histograms = self._histograms(self._subjects, fetch)
         for each, (histogram, stands) in zip(self._subjects, histograms, strict=True):
-            summary = histogram and summarise(histogram, stands, self._thresholds, self._shares)
-            rows.append(self._row(each, summary, histogram))
+            summary = histogram and summarise(histogram, each.total, self._thresholds, self._shares)
+            rows.append(self._row(each, histogram, summary, stands))
         return Table(rows, self._shares, len(values.weights), values.cut_short)
 
-    def _row(self, of: Subject, summary: Summary | None, histogram: Histogram | None) -> Tabulated:
-        tails = summary and histogram and tails_of(histogram, summary.quantiles, self._shares)
-        return Tabulated(of, summary, *(tails or (None, [], None)))
+    def _row(
+        self,
+        subject: Subject,
+        histogram: Histogram | None,
+        summary: Summary | None = None,
+        stands: float = 0.0,
+    ) -> Tabulated:
+        if histogram is None or summary is None:
+            return Tabulated(subject)
+        moments = moments_of(histogram, subject.total, summary.quantiles, self._shares)
+        return Tabulated(subject, stands, summary, moments)
 
     def _histograms(
         self, subjects: Sequence[Subject], fetch: Fetch
-    ) -> Iterator[tuple[Histogram | None, int]]:
+    ) -> Iterator[tuple[Histogram | None, float]]:
         """Each one's histogram, unless it is void, and the chance that it stands."""
         (named, _, state, _), counts, needed = self.version, None, 0
 
@@ -157,13 +165,14 @@ class DistributionsOperation(Operation[Table, bytes]):
                 stop_point()
                 needs = needed | needs_of(named.board, each.total.measures, None, "of")
                 (kept,) = np.nonzero(values.out & np.uint64(needs) == 0)
-                sums, weights = total(values, each.total.terms), values.weights[kept].tolist()
+                sums = kept_values(values.measures, each.total)
+                weights = values.weights[kept].tolist()
                 if named.board.table and weights:
                     kept, weights = np.zeros(1, np.intp), [sum(weights)]
                 rows = [sums[n] if counts is None else sums[n][counts[n]] for n in kept]
                 if (histogram := histogram_of(rows, weights)) is None and weights:
                     raise BadInput("given: it holds on no path; loosen it, or use more paths")
-                yield histogram, sum(weights) * M // int(values.weights.sum())
+                yield histogram, sum(weights) / int(values.weights.sum())
 
 
 def _batches(subjects: Sequence[Subject], room: int) -> Iterator[tuple[list[Subject], list[int]]]:
@@ -194,6 +203,6 @@ def _given(version: Version[Any], written: object, field: str) -> SettledLeg:
         leg = read_leg(written)
         if leg.board not in (None, version.named.name):
             raise BadInput("board: another board is independent of this one; leave the leg out")
-        return settle(version.named.board, version.state, leg, drops=False)
+        return settle(version.named.board, version.state, leg, HOLDS_OR_NOT)
     except BadInput as error:
         raise inside(field, error) from None

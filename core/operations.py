@@ -10,16 +10,25 @@ from functools import partial
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 from jointrank.board.budgets import Budgets
+from jointrank.board.clock import check_start
 from jointrank.board.compiled import CompiledBoard, State
 from jointrank.board.edits import advanced
 from jointrank.board.models import Event, Query
 from jointrank.board.state import apply_event
-from jointrank.engine.protocol import Prices, Questions, Resident
+from jointrank.engine.protocol import PAYOUT, Prices, Questions, Resident
 from jointrank.engine.questions import (
     resolve_query,
 )
-from jointrank.engine.sample import Sample, plane_words, planes_bytes, same_process
+from jointrank.engine.sample import (
+    MAX_PART_BYTES,
+    Planes,
+    Sample,
+    plane_words,
+    planes_bytes,
+    same_process,
+)
 from jointrank.pricing.combinations import price_questions
+from jointrank.pricing.refunds import add_refunds
 from jointrank.render.describe import Describer
 
 T = TypeVar("T")
@@ -63,7 +72,12 @@ class Version(NamedTuple, Generic[B]):
             named, number, state, sample = self.at(number, *advanced(named.board, before, event))
         else:
             state = apply_event(named.board, before, event)
-            sample = sample if same_process(before, state) else Sample()
+            if not same_process(before, state):
+                sample = Sample()
+            elif state.lines is not before.lines:  # a line that can land has got or lost a price
+                sample = sample.with_other_lines()
+        if event.start:
+            check_start(named.board, state, before)
         if state.choices > named.most_choices:
             named.budgets.check(named.board, state)
         return _new(Version, (named, number + step, state, sample))
@@ -116,15 +130,28 @@ class PricingOperation(Operation[Prices, R]):
         self.is_brief = count <= _BRIEF_RESULTS and words <= _BRIEF_WORDS
 
     def recall(self, engine: str) -> Callable[[], Prices] | None:
-        named, _, state, sample = self.version
-        planes = sample.held_planes(engine) if self.reads_planes else None
-        return planes and partial(price_questions, named.board, state, planes, self._questions)
+        planes = self.version.sample.held_planes(engine) if self.reads_planes else None
+        return planes and partial(self._on_host, planes)
 
     def run(self, resident: Resident) -> Prices:
         named, _, state, sample = self.version
-        if not self.reads_planes:
-            return resident.query(state, self._questions, sample)
-        return price_questions(named.board, state, sample.planes(resident, state), self._questions)
+        if self.reads_planes:
+            return self._on_host(sample.planes(resident, state))
+        prices = resident.query(state, self._questions, sample)
+        if state.lines.refunded and prices.rows[:, PAYOUT].any():
+            is_small = planes_bytes(named.board, state) <= MAX_PART_BYTES
+            planes = (
+                sample.planes(resident, state) if is_small else resident.fetch_planes(state, sample)
+            )
+            add_refunds(named.board, state, planes, self._questions.literals, prices.rows)
+        return prices
+
+    def _on_host(self, planes: Planes) -> Prices:
+        board, state = self.version.named.board, self.version.state
+        prices = price_questions(board, state, planes, self._questions)
+        if state.lines.refunded:
+            add_refunds(board, state, planes, self._questions.literals, prices.rows)
+        return prices
 
 
 class QueryOperation(PricingOperation[bytes]):

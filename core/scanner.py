@@ -17,6 +17,7 @@ from jointrank.answers import (
     TicketsAnswer,
 )
 from jointrank.board.budgets import Budgets
+from jointrank.board.clock import check_times
 from jointrank.board.compiled import Rank
 from jointrank.board.compiler import compile_board, rank_with
 from jointrank.board.market_models import Devig, anchor_request
@@ -65,10 +66,11 @@ class Scanner:
         compiled, state = compile_board(*with_table(_plain(board)))
         budgets = budgets or Budgets()
         budgets.check(compiled, state)
+        check_times(compiled, state)
         self.engine = choose_engine(engine).engine if isinstance(engine, str) else engine
         self.name = (name or "board").encode(errors="replace").decode()  # a file's may be any bytes
         self._current = Version(NamedBoard(self.name, compiled, budgets), 1, state, Sample())
-        self._rank, self._resident = compiled.rank, self.engine.load(compiled)
+        self._resident = self.engine.load(compiled)
         first_input = dict.fromkeys(compiled.inputs.names[:1], 1 if compiled.table else 0.5)
         self._rehearsed_event = orjson.dumps({"inputs": first_input})
 
@@ -108,7 +110,8 @@ class Scanner:
         movers: int | None = None,
     ) -> Answer:
         """The answer that `event` would give, and perhaps the conditions that it moves most."""
-        version, rank = self._after(event), rank_with(self._rank, by, top, caution)
+        version = self._after(event)
+        rank = rank_with(version.named.board.rank, by, top, caution)
         return self._answer(version, rank, masks, movers)
 
     def apply(
@@ -122,13 +125,14 @@ class Scanner:
         movers: int | None = None,
     ) -> Answer:
         """Apply `event` and give the new answer."""
-        version, rank = self._after(event, 1), rank_with(self._rank, by, top, caution)
+        version = self._after(event, 1)
+        rank = rank_with(version.named.board.rank, by, top, caution)
         return self._answer(version, rank, masks, movers, keep=True)
 
     def apply_json(self, event: bytes) -> bytes:
         """`apply` from event bytes to JSON bytes: the fastest way to scan."""
         version = self._current.after(Event.check(read_json(event)), 1)
-        return self._scan(version, self._rank, False, True)
+        return self._scan(version, version.named.board.rank, False, True)
 
     def anchor(
         self,
@@ -146,10 +150,8 @@ class Scanner:
         from jointrank.anchoring.operation import Anchoring, with_report
 
         request = anchor_request(market, {"devig": devig, "apply": apply, "event": event})
-        rank, anchoring = (
-            rank_with(self._rank, by, top, caution),
-            Anchoring(self._after(request.event), request),
-        )
+        anchoring = Anchoring(self._after(request.event), request)
+        rank = rank_with(anchoring.version.named.board.rank, by, top, caution)
         with self._resident_for(anchoring.version) as resident:
             anchoring.search(resident)
             version = self._after(anchoring.event(self._current.state), int(apply))
@@ -162,8 +164,8 @@ class Scanner:
 
         Call it about every half millisecond while you wait. It does nothing on the CPU engine.
         """
-        current, rank = self._current, self._rank
-        named, number, state, sample = current
+        named, number, state, sample = current = self._current
+        rank = named.board.rank
         current.after(Event.check(read_json(self._rehearsed_event)), 1)
         if ranking := self._resident.rehearse(state, rank, sample):
             named.describer.answer(ranking, rank, state, number, self.engine.name)
@@ -229,7 +231,8 @@ class Scanner:
         from jointrank.cascade import CascadeOperation
 
         change, extras = _event(event), _extras(depth=depth, movers=movers)
-        version, rank = self._after(change), rank_with(self._rank, by, top, caution)
+        version = self._after(change)
+        rank = rank_with(version.named.board.rank, by, top, caution)
         operation = CascadeOperation(version, change, rank, extras.depth)
         if extras.movers:
             operation.add_movers(self._chances(self._current), extras.movers)
@@ -303,7 +306,7 @@ class Scanner:
         answer = self._scan(version, rank, masks, keep)
         return Answer.model_validate_json(with_fields(answer, movers=moved))
 
-    def _chances(self, version: "Version[NamedBoard]") -> Mapping[str, int]:
+    def _chances(self, version: "Version[NamedBoard]") -> Mapping[str, float]:
         from jointrank.movers import ChancesOperation
 
         return self._perform(ChancesOperation(version))

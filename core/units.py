@@ -1,4 +1,4 @@
-"""The one place where a user's decimals become integers."""
+"""The units in which a user's numbers are kept."""
 
 import json
 import numbers
@@ -9,8 +9,11 @@ from jointrank.errors import show
 
 M = 1_000_000
 MAX = 2**31 - 1
-OUT = -1
+OUT = -1.0
 """Stands in for the value of an input that is out."""
+CERTAINTY = 2 * 10**11
+"""The weight of a scenario that is certain. Twice this, times the most paths, fits in 63 bits."""
+MAX_ODDS = 10**15
 
 _AMERICAN = re.compile(r"([+-])([0-9]{1,18})")
 _FRACTION = re.compile(r"([0-9]{1,18})/([0-9]{1,18})")
@@ -36,29 +39,29 @@ def milli(number: float) -> int:
     return round(number * 1e3)
 
 
-def odds_ppm(odds: object) -> int:
-    """Decimal, American or fractional odds as decimal odds in parts per million."""
+def decimal_odds(odds: object) -> float:
+    """Convert decimal, American or fractional odds to decimal odds."""
     if isinstance(odds, str):
-        converted = _text_odds_ppm(odds)
+        decimal = _odds_in_text(odds)
     elif isinstance(odds, bool) or not isinstance(odds, int | float):
         raise ValueError(f"odds are {_ODDS_FORMS}")
     elif odds < 0:
         raise ValueError(f'decimal odds are above 1; quote American odds, as in "{show(odds)}"')
     else:
-        converted = ppm(odds) if odds <= M else 0
-    if not M < converted <= 1000 * M:
-        raise ValueError("odds must be above 1 and at most 1,000 in decimal form")
-    return converted
+        decimal = odds
+    if not 1 < decimal <= MAX_ODDS:
+        raise ValueError("odds must be above 1 and at most 10^15 in decimal form")
+    return float(decimal)
 
 
-def _text_odds_ppm(text: str) -> int:
+def _odds_in_text(text: str) -> float:
     if american := _AMERICAN.fullmatch(text):
         size = int(american[2])
         if size < 100:
             raise ValueError("American odds are at least 100 in size")
-        return M + (size * 10**4 if american[1] == "+" else 10**8 // size)
-    if (fraction := _FRACTION.fullmatch(text)) and int(fraction[2]):
-        return M + int(fraction[1]) * M // int(fraction[2])
+        return (size + 100) / (100 if american[1] == "+" else size)
+    if (fraction := _FRACTION.fullmatch(text)) and (staked := int(fraction[2])):
+        return (int(fraction[1]) + staked) / staked
     raise ValueError(f"odds are {_ODDS_FORMS}")
 
 

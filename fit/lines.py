@@ -9,8 +9,8 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 from jointrank.board.compiler import MAX_SLOTS, compile_board
-from jointrank.board.lines import can_push
-from jointrank.board.models import MAX_CONDITIONS, Condition
+from jointrank.board.models import MAX_CONDITIONS
+from jointrank.board.sums import coefficients_of
 from jointrank.errors import BadInput
 from jointrank.fit.matching import Matcher, NoMatch, Teams
 from jointrank.fit.outcomes import condition_id
@@ -75,11 +75,6 @@ def add_lines(
     _keep_within_slots(board, notes)
     compile_board(board | {"samples": table.id} if table else board, table)
     listed = [offer | {"id": existing[key]["id"]} for key, offer in offers.items()]
-    if pushing := [offer["id"] for offer in listed if can_push(Condition.check(offer))]:
-        notes.append(
-            f"Whole or quarter lines: {some(pushing)}. A ranking counts a push on them as a loss; "
-            "`jointrank price --push drop` settles them as venues do."
-        )
     return Added(board, len(offers) - repriced, repriced, unmatched, event, _two_sided(listed))
 
 
@@ -159,7 +154,8 @@ def _two_sided(offers: Iterable[Document]) -> list[Document]:
 
 
 def _meaning(condition: Document) -> Meaning:
-    return frozenset(counters_of(condition)), *(condition.get(bound) for bound in _BOUNDS)
+    summed = frozenset(coefficients_of(condition["of"]).items())
+    return summed, *(condition.get(bound) for bound in _BOUNDS)
 
 
 def _id_for(offer: Document, taken: Sequence[str]) -> str:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from jointrank.board.compiled import CLOCK, FIRST_COUNTER, LEVEL, CompiledBoard, State
 from jointrank.fit.tally import Flags, Floats, Tally, owner, sums
 from jointrank.fit.totals import AMOUNTS, BY, COUNTERS, SHIFT, Totals
+from jointrank.pricing.truths import kept_values
 
 COMMON = 0.05  # of the runs
 _MAX_PROPOSED = 40
@@ -48,12 +49,13 @@ class Outcomes:
             if term == LEVEL:
                 return self.level() + origin.level
             if term == CLOCK:
-                return self.clock_milli() + origin.clock_milli
+                return self.clock_milli() * (board.ticks // 1000) + origin.clock
             return self.counter(board.measures[term]) + origin.counters[term - FIRST_COUNTER]
 
-        by_term = {term: measure(term) for term in set(board.terms.tolist())}
-        ends = np.add.reduceat([by_term[term] for term in board.terms], board.term_start[:-1]).T
-        held: Flags = (state.lines.low <= ends) & (ends <= state.lines.high)
+        cells = {term: measure(term).astype(np.int64) for term in set(board.terms.tolist())}
+        ends = np.array([kept_values(cells, total) for total in board.sums]).T
+        low, high = state.lines.low[: len(board.sums)], state.lines.high[: len(board.sums)]
+        held: Flags = (low <= ends) & (ends <= high)
         return held
 
     def _place(self, name: str) -> int:

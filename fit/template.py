@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 
 from jointrank.board.models import Board
+from jointrank.board.sums import coefficients_of
 from jointrank.errors import BadInput, show, suggest
 from jointrank.fit.tally import some
 
@@ -42,8 +43,7 @@ def checked_template(template: object) -> Document:
 
 
 def counters_of(condition: Mapping[str, Any]) -> list[str]:
-    subject = condition["of"]
-    return subject if isinstance(subject, list) else [subject]
+    return list(coefficients_of(condition["of"]))
 
 
 def drop_unknown(board: Document, counters: Collection[str], notes: list[str]) -> None:
@@ -59,6 +59,8 @@ def drop_unknown(board: Document, counters: Collection[str], notes: list[str]) -
         missing += [name for name in named if name not in known]
         if known.isdisjoint(named):
             dropped.append(condition["id"])
+        elif isinstance(of := condition["of"], dict):
+            condition["of"] = {name: of[name] for name in named if name in known}
         elif len(named) > 1:
             condition["of"] = [name for name in named if name in known]
     if not missing:

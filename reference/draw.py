@@ -98,12 +98,12 @@ def _pick(tables: Tables, regime: Vector, phase: Vector, word: Vector) -> Vector
 
 
 @fused
-def settle(lanes: Lanes, at: int, process: Process, start: WalkStart, phase: Vector) -> None:
+def settle(lanes: Lanes, at: int, start: WalkStart, phase: Vector) -> None:
     """Between two draws: go on in `phase`, in overtime if need be, or stop."""
-    if start.horizon_milli != NO_HORIZON:
+    if start.horizon != NO_HORIZON:
         clock, horizon = load(lanes.clock, at), load(lanes.horizon, at)
         is_tied = (clock >= horizon) & (load(lanes.level, at) == 0)
-        horizon = where(is_tied, clock + process.overtime_milli, horizon)
+        horizon = where(is_tied, clock + start.overtime, horizon)
         store(lanes.horizon, at, horizon)
         phase = where(clock >= horizon, ENDED, phase)
     is_spent = (phase < ENDED) & (load(lanes.left, at) == 0)
@@ -131,4 +131,4 @@ def draw(
     store(lanes.level, at, where(made, level + (link >> SHIFT_BIT) - NO_SHIFT, level))
     store(lanes.left, at, where(made, left - 1, left))
     store(lanes.cells, row + at, where(made, move, len(process.links) - 1) * LANES + place)
-    settle(lanes, at, process, start, where(made, link & (2**BY_BIT - 1), phase))
+    settle(lanes, at, start, where(made, link & (2**BY_BIT - 1), phase))

@@ -6,54 +6,90 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from jointrank.board.compiled import Ints
-from jointrank.caches import jit
+from jointrank.board.compiled import EXACT, ROUNDED, Floats, Ints
+from jointrank.board.table import I4, I8
+from jointrank.caches import inlined, jit
 from jointrank.engine.sample import Bits, Planes, Values, frozen, plane_words
 from jointrank.pricing.combinations import Run
-from jointrank.reference.simulation import Block, Paths, part
-from jointrank.reference.walk import Ends
+from jointrank.pricing.truths import round_sums
+from jointrank.reference.simulation import Block, Cells, Paths, part
+
+
+@inlined
+def _add_whole(sums: Ints, cells: NDArray[np.integer], factor: int) -> None:
+    if factor == 1:  # the processor multiplies far slower than it adds
+        for path in range(len(sums)):
+            sums[path] += cells[path]
+    else:
+        for path in range(len(sums)):
+            sums[path] += cells[path] * factor
+
+
+@inlined
+def _add_double(sums: Floats, sizes: Floats, cells: NDArray[np.number], factor: float) -> None:
+    for path in range(len(sums)):
+        term = factor * float(cells[path])
+        sums[path], sizes[path] = sums[path] + term, sizes[path] + abs(term)
+
+
+@jit
+def _add_up(cells: Cells, measures: Ints, factors: Ints, kind: int, sums: Ints) -> None:
+    """Fill in one sum's kept value on each path."""
+    doubles, sizes = sums.view(np.float64), np.zeros(len(sums) * (kind == ROUNDED))
+    sums[:] = 0
+    for term, measure in enumerate(measures):
+        cell, factor = cells.types[measure], factors[term]
+        own = cells.body[cells.starts[measure] :][: len(sums) * (4 if cell == I4 else 8)]
+        if kind != ROUNDED and cell == I4:
+            _add_whole(sums, own.view(np.int32), factor)
+        elif kind != ROUNDED:
+            _add_whole(sums, own.view(np.int64), factor if kind == EXACT else 1)
+        elif cell == I4:
+            _add_double(doubles, sizes, own.view(np.int32), factors.view(np.float64)[term])
+        elif cell == I8:
+            _add_double(doubles, sizes, own.view(np.int64), factors.view(np.float64)[term])
+        else:
+            _add_double(doubles, sizes, own.view(np.float64), factors.view(np.float64)[term])
+    if kind == ROUNDED:
+        round_sums(doubles, sizes)
+    for path in range(len(sums) * (kind != EXACT)):  # from a double's bits to its rank
+        sums[path] = -(sums[path] & 2**63 - 1) if sums[path] < 0 else sums[path]
 
 
 @jit
 def _evaluate(
-    ends: NDArray[np.int32],
+    cells: Cells,
+    paths: int,
     term_start: Ints,
     terms: Ints,
     factors: Ints,
+    kinds: Ints,
     low: Ints,
     high: Ints,
     planes: Bits,
 ) -> None:
-    """Set bit `p % 64` of `planes[condition, p // 64]` where the condition holds on path `p`."""
-    sums = np.zeros(64, np.int64)
-    for condition in range(len(low)):
-        for word in range(planes.shape[1]):
-            first = 64 * word
-            count = min(64, ends.shape[1] - first)
-            for term in range(term_start[condition], term_start[condition + 1]):
-                values, factor = ends[terms[term], first:], factors[term]
-                if factor == 1:  # the processor multiplies far slower than it adds
-                    for bit in range(count):
-                        sums[bit] += values[bit]
-                else:
-                    for bit in range(count):
-                        sums[bit] += values[bit] * factor
-            bits = 0
-            for bit in range(count):
-                bits |= ((low[condition] <= sums[bit]) & (sums[bit] <= high[condition])) << bit
-                sums[bit] = 0
-            planes[condition, word] = bits
+    """Set bit `p % 64` of `planes[test, p // 64]` where the test holds on path `p`."""
+    sums = np.empty(paths, np.int64)
+    for condition in range(len(kinds)):
+        first, end = term_start[condition], term_start[condition + 1]
+        _add_up(cells, terms[first:end], factors[first:end], kinds[condition], sums)
+        for test in range(condition, len(low), len(kinds)):
+            least, most = low[test], high[test]
+            for word in range(planes.shape[1]):
+                some, bits = sums[64 * word : 64 * word + 64], 0
+                for bit in range(len(some)):
+                    bits |= ((least <= some[bit]) & (some[bit] <= most)) << bit
+                planes[test, word] = bits
 
 
 def _test(simulation: Paths, batch: list[Block], targets: Sequence[Bits]) -> None:
     """Write each block's planes from the start of its target."""
     board, lines = simulation.board, simulation.state.lines
+    sums = (board.term_start, board.terms, board.term_factors, board.sum_kinds)
 
-    def keep(place: int, within: range, ends: Ends) -> None:
-        some = np.empty((len(board.conditions), (len(within) + 63) // 64), np.uint64)
-        _evaluate(
-            ends, board.term_start, board.terms, board.term_factors, lines.low, lines.high, some
-        )
+    def keep(place: int, within: range, cells: Cells) -> None:
+        some = np.empty((len(lines.low), (len(within) + 63) // 64), np.uint64)
+        _evaluate(cells, len(within), *sums, lines.low, lines.high, some)
         targets[place][:, within.start // 64 :][:, : some.shape[1]] = some
 
     simulation.run(batch, keep)
@@ -61,8 +97,9 @@ def _test(simulation: Paths, batch: list[Block], targets: Sequence[Bits]) -> Non
 
 def whole_planes(simulation: Paths) -> Planes:
     board, (weights, _, out) = simulation.board, simulation.scenarios
-    bits = np.empty((len(weights), len(board.conditions), plane_words(board)), np.uint64)
-    for batch in simulation.batches(len(board.conditions)):
+    tests = len(simulation.state.lines.low)
+    bits = np.empty((len(weights), tests, plane_words(board)), np.uint64)
+    for batch in simulation.batches(tests):
         _test(simulation, batch, [bits[number, :, paths.start // 64 :] for number, paths in batch])
     held = np.bitwise_count(bits).sum(axis=2, dtype=np.int64)
     return Planes(weights, out, simulation.cut_short, bits, held)
@@ -70,9 +107,9 @@ def whole_planes(simulation: Paths) -> Planes:
 
 def planes_in_batches(simulation: Paths) -> Iterator[list[tuple[Block, Run]]]:
     """Every block with its planes, in bounded memory."""
-    conditions, (weights, _, out) = len(simulation.board.conditions), simulation.scenarios
-    for batch in simulation.batches(conditions):
-        targets = [np.empty((conditions, (len(p) + 63) // 64), np.uint64) for _, p in batch]
+    tests, (weights, _, out) = len(simulation.state.lines.low), simulation.scenarios
+    for batch in simulation.batches(tests):
+        targets = [np.empty((tests, (len(p) + 63) // 64), np.uint64) for _, p in batch]
         _test(simulation, batch, targets)
         yield [
             (block, Run(frozen(bits), 0, len(block.paths), weights[block[0]], out[block[0]]))
@@ -84,8 +121,9 @@ def whole_values(paths: Paths, measures: Sequence[int]) -> Values:
     board, (weights, _, out), rows = paths.board, paths.scenarios, np.array(measures, np.intp)
     kept = np.empty((len(measures), len(weights), board.paths), np.int32)
 
-    def keep(batch: list[Block], place: int, within: range, ends: Ends) -> None:
+    def keep(batch: list[Block], place: int, within: range, cells: Cells) -> None:
         scenario, numbers = batch[place]
+        ends = cells.body.view(np.int32).reshape(-1, len(within))  # as a walk leaves them
         kept[:, scenario, part(numbers[part(within)])] = ends[rows]
 
     for batch in paths.batches(32 * len(board.measures)):

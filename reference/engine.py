@@ -8,14 +8,14 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from jointrank.board.compiled import CompiledBoard, Ints, Rank, State
-from jointrank.board.sums import needs_of
+from jointrank.board.compiled import CompiledBoard, Floats, Ints, Rank, State
+from jointrank.board.sums import measure_alone, needs_of
 from jointrank.engine.protocol import (
+    DEFAULT_QUANTILES,
+    GRADE,
     MEMBERS,
     PRICE_COLUMNS,
-    QUANTILES_PPM,
     RANKED_COLUMNS,
-    SCORE,
     SLOT,
     SUMMARY_COLUMNS,
     Distributions,
@@ -36,16 +36,10 @@ from jointrank.engine.sample import (
 )
 from jointrank.errors import BadInput, show
 from jointrank.pricing import combinations
-from jointrank.pricing.combinations import (
-    BY_EDGE,
-    BY_LIFT,
-    BY_PROBABILITY,
-    UNRANKED,
-    Literals,
-    PricingContext,
-    Run,
-)
-from jointrank.pricing.distributions import histogram_of, summarise
+from jointrank.pricing.combinations import Literals, PricingContext, Run
+from jointrank.pricing.distributions import histogram_of, stride_between, summarise
+from jointrank.pricing.refunds import add_refunds
+from jointrank.pricing.scores import BY
 from jointrank.reference import endings, slots
 from jointrank.reference.scenarios import expand
 from jointrank.reference.simulation import (
@@ -59,9 +53,7 @@ from jointrank.reference.simulation import (
 )
 from jointrank.reference.walk import Walker
 from jointrank.reference.workers import Workers, usable_cores
-from jointrank.units import M
 
-_BY = {"probability": BY_PROBABILITY, "lift": BY_LIFT, "edge": BY_EDGE}
 _PIECE_WORDS = 2**21
 _PIECE_PRICES = 2**14
 
@@ -90,8 +82,8 @@ class _CpuResident(Resident):
     def __init__(self, board: CompiledBoard, spread: Spread) -> None:
         self.board = board
         self._spread = spread
-        self._quotes: Mapping[tuple[int, ...], int] | None = None
-        self._quoted = np.empty(0, np.int32)
+        self._quotes: Mapping[tuple[int, ...], float] | None = None
+        self._quoted = np.empty(0)
 
     @functools.cached_property
     def _walker(self) -> Walker:
@@ -106,19 +98,28 @@ class _CpuResident(Resident):
     ) -> Ranking:
         (numbers, literals), quoted = self._candidates, self._quoted_odds(state)
         kept: list[bytes] | None = [] if masks else None
-        context, tallies, cut_short = self._count(state, sample, literals, kept)
+        board, planes = self.board, self._planes(state, sample)
+        if state.lines.refunded:  # refunds read the planes again, so they must all be at hand
+            planes = planes or self.fetch_planes(state, Sample())
+        context, tallies, cut_short = self._count(state, planes, literals, kept)
 
-        def rows_at(places: slice | NDArray[np.intp]) -> Ints:
-            return _price(context, literals[places], quoted[places], tallies[places], rank)
+        def rows_at(places: slice | NDArray[np.intp], *, refunds: bool) -> Ints:
+            some = literals[places]
+            rows = np.zeros((len(some), RANKED_COLUMNS), np.int64)
+            combinations.price(context, some, quoted[places], tallies[places], rows)
+            if refunds and planes and state.lines.refunded:
+                add_refunds(board, state, planes, some, rows)
+            slots.grade(rows, BY[rank.by], board.paths, rank.caution_milli)
+            return rows
 
-        def score(places: range) -> None:
-            scores[part(places)] = rows_at(part(places))[:, SCORE]
+        def grade(places: range) -> None:
+            grades[part(places)] = rows_at(part(places), refunds=rank.by == "edge")[:, GRADE]
 
-        scores = np.empty(len(literals), np.int64)
-        self._spread(score, cut(range(len(scores)), _PIECE_PRICES // len(context.weights)))
-        ranked = int(np.count_nonzero(scores != UNRANKED))
-        best = slots.best_first(scores, min(rank.top, ranked))
-        rows = rows_at(best)
+        grades = np.empty(len(literals), np.int64)
+        self._spread(grade, cut(range(len(grades)), _PIECE_PRICES // len(context.weights)))
+        ranked = int(np.count_nonzero(grades != slots.UNRANKED))
+        best = slots.best_first(grades, min(rank.top, ranked))
+        rows = rows_at(best, refunds=True)
         rows[:, SLOT], rows[:, MEMBERS:] = numbers[best], literals[best]
         joined = None if kept is None else b"".join(kept)
         return Ranking(rows, len(context.weights), ranked, cut_short, joined)
@@ -138,9 +139,9 @@ class _CpuResident(Resident):
 
     def query(self, state: State, questions: Questions, sample: Sample | None = None) -> Prices:
         literals, quoted = questions.literals.copy(), questions.quoted.copy()
-        context, tallies, cut_short = self._count(state, sample, literals)
-        rows = _price(context, literals, quoted, tallies, self.board.rank)[:, :PRICE_COLUMNS].copy()
-        rows[:, SCORE] = 0
+        context, tallies, cut_short = self._count(state, self._planes(state, sample), literals)
+        rows = np.zeros((len(literals), PRICE_COLUMNS), np.int64)
+        combinations.price(context, literals, quoted, tallies, rows)
         return Prices(rows, len(context.weights), cut_short)
 
     def distributions(
@@ -148,45 +149,51 @@ class _CpuResident(Resident):
     ) -> Distributions:
         board, sample = self.board, sample or Sample()
         summary = np.zeros((len(board.measures), SUMMARY_COLUMNS), np.int64)
-        table = np.zeros((len(summary), thresholds, 2), np.int64)
+        table = np.zeros((len(summary), thresholds), np.int64)
         for some in cut(range(len(summary)), MAX_PART_BYTES // values_bytes(board, state, 1) or 1):
             weights, out, cut_short, values = sample.values(self, state, some)
             for measure in some:
                 kept = out & np.uint64(needs_of(board, [measure], None, "")) == 0
                 if histogram := histogram_of(list(values[measure][kept]), weights[kept].tolist()):
-                    stands = weights[kept].sum() * M // weights.sum()
-                    *figures, quantiles, rows = summarise(
-                        histogram, stands, thresholds, QUANTILES_PPM
+                    least, greatest, quantiles, cuts, reaching = summarise(
+                        histogram, measure_alone(board, measure), thresholds, DEFAULT_QUANTILES
                     )
-                    summary[measure] = (*figures, len(rows), *quantiles)
-                    table[measure, : len(rows)] = rows
+                    masses = (reaching[0], weights.sum() * board.paths)
+                    spacing = (stride_between(least, greatest, thresholds), len(cuts))
+                    summary[measure] = (*masses, least, greatest, *spacing, *quantiles)
+                    table[measure, : len(cuts)] = reaching
         return Distributions(summary, table, len(weights), cut_short)
+
+    def _planes(self, state: State, sample: Sample | None) -> Planes | None:
+        """Return all the planes, unless they are too many for a sample to keep."""
+        fits = planes_bytes(self.board, state) <= MAX_PART_BYTES
+        return (sample or Sample()).planes(self, state) if fits else None
 
     def _count(
         self,
         state: State,
-        sample: Sample | None,
+        planes: Planes | None,
         literals: Literals,
         masks: list[bytes] | None = None,
     ) -> tuple[PricingContext, Ints, int]:
         """Tally the combinations, and count the paths cut short. `masks` gets the truth bits."""
         board = self.board
         tallies = np.zeros((len(literals), combinations.TALLY_COLUMNS), np.int64)
-        if planes_bytes(board, state) <= MAX_PART_BYTES:
-            weights, out, cut_short, bits, held = (sample or Sample()).planes(self, state)
+        if planes:
+            weights, out, cut_short, bits, held = planes
             runs = [
-                Run(planes, paths.start // 64, len(paths), weight, absent)
-                for planes, weight, absent in zip(bits, weights, out, strict=True)
+                Run(own, paths.start // 64, len(paths), weight, absent)
+                for own, weight, absent in zip(bits, weights, out, strict=True)
                 for paths in cut(range(board.paths), BLOCK_PATHS)
             ]
             self._tally(runs, literals, tallies)
             if masks is not None:
-                masks.append(masks_of(bits, board.paths))
+                masks.append(masks_of(bits, board))
         else:
             simulation = self._simulation(state)
             held = self._tally_in_batches(simulation, literals, tallies, masks)
             (weights, _, out), cut_short = simulation.scenarios, simulation.cut_short
-        given = (board.paths, board.product_payout, board.needs, np.array(state.odds, np.int64))
+        given = (board.paths, board.product_payout, board.needs, np.array(state.odds))
         context = PricingContext(*given, frozen(weights), frozen(out), frozen(held))
         return context, tallies, cut_short
 
@@ -194,7 +201,9 @@ class _CpuResident(Resident):
         self, simulation: Paths, literals: Literals, tallies: Ints, masks: list[bytes] | None
     ) -> Ints:
         """Gives `held`, as in `Planes`."""
-        held = np.zeros((len(simulation.scenarios.weights), len(self.board.conditions)), np.int64)
+        held = np.zeros(
+            (len(simulation.scenarios.weights), len(simulation.state.lines.low)), np.int64
+        )
         scenario_planes = []
         for batch in endings.planes_in_batches(simulation):
             self._tally([run for _, run in batch], literals, tallies)
@@ -203,7 +212,7 @@ class _CpuResident(Resident):
                 if masks is not None:
                     scenario_planes.append(run.planes)
                     if paths.stop == self.board.paths:
-                        masks.append(masks_of(np.hstack(scenario_planes), paths.stop))
+                        masks.append(masks_of(np.hstack(scenario_planes), self.board))
                         scenario_planes.clear()
         return held
 
@@ -221,20 +230,8 @@ class _CpuResident(Resident):
             return StoredPaths(self.board, self.board.table, state, self._spread)
         return Simulation(self.board, self._walker, state, self._spread)
 
-    def _quoted_odds(self, state: State) -> NDArray[np.int32]:
+    def _quoted_odds(self, state: State) -> Floats:
         if state.quotes is not self._quotes:
             self._quoted = slots.quoted_odds(self.board, self._candidates, state.quotes)
             self._quotes = state.quotes
         return self._quoted
-
-
-def _price(
-    context: PricingContext,
-    literals: Literals,
-    quoted: NDArray[np.int32],
-    tallies: Ints,
-    rank: Rank,
-) -> Ints:
-    rows = np.zeros((len(literals), RANKED_COLUMNS), np.int64)
-    combinations.price(context, literals, quoted, tallies, _BY[rank.by], rank.caution_milli, rows)
-    return rows

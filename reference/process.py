@@ -22,7 +22,6 @@ class Process(NamedTuple):
 
     seed: int
     steps: int
-    overtime_milli: int
     can_reject: bool  # some input has a spread, or some move retires its input
     can_retire: bool
     links: Words  # [move]
@@ -36,9 +35,10 @@ class Process(NamedTuple):
 
 class WalkStart(NamedTuple):
     phase: int
-    clock_milli: int
+    clock: int
     level: int
-    horizon_milli: int
+    horizon: int
+    overtime: int
     counters: Ints
     reads_clock: bool  # if no rule does, a move's time is just one of its credits
     after_steps: int  # the phase of a path that has used every step
@@ -52,7 +52,6 @@ def process_of(board: CompiledBoard) -> Process:
     return Process(
         seed=board.seed,
         steps=board.steps,
-        overtime_milli=board.overtime_milli,
         can_reject=bool(board.spread.any() or board.move_retire.any()),
         can_retire=bool(board.move_retire.any()),
         links=(phase | by << BY_BIT | shift << SHIFT_BIT).astype(np.uint32),
@@ -66,13 +65,14 @@ def process_of(board: CompiledBoard) -> Process:
 
 
 def start_of(process: Process, origin: Origin) -> WalkStart:
-    has_horizon = origin.horizon_milli != NONE
+    has_horizon = origin.horizon != NONE
     can_end = has_horizon or (process.links % 2**BY_BIT == ENDED).any()
     return WalkStart(
         phase=origin.phase,
-        clock_milli=origin.clock_milli,
+        clock=origin.clock,
         level=origin.level,
-        horizon_milli=origin.horizon_milli if has_horizon else NO_HORIZON,
+        horizon=origin.horizon if has_horizon else NO_HORIZON,
+        overtime=origin.overtime,
         counters=np.array(origin.counters, np.int64),
         reads_clock=has_horizon or bool((process.regime_rows[:, 2] < MAX).any()),
         after_steps=CUT_SHORT if can_end else ENDED,

@@ -6,29 +6,32 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from jointrank.board.compiled import CompiledBoard, Ints, State
-from jointrank.units import OUT, M
+from jointrank.board.compiled import CompiledBoard, Floats, Ints, State
+from jointrank.units import CERTAINTY, OUT
 
 
 class Scenarios(NamedTuple):
     weights: Ints  # [scenario]
-    values: Ints  # [scenario, input], after the effects; 0 for an input that is out
-    out: NDArray[np.uint64]  # [scenario] -> a bit per input
+    values: Floats  # [scenario, input], after the effects; 0 for an input that is out
+    out: NDArray[np.uint64]  # [scenario] -> a bit for each input that is out and has not played
 
 
 def expand(board: CompiledBoard, state: State) -> Scenarios:
-    choices = np.array(list(itertools.product(*state.options)), dtype=np.int64)
+    choices = np.array(list(itertools.product(*state.options)), dtype=np.float64)
     choices = choices.reshape(state.choices, len(state.options), 2)  # there may be no inputs
-    weights = np.full(len(choices), M, dtype=np.int64)
+    chance = np.ones(len(choices))
     for chances in choices[:, :, 1].T:
-        weights = weights * chances // M
+        chance *= chances
+    weights = np.rint(chance * CERTAINTY).astype(np.int64)
     chosen = choices[weights > 0, :, 0]
 
     values, absent = np.maximum(chosen, 0), chosen <= 0
     may_apply = absent[:, board.effects[:, 0]].any(axis=0)
-    for without, target, factor in board.effects[may_apply].tolist():
-        changed = np.minimum(values[:, target] * factor // M, 100 * M)
+    effects = zip(board.effects[may_apply].tolist(), board.effect_factors[may_apply], strict=True)
+    for (without, target), factor in effects:
+        changed = np.minimum(values[:, target] * factor, 100)
         values[:, target] = np.where(absent[:, without], changed, values[:, target])
 
     bits = np.uint64(1) << np.arange(len(board.inputs), dtype=np.uint64)
-    return Scenarios(weights[weights > 0], values, (bits * (chosen == OUT)).sum(axis=1))
+    out = (bits * (chosen == OUT)).sum(axis=1) & ~np.uint64(state.origin.played)
+    return Scenarios(weights[weights > 0], values, out)

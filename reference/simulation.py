@@ -9,12 +9,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar
 
-from jointrank.board.compiled import CompiledBoard, State
-from jointrank.board.table import SampleTable
+import numpy as np
+
+from jointrank.board.compiled import CompiledBoard, Ints, State
+from jointrank.board.table import I4, Buffer, SampleTable
 from jointrank.reference.draw import LANES
 from jointrank.reference.scenarios import expand
 from jointrank.reference.tables import Tables, make_tables
-from jointrank.reference.walk import Ends, Walker
+from jointrank.reference.walk import Walker
 
 T = TypeVar("T")
 
@@ -44,8 +46,16 @@ def part(items: range) -> slice:
     return slice(items.start, items.stop)
 
 
-Keep = Callable[[int, range, Ends], None]
-"""It gets a block's place in its batch, some of its paths from 0, and their ends."""
+class Cells(NamedTuple):
+    """How a run of paths ended, as each measure's cells among some bytes."""
+
+    body: Buffer
+    starts: Ints  # [measure] -> the byte of its first cell
+    types: Ints  # [measure] -> I4, I8 or F8
+
+
+Keep = Callable[[int, range, Cells], None]
+"""It gets a block's place in its batch, some of its paths from 0, and their cells."""
 
 
 class Paths(ABC):
@@ -82,12 +92,14 @@ class StoredPaths(Paths):
         self, board: CompiledBoard, table: SampleTable, state: State, spread: Spread
     ) -> None:
         super().__init__(board, state, spread)
-        self._values = table.values
+        self._table, self._cell_bytes = table, np.where(table.cell_types == I4, 4, 8)
 
     def run(self, batch: list[Block], keep: Keep) -> None:
         def read(piece: tuple[int, range]) -> None:
             place, within = piece
-            keep(place, within, self._values[:, part(batch[place].paths[part(within)])])
+            table, first = self._table, batch[place].paths[within.start]
+            starts = table.starts + first * self._cell_bytes
+            keep(place, within, Cells(table.body, starts, table.cell_types))
 
         self.spread(read, self._pieces(batch))
 
@@ -109,7 +121,9 @@ class Simulation(Paths):
     def run(self, batch: list[Block], keep: Keep) -> None:
         @functools.lru_cache(_TABLES_KEPT)
         def tables(scenario: int) -> Tables:
-            return make_tables(self.board, self.state.shares.share, self.scenarios.values[scenario])
+            return make_tables(
+                self.board, self.state.scaled.move_weights, self.scenarios.values[scenario]
+            )
 
         def walk(piece: tuple[int, range]) -> int:
             place, within = piece
@@ -117,7 +131,8 @@ class Simulation(Paths):
             first = self._first_path + paths[within.start]
             numbers = range(first, first + len(within))
             ends, cut_short = self._walker.walk(self._start, tables(scenario), numbers)
-            keep(place, within, ends)
+            starts = np.arange(0, ends.nbytes, ends[0].nbytes)
+            keep(place, within, Cells(ends.ravel().view(np.uint8), starts, np.full(len(ends), I4)))
             return cut_short
 
         self.cut_short += sum(self.spread(walk, self._pieces(batch)))

@@ -1,4 +1,4 @@
-"""List the slots that a board may rank, and pick the best."""
+"""List the slots that a board may rank, grade them, and pick the best."""
 
 import math
 from collections.abc import Mapping
@@ -7,8 +7,23 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from jointrank.board.compiled import NONE, CompiledBoard, Ints
+from jointrank.board.compiled import NONE, CompiledBoard, Floats, Ints
 from jointrank.caches import jit
+from jointrank.engine.protocol import (
+    GRADE,
+    HITS,
+    INDEPENDENT,
+    MASS,
+    PAYOUT,
+    PRICED,
+    REFUND,
+    STANDING,
+    STATUS,
+)
+from jointrank.pricing.scores import BY_EDGE, grade_of
+
+UNRANKED = -1
+"""The grade of a slot that is not ranked."""
 
 
 class Candidates(NamedTuple):
@@ -50,10 +65,10 @@ def list_candidates(board: CompiledBoard) -> Candidates:
 
 
 def quoted_odds(
-    board: CompiledBoard, candidates: Candidates, quotes: Mapping[tuple[int, ...], int]
-) -> NDArray[np.int32]:
+    board: CompiledBoard, candidates: Candidates, quotes: Mapping[tuple[int, ...], float]
+) -> Floats:
     """Each candidate's quote, or 0."""
-    by_slot, end = np.zeros(board.slots, np.int32), 0
+    by_slot, end = np.zeros(board.slots), 0
     for size, members in board.families:
         end += math.comb(len(members), size)
         after = {member: len(members) - 1 - place for place, member in enumerate(members)}
@@ -62,6 +77,20 @@ def quoted_odds(
                 later = (math.comb(after[member], size - n) for n, member in enumerate(conditions))
                 by_slot[end - 1 - sum(later)] = odds
     return by_slot[candidates.slots]
+
+
+@jit
+def grade(rows: Ints, by: int, paths: int, caution_milli: int) -> None:
+    """Fill in the GRADE of priced rows."""
+    doubles, caution = rows.view(np.float64), caution_milli / 1000
+    for row in range(len(rows)):
+        independent, payout = doubles[row, INDEPENDENT], doubles[row, PAYOUT]
+        if rows[row, STATUS] != PRICED or not rows[row, HITS] or (by == BY_EDGE and not payout):
+            rows[row, GRADE] = UNRANKED
+            continue
+        chance = rows[row, MASS] / rows[row, STANDING]
+        chance += doubles[row, REFUND] if by == BY_EDGE else 0.0
+        rows[row, GRADE] = grade_of(by, chance, independent, payout, paths, caution)
 
 
 def best_first(scores: Ints, count: int) -> NDArray[np.intp]:

@@ -1,11 +1,13 @@
 """One scenario's tables: from a regime, a phase and a random word to a move."""
 
+import math
+import sys
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from jointrank.board.compiled import CompiledBoard, Ints
+from jointrank.board.compiled import CompiledBoard, Floats, Ints
 from jointrank.caches import jit
 from jointrank.units import M
 
@@ -14,6 +16,7 @@ Words = NDArray[np.uint32]
 CROWDED = 2**15
 
 _LAST_WORD = 2**32 - 1
+_WIDTH_BITS, _LEAST_SIZE = 48, sys.float_info.min
 _BUCKETS_PER_MOVE = 32
 _MAX_HINTS = 2**16
 
@@ -31,36 +34,57 @@ class Tables(NamedTuple):
     bucket_bits: int
 
 
-def make_tables(board: CompiledBoard, share: Ints, values: Ints) -> Tables:
-    (regimes, moves), phases = share.shape, len(board.phases)
-    tops = np.append(values * (M + board.spread) // M, M)  # the last is for NONE
-    widths = share * tops[board.move_by] // M
+def make_tables(board: CompiledBoard, move_weights: Floats, values: Floats) -> Tables:
+    (regimes, moves), phases = move_weights.shape, len(board.phases)
+    tops = np.append(values * ((M + board.spread) / M), 1)  # the last is for NONE
+    edges = edges_of(move_weights * tops[board.move_by], board.phase_start)
     wanted = _BUCKETS_PER_MOVE * int(np.diff(board.phase_start).max())
     bits = min(wanted, _MAX_HINTS // (regimes * phases)).bit_length() - 1
     last_word = np.empty((regimes, moves + 1), np.uint32)
     hints = np.empty((regimes, phases, 1 << bits), np.uint32)
-    _fill(board.phase_start, widths, last_word, hints, bits)
+    _fill(board.phase_start, edges, last_word, hints, bits)
     return Tables(last_word, hints, bits)
 
 
 @jit
-def _fill(phase_start: Ints, widths: Ints, last_word: Words, hints: Words, bits: int) -> None:
-    no_move = widths.shape[1]
-    for regime in range(len(widths)):
-        lasts = last_word[regime]
-        lasts[no_move] = _LAST_WORD
+def edges_of(sizes: Floats, phase_start: Ints) -> Ints:
+    """From each [regime, move]'s size, find the least word that passes it by; 0 in an empty table.
+
+    Each table is scaled by the power of two that gives its widest move 48 bits, and rounded down.
+    """
+    edges = np.zeros(sizes.shape, np.int64)
+    for regime in range(len(sizes)):
         for phase in range(len(phase_start) - 1):
-            first, end, total, running = phase_start[phase], phase_start[phase + 1], 0, 0
+            first, end, total = phase_start[phase], phase_start[phase + 1], 0
+            shift = _WIDTH_BITS - math.frexp(sizes[regime, first:end].max())[1]
             for move in range(first, end):
-                total += widths[regime, move]
-            while first < end and not widths[regime, first]:
+                if sizes[regime, move] >= _LEAST_SIZE:
+                    total += int(math.ldexp(sizes[regime, move], shift))
+                edges[regime, move] = total
+            for move in range(first, end if total else first):
+                edges[regime, move] = _words_in_share(edges[regime, move], total)
+    return edges
+
+
+@jit
+def _words_in_share(part: int, whole: int) -> int:
+    """Return `ceil(part * 2^32 / whole)`, from an estimate and its remainder, which may wrap."""
+    close = np.uint64(part / whole * 2.0**32)
+    rest = np.int64((np.uint64(part) << np.uint64(32)) - close * np.uint64(whole))
+    return int(np.int64(close) + (rest > 0) + (rest > whole))
+
+
+@jit
+def _fill(phase_start: Ints, edges: Ints, last_word: Words, hints: Words, bits: int) -> None:
+    no_move = edges.shape[1]
+    for regime in range(len(edges)):
+        lasts = last_word[regime]
+        lasts[:no_move], lasts[no_move] = edges[regime] - 1, _LAST_WORD
+        for phase in range(len(phase_start) - 1):
+            first, end = phase_start[phase], phase_start[phase + 1]
+            while first < end and not edges[regime, first]:
                 first += 1
-            for move in range(first, end):
-                running += widths[regime, move]
-                # The last word for which `word * total >> 32` is below the running sum.
-                scaled = (np.uint64(running) << np.uint64(32)) - np.uint64(1)
-                lasts[move] = scaled // np.uint64(total)
-            _hint(lasts, first if total else no_move, hints[regime, phase], bits)
+            _hint(lasts, first if first < end else no_move, hints[regime, phase], bits)
 
 
 @jit

@@ -33,10 +33,10 @@ _DRAWS_PER_CREDIT = 2**15  # so that a tally cannot overflow
 def _begin(lanes: Lanes, count: int, process: Process, start: WalkStart, first: int) -> None:
     for lane in range(LANES):
         lanes.phase[lane], lanes.level[lane] = start.phase if lane < count else ENDED, start.level
-        lanes.clock[lane], lanes.horizon[lane] = start.clock_milli, start.horizon_milli
+        lanes.clock[lane], lanes.horizon[lane] = start.clock, start.horizon
         lanes.left[lane], lanes.place[lane] = process.steps, lane
     for at in range(0, count, WIDTH):
-        settle(lanes, at, process, start, load(lanes.phase, at))
+        settle(lanes, at, start, load(lanes.phase, at))
         store(lanes.keep, len(process.lowest_keep) * LANES + at, COINS)
     for number in range(len(process.lowest_keep) * process.can_reject):
         if number % 4 == 0:

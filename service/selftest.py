@@ -24,7 +24,7 @@ from jointrank.board.sample_models import SampleBoard
 from jointrank.board.state import apply_event, board_document, initial_state, with_out
 from jointrank.engine.protocol import (
     LEAST,
-    PROBABILITY,
+    MASS,
     STRIDE,
     THRESHOLDS,
     Distributions,
@@ -77,6 +77,11 @@ _EFFECTS = [{"without": "s01", "input": "s02", "factor": 1.7}]
 _SCALES = {"nikola_jokic.points": 1.3, "level": 0.9}
 _QUARTER = {"of": "nikola_jokic.rebounds", "under": 13.25, "odds": 1.9}
 _DUEL = {"of": {"nikola_jokic.assists": 2, "naz_reid.points": -1}, "over": 0}
+_LANDING = [
+    {"id": "whole", "of": "nikola_jokic.threes", "over": 1, "odds": 2.4},
+    {"id": "half won", "of": "naz_reid.threes", "under": 2.25, "odds": 1.9},
+    {"id": "thirds", "of": {"nikola_jokic.assists": 1 / 3, "level": 0.1}, "over": 3, "odds": 2},
+]
 _TICKETS = {
     "board": "board",
     "push": "drop",
@@ -124,6 +129,8 @@ def _plan(reduced: bool) -> Iterator[tuple[str, Any, dict[str, Any], Question]]:
     yield "servers: seven scenarios", seven, {"s01": _SEVEN}, _rankings
     game = example("basketball", 19, combinations=pairs) | {"payout": "product"}
     yield "basketball: an input out", game, {"jamal_murray": "out"}, _rankings
+    landing = game | {"conditions": _LANDING + game["conditions"][:5], "rank": {"by": "edge"}}
+    yield "basketball: lines that land", landing, {"naz_reid": _TWO}, _rankings
     yield "basketball: news that adds scenarios", game, {"naz_reid": _TWO}, _as_an_event
     yield "servers: 255 subsets", example("servers", 17, 250), {"s02": _TWO}, _subsets
     cascaded = example("servers", 7, 100, combinations=pairs) | {"effects": _EFFECTS}
@@ -266,7 +273,7 @@ def _distributions(subject: _Subject) -> Evidence:
         middle = summary[:, THRESHOLDS] // 2 % _THRESHOLDS
         strides = summary[:, STRIDE].clip(1)
         cuts = ((summary[:, LEAST] // strides + middle) * strides).tolist()
-        cuts[CLOCK] /= 1000
+        cuts[CLOCK] /= board.ticks
         conditions = [{"id": n, "of": n, "min": cut} for n, cut in zip(names, cuts, strict=True)]
         asking, first = compile_board(
             board.spec.written() | {"conditions": conditions, "combinations": []}
@@ -276,8 +283,8 @@ def _distributions(subject: _Subject) -> Evidence:
             prices = other.query(
                 state, resolve_query(asking, state, [[name] for name in names]).questions
             )
-        tabled = {"chance of measure": distributions.table[np.arange(len(names)), middle, 0]}
-        queried = {"chance of measure": prices.rows[:, PROBABILITY]}
+        tabled = {"mass of measure": distributions.table[np.arange(len(names)), middle]}
+        queried = {"mass of measure": prices.rows[:, MASS]}
         _compare(tabled, "in its distribution", queried, "in a query")
     return _evidence("distributions", distributions)
 
@@ -290,7 +297,9 @@ def _table(subject: _Subject) -> Evidence:
     values = resident.fetch_values(state, range(len(board.measures)), Sample()).measures
 
     def column(name: str) -> NDArray[Any]:
-        return np.asarray(values[board.measures.index(name)][0] / (1000 if name == "clock" else 1))
+        return np.asarray(
+            values[board.measures.index(name)][0] / (board.ticks if name == "clock" else 1)
+        )
 
     table, _ = keep(Columns(board.paths, list(board.measures), [], column))
     document = board_document(board, state) | {"samples": table.id}

@@ -12,6 +12,8 @@ CACHES = Path(
 os.environ["JOINTRANK_DATA"] = str(CACHES)
 os.environ.setdefault("NUMBA_CACHE_DIR", str(CACHES / "cache" / "numba"))
 
+COMPILED = ["cpu", "emulated", pytest.param("cuda", marks=pytest.mark.gpu)]
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -65,3 +67,36 @@ def cpu_engine():
     from jointrank.reference import CpuEngine
 
     return CpuEngine()
+
+
+@pytest.fixture(scope="session")
+def plain_engine():
+    from jointrank.reference import PlainEngine
+
+    return PlainEngine()
+
+
+@pytest.fixture(scope="session")
+def emulated_engine(emulated_device):
+    from jointrank.gpu import GpuEngine
+
+    return GpuEngine(emulated_device)
+
+
+@pytest.fixture(scope="session")
+def cuda_engine(cuda_device):
+    from jointrank.gpu import GpuEngine
+
+    return GpuEngine(cuda_device)
+
+
+@pytest.fixture(scope="session", params=["plain", *COMPILED])
+def engine(request):
+    """Every engine in turn. Give it small boards only."""
+    return request.getfixturevalue(f"{request.param}_engine")
+
+
+@pytest.fixture(scope="session", params=COMPILED)
+def compiled_engine(request):
+    """Every engine but the plain one."""
+    return request.getfixturevalue(f"{request.param}_engine")

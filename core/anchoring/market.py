@@ -1,19 +1,18 @@
 """A market's rows as legs with targets, and those legs' chances on a sample."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from jointrank.anchoring.margins import without_margin
-from jointrank.board.compiled import CLOCK, CompiledBoard, State
+from jointrank.board.compiled import CompiledBoard, Floats, State
 from jointrank.board.market_models import MAX_ROWS, Anchor, Devig, MarketRow
 from jointrank.engine.sample import Values
 from jointrank.errors import BadInput, OverBudget
-from jointrank.pricing.legs import Range, SettledLeg, inside, read_leg, settle
-from jointrank.pricing.settlement import Floats
+from jointrank.pricing.legs import PushRule, Range, SettledLeg, inside, read_leg, settle
 from jointrank.pricing.truths import holds
-from jointrank.units import M, odds_ppm
+from jointrank.units import decimal_odds
 
 _MAX_TARGETS = 2 * MAX_ROWS
 
@@ -27,11 +26,11 @@ class Target(NamedTuple):
 def read_market(board: CompiledBoard, state: State, request: Anchor) -> list[Target]:
     targets: list[Target] = []
     for place, row in enumerate(request.market):
-        for field, written, chance in _legs(row, request.devig):
-            try:
-                targets.append(_target(board, state, written, chance))
-            except BadInput as error:
-                raise inside(f"market[{place}]{field}", error) from None
+        field = ".outcomes" if row.outcomes else "" if row.leg is None else ".leg"
+        try:
+            targets += _targets(board, state, row, request.devig)
+        except BadInput as error:
+            raise inside(f"market[{place}]{field}", error) from None
         if len(targets) > _MAX_TARGETS:
             raise OverBudget(f"market: it has over {_MAX_TARGETS:,} targets; leave some out")
     return targets
@@ -42,38 +41,43 @@ def chances(values: Values, legs: Sequence[SettledLeg]) -> Floats:
     scenarios = list(enumerate(zip(values.weights.tolist(), values.out.tolist(), strict=True)))
     found = []
     for leg in legs:
-        wins, half, back = (test and holds(values, test) for test in (leg.wins, leg.half, leg.back))
+        wins, lands = holds(values, leg.wins), leg.lands and holds(values, leg.lands)
         won, at_stake, paths = 0, 0, values.measures[min(leg.measures)].shape[1]
         for scenario, (weight, out) in scenarios:
             if not leg.needs & out:
-                full, halves, backs = (
-                    0 if truth is None else np.count_nonzero(truth[scenario])
-                    for truth in (wins, half, back)
+                landed = 0 if lands is None else int(np.count_nonzero(lands[scenario]))
+                won += weight * (
+                    2 * int(np.count_nonzero(wins[scenario])) + leg.halves_won * landed
                 )
-                won += weight * (2 * full + halves)
-                at_stake += weight * (2 * paths - leg.halves_back * backs)
+                at_stake += weight * (2 * paths - leg.halves_back * landed)
         found.append(won / at_stake if at_stake else np.nan)
     return np.array(found)
 
 
-def _legs(row: MarketRow, devig: Devig) -> Iterator[tuple[str, object, float | None]]:
+def _targets(board: CompiledBoard, state: State, row: MarketRow, devig: Devig) -> list[Target]:
     def fair(odds: Sequence[object]) -> list[float]:
-        return without_margin([odds_ppm(each) / M for each in odds], devig)
+        return without_margin([decimal_odds(each) for each in odds], devig)
 
     if row.outcomes:
-        for name, chance in zip(row.outcomes, fair(list(row.outcomes.values())), strict=True):
-            yield ".outcomes", name, chance
-    elif row.leg is not None:
-        yield ".leg", row.leg, row.probability
-    else:
-        yield "", {"of": row.of, "over": row.line, "push": "drop"}, fair([row.over, row.under])[0]
+        outcomes = list(zip(row.outcomes, fair(list(row.outcomes.values())), strict=True))
+        refunded = [_target(board, state, *outcome, None) for outcome in outcomes]
+        # Only two sides of one line leave a push to be refunded. Any other set has it as a loss.
+        if len({target.leg.lands for target in refunded}) == 1:
+            return refunded
+        return [_target(board, state, *outcome, "lose") for outcome in outcomes]
+    if row.leg is not None:
+        return [_target(board, state, row.leg, row.probability, None)]
+    over = {"of": row.of, "over": row.line}
+    return [_target(board, state, over, fair([row.over, row.under])[0], "drop")]
 
 
-def _target(board: CompiledBoard, state: State, written: object, chance: float | None) -> Target:
+def _target(
+    board: CompiledBoard, state: State, written: object, chance: float | None, push: PushRule
+) -> Target:
     leg = read_leg(written)
     if leg.board is not None:
         raise BadInput("board: a market is of one board; remove it")
-    settled = settle(board, state, leg, drops=leg.push == "drop")
-    if not isinstance(settled.wins, Range) or CLOCK in settled.measures:
+    settled = settle(board, state, leg, push)
+    if not isinstance(settled.wins, Range) or settled.wins.total.reads_clock:
         raise BadInput("the leg: a group, or a leg of the clock, cannot be anchored; leave it out")
     return Target(settled, settled.wins, chance)

@@ -10,16 +10,16 @@ import orjson
 
 from jointrank.anchoring.market import Target, chances, read_market
 from jointrank.anchoring.search import ROUND_PATHS, Search
-from jointrank.board.compiled import CLOCK, CompiledBoard, Shares, State
+from jointrank.board.compiled import CLOCK, CompiledBoard, Floats, State
 from jointrank.board.market_models import Anchor
 from jointrank.board.models import Event
 from jointrank.board.sample_models import needs_moves
+from jointrank.board.scales import unscaled
 from jointrank.engine.protocol import Resident
 from jointrank.engine.sample import Sample, Values
 from jointrank.engine.stopping import stop_point
 from jointrank.operations import Version
 from jointrank.pricing.legs import SettledLeg, read_leg, settle
-from jointrank.pricing.settlement import Floats
 
 _DRIFT = 0.05
 _EXTREME, _FAR_SIGMAS = 0.005, 1.5  # a target this near 0 or 1, and this far away, is not chased
@@ -83,7 +83,7 @@ class Anchoring:
     def event(self, state: State) -> Event:
         """The event to store, on a board that now stands at `state`."""
         request = self._request
-        scales = dict.fromkeys(state.shares.scales) | (self.scales or {})
+        scales = dict.fromkeys(state.scaled.scales) | (self.scales or {})
         marks = request.model_dump(include={"id", "if_version"}, exclude_none=True)
         marks |= {"anchor": request.digest()} if request.id else {}
         return Event.check(request.event.written() | {"scales": scales} | marks)
@@ -121,10 +121,10 @@ class Anchoring:
         own = self.version.state
         if (state.options, state.origin) != (own.options, own.origin):
             warnings.append("Another event came during the search, and has moved these chances.")
-        return {"warnings": warnings, "scales": dict(state.shares.scales), "market": rows}
+        return {"warnings": warnings, "scales": dict(state.scaled.scales), "market": rows}
 
     def _chances(self, resident: Resident, state: State, values: Values | None = None) -> Floats:
-        key = (state.options, state.origin, frozenset(state.shares.scales.items()))
+        key = (state.options, state.origin, frozenset(state.scaled.scales.items()))
         if key not in self._known:
             values = values or resident.fetch_values(state, self._measures, Sample())
             self._known[key] = chances(values, self._legs)
@@ -155,7 +155,7 @@ def with_report(answer: bytes, report: dict[str, Any]) -> bytes:
 
 
 def _unscaled(board: CompiledBoard, state: State) -> State:
-    return state._replace(shares=Shares({}, board.share))
+    return state._replace(scaled=unscaled(board))
 
 
 def _met(found: Floats, wanted: Floats, paths: int) -> Any:
@@ -194,7 +194,7 @@ def _other_totals(
     anchored, totals = {target.leg.measures for target in targets}, {}
     for name, needs in zip(board.conditions.names, board.needs.tolist(), strict=True):
         if needs.bit_count() != 1:
-            leg = settle(board, state, read_leg(name, name), drops=False)
+            leg = settle(board, state, read_leg(name, name), None)
             if leg.measures not in anchored and CLOCK not in leg.measures:
                 totals[name] = leg
     return totals

@@ -12,10 +12,9 @@ import numpy as np
 
 from jointrank.anchoring.market import Target, chances
 from jointrank.anchoring.slopes import slopes
-from jointrank.board.compiled import CompiledBoard, State
+from jointrank.board.compiled import CompiledBoard, Floats, State
 from jointrank.board.scales import rescaled
 from jointrank.engine.sample import Values
-from jointrank.pricing.settlement import Floats
 
 MOST_ROUNDS = 24
 ROUND_PATHS = 8000  # at least
@@ -53,7 +52,7 @@ class Search:
 
     def state(self, logs: Floats) -> State:
         state = self._unscaled
-        return state._replace(shares=rescaled(self._board, state.shares, self.scales(logs)))
+        return state._replace(scaled=rescaled(self._board, state.scaled, self.scales(logs)))
 
     def run(self, values: Values) -> None:
         """From some paths with no scales."""

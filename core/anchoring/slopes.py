@@ -10,11 +10,9 @@ from typing import Any
 import numpy as np
 
 from jointrank.anchoring.market import Target
-from jointrank.board.compiled import FIRST_COUNTER, LEVEL, NONE, CompiledBoard, Ints, State
+from jointrank.board.compiled import FIRST_COUNTER, LEVEL, NONE, CompiledBoard, Floats, Ints, State
 from jointrank.engine.sample import Values
-from jointrank.pricing.settlement import Floats
-from jointrank.pricing.truths import holds, total
-from jointrank.units import M
+from jointrank.pricing.truths import holds
 
 _PATHS_PER_SUM, _LEAST_HITS = 100, 500
 _OTHER_REGIMES = 0.05  # their weight beside `normal`
@@ -30,11 +28,12 @@ def slopes(
     rarest: float,
 ) -> Floats:
     """[target, measure]. `rarest` is the least chance of any leg or its opposite."""
-    sums = list(dict.fromkeys(target.test.terms for target in targets))
+    sums = list(dict.fromkeys(target.test.total.terms for target in targets))
     factors = np.zeros((len(sums), len(measures)))
     for row, terms in zip(factors, sums, strict=True):
         for measure, factor in terms:
             row[measures.index(measure)] = factor
+        row /= np.abs(row).max() or 1
     shares = values.weights / values.weights.sum()
     stands = np.array([values.out & np.uint64(target.leg.needs) == 0 for target in targets])
     paths = max(_PATHS_PER_SUM * len(sums), round(_LEAST_HITS / rarest))
@@ -45,7 +44,10 @@ def slopes(
         rows *= np.sqrt(shares, dtype=np.float32)[:, None]
         return rows.reshape(len(rows), -1)
 
-    ends = centred(np.array([total(values, terms) for terms in sums], np.float32))
+    def summed(row: Floats) -> Any:
+        return sum(row[n] * values.measures[measures[n]] for n in np.flatnonzero(row))
+
+    ends = centred(np.array(list(map(summed, factors)), np.float32))
     truths = np.array([holds(values, target.test) for target in targets], np.float32)
     truths *= stands[..., None]
     covariance = (ends @ ends.T).astype(np.float64)
@@ -67,12 +69,17 @@ def _shifts_of_means(
     phases, origin = len(board.phases), state.origin
     phase = np.arange(phases).repeat(np.diff(board.phase_start))
     strengths = [sum(max(value, 0) * chance for value, chance in each) for each in state.options]
-    share = state.shares.share[0] + _OTHER_REGIMES * state.shares.share.mean(axis=0)
-    width = share * np.array([*strengths, M * M], np.float64)[board.move_by]
-    chance = width / np.maximum(np.bincount(phase, width, phases), 1)[phase]
+
+    def within_phases(widths: Floats) -> Floats:
+        totals = np.add.reduceat(widths, board.phase_start[:-1], axis=-1)[..., phase]
+        return widths / np.where(totals > 0, totals, 1)
+
+    shares = within_phases(state.scaled.move_weights)
+    share = shares[0] + _OTHER_REGIMES * shares.mean(axis=0)
+    chance = within_phases(share * np.array([*strengths, 1])[board.move_by])
     ending = np.full(len(phase), 1 / board.steps)
-    if origin.horizon_milli != NONE:
-        time_left = max(origin.horizon_milli - origin.clock_milli, 1)
+    if origin.horizon != NONE:
+        time_left = max(origin.horizon - origin.clock, 1)
         ending = np.maximum(ending / 10, board.move_time / (board.move_time + time_left))
     goes_on = (1 - ending) * (board.move_next != NONE)
 

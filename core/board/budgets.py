@@ -7,6 +7,8 @@ from jointrank.errors import OverBudget
 
 MAX_REPLY_BYTES = 64 * 2**20
 
+_TERMS_PER_CONDITION = 64
+
 
 @dataclass(frozen=True)
 class Budgets:
@@ -22,15 +24,21 @@ class Budgets:
     ) -> None:
         """Refuse `scans` scans of this state if they are over a budget."""
         paths = scans * state.choices * board.paths
-        self.check_part("steps", paths, board.steps, self.steps, remedy)
-        self.check_part("conditions", paths, len(board.conditions), self.conditions, remedy)
-        self.check_part("slots", paths, board.slots, self.slots, remedy)
+        for what, count, budget in self._parts(board):
+            self.check_part(what, paths, count, budget, remedy)
 
     def most_paths(self, board: CompiledBoard) -> int:
         """The most paths, over all scenarios, with which one scan passes `check`."""
-        counts = (board.steps, len(board.conditions), board.slots)
-        limits = zip((self.steps, self.conditions, self.slots), counts, strict=True)
-        return min(budget // count for budget, count in limits if count)
+        return min(budget // count for _, count, budget in self._parts(board) if count)
+
+    def _parts(self, board: CompiledBoard) -> tuple[tuple[str, int, int], ...]:
+        """List what a scan does on each path: its name, how many there are, and their budget."""
+        return (
+            ("steps", board.steps, self.steps),
+            ("conditions", len(board.conditions), self.conditions),
+            ("terms of conditions", len(board.terms), _TERMS_PER_CONDITION * self.conditions),
+            ("slots", board.slots, self.slots),
+        )
 
     def check_table(self, board: CompiledBoard, state: State) -> None:
         """Refuse values that would need too much memory. A table's are there, but not its sums."""

@@ -1,8 +1,7 @@
-"""A board as integers: all that the engines share.
+"""A board as arrays of numbers: all that the engines share.
 
 `CompiledBoard` holds what shapes an engine's work, and `State` what an event changes in place. Both
-are immutable.
-Times are in thousandths, and values, chances, spreads, factors and odds in parts per million.
+are immutable. Times are in the board's ticks, and spreads in parts per million.
 """
 
 import functools
@@ -18,11 +17,12 @@ from jointrank.board.sample_models import AnyBoard
 from jointrank.board.table import SampleTable
 
 Ints = NDArray[np.int64]
+Floats = NDArray[np.float64]
 
 NONE = -1
 """No input, no next phase, no counter or no horizon."""
-OPEN = 2**62
-"""The size of an open bound."""
+OPEN = 2**63 - 2
+"""The size of an open bound, which no sum reaches."""
 OPPOSITE = 256
 """Added to a condition's number for its opposite. Either is a literal."""
 
@@ -30,20 +30,29 @@ OPPOSITE = 256
 # On a board of samples, the measures are the table's columns, and all count as counters.
 LEVEL, CLOCK, FIRST_COUNTER = 0, 1, 2
 
-Terms = tuple[tuple[int, int], ...]
-"""Each measure of a sum, rising, with its coefficient."""
+# How a sum is worked out: in whole numbers; as one column of doubles; or in rounded doubles.
+EXACT, AS_UPLOADED, ROUNDED = range(3)
 
 
 class Sum(NamedTuple):
-    """It comes to `x * 10^decimals` where the user sees `x`."""
+    """What a condition, a leg or a distribution reads. Its *kept* value is always a whole number.
 
-    terms: Terms
-    decimals: int = 0
-    is_clock: bool = False
+    An `EXACT` sum is kept as `x * unit` where the user sees `x`. Any other is a double, which is
+    kept as its rank among all doubles (see `sums.ordinal`), so that it compares in the same way.
+    """
+
+    terms: tuple[tuple[int, float], ...]  # each measure, rising, with what multiplies its cells
+    unit: int = 1
+    kind: int = EXACT
+    reads_clock: bool = False
 
     @property
     def measures(self) -> list[int]:
         return [measure for measure, _ in self.terms]
+
+    @property
+    def is_whole(self) -> bool:
+        return self.kind == EXACT and self.unit == 1
 
 
 class Rank(NamedTuple):
@@ -58,9 +67,11 @@ class Origin(NamedTuple):
     """Where every path begins."""
 
     phase: int
-    clock_milli: int
+    clock: int
     level: int
-    horizon_milli: int  # the override if there is one, else the board's, else NONE
+    horizon: int  # the end of the period that the clock is in, or NONE
+    overtime: int  # what a tie at the horizon adds to it
+    played: int  # a bit for each input that has a counter above 0, and so voids nothing
     counters: tuple[int, ...]
 
 
@@ -73,28 +84,55 @@ class Written(NamedTuple):
     start: Mapping[str, Any]
 
 
-class Shares(NamedTuple):
+class Scaled(NamedTuple):
     scales: Mapping[str, float]  # as written, without those of 1
-    share: Ints  # [regime, move], once scaled
+    move_weights: Floats  # [regime, move], once scaled
+
+
+class Landing(NamedTuple):
+    """The value at which a line neither wins nor loses outright, and what the stake does there."""
+
+    value: int
+    halves_won: int
+    halves_back: int
 
 
 class Lines(NamedTuple):
+    """The conditions' bounds, as the tests that an engine puts to each path.
+
+    There is a test for each condition. If a line with a price can land, as many tests follow
+    again: each holds where its condition's line lands, or else nowhere.
+    """
+
     conditions: tuple[Condition, ...]  # as written, but for later odds
-    low: Ints  # [condition], inclusive
-    high: Ints  # [condition], inclusive
-    pushes: frozenset[int]  # the whole and quarter lines
+    low: Ints  # [test], inclusive
+    high: Ints  # [test], inclusive
+    landings: Mapping[int, Landing]  # of every condition that refunds a push
+    refunded: frozenset[int]  # those of them that have odds or are in a quote
     key: object  # stands for these conditions of this board
+
+    def halves(self) -> Ints:
+        """Return each condition's halves of the stake that are won, and given back, if it lands."""
+        halves = np.zeros((len(self.conditions), 2), np.int64)
+        for number in self.refunded:
+            halves[number] = self.landings[number][1:]
+        return halves
+
+
+Options = tuple[tuple[float, float], ...]
+"""An input's values, of which one may be OUT, each with its chance."""
 
 
 class State(NamedTuple):
     """What events change. A part that an event leaves alone stays the same object."""
 
-    options: tuple[tuple[tuple[int, int], ...], ...]  # per input, its (value or OUT, chance)
+    options: tuple[Options, ...]  # per input
     choices: int  # the product of the option counts: scenarios before any is dropped
-    odds: tuple[int, ...]  # per condition; 0 for none
-    quotes: Mapping[tuple[int, ...], int]  # rising condition numbers, to odds
+    odds: tuple[float, ...]  # per condition; 0 for none
+    quotes: Mapping[tuple[int, ...], float]  # rising condition numbers, to odds
+    quoted: frozenset[int]  # the conditions that are in any quote
     origin: Origin
-    shares: Shares
+    scaled: Scaled
     lines: Lines
     written: Written
 
@@ -135,13 +173,14 @@ class CompiledBoard:
 
     seed: int = 0
     steps: int = 0
-    overtime_milli: int = 0
+    ticks: int = 1000  # of the clock, in each of the user's units of time
     phases: Numbering = _NO_NAMES
     regimes: Numbering = _NO_NAMES
-    effects: Ints = _none(3)  # [effect] -> without, input, factor
+    effects: Ints = _none(2)  # [effect] -> without, input
+    effect_factors: Floats = _none()  # [effect]
     regime_rows: Ints = _none(5)  # [row] -> regime, clock low and high, level low and high
     phase_start: Ints = _none()  # [phase + 1]: its moves are phase_start[p] to phase_start[p + 1]
-    share: Ints = _none(0)  # [regime, move], with no scale
+    move_weights: Floats = _none(0)  # [regime, move], with no scale
     move_by: Ints = _none()  # [move] -> input or NONE
     move_time: Ints = _none()  # [move]
     move_shift: Ints = _none()  # [move]
@@ -154,7 +193,8 @@ class CompiledBoard:
     sums: tuple[Sum, ...] = ()  # [condition]; and the same for kernels:
     term_start: Ints = _none()  # [condition + 1]: its terms are term_start[c] to term_start[c + 1]
     terms: Ints = _none()  # [term] -> measure
-    term_factors: Ints = _none()  # [term]; always 1 for a process
+    term_factors: Ints = _none()  # [term]; the bits of a double, unless its sum is EXACT
+    sum_kinds: Ints = _none()  # [condition]
     needs: NDArray[np.uint64] = _none()  # [condition] -> a bit per input
     clash: NDArray[np.bool_] = _none(0)  # [condition, condition]: the same `of`, or excluded
     families: tuple[tuple[int, tuple[int, ...]], ...] = ()  # (size, rising conditions), by size
@@ -186,6 +226,14 @@ class CompiledBoard:
         ordered = np.sort(places[credited], axis=1).T
         measures: Ints = np.where(by_name == NONE, NONE, FIRST_COUNTER + by_name)[ordered]
         return measures[(ordered < len(names)).any(axis=1)]
+
+    @functools.cached_property
+    def has_time(self) -> bool:
+        return bool(self.move_time.any())
+
+    @functools.cached_property
+    def measure_numbers(self) -> dict[str, int]:
+        return {name: number for number, name in enumerate(self.measures)}
 
     @functools.cached_property
     def owners(self) -> list[int]:

@@ -1,13 +1,17 @@
-"""Check a board's references and turn it into integer arrays."""
+"""Check a board's references and turn it into arrays."""
 
 import dataclasses
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from fractions import Fraction
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 
+from jointrank.board.clock import bound_in_ticks, in_ticks, ticks_per_unit
 from jointrank.board.compiled import (
+    EXACT,
     NONE,
     OPEN,
     CompiledBoard,
@@ -15,7 +19,7 @@ from jointrank.board.compiled import (
     Numbering,
     Rank,
     State,
-    Terms,
+    Sum,
 )
 from jointrank.board.misspellings import misspelt_phases
 from jointrank.board.models import Board, Move, RankSettings
@@ -24,12 +28,15 @@ from jointrank.board.state import initial_state, look_up
 from jointrank.board.sums import BUILT_IN, needs_of, sum_of
 from jointrank.board.table import SampleTable
 from jointrank.errors import BadInput, show
-from jointrank.units import milli, ppm
+from jointrank.units import M, milli, ppm
 
 MAX_PHASES = 256
 MAX_COUNTERS = 1024
 MAX_CREDITS = 8
 MAX_SLOTS = 2**22
+
+_LEAST_CAUTION = 3
+_LUCKY_RANKINGS = 1 / 40  # half of what is promised, since a count is only roughly normal
 
 
 def compile_board(
@@ -44,7 +51,7 @@ def compile_board(
     board = CompiledBoard(
         spec=spec,
         product_payout=spec.payout == "product",
-        rank=Rank(spec.rank.by, spec.rank.top, milli(spec.rank.caution)),
+        rank=Rank(spec.rank.by, spec.rank.top, 0),  # its caution depends on the conditions
         inputs=inputs,
         spread=_ints([ppm(item.spread) for item in spec.inputs]),
         **(_process(spec, inputs) if isinstance(spec, Board) else _rows(spec, table)),
@@ -57,7 +64,16 @@ def with_conditions(
     board: CompiledBoard, spec: AnyBoard, places: Mapping[str, int]
 ) -> CompiledBoard:
     """`board` with the conditions and families of `spec`. Errors call a condition by `places`."""
-    return dataclasses.replace(board, spec=spec, **_conditions(board, spec, places))
+    parts, stated = _conditions(board, spec, places), spec.rank.caution
+    caution_milli = _default_caution_milli(parts["slots"]) if stated is None else milli(stated)
+    rank = board.rank._replace(caution_milli=caution_milli)
+    return dataclasses.replace(board, spec=spec, rank=rank, **parts)
+
+
+def _default_caution_milli(slots: int) -> int:
+    """Return the standard errors by which luck alone seldom lifts any of this many estimates."""
+    errors = -NormalDist().inv_cdf(_LUCKY_RANKINGS / max(slots, 1))
+    return math.ceil(1000 * max(errors, _LEAST_CAUTION))
 
 
 def rank_with(
@@ -69,7 +85,7 @@ def rank_with(
     return Rank(
         rank.by if by is None else given.by,
         rank.top if top is None else given.top,
-        rank.caution_milli if caution is None else milli(given.caution),
+        rank.caution_milli if given.caution is None else milli(given.caution),
     )
 
 
@@ -104,18 +120,20 @@ def _process(spec: Board, inputs: Numbering) -> dict[str, Any]:
     phases = _in_order("phases", (move.phase for move in spec.moves), MAX_PHASES)
     counters = _in_order("counters", (n for move in spec.moves for n in move.credit), MAX_COUNTERS)
     regimes = Numbering(list(dict.fromkeys(["normal", *(row.name for row in spec.regimes)])))
+    ticks = ticks_per_unit(spec)
     return {
         "seed": spec.seed,
         "paths": spec.paths,
         "steps": spec.steps,
-        "overtime_milli": milli(spec.overtime),
+        "ticks": ticks,
         "warnings": misspelt_phases(spec, phases.names),
         "phases": phases,
         "regimes": regimes,
         "counters": counters,
         "effects": _effects(spec, inputs),
-        "regime_rows": _regime_rows(spec, regimes),
-        **_moves(spec, inputs, phases, regimes, counters),
+        "effect_factors": np.array([max(each.factor, 0) for each in spec.effects], np.float64),
+        "regime_rows": _regime_rows(spec, regimes, ticks),
+        **_moves(spec, inputs, phases, regimes, counters, ticks),
     }
 
 
@@ -128,45 +146,42 @@ def _effects(spec: Board, inputs: Numbering) -> Ints:
             raise BadInput(
                 f"effects[{place}].input: {show(effect.input)} is also `without`; name another"
             )
-        rows.append((without, target, ppm(effect.factor)))
-    return _ints(rows, 3)
+        rows.append((without, target))
+    return _ints(rows, 2)
 
 
-def _regime_rows(spec: Board, regimes: Numbering) -> Ints:
+def _regime_rows(spec: Board, regimes: Numbering, ticks: int) -> Ints:
     rows = []
     for row in spec.regimes:
-        clock_low, clock_high = row.clock or (None, None)
-        level_low, level_high = row.level or (None, None)
-        rows.append(
-            (
-                regimes.numbers[row.name],
-                -OPEN if clock_low is None else milli(clock_low),
-                OPEN if clock_high is None else milli(clock_high),
-                -OPEN if level_low is None else math.ceil(level_low),
-                OPEN if level_high is None else math.floor(level_high),
-            )
-        )
+        clock = [None if end is None else bound_in_ticks(end, ticks) for end in row.clock or ()]
+        rows.append((regimes.numbers[row.name], *_span(clock), *_span(row.level)))
     return _ints(rows, 5)
 
 
-def _weights(move: Move, field: str, regimes: Numbering) -> list[int]:
+def _span(ends: Sequence[float | Fraction | None] | None) -> tuple[int, int]:
+    """Return the least and the greatest whole number within two ends, which may be open."""
+    low, high = (
+        None if end is None else min(max(end, -M * M), M * M) for end in ends or [None] * 2
+    )
+    return -OPEN if low is None else math.ceil(low), OPEN if high is None else math.floor(high)
+
+
+def _weights(move: Move, field: str, regimes: Numbering) -> list[float]:
     if not isinstance(move.weight, dict):
-        return [ppm(move.weight)] * len(regimes)
+        return [move.weight] * len(regimes)
     for name in move.weight:
         look_up(regimes, name, f"{field}.weight", "regime")
     normal = move.weight.get("normal", 0)
-    return [ppm(move.weight.get(name, normal)) for name in regimes.names]
-
-
-def _shares(weights: Ints, phase_start: Ints) -> Ints:
-    """`weights` is [move, regime]; the shares are [regime, move]."""
-    sums = np.add.reduceat(weights, phase_start[:-1]).repeat(np.diff(phase_start), axis=0)
-    scaled = (weights.astype(np.uint64) << np.uint64(24)) // np.maximum(sums, 1).astype(np.uint64)
-    return np.where(weights > 0, np.maximum(scaled.astype(np.int64), 1), 0).T.copy()
+    return [move.weight.get(name, normal) for name in regimes.names]
 
 
 def _moves(
-    spec: Board, inputs: Numbering, phases: Numbering, regimes: Numbering, counters: Numbering
+    spec: Board,
+    inputs: Numbering,
+    phases: Numbering,
+    regimes: Numbering,
+    counters: Numbering,
+    ticks: int,
 ) -> dict[str, Any]:
     rows, weights = [], []
     credits = np.zeros((2, len(spec.moves), MAX_CREDITS), dtype=np.int64)
@@ -182,7 +197,7 @@ def _moves(
                 raise BadInput(f"{field}.credit: a counter cannot be called {show(name)}")
             credits[:, place, column] = counters.numbers[name], amount
         phase = phases.numbers[move.phase]
-        rows.append((phase, by, milli(move.time), move.shift, after, move.retire))
+        rows.append((phase, by, in_ticks(move.time, ticks), move.shift, after, move.retire))
         weights.append(_weights(move, field, regimes))
     table = _ints(rows, 6)
     order = np.argsort(table[:, 0], kind="stable")
@@ -190,7 +205,7 @@ def _moves(
     phase_start = np.searchsorted(phase_of, np.arange(len(phases) + 1)).astype(np.int64)
     return {
         "phase_start": phase_start,
-        "share": _shares(_ints(weights, len(regimes))[order], phase_start),
+        "move_weights": np.array(weights, np.float64)[order].clip(0).T.copy(),
         "move_by": by_of,
         "move_time": time_of,
         "move_shift": shift_of,
@@ -209,8 +224,8 @@ def _conditions(board: CompiledBoard, spec: AnyBoard, places: Mapping[str, int])
         sums.append(sum_of(board, item.of, f"{field}.of"))
         needs.append(needs_of(board, sums[-1].measures, item.needs, f"{field}.needs"))
 
-    subjects: dict[Terms, int] = {}
-    subject = np.array([subjects.setdefault(total.terms, len(subjects)) for total in sums])
+    subjects: dict[Sum, int] = {}
+    subject = np.array([subjects.setdefault(total, len(subjects)) for total in sums])
     clash = subject[:, None] == subject[None, :]
     for place, names in enumerate(spec.exclude):
         members = [look_up(conditions, name, f"exclude[{place}]", "condition") for name in names]
@@ -224,10 +239,16 @@ def _conditions(board: CompiledBoard, spec: AnyBoard, places: Mapping[str, int])
         "sums": tuple(sums),
         "term_start": _ints([0, *np.cumsum([len(total.terms) for total in sums])]),
         "terms": _ints([measure for total in sums for measure, _ in total.terms]),
-        "term_factors": _ints([factor for total in sums for _, factor in total.terms]),
+        "term_factors": np.concatenate(list(map(_factor_words, sums))),
+        "sum_kinds": _ints([total.kind for total in sums]),
         "needs": np.array(needs, dtype=np.uint64),
         "clash": clash,
     }
+
+
+def _factor_words(total: Sum) -> Ints:
+    factors = [factor for _, factor in total.terms]
+    return np.array(factors, np.int64 if total.kind == EXACT else np.float64).view(np.int64)
 
 
 def _families(spec: AnyBoard, conditions: Numbering) -> tuple[tuple[int, tuple[int, ...]], ...]:

@@ -8,9 +8,10 @@ from collections.abc import Collection
 
 from jointrank.board.compiled import CompiledBoard, State
 from jointrank.board.compiler import with_conditions
-from jointrank.board.lines import lines_of, moved
+from jointrank.board.lines import lines_of, moved, with_prices
 from jointrank.board.models import MAX_CONDITIONS, Condition, Event, Family
-from jointrank.board.state import apply_event, look_up, odds_of
+from jointrank.board.state import apply_event, look_up, members_of, odds_of
+from jointrank.board.sums import coefficients_of
 from jointrank.errors import BadInput, show
 
 
@@ -58,14 +59,18 @@ def _edited(board: CompiledBoard, state: State, event: Event) -> tuple[CompiledB
         names, board = board.conditions.names, _reshaped(board, conditions, removed, given)
         now = board.conditions.numbers
         lines = lines_of(board, board.spec.conditions)
-        odds = [0 if name in given else state.odds[numbers[name]] for name in conditions]
+        odds = [0.0 if name in given else state.odds[numbers[name]] for name in conditions]
         quotes = {tuple(now[names[n]] for n in members): paid for members, paid in quotes.items()}
     else:
         lines = moved(board, state.lines, {numbers[name]: new for name, new in given.items()})
         odds = list(state.odds)
     for name, new in given.items():
         odds[board.conditions.numbers[name]] = odds_of(new)
-    return board, state._replace(lines=lines, odds=tuple(odds), quotes=quotes, written=written)
+    quoted = state.quoted if quotes is state.quotes else members_of(quotes)
+    lines = with_prices(lines, odds, quoted)
+    return board, state._replace(
+        lines=lines, odds=tuple(odds), quotes=quotes, quoted=quoted, written=written
+    )
 
 
 def _given(event: Event) -> dict[str, Condition]:
@@ -80,8 +85,7 @@ def _given(event: Event) -> dict[str, Condition]:
 
 def _meaning(item: Condition) -> tuple[object, ...]:
     """What a quote on it was made for."""
-    measures = {item.of} if isinstance(item.of, str) else set(item.of)
-    return measures, item.min, item.max, item.over, item.under
+    return coefficients_of(item.of), item.min, item.max, item.over, item.under, item.push
 
 
 def _reshaped(

@@ -1,9 +1,11 @@
 """The field types of boards and events, each with its limits and its JSON schema.
 
-They keep a value as the user wrote it and compare it with its limits after conversion. A field
-typed `... | None` may be absent, but takes `null` only where its name says so.
+They keep a value as the user wrote it. Some round it before they compare it with its limits, so
+that a computed 100.00000001 passes for 100. A field typed `... | None` may be absent, but takes
+`null` only where its name says so.
 """
 
+import sys
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -11,12 +13,13 @@ from pydantic import AfterValidator, Field, PlainValidator, WithJsonSchema
 from typing_extensions import TypedDict
 
 from jointrank.errors import show, suggest
-from jointrank.units import MAX, M, milli, odds_ppm, plain_number, ppm
+from jointrank.units import MAX, MAX_ODDS, M, decimal_odds, milli, plain_number, ppm
 
 T = TypeVar("T")
 Schema = dict[str, Any]
 
 MAX_CHOICES = 128
+MAX_TERMS = 1024
 TEXT_FAULTS = {
     "string_type": "must be text",
     "string_unicode": "holds a lone surrogate; write whole Unicode characters",
@@ -68,6 +71,24 @@ def number(low: float, high: float, convert: Callable[[float], float]) -> Rule:
     return Rule(check, {"type": "number", "minimum": low, "maximum": high})
 
 
+def _finite(value: Any) -> Any:
+    value = plain_number(value)
+    if type(value) not in (int, float) or not abs(value) <= sys.float_info.max:
+        raise ValueError("must be a finite number")
+    return value
+
+
+def above_zero(rule: Rule) -> Rule:
+    """Narrow a rule for numbers from 0 so that it refuses 0 itself."""
+
+    def check(value: Any) -> Any:
+        if (value := rule.check(value)) <= 0:
+            raise ValueError("must be above 0")
+        return value
+
+    return Rule(check, {"type": "number", "exclusiveMinimum": 0, "maximum": rule.schema["maximum"]})
+
+
 def integer(low: int, high: int) -> Rule:
     def check(value: Any) -> int:
         whole = type(value) is int or (isinstance(value, float) and value.is_integer())
@@ -109,7 +130,7 @@ def distinct(names: list[str]) -> list[str]:
 
 
 def _odds(value: Any) -> Any:
-    odds_ppm(value := plain_number(value))
+    decimal_odds(value := plain_number(value))
     return value
 
 
@@ -117,17 +138,17 @@ NAME = Rule(_name, {"type": "string", "minLength": 1, "maxLength": 128})
 FACTOR = number(0, _MOST_FACTOR, ppm)
 SCALE = number(0.05, 20, ppm)
 TIME = number(0, M, milli)
-BOUND = number(-(10**12), 10**12, float)
+FINITE = Rule(_finite, {"type": "number"})
 ODDS = Rule(
     _odds,
     {
         "anyOf": [
-            {"type": "number", "exclusiveMinimum": 1, "maximum": 1000},
+            {"type": "number", "exclusiveMinimum": 1, "maximum": MAX_ODDS},
             {"type": "string", "pattern": r"^([+-][0-9]+|[0-9]+/[0-9]+)$"},
         ]
     },
 )
-_CHANCE = number(0.000001, 1.001, ppm)
+_CHANCE = above_zero(number(0, 1.001, ppm))
 _WEIGHT = number(0, M, ppm)
 _CERTAIN_SCHEMA = {"anyOf": [FACTOR.schema, {"const": "out"}]}
 
@@ -191,15 +212,20 @@ def _weight(value: Any) -> Any:
 def _span(value: Any) -> Any:
     if not isinstance(value, list | tuple) or len(value) != 2:
         raise ValueError("must be [low, high], with null for an open end")
-    return [None if end is None else BOUND.part("an end", end) for end in value]
+    return [None if end is None else FINITE.part("an end", end) for end in value]
 
 
 def _subject(value: Any) -> Any:
-    if not isinstance(value, list):
+    if not isinstance(value, list | dict):
         return _name(value)
-    if not 1 <= len(value) <= 64:
-        raise ValueError("a sum has 1 to 64 counters")
-    return distinct([NAME.part("a counter", name) for name in value])
+    if not 1 <= len(value) <= MAX_TERMS:
+        raise ValueError(f"a sum has 1 to {MAX_TERMS:,} measures")
+    if isinstance(value, list):
+        return distinct([NAME.part("a counter", name) for name in value])
+    return {
+        NAME.part("a name", name): FINITE.part(f"the coefficient of {show(name)}", coefficient)
+        for name, coefficient in value.items()
+    }
 
 
 def _list_of(item: Schema, least: int, most: int) -> Schema:
@@ -236,7 +262,13 @@ Weight = Annotated[
     float | dict[str, float], Rule(_weight, {"anyOf": [_WEIGHT.schema, _WEIGHT_MAP_SCHEMA]})
 ]
 SpanOrNull = Annotated[
-    list[float | None] | None, Rule(_span, _list_of(BOUND.or_null().schema, 2, 2)).or_null()
+    list[float | None] | None, Rule(_span, _list_of(FINITE.or_null().schema, 2, 2)).or_null()
 ]
-SUBJECT = Rule(_subject, {"anyOf": [NAME.schema, _list_of(NAME.schema, 1, 64)]})
-Subject = Annotated[str | list[str], SUBJECT]
+_COEFFICIENTS_SCHEMA = {"type": "object", "additionalProperties": FINITE.schema}
+SUBJECT = Rule(
+    _subject, {"anyOf": [NAME.schema, _list_of(NAME.schema, 1, MAX_TERMS), _COEFFICIENTS_SCHEMA]}
+)
+Of = str | list[str] | dict[str, float]
+"""What is read of a path: a measure, a list to add up, or measures with their coefficients."""
+Subject = Annotated[Of, SUBJECT]
+SubjectOrAbsent = Annotated[Of | None, SUBJECT]

@@ -6,9 +6,19 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, SkipValidation, model_validator
 
-from jointrank.board.fields import BOUND, NAME, NOT_NULL, ODDS, Odds, Text, integer, number
+from jointrank.board.fields import (
+    FINITE,
+    NAME,
+    NOT_NULL,
+    ODDS,
+    Odds,
+    SubjectOrAbsent,
+    Text,
+    integer,
+    number,
+)
 from jointrank.board.models import Event, Model, sized
-from jointrank.board.ticket_models import Leg, Measure
+from jointrank.board.ticket_models import Leg
 from jointrank.units import dumps
 
 MAX_ROWS = 512
@@ -22,8 +32,8 @@ _FORMS = ({"of", "line", "over", "under"}, {"outcomes"}, {"leg", "probability"},
 class MarketRow(Model):
     """A line with both its odds; `outcomes` with theirs; or a `leg`, to set or to hold still."""
 
-    of: Measure = None
-    line: Annotated[float | None, BOUND] = None
+    of: SubjectOrAbsent = None
+    line: Annotated[float | None, FINITE] = None
     over: Annotated[float | str | None, ODDS] = None
     under: Annotated[float | str | None, ODDS] = None
     outcomes: Annotated[

@@ -12,8 +12,8 @@ from pydantic_core import ErrorDetails
 
 from jointrank.board import fields
 from jointrank.board.fields import (
-    BOUND,
     FACTOR,
+    FINITE,
     NAME,
     NOT_NULL,
     ODDS,
@@ -48,6 +48,7 @@ NAME_PATTERN = "[A-Za-z0-9_-]{1,64}"
 """Of a board's name."""
 
 By = Literal["lift", "edge", "probability"]
+Push = Literal["lose", "drop"]
 
 
 def sized(least: int, most: int) -> Any:
@@ -162,12 +163,13 @@ class Condition(Model):
 
     id: Name
     of: Subject
-    min: Annotated[float | None, BOUND] = None
-    max: Annotated[float | None, BOUND] = None
-    over: Annotated[float | None, BOUND] = None
-    under: Annotated[float | None, BOUND] = None
+    min: Annotated[float | None, FINITE] = None
+    max: Annotated[float | None, FINITE] = None
+    over: Annotated[float | None, FINITE] = None
+    under: Annotated[float | None, FINITE] = None
     odds: Annotated[float | str | None, ODDS] = None
     needs: Annotated[Names | None, NOT_NULL] = None
+    push: Annotated[Push | None, NOT_NULL] = None
 
     @model_validator(mode="after")
     def _well_formed(self) -> Self:
@@ -197,7 +199,7 @@ class RankSettings(Model):
 
     by: By = "lift"
     top: Annotated[int, integer(1, MAX_TOP)] = 10
-    caution: Annotated[float, number(0, 10, milli)] = 3
+    caution: Annotated[float | None, number(0, 10, milli)] = None
 
 
 class Extras(Model):

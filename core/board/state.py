@@ -6,18 +6,26 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from jointrank.board.compiled import NONE, CompiledBoard, Numbering, Origin, Shares, State, Written
+from jointrank.board.clock import in_ticks
+from jointrank.board.compiled import (
+    FIRST_COUNTER,
+    NONE,
+    CompiledBoard,
+    Numbering,
+    Options,
+    Origin,
+    State,
+    Written,
+)
 from jointrank.board.fields import MAX_CHOICES
-from jointrank.board.lines import lines_of
+from jointrank.board.lines import lines_of, with_prices
 from jointrank.board.models import Board, Condition, Event, Quote, StartChange
 from jointrank.board.sample_models import check_event_on_samples
-from jointrank.board.scales import rescaled
+from jointrank.board.scales import rescaled, unscaled
 from jointrank.errors import BadInput, show, suggest, unknown
-from jointrank.units import OUT, M, milli, odds_ppm, ppm
+from jointrank.units import OUT, decimal_odds
 
-Options = tuple[tuple[int, int], ...]
-
-CERTAINLY_OUT: Options = ((OUT, M),)
+CERTAINLY_OUT: Options = ((OUT, 1.0),)
 OPPOSITE_MARK = re.compile(r"[!~¬^-] ?|not?[ _-]", re.IGNORECASE)
 """How people begin an opposite. Advice must never drop it: that is the other bet."""
 
@@ -48,22 +56,29 @@ def look_up_literal(board: CompiledBoard, name: str, field: str) -> int:
     return literal
 
 
-def odds_of(condition: Condition) -> int:
-    return 0 if condition.odds is None else odds_ppm(condition.odds)
+def odds_of(condition: Condition) -> float:
+    return 0.0 if condition.odds is None else decimal_odds(condition.odds)
+
+
+def members_of(quotes: Mapping[tuple[int, ...], float]) -> frozenset[int]:
+    return frozenset[int]().union(*quotes)
 
 
 def initial_state(board: CompiledBoard) -> State:
     spec = board.spec
     options = tuple(_options(item.value) for item in spec.inputs)
     start, scales = (spec.start.written(), spec.scales) if isinstance(spec, Board) else ({}, {})
+    odds, quotes = tuple(map(odds_of, spec.conditions)), _quotes(board, spec.quotes)
+    quoted = members_of(quotes)
     return State(
         options,
         _count_choices(options),
-        tuple(map(odds_of, spec.conditions)),
-        _quotes(board, spec.quotes),
+        odds,
+        quotes,
+        quoted,
         _origin(board, start),
-        rescaled(board, Shares({}, board.share), scales),
-        lines_of(board, spec.conditions),
+        rescaled(board, unscaled(board), scales),
+        with_prices(lines_of(board, spec.conditions), odds, quoted),
         Written({}, {}, [quote.written() for quote in spec.quotes], start),
     )
 
@@ -73,7 +88,8 @@ def apply_event(board: CompiledBoard, state: State, event: Event) -> State:
 
     `state` itself never changes, so an error applies nothing.
     """
-    options, choices, odds, quotes, origin, shares, lines, (values, prices, offers, start) = state
+    options, choices, odds, quotes, quoted, origin, scaled, lines, written = state
+    values, prices, offers, start = written
     if board.table is not None:
         check_event_on_samples(event)
     if changed := event.inputs:
@@ -90,17 +106,20 @@ def apply_event(board: CompiledBoard, state: State, event: Event) -> State:
         repriced = list(odds)
         for name, price in event.odds.items():
             number = look_up(board.conditions, name, "odds", "condition")
-            repriced[number] = 0 if price is None else odds_ppm(price)
+            repriced[number] = 0.0 if price is None else decimal_odds(price)
         odds, prices = tuple(repriced), {**prices, **event.odds}
     if event.quotes is not None:
         quotes, offers = _quotes(board, event.quotes), [quote.written() for quote in event.quotes]
+        quoted = members_of(quotes)
+    if lines.landings and (event.odds or event.quotes is not None):
+        lines = with_prices(lines, odds, quoted)
     if event.start is not None:
         start = _merged(start, event.start)
         origin = _origin(board, start)
     if event.scales:
-        shares = rescaled(board, shares, event.scales)
+        scaled = rescaled(board, scaled, event.scales)
     written = _new(Written, (values, prices, offers, start))
-    return _new(State, (options, choices, odds, quotes, origin, shares, lines, written))
+    return _new(State, (options, choices, odds, quotes, quoted, origin, scaled, lines, written))
 
 
 def has_value(board: CompiledBoard, state: State, name: str, value: Any) -> bool:
@@ -121,7 +140,7 @@ def board_document(board: CompiledBoard, state: State) -> dict[str, Any]:
         if item["id"] in values:
             item["value"] = values[item["id"]]
     document["conditions"] = [item.written() for item in state.lines.conditions]
-    document["scales"] = dict(state.shares.scales)
+    document["scales"] = dict(state.scaled.scales)
     if not document["scales"]:
         del document["scales"]
     for item in document["conditions"]:
@@ -138,11 +157,9 @@ def board_document(board: CompiledBoard, state: State) -> dict[str, Any]:
 
 def _options(value: Any) -> Options:
     if type(value) is list:
-        return tuple(
-            (OUT if option["value"] == "out" else ppm(option["value"]), ppm(option["chance"]))
-            for option in value
-        )
-    return CERTAINLY_OUT if value == "out" else ((ppm(value), M),)
+        whole = math.fsum(option["chance"] for option in value)
+        return tuple((_options(each["value"])[0][0], each["chance"] / whole) for each in value)
+    return CERTAINLY_OUT if value == "out" else ((float(value) if value > 0 else 0.0, 1.0),)
 
 
 def _count_choices(options: tuple[Options, ...]) -> int:
@@ -155,15 +172,15 @@ def _count_choices(options: tuple[Options, ...]) -> int:
     return choices
 
 
-def _quotes(board: CompiledBoard, quotes: list[Quote]) -> dict[tuple[int, ...], int]:
-    prices: dict[tuple[int, ...], int] = {}
+def _quotes(board: CompiledBoard, quotes: list[Quote]) -> dict[tuple[int, ...], float]:
+    prices: dict[tuple[int, ...], float] = {}
     for place, quote in enumerate(quotes):
         field = f"quotes[{place}].conditions"
         numbers = (look_up(board.conditions, name, field, "condition") for name in quote.conditions)
         members = tuple(sorted(numbers))
         if members in prices:
             raise BadInput(f"{field}: {show(quote.conditions)} is quoted twice; remove one")
-        prices[members] = odds_ppm(quote.odds)
+        prices[members] = decimal_odds(quote.odds)
     return prices
 
 
@@ -176,15 +193,26 @@ def _merged(start: Mapping[str, Any], change: StartChange) -> dict[str, Any]:
 
 def _origin(board: CompiledBoard, start: Mapping[str, Any]) -> Origin:
     if not isinstance(board.spec, Board):
-        return Origin(0, 0, 0, NONE, ())
-    counters = [0] * len(board.counters)
+        return Origin(0, 0, 0, NONE, 0, 0, ())
+    counters, played = [0] * len(board.counters), 0
     for name, amount in start.get("counters", {}).items():
-        counters[look_up(board.counters, name, "start.counters", "counter")] = amount
-    horizon = start.get("horizon", board.spec.horizon)
-    return Origin(
-        look_up(board.phases, start["phase"], "start.phase", "phase"),
-        milli(start.get("clock", 0)),
-        start.get("level", 0),
-        NONE if horizon is None else milli(horizon),
-        tuple(counters),
-    )
+        number = look_up(board.counters, name, "start.counters", "counter")
+        counters[number], owner = amount, board.owners[FIRST_COUNTER + number]
+        if amount and owner != NONE:
+            played |= 1 << owner
+    phase = look_up(board.phases, start["phase"], "start.phase", "phase")
+    clock = in_ticks(start.get("clock", 0), board.ticks)
+    horizon, overtime = _period(board.spec, board.ticks, start.get("horizon"), clock)
+    return Origin(phase, clock, start.get("level", 0), horizon, overtime, played, tuple(counters))
+
+
+def _period(spec: Board, ticks: int, asked: float | None, clock: int) -> tuple[int, int]:
+    """Return the horizon that `clock` runs to, and the overtime that follows a tie there."""
+    if (end := spec.horizon if asked is None else asked) is None:
+        return NONE, 0
+    horizon, overtime = in_ticks(end, ticks), in_ticks(spec.overtime, ticks)
+    if horizon < in_ticks(spec.horizon or 0, ticks):  # such as half time, when a tie stands
+        return horizon, 0
+    if overtime and clock > horizon:  # the game is in one of its overtimes already
+        horizon = clock + (horizon - clock) % overtime
+    return horizon, overtime

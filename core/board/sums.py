@@ -1,43 +1,119 @@
-"""What a condition, a leg or a distribution reads: a sum of measures, as whole numbers."""
+"""What a condition, a leg or a distribution reads: a sum of measures, and how it is kept."""
 
-from collections.abc import Iterable
+import functools
+import math
+from collections.abc import Iterable, Mapping
+from fractions import Fraction
+from typing import Any
 
-from jointrank.board.compiled import CLOCK, LEVEL, NONE, OPEN, CompiledBoard, Sum
+import numpy as np
+from numpy.typing import NDArray
+
+from jointrank.board.clock import bound_in_ticks
+from jointrank.board.compiled import (
+    AS_UPLOADED,
+    CLOCK,
+    EXACT,
+    LEVEL,
+    NONE,
+    ROUNDED,
+    CompiledBoard,
+    Floats,
+    Ints,
+    Sum,
+)
+from jointrank.board.fields import Of
+from jointrank.board.table import MAX_DECIMALS, MAX_WHOLE
 from jointrank.errors import BadInput, unknown
-
-Of = str | list[str] | dict[str, int]
+from jointrank.units import MAX
 
 BUILT_IN = {"level": LEVEL, "clock": CLOCK}
 
+_MOST_ROUNDED = 1e300
+_SIZE_BITS = 2**63 - 1
+
+
+def coefficients_of(of: Of) -> Mapping[str, float]:
+    return of if isinstance(of, dict) else dict.fromkeys([of] if isinstance(of, str) else of, 1)
+
 
 def sum_of(board: CompiledBoard, of: Of, field: str) -> Sum:
-    """In the unit of its finest measure."""
-    if board.table is None and isinstance(of, str) and of in BUILT_IN:
-        return measure_alone(board, BUILT_IN[of])
-    named = of if isinstance(of, dict) else dict.fromkeys([of] if isinstance(of, str) else of, 1)
-    known = board.scalable if isinstance(of, dict) else board.counter_measures
+    """Resolve an `of`. The sum is exact if 64 bits can hold every decimal of it."""
+    known = board.counter_measures if isinstance(of, list) else board.measure_numbers
+    named = coefficients_of(of)
     for name in named:
         if name not in known:
-            near = board.measures if isinstance(of, str) else known
-            raise unknown(field, "column" if board.table else "counter", name, near)
-    terms = sorted((known[name], factor) for name, factor in named.items())
-    if board.table is None:
-        return Sum(tuple(terms))
-    decimals, largest = board.table.decimals, board.table.largest
-    finest = max(decimals[measure] for measure, _ in terms)
-    terms = [(measure, factor * 10 ** (finest - decimals[measure])) for measure, factor in terms]
-    if sum(abs(factor) * max(largest[measure], 1) for measure, factor in terms) >= OPEN:
-        raise BadInput(
-            f"{field}: with the {finest} decimals of its finest column, this sum could overflow "
-            "64 bits; round that column, or put the others in larger units"
-        )
-    return Sum(tuple(terms), finest)
+            raise unknown(field, "column" if board.table else "counter", name, known)
+    return _sum(board, sorted((known[name], times) for name, times in named.items()), field)
 
 
 def measure_alone(board: CompiledBoard, measure: int) -> Sum:
-    if board.table:
-        return Sum(((measure, 1),), board.table.decimals[measure])
-    return Sum(((measure, 1),), 3 * (measure == CLOCK), measure == CLOCK)
+    return _sum(board, [(measure, 1)], "of")
+
+
+def _sum(board: CompiledBoard, terms: list[tuple[int, float]], field: str) -> Sum:
+    reads_clock = board.table is None and any(measure == CLOCK for measure, _ in terms)
+    units, sizes = zip(*(_cells(board, measure) for measure, _ in terms), strict=True)
+    if None not in units:
+        exact = [_exact_factor(times, unit) for (_, times), unit in zip(terms, units, strict=True)]
+        unit = math.lcm(*(per for _, per in exact))
+        factors = [factor * (unit // per) for factor, per in exact]
+        most = sum(abs(factor) * max(size, 1) for factor, size in zip(factors, sizes, strict=True))
+        if most < MAX_WHOLE and unit <= 10**MAX_DECIMALS:
+            measures = (measure for measure, _ in terms)
+            return Sum(tuple(zip(measures, factors, strict=True)), unit, EXACT, reads_clock)
+    elif len(terms) == 1 and terms[0][1] == 1:
+        return Sum(((terms[0][0], 1.0),), 1, AS_UPLOADED)
+    scaled = [
+        (measure, float(times) / float(unit or 1))
+        for (measure, times), unit in zip(terms, units, strict=True)
+    ]
+    if sum(abs(by) * size for (_, by), size in zip(scaled, sizes, strict=True)) > _MOST_ROUNDED:
+        raise BadInput(f"{field}: this sum could pass 10^300; use smaller coefficients")
+    return Sum(tuple(scaled), 1, ROUNDED, reads_clock)
+
+
+def _cells(board: CompiledBoard, measure: int) -> tuple[Fraction | int | None, float]:
+    """Return what a measure's cells hold where the user sees 1, and the greatest size of one.
+
+    The first is None for a column of doubles.
+    """
+    if board.table is None:
+        return board.ticks if measure == CLOCK else 1, MAX
+    _, decimals, largest, _ = board.table.columns[measure]
+    if decimals is None:
+        return None, largest
+    return 10**decimals if decimals >= 0 else Fraction(10) ** decimals, largest
+
+
+@functools.lru_cache(2**12, typed=True)
+def _exact_factor(coefficient: float, unit: Fraction | int) -> tuple[int, int]:
+    """Return `coefficient / unit` as two whole numbers. A decimal unit stays a power of ten."""
+    written = Fraction(str(coefficient))
+    shift = next(10**n for n in range(400) if 10**n % written.denominator == 0)
+    return int(written * shift) * unit.denominator, shift * unit.numerator
+
+
+def kept_bound(bound: float, total: Sum) -> float | Fraction:
+    """Convert a bound to the scale on which the sum is kept. It may lie between two values."""
+    if total.kind != EXACT:
+        return int(ordinal(np.array(bound, np.float64)))
+    if total.reads_clock:
+        return bound_in_ticks(bound, total.unit)
+    return bound if total.unit == 1 else Fraction(str(bound)) * total.unit
+
+
+def ordinal(values: Floats) -> Ints:
+    """Give each double its rank among all doubles, counted from 0 for either zero."""
+    bits = values.view(np.int64)
+    return np.where(bits < 0, -(bits & _SIZE_BITS), bits)
+
+
+def shown(kept: NDArray[Any], total: Sum) -> NDArray[Any]:
+    """Convert a sum's kept values to the user's. They stay integers if the sum is whole."""
+    if total.kind != EXACT:
+        return np.asarray(np.copysign(np.abs(kept).view(np.float64), kept))
+    return kept if total.unit == 1 else kept / float(total.unit)
 
 
 def needs_of(

@@ -8,45 +8,40 @@ from typing import Annotated, Any, ClassVar, Literal, Self, TypedDict
 
 from pydantic import Field, SkipValidation, model_validator
 
-from jointrank.board.fields import BOUND, NAME, NOT_NULL, ODDS, Names, Rule, integer, number
-from jointrank.board.fields import SUBJECT as _SUBJECT
-from jointrank.board.models import BOARD_NAME, MAX_THRESHOLDS, Event, EventLike, Model, sized
-from jointrank.errors import BadInput, show
-from jointrank.units import ppm
+from jointrank.board.fields import (
+    FINITE,
+    NOT_NULL,
+    ODDS,
+    Names,
+    Rule,
+    Subject,
+    SubjectOrAbsent,
+    integer,
+    number,
+)
+from jointrank.board.models import BOARD_NAME, MAX_THRESHOLDS, Event, EventLike, Model, Push, sized
+from jointrank.errors import BadInput
 
 MAX_TICKETS = 10_000
 MAX_TICKET_LEGS = 32
 MAX_BOARDS = 64
 
-Push = Literal["lose", "drop"]
 Scratch = Literal["void", "drop"]
 
-_COEFFICIENT = integer(-1000, 1000)
 _BOUNDS = ("min", "max", "over", "under")
 _FORMS = {"condition": set(), "of": {*_BOUNDS, "needs"}, "legs": {"at_least"}}
 _OF_ANY_FORM = {"board", "odds", "push"}
 
 
-def _measure(value: Any) -> Any:
-    if not isinstance(value, dict):
-        return _SUBJECT.check(value)
-    if not 1 <= len(value) <= 64:
-        raise ValueError("a sum has 1 to 64 names")
-    terms = {
-        NAME.part("a name", name): _COEFFICIENT.part(f"the coefficient of {show(name)}", factor)
-        for name, factor in value.items()
-    }
-    if 0 in terms.values():
-        raise ValueError("a coefficient cannot be 0; leave that name out")
-    return terms
+def _share(value: Any) -> Any:
+    if not 0 < (value := FINITE.check(value)) < 1:
+        raise ValueError("must be a share above 0 and below 1")
+    return value
 
 
-_MEASURE = Rule(
-    _measure,
-    {"anyOf": [_SUBJECT.schema, {"type": "object", "additionalProperties": _COEFFICIENT.schema}]},
-)
-Measure = Annotated[str | list[str] | dict[str, int] | None, _MEASURE]
-_Share = Annotated[float, number(0.000001, 0.999999, ppm)]
+_Share = Annotated[
+    float, Rule(_share, {"type": "number", "exclusiveMinimum": 0, "exclusiveMaximum": 1})
+]
 Legs = list[SkipValidation["str | Leg"]]
 
 
@@ -56,11 +51,11 @@ class Leg(Model):
     noun: ClassVar[str] = "the leg"
 
     condition: Annotated[str | None, NOT_NULL, Field(max_length=129)] = None
-    of: Measure = None
-    min: Annotated[float | None, BOUND] = None
-    max: Annotated[float | None, BOUND] = None
-    over: Annotated[float | None, BOUND] = None
-    under: Annotated[float | None, BOUND] = None
+    of: SubjectOrAbsent = None
+    min: Annotated[float | None, FINITE] = None
+    max: Annotated[float | None, FINITE] = None
+    over: Annotated[float | None, FINITE] = None
+    under: Annotated[float | None, FINITE] = None
     needs: Annotated[Names | None, NOT_NULL] = None
     legs: Annotated[Annotated[Legs, sized(2, 64)] | None, NOT_NULL] = None
     at_least: Annotated[int | None, integer(1, 64)] = None
@@ -114,7 +109,7 @@ class DistributionsRequest(Model):
 
     noun: ClassVar[str] = "the request"
 
-    of: Annotated[list[Annotated[str | list[str] | dict[str, int], _MEASURE]], sized(1, 1028)]
+    of: Annotated[list[Subject], sized(1, 1028)]
     given: Annotated[Legs, sized(0, MAX_TICKET_LEGS)] = []
     event: Event = Event()
     quantiles: Annotated[Annotated[list[_Share], sized(0, 32)] | None, NOT_NULL] = None
@@ -124,7 +119,7 @@ class DistributionsRequest(Model):
 class TailOptions(TypedDict, total=False):
     """Each of `of` is a measure, a list to add, or names with coefficients."""
 
-    of: str | Sequence[str | Sequence[str] | Mapping[str, int]]
+    of: str | Sequence[str | Sequence[str] | Mapping[str, float]]
     given: Sequence[str | Mapping[str, Any]]
     event: EventLike
     quantiles: Sequence[float] | None

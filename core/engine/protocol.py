@@ -1,33 +1,40 @@
-"""The protocol that both engines speak, and the integers that they return."""
+"""The protocol that both engines speak, and the counts that they return."""
 
 import itertools
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from fractions import Fraction
 from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from jointrank.board.compiled import CompiledBoard, Ints, Rank, State
+from jointrank.board.compiled import CompiledBoard, Floats, Ints, Rank, State
 from jointrank.board.state import with_out
 from jointrank.engine.sample import Planes, Sample, Values
 
-# The columns of a priced combination. A null is 0, and `edge` is 0 without a payout.
-SLOT, SCORE, HITS, PROBABILITY, STANDARD_ERROR, INDEPENDENT, LIFT, PAYOUT, STANDS = range(9)
-HASHED = 9
-FAIR_ODDS, EDGE, STATUS = 9, 10, 11
-PRICE_COLUMNS = 12
+# The columns of a priced combination. A mass counts each path by its scenario's weight.
+#   GRADE                     what orders a ranking; see `pricing.scores`
+#   MASS, STANDING, WHOLE     of its hits; of all paths where it is not void; of all paths
+#   INDEPENDENT, PAYOUT       the bits of doubles; a payout of 0 is none
+#   REFUND                    the same: what landing lines add to its chance of the whole payout
+SLOT, GRADE, HITS, MASS, STANDING, WHOLE, INDEPENDENT, PAYOUT, REFUND = range(9)
+HASHED = STATUS = 9
+PRICE_COLUMNS = 10
 # A ranked row goes on with its conditions, rising, padded with NONE.
-MEMBERS = 12
-RANKED_COLUMNS = 16
+MEMBERS = 10
+RANKED_COLUMNS = 14
+
+ARITHMETIC = 2
+"""Rises whenever the same board would get other hashes."""
 
 # The values of STATUS. All other columns of a void row are 0.
 PRICED, REDUNDANT, VOID = range(3)
 
 # The columns of a measure's summary. All are 0 for a measure that stands in no scenario.
-SUMMARY_STANDS, MEAN, LEAST, GREATEST, STRIDE, THRESHOLDS, FIRST_QUANTILE = range(7)
-QUANTILES_PPM = (10_000, 50_000, 250_000, 500_000, 750_000, 950_000, 990_000)
-SUMMARY_COLUMNS = FIRST_QUANTILE + len(QUANTILES_PPM)
+SUMMARY_STANDING, SUMMARY_WHOLE, LEAST, GREATEST, STRIDE, THRESHOLDS, FIRST_QUANTILE = range(7)
+DEFAULT_QUANTILES = tuple(Fraction(percent, 100) for percent in (1, 5, 25, 50, 75, 95, 99))
+SUMMARY_COLUMNS = FIRST_QUANTILE + len(DEFAULT_QUANTILES)
 DEFAULT_THRESHOLDS = 512
 
 
@@ -45,51 +52,31 @@ class Questions(NamedTuple):
     """Combinations to price."""
 
     literals: NDArray[np.int16]  # [combination, 16], in board order, padded with NONE
-    quoted: NDArray[np.int32]  # [combination]: the odds quoted for exactly that set, or 0
+    quoted: Floats  # [combination]: the odds quoted for exactly that set, or 0
 
 
 class Prices(NamedTuple):
     """The outcome of a query."""
 
-    rows: Ints  # [combination, PRICE_COLUMNS]; SLOT and SCORE are 0
+    rows: Ints  # [combination, PRICE_COLUMNS]; SLOT and GRADE are 0
     scenarios: int
     cut_short: int
-
-
-class Summary(NamedTuple):
-    """How one measure ends, over the scenarios in which its input is not out.
-
-    With `mass(test) = sum(weight * paths whose value passes)` and `all = sum(weight) * paths`:
-
-        mean       = sum(weight * sum of values) * M // all
-        quantile q = the least v with mass(value <= v) * M >= q * all
-        stride     = the first of 1, 2, 5, 10, 20, ... that gives at most the thresholds asked for
-        thresholds = (least // stride + i) * stride, for every i that stays within greatest
-        chance     = mass(value >= threshold) * M // all
-    """
-
-    stands_ppm: int
-    mean_ppm: int
-    least: int
-    greatest: int
-    stride: int
-    quantiles: list[int]
-    table: Ints  # [threshold] -> chance, mass(value >= threshold)
 
 
 class Distributions(NamedTuple):
-    """Every measure's `Summary`."""
+    """How each measure of a process ends, over the scenarios in which its input is not out.
+
+    With `mass(test) = sum(weight * paths whose value passes)`:
+
+        quantile q = the least v with mass(value <= v) >= q * the standing mass
+        stride     = the first of 1, 2, 5, 10, 20, ... that gives at most the thresholds asked for
+        thresholds = (least // stride + i) * stride, for every i that stays within greatest
+    """
 
     summary: Ints  # [measure, SUMMARY_COLUMNS]
-    table: Ints  # [measure, thresholds asked for, 2]; 0 past the last threshold
+    table: Ints  # [measure, thresholds asked for] -> mass(value >= threshold); 0 past the last
     scenarios: int
     cut_short: int
-
-    def summary_of(self, measure: int) -> Summary | None:
-        """None if it is void."""
-        stands, mean, least, greatest, stride, count, *quantiles = self.summary[measure].tolist()
-        table = self.table[measure, :count]
-        return Summary(stands, mean, least, greatest, stride, quantiles, table) if count else None
 
 
 def followups(others: Sequence[int], depth: int = 2) -> list[tuple[int, ...]]:
@@ -126,7 +113,7 @@ class Resident(ABC):
 
     @abstractmethod
     def query(self, state: State, questions: Questions, sample: Sample | None = None) -> Prices:
-        """Price the given combinations."""
+        """Price the given combinations, but for their REFUND, which the host adds from planes."""
 
     @abstractmethod
     def distributions(

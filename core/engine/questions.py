@@ -46,7 +46,7 @@ def resolve_query(
     if subsets and combinations:
         parts = [literals[n].take(_subset_places(size)) for n, size in enumerate(sizes)]
         literals = np.concatenate(parts) if len(parts) > 1 else parts[0]
-    quoted = np.zeros(len(literals), dtype=np.int32)
+    quoted = np.zeros(len(literals))
     if state.quotes:
         lengths = (literals != NONE).sum(axis=1).tolist()
         rows = zip(literals.tolist(), lengths, strict=True)

@@ -2,7 +2,7 @@
 
     process (inputs, start, scales) -> values -> planes (lines) -> rank | price | tabulate
 
-A `Sample` stands for the paths of one process. Versions that differ only in odds and quotes share
+A `Sample` stands for the paths of one process. Versions that differ only in prices usually share
 one, and whoever is given it may reuse any stage that was run for it. Without one, all is afresh.
 """
 
@@ -25,13 +25,13 @@ _ENTRY_BYTES = 512  # of a test and its array's object
 
 
 class Planes(NamedTuple):
-    """Which conditions hold on which paths. Dropped scenarios are left out."""
+    """Which tests hold on which paths: see `Lines`. Dropped scenarios are left out."""
 
     weights: Ints  # [scenario]
-    out: Bits  # [scenario] -> a bit per input
+    out: Bits  # [scenario] -> a bit for each input that is out and has not played
     cut_short: int
-    bits: Bits  # [scenario, condition, path // 64] -> bit `path % 64`; zeros past the last path
-    held: Ints  # [scenario, condition] -> paths on which it holds
+    bits: Bits  # [scenario, test, path // 64] -> bit `path % 64`; zeros past the last path
+    held: Ints  # [scenario, test] -> paths on which it holds
 
 
 class Values(NamedTuple):
@@ -40,7 +40,7 @@ class Values(NamedTuple):
     weights: Ints
     out: Bits
     cut_short: int
-    measures: Mapping[int, NDArray[np.int32]]  # measure -> [scenario, path]
+    measures: Mapping[int, NDArray[Any]]  # measure -> [scenario, path]
 
 
 class Source(Protocol):
@@ -137,7 +137,7 @@ def same_process(before: State, after: State) -> bool:
     return (
         after.options is before.options
         and after.origin is before.origin
-        and after.shares is before.shares
+        and after.scaled is before.scaled
     )
 
 
@@ -146,16 +146,17 @@ def plane_words(board: CompiledBoard) -> int:
 
 
 def planes_bytes(board: CompiledBoard, state: State) -> int:
-    return 8 * state.choices * len(board.conditions) * plane_words(board)
+    return 8 * state.choices * len(state.lines.low) * plane_words(board)
 
 
 def values_bytes(board: CompiledBoard, state: State, measures: int) -> int:
     return 4 * state.choices * measures * board.paths
 
 
-def masks_of(bits: Bits, paths: int) -> bytes:
-    """Planes as the bytes behind `masks_hash`."""
-    return bits.astype("<u8", copy=False).view(np.uint8)[..., : (paths + 7) // 8].tobytes()
+def masks_of(bits: Bits, board: CompiledBoard) -> bytes:
+    """Return the conditions' planes as the bytes behind `masks_hash`."""
+    each = bits.astype("<u8", copy=False).view(np.uint8)
+    return each[..., : len(board.conditions), : (board.paths + 7) // 8].tobytes()
 
 
 def frozen(array: A) -> A:
@@ -163,5 +164,5 @@ def frozen(array: A) -> A:
     return array
 
 
-def _size(measures: Mapping[int, NDArray[np.int32]]) -> int:
+def _size(measures: Mapping[int, NDArray[Any]]) -> int:
     return sum(array.nbytes for array in measures.values())

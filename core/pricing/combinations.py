@@ -1,41 +1,31 @@
 """Count combinations on bit planes, and price the counts, in Numba."""
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from jointrank.board.compiled import NONE, OPPOSITE, CompiledBoard, Ints, State
+from jointrank.board.compiled import NONE, OPPOSITE, CompiledBoard, Floats, Ints, State
 from jointrank.caches import jit
 from jointrank.engine.protocol import (
-    EDGE,
-    FAIR_ODDS,
     HITS,
     INDEPENDENT,
-    LIFT,
+    MASS,
     PAYOUT,
     PRICE_COLUMNS,
     PRICED,
-    PROBABILITY,
     REDUNDANT,
-    SCORE,
-    STANDARD_ERROR,
-    STANDS,
+    STANDING,
     STATUS,
     VOID,
+    WHOLE,
     Prices,
     Questions,
 )
 from jointrank.engine.sample import Bits, Planes
-from jointrank.units import M
 
 Literals = NDArray[np.int16]
-
-UNRANKED = -(2**62)
-"""The score of a combination that is not ranked."""
-BY_PROBABILITY, BY_LIFT, BY_EDGE = range(3)
 
 # The columns of a combination's tally. A member matters if it alone fails on some path.
 _HITS, _WEIGHTED_HITS, _MATTERS = range(3)
@@ -49,10 +39,10 @@ class PricingContext(NamedTuple):
     paths: int
     product_payout: bool
     needs: Bits  # [condition]
-    odds: Ints  # [condition]
+    odds: Floats  # [condition]
     weights: Ints  # [scenario]
     out: Bits  # [scenario]
-    held: Ints  # [scenario, condition] -> paths on which it holds
+    held: Ints  # [scenario, test] -> paths on which it holds
 
 
 class Run(NamedTuple):
@@ -71,7 +61,7 @@ def popcount(_context: Any, word: Any) -> Any:
 
 
 @jit
-def _measure(literals: Literals, row: int, needs: Bits) -> tuple[int, np.uint64]:
+def size_and_needs(literals: Literals, row: int, needs: Bits) -> tuple[int, np.uint64]:
     """A combination's size and the inputs that it needs."""
     size, needed = 0, _NO_BITS
     while size < literals.shape[1] and literals[row, size] != NONE:
@@ -100,7 +90,7 @@ def tally(run: Run, needs: Bits, literals: Literals, tallies: Ints) -> None:
     """Add a run of paths to each combination's tally."""
     joint = np.empty((run.paths + 63) // 64, np.uint64)
     for row in range(len(literals)):
-        size, needed = _measure(literals, row, needs)
+        size, needed = size_and_needs(literals, row, needs)
         if needed & run.out:
             continue
         joint[:] = _ALL
@@ -121,25 +111,19 @@ def tally(run: Run, needs: Bits, literals: Literals, tallies: Ints) -> None:
 
 
 @jit
-def _standard_error(probability: int, paths: int) -> int:
-    # The square is below 2^38, where a double's root never rounds up to a whole number.
-    return max(int(math.sqrt(probability * (M - probability) // paths)), M // paths) + 1
-
-
-@jit
-def _payout(context: PricingContext, literals: Literals, row: int, size: int) -> int:
+def _payout(context: PricingContext, literals: Literals, row: int, size: int) -> float:
     """What an unquoted combination pays, or 0."""
     if size > 1 and not context.product_payout:
-        return 0
-    payout = M
+        return 0.0
+    payout = 1.0
     for member in range(size):
         literal = literals[row, member]
-        payout = 0 if literal >= OPPOSITE else min(payout * context.odds[literal] // M, 5000 * M)
+        payout *= 0.0 if literal >= OPPOSITE else context.odds[literal]
     return payout
 
 
 @jit
-def _weighted_hits(context: PricingContext, needed: np.uint64, literal: np.int64) -> int:
+def _mass(context: PricingContext, needed: np.uint64, literal: np.int64) -> int:
     """Of one literal, or of the sure thing for NONE, where the needed inputs are in."""
     total = 0
     for scenario in range(len(context.weights)):
@@ -153,46 +137,26 @@ def _weighted_hits(context: PricingContext, needed: np.uint64, literal: np.int64
 
 @jit
 def price(
-    context: PricingContext,
-    literals: Literals,
-    quoted: NDArray[np.int32],
-    tallies: Ints,
-    by: int,
-    caution_milli: int,
-    rows: Ints,
+    context: PricingContext, literals: Literals, quoted: Floats, tallies: Ints, rows: Ints
 ) -> None:
-    """Fill in zeroed rows, all but SLOT."""
-    everything = _weighted_hits(context, _NO_BITS, np.int64(NONE))
+    """Fill in zeroed rows, all but their SLOT, GRADE and REFUND."""
+    whole, doubles = _mass(context, _NO_BITS, np.int64(NONE)), rows.view(np.float64)
     for row in range(len(literals)):
-        size, needed = _measure(literals, row, context.needs)
-        standing = _weighted_hits(context, needed, np.int64(NONE))
+        size, needed = size_and_needs(literals, row, context.needs)
+        standing = _mass(context, needed, np.int64(NONE))
         if not standing:
-            rows[row, STATUS], rows[row, SCORE] = VOID, UNRANKED
+            rows[row, STATUS] = VOID
             continue
-        probability = tallies[row, _WEIGHTED_HITS] * M // standing
-        error = _standard_error(probability, context.paths)
-        sure = max(0, probability - error * caution_milli // 1000)
-        independent, lift, sure_lift = M, probability, sure
+        independent = 1.0
         for member in range(size):
-            chance = (
-                _weighted_hits(context, needed, np.int64(literals[row, member])) * M // standing
-            )
-            independent = independent * chance // M
-            lift = min(lift * M // max(chance, 1), M * M)
-            sure_lift = min(sure_lift * M // max(chance, 1), M * M)
-        payout = quoted[row] or _payout(context, literals, row, size)
+            independent *= _mass(context, needed, np.int64(literals[row, member])) / standing
         redundant = size > 1 and tallies[row, _MATTERS] != (1 << size) - 1
 
-        rows[row, HITS], rows[row, PROBABILITY] = tallies[row, _HITS], probability
-        rows[row, STANDARD_ERROR], rows[row, STANDS] = error, standing * M // everything
-        rows[row, INDEPENDENT], rows[row, LIFT], rows[row, PAYOUT] = independent, lift, payout
-        rows[row, FAIR_ODDS] = M * M // probability if probability else 0
-        rows[row, EDGE] = probability * payout // M - M if payout else 0
+        rows[row, HITS], rows[row, MASS] = tallies[row, _HITS], tallies[row, _WEIGHTED_HITS]
+        rows[row, STANDING], rows[row, WHOLE] = standing, whole
+        doubles[row, INDEPENDENT] = independent
+        doubles[row, PAYOUT] = quoted[row] or _payout(context, literals, row, size)
         rows[row, STATUS] = REDUNDANT if redundant else PRICED
-        if redundant or not tallies[row, _HITS] or (by == BY_EDGE and not payout):
-            rows[row, SCORE] = UNRANKED
-        else:
-            rows[row, SCORE] = (sure, sure_lift, sure * payout // M - M)[by]
 
 
 @jit
@@ -200,13 +164,13 @@ def _price_planes(
     paths: int,
     product_payout: bool,
     needs: Bits,
-    odds: Ints,
+    odds: Floats,
     weights: Ints,
     out: Bits,
     held: Ints,
     bits: Bits,
     literals: Literals,
-    quoted: NDArray[np.int32],
+    quoted: Floats,
     rows: Ints,
 ) -> None:
     """It takes no tuple, which Numba is slow to look into."""
@@ -215,8 +179,7 @@ def _price_planes(
         run = Run(bits[scenario], np.int64(0), paths, weights[scenario], out[scenario])  # type: ignore[arg-type]
         tally(run, needs, literals, tallies)
     context = PricingContext(paths, product_payout, needs, odds, weights, out, held)
-    price(context, literals, quoted, tallies, np.int64(BY_PROBABILITY), np.int64(0), rows)  # type: ignore[arg-type]
-    rows[:, SCORE] = 0
+    price(context, literals, quoted, tallies, rows)
 
 
 def price_questions(
@@ -225,6 +188,6 @@ def price_questions(
     """Price from a sample's planes, in one call. Any thread may do so."""
     weights, out, cut_short, bits, held = planes
     rows = np.zeros((len(questions.literals), PRICE_COLUMNS), np.int64)
-    given = (board.paths, board.product_payout, board.needs, np.array(state.odds, np.int64))
+    given = (board.paths, board.product_payout, board.needs, np.array(state.odds))
     _price_planes(*given, weights, out, held, bits, *questions, rows)
     return Prices(rows, len(weights), cut_short)

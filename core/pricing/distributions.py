@@ -2,31 +2,43 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from fractions import Fraction
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from jointrank.board.compiled import Ints
+from jointrank.board.compiled import EXACT, Floats, Ints, Sum
+from jointrank.board.sums import ordinal, shown
 from jointrank.caches import jit
-from jointrank.engine.protocol import Summary
-from jointrank.units import M
+from jointrank.engine.protocol import Distributions
 
-_LIMB_BITS, _LIMBS = 16, 4  # a limb times all the mass fits in 64 bits
+_CUT_DIGITS = 15  # thresholds between doubles are decimals no longer than this
 
 
 class Histogram(NamedTuple):
-    values: Ints  # those that some path has, rising
+    values: Ints  # those that some path has, rising, as their sum keeps them
     mass: Ints  # of each: its paths, each counting its scenario's weight
 
 
-class Tails(NamedTuple):
-    """In the unit of the values."""
+class Summary(NamedTuple):
+    """A sum's range, quantiles and thresholds, as it keeps them. See `Distributions`."""
 
+    least: int
+    greatest: int
+    quantiles: list[int]
+    cuts: Ints  # [threshold]
+    reaching: Ints  # [threshold] -> mass(value >= threshold); the first is all of it
+
+
+class Moments(NamedTuple):
+    """In the user's unit."""
+
+    mean: float
     standard_deviation: float
     shortfalls: list[float]
-    fair_line: tuple[int, float] | None  # and its chance
+    fair_line: tuple[int, float] | None  # the kept value, and its chance
 
 
 @jit
@@ -56,71 +68,125 @@ def histogram_of(rows: Sequence[NDArray[Any]], weights: Sequence[int]) -> Histog
     return Histogram(values.astype(np.int64), mass)
 
 
-def histogram_in(summary: Summary) -> Histogram:
-    """Of a summary whose stride is 1."""
-    reaching = summary.table[:, 1]
-    return _of_consecutive(summary.least, reaching - np.append(reaching[1:], 0))
-
-
 def _of_consecutive(least: int, mass: Ints) -> Histogram:
     (places,) = mass.nonzero()
     return Histogram(least + places, mass[places])
 
 
+def summary_in(found: Distributions, measure: int) -> tuple[Summary, float] | None:
+    """Read an engine's summary of a measure, and the chance that it stands, unless it is void."""
+    standing, whole, least, greatest, stride, count, *quantiles = found.summary[measure].tolist()
+    if not count:
+        return None
+    cuts = (least // stride + np.arange(count)) * stride
+    return Summary(least, greatest, quantiles, cuts, found.table[measure, :count]), standing / whole
+
+
+def histogram_in(summary: Summary) -> Histogram | None:
+    """Recover the exact histogram from a summary, if it has a threshold at every value."""
+    if (
+        len(summary.cuts) != summary.greatest - summary.least + 1
+        or summary.cuts[0] != summary.least
+    ):
+        return None
+    reaching = summary.reaching
+    return _of_consecutive(summary.least, reaching - np.append(reaching[1:], 0))
+
+
 def summarise(
-    histogram: Histogram, stands_ppm: int, thresholds: int, shares_ppm: Sequence[int]
+    histogram: Histogram, total: Sum, thresholds: int, shares: Sequence[Fraction]
 ) -> Summary:
     values, mass = histogram
     least, greatest, up_to = int(values[0]), int(values[-1]), np.append(0, mass.cumsum())
     everything = int(up_to[-1])
-    strides = (digit * 10**power for power in itertools.count() for digit in (1, 2, 5))
-    stride = next(s for s in strides if greatest // s - least // s < thresholds)
-    cuts = np.arange(least // stride, greatest // stride + 1) * stride
+    if total.kind == EXACT:
+        stride = stride_between(least, greatest, thresholds)
+        cuts = np.arange(least // stride, greatest // stride + 1) * stride
+    else:
+        low, high = shown(values[[0, -1]], total).tolist()
+        cuts = ordinal(_decimal_cuts(low, high, thresholds))
+    goals = [-(-share.numerator * everything // share.denominator) for share in shares]
+    quantiles = values[np.searchsorted(up_to[1:], np.array(goals, np.int64))].tolist()
     reaching = everything - up_to[np.searchsorted(values, cuts)]
-    quantiles = values[np.searchsorted(up_to[1:] * M, np.array(shares_ppm, np.int64) * everything)]
-    total = least * everything + sum(
-        part << _LIMB_BITS * limb for limb, part in enumerate(_sums_of_limbs(values, mass).tolist())
-    )
-    table = np.stack([reaching * M // everything, reaching], axis=1)
-    mean = total * M // everything
-    return Summary(stands_ppm, mean, least, greatest, stride, quantiles.tolist(), table)
+    return Summary(least, greatest, quantiles, cuts, reaching)
+
+
+def stride_between(least: int, greatest: int, thresholds: int) -> int:
+    """Return the first of 1, 2, 5, 10, 20, ... that spans two values in so many thresholds."""
+    return next(each for each in _strides() if greatest // each - least // each < thresholds)
+
+
+def _strides() -> Iterator[int]:
+    return (digit * 10**power for power in itertools.count() for digit in (1, 2, 5))
+
+
+def _decimal_cuts(least: float, greatest: float, thresholds: int) -> Floats:
+    """Span two doubles with round decimals, counting in the last digit of the larger one."""
+    power = int(f"{max(-least, greatest):e}".partition("e")[2]) + 1 - _CUT_DIGITS
+    low, high = (Fraction(str(end)) // Fraction(10) ** power for end in (least, greatest))
+    stride = stride_between(low, high, thresholds)
+    cuts = [float(f"{n * stride}e{power}") for n in range(low // stride, high // stride + 1)]
+    return np.array(cuts).clip(-np.finfo(np.float64).max)
+
+
+def moments_of(
+    histogram: Histogram, total: Sum, quantiles: Sequence[int], shares: Sequence[Fraction]
+) -> Moments:
+    """Work out the figures that are no counts, on values small enough to square."""
+    kept, mass = histogram
+    ends = np.array(quantiles, np.int64)
+    if total.kind == EXACT:  # long whole numbers keep their digits when measured from the nearest
+        origin, scale = min(max(0, int(kept[0])), int(kept[-1])), 1.0
+        values, marks = (kept - origin).astype(np.float64), (ends - origin).astype(np.float64)
+    else:
+        values = shown(kept, total)
+        origin, scale = 0, 2.0 ** (math.frexp(max(-values[0], values[-1]))[1] - 1)
+        values, marks = values / scale, shown(ends, total) / scale
+    sides = [-1 if 2 * share.numerator < share.denominator else 1 for share in shares]
+    beyond = np.array(sides, np.float64)
+    count, summed, deviation, line, chance = _moments(values, mass, marks, beyond)
+
+    shortfalls = []
+    for share, side, mark, excess in zip(
+        shares, sides, marks.tolist(), beyond.tolist(), strict=True
+    ):
+        parts = share.numerator if side < 0 else share.denominator - share.numerator
+        past = excess and side * excess / count / (parts / share.denominator)
+        shortfalls.append((origin + mark + past) * scale / total.unit)
+    mean = (origin * count + summed) / (count * total.unit) * scale
+    fair_line = (int(kept[line]), chance) if 0.25 <= chance <= 0.75 else None
+    return Moments(mean, deviation * scale / total.unit, shortfalls, fair_line)
 
 
 @jit
-def _sums_of_limbs(values: Ints, mass: Ints) -> Ints:
-    sums = np.zeros(_LIMBS, np.int64)
+def _moments(
+    values: Floats, mass: Ints, marks: Floats, beyond: Floats
+) -> tuple[int, float, float, int, float]:
+    """Return the values' count, sum and deviation, and the fair line's place and chance.
+
+    Each of `beyond` comes as a side, 1 or -1, and leaves as the sum of what lies past its mark.
+    The sums run in one order, so the doubles are the same on every machine.
+    """
+    common = mass[0]
+    for each in mass:
+        common = math.gcd(common, each) if each % common else common
+    counts = mass // common  # smaller, so that more of their products are exact
+    count, summed, lost, squares = counts.sum(), 0.0, 0.0, 0.0
+    line, line_count, reaching = 0, count, count
     for place in range(len(values)):
-        for limb in range(_LIMBS):
-            part = (values[place] - values[0]) >> _LIMB_BITS * limb & 2**_LIMB_BITS - 1
-            sums[limb] += part * mass[place]
-    return sums
-
-
-def tails_of(histogram: Histogram, quantiles: Sequence[int], shares_ppm: Sequence[int]) -> Tails:
-    shortfalls, pairs = np.empty(len(quantiles)), np.array([quantiles, shares_ppm], np.int64)
-    deviation, line, chance = _tails(*histogram, pairs, shortfalls)
-    return Tails(deviation, shortfalls.tolist(), (line, chance) if 0.25 <= chance <= 0.75 else None)
-
-
-@jit
-def _tails(
-    values: Ints, mass: Ints, quantiles: Ints, shortfalls: NDArray[np.float64]
-) -> tuple[float, int, float]:
-    """Its sums run in one order, so the doubles are the same on every machine."""
-    everything, mean, squares = mass.sum(), 0.0, 0.0
-    line, line_mass, reaching = values[0], everything, everything
+        term = values[place] * counts[place]
+        rounded = summed + term  # Neumaier's sum keeps what this loses
+        lost += summed - rounded + term if abs(summed) >= abs(term) else term - rounded + summed
+        summed = rounded
+        if abs(2 * reaching - count) < abs(2 * line_count - count):
+            line, line_count = place, reaching
+        reaching -= counts[place]
+    summed += lost
     for place in range(len(values)):
-        mean += float(values[place] - values[0]) * mass[place]
-        if abs(2 * reaching - everything) < abs(2 * line_mass - everything):
-            line, line_mass = values[place], reaching
-        reaching -= mass[place]
-    for place in range(len(values)):
-        squares += (float(values[place] - values[0]) - mean / everything) ** 2 * mass[place]
-    for number in range(len(shortfalls)):
-        value, share, beyond = quantiles[0, number], quantiles[1, number], 0.0
-        side = -1 if 2 * share < M else 1
+        squares += (values[place] - summed / count) ** 2 * counts[place]
+    for number in range(len(marks)):
+        side, excess = beyond[number], 0.0
         for place in range(len(values)):
-            beyond += float(max(side * (values[place] - value), 0)) * mass[place]
-        tail = share if side < 0 else M - share
-        shortfalls[number] = value + side * (beyond * M / everything / tail)
-    return math.sqrt(squares / everything), line, line_mass / everything
+            excess += max(side * (values[place] - marks[number]), 0.0) * counts[place]
+        beyond[number] = excess
+    return count, summed, math.sqrt(squares / count), line, line_count / count

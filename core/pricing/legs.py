@@ -1,19 +1,18 @@
 """Turn a leg, as it was written, into tests of whole numbers."""
 
 import functools
-import math
-from typing import Any, NamedTuple
+from typing import Final, Literal, NamedTuple
 
 import orjson
 
-from jointrank.board.compiled import NONE, OPEN, OPPOSITE, CompiledBoard, State, Sum, Terms
-from jointrank.board.lines import bounds_of, can_push, in_units, line_of
-from jointrank.board.models import Bounded
+from jointrank.board.compiled import NONE, OPEN, OPPOSITE, CompiledBoard, State, Sum
+from jointrank.board.lines import bounds_of, landing_of
+from jointrank.board.models import Bounded, Push
 from jointrank.board.state import look_up_literal
 from jointrank.board.sums import needs_of, sum_of
 from jointrank.board.ticket_models import Leg
 from jointrank.errors import BadInput, show
-from jointrank.units import odds_ppm
+from jointrank.units import decimal_odds
 
 LegKey = str | bytes | None
 """Stands for a leg as it was written. A desk sends the same few again and again."""
@@ -24,7 +23,7 @@ _REMEMBERED_BYTES, _REMEMBERED_LEGS = 512, 2**14
 class Range(NamedTuple):
     """It holds where a sum lies from `low` to `high`, or else, if it is `opposite`, outside."""
 
-    terms: Terms
+    total: Sum
     low: int
     high: int
     opposite: bool = False
@@ -39,24 +38,26 @@ Test = Range | Group
 
 
 class SettledLeg(NamedTuple):
-    """It is won where `wins` holds, and lost unless `lands` does.
-
-    Within `lands`, half is won where `half` holds, and `halves_back` return where `back` does.
-    """
+    """It is won outright where `wins` holds, and lost unless its line `lands` exactly."""
 
     wins: Test
     needs: int  # a bit per input
     measures: frozenset[int]
-    odds_ppm: int = 0
+    odds: float = 0.0
     condition: int = NONE  # whose odds it has, without any of its own
-    could_push: bool = False
     lands: Range | None = None
-    half: Range | None = None
-    back: Test | None = None
+    halves_won: int = 0  # of the stake, where it lands
     halves_back: int = 0
 
 
-_settled: dict[tuple[object, LegKey, bool], SettledLeg] = {}
+HOLDS_OR_NOT: Final = "holds or not"
+PushRule = Push | Literal["holds or not"] | None
+"""What a line does when it lands, unless its leg or condition says. None is the venues' custom.
+
+`HOLDS_OR_NOT` is for a leg that is no bet, such as a `given`. Nothing overrides it.
+"""
+
+_settled: dict[tuple[object, LegKey, PushRule], SettledLeg] = {}
 
 
 def leg_key(written: object) -> LegKey:
@@ -72,15 +73,15 @@ def read_leg(written: object, key: LegKey = None) -> Leg:
 
 
 def remembered(
-    board: CompiledBoard, state: State, leg: Leg, key: LegKey, drops: bool
+    board: CompiledBoard, state: State, leg: Leg, key: LegKey, push: PushRule
 ) -> SettledLeg:
     """`settle`, done once for as long as the board's conditions stay."""
-    if (settled := _settled.get((state.lines.key, key, drops))) is None:
-        settled = settle(board, state, leg, drops=drops)
+    if (settled := _settled.get((state.lines.key, key, push))) is None:
+        settled = settle(board, state, leg, push)
         if len(_settled) >= _REMEMBERED_LEGS:
             _settled.clear()
         if key:
-            _settled[state.lines.key, key, drops] = settled
+            _settled[state.lines.key, key, push] = settled
     return settled
 
 
@@ -95,9 +96,9 @@ def _read(written: object) -> Leg:
     return Leg.check({"condition": written} if isinstance(written, str) else written)
 
 
-def settle(board: CompiledBoard, state: State, leg: Leg, *, drops: bool) -> SettledLeg:
-    """With `drops`, a line that lands exactly drops out."""
-    odds = 0 if leg.odds is None else odds_ppm(leg.odds)
+def settle(board: CompiledBoard, state: State, leg: Leg, push: PushRule) -> SettledLeg:
+    """Resolve a leg on a board, and decide what it does where its line lands exactly."""
+    odds = 0.0 if leg.odds is None else decimal_odds(leg.odds)
     if leg.legs:
         members = [_member(board, state, each, n) for n, each in enumerate(leg.legs)]
         tests = tuple(each.wins for each in members if isinstance(each.wins, Range))
@@ -105,41 +106,31 @@ def settle(board: CompiledBoard, state: State, leg: Leg, *, drops: bool) -> Sett
         group = Group(tests, leg.at_least or 0)
         return SettledLeg(group, needs, measures_of(group), odds)
     item: Bounded = leg
-    opposite, number = 0, NONE
-    if leg.condition is not None:
-        opposite, number = divmod(look_up_literal(board, leg.condition, "condition"), OPPOSITE)
-        item, needs = state.lines.conditions[number], board.needs.item(number)
-    total = sum_of(board, item.of, "of")
+    opposite, number, stated = 0, NONE, leg.push
     if leg.condition is None:
+        total = sum_of(board, item.of, "of")
         needs = needs_of(board, total.measures, leg.needs, "needs")
-    line, pushes = line_of(item, total), can_push(item, total)
-    common = (needs, frozenset(total.measures), odds, NONE if opposite else number, pushes)
-    if line is None or not drops:
-        return SettledLeg(Range(total.terms, *bounds_of(item, total), bool(opposite)), *common)
-    wins, *landing = _dropping(total, line, (item.over is not None) != bool(opposite))
-    return SettledLeg(wins, *common, *landing)
-
-
-def _dropping(total: Sum, line: float, is_over: bool) -> tuple[Any, ...]:
-    """`wins`, and `lands` with what follows it. A quarter line is half on each line beside it."""
-    is_quarter = line % 0.5 == 0.25
-    lower, upper = (in_units(line + 0.25 * side * is_quarter, total) for side in (-1, 1))
-    terms, low, high = total.terms, math.ceil(lower), math.floor(upper)
-    wins = Range(terms, high + 1, OPEN) if is_over else Range(terms, -OPEN, low - 1)
-    if low > high:
-        return (wins,)
-    lands = Range(terms, low, high)
-    if not is_quarter:
-        return wins, lands, None, lands, 2
-    half = Range(terms, low + (is_over and low == lower), high - (not is_over and high == upper))
-    ends = tuple(Range(terms, end, end) for end in {low, high} if end in (lower, upper))
-    back = Group(ends, 1) if len(ends) > 1 else next(iter(ends), None)
-    return wins, lands, half if half.low <= half.high else None, back, 1
+    else:
+        opposite, number = divmod(look_up_literal(board, leg.condition, "condition"), OPPOSITE)
+        item = condition = state.lines.conditions[number]
+        total, needs, stated = (
+            board.sums[number],
+            board.needs.item(number),
+            stated or condition.push,
+        )
+    common = (needs, frozenset(total.measures), odds, NONE if opposite else number)
+    is_over = (item.over is not None) != bool(opposite)
+    landing = None if push == HOLDS_OR_NOT else landing_of(item, total, stated or push, is_over)
+    if landing is None:
+        return SettledLeg(Range(total, *bounds_of(item, total), bool(opposite)), *common)
+    value, halves_won, halves_back = landing
+    wins = Range(total, value + 1, OPEN) if is_over else Range(total, -OPEN, value - 1)
+    return SettledLeg(wins, *common, Range(total, value, value), halves_won, halves_back)
 
 
 def measures_of(test: Test) -> frozenset[int]:
     members = test.members if isinstance(test, Group) else (test,)
-    return frozenset(measure for member in members for measure, _ in member.terms)
+    return frozenset(measure for member in members for measure, _ in member.total.terms)
 
 
 def _member(board: CompiledBoard, state: State, written: object, place: int) -> SettledLeg:
@@ -147,7 +138,7 @@ def _member(board: CompiledBoard, state: State, written: object, place: int) -> 
         leg = read_leg(written)
         if stray := leg.model_fields_set & {"legs", "board", "odds", "push"}:
             raise BadInput(f"{min(stray)}: a member of a group cannot have this; remove it")
-        return settle(board, state, leg, drops=False)
+        return settle(board, state, leg, HOLDS_OR_NOT)
     except BadInput as error:
         raise inside(f"legs[{place}]", error) from None
 

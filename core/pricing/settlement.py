@@ -8,39 +8,52 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from jointrank.board.compiled import NONE, Ints
+from jointrank.board.compiled import NONE, Floats, Ints
 from jointrank.board.ticket_models import MAX_TICKET_LEGS
 from jointrank.caches import inlined, jit
 from jointrank.engine.sample import Bits
 from jointrank.pricing.combinations import popcount
-from jointrank.units import M
-
-Floats = NDArray[np.float64]
+from jointrank.pricing.top_ups import MOST_RATIOS, STAKE, add_ratio, combine, top_up
 
 # A leg: the rows of its planes, and then as in `SettledLeg`. One of another board has no `_WINS`.
-_WINS, _LANDS, _HALF, _BACK, _HALVES_BACK, _NEEDS, _ODDS = range(LEG_COLUMNS := 7)
-# A ticket's totals. Those before `_VARIANCE` are products over its boards, and the rest are sums.
-_PRICE, _ALL_WON, _OWN, _STANDS, _OFFERED_WORTH, _ALL_BACK, _OFFERED = range(7)
-_VARIANCE, _VOID, _NEVER_GIVEN, _LACKS_ODDS, _LONE_ODDS = range(7, 12)
-NO_TOTALS = np.array([[1.0] * _VARIANCE + [0.0] * 5])
+_WINS, _LANDS, _HALVES_WON, _HALVES_BACK, _NEEDS = range(LEG_COLUMNS := 5)
+# A ticket's totals. Those before `_VARIANCE` start at 1, and most are products over its boards.
+_PRICE, _ALL_WON, _OWN, _STANDS, _OFFERED_WORTH, _NONE_WON, _OFFERED, _RATIOS = range(8)
+_VARIANCE, _VOID, _NEVER_GIVEN, _LACKS_ODDS, _ODDS = range(8, 13)
+_NO_TOTALS = np.array([[1.0] * _VARIANCE + [0.0] * 5])
 
 PRICED, VOID, NEVER_GIVEN = range(3)
 
 _ONE = np.uint64(1)
 
 
+class Totals(NamedTuple):
+    """What the boards that have been added so far say about each ticket."""
+
+    sums: Floats  # [ticket, column]
+    spreads: Floats  # [ratio, ticket, 2], so that only the memory of ratios in use is touched
+
+    @classmethod
+    def of(cls, odds: Floats) -> "Totals":
+        """Begin the totals of tickets with these odds, of which 0 is none."""
+        sums, spreads = _NO_TOTALS.repeat(len(odds), axis=0), np.empty((MOST_RATIOS, len(odds), 2))
+        sums[:, _ODDS], spreads[0] = odds, 1
+        return cls(sums, spreads)
+
+
 class _Part(NamedTuple):
     """One ticket on one board, and room to work on it."""
 
     legs: Ints  # [place, LEG_COLUMNS]
+    odds: Floats  # [place]
     given: Ints  # [place] -> row
     kept: Ints  # [scenario] -> its weight, or 0
     halves: Ints  # [place] -> of the stake on all paths, by weight: won, back
     rates: Floats  # [place] -> its own chance, and the offered one
     mask: Bits  # [word]
     outright: Bits
+    spread: Floats
 
 
 @inlined
@@ -75,7 +88,7 @@ def _weigh(planes: Bits, counts: Ints, outs: Ints, part: _Part, size: int, given
             if legs[place, _NEEDS] & outs[scenario]:
                 halves[place, 1] += 2 * weight * paths
                 continue
-            for column in (_WINS, _HALF, _BACK):
+            for column in (_WINS, _LANDS):
                 row = legs[place, column]
                 if row != NONE:
                     on = (
@@ -83,20 +96,25 @@ def _weigh(planes: Bits, counts: Ints, outs: Ints, part: _Part, size: int, given
                         if givens
                         else counts[row, scenario]
                     )
-                    if column == _BACK:
-                        halves[place, 1] += legs[place, _HALVES_BACK] * weight * on
+                    if column == _WINS:
+                        halves[place, 0] += 2 * weight * on
                     else:
-                        halves[place, 0] += (2 if column == _WINS else 1) * weight * on
+                        halves[place, 0] += legs[place, _HALVES_WON] * weight * on
+                        halves[place, 1] += legs[place, _HALVES_BACK] * weight * on
     return mass
 
 
 @jit
 def _pay(
-    planes: Bits, part: _Part, size: int, out: int, scenario: int
-) -> tuple[float, float, float, int, int]:
-    """Over the masked paths: x, its square, x at the offered odds; all won, and all back."""
+    planes: Bits, part: _Part, size: int, out: int, scenario: int, odds: float, ratios: int
+) -> tuple[float, float, float, int, float, int]:
+    """Settle the masked paths of one scenario.
+
+    Return the sums of the fair payout, its square, the offered payout, the outright wins and the
+    stake that comes back with nothing won. Last is the new length of the spread, from `ratios`.
+    """
     legs, rates, mask, outright = part.legs, part.rates, part.mask, part.outright
-    fair, offered, voids, landing = 1.0, 1.0, 0, 0
+    fair, offered, voids, landing, weight = 1.0, 1.0, 0, 0, float(part.kept[scenario])
     for word in range(len(mask)):
         outright[word] = mask[word]
     for place in range(size):
@@ -110,35 +128,42 @@ def _pay(
         for word in range(len(mask)):
             mask[word] &= planes[wins, scenario, word] | planes[either, scenario, word]
     count = _count(planes, 0, scenario, outright)
-    sums, squares, offers, all_back = (
-        float(count),
-        float(count),
-        float(count),
-        count * (voids == size),
-    )
+    sums, squares, offers = float(count), float(count), float(count)
+    none_won = float(count * (voids == size))
+    if odds and count:
+        ratios = add_ratio(part.spread, ratios, offered, weight * count, odds)
     for word in range(len(mask) if landing else 0):
         left, some, some_squares, some_offers = mask[word] & ~outright[word], 0.0, 0.0, 0.0
         while left:
             bit = left & (~left + _ONE)
-            left, x, offer, halves_back = left ^ bit, 1.0, 1.0, 2 * voids
+            left, x, offer, stake, not_won = left ^ bit, 1.0, 1.0, 1.0, voids
             for place in range(size):
                 if landing >> place & 1 and planes[legs[place, _LANDS], scenario, word] & bit:
-                    half, back = legs[place, _HALF], legs[place, _BACK]
-                    won = (half != NONE and planes[half, scenario, word] & bit != 0) / 2
-                    is_back = back != NONE and planes[back, scenario, word] & bit != 0
-                    halves = legs[place, _HALVES_BACK] * is_back
-                    x *= won + halves / 2 * rates[place, 0]
-                    offer *= won + halves / 2 * rates[place, 1]
-                    halves_back += halves
+                    won, back = legs[place, _HALVES_WON] / 2, legs[place, _HALVES_BACK] / 2
+                    x *= won + back * rates[place, 0]
+                    offer *= won + back * rates[place, 1]
+                    stake, not_won = stake * (won + back), not_won + (not won)
             some, some_squares, some_offers = some + x, some_squares + x * x, some_offers + offer
-            all_back += halves_back == 2 * size
+            none_won += stake * (not_won == size)
+            if odds:
+                ratios = add_ratio(
+                    part.spread, ratios, offered * offer / stake, weight * stake, odds
+                )
         sums, squares, offers = sums + some, squares + some_squares, offers + some_offers
-    return fair * sums, fair * fair * squares, offered * offers, count * (not voids), all_back
+    all_won = count * (not voids)
+    return fair * sums, fair * fair * squares, offered * offers, all_won, none_won, ratios
 
 
 @jit
 def _add_part(
-    planes: Bits, counts: Ints, outs: Ints, part: _Part, size: int, givens: int, total: Floats
+    planes: Bits,
+    counts: Ints,
+    outs: Ints,
+    part: _Part,
+    size: int,
+    givens: int,
+    total: Floats,
+    spread: Floats,
 ) -> None:
     halves, rates, most_back = part.halves, part.rates, 0.0
     mass = _weigh(planes, counts, outs, part, size, givens)
@@ -146,30 +171,34 @@ def _add_part(
         total[_NEVER_GIVEN] = 1
         return
     for place in range(size):
-        at_stake, odds = 2 * mass - halves[place, 1], part.legs[place, _ODDS]
+        at_stake, odds = 2 * mass - halves[place, 1], part.odds[place]
         rates[place, 0] = halves[place, 0] / at_stake if at_stake else 1.0
-        rates[place, 1] = M / odds if odds else rates[place, 0]
+        rates[place, 1] = 1 / odds if odds else rates[place, 0]
         most_back = max(most_back, halves[place, 1] / (2 * mass) if at_stake else 0.0)
         total[_LACKS_ODDS] += not (at_stake or odds)
         total[_OWN] *= rates[place, 0]
         total[_OFFERED] *= rates[place, 1]
 
-    worth, squares, offered, all_won, all_back = 0.0, 0.0, 0.0, 0, 0
+    worth, squares, offered, all_won, none_won, ratios = 0.0, 0.0, 0.0, 0, 0.0, int(np.int64(0))
     for scenario, weight in enumerate(part.kept):
         if weight:
             _restrict(planes, part, givens, scenario)
-            paid = _pay(planes, part, size, outs[scenario], scenario)
+            paid = _pay(planes, part, size, outs[scenario], scenario, total[_ODDS], ratios)
             worth, squares = worth + weight * paid[0], squares + weight * paid[1]
             offered, all_won = offered + weight * paid[2], all_won + weight * paid[3]
-            all_back += weight * paid[4]
+            none_won, ratios = none_won + weight * paid[4], paid[5]
     total[_PRICE] *= worth / mass
     total[_ALL_WON] *= all_won / mass
     total[_OFFERED_WORTH] *= offered / mass
-    total[_ALL_BACK] *= all_back / mass
+    total[_NONE_WON] *= none_won / mass
+    if total[_ODDS]:
+        for row in range(ratios):
+            part.spread[row, STAKE] /= mass
+        total[_RATIOS] = combine(spread, int(total[_RATIOS]), part.spread[:ratios], total[_ODDS])
     if worth:
         paths = mass / part.kept.sum()
-        spread = max(squares / worth * (mass / worth) - 1, 1 / paths)
-        total[_VARIANCE] += spread / (paths * (1 - most_back) ** 2)
+        variance = max(squares / worth * (mass / worth) - 1, 1 / paths)
+        total[_VARIANCE] += variance / (paths * (1 - most_back) ** 2)
 
 
 @jit
@@ -178,56 +207,60 @@ def add_board(
     weights: Ints,
     outs: Ints,
     legs: Ints,
+    leg_odds: Floats,
     entries: Ints,
     spans: Ints,
     tickets: Ints,
     voids: bool,
     totals: Floats,
+    spreads: Floats,
 ) -> None:
-    """`planes` is [row, scenario, word]; see `TicketRequest` too. `voids` is the scratch rule."""
+    """Add one board to the `Totals` of these tickets. `voids` is the scratch rule.
+
+    `planes` is [row, scenario, word], and `TicketRequest` explains `entries` and `spans`.
+    """
     (rows, scenarios, words), most = planes.shape, MAX_TICKET_LEGS
     counts, kept = np.empty((rows, scenarios), np.int64), np.empty(scenarios, np.int64)
     own, given = np.empty((most, LEG_COLUMNS), np.int64), np.empty(most, np.int64)
     halves, masks = np.empty((most, 2), np.int64), np.empty((2, words), np.uint64)
-    part = _Part(own, given, kept, halves, np.empty((most, 2)), masks[0], masks[1])
+    odds, rates, spread = np.empty(most), np.empty((most, 2)), np.empty((MOST_RATIOS, 2))
+    part = _Part(own, odds, given, kept, halves, rates, masks[0], masks[1], spread)
     for scenario in range(scenarios):
         for row in range(rows):
             counts[row, scenario] = _count(planes, row, scenario, planes[0, scenario])
     for ticket in tickets:
-        first, first_given, end = spans[4 * ticket], spans[4 * ticket + 1], spans[4 * ticket + 2]
+        first, first_given, end = spans[3 * ticket], spans[3 * ticket + 1], spans[3 * ticket + 2]
         size, givens, needed, total = 0, 0, 0, totals[ticket]
         for entry in range(first, end):
             at = entries[entry] * LEG_COLUMNS
             if legs[at + _WINS] != NONE and entry < first_given:
                 for column in range(LEG_COLUMNS):
                     own[size, column] = legs[at + column]
+                odds[size] = leg_odds[entries[entry]]
                 size, needed = size + 1, needed | legs[at + _NEEDS] * voids
             elif legs[at + _WINS] != NONE:
-                given[givens], givens, needed = (
-                    legs[at + _WINS],
-                    givens + 1,
-                    needed | legs[at + _NEEDS],
-                )
+                given[givens], givens = legs[at + _WINS], givens + 1
+                needed |= legs[at + _NEEDS]
         if size and first_given - first == 1:
-            total[_LONE_ODDS] = own[0, _ODDS] = spans[4 * ticket + 3] or own[0, _ODDS]
+            total[_ODDS] = odds[0] = total[_ODDS] or odds[0]
         for scenario in range(scenarios):
             kept[scenario] = 0 if outs[scenario] & needed else weights[scenario]
         total[_STANDS] *= kept.sum() / weights.sum()
         total[_VOID] += not kept.sum()
         if size + givens:
-            _add_part(planes, counts, outs, part, size, givens, total)
+            _add_part(planes, counts, outs, part, size, givens, total, spreads[:, ticket])
 
 
 @jit
-def figures(totals: Floats, spans: Ints) -> Floats:
+def figures(totals: Floats, spreads: Floats) -> Floats:
     """Each ticket's status and then its figures in the order of the reply, with NaN for null."""
     rows = np.empty((len(totals), 10))
     for ticket in range(len(totals)):
         total, row = totals[ticket], rows[ticket]
-        price, refunded = total[_PRICE], total[_ALL_BACK]
-        odds = (spans[4 * ticket + 3] or total[_LONE_ODDS] or math.nan) / M
+        price, odds = total[_PRICE], total[_ODDS] or math.nan
         unless_nil = price or math.nan
-        paid = odds * (total[_OFFERED_WORTH] - refunded * total[_OFFERED]) + refunded
+        paid = odds * total[_OFFERED_WORTH] + top_up(spreads[: int(total[_RATIOS]), ticket], odds)
+        paid -= total[_NONE_WON] * max(odds * total[_OFFERED] - 1, 0.0)  # a refund wins nothing
         row[0] = VOID if total[_VOID] else NEVER_GIVEN if total[_NEVER_GIVEN] else PRICED
         row[1], row[2], row[3] = price, 1 / unless_nil, unless_nil * math.sqrt(total[_VARIANCE])
         row[4], row[5], row[6] = total[_ALL_WON], total[_OWN], unless_nil / total[_OWN]

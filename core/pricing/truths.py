@@ -1,25 +1,54 @@
 """On which paths a test holds, from the values that the paths ended with."""
 
+import math
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
-from jointrank.board.compiled import OPEN, Terms
+from jointrank.board.compiled import AS_UPLOADED, OPEN, ROUNDED, Floats, Ints, Sum
+from jointrank.board.sums import ordinal
+from jointrank.board.table import MAX_DECIMALS
+from jointrank.caches import jit
 from jointrank.engine.sample import Bits, Values
 from jointrank.pricing.legs import Group, Range, Test
-from jointrank.units import MAX
+
+_POWERS_OF_TEN = np.array([float(10**n) for n in range(MAX_DECIMALS + 1)])
 
 
-def total(values: Values, terms: Terms) -> NDArray[np.int32] | NDArray[np.int64]:
-    """[scenario, path]."""
-    (first, factor), *others = terms
+def kept_values(cells: Mapping[int, NDArray[Any]], total: Sum) -> NDArray[np.integer]:
+    """Add up a sum on every path, from the cells of its measures. See `Sum` for how it is kept."""
+    (first, factor), *others = total.terms
+    if total.kind == ROUNDED:
+        return _rounded(cells, total)
+    if total.kind == AS_UPLOADED:
+        return ordinal(cells[first])
     if factor == 1 and not others:
-        return values.measures[first]
-    sums = values.measures[first] * np.int64(factor)
+        return cells[first]
+    sums: Ints = cells[first] * np.int64(factor)
     for measure, factor in others:
-        sums += (
-            values.measures[measure] if factor == 1 else values.measures[measure] * np.int64(factor)
-        )
+        sums += cells[measure] if factor == 1 else cells[measure] * np.int64(factor)
     return sums
+
+
+def _rounded(cells: Mapping[int, NDArray[Any]], total: Sum) -> Ints:
+    sums, sizes = np.zeros((2, *cells[total.terms[0][0]].shape))
+    for measure, factor in total.terms:
+        term = np.multiply(cells[measure], factor, dtype=np.float64)
+        sums += term
+        sizes += np.abs(term, out=term)
+    round_sums(sums.reshape(-1), sizes.reshape(-1))
+    return ordinal(sums)
+
+
+@jit
+def round_sums(sums: Floats, sizes: Floats) -> None:
+    """Keep about 14 digits of the summed sizes of each sum's terms, so that 0.1 + 0.2 is 0.3."""
+    for path in range(len(sums)):
+        decimals = (47 - math.frexp(sizes[path])[1]) * 1233 >> 12  # which is about log10(2)
+        if 0 <= decimals <= MAX_DECIMALS:
+            sums[path] = np.rint(sums[path] * _POWERS_OF_TEN[decimals]) / _POWERS_OF_TEN[decimals]
 
 
 def holds(values: Values, test: Test) -> NDArray[np.bool_]:
@@ -27,7 +56,7 @@ def holds(values: Values, test: Test) -> NDArray[np.bool_]:
     if isinstance(test, Group):
         count: NDArray[np.uint8] = sum(holds(values, m).view(np.uint8) for m in test.members)  # type: ignore[assignment]
         return count >= test.at_least
-    truth = _within(total(values, test.terms), test)
+    truth = _within(kept_values(values.measures, test.total), test)
     return ~truth if test.opposite else truth
 
 
@@ -43,8 +72,7 @@ def packed(truth: NDArray[np.bool_]) -> Bits:
     return plane
 
 
-def _within(sums: NDArray[np.int32] | NDArray[np.int64], test: Range) -> NDArray[np.bool_]:
-    limit = MAX if sums.itemsize == 4 else OPEN - 1  # no sum is larger
-    if test.high >= limit:
+def _within(sums: NDArray[np.integer], test: Range) -> NDArray[np.bool_]:
+    if test.high == OPEN:
         return sums >= test.low
-    return sums <= test.high if test.low <= -limit else (sums >= test.low) & (sums <= test.high)
+    return sums <= test.high if test.low == -OPEN else (sums >= test.low) & (sums <= test.high)

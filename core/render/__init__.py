@@ -1,1 +1,1 @@
-"""Write an engine's integers as the JSON and CSV that users read."""
+"""Write an engine's counts as the JSON and CSV that users read."""

@@ -1,4 +1,4 @@
-"""Turn an engine's integers into the JSON that users read."""
+"""Turn an engine's counts into the JSON that users read."""
 
 import hashlib
 from collections.abc import Sequence
@@ -6,9 +6,8 @@ from collections.abc import Sequence
 import orjson
 
 from jointrank.board.compiled import CompiledBoard, Rank, State
-from jointrank.engine.protocol import HASHED, MEMBERS, Prices, Ranking
+from jointrank.engine.protocol import HASHED, Prices, Ranking
 from jointrank.engine.questions import ResolvedQuery
-from jointrank.errors import show
 from jointrank.render.jsonrows import RowWriter
 from jointrank.render.table import Table
 
@@ -47,7 +46,7 @@ class Describer:
     def __init__(self, board: CompiledBoard, name: str) -> None:
         self._board = board
         self._name = orjson.dumps(name)
-        self._rows = RowWriter(board.conditions.names)
+        self._rows = RowWriter(board.conditions.names, board.paths)
         self._doubts = list(board.warnings)
 
     def answer(
@@ -61,7 +60,7 @@ class Describer:
     ) -> bytes:
         """An answer. Pass `digest` if the ranking's hash is known already."""
         rows, scenarios, ranked, cut_short, masks = ranking
-        warn = cut_short or not ranked or self._doubts or (rank.by == "edge" and state.lines.pushes)
+        warn = cut_short or not ranked or self._doubts
         document = _ANSWER % (
             self._name,
             version,
@@ -73,7 +72,7 @@ class Describer:
             ranked,
             cut_short,
             orjson.dumps(self._warnings(ranking, rank, state)) if warn else b"[]",
-            self._rows.ranked(rows),
+            self._rows.ranked(rows, rank),
         )
         return document if masks is None else with_fields(document, masks_hash=masks_hash(ranking))
 
@@ -111,7 +110,7 @@ class Describer:
             orjson.dumps([self._board.inputs.names[number] for number in out]),
             ranking_hash(ranking).encode(),
             orjson.dumps(self._warnings(ranking, rank, state)),
-            self._rows.ranked(ranking.rows),
+            self._rows.ranked(ranking.rows, rank),
         )
 
     def cascade(self, followups: Sequence[bytes], version: int) -> bytes:
@@ -128,14 +127,6 @@ class Describer:
         )
         if not ranking.ranked:
             warnings.append(f"Nothing could be ranked: {self._why_none(rank, state)}.")
-        if rank.by == "edge" and (pushes := state.lines.pushes):
-            members = ranking.rows[:, MEMBERS:].ravel().tolist()
-            if (first := next(filter(pushes.__contains__, members), None)) is not None:
-                warnings.append(
-                    f"{show(self._board.conditions.names[first])} is a whole or quarter line, and "
-                    "this `edge` counts a push as a loss. Price it as a ticket (/v1/tickets), with "
-                    '`push` as "drop".'
-                )
         return warnings
 
     def _why_none(self, rank: Rank, state: State) -> str:

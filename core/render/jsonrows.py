@@ -1,47 +1,35 @@
-"""Write priced rows as JSON, straight from their integers.
+"""Make the figures of priced rows from their counts, and write them as JSON.
 
-Building Python dicts would take longer than the scan. A figure in parts per million is written
-as its exact decimal, which reads back as the same double as dividing it by a million.
+This is compiled, because building Python dicts would take longer than the scan.
 """
 
-from typing import NamedTuple
+import math
+from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
 from numpy.typing import NDArray
 
-from jointrank.board.compiled import OPPOSITE, Ints
+from jointrank.board.compiled import OPPOSITE, Ints, Rank
 from jointrank.caches import inlined, jit
 from jointrank.engine.protocol import (
-    EDGE,
-    FAIR_ODDS,
     HITS,
     INDEPENDENT,
-    LIFT,
+    MASS,
     MEMBERS,
     PAYOUT,
-    PROBABILITY,
     REDUNDANT,
-    SCORE,
+    REFUND,
     SLOT,
-    STANDARD_ERROR,
-    STANDS,
+    STANDING,
     STATUS,
     VOID,
+    WHOLE,
 )
-from jointrank.render.text import (
-    NUMBER_BYTES,
-    Bytes,
-    pack_pieces,
-    put,
-    put_ppm,
-    put_scaled,
-    put_whole,
-)
-from jointrank.units import M
+from jointrank.pricing.scores import BY, BY_EDGE, figure_of, reduced, standard_error
+from jointrank.render.text import NUMBER_BYTES, Bytes, pack_pieces, put, put_figure, put_whole
 
 # The pieces of text: every literal's name, then these. A figure's key is at _KEYS plus its place.
-_FIGURES = (PROBABILITY, STANDARD_ERROR, FAIR_ODDS, INDEPENDENT, LIFT, PAYOUT, EDGE, STANDS)
 _FIGURE_NAMES = "probability standard_error fair_odds independent lift payout edge stands"
 _FIXED = (
     b'{"conditions":[',
@@ -65,7 +53,7 @@ _COMMA = ord(",")
 class RowWriter:
     """Writes the results of one board. Any thread may call it."""
 
-    def __init__(self, conditions: tuple[str, ...]) -> None:
+    def __init__(self, conditions: tuple[str, ...], paths: int) -> None:
         unused = [b""] * (OPPOSITE - len(conditions))
         pieces = [
             *(orjson.dumps(name) for name in conditions),
@@ -74,18 +62,19 @@ class RowWriter:
             *unused,
             *_FIXED,
         ]
-        self._text = pack_pieces(pieces)
+        self._text, self._paths = pack_pieces(pieces), paths
         self._name_bytes = max(map(len, pieces[: 2 * OPPOSITE])) + 1
 
-    def ranked(self, rows: Ints) -> bytes:
+    def ranked(self, rows: Ints, rank: Rank) -> bytes:
         """Ranked results, separated by commas."""
         out = np.empty(len(rows) * (_ROW_BYTES + 4 * self._name_bytes), dtype=np.uint8)
-        return out[: _write_ranked(out, self._text, rows)].tobytes()
+        end = _write_ranked(out, self._text, rows, self._paths, BY[rank.by], rank.caution_milli)
+        return out[:end].tobytes()
 
     def priced(self, rows: Ints, literals: NDArray[np.int16]) -> bytes:
         """Query results, separated by commas."""
         out = np.empty(len(rows) * (_ROW_BYTES + 16 * self._name_bytes), dtype=np.uint8)
-        return out[: _write_priced(out, self._text, rows, literals)].tobytes()
+        return out[: _write_priced(out, self._text, rows, self._paths, literals)].tobytes()
 
 
 class ThresholdFormat(NamedTuple):
@@ -98,13 +87,11 @@ class ThresholdFormat(NamedTuple):
     closing: bytes
 
 
-def threshold_rows(
-    form: ThresholdFormat, first: int, stride: int, decimals: int, chances: Ints
-) -> bytes:
-    """A row for each chance and its fair odds, at thresholds that rise from `first` strides."""
-    text = pack_pieces(form)
-    out = np.empty(len(chances) * (sum(map(len, form)) + 3 * NUMBER_BYTES), dtype=np.uint8)
-    return out[: _write_thresholds(out, text, first, stride, decimals, chances)].tobytes()
+def threshold_rows(form: ThresholdFormat, cuts: NDArray[Any], reaching: Ints, mass: int) -> bytes:
+    """Write each threshold, with the share that `reaching` is of `mass`, and its fair odds."""
+    listed = np.frombuffer(orjson.dumps(cuts, option=orjson.OPT_SERIALIZE_NUMPY), np.uint8)
+    out = np.empty(len(cuts) * (sum(map(len, form)) + 3 * NUMBER_BYTES), dtype=np.uint8)
+    return out[: _write_thresholds(out, pack_pieces(form), listed, reaching, mass)].tobytes()
 
 
 @inlined
@@ -122,50 +109,80 @@ def _put_conditions(out: Bytes, at: int, text: Ints, literals: Ints) -> int:
 
 
 @inlined
-def _put_figures(out: Bytes, at: int, text: Ints, row: Ints) -> int:
+def _double(row: Ints, column: int) -> float:
+    return float(np.int64(row[column]).view(np.float64))
+
+
+@inlined
+def _gain(returned: float) -> float:
+    """Take the stake off a return. Rounding drops the noise that would hide an even bet's 0."""
+    return float(np.rint((returned - 1) * 1e14) / 1e14)
+
+
+@inlined
+def _put_figures(out: Bytes, at: int, text: Ints, row: Ints, paths: int) -> int:
+    chance, independent = row[MASS] / row[STANDING], _double(row, INDEPENDENT)
+    payout = _double(row, PAYOUT) or math.nan
+    figures = (
+        chance,
+        standard_error(chance, paths),
+        1 / chance if chance else math.nan,
+        independent,
+        chance / independent if chance else 0.0,
+        payout,
+        _gain((chance + _double(row, REFUND)) * payout),
+        row[STANDING] / row[WHOLE],
+    )
     at = put_whole(out, put(out, at, text, _HITS), row[HITS])
-    for place, column in enumerate(_FIGURES):
+    for place, figure in enumerate(figures):
         at = put(out, at, text, _KEYS + place)
-        no_odds = column == FAIR_ODDS and row[PROBABILITY] == 0
-        no_payout = column in (PAYOUT, EDGE) and row[PAYOUT] == 0
-        at = put(out, at, text, _NULL) if no_odds or no_payout else put_ppm(out, at, row[column])
+        at = put(out, at, text, _NULL) if math.isnan(figure) else put_figure(out, at, figure)
     return put(out, at, text, _REDUNDANT if row[STATUS] == REDUNDANT else _NEEDED)
 
 
 @jit
-def _write_ranked(out: Bytes, text: Ints, rows: Ints) -> int:
-    at = 0
+def _write_ranked(
+    out: Bytes, text: Ints, rows: Ints, paths: int, by: int, caution_milli: int
+) -> int:
+    at, score = 0, math.inf
     for row in rows:
+        chance = row[MASS] / row[STANDING] + (_double(row, REFUND) if by == BY_EDGE else 0.0)
+        sure = reduced(chance, paths, caution_milli / 1000)
+        # Scores that agree to ten digits tie, and the later one must not read as the higher.
+        score = min(score, figure_of(by, sure, _double(row, INDEPENDENT), _double(row, PAYOUT)))
         at = _put_conditions(out, at, text, row[MEMBERS:])
         at = put_whole(out, put(out, at, text, _SLOT), row[SLOT])
-        at = put_ppm(out, put(out, at, text, _SCORE), row[SCORE])
-        at = _put_figures(out, at, text, row)
+        at = put_figure(out, put(out, at, text, _SCORE), _gain(score) if by == BY_EDGE else score)
+        at = _put_figures(out, at, text, row, paths)
     return at
 
 
 @jit
-def _write_priced(out: Bytes, text: Ints, rows: Ints, literals: NDArray[np.int16]) -> int:
+def _write_priced(
+    out: Bytes, text: Ints, rows: Ints, paths: int, literals: NDArray[np.int16]
+) -> int:
     at = 0
     for place, row in enumerate(rows):
         at = _put_conditions(out, at, text, literals[place])
         if row[STATUS] == VOID:
             at = put(out, at, text, _VOID)
         else:
-            at = _put_figures(out, put(out, at, text, _NOT_VOID), text, row)
+            at = _put_figures(out, put(out, at, text, _NOT_VOID), text, row, paths)
     return at
 
 
 @jit
-def _write_thresholds(
-    out: Bytes, text: Ints, first: int, stride: int, decimals: int, chances: Ints
-) -> int:
+def _write_thresholds(out: Bytes, text: Ints, listed: Bytes, reaching: Ints, mass: int) -> int:
+    """`listed` is the thresholds as a JSON array, from which each is copied in turn."""
     opening, before_chance, before_odds, no_odds, closing = 0, 1, 2, 3, 4
-    at = 0
-    for place in range(len(chances)):
-        chance = chances[place, 0]
-        at = put_scaled(out, put(out, at, text, opening), (first + place) * stride, decimals)
-        at = put_ppm(out, put(out, at, text, before_chance), chance)
+    at, read = 0, 1
+    for part in reaching:
+        at = put(out, at, text, opening)
+        while read < len(listed) - 1 and listed[read] != _COMMA:
+            out[at], at, read = listed[read], at + 1, read + 1
+        chance, read = part / mass, read + 1
+        at = put_figure(out, put(out, at, text, before_chance), chance)
         at = put(out, at, text, before_odds)
-        at = put_ppm(out, at, M * M // chance) if chance else put(out, at, text, no_odds)
+        at = put_figure(out, at, 1 / chance) if chance else put(out, at, text, no_odds)
         at = put(out, at, text, closing)
     return at

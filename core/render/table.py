@@ -2,20 +2,23 @@
 
 import re
 from collections.abc import Sequence
+from fractions import Fraction
 from typing import Any, NamedTuple
 
+import numpy as np
 import orjson
 
 from jointrank.board.budgets import check_reply
 from jointrank.board.compiled import Sum
-from jointrank.board.sums import Of, sum_in_words
-from jointrank.engine.protocol import Summary
+from jointrank.board.fields import Of
+from jointrank.board.sums import shown, sum_in_words
+from jointrank.pricing.distributions import Moments, Summary
 from jointrank.render.jsonrows import ThresholdFormat, threshold_rows
-from jointrank.units import M
+from jointrank.render.text import as_written
 
 _JSON_ROW = ThresholdFormat(b'{"at_least":', b',"probability":', b',"fair_odds":', b"null", b"},")
 _CSV_ROW = ThresholdFormat(b"", b",", b",", b"", b"\r\n")
-_FIGURES_BYTES = 32  # of a usual row
+_FIGURES_BYTES = 40  # of a usual row
 _SMALLER = "ask for fewer `thresholds`, or choose some with `input` or `measure`"
 # Some locales' spreadsheets also begin a cell after a semicolon, whatever the quotes say.
 _FORMULA = re.compile(r'(^|[;\t\r\n])(?=[\s\x00-\x1f"]*[-=+@\uff0d\uff1d\uff0b\uff20])')
@@ -28,43 +31,38 @@ class Subject(NamedTuple):
 
 
 class Tabulated(NamedTuple):
-    """In the unit of the subject's sum. A void one has no summary, and a CSV needs no more."""
+    """One subject's distribution. A void one has neither a summary nor moments."""
 
     subject: Subject
-    summary: Summary | None
-    standard_deviation: float | None
-    shortfalls: Sequence[float]
-    fair_line: tuple[int, float] | None
+    stands: float = 0.0
+    summary: Summary | None = None
+    moments: Moments | None = None
 
-    def shown(self, kept: float) -> float:
-        """In the user's unit."""
-        decimals = self.subject.total.decimals
-        return float(kept / 10**decimals) if decimals > 0 else kept * int(10**-decimals)
+    def shown(self, *kept: int) -> list[float]:
+        """Convert kept values to the user's unit."""
+        total = self.subject.total
+        return list(kept) if total.is_whole else shown(np.array(kept, np.int64), total).tolist()
 
     def figures(self) -> dict[str, float | None]:
-        if (summary := self.summary) is None:
+        if self.summary is None or self.moments is None:
             return {"stands": 0.0, "mean": None, "min": None, "max": None}
-        decimals = self.subject.total.decimals
-        return {
-            "stands": summary.stands_ppm / M,
-            "mean": summary.mean_ppm * 10 ** max(-decimals, 0) / (M * 10 ** max(decimals, 0)),
-            "min": self.shown(summary.least),
-            "max": self.shown(summary.greatest),
-        }
+        least, greatest = self.shown(self.summary.least, self.summary.greatest)
+        stands = as_written(self.stands)
+        return {"stands": stands, "mean": self.moments.mean, "min": least, "max": greatest}
 
     def quantiles(self) -> list[float]:
-        return list(map(self.shown, self.summary.quantiles)) if self.summary else []
+        return self.shown(*self.summary.quantiles) if self.summary else []
 
     def thresholds(self, form: ThresholdFormat) -> bytes:
         if (summary := self.summary) is None:
             return b""
-        first, decimals = summary.least // summary.stride, self.subject.total.decimals
-        return threshold_rows(form, first, summary.stride, decimals, summary.table)
+        cuts = shown(summary.cuts, self.subject.total)
+        return threshold_rows(form, cuts, summary.reaching, summary.reaching[0])
 
 
 class Table(NamedTuple):
     rows: Sequence[Tabulated]
-    shares_ppm: Sequence[int]
+    shares: Sequence[Fraction]
     scenarios: int
     cut_short: int
 
@@ -91,37 +89,38 @@ class Table(NamedTuple):
         )
         columns = (
             *("of", "input", "cut_short", "stands", "mean", "min", "max"),
-            *(f"p{share * 100 / M:g}" for share in self.shares_ppm),
+            *(f"p{float(100 * share):.15g}" for share in self.shares),
             *("at_least", "probability", "fair_odds"),
         )
         return b"".join([(",".join(columns) + "\r\n").encode("utf-8-sig"), *lines])
 
     def _described(self, row: Tabulated) -> dict[str, Any]:
-        deviation, line = row.standard_deviation, row.fair_line
-        quantiles = zip(self.shares_ppm, row.quantiles(), row.shortfalls, strict=False)
+        _, deviation, shortfalls, line = row.moments or (None, None, [], None)
+        quantiles = zip(self.shares, row.quantiles(), shortfalls, strict=False)
         return {
             "of": row.subject.of,
             "input": row.subject.input,
             "void": row.summary is None,
             **row.figures(),
-            "standard_deviation": deviation and row.shown(deviation),
-            "fair_line": line and {"at_least": row.shown(line[0]), "probability": line[1]},
+            "standard_deviation": deviation,
+            "fair_line": line
+            and {"at_least": row.shown(line[0])[0], "probability": as_written(line[1])},
             "quantiles": [
-                {"share": share / M, "value": value, "shortfall": row.shown(shortfall)}
+                {"share": float(share), "value": value, "shortfall": shortfall}
                 for share, value, shortfall in quantiles
             ],
             "thresholds": orjson.Fragment(b"[%s]" % row.thresholds(_JSON_ROW)[:-1]),
         }
 
     def _csv_summary(self, row: Tabulated) -> bytes:
-        quantiles: Sequence[float | None] = row.quantiles() or [None] * len(self.shares_ppm)
+        quantiles: Sequence[float | None] = row.quantiles() or [None] * len(self.shares)
         figures = [self.cut_short, *row.figures().values(), *quantiles]
         cells = [text_cell(sum_in_words(row.subject.of)), text_cell(row.subject.input or "")]
         cells += ("" if figure is None else str(figure) for figure in figures)
         return (",".join(cells) + ",").encode()
 
     def _check_size(self, formats: Sequence[ThresholdFormat]) -> None:
-        counts = (len(row.summary.table) if row.summary else 0 for row in self.rows)
+        counts = (len(row.summary.cuts) if row.summary else 0 for row in self.rows)
         row_bytes = (sum(map(len, form)) + _FIGURES_BYTES for form in formats)
         size = sum(count * each for count, each in zip(counts, row_bytes, strict=True))
         check_reply("thresholds", size, _SMALLER)

@@ -13,16 +13,18 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from jointrank.board.compiled import Ints
-from jointrank.caches import inlined
-from jointrank.units import M
+from jointrank.caches import inlined, jit
 
 Bytes = NDArray[np.uint8]
 
-NUMBER_BYTES = 32
+NUMBER_BYTES = 40
 """Room for any number, and for what is spoilt after it."""
 
-_MINUS, _POINT = b"-."
-_ZEROS = int.from_bytes(b"000000")
+_MINUS, _POINT, _E = b"-.e"
+_NOUGHT_POINT = int.from_bytes(b"0.000000", "little")
+_DIGITS, _LEAST_PLAIN_POWER, _POWER_OF_ONE = 12, -6, 308
+_POWERS = np.array([float(f"1e{power}") for power in range(-_POWER_OF_ONE, _POWER_OF_ONE + 1)])
+_WHOLE_POWERS = np.array([10**power for power in range(_DIGITS + 1)], np.uint64)
 _TRIPLES = np.array([int.from_bytes(b"%03d" % number, "little") for number in range(1000)])
 _TRIMMED = np.array([len((b"%03d" % number).rstrip(b"0")) for number in range(1000)], np.uint8)
 
@@ -76,28 +78,50 @@ def put_whole(out: Bytes, at: int, number: int) -> int:
 
 
 @inlined
-def put_ppm(out: Bytes, at: int, figure: int) -> int:
-    """Parts per million as a decimal, without trailing zeros but for one after the point."""
-    size = np.uint64(abs(figure))
-    _store(out, at, _MINUS)
-    return _put_parts(out, at + (figure < 0), size // np.uint64(M), size % np.uint64(M))
+def _digits(size: float) -> tuple[np.uint64, int]:
+    """Return the twelve leading digits of a number above 0, and the power of ten of the first."""
+    power = ((np.float64(size).view(np.int64) >> 52) - 1023) * 78913 >> 18  # times log10(2)
+    power += size >= _POWERS[_POWER_OF_ONE + power + 1]
+    digits = np.uint64(np.rint(size * _POWERS[_POWER_OF_ONE + _DIGITS - 1 - power]))
+    if digits == _WHOLE_POWERS[_DIGITS]:
+        return _WHOLE_POWERS[_DIGITS - 1], int(power + 1)
+    return digits, int(power)
 
 
 @inlined
-def put_scaled(out: Bytes, at: int, number: int, decimals: int) -> int:
-    """`number / 10^decimals`, for `decimals` from -6 to 6."""
-    if decimals <= 0:
-        at = put_whole(out, at, number)
-        _store(out, at, _ZEROS)
-        return at - decimals * (number != 0)
-    size, unit = np.uint64(abs(number)), np.uint64(10**decimals)
+def put_figure(out: Bytes, at: int, figure: float) -> int:
+    """Write twelve significant digits, without trailing zeros but for one after the point."""
     _store(out, at, _MINUS)
-    return _put_parts(out, at + (number < 0), size // unit, size % unit * (np.uint64(M) // unit))
+    at += figure < 0
+    digits, power = _digits(abs(figure)) if figure else (np.uint64(0), 0)
+    exponent = 0 if _LEAST_PLAIN_POWER <= power < _DIGITS else power
+    power -= exponent
+    if power < 0:
+        _store(out, at, _NOUGHT_POINT)
+        at += 1 - power
+    else:
+        unit = _WHOLE_POWERS[_DIGITS - 1 - power]
+        whole = digits // unit
+        at = put_whole(out, at, np.int64(whole))  # type: ignore[arg-type]
+        _store(out, at, _POINT)
+        at, digits = at + 1, (digits - whole * unit) * _WHOLE_POWERS[power + 1]
+    end = at + 1
+    for unit in (np.uint64(10**9), np.uint64(10**6), np.uint64(1000), np.uint64(1)):
+        triple = digits // unit % np.uint64(1000)
+        _store(out, at, _TRIPLES[triple])
+        end, at = at + _TRIMMED[triple] if triple else end, at + 3
+    if not exponent:
+        return int(end)
+    _store(out, end, _E)
+    return put_whole(out, end + 1, exponent)
 
 
-@inlined
-def _put_parts(out: Bytes, at: int, whole: np.uint64, millionths: np.uint64) -> int:
-    at = put_whole(out, at, np.int64(whole))  # type: ignore[arg-type]
-    high, low = millionths // np.uint64(1000), millionths % np.uint64(1000)
-    _store(out, at, _POINT | _TRIPLES[high] << 8 | _TRIPLES[low] << 32)
-    return int(at + 1 + (3 + _TRIMMED[low] if low else max(_TRIMMED[high], 1)))
+@jit
+def _figure_text(out: Bytes, figure: float) -> int:
+    return put_figure(out, 0, figure)
+
+
+def as_written(figure: float) -> float:
+    """Round a figure as `put_figure` does, for a reply that is written in another way."""
+    out = np.empty(NUMBER_BYTES, np.uint8)
+    return float(out[: _figure_text(out, figure)].tobytes())

@@ -1,4 +1,4 @@
-"""From columns of numbers to the whole numbers that a table keeps."""
+"""Check columns of numbers, and lay them out as a table."""
 
 import threading
 from collections.abc import Callable, Sequence
@@ -10,16 +10,14 @@ from numpy.typing import NDArray
 
 from jointrank.board.fields import NAME
 from jointrank.board.models import MAX_PATHS
-from jointrank.board.table import SampleTable, header_of
+from jointrank.board.table import MAX_DECIMALS, Column, SampleTable, header_of
 from jointrank.engine.stopping import stop_point
 from jointrank.errors import BadInput, OverBudget, show
-from jointrank.units import MAX
+from jointrank.samples.cells import cells_of
 
 MAX_COLUMNS, MAX_CELLS = 1028, 2**28
 THREADS = 4
 
-_MOST_DECIMALS = 6
-_TRIAL_ROWS = 1024
 _CELLS_AT_ONCE = 2**22
 _LISTED = 10
 
@@ -60,30 +58,34 @@ def keep(source: Columns) -> KeptTable:
         found = f"; it has {_listed(others)}" if others and not names else ""
         raise BadInput(f"samples: the table has no {lack}{found}")
     # The header's length is known last, so it goes at the end of the room that is left for it.
-    room = len(header_of(rows, names, [-_MOST_DECIMALS] * len(names), [MAX] * len(names)))
-    data = np.empty(room + 4 * rows * len(names), np.uint8)
-    values = data[room:].view("<i4").reshape(len(names), rows)
+    room = len(header_of(rows, [Column(n, MAX_DECIMALS, -(2**-1022), "f8") for n in names])) + 64
+    data, end = np.empty(room + 4 * rows * len(names), np.uint8), room
 
-    def convert(place: int) -> tuple[int, int, bool]:
+    def convert(name: str) -> tuple[Column, NDArray[Any], bool]:
         with reading:  # a file has one position
-            column = read(names[place])
-        return _convert(column, names[place], values[place])
+            values = read(name)
+        column, cells = cells_of(name, values)
+        return column, cells, column.decimals is None and values.dtype.kind != "f"
 
-    reading = threading.Lock()
-    found_in_order: list[tuple[int, int, bool]] = []
-    threads = min(THREADS, max(_CELLS_AT_ONCE // rows, 1))
-    with ThreadPoolExecutor(threads, "samples") as pool:
-        for first in range(0, len(names), 4 * threads):
+    reading, columns, rounded = threading.Lock(), list[Column](), list[str]()
+    at_once = min(max(_CELLS_AT_ONCE // rows, 1), 4 * THREADS)
+    with ThreadPoolExecutor(THREADS, "samples") as pool:
+        for first in range(0, len(names), at_once):
             stop_point()
-            found_in_order += pool.map(convert, range(len(names))[first : first + 4 * threads])
-    decimals, largest, are_exact = zip(*found_in_order, strict=True)
-    header = header_of(rows, names, decimals, largest)
+            for column, cells, is_rounded in pool.map(convert, names[first : first + at_once]):
+                columns.append(column)
+                rounded += [show(column.name)] * is_rounded
+                gap, start = end, column.start_after(end)
+                end = start + rows * column.dtype.itemsize
+                if column.cell != "i4":  # no view of `data` is alive here
+                    data.resize(end + 4 * rows * (len(names) - len(columns)), refcheck=False)
+                data[gap:start], data[start:end].view(column.dtype)[:] = 0, cells
+    header = header_of(rows, columns)
     data[room - len(header) : room] = np.frombuffer(header, np.uint8)
 
     warnings = [f"Left out, as not numbers: {_listed(others)}."] if others else []
-    each = zip(names, decimals, are_exact, strict=True)
-    if rounded := [f"{show(name)} to {10.0**-kept:g}" for name, kept, exact in each if not exact]:
-        warnings.append(f"Rounded, to fit six decimals and 32 bits: {_listed(rounded)}.")
+    if rounded:
+        warnings.append(f"Kept as doubles, since they reach 2^62: {_listed(rounded)}.")
     if weights := [name for name in names if name.casefold() == "weight"]:
         warnings.append(
             f"Rows weigh alike, and {show(weights[0])} is a column like any other. "
@@ -100,47 +102,6 @@ def _check_names(names: Sequence[str]) -> None:
             raise BadInput(f"samples: the column {show(name)}: {error}") from None
         if name in names[:place]:
             raise BadInput(f"samples: two columns are called {show(name)}; rename one")
-
-
-def _convert(column: NDArray[Any], name: str, target: NDArray[np.int32]) -> tuple[int, int, bool]:
-    """Fill `target`. Gives its decimals, its greatest size, and whether nothing was lost."""
-    size = max(abs(float(column.min())), abs(float(column.max())))
-    if not np.isfinite(size):
-        row = int(np.argmin(np.isfinite(column)))
-        fault = "empty" if np.isnan(column[row]) else "infinite"
-        raise BadInput(f"samples: row {row + 1:,} of {show(name)} is {fault}; give it a number")
-    every = range(-_MOST_DECIMALS, _MOST_DECIMALS + 1)
-    fitting = [each for each in every if _scaled(np.array([size]), each)[0] <= MAX]
-    if not fitting:
-        row = int(np.argmax(np.abs(column.astype(np.float64))))
-        raise BadInput(
-            f"samples: row {row + 1:,} of {show(name)} is {column[row]:g}, and the most that can "
-            f"be kept is {MAX * 1e6:.3g}; use a larger unit"
-        )
-    exact = (
-        each
-        for each in fitting[_MOST_DECIMALS:]
-        if _loses_nothing(column[:_TRIAL_ROWS], each) and _loses_nothing(column, each)
-    )
-    least = next(exact, None)
-    decimals = fitting[-1] if least is None else least
-    target[:] = _scaled(column, decimals)
-    return decimals, int(_scaled(np.array([size]), decimals)[0]), least is not None
-
-
-def _scaled(column: NDArray[Any], decimals: int) -> NDArray[np.float64]:
-    scale = np.multiply if decimals >= 0 else np.divide
-    scaled: NDArray[np.float64] = scale(column, 10 ** abs(decimals), dtype=np.float64)
-    return np.rint(scaled, out=scaled)
-
-
-def _loses_nothing(column: NDArray[Any], decimals: int) -> bool:
-    """At the column's own precision, so that a 32-bit 0.1 is 0.1."""
-    if column.dtype.kind != "f":
-        return True
-    back = _scaled(column, decimals)
-    back /= 10**decimals
-    return bool((back.astype(column.dtype, copy=False) == column).all())
 
 
 def _listed(items: Sequence[str]) -> str:

@@ -8,16 +8,16 @@ import pyarrow as pa
 from pyarrow import csv, parquet
 
 from jointrank.board.compiled import CompiledBoard
-from jointrank.board.sums import measure_alone
+from jointrank.board.sums import measure_alone, shown
 from jointrank.engine.protocol import Resident
 from jointrank.engine.questions import choose_measures
 from jointrank.engine.sample import Values
 from jointrank.engine.stopping import stop_point
 from jointrank.errors import BadInput, OverBudget, show
 from jointrank.operations import Operation, Version
+from jointrank.pricing.truths import kept_values
 from jointrank.render.table import text_cell
 from jointrank.samples.keeping import MAX_CELLS
-from jointrank.units import M
 
 _CELLS_AT_ONCE = 2**24
 _OF_SCENARIOS = ("scenario", "weight")
@@ -46,18 +46,17 @@ class SamplesOperation(Operation[Values, Any]):
         board: CompiledBoard = self.version.named.board
         columns: dict[str, Any] = {}
         if len(result.weights) > 1:
-            each: Any = (np.arange(len(result.weights), dtype=np.int16), result.weights / M)
+            chances = result.weights / result.weights.sum()
+            each: Any = (np.arange(len(chances), dtype=np.int16), chances)
             columns = {k: v.repeat(board.paths) for k, v in zip(_OF_SCENARIOS, each, strict=True)}
         for measure in self._chosen:
-            name, decimals = board.measures[measure], measure_alone(board, measure).decimals
+            name, total = board.measures[measure], measure_alone(board, measure)
             if name in columns:
                 raise BadInput(
                     f"measure: {show(name)} is also the column that tells the scenarios apart; "
                     "choose the other measures, or make every input certain"
                 )
-            kept = result.measures[measure].ravel()
-            whole = kept * np.int64(10**-decimals) if decimals < 0 else kept
-            columns[name] = kept / 10**decimals if decimals > 0 else whole
+            columns[name] = shown(kept_values(result.measures, total), total).ravel()
         return pa.table(columns)
 
 

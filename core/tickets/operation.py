@@ -13,8 +13,8 @@ from jointrank.engine.stopping import stop_point
 from jointrank.errors import BadInput, JointrankError, OverBudget
 from jointrank.operations import Version
 from jointrank.pricing import settlement
-from jointrank.pricing.legs import SettledLeg, Test, inside, remembered
-from jointrank.pricing.settlement import NEVER_GIVEN, NO_TOTALS, PRICED, VOID, Floats
+from jointrank.pricing.legs import HOLDS_OR_NOT, SettledLeg, Test, inside, remembered
+from jointrank.pricing.settlement import NEVER_GIVEN, PRICED, VOID, Totals
 from jointrank.tickets.paths import Steps, deepest, tested
 from jointrank.tickets.reading import TicketRequest
 
@@ -26,10 +26,6 @@ _NIL = "No path won, so the price of 0 may only mean that it is rare; ask for a 
 _IMPRECISE = "`precision` was not reached within the limits on paths."
 _CUT_SHORT = "Paths of %s were cut short, so totals may be too low; raise its `steps`."
 _LACKS_ODDS = "`edge` needs the odds of a leg that always drops out; give that leg `odds`."
-_UNSTATED_PUSH = (
-    'A whole or quarter line was settled with `push` as "lose". Most venues refund a push: '
-    'say `"push": "drop"` for that, or "lose" to keep this.'
-)
 
 Depths = dict[str, int]
 
@@ -46,10 +42,10 @@ class TicketsOperation:
         self._request, self._engine = request, engine
         self._versions = {k: v for k, v in versions.items() if not isinstance(v, JointrankError)}
         self._legs: dict[str, dict[int, SettledLeg]] = {name: {} for name in request.boards}
-        self._unstated: set[int] = set()  # legs that can push, with no rule for it
         self._cut_short: set[tuple[str, int]] = set()
         self._results: list[Any] = [None] * len(request.rules.tickets)
         self._entries, self._spans = np.array(request.entries, np.int64), np.array(request.spans)
+        self._odds = np.array(request.odds)
         for number, error in self._errors(self._settle(versions)):
             self._results[number] = {"error": error.problem()}
         is_small = self._check_work() <= _BRIEF_VALUES and len(request.entries) <= _BRIEF_LEGS
@@ -58,7 +54,7 @@ class TicketsOperation:
     def steps(self) -> Steps[bytes]:
         """Boards go in the order of their names, so no ticket's figures depend on another."""
         good = [number for number, result in enumerate(self._results) if result is None]
-        totals = NO_TOTALS.repeat(len(self._results), axis=0)
+        totals = Totals.of(self._odds)
         for name, legs in self._legs.items():
             for tickets, used in self._batches(name, 0, good, legs) if legs else ():
                 yield from self._add(name, 0, tickets, used, totals)
@@ -68,7 +64,7 @@ class TicketsOperation:
             for number, depths in waiting.items():
                 for place in depths.items():
                     groups[place].append(number)
-            totals = NO_TOTALS.repeat(len(self._results), axis=0)
+            totals = Totals.of(self._odds)
             for (name, depth), some in sorted(groups.items()):
                 for tickets, used in self._batches(name, depth, some, self._legs_of(name, some)):
                     yield from self._add(name, depth, tickets, used, totals)
@@ -87,25 +83,23 @@ class TicketsOperation:
         """Gives the legs that fail."""
         failures, rule = {}, self._request.rules.push
         for number, (name, leg, key, is_given) in enumerate(self._request.legs):
-            version, push = versions[name], "lose" if is_given else leg.push or rule
+            version, push = versions[name], HOLDS_OR_NOT if is_given else rule
             if isinstance(version, JointrankError):
                 failures[number] = version
                 continue
             try:
-                settled = remembered(version.named.board, version.state, leg, key, push == "drop")
+                settled = remembered(version.named.board, version.state, leg, key, push)
             except BadInput as error:
                 failures[number] = error
                 continue
             self._legs[name][number] = settled
-            if push is None and settled.could_push:
-                self._unstated.add(number)
         return failures
 
     def _errors(self, failures: dict[int, JointrankError]) -> Iterator[tuple[int, JointrankError]]:
         request = self._request
         yield from request.errors.items()
         for number in range(len(self._results) if failures else 0):
-            first, given, end, _ = request.spans[4 * number : 4 * number + 4]
+            first, given, end = request.spans[3 * number : 3 * number + 3]
             for at in range(first, end):
                 if error := failures.get(request.entries[at]):
                     field = f"legs[{at - first}]" if at < given else f"given[{at - given}]"
@@ -148,20 +142,20 @@ class TicketsOperation:
             yield from self._batches(name, depth, half, self._legs_of(name, half))
 
     def _add(
-        self, name: str, depth: int, tickets: list[int], legs: dict[int, SettledLeg], totals: Floats
+        self, name: str, depth: int, tickets: list[int], legs: dict[int, SettledLeg], totals: Totals
     ) -> Steps[None]:
         stop_point()
         version, tests = self._versions[name], dict[Test, int]()
-        table: list[int] = []
+        table, odds = list[int](), np.zeros(len(self._request.legs))
         for number in range(len(self._request.legs)):
             if (leg := legs.get(number)) is None:
                 table += _ELSEWHERE
                 continue
-            for test in (leg.wins, leg.lands, leg.half, leg.back):
+            for test in (leg.wins, leg.lands):
                 table.append(tests.setdefault(test, len(tests) + 1) if test else NONE)
-            odds = leg.odds_ppm or (leg.condition != NONE and version.state.odds[leg.condition])
+            odds[number] = leg.odds or (leg.condition != NONE and version.state.odds[leg.condition])
             needs = leg.needs - (leg.needs >> 63 << 64)  # as a signed word
-            table += (leg.halves_back, needs, odds)
+            table += (leg.halves_won, leg.halves_back, needs)
         planes, values = yield from tested(version, self._engine, list(tests), depth)
         if values.cut_short:
             self._cut_short.add((name, depth))
@@ -170,19 +164,20 @@ class TicketsOperation:
             values.weights.copy(),
             values.out.astype(np.int64),
             np.array(table),
+            odds,
             self._entries,
             self._spans,
             np.array(tickets, np.int64),
             self._request.rules.scratch == "void",
-            totals,
+            *totals,
         )
 
     def _finish(
-        self, totals: Floats, tickets: Sequence[int], depths: Mapping[int, Depths]
+        self, totals: Totals, tickets: Sequence[int], depths: Mapping[int, Depths]
     ) -> dict[int, Depths]:
         """Write the results. Gives the tickets that need more paths instead, with their depths."""
         request, precision, deeper = self._request, self._request.rules.precision, {}
-        rows = settlement.figures(totals, self._spans).tolist()
+        rows = settlement.figures(*totals).tolist()
         only = dict.fromkeys(request.boards, 0) if len(request.boards) == 1 else None
         only_paths = only and self._versions and self._paths(only)
         for number in tickets:
@@ -205,8 +200,6 @@ class TicketsOperation:
                     warnings += (_CUT_SHORT % p[0] for p in at.items() if p in self._cut_short)
                 if edge != edge and odds == odds:  # NaN stands for null, and is written so
                     warnings.append(_LACKS_ODDS)
-                if self._unstated and not self._unstated.isdisjoint(request.entries_of(number)):
-                    warnings.append(_UNSTATED_PUSH)
                 self._results[number] = {
                     "void": False,
                     "price": price,

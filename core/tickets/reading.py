@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 from jointrank.board.ticket_models import MAX_BOARDS, MAX_TICKET_LEGS, Leg, Ticket, Tickets
 from jointrank.errors import BadInput, OverBudget
 from jointrank.pricing.legs import LegKey, inside, leg_key, read_leg
-from jointrank.units import odds_ppm
+from jointrank.units import decimal_odds
 
 MAX_LEGS = 2**17
 
-_odds_ppm = functools.lru_cache(2**12, typed=True)(odds_ppm)
+_decimal_odds = functools.lru_cache(2**12, typed=True)(decimal_odds)
 
 
 class ReadLeg(NamedTuple):
@@ -27,7 +27,8 @@ class TicketRequest:
         self.rules = Tickets.check(document)
         self.legs: list[ReadLeg] = []
         self.entries: list[int] = []  # each ticket's legs and then its `given`, as places in `legs`
-        self.spans: list[int] = []  # of each ticket: its first entry, first given, end and odds
+        self.spans: list[int] = []  # of each ticket: its first entry, its first given and its end
+        self.odds: list[float] = []  # of each ticket, or 0
         self.errors: dict[int, BadInput] = {}
         self._board, self._members = self.rules.board or board, 0
         self._numbers: tuple[dict[LegKey, int], dict[LegKey, int]] = ({}, {})
@@ -43,7 +44,7 @@ class TicketRequest:
             )
 
     def entries_of(self, ticket: int) -> list[int]:
-        return self.entries[self.spans[4 * ticket] : self.spans[4 * ticket + 2]]
+        return self.entries[self.spans[3 * ticket] : self.spans[3 * ticket + 2]]
 
     def _read(self, number: int, written: Any) -> None:
         entries = self.entries
@@ -53,10 +54,12 @@ class TicketRequest:
             self._enter(legs, False)
             if given:
                 self._enter(given, True)
-            self.spans += (first, first + len(legs), len(entries), odds)
+            self.spans += (first, first + len(legs), len(entries))
+            self.odds.append(odds)
         except BadInput as error:
             self.errors[number] = inside(f"tickets[{number}]", error)
-            self.spans += (first, first, first, 0)
+            self.spans += (first, first, first)
+            self.odds.append(0.0)
 
     def _enter(self, legs: list[Any], is_given: bool) -> None:
         numbers, entries = self._numbers[is_given], self.entries
@@ -79,13 +82,13 @@ class TicketRequest:
             entries.append(number)
 
 
-def _parts(written: Any) -> tuple[list[Any], list[Any] | None, int]:
+def _parts(written: Any) -> tuple[list[Any], list[Any] | None, float]:
     """Its legs, `given` and odds. Nearly every ticket is plain enough to need no model."""
     try:
         legs, has_odds = written["legs"], "odds" in written
         if type(legs) is list and 0 < len(legs) <= MAX_TICKET_LEGS and len(written) == 1 + has_odds:
-            return legs, None, _odds_ppm(written["odds"]) if has_odds else 0
+            return legs, None, _decimal_odds(written["odds"]) if has_odds else 0.0
     except (TypeError, KeyError, ValueError):
         pass
     ticket = Ticket.check(written)
-    return ticket.legs, ticket.given, 0 if ticket.odds is None else odds_ppm(ticket.odds)
+    return ticket.legs, ticket.given, 0.0 if ticket.odds is None else decimal_odds(ticket.odds)

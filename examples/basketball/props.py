@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from plays import Game, files, slug
 
-from jointrank.units import M, odds_ppm
+from jointrank.units import decimal_odds
 
 # The least average at which a stand-in line is offered.
 STATS = {"points": 8, "rebounds": 2.5, "assists": 1.5, "threes": 0.8}
@@ -45,7 +45,7 @@ def all_props(source: Path, games: Sequence[Game]) -> dict[str, dict[str, list[P
         game = hosts.get((day, words[-1])) or hosts.get((day, "_".join(words[-2:])))
         stat = row["bookmakers.markets.key"].removeprefix("player_")
         if game and STATS.keys() >= set(stat.split("_")) and row["outcomes_point"]:
-            chance = M / odds_ppm(f"{round(float(row['outcomes_price'])):+d}")
+            chance = 1 / decimal_odds(f"{round(float(row['outcomes_price'])):+d}")
             sides = offers[row["bookmakers.key"], game, row["outcomes_description"], stat]
             sides[row["outcomes_name"]] = float(row["outcomes_point"]), chance
     props: dict[str, dict[str, list[Prop]]] = defaultdict(lambda: defaultdict(list))

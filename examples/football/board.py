@@ -4,12 +4,16 @@ import json
 import sys
 from typing import Any
 
-STEPS = 1000  # chances of a goal; with this many, goals are Poisson to within 0.001
+MINUTES = 90
+STEPS = 12 * MINUTES  # chances of a goal; with this many, goals are Poisson to within 0.001
 SCORERS = {"home": {"kane": 0.4, "saka": 0.2}, "away": {"mbappe": 0.45}}  # shares of a side's goals
 
 
 def football(home: float, away: float) -> dict[str, Any]:
-    """The level is the home side's lead. A scorer who is out takes his goals with him."""
+    """The level is the home side's lead, and the clock counts minutes.
+
+    A scorer who is out takes his goals with him.
+    """
     moves: list[dict[str, Any]] = [{"weight": STEPS - home - away}]
     for side, goals, shift in (("home", home, 1), ("away", away, -1)):
         others = 1 - sum(SCORERS[side].values())
@@ -18,10 +22,13 @@ def football(home: float, away: float) -> dict[str, Any]:
             moves.append({"by": name, "weight": goals * share, "shift": shift, "credit": credit})
     players, total = [*SCORERS["home"], *SCORERS["away"]], ["home.goals", "away.goals"]
     return {
-        "steps": STEPS,
+        "steps": 2 * STEPS,  # leaves room for a later horizon, as in stoppage time
+        "horizon": MINUTES,
         "start": {"phase": "play"},
         "inputs": [{"id": name} for name in ("home", "away", *players)],
-        "moves": [{"phase": "play", "next": "play", **move} for move in moves],
+        "moves": [
+            {"phase": "play", "next": "play", "time": MINUTES / STEPS, **move} for move in moves
+        ],
         "conditions": [
             {"id": "home_win", "of": "level", "min": 1},
             {"id": "draw", "of": "level", "min": 0, "max": 0},

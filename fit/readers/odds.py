@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from jointrank.errors import show
 from jointrank.fit.readers.columns import plain_digits
 from jointrank.fit.readers.sheets import Sheet
-from jointrank.units import odds_ppm
+from jointrank.units import decimal_odds
 
 _AMERICAN = re.compile(r"([+-]?) ?([0-9]{3,9}|[0-9]{1,3}[,. ][0-9]{3})(?:[.,]00?)?")
 _DECIMAL = re.compile(r"[0-9]{1,2}([.,][0-9]+)?")
@@ -48,7 +48,7 @@ class OddsReader:
 
     def __call__(self, cell: str) -> float | str:
         odds = self._read(_signed(cell))
-        odds_ppm(odds)
+        decimal_odds(odds)
         return odds
 
     def _read(self, text: str) -> float | str:

@@ -27,8 +27,9 @@ _SCALARS = {
     "u32": "u4",
     "i64": "i8",
     "u64": "u8",
+    "f64": "f8",
 }
-_OPTIONS = ("--std=c++17",)
+_OPTIONS = ("--std=c++17", "--fmad=false")  # a fused multiply-add would round otherwise than a CPU
 
 
 class Compiled(NamedTuple):

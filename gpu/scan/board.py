@@ -15,6 +15,7 @@ from jointrank.gpu.scan.request import Request
 from jointrank.gpu.scan.stored import DeviceRows
 from jointrank.units import MAX, M
 
+_QUOTE = struct_dtype("common/plan.cuh", "Quote")
 _MOST_QUOTES = 10_000
 _KEY_GAINS = (0x9E3779B9, 0xBB67AE85)
 _DECODE_THREADS = 256
@@ -23,8 +24,10 @@ _DECODE_THREADS = 256
 class DeviceMoves:
     """Packed moves on the device, with the starting counters and the lines of the last state."""
 
-    def __init__(self, device: Device, stream: Stream, board: CompiledBoard, finals: bool) -> None:
-        self.packed, self._stream = PackedMoves(board, finals=finals), stream
+    def __init__(
+        self, device: Device, stream: Stream, board: CompiledBoard, *, finals: bool, refunds: bool
+    ) -> None:
+        self.packed, self._stream = PackedMoves(board, finals=finals, refunds=refunds), stream
         needs = board.needs
         if finals:
             needs = np.array([0 if o == NONE else 1 << o for o in board.owners], np.uint64)
@@ -42,7 +45,7 @@ class DeviceMoves:
             if counters != self._counters:
                 self._upload(self.packed.terms_at, self.packed.terms(counters))
             self._counters = counters
-        if state.lines is not self._lines:
+        if state.lines is not self._lines and not self.packed.finals:
             self._upload(self.packed.tests_at, self.packed.tests(state.lines))
             self._lines = state.lines
 
@@ -55,31 +58,37 @@ class DeviceBoard:
 
     def __init__(self, device: Device, stream: Stream, board: CompiledBoard) -> None:
         self.device, self.stream, self.board = device, stream, board
-        self._by = np.where(board.move_by == NONE, len(board.inputs), board.move_by)
-        effects = board.effects[np.argsort(board.effects[:, 1], kind="stable")]
+        by = np.where(board.move_by == NONE, len(board.inputs), board.move_by)
+        by_input = np.argsort(board.effects[:, 1], kind="stable")
+        effects = board.effects[by_input]
         effect_start = np.searchsorted(effects[:, 1], np.arange(len(board.inputs) + 1))
         self._arena = Arena(
             device,
             stream,
             {
                 "phase_start": board.phase_start.astype(np.uint32),
-                "shares": 4 * board.share.size,
+                "move_weights": board.move_weights.nbytes,
+                "move_by": np.tile(by, len(board.regimes)).astype(np.uint8),
                 "first_path": 4,
                 "spreads": board.spread.astype(np.uint32),
+                "best_days": (M + board.spread) / M,
                 "effect_start": effect_start.astype(np.uint32),
-                "effects": effects[:, ::2].astype(np.uint32),
+                "effect_without": effects[:, 0].astype(np.uint8),
+                "effect_factors": board.effect_factors[by_input],
                 "members": 4 * board.slots,
-                "odds": 4 * len(board.conditions),
-                "quotes": 8 * _MOST_QUOTES,
+                "odds": 8 * len(board.conditions),
+                "halves": 2 * len(board.conditions),
+                "quotes": _QUOTE.itemsize * _MOST_QUOTES,
                 "clash": board.clash,
             },
         )
         self._decode_slots()
         self.request = Request(device)
         self.rows = board.table and DeviceRows(device, stream, board, board.table)
-        self._moves: dict[bool, DeviceMoves] = {}
+        self._moves: dict[tuple[bool, bool], DeviceMoves] = {}
         self._quotes: object = None
-        self._shares: object = None
+        self._scaled: object = None
+        self._refunded_lines: object = None
         self.quotes_held = self._first_path = 0
 
         rows = _regime_rows(board)
@@ -96,7 +105,6 @@ class DeviceBoard:
             "request": self.request.address,
             "paths": board.paths,
             "steps": board.steps,
-            "overtime": board.overtime_milli,
             "longest_time": int(board.move_time.max(initial=0)),
             "inputs": len(board.inputs),
             "phases": len(board.phases),
@@ -106,7 +114,7 @@ class DeviceBoard:
             "measures": len(board.measures),
             "slots": board.slots,
             "product_payout": board.product_payout,
-            "least_error": M // board.paths,
+            "one_path": 1 / board.paths,
             "round_keys": round_keys(board.seed),
             "regime_rows": rows + [(0, 0, 0, 0, 0)] * (8 - len(rows)),
             "keep_rows": len(board.inputs) + 1 if self.defines["THINS"] else 0,
@@ -118,10 +126,11 @@ class DeviceBoard:
         parts = [self.rows] if self.rows else list(self._moves.values())
         return self._arena.size + sum(part.memory_bytes for part in parts)
 
-    def moves(self, *, finals: bool) -> DeviceMoves:
-        if finals not in self._moves:
-            self._moves[finals] = DeviceMoves(self.device, self.stream, self.board, finals)
-        return self._moves[finals]
+    def moves(self, *, finals: bool, refunds: bool) -> DeviceMoves:
+        if (key := (finals, refunds)) not in self._moves:
+            place = (self.device, self.stream, self.board)
+            self._moves[key] = DeviceMoves(*place, finals=finals, refunds=refunds)
+        return self._moves[key]
 
     def start_at(self, first_path: int) -> None:
         if first_path != self._first_path:
@@ -131,18 +140,21 @@ class DeviceBoard:
             self._first_path = first_path
 
     def set_state(self, state: State) -> None:
-        """Upload the shares and the quotes, if they are not those already there."""
-        if state.shares is not self._shares:
-            shares = (state.shares.share << 7 | self._by).astype(np.uint32, order="C")
-            if shares.size:
-                self.stream.upload(self._arena.addresses["shares"], shares)
-            self._shares = state.shares
+        """Upload the weights, refunds and quotes, if they are not those already there."""
+        if state.scaled is not self._scaled:
+            if (weights := state.scaled.move_weights).size:
+                self.stream.upload(self._arena.addresses["move_weights"], weights)
+            self._scaled = state.scaled
+        if state.lines.refunded and state.lines is not self._refunded_lines:
+            halves = state.lines.halves().astype(np.uint8)
+            self.stream.upload(self._arena.addresses["halves"], halves)
+            self._refunded_lines = state.lines
         if state.quotes is not self._quotes:
             quotes = sorted(
                 (_members_word(ids), odds) for ids, odds in state.quotes.items() if len(ids) <= 4
             )
             if quotes:
-                self.stream.upload(self._arena.addresses["quotes"], np.array(quotes, np.uint32))
+                self.stream.upload(self._arena.addresses["quotes"], np.array(quotes, _QUOTE))
             self._quotes, self.quotes_held = state.quotes, len(quotes)
 
     def _decode_slots(self) -> None:

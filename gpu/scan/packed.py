@@ -46,12 +46,24 @@ def padded(array: NDArray[Any]) -> bytes:
     return array.tobytes() + bytes(-array.nbytes % 16)
 
 
+def blank_tests(board: CompiledBoard, *, refunds: bool) -> NDArray[np.void]:
+    """Return the board's tests without their bounds. With `refunds` each condition has two."""
+    tests = np.zeros(len(board.conditions), struct_dtype("common/plan.cuh", "Test"))
+    tests["first_term"], tests["end_term"] = board.term_start[:-1], board.term_start[1:]
+    tests["kind"] = board.sum_kinds
+    return np.tile(tests, 1 + refunds)
+
+
 class PackedMoves:
     """With `finals` it tracks every counter; otherwise only those that a condition reads."""
 
-    def __init__(self, board: CompiledBoard, *, finals: bool) -> None:
+    def __init__(self, board: CompiledBoard, *, finals: bool, refunds: bool = False) -> None:
         self.finals = finals
-        self._measures = np.arange(len(board.measures)) if finals else board.terms
+        has_factors = not finals and bool((board.term_factors != 1).any() or board.sum_kinds.any())
+        self.sums = 2 if has_factors else int(len(board.terms) > len(board.conditions))
+        # Without sums, a test reads the term with its own number.
+        terms = np.tile(board.terms, 1 if self.sums else 1 + refunds)
+        self._measures = np.arange(len(board.measures)) if finals else terms
         tracked = frozenset(int(measure) - FIRST_COUNTER for measure in self._measures)
         known = _layouts.get(board.counters, {})
         if tracked not in known:
@@ -62,22 +74,19 @@ class PackedMoves:
         self.wide, fields, additions = known[tracked]
         self.tally_rows = 1 + max((field.row for field in fields.values()), default=CLOCK)
         self.credits = int((additions[:, :, 1] > 0).sum(axis=1).max())
-        self.sums = len(board.terms) > len(board.conditions)
         self._terms = _terms(self._measures, fields)
         self._moves = _moves(board, additions[:, 0])
-        self._tests = np.zeros(len(board.conditions), struct_dtype("common/plan.cuh", "Test"))
-        self._tests["first_term"], self._tests["end_term"] = (
-            board.term_start[:-1],
-            board.term_start[1:],
-        )
+        self._tests = blank_tests(board, refunds=refunds)
         parts = [
             padded(self._moves),
             padded(additions[:, 1 : self.credits].astype(np.uint32)),
             padded(self._tests),
             padded(self._terms),
+            padded(board.term_factors) if has_factors else b"",
         ]
         self.data = b"".join(parts)
-        self.credits_at, self.tests_at, self.terms_at, _ = np.cumsum([*map(len, parts)]).tolist()
+        starts = np.cumsum([*map(len, parts)]).tolist()
+        self.credits_at, self.tests_at, self.terms_at, self.factors_at, _ = starts
 
     def cells(self, *, light: bool) -> NDArray[np.uint32]:
         """Each move as the relay kernel's cell."""

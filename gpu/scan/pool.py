@@ -25,6 +25,9 @@ _SPARE_BYTES = 64 * 2**20
 _SPARE_GROWTH = (8, 4, 2)  # the first that fits
 _ANSWER_S = 0.003  # a build needs the GIL, so it lets the scan that ordered it be answered first
 
+KeyFields = tuple[bool, int, bool, bool, int]
+"""A plain tuple that equals a `SimulationKey`, and is quicker to build."""
+
 _builder = ThreadPoolExecutor(1, "build")
 
 
@@ -62,14 +65,14 @@ class WorkspacePool:
                 return each
         return None
 
-    def at_hand(self, key: tuple[bool, int, bool, int], sample: Sample | None) -> Workspace | None:
+    def at_hand(self, key: KeyFields, sample: Sample | None) -> Workspace | None:
         """The workspace that a scan would use, if nothing has to be built."""
         spare = self._spare
         if spare and sample and spare.sample_key is sample.key:
             return spare
-        return self.ready.get(key) or (spare if spare and spare.key.choices >= key[1] else None)
+        return self.ready.get(key) or (spare if _stands_in(spare, key) else None)
 
-    def for_scan(self, key: tuple[bool, int, bool, int], sample: Sample | None) -> Workspace:
+    def for_scan(self, key: KeyFields, sample: Sample | None) -> Workspace:
         """Call `prepare` once the scan is launched."""
         workspace = self.at_hand(key, sample)
         if workspace is None or workspace is self._spare or self._scans < 2:
@@ -83,8 +86,7 @@ class WorkspacePool:
         self._due, doubled = None, key._replace(choices=2 * key.choices)
         wanted: list[SimulationKey | None] = [key]
         if doubled.choices <= MAX_CHOICES:
-            is_roomy = self._spare and self._spare.key.choices >= doubled.choices
-            wanted = [key, doubled] if is_roomy else [None, key]
+            wanted = [key, doubled] if _stands_in(self._spare, doubled) else [None, key]
         for each in wanted:
             if each not in self._ordered and each not in self.ready:
                 self._ordered[each] = _builder.submit(self._build_ahead, each, key)
@@ -134,7 +136,7 @@ class WorkspacePool:
         if key is not None and key not in self.ready:
             self._make_room()
             self.ready[key] = workspace
-        elif key is None and workspace.key.choices >= (self._spare or workspace).key.choices:
+        elif key is None and (not self._spare or _stands_in(workspace, self._spare.key)):
             self._spare = workspace
 
     def _build_ahead(self, key: SimulationKey | None, last: SimulationKey) -> Workspace | None:
@@ -173,6 +175,12 @@ class WorkspacePool:
         ready = self.ready
         while len(ready) >= _MOST_WORKSPACES or _bytes_of(list(ready.values())) > _IDLE_BYTES:
             del ready[next(iter(ready))]
+
+
+def _stands_in(spare: Workspace | None, key: KeyFields) -> bool:
+    """Say whether a spare has room for this key's scenarios, and planes for the same tests."""
+    _, choices, _, refunds, _ = key
+    return spare is not None and spare.key.choices >= choices and spare.key.refunds == refunds
 
 
 def _bytes_of(workspaces: Sequence[Workspace | None]) -> int:

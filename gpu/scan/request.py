@@ -1,17 +1,16 @@
-"""The few integers that the host hands to a graph, in pinned memory (`Request` in plan.cuh)."""
+"""The few numbers that the host hands to a graph, in pinned memory (`Request` in plan.cuh)."""
 
 import struct
 from collections.abc import Sequence
 from itertools import accumulate, chain, compress, count
 from operator import is_not
 
-from jointrank.board.compiled import NONE, Rank, State
-from jointrank.board.state import Options
+from jointrank.board.compiled import NONE, Options, Rank, State
 from jointrank.gpu.runtime.device import Device
 from jointrank.gpu.runtime.sources import struct_dtype
 
 _LAYOUT = struct_dtype("common/plan.cuh", "Request")
-_HEADER, _OPTION = struct.Struct("IIiIIIIIIIIII"), struct.Struct("ii")
+_HEADER, _OPTION = struct.Struct("QdIIiIIIIIIIIII"), struct.Struct("dd")
 _OFFSETS = {name: field[1] for name, field in (_LAYOUT.fields or {}).items()}
 _OTHER_AT, _FIRST_OPTION_AT = _OFFSETS["other"], _OFFSETS["first_option"]
 _OPTIONS_AT, _ODDS_AT = _OFFSETS["options"], _OFFSETS["odds"]
@@ -20,8 +19,8 @@ _flatten = chain.from_iterable
 
 
 def request_words(inputs: int, choices: int) -> int:
-    """The words of the request up to the last of at most `inputs + choices - 1` options."""
-    return _OPTIONS_AT // 4 + 2 * (inputs + choices - 1)
+    """The 64-bit words of the request up to the last of at most `inputs + choices - 1` options."""
+    return _OPTIONS_AT // 8 + 2 * (inputs + choices - 1)
 
 
 class Request:
@@ -29,7 +28,7 @@ class Request:
         pinned = device.pin(_LAYOUT.itemsize)
         self.address, self._bytes = pinned.address, pinned.array.data
         self._header: tuple[object, ...] = ()
-        self._odds: tuple[int, ...] = ()
+        self._odds: tuple[float, ...] = ()
         self._certain: tuple[Options, ...] | None = None  # what is written, if none is uncertain
 
     def write(
@@ -45,20 +44,21 @@ class Request:
         memory, options = self._bytes, state.options
         header = (state.origin, state.choices, rank, quotes, questions, len(others), first_job)
         if header != self._header:
-            (phase, clock, level, horizon, _), (by, top, caution) = state.origin, rank
-            start = (phase, clock, level, max(horizon, 0), horizon != NONE, state.choices)
-            _HEADER.pack_into(memory, 0, *start, _BY[by], top, caution, *header[3:])
+            phase, clock, level, horizon, overtime, played, _ = state.origin
+            start = (phase, clock, level, max(horizon, 0), overtime, horizon != NONE)
+            order = (state.choices, _BY[rank.by], rank.top, *header[3:])
+            _HEADER.pack_into(memory, 0, played, rank.caution_milli / 1000, *start, *order)
             self._header = header
         if state.odds is not self._odds:
             self._odds = state.odds
-            struct.pack_into(f"{len(state.odds)}I", memory, _ODDS_AT, *state.odds)
+            struct.pack_into(f"{len(state.odds)}d", memory, _ODDS_AT, *state.odds)
         if others:
             memory[_OTHER_AT : _OTHER_AT + len(others)] = bytes(others)
         before, self._certain = self._certain, options if state.choices == 1 else None
         if before and self._certain:
             for number in compress(count(), map(is_not, options, before)):
-                _OPTION.pack_into(memory, _OPTIONS_AT + 8 * number, *options[number][0])
+                _OPTION.pack_into(memory, _OPTIONS_AT + 16 * number, *options[number][0])
             return
         firsts = bytes(accumulate(map(len, options), initial=0))
         memory[_FIRST_OPTION_AT : _FIRST_OPTION_AT + len(firsts)] = firsts
-        struct.pack_into(f"{2 * firsts[-1]}i", memory, _OPTIONS_AT, *_flatten(_flatten(options)))
+        struct.pack_into(f"{2 * firsts[-1]}d", memory, _OPTIONS_AT, *_flatten(_flatten(options)))

@@ -27,7 +27,7 @@ from jointrank.engine.stopping import stop_point
 from jointrank.gpu.runtime.arena import divide_up
 from jointrank.gpu.runtime.device import Device
 from jointrank.gpu.scan.board import DeviceBoard
-from jointrank.gpu.scan.pool import WorkspacePool
+from jointrank.gpu.scan.pool import KeyFields, WorkspacePool
 from jointrank.gpu.scan.shapes import Tuning
 from jointrank.gpu.scan.stages import (
     SCENARIO,
@@ -69,7 +69,7 @@ class GpuResident(Resident):
         return rank.top <= _graph(workspace, pricer, sample).brief_up_to
 
     def fetches_briefly(self, state: State, measures: int) -> bool:
-        workspace, copies = self._pool.ready.get((True, *_key(state)[1:])), measures * state.choices
+        workspace, copies = self._pool.ready.get(_key(state, finals=True)), measures * state.choices
         pricer = workspace and workspace.pricers.get(_SIMULATE_ONLY)
         is_small = copies <= _BRIEF_COPIES and copies * self.board.paths <= _BRIEF_VALUES
         return bool(is_small and pricer and pricer.fused.brief_up_to)
@@ -102,7 +102,7 @@ class GpuResident(Resident):
         if not was_brief and waited_s <= _BRIEF_S / 4:
             self._pool.vouch_for_spare(graph.brief_up_to)
         if masked_choices:
-            masks = masks_of(workspace.planes(masked_choices).bits, self.board.paths)
+            masks = masks_of(workspace.planes(masked_choices).bits, self.board)
             return _ranking(reply, masks)
         return _ranking(reply)
 
@@ -179,7 +179,7 @@ class GpuResident(Resident):
         pricer = self._pricer(workspace, PricingKey("tabulate", thresholds))
         self._loaded.start_at(0)
         self._run(workspace, pricer, state, self.board.rank, sample)
-        table = np.empty((measures, thresholds, 2), np.int64)
+        table = np.empty((measures, thresholds), np.int64)
         self._stream.download(table, pricer.buffers.arena.addresses["table"])
         self._stream.wait()
         _, scenarios, _, cut_short = pricer.buffers.reply[:4].tolist()
@@ -223,7 +223,7 @@ class GpuResident(Resident):
     ) -> Workspace:
         if sample and not finals and (holding := self._pool.holding(sample)):
             return holding
-        return self._pool.workspace(SimulationKey(*_key(state))._replace(finals=finals))
+        return self._pool.workspace(SimulationKey(*_key(state, finals=finals)))
 
     def _pricer(self, workspace: Workspace, key: PricingKey) -> Pricer:
         return workspace.pricer(key, self._stream)
@@ -299,9 +299,9 @@ class GpuResident(Resident):
         return {title: statistics.median(times) for title, times in seconds.items()}
 
 
-def _key(state: State) -> tuple[bool, int, bool, int]:
-    """The fields of a scan's `SimulationKey`, which equals them and is slower to build."""
-    return (False, state.choices, state.origin.horizon_milli != NONE, 1)
+def _key(state: State, *, finals: bool = False) -> KeyFields:
+    refunds = not finals and bool(state.lines.refunded)
+    return (finals, state.choices, state.origin.horizon != NONE, refunds, 1)
 
 
 def _graph(workspace: Workspace, pricer: Pricer, sample: Sample | None) -> Graph:

@@ -17,7 +17,7 @@ from jointrank.gpu.scan.packed import PackedMoves
 
 KERNELS = ("warp", "relay", "lanes")
 
-_STATIC_SHARED_BYTES = 1280  # what the simulation kernels declare themselves, and some to spare
+_STATIC_SHARED_BYTES = 2304  # what the simulation kernels declare themselves, and some to spare
 _MOST_MERGED = 1024
 _RELAY_LAYOUTS = ((True, 12), (False, 12), (False, 11))  # COUNTS and guide bits, fastest first
 _MOST_MAPPED_PHASES = 8

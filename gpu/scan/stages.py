@@ -18,6 +18,7 @@ SCENARIO = struct_dtype("common/plan.cuh", "Scenario")
 
 _RULES = struct_dtype("common/plan.cuh", "Rules").names or ()
 _SHORTLIST, _MOST_WINNERS = 2048, 16_384  # as in select.cu
+_REFUND_THREADS = 512  # as in refund.cuh
 _STORED_SPAN = 32
 
 
@@ -27,6 +28,7 @@ class SimulationKey(NamedTuple):
     finals: bool  # it keeps each measure's values, and no planes
     choices: int  # room for scenarios, in each job
     has_horizon: bool
+    refunds: bool  # a line with a price can land, so each condition has a second test
     jobs: int = 1
 
 
@@ -45,6 +47,13 @@ class Step(NamedTuple):
     threads: int
     shared_bytes: int = 0
     early: bool = True
+    has_refunds: bool = False  # another kernel does its work where a line with a price can land
+
+    def with_refunds(self) -> "Step":
+        if not self.has_refunds:
+            return self
+        threads = min(self.threads, _REFUND_THREADS)
+        return self._replace(name=f"{self.name}_with_refunds", threads=threads)
 
 
 class Stage(NamedTuple):
@@ -64,25 +73,27 @@ REQUEST_STAGE = Stage({"request": Step("price/request.cu", "fetch_request", {}, 
 
 def simulation_stage(board: DeviceBoard, key: SimulationKey, tuning: Tuning) -> Stage:
     size, scenarios = board.fields, key.choices * key.jobs
+    tests = size["conditions"] * (1 + key.refunds)
     own = (
-        _stored_stage(board, board.rows, scenarios)
+        _stored_stage(board, board.rows, scenarios, tests)
         if board.rows
-        else _walk_stage(board, key, tuning)
+        else _walk_stage(board, key, tests, tuning)
     )
     # The first three lie together, so that one copy fetches a sample's planes.
-    each = {"scenarios": SCENARIO.itemsize, "singles": 4 * size["conditions"]}
+    each = {"scenarios": SCENARIO.itemsize, "singles": 4 * tests}
     if key.finals:
         each["finals"] = 4 * size["measures"] * size["paths"]
     else:
-        each["planes"] = 16 * size["conditions"] * size["plane_quads"]
+        each["planes"] = 16 * tests * size["plane_quads"]
     buffers = {name: scenarios * count for name, count in each.items()}
     buffers["header"] = struct_dtype("common/plan.cuh", "Header").itemsize
-    fields = {"choices": key.choices, "request_words": request_words(size["inputs"], key.choices)}
+    words = request_words(size["inputs"], key.choices)
+    fields = {"choices": key.choices, "tests": tests, "request_words": words}
     return Stage(own.steps, {**own.fields, **fields}, {**buffers, **own.buffers})
 
 
-def _stored_stage(board: DeviceBoard, rows: DeviceRows, scenarios: int) -> Stage:
-    blocks = board.fields["conditions"] * divide_up(board.fields["plane_quads"], _STORED_SPAN)
+def _stored_stage(board: DeviceBoard, rows: DeviceRows, scenarios: int, tests: int) -> Stage:
+    blocks = tests * divide_up(board.fields["plane_quads"], _STORED_SPAN)
     steps = {
         "tables": Step(KERNEL_FILE, "expand", {}, (1, scenarios), 256, early=False),
         "simulate": Step(KERNEL_FILE, "test_rows", {}, (blocks, scenarios), 256),
@@ -90,8 +101,9 @@ def _stored_stage(board: DeviceBoard, rows: DeviceRows, scenarios: int) -> Stage
     return Stage(steps, rows.fields | {"span": _STORED_SPAN})
 
 
-def _walk_stage(board: DeviceBoard, key: SimulationKey, tuning: Tuning) -> Stage:
-    size, moves, scenarios = board.fields, board.moves(finals=key.finals), key.choices * key.jobs
+def _walk_stage(board: DeviceBoard, key: SimulationKey, tests: int, tuning: Tuning) -> Stage:
+    size, scenarios = board.fields, key.choices * key.jobs
+    moves = board.moves(finals=key.finals, refunds=key.refunds)
     packed = moves.packed
     shape = Shapes(board, packed, scenarios, key.has_horizon, tuning).simulation()
     blocks, merged = divide_up(size["paths"], shape.fields["span"]), shape.kernel == "relay"
@@ -128,9 +140,7 @@ def _walk_stage(board: DeviceBoard, key: SimulationKey, tuning: Tuning) -> Stage
         file = steps["simulate"].file
         steps = {title: step._replace(file=file, defines={}) for title, step in steps.items()}
     each = {
-        "truths": 0
-        if merged or key.finals
-        else 4 * divide_up(size["conditions"], 32) * size["paths"],
+        "truths": 0 if merged or key.finals else 4 * divide_up(tests, 32) * size["paths"],
         "images": shape.fields["image_bytes"],
         "thresholds": 8 * size["moves"] * (size["tables"] // size["phases"]),
         "columns": blocks * shape.column_bytes,
@@ -146,6 +156,7 @@ def _walk_stage(board: DeviceBoard, key: SimulationKey, tuning: Tuning) -> Stage
         "credits_at": packed.credits_at,
         "tests_at": packed.tests_at,
         "terms_at": packed.terms_at,
+        "factors_at": packed.factors_at,
         "tally_rows": packed.tally_rows,
     }
     return Stage(steps, fields, buffers)
@@ -163,12 +174,21 @@ def _rank_stage(board: DeviceBoard, rows: int, jobs: int, tuning: Tuning) -> Sta
     shape = fold_shape(board, jobs, tuning)
     blocks = shape.fields["fold_blocks"]
     steps = {
-        "fold": Step("price/fold.cu", "fold", {"TEAM": shape.team}, (blocks, jobs), shape.threads),
-        "select": Step("price/select.cu", "select_top", {}, (1, jobs), shape.select_threads),
+        "fold": Step(
+            "price/fold.cu",
+            "fold",
+            {"TEAM": shape.team},
+            (blocks, jobs),
+            shape.threads,
+            has_refunds=True,
+        ),
+        "select": Step(
+            "price/select.cu", "select_top", {}, (1, jobs), shape.select_threads, has_refunds=True
+        ),
     }
     buffers = {
         "keys": 8 * jobs * blocks << shape.fields["fold_key_bits"],
-        "counts": 8 * jobs * board.fields["slots"],
+        "counts": 16 * jobs * board.fields["slots"],
         "bests": 16 * jobs * blocks,
         "winners": 8 * jobs * _MOST_WINNERS * (rows > _SHORTLIST),
     }
@@ -182,7 +202,7 @@ def _query_stage(board: DeviceBoard, rows: int) -> Stage:
     pinned = {
         "reply": 8 * (RANKED_COLUMNS + rows * PRICE_COLUMNS),
         "literals": 2 * rows * MAX_COMBINATION,
-        "quoted": 4 * rows,
+        "quoted": 8 * rows,
     }
     step = Step("price/query.cu", "price_questions", {}, (blocks, 1), threads)
     return Stage({"fold": step}, pinned=pinned)
@@ -194,6 +214,6 @@ def _tabulate_stage(board: DeviceBoard, thresholds: int) -> Stage:
     return Stage(
         {"tabulate": Step("price/tabulate.cu", "tabulate", {}, (measures, 1), threads)},
         {"reply_rows": thresholds},
-        {"table": 16 * measures * thresholds},
+        {"table": 8 * measures * thresholds},
         {"reply": 8 * (RANKED_COLUMNS + measures * SUMMARY_COLUMNS)},
     )

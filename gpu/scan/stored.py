@@ -10,10 +10,11 @@ from jointrank.board.table import SampleTable
 from jointrank.gpu.runtime.arena import Arena
 from jointrank.gpu.runtime.device import Device, Stream
 from jointrank.gpu.runtime.sources import struct_dtype
+from jointrank.gpu.scan.packed import blank_tests
 
 KERNEL_FILE = "simulate/stored.cu"
 
-_VALUES_AT_ONCE = 2**18  # a copy from unpinned memory holds up other threads' launches
+_BYTES_AT_ONCE = 2**20  # a copy from unpinned memory holds up other threads' launches
 
 
 class _Copy:
@@ -36,11 +37,10 @@ class DeviceRows:
         with self._copy.lock:
             self._table = self._copy.arena = self._copy.arena or _upload(device, stream, table)
             self._copy.readers.add(self)
-        self._tests = np.zeros(len(board.conditions), struct_dtype("common/plan.cuh", "Test"))
-        self._tests["first_term"] = board.term_start[:-1]
-        self._tests["end_term"] = board.term_start[1:]
+        self._tests = blank_tests(board, refunds=True)  # a scan without refunds reads half of them
         addends = np.zeros(len(board.terms), struct_dtype(KERNEL_FILE, "Addend"))
-        addends["first"], addends["factor"] = board.terms * board.paths, board.term_factors
+        addends["first"], addends["cell"] = table.starts[board.terms], table.cell_types[board.terms]
+        addends["factor"] = board.term_factors
         packed = np.frombuffer(self._tests.tobytes() + addends.tobytes(), np.uint8)
         self._arena = Arena(device, stream, {"packed": packed, "needs": board.needs})
         self.fields = self._arena.addresses | self._table.addresses
@@ -53,14 +53,15 @@ class DeviceRows:
 
     def set_state(self, state: State) -> None:
         if state.lines is not self._lines:
-            self._tests["low"], self._tests["high"] = state.lines.low, state.lines.high
-            self._stream.upload(self._arena.addresses["packed"], self._tests)
+            tests = self._tests[: len(state.lines.low)]
+            tests["low"], tests["high"] = state.lines.low, state.lines.high
+            self._stream.upload(self._arena.addresses["packed"], tests)
             self._lines = state.lines
 
 
 def _upload(device: Device, stream: Stream, table: SampleTable) -> Arena:
-    arena, values = Arena(device, stream, {"finals": table.values.nbytes}), table.values.ravel()
-    for first in range(0, len(values), _VALUES_AT_ONCE):
-        stream.upload(arena.addresses["finals"] + 4 * first, values[first:][:_VALUES_AT_ONCE])
+    arena = Arena(device, stream, {"table_body": table.body.nbytes})
+    for first in range(0, len(table.body), _BYTES_AT_ONCE):
+        stream.upload(arena.addresses["table_body"] + first, table.body[first:][:_BYTES_AT_ONCE])
     stream.wait()
     return arena

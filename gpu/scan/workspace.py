@@ -69,7 +69,7 @@ class Workspace:
         self, board: DeviceBoard, stream: Stream, key: SimulationKey, stage: Stage, tuning: Tuning
     ) -> None:
         self.board, self.key, self.stage, self._tuning = board, key, stage, tuning
-        self.source = board.rows or board.moves(finals=key.finals)
+        self.source = board.rows or board.moves(finals=key.finals, refunds=key.refunds)
         self.arena = Arena(board.device, stream, stage.buffers)
         self.sample_key: object = None  # of the sample whose paths the buffers hold
         self.pricers: dict[PricingKey, Pricer] = {}
@@ -95,7 +95,7 @@ class Workspace:
         """Of the last simulation, which had this many choices."""
         at, size = self.arena.addresses, self.board.fields
         singles_at, planes_at = at["singles"] - at["scenarios"], at["planes"] - at["scenarios"]
-        shape = (choices, size["conditions"], 2 * size["plane_quads"])
+        shape = (choices, self.stage.fields["tests"], 2 * size["plane_quads"])
         data = np.empty(planes_at + 8 * shape[0] * shape[1] * shape[2], np.uint8)
         self.board.stream.download(data, at["scenarios"])
         self.board.stream.wait()
@@ -149,20 +149,22 @@ class Pricer:
         for fields in (*simulation, stage.fields, buffers.arena.addresses, pinned):
             for name, value in fields.items():
                 plan[name] = value
-        self.fused = self.alone = Graph(stream, _launches(board, plan, workspace.stage, stage))
+        self.fused = self.alone = Graph(stream, _launches(workspace, plan, workspace.stage, stage))
         if stage.steps:
-            first = _launches(board, plan, REQUEST_STAGE)
-            self.alone = Graph(stream, first | _launches(board, plan, stage))
+            first = _launches(workspace, plan, REQUEST_STAGE)
+            self.alone = Graph(stream, first | _launches(workspace, plan, stage))
 
 
-def _launches(board: DeviceBoard, plan: NDArray[np.void], *stages: Stage) -> dict[str, Launch]:
+def _launches(workspace: Workspace, plan: NDArray[np.void], *stages: Stage) -> dict[str, Launch]:
     """The first starts only when all before it has ended."""
     launches: dict[str, Launch] = {}
     for stage in stages:
-        for title, (file, name, defines, blocks, threads, shared, early) in stage.steps.items():
-            kernel = board.device.kernel(file, name, defines)
+        for title, usual in stage.steps.items():
+            step = usual.with_refunds() if workspace.key.refunds else usual
+            kernel = workspace.board.device.kernel(step.file, step.name, step.defines)
+            early = step.early and bool(launches)
             launches[title] = Launch(
-                kernel, blocks, threads, plan, shared, early and bool(launches)
+                kernel, step.blocks, step.threads, plan, step.shared_bytes, early
             )
     return launches
 

@@ -3,9 +3,10 @@
 A set of paths is one Python integer, with a bit for each.
 """
 
+import functools
 import itertools
 import math
-import operator
+import struct
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -16,9 +17,9 @@ import numpy as np
 from jointrank.board.compiled import NONE, OPPOSITE, CompiledBoard, Ints, Rank, State
 from jointrank.board.state import board_document
 from jointrank.engine.protocol import (
+    DEFAULT_QUANTILES,
     PRICE_COLUMNS,
     PRICED,
-    QUANTILES_PPM,
     RANKED_COLUMNS,
     REDUNDANT,
     SUMMARY_COLUMNS,
@@ -30,15 +31,23 @@ from jointrank.engine.protocol import (
     Resident,
 )
 from jointrank.engine.sample import Bits, Planes, Sample, Values
-from jointrank.reference.plain.walk import Document, End, M, PlainWalker, milli, ppm, scenarios
+from jointrank.reference.plain.numbers import (
+    Document,
+    PlainBet,
+    Shares,
+    decimal_odds,
+    measures_of,
+    owner,
+    ticks_of,
+)
+from jointrank.reference.plain.walk import End, PlainWalker, scenarios
 
-Price = dict[str, int]
+Price = dict[str, int | float]
 
 _PRICED = (
-    *("slot", "score", "hits", "probability", "standard_error", "independent", "lift", "payout"),
-    *("stands", "fair_odds", "edge", "status"),
+    *("slot", "grade", "hits", "mass", "standing", "whole"),
+    *("independent", "payout", "refund", "status"),
 )
-_TESTS = {"min": operator.ge, "max": operator.le, "over": operator.gt, "under": operator.lt}
 _TURN_S = 200e-6
 
 
@@ -69,8 +78,12 @@ class _PlainResident(Resident):
     def fetch_planes(self, state: State, sample: Sample) -> Planes:
         paths = self._paths(board_document(self.board, state))
         words = range(0, self.board.paths, 64)
-        bits = [[[truth >> at & 2**64 - 1 for at in words] for truth in row] for row in paths.truth]
-        held = [[truth.bit_count() for truth in row] for row in paths.truth]
+        tests = paths.truth
+        if refunded := state.lines.refunded:  # only its place among the planes comes from there
+            lands = [[x * (n in refunded) for n, x in enumerate(row)] for row in paths.landed]
+            tests = list(map(list.__add__, tests, lands))
+        bits = [[[truth >> at & 2**64 - 1 for at in words] for truth in row] for row in tests]
+        held = [[truth.bit_count() for truth in row] for row in tests]
         return Planes(*self._scenarios(paths), np.array(bits, np.uint64), np.array(held, np.int64))
 
     def fetch_values(self, state: State, measures: Sequence[int], sample: Sample) -> Values:
@@ -107,7 +120,7 @@ class _PlainResident(Resident):
     ) -> Distributions:
         paths = self._paths(board_document(self.board, state))
         summary = np.zeros((len(self.board.measures), SUMMARY_COLUMNS), np.int64)
-        table = np.zeros((len(summary), thresholds, 2), np.int64)
+        table = np.zeros((len(summary), thresholds), np.int64)
         for number, measure in enumerate(self.board.measures):
             if mass := paths.mass_by_value(measure):
                 summary[number], rows = _distribution(mass, paths.whole_mass, thresholds)
@@ -147,20 +160,35 @@ class _Paths:
         self.ends = [[walker.walk(path) for path in numbers] for walker in walkers]
         self.cut_short = sum(end.cut_short for ends in self.ends for end in ends)
         self.whole_mass = sum(scenario.weight for scenario in self.scenarios) * self._paths
-        self.truth = [[self._where(c, ends) for c in self._conditions] for ends in self.ends]
-        self._needs = [
-            set(condition.get("needs", map(_owner, _summed(condition))))
-            for condition in self._conditions
+        ticks, measures = ticks_of(board), measures_of(board)
+        self._bets = [PlainBet(condition, ticks, measures) for condition in self._conditions]
+        self.truth = [
+            [self._where(bet.holds, n) for bet in self._bets] for n in range(len(self.ends))
         ]
 
-    def _where(self, condition: Document, ends: list[End]) -> int:
-        """The paths on which it holds."""
+    def _where(self, test: Callable[[dict[str, int]], object], scenario: int) -> int:
+        """The paths of a scenario on which a test of their measures holds."""
         self._pause()
-        convert = milli if condition["of"] == "clock" else float
-        tests = [(_TESTS[key], convert(condition[key])) for key in _TESTS if key in condition]
-        values = (sum(end.measures.get(name, 0) for name in _summed(condition)) for end in ends)
-        holds = (all(test(value, bound) for test, bound in tests) for value in values)
-        return sum(bit << path for path, bit in enumerate(holds))
+        return sum(bool(test(end.measures)) << path for path, end in enumerate(self.ends[scenario]))
+
+    @functools.cached_property
+    def _settled(self) -> list[list[list[Shares]]]:
+        """[scenario][condition][path] -> its shares of the stake, won and back."""
+
+        def settle(bet: PlainBet, condition: Document, ends: list[End]) -> list[Shares]:
+            self._pause()
+            return [bet.shares(end.measures, condition.get("push"), False) for end in ends]
+
+        pairs = list(zip(self._bets, self._conditions, strict=True))
+        return [[settle(*pair, ends) for pair in pairs] for ends in self.ends]
+
+    @functools.cached_property
+    def landed(self) -> list[list[int]]:
+        """[scenario][condition] -> the paths on which any of its stake comes back."""
+        return [
+            [sum(bool(back) << path for path, (_, back) in enumerate(paths)) for paths in row]
+            for row in self._settled
+        ]
 
     def _count(self, scenario: int, literals: Sequence[int]) -> int:
         paths = (1 << self._paths) - 1
@@ -169,62 +197,82 @@ class _Paths:
             paths &= ~truth if literal >= OPPOSITE else truth
         return int(paths.bit_count())
 
-    def price(self, literals: list[int], quote: int, rank: Rank | None = None) -> Price:
-        """With a `rank`, it has a score unless it cannot be ranked."""
+    def price(self, literals: list[int], quote: float, rank: Rank | None = None) -> Price:
+        """With a `rank`, it has a grade and a refund unless it cannot be ranked."""
         self._pause()
-        needed = set().union(*(self._needs[literal % OPPOSITE] for literal in literals))
+        needed = set().union(*(self._bets[literal % OPPOSITE].needs for literal in literals))
         weights = {n: s.weight for n, s in enumerate(self.scenarios) if not needed & s.out}
         if not weights:
             return {"status": VOID}
-        mass = sum(weights.values()) * self._paths
+        standing = sum(weights.values()) * self._paths
 
-        def chance(some: list[int]) -> int:
-            return int(
-                sum(weight * self._count(n, some) for n, weight in weights.items()) * M // mass
-            )
+        def mass(some: list[int]) -> int:
+            return sum(weight * self._count(n, some) for n, weight in weights.items())
 
         def count(some: Sequence[int]) -> int:
             return sum(self._count(n, some) for n in weights)
 
-        def lifted(figure: int) -> int:
-            for single in singles:
-                figure = min(figure * M // max(single, 1), M * M)
-            return figure
-
-        hits, probability = count(literals), chance(literals)
-        singles, independent = [chance([literal]) for literal in literals], M
-        for single in singles:
-            independent = independent * single // M
-        error = math.isqrt(probability * (M - probability) // self._paths)
-        error, payout = max(error, M // self._paths) + 1, quote or self._unquoted(literals)
+        hits, payout = count(literals), quote or self._unquoted(literals)
+        independent = math.prod(float(mass([literal])) / float(standing) for literal in literals)
         fewer = itertools.combinations(literals, len(literals) - 1)
         redundant = len(literals) > 1 and any(count(some) == hits for some in fewer)
-        price = {
+        price: Price = {
             "hits": hits,
-            "probability": probability,
-            "standard_error": error,
-            "fair_odds": M * M // probability if probability else 0,
+            "mass": mass(literals),
+            "standing": standing,
+            "whole": self.whole_mass,
             "independent": independent,
-            "lift": lifted(probability),
             "payout": payout,
-            "edge": probability * payout // M - M if payout else 0,
-            "stands": mass * M // self.whole_mass,
             "status": REDUNDANT if redundant else PRICED,
         }
         if rank and hits and not redundant and (payout or rank.by != "edge"):
-            sure = max(0, probability - error * rank.caution_milli // 1000)
-            scores = {"probability": sure, "lift": lifted(sure), "edge": sure * payout // M - M}
-            price["score"] = scores[rank.by]
+            price["refund"] = refund = payout and self._refund(literals, weights, payout)
+            chance = float(price["mass"]) / float(standing) + (refund if rank.by == "edge" else 0)
+            error = math.sqrt(max(chance * (1 - chance), 1 / self._paths) * (1 / self._paths))
+            sure = chance - rank.caution_milli / 1000 * error
+            counted = sure if sure > 0 else chance
+            figures = {
+                "probability": counted,
+                "lift": counted / independent,
+                "edge": counted * payout,
+            }
+            rounded = (_bits(figures[rank.by]) + 2**19) // 2**20
+            price["grade"] = rounded - 767 * 2**32 + (2**41 if sure > 0 else 0)
         return price
 
-    def _unquoted(self, literals: list[int]) -> int:
+    def _refund(self, members: list[int], weights: dict[int, int], payout: float) -> float:
+        """Return what the paths on which a line lands add to the chance of the whole payout."""
+        if not any(self.landed[n][member] for n in weights for member in members):
+            return 0.0
+
+        def halves(member: int, part: int) -> int:
+            each = ((w, self._settled[n][member]) for n, w in weights.items())
+            return sum(w * int(2 * sum(shares[part] for shares in paths)) for w, paths in each)
+
+        standing, chances = sum(weights.values()) * self._paths, []
+        for member in members:
+            written = self._conditions[member].get("odds")
+            odds = payout if len(members) == 1 else written and decimal_odds(written)
+            own = float(halves(member, 0)) / float(2 * standing - halves(member, 1))
+            chances.append(1 / odds if odds else own)
+        total = 0.0
+        for scenario, weight in weights.items():
+            paths = Counter(zip(*(self._settled[scenario][m] for m in members), strict=True))
+            for legs in sorted(paths, key=lambda legs: [back > 0 for _, back in legs[::-1]]):
+                if any(back for _, back in legs) and all(won + back for won, back in legs):
+                    share = math.prod(
+                        won + back * c for (won, back), c in zip(legs, chances, strict=True)
+                    )
+                    stake = 1 / payout * math.prod(won + back for won, back in legs)
+                    paid = max(share, stake) if any(won for won, _ in legs) else stake
+                    total += float(paths[legs] * weight) * (paid - all(won for won, _ in legs))
+        return total / float(standing)
+
+    def _unquoted(self, literals: list[int]) -> float:
         odds = [None if n >= OPPOSITE else self._conditions[n].get("odds") for n in literals]
         if None in odds or (len(odds) > 1 and self._board.get("payout") != "product"):
-            return 0
-        payout = M
-        for written in odds:
-            payout = min(payout * _odds(written) // M, 5000 * M)
-        return payout
+            return 0.0
+        return math.prod(map(decimal_odds, odds))
 
     def _slots(self) -> Iterator[tuple[int, ...]]:
         families = self._board.get("combinations", [{"size": size} for size in (2, 3, 4)])
@@ -237,12 +285,14 @@ class _Paths:
         rows = []
         for slot, members in enumerate(self._slots()):
             ids = frozenset(self._ids[n] for n in members)
-            subjects = {frozenset(_summed(self._conditions[n])) for n in members}
+            subjects = {frozenset(self._bets[n].coefficients.items()) for n in members}
             lists = self._board.get("exclude", [])
             if len(subjects) < len(members) or any(len(ids & set(one)) > 1 for one in lists):
                 continue
-            price = self.price(list(members), _odds(quotes[ids]) if ids in quotes else 0, rank)
-            if "score" in price:
+            price = self.price(
+                list(members), decimal_odds(quotes[ids]) if ids in quotes else 0, rank
+            )
+            if "grade" in price:
                 rows.append(_row({**price, "slot": slot}) + [*members, NONE, NONE, NONE][:4])
         rows.sort(key=lambda row: (-row[1], row[0]))
         size = (self._paths + 7) // 8
@@ -256,7 +306,7 @@ class _Paths:
         self._pause()
         mass: Counter[int] = Counter()
         for scenario, ends in zip(self.scenarios, self.ends, strict=True):
-            if _owner(measure) not in scenario.out:
+            if owner(measure) not in scenario.out:
                 for end in ends:
                     mass[end.measures.get(measure, 0)] += scenario.weight
         return mass
@@ -264,40 +314,26 @@ class _Paths:
 
 def _distribution(
     mass: Counter[int], whole_mass: int, thresholds: int
-) -> tuple[list[int], list[tuple[int, int]]]:
-    """A measure's summary, and its chance and mass at each threshold."""
+) -> tuple[list[int], list[int]]:
+    """A measure's summary, and the mass that reaches each threshold."""
     total, values = mass.total(), sorted(mass)
     least, greatest = values[0], values[-1]
-    mean = sum(value * mass[value] for value in values) * M // total
     up_to = list(zip(values, itertools.accumulate(mass[value] for value in values), strict=True))
-    quantiles = [next(v for v, sum_ in up_to if sum_ * M >= q * total) for q in QUANTILES_PPM]
+    quantiles = [next(v for v, sum_ in up_to if sum_ >= q * total) for q in DEFAULT_QUANTILES]
     strides = (digit * 10**power for power in itertools.count() for digit in (1, 2, 5))
     ranges = (range(least // stride * stride, greatest + 1, stride) for stride in strides)
     cuts = next(cuts for cuts in ranges if len(cuts) <= thresholds)
     reaching = [sum(mass[value] for value in values if value >= cut) for cut in cuts]
-    summary = [total * M // whole_mass, mean, least, greatest, cuts.step, len(cuts), *quantiles]
-    return summary, [(part * M // total, part) for part in reaching]
+    return [total, whole_mass, least, greatest, cuts.step, len(cuts), *quantiles], reaching
 
 
-def _summed(condition: Document) -> list[str]:
-    return condition["of"] if isinstance(condition["of"], list) else [condition["of"]]
-
-
-def _owner(counter: str) -> str:
-    return counter[: max(0, counter.rfind("."))]
-
-
-def _odds(written: Any) -> int:
-    if not isinstance(written, str):
-        return ppm(written)
-    if "/" in written:
-        won, staked = map(int, written.split("/"))
-        return M + won * M // staked
-    return M + (int(written) * 10**4 if written[0] == "+" else 10**8 // -int(written))
+def _bits(double: float) -> int:
+    return int.from_bytes(struct.pack("<d", double), "little", signed=True)
 
 
 def _row(price: Price) -> list[int]:
-    return [price.get(name, 0) for name in _PRICED]
+    cells = (price.get(name, 0) for name in _PRICED)
+    return [_bits(cell) if isinstance(cell, float) else cell for cell in cells]
 
 
 def _array(rows: list[list[int]], columns: int) -> Ints:

@@ -4,17 +4,25 @@ It takes well-formed requests only, and knows no budgets.
 """
 
 import math
-import operator
+from collections import Counter
 from fractions import Fraction
 from typing import Any, NamedTuple
 
-from jointrank.reference.plain.walk import Document, M, PlainWalker, milli, ppm, scenarios
+from jointrank.reference.plain.numbers import (
+    Document,
+    PlainBet,
+    Shares,
+    decimal_odds,
+    measures_of,
+    ticks_of,
+)
+from jointrank.reference.plain.walk import PlainWalker, scenarios
 
-_TESTS = {"min": operator.ge, "max": operator.le, "over": operator.gt, "under": operator.lt}
 _MOST_PATHS = 2**23
 
 Measures = dict[str, int]
-Shares = tuple[Fraction, Fraction]  # won, back
+Payment = tuple[Fraction, Fraction, bool]
+"""On one path: the share of the odds that is paid, the stake not lost, and whether any leg won."""
 
 
 class _Path(NamedTuple):
@@ -34,9 +42,7 @@ class PlainTickets:
 
     def _deep_enough(self, request: Document, ticket: Document) -> Document | None:
         legs = [self._spelt_out(request, leg) for leg in ticket["legs"]]
-        given = [
-            self._spelt_out(request, leg) | {"push": "lose"} for leg in ticket.get("given", [])
-        ]
+        given = [self._spelt_out(request, leg) for leg in ticket.get("given", [])]
         if len(legs) == 1 and "odds" in ticket:
             legs[0]["odds"] = ticket["odds"]
         odds = legs[0].get("odds") if len(legs) == 1 else ticket.get("odds")
@@ -52,23 +58,19 @@ class PlainTickets:
             paths = more
 
     def _spelt_out(self, request: Document, written: Any) -> Document:
-        leg = {"condition": written} if isinstance(written, str) else written
-        leg = {"board": request.get("board"), "push": request.get("push", "lose")} | leg
+        leg: Document = {"condition": written} if isinstance(written, str) else written
+        leg = {"board": request.get("board")} | leg
         board = self._boards[leg["board"]]
         if "legs" in leg:
             members = [self._spelt_out({"board": leg["board"]}, each) for each in leg["legs"]]
             return leg | {"legs": members, "needs": set().union(*(m["needs"] for m in members))}
         if name := leg.get("condition"):
-            found = next(c for c in board["conditions"] if c["id"] == name.removeprefix("!"))
+            found = {c["id"]: c for c in board["conditions"]}[name.removeprefix("!")]
             opposite = name.startswith("!")
             leg = {k: v for k, v in found.items() if k != "odds" or not opposite} | leg
             leg["opposite"] = opposite
-        of = leg["of"]
-        terms = (
-            of if isinstance(of, dict) else dict.fromkeys([of] if isinstance(of, str) else of, 1)
-        )
-        needs = leg.get("needs", [name.rpartition(".")[0] for name in terms])
-        return leg | {"terms": terms, "needs": set(needs)}
+        bet = PlainBet(leg, ticks_of(board), measures_of(board))
+        return {"push": request.get("push")} | leg | {"bet": bet, "needs": bet.needs}
 
     def _paths(self, name: str, count: int) -> list[_Path]:
         if (name, count) not in self._walked:
@@ -101,7 +103,8 @@ class PlainTickets:
         if not all(part[5] for part in parts):
             return None
 
-        price = all_won = independent = stands = paid = all_back = refund = Fraction(1)
+        price = all_won = independent = stands = Fraction(1)
+        payments: dict[Payment, Fraction] = {(Fraction(1), Fraction(1), False): Fraction(1)}
         variance, lacks_odds = Fraction(0), False
         for own, held, count, whole, kept_weight, held_weight in parts:
             rows = [[_shares(leg, path) for leg in own] for path in held]
@@ -119,10 +122,10 @@ class PlainTickets:
             ]
             xs = [_worth(row, fair) for row in rows]
             price *= (worth := mean(xs))
-            paid *= mean(_worth(row, offered) for row in rows)
+            here = [(_payment(row, offered), p.weight) for row, p in zip(rows, held, strict=True)]
+            payments = _joined(payments, here)
             all_won *= mean(all(won == 1 for won, _ in row) for row in rows)
-            all_back *= mean(all(back == 1 for _, back in row) for row in rows)
-            independent, refund = independent * math.prod(fair), refund * math.prod(offered)
+            independent *= math.prod(fair)
             stands *= Fraction(kept_weight, whole)
             lacks_odds |= any(b == 1 and "odds" not in x for x, b in zip(own, backs, strict=True))
             if worth:
@@ -133,7 +136,7 @@ class PlainTickets:
                 spread = mean((x - worth) ** 2 for x in xs) / worth**2
                 variance += max(spread, 1 / n) / (n * (1 - b) ** 2)
         has_edge = odds is not None and not lacks_odds
-        edge = _odds(odds) * (paid - all_back * refund) + all_back - 1 if has_edge else None
+        edge = _paid(payments, _odds(odds)) - 1 if has_edge else None
         figures = {
             "price": price,
             "fair_odds": 1 / price if price else None,
@@ -153,37 +156,46 @@ def _worth(row: list[Shares], rates: list[Fraction]) -> Fraction:
     return Fraction(math.prod(won + back * c for (won, back), c in zip(row, rates, strict=True)))
 
 
-def _value(leg: Document, measures: Measures) -> int:
-    return int(sum(factor * measures.get(name, 0) for name, factor in leg["terms"].items()))
+def _payment(row: list[Shares], rates: list[Fraction]) -> Payment:
+    return _worth(row, rates), _worth(row, [Fraction(1)] * len(row)), any(won for won, _ in row)
+
+
+def _joined(
+    earlier: dict[Payment, Fraction], paths: list[tuple[Payment, int]]
+) -> dict[Payment, Fraction]:
+    """Give the chance of each payment once one more board's paths, with their weights, count."""
+    weights: Counter[Payment] = Counter()
+    for payment, weight in paths:
+        weights[payment] += weight
+    joined: dict[Payment, Fraction] = {}
+    for (share, stake, won), chance in earlier.items():
+        for (more_share, more_stake, more_won), weight in weights.items():
+            both = (share * more_share, stake * more_stake, won or more_won)
+            joined[both] = joined.get(both, Fraction(0)) + chance * weight / weights.total()
+    return joined
+
+
+def _paid(payments: dict[Payment, Fraction], odds: Fraction) -> Fraction:
+    each = payments.items()
+    return Fraction(
+        sum(p * (max(odds * share, stake) if won else stake) for (share, stake, won), p in each)
+    )
 
 
 def _holds(leg: Document, measures: Measures) -> bool:
     if "legs" in leg:
         return bool(sum(_holds(member, measures) for member in leg["legs"]) >= leg["at_least"])
-    convert = milli if leg["of"] == "clock" else float
-    passes = (
-        test(_value(leg, measures), convert(leg[k])) for k, test in _TESTS.items() if k in leg
-    )
-    return all(passes) != bool(leg.get("opposite"))
+    return bool(leg["bet"].holds(measures) != bool(leg.get("opposite")))
 
 
 def _shares(leg: Document, path: _Path) -> Shares:
     if leg["needs"] & path.out:
         return Fraction(0), Fraction(1)
-    bounds = [key for key in _TESTS if key in leg]
-    if leg["push"] == "lose" or bounds not in (["over"], ["under"]) or leg["of"] == "clock":
+    if "legs" in leg:
         return Fraction(_holds(leg, path.measures)), Fraction(0)
-    line, value, quarter = Fraction(leg[bounds[0]]), _value(leg, path.measures), Fraction(1, 4)
-    lines = [line - quarter, line + quarter] if 4 * line % 2 == 1 else [line]
-    side = 1 if (bounds == ["over"]) != leg.get("opposite", False) else -1
-    won, back = sum(side * (value - each) > 0 for each in lines), lines.count(Fraction(value))
-    return Fraction(won, len(lines)), Fraction(back, len(lines))
+    shares: Shares = leg["bet"].shares(path.measures, leg["push"], bool(leg.get("opposite")))
+    return shares
 
 
 def _odds(odds: Any) -> Fraction:
-    if not isinstance(odds, str):
-        return Fraction(ppm(odds), M)
-    if "/" in odds:
-        gain, stake = map(int, odds.split("/"))
-        return Fraction(M + gain * M // stake, M)
-    return Fraction(M + (int(odds) * 10**4 if int(odds) > 0 else 10**8 // -int(odds)), M)
+    return Fraction(decimal_odds(odds))

@@ -6,21 +6,15 @@ itself, so it checks the compiler too.
 
 import bisect
 import itertools
+import math
+import sys
 from collections.abc import Callable, Iterator
+from fractions import Fraction
 from typing import Any, NamedTuple
 
+from jointrank.reference.plain.numbers import MAX, Document, in_ticks, on_tick, owner, ticks_of
+
 M = 1_000_000
-MAX = 2**31 - 1
-
-Document = dict[str, Any]
-
-
-def ppm(number: float) -> int:
-    return round(number * 1e6)
-
-
-def milli(number: float) -> int:
-    return round(number * 1e3)
 
 
 def philox(counter: tuple[int, int, int, int], key: tuple[int, int]) -> tuple[int, int, int, int]:
@@ -34,32 +28,34 @@ def philox(counter: tuple[int, int, int, int], key: tuple[int, int]) -> tuple[in
 
 class Scenario(NamedTuple):
     weight: int
-    values: dict[str, int]
-    out: set[str]
+    values: dict[str, float]
+    out: set[str]  # those that void their conditions
 
 
 def scenarios(board: Document) -> Iterator[Scenario]:
     names = [item["id"] for item in board["inputs"]]
     values = [item.get("value", 1) for item in board["inputs"]]
     options = [v if isinstance(v, list) else [{"value": v, "chance": 1}] for v in values]
+    sums = [math.fsum(option["chance"] for option in each) for each in options]
+    played = {owner(name) for name, so_far in board["start"].get("counters", {}).items() if so_far}
     for choice in itertools.product(*options):
-        weight, chosen, out = M, {}, set()
-        for name, option in zip(names, choice, strict=True):
-            weight = weight * ppm(option["chance"]) // M
-            chosen[name] = 0 if option["value"] == "out" else ppm(option["value"])
-            if option["value"] == "out":
+        chance, chosen, out = 1.0, {}, set()
+        for name, option, whole in zip(names, choice, sums, strict=True):
+            chance *= option["chance"] / whole
+            chosen[name] = 0.0 if option["value"] == "out" else max(float(option["value"]), 0.0)
+            if option["value"] == "out" and name not in played:
                 out.add(name)
         value = dict(chosen)
         for effect in board.get("effects", []):
             if chosen[effect["without"]] == 0:
                 name = effect["input"]
-                value[name] = min(value[name] * ppm(effect["factor"]) // M, 100 * M)
-        if weight:
+                value[name] = min(value[name] * max(effect["factor"], 0), 100.0)
+        if weight := round(chance * 2e11):
             yield Scenario(weight, value, out)
 
 
 class End(NamedTuple):
-    measures: dict[str, int]  # the level, the clock, and the counters that have begun
+    measures: dict[str, int]  # the level, the clock in ticks, and the counters that have begun
     cut_short: bool
 
 
@@ -68,16 +64,24 @@ class PlainWalker:
 
     def __init__(self, board: Document, scenario: Scenario, pause: Callable[[], None]) -> None:
         self._board, self._values, self._pause = board, scenario.values, pause
-        self._spreads = {item["id"]: ppm(item.get("spread", 0)) for item in board["inputs"]}
+        self._spreads = {item["id"]: round(item.get("spread", 0) * 1e6) for item in board["inputs"]}
+        self._ticks = ticks = ticks_of(board)
+        self._clock_spans = [
+            [None if end is None else on_tick(end, ticks) * ticks for end in row.get("clock") or ()]
+            for row in board.get("regimes", [])
+        ]
         self._can_end = any(move["next"] is None for move in board["moves"])
         self._tables: dict[tuple[str, str], tuple[list[Document], list[int]]] = {}
 
     def walk(self, path: int) -> End:
         board, start = self._board, self._board["start"]
-        phase, clock, level = start["phase"], milli(start.get("clock", 0)), start.get("level", 0)
-        horizon = start.get("horizon", board.get("horizon"))
-        horizon = None if horizon is None else milli(horizon)
-        overtime, counters = milli(board.get("overtime", 0)), dict(start.get("counters", {}))
+        phase, level, counters = (
+            start["phase"],
+            start.get("level", 0),
+            dict(start.get("counters", {})),
+        )
+        clock = in_ticks(start.get("clock", 0), self._ticks)
+        horizon, overtime = self._period(clock)
         keep, words = self._keep(path), self._words(path, stream=0)
         made, cut_short = 0, False
         for draw in itertools.count():
@@ -98,7 +102,7 @@ class PlainWalker:
             move = moves[bisect.bisect_right(sums, u * sums[-1] >> 32)]
             if "by" in move and (u * 0x9E3779B9 % 2**32) >> 16 > keep[move["by"]]:
                 continue
-            time = milli(move.get("time", 0))
+            time = in_ticks(move.get("time", 0), self._ticks)
             if horizon is not None and clock + time > horizon:
                 clock = min(horizon, MAX)
                 continue
@@ -109,6 +113,16 @@ class PlainWalker:
             if move.get("retire"):
                 keep[move["by"]] = -1
         return End({**counters, "level": level, "clock": clock}, cut_short)
+
+    def _period(self, clock: int) -> tuple[int | None, int]:
+        """Return the first horizon of a path that starts at `clock`, and its overtime."""
+        board = self._board
+        if (end := board["start"].get("horizon", board.get("horizon"))) is None:
+            return None, 0
+        horizon, overtime = (in_ticks(x, self._ticks) for x in (end, board.get("overtime", 0)))
+        if horizon < in_ticks(board.get("horizon", 0), self._ticks) or not overtime:
+            return horizon, 0
+        return horizon + overtime * math.ceil(Fraction(max(clock - horizon, 0), overtime)), overtime
 
     def _words(self, path: int, stream: int) -> Iterator[int]:
         seed = self._board.get("seed", 0)
@@ -124,8 +138,8 @@ class PlainWalker:
         return keep
 
     def _regime(self, clock: int, level: int) -> str:
-        for row in self._board.get("regimes", []):
-            if _within(clock, row.get("clock"), milli) and _within(level, row.get("level"), float):
+        for row, span in zip(self._board.get("regimes", []), self._clock_spans, strict=True):
+            if _within(clock, span) and _within(level, row.get("level")):
                 return str(row["name"])
         return "normal"
 
@@ -133,42 +147,28 @@ class PlainWalker:
         """The phase's moves, and the running sum of their widths."""
         if (phase, regime) not in self._tables:
             moves = [move for move in self._board["moves"] if move["phase"] == phase]
-            weights = [_weight(move["weight"], regime) for move in moves]
-            shares, widths = _shares(weights, weights), []
-            if scales := {
-                k: ppm(v) for k, v in self._board.get("scales", {}).items() if ppm(v) != M
-            }:
-                scaled = [_scaled(*pair, scales) for pair in zip(shares, moves, strict=True)]
-                shares = _shares(scaled, weights)
-            for move, share in zip(moves, shares, strict=True):
-                by = move.get("by")
-                top = M if by is None else self._values[by] * (M + self._spreads[by]) // M
-                widths.append(share * top // M)
+            sizes = []
+            for move in moves:
+                by, weight = move.get("by"), _weight(move, regime, self._board.get("scales", {}))
+                top = 1 if by is None else self._values[by] * ((M + self._spreads[by]) / M)
+                sizes.append(weight * top if weight * top >= sys.float_info.min else 0.0)
+            shift = 48 - math.frexp(max(sizes))[1]
+            widths = (int(math.ldexp(size, shift)) for size in sizes)
             self._tables[phase, regime] = moves, list(itertools.accumulate(widths))
         return self._tables[phase, regime]
 
 
-def _shares(sizes: list[int], weights: list[int]) -> list[int]:
-    total = max(1, sum(sizes))
-    return [max(1, s * 2**24 // total) if w else 0 for s, w in zip(sizes, weights, strict=True)]
-
-
-def _scaled(share: int, move: Document, scales: dict[str, int]) -> int:
+def _weight(move: Document, regime: str, scales: dict[str, float]) -> float:
+    written = move["weight"]
+    if isinstance(written, dict):
+        written = written.get(regime, written.get("normal", 0))
+    weight = float(written)
     for name, amount in sorted(move.get("credit", {}).items()):
-        if amount and name in scales:
-            share = min(share * scales[name] // M, 2**38)
-    shift, level = move.get("shift", 0), scales.get("level", M)
-    if shift:
-        share = min(share * level // M if shift > 0 else share * M // level, 2**38)
-    return share
+        weight *= scales.get(name, 1) if amount else 1
+    shift, level = move.get("shift", 0), scales.get("level", 1)
+    return float(weight * level if shift > 0 else weight / level if shift < 0 else weight)
 
 
-def _weight(weight: Any, regime: str) -> int:
-    if isinstance(weight, dict):
-        weight = weight.get(regime, weight.get("normal", 0))
-    return ppm(weight)
-
-
-def _within(value: int, span: list[Any] | None, convert: Callable[[float], float]) -> bool:
+def _within(value: int, span: list[Any] | None) -> bool:
     low, high = span or (None, None)
-    return (low is None or convert(low) <= value) and (high is None or value <= convert(high))
+    return (low is None or low <= value) and (high is None or value <= high)

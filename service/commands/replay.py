@@ -8,16 +8,19 @@ import click
 
 from jointrank.board.compiled import CompiledBoard, State
 from jointrank.engine.choice import choose_engine
+from jointrank.engine.protocol import ARITHMETIC
 from jointrank.errors import NotFound, unknown
 from jointrank.service.commands.nats_options import nats_options
 from jointrank.service.commands.options import data_option
 from jointrank.service.live.replay import advance, rebuild
 from jointrank.service.settings import NatsSettings
 from jointrank.service.store import Entry, Store
+from jointrank.service.store.base import read_hash
 from jointrank.service.store.opening import open_store
 from jointrank.service.store.tables import Tables
 
 _PAGE = 1000
+_DIFFERS = "DIFFERS"
 
 
 @click.command()
@@ -66,12 +69,13 @@ async def _replay(
             rank = entry.rank or board.rank
             ranking = resident.scan(state, rank)
             digest = ranking_hash(ranking)
-            mismatches += entry.hash not in (None, digest)
+            verdict = _verdict(entry, digest)
+            mismatches += verdict.startswith(_DIFFERS)
             if as_json:
                 click.echo(
                     describer.answer(ranking, rank, state, entry.version, engine.name, digest)
                 )
-            click.echo(f"{name} {entry.version} {digest} {_verdict(entry, digest)}", err=as_json)
+            click.echo(f"{name} {entry.version} {digest} {verdict}", err=as_json)
     return mismatches
 
 
@@ -100,7 +104,11 @@ async def _versions(
 def _verdict(entry: Entry, digest: str) -> str:
     if entry.hash is None:
         return "has no stored hash to check"
-    return "matches" if entry.hash == digest else f"DIFFERS from the stored {entry.hash}"
+    arithmetic, stored = read_hash(entry.hash)
+    if arithmetic != ARITHMETIC:
+        age = "an older" if arithmetic < ARITHMETIC else "a newer"
+        return f"cannot be compared with the stored {stored}, which {age} arithmetic made"
+    return "matches" if stored == digest else f"{_DIFFERS} from the stored {stored}"
 
 
 def _not_retained(name: str, version: int) -> NotFound:

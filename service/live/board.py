@@ -9,6 +9,7 @@ from typing import Any, NoReturn, Protocol, TypeVar
 
 import orjson
 
+from jointrank.board.clock import check_times
 from jointrank.board.compiled import CompiledBoard, Rank, State
 from jointrank.board.models import Event
 from jointrank.board.state import board_document
@@ -40,6 +41,7 @@ from jointrank.service.live.version import (
 from jointrank.service.metrics import DEVICE, PREPARE, STORE, Stopwatch
 from jointrank.service.queues import Share
 from jointrank.service.store import Entry, LostRace, Snapshot
+from jointrank.service.store.base import marked_hash
 from jointrank.service.store.tables import MissingTable
 from jointrank.tickets.paths import Need
 
@@ -226,6 +228,8 @@ class LiveBoard:
         async def attempt(replaced: int | None) -> Outcome:
             if check:
                 check(replaced)
+            replacing = self.current and (self.current.named.board, self.current.state)
+            await self.queues.put.run(check_times, board, state, replacing)
             served.life = self._life
             version = served.version(self.last_number + 1, state)
             async with served.urgent.lock:
@@ -234,7 +238,9 @@ class LiveBoard:
             if board.table and not (self.current and self.current.named.board.table is board.table):
                 await self._runtime.tables.use(board.table.id, self.name, version.number)
             own = None if rank == board.rank else rank
-            entry = Entry(version.number, time_ns() // 1000, "put", b"", None, own, outcome.hash)
+            entry = Entry(
+                version.number, time_ns() // 1000, "put", b"", None, own, marked_hash(outcome.hash)
+            )
             snapshot = Snapshot(version.number, text, list(self._ids.items()))
             self._position = await self._store.put(self.name, self._position, entry, snapshot)
             watch.lap(STORE)
@@ -357,7 +363,7 @@ class LiveBoard:
             outcome = await self.queues.events.run(describe, version, *found)
         else:
             outcome = describe(version, *found)
-        entry = entry._replace(hash=outcome.hash)
+        entry = entry._replace(hash=marked_hash(outcome.hash))
         self._stored(version, entry, await self._store.append(self.name, self._position, entry))
         watch.lap(STORE)
         watch.hit, watch.spent[DEVICE] = True, 0.0
@@ -392,7 +398,7 @@ class LiveBoard:
             outcome = describe(version, ranking, rank, engine.name, watch)
         else:
             outcome = await self.queues.events.run(scan_on_cpu, version, rank, False, watch)
-        self._store.note_hash(self.name, entry.version, outcome.hash)
+        self._store.note_hash(self.name, entry.version, marked_hash(outcome.hash))
         return outcome
 
     async def _scan_then_store(
@@ -404,7 +410,7 @@ class LiveBoard:
             async with served.urgent.lock:
                 asked = (served.urgent, version, rank, masks, watch)
                 outcome = await self.queues.events.run(scan, *asked)
-            entry = entry._replace(time_us=time_ns() // 1000, hash=outcome.hash)
+            entry = entry._replace(time_us=time_ns() // 1000, hash=marked_hash(outcome.hash))
             position = await self._store.append(self.name, self._position, entry)
         except BaseException:
             if served.is_retired:

@@ -27,6 +27,7 @@ from jointrank.service.store.sqlite import SqliteStore
 _BOARDS = 4
 _PATHS, _STEPS, _CONDITIONS, _TOP = 128, 32, 16, 16
 _SNAPSHOT_EVERY = 20_000
+_TIMES = ("clock", "horizon")
 _ANY_PROCESS: dict[str, Any] = {  # stands in for a table
     "steps": 1,
     "start": {"phase": "only"},
@@ -107,12 +108,17 @@ def _small_copy(board: CompiledBoard) -> bytes:
     document = _ANY_PROCESS if board.table else board.spec.written()
     for unused in ("exclude", "quotes"):
         document.pop(unused, None)
+    # A stored board may have times that a new one would be refused for.
+    start = {key: value for key, value in document["start"].items() if key not in _TIMES}
+    moves = [move | {"time": round(move.get("time", 0), 3)} for move in document["moves"]]
     names = board.conditions.names[:_CONDITIONS]
     return orjson.dumps(
         document
         | {
             "paths": _PATHS,
             "steps": min(document["steps"], _STEPS),
+            "start": start,
+            "moves": moves,
             "inputs": [item | {"value": 1} for item in document["inputs"]],
             "conditions": [{"id": name, "of": "clock", "min": 0} for name in names],  # all rank
             "combinations": [{"size": 1}],

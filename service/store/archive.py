@@ -51,7 +51,7 @@ class Heading(_Line):
 
 class _TableHeading(_Line):
     table: Annotated[str, Field(pattern=f"^{ID_PATTERN}$")]
-    size: Annotated[int, Field(ge=1, le=2 * MAX_UPLOAD_BYTES)]
+    size: Annotated[int, Field(ge=1, le=3 * MAX_UPLOAD_BYTES)]
 
 
 class _Bytes(_Line):

@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple, Self
 
 from jointrank.board.compiled import Rank
 from jointrank.board.table import Buffer
+from jointrank.engine.protocol import ARITHMETIC
 from jointrank.errors import Conflict, Unavailable
 
 Ids = Sequence[tuple[str, int]]
@@ -30,7 +31,18 @@ class Entry(NamedTuple):
     body: bytes  # an event's JSON; empty for a PUT, whose board is in its snapshot
     event_id: str | None = None
     rank: Rank | None = None  # what `hash` was ranked with, unless by the board's own settings
-    hash: str | None = None
+    hash: str | None = None  # as `marked_hash` writes it
+
+
+def marked_hash(digest: str) -> str:
+    """Return the text to store for a hash that today's arithmetic made."""
+    return f"{ARITHMETIC}:{digest}"
+
+
+def read_hash(stored: str) -> tuple[int, str]:
+    """Return the arithmetic that made a stored hash, and the hash. The first left no mark."""
+    arithmetic, _, digest = stored.rpartition(":")
+    return int(arithmetic or 1), digest
 
 
 class Snapshot(NamedTuple):

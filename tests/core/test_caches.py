@@ -17,7 +17,7 @@ PROGRAM = """
 import numpy as np
 from jointrank.render.jsonrows import ThresholdFormat, threshold_rows
 form = ThresholdFormat(b"", b" ", b" ", b"", b"")
-print(threshold_rows(form, 1, 1, False, np.array([[500_000, 2_000_000]])).decode())
+print(threshold_rows(form, np.array([1]), np.array([2]), 5).decode())
 """
 
 
@@ -32,7 +32,7 @@ def test_an_upgrade_runs_its_own_code_and_removes_the_old(tmp_path):
         assert list(folder.rglob("*.nbc"))
         return printed.strip()
 
-    assert run() == "1 0.5 2.0"
+    assert run() == "1 0.4 2.5"
     text = package / "render/text.py"
-    text.write_text(text.read_text().replace('b"-."', 'b"-,"'))
-    assert run() == "1 0,5 2,0"
+    text.write_text(text.read_text().replace('b"-.e"', 'b"-,e"'))
+    assert run() == "1 0.4 2,5"

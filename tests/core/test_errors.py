@@ -6,7 +6,7 @@ from support.small_board import bent, refusal, small_board
 import jointrank
 from jointrank import BadInput, Event, JointrankError
 from jointrank.board.models import Query
-from jointrank.units import odds_ppm
+from jointrank.units import decimal_odds
 
 QUOTE = {"conditions": ["ahead", "slow"], "odds": 3}
 
@@ -94,34 +94,44 @@ def test_a_misspelling_inside_a_query_is_matched_at_its_own_depth():
 @pytest.mark.parametrize(
     ("odds", "wanted"),
     [
-        (2.5, 2_500_000),
-        (150, 150_000_000),
-        ("+150", 2_500_000),
-        ("+100", 2_000_000),
-        ("-100", 2_000_000),
-        ("-110", 1_909_090),
-        ("+99900", 1_000_000_000),
-        ("-100000000", 1_000_001),
-        ("5/2", 3_500_000),
-        ("1/3", 1_333_333),
-        ("999/1", 1_000_000_000),
+        (2.5, 2.5),
+        (150, 150),
+        (1.0000004, 1.0000004),
+        ("+135", 2.35),
+        ("+100", 2),
+        ("-100", 2),
+        ("-110", 21 / 11),
+        ("+221200", 2213),
+        ("-100000000", 1.000001),
+        ("5/2", 3.5),
+        ("1/3", 4 / 3),
+        ("999999999999999/1", 1e15),
     ],
 )
 def test_odds(odds, wanted):
-    assert odds_ppm(odds) == wanted
+    assert decimal_odds(odds) == wanted
 
 
 @pytest.mark.parametrize(
     "odds",
     [
-        *(1, 1.0000004, 0, -2, True, None, "+99", "-99", "+99901", "-100000001", "150", "2.5"),
-        *("0/1", "1/0", "1000/1", "-5/2", "+150\n", "", "+\u0661\u0665\u0660", "+" + "9" * 5000),
+        *(1, 1.1e15, 0, -2, True, None, "+99", "-99", "+" + "9" * 18, "-" + "9" * 18, "150", "2.5"),
+        *(
+            "0/1",
+            "1/0",
+            "1000000000000000/1",
+            "-5/2",
+            "+150\n",
+            "",
+            "+\u0661\u0665\u0660",
+            "+" + "9" * 5000,
+        ),
     ],
     ids=lambda odds: ascii(odds)[:20],
 )
 def test_bad_odds(odds):
     with pytest.raises(ValueError, match="odds"):
-        odds_ppm(odds)
+        decimal_odds(odds)
 
 
 def test_the_public_names_exist_and_errors_share_one_root():

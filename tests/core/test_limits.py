@@ -27,8 +27,8 @@ RANGES = [
     ("moves.0.time", 0, 1e6, 0.001),
     ("moves.0.shift", -10_000, 10_000, 1),
     ("moves.0.credit.other", 0, 10**6, 1),
-    *((f"conditions.0.{key}", -1e12, 1e12, 0.001) for key in ("min", "max", "over", "under")),
-    ("conditions.0.odds", 1.000001, 1000, 1e-6),
+    *((f"conditions.0.{key}", -1.7e308, 1.7e308, 1e308) for key in ("min", "max", "over", "under")),
+    ("conditions.0.odds", 1.000001, 1e15, 0.125),
     ("rank.top", 1, 10_000, 1),
     ("rank.caution", 0, 10, 0.001),
 ]
@@ -47,9 +47,9 @@ def test_ranges(place, low, high, step):
         assert refusal(bent(place, value)).startswith(field_of(place) + ":")
 
 
-def test_a_value_is_converted_before_it_meets_its_limit():
+def test_a_value_may_pass_its_limit_by_rounding():
     _, state = compile_board(bent("inputs.0.value", 100.0000004))
-    assert state.options[0] == ((100_000_000, 1_000_000),)
+    assert state.options[0] == ((100.0000004, 1),)
     assert compile_board(bent("moves.0.time", -0.0004))[0].move_time[0] == 0
 
 
@@ -78,8 +78,9 @@ def counters(count):
 
 
 def summing(count):
-    condition = {"id": "sum", "of": [f"n{n}" for n in range(count)], "min": 1}
-    return counters(70) | {"conditions": [condition]}
+    names = ["level", "clock", "ann.wins", *(f"n{n}" for n in range(1022))]
+    condition = {"id": "sum", "of": dict.fromkeys(names[:count], 0.5), "min": 1}
+    return counters(1024) | {"conditions": [condition]}
 
 
 def quoting(count):
@@ -104,7 +105,7 @@ COUNTS = {
     "counters": (1024, counters),
     "credit": (8, lambda n: bent("moves.2.credit", {f"n{k}": 1 for k in range(n)})),
     "conditions": (256, conditions),
-    "a sum": (64, summing),
+    "a sum": (1024, summing),
     "size": (4, lambda n: small_board(combinations=[{"size": n}])),
     "exclude": (1024, lambda n: small_board(exclude=[["ahead", "slow"]] * n)),
     "quotes": (10_000, quoting),

@@ -20,7 +20,13 @@ PORTABLE = ("-DPORTABLE_FIBERS",)
 _KERNEL = re.compile(r"__global__\b[^{};]*?(\w+)\s*\(\s*const\s+__grid_constant__")
 _COMMON = (
     *("-std=c++17", "-O2", "-shared", "-fPIC", "-fno-strict-aliasing", "-fwrapv"),
-    *("-fno-exceptions", "-fno-stack-protector", "-U_FORTIFY_SOURCE", f"-I{HERE}"),
+    *(
+        "-ffp-contract=off",
+        "-fno-exceptions",
+        "-fno-stack-protector",
+        "-U_FORTIFY_SOURCE",
+        f"-I{HERE}",
+    ),
     *(("-mpopcnt", "-fcf-protection=none") if platform.machine() == "x86_64" else ()),
 )
 _FOR_KERNELS = (

@@ -104,6 +104,12 @@ inline auto max(A a, B b) { return decltype(a + b)(a > b ? a : b); }
 inline int abs(int x) { return x < 0 ? -x : x; }
 inline long long abs(long long x) { return x < 0 ? -x : x; }
 inline long long llabs(long long x) { return abs(x); }
+inline double fabs(double x) { return __builtin_fabs(x); }
+inline double fmax(double a, double b) { return __builtin_fmax(a, b); }
+inline double fmin(double a, double b) { return __builtin_fmin(a, b); }
+inline double rint(double x) { return __builtin_rint(x); }
+inline long long __double_as_longlong(double x) { return emulator::bits_of(x); }
+inline double __longlong_as_double(long long x) { return __builtin_bit_cast(double, x); }
 inline float sqrtf(float x) { return __builtin_sqrtf(x); }
 inline double sqrt(double x) { return __builtin_sqrt(x); }
 inline float __fdividef(float a, float b) { return a / b; }

@@ -4,18 +4,14 @@ import json
 from pathlib import Path
 
 import pytest
+from support.vector_cases import board_of
 
 from jointrank import Scanner
-from jointrank.board.reading import example_board
 from jointrank.reference import PlainEngine
 from jointrank.reference.plain.tickets import PlainTickets
 
 _FILE = Path(__file__).parents[1] / "data" / "pricing-vectors.jsonl"
 CASES = dict(enumerate(map(json.loads, _FILE.read_text("utf-8").splitlines()), 1))
-
-
-def board_of(given):
-    return example_board(Path(given).stem) if isinstance(given, str) else given
 
 
 def is_small(case):

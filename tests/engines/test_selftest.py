@@ -4,7 +4,7 @@ import pytest
 from click.testing import CliRunner
 
 from jointrank import DeviceFault
-from jointrank.engine.protocol import HITS, LIFT
+from jointrank.engine.protocol import HITS, INDEPENDENT
 from jointrank.reference import CpuEngine
 from jointrank.service import selftest as module
 from jointrank.service.commands.selftest import selftest
@@ -38,7 +38,7 @@ def mask_bit(ranking):
 
 def row_bit(ranking):
     if len(ranking.rows) == 100:
-        flip(ranking.rows, 99, LIFT)
+        flip(ranking.rows, 99, INDEPENDENT)
     return ranking
 
 
@@ -73,7 +73,7 @@ def test_the_cpu_engine_agrees_with_plain_python(cpu_engine):
     assert report.ok
     assert report.engines == ["cpu", "plain"]
     assert all(check.hashes["cpu"] == check.hashes["plain"] for check in report.checks)
-    assert len({check.hashes["cpu"] for check in report.checks}) == len(report.checks) == 11
+    assert len({check.hashes["cpu"] for check in report.checks}) == len(report.checks) == 12
 
 
 @pytest.mark.slow
@@ -101,7 +101,7 @@ def test_a_real_card_passes(cuda_engine, cpu_engine):
         ("cascade", "cascade", followup_bit, "gpu: follow-up ['s01', 's02'] rows[0, 2] is"),
         ("cascade", "cascade", lambda rankings: rankings[1:], "gpu: the cascade has 3 follow-ups"),
         ("distributions", "distributions", mean_bit, "distributions summary[3, 1] is"),
-        ("distributions", "distributions", chance_bits, "gpu: chance of measure[3] is"),
+        ("distributions", "distributions", chance_bits, "gpu: mass of measure[3] is"),
     ],
 )
 def test_a_planted_fault_is_found(monkeypatch, word, method, spoil, detail):

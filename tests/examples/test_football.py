@@ -61,9 +61,20 @@ def test_prices_are_those_of_poisson_goals(match):
 @pytest.mark.parametrize(("line", "edge"), [(2, 0.169), (2.25, 0.0406)])
 def test_the_edge_on_a_total_that_can_push(match, line, edge):
     ticket = {"legs": [{"of": TOTAL, "over": line}], "odds": 2.0}
-    [settled], [unstated] = (match.tickets([ticket], push=rule).results for rule in ("drop", None))
+    [settled], [lost] = (match.tickets([ticket], push=rule).results for rule in (None, "lose"))
     assert settled.edge == pytest.approx(edge, abs=0.002 + 3 / MANY**0.5) and not settled.warnings
-    assert unstated.edge == pytest.approx(-0.0876, abs=0.006) and "push" in unstated.warnings[0]
+    assert lost.edge == pytest.approx(-0.0876, abs=0.006)
+
+
+@pytest.mark.parametrize(
+    ("start", "left"), [({"clock": 89}, 1), ({"clock": 80, "horizon": 95}, 15)]
+)
+def test_in_play_only_the_minutes_left_count(cpu_engine, start, left):
+    match = Scanner(football(1.5, 1.0) | {"paths": 100_000}, engine=cpu_engine)
+    answer = match.apply({"start": start | {"level": 1, "counters": {"home.goals": 1}}})
+    (more,) = match.query([["over_1.5"]]).results
+    assert abs(more.probability - (1 - math.exp(-2.5 * left / 90))) < 4 * more.standard_error
+    assert not answer.cut_short
 
 
 @pytest.mark.slow
@@ -102,7 +113,7 @@ def test_the_pages_run(page, tmp_path, monkeypatch):
     for kind, code in blocks:
         if kind == "python":
             exec(code, names := {})
-            assert all(result.price > 0 for result in names["answer"].results)
+            assert all(result.probability > 0 for result in names["answer"].results)
         for program, *words in map(shlex.split, code.splitlines() if kind == "sh" else ()):
             if program == "python":
                 made = subprocess.check_output([sys.executable, ROOT / words[0], *words[1:-2]])

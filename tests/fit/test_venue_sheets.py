@@ -244,9 +244,9 @@ def test_a_sheet_that_could_mean_two_things(lines, sheet, words):
     assert found is None and words in said, said
 
 
-def test_notes_on_whole_prices_and_lines_that_can_push(lines):
+def test_a_note_on_whole_prices(lines):
     _, said = lines("player,prop,line,odds\nAda Stone,points,7,74\n")
-    assert "--odds-format cents" in said and "--push drop" in said
+    assert "--odds-format cents" in said
 
 
 def test_a_workbook(lines, tmp_path):

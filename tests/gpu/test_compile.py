@@ -13,7 +13,7 @@ ARCHITECTURES = ["sm_80", "sm_90", "sm_100", "sm_103", "sm_120"]
 RULES = ["HORIZON", "ENDS", "THINS", "RETIRES", "CLOCKED", "WIDE", "SUMS", "FINALS"]
 LEAN = dict.fromkeys(RULES, 0) | {"ROWS": 1, "CREDITS": 1, "QUICK": 1, "TEAM": 32}
 LEAN |= {"TABLES_SHARED": 1, "COLUMNS_SHARED": 1, "COPIES": 8, "MAPPED": 2, "LIGHT": 1, "COUNTS": 1}
-FULL = dict.fromkeys(RULES, 1) | {"ROWS": 8, "CREDITS": 8, "QUICK": 0, "TEAM": 4}
+FULL = dict.fromkeys(RULES, 1) | {"SUMS": 2, "ROWS": 8, "CREDITS": 8, "QUICK": 0, "TEAM": 4}
 FULL |= {"TABLES_SHARED": 0, "COLUMNS_SHARED": 0, "COPIES": 1, "MAPPED": 0, "LIGHT": 0, "COUNTS": 0}
 VARIANTS = {"lean": LEAN, "full": FULL}
 KERNELS = resources.files("jointrank.gpu") / "kernels"
@@ -24,7 +24,8 @@ REPORT = ("--ptxas-options=-v", "--no-cache")  # a hit in NVRTC's own cache woul
 LEAN_SPILLS = {
     "price/fold.cu": {"sm_100": 12, "sm_103": 12, "sm_120": 36},
     "price/query.cu": {"sm_100": 12, "sm_103": 12, "sm_120": 8},
-    "price/select.cu": {"sm_100": 8},
+    "price/select.cu": {"sm_80": 12, "sm_100": 8},
+    "simulate/general.cu": {"sm_100": 20, "sm_103": 20, "sm_120": 16},
     "price/tabulate.cu": {"sm_80": 64, "sm_90": 56, "sm_100": 8, "sm_103": 8},
 }
 FULL_SPILLS = LEAN_SPILLS | {

@@ -11,7 +11,7 @@ KERNEL = """
 struct Job { u64* pairs; };
 extern "C" __global__ void divide_all(const __grid_constant__ Job job) {
     u64* pair = job.pairs + 2 * (blockIdx.x * blockDim.x + threadIdx.x);
-    pair[0] = divide(pair[0], pair[1]);
+    pair[0] = words_in_share(pair[0], pair[1]);
 }
 """
 BLOCKS, THREADS = 256, 256
@@ -20,15 +20,15 @@ BLOCKS, THREADS = 256, 256
 def pairs():
     chance = random.Random(1)
 
-    def sized(bits):
-        top = 2 ** chance.randint(1, bits)
-        return chance.choice([top - 1, top // 2, chance.randrange(top)])
+    def sized(least, most):
+        top = 2 ** chance.randint(least, most)
+        return chance.choice([top - 1, top // 2, chance.randrange(top // 2, top)])
 
     while True:
-        quotient, divisor = sized(41), max(sized(44), 1)
-        dividend = quotient * divisor + chance.choice([0, divisor - 1, chance.randrange(divisor)])
-        if dividend < 2**64:
-            yield dividend, divisor
+        whole = sized(48, 62)
+        on_an_edge = whole * sized(1, 32) // 2**32 + chance.choice([-1, 0, 1])
+        part = chance.choice([on_an_edge, on_an_edge, sized(1, 62), 0, whole])
+        yield min(max(part, 0), whole), whole
 
 
 def test_every_quotient_is_exact(device, monkeypatch):
@@ -41,4 +41,4 @@ def test_every_quotient_is_exact(device, monkeypatch):
     stream.launch(Launch(device.kernel("divide.cu", "divide_all", {}), (BLOCKS, 1), THREADS, job))
     stream.download(found, memory.address)
     stream.wait()
-    assert found[:, 0].tolist() == [dividend // divisor for dividend, divisor in cases.tolist()]
+    assert found[:, 0].tolist() == [-(-part * 2**32 // whole) for part, whole in cases.tolist()]

@@ -45,7 +45,7 @@ def compare_scans(engine, cpu_engine, document, event=None, tops=(10,)):
 
 def runs_of(case):
     yield pytest.param("cuda", case, marks=pytest.mark.gpu, id=f"cuda-{case_id(case)}")
-    board = board_of(case)
+    board = board_of(case["board"])
     if not is_example(case) and board.get("paths", 10_000) * (board["steps"] + 32) < 150_000:
         yield pytest.param("emulated", case, id=f"emulated-{case_id(case)}")
 
@@ -55,7 +55,7 @@ def runs_of(case):
 )
 @pytest.mark.parametrize("kernel", [*KERNELS, "general"])
 def test_known_answers(device, kernel, case):
-    board = board_of(case)
+    board = board_of(case["board"])
     engine = GpuEngine(device, kernel=kernel)
     if kernel == "relay" and (len(board["moves"]) > 1024 or board["steps"] == 65_536):
         with pytest.raises(OverBudget, match="relay"):

@@ -5,9 +5,8 @@ import time
 import pytest
 from click.testing import CliRunner
 
-from jointrank import OverBudget, Unavailable
-from jointrank.board.compiler import compile_board
-from jointrank.engine.protocol import HITS, MEAN
+from jointrank import OverBudget, Scanner, Unavailable
+from jointrank.engine.protocol import HITS
 from jointrank.gpu import KERNELS, GpuEngine
 from jointrank.gpu.runtime.sources import sources_hash
 from jointrank.loadtest import workloads
@@ -22,7 +21,6 @@ from jointrank.loadtest.bench.targets import TABLE_ROWS
 from jointrank.loadtest.commands import bench
 from jointrank.loadtest.driver.load import RemoteServer
 from jointrank.loadtest.timing import fresh_events, time_lone_calls
-from jointrank.units import M
 
 pytestmark = pytest.mark.slow
 
@@ -166,10 +164,9 @@ def test_a_lone_event_is_timed_from_when_it_fell_due():
 
 def test_about_22_percent_of_the_uneven_steps_are_live(cpu_engine):
     def live_share(document):
-        board, state = compile_board(document | {"paths": 4000})
-        means = cpu_engine.load(board).distributions(state, 2).summary[:, MEAN]
-        once_a_step = [name.endswith((".served", ".errors")) for name in board.measures]
-        return means[once_a_step].sum() / M / board.steps
+        scanner = Scanner(document | {"paths": 4000}, engine=cpu_engine)
+        once_a_step = [name for name in scanner.measures if name.endswith((".served", ".errors"))]
+        return scanner.distributions(of=[once_a_step]).distributions[0].mean / document["steps"]
 
     assert live_share(workloads.full_length()) == pytest.approx(1)
     assert live_share(workloads.uneven()) == pytest.approx(0.22, abs=0.01)

@@ -103,7 +103,7 @@ def test_scenarios_come_with_their_weights(cpu_engine):
 def test_lines_push_on_any_decimals(cpu_engine, of, line, side):
     exact = Fraction(str(line))
     halves = [exact + step for step in (Fraction(-1, 4), Fraction(1, 4))]
-    lines = halves if 4 * exact % 2 == 1 else [exact]
+    lines = halves if 4 * exact % 2 == 1 and of == "debt" else [exact]
     won, back = (
         np.array([Fraction(sum(test(x, at) for at in lines), len(lines)) for x in sums(of)])
         for test in (TESTS[side], operator.eq)
@@ -124,14 +124,14 @@ def test_distributions_are_in_the_users_units(cpu_engine):
     for each in found.distributions:
         values = sorted(sums(each.of))
         assert (each.min, each.max) == (float(values[0]), float(values[-1]))
-        assert each.mean == pytest.approx(float(sum(values) / 333), abs=1e-4)
+        assert each.mean == pytest.approx(float(sum(values) / 333), rel=1e-12)
         assert each.standard_deviation == pytest.approx(np.std(np.array(values, float)))
         assert [q.value for q in each.quantiles] == [
             float(values[math.ceil(Fraction(str(q.share)) * 333) - 1]) for q in each.quantiles
         ]
         for row in each.thresholds:
             reaching = sum(value >= Fraction(str(row.at_least)) for value in values)
-            assert row.probability == reaching * 10**6 // 333 / 10**6
+            assert row.probability == pytest.approx(reaching / 333, rel=1e-11)
 
 
 @pytest.mark.parametrize(
@@ -167,11 +167,11 @@ def test_what_needs_moves_is_refused(cpu_engine):
     assert scanner.version == 1
 
 
-def test_a_sum_that_could_overflow_is_refused(cpu_engine):
-    board = {"samples": {"vast": [2e15], "fine": [1e-6]}}
+def test_a_sum_that_could_overflow_64_bits_is_added_in_doubles(cpu_engine):
+    board = {"samples": {"vast": [2e15, 0], "fine": [1e-6, 1e-6]}}
     board["conditions"] = [{"id": "a", "of": ["vast", "fine"], "min": 0}]
-    with pytest.raises(BadInput, match="overflow"):
-        Scanner(board, engine=cpu_engine)
+    (found,) = Scanner(board, engine=cpu_engine).distributions(of=[["vast", "fine"]]).distributions
+    assert (found.min, found.max) == (1e-6, 2e15)
 
 
 def test_a_path_starts_from_the_board_files_folder(tmp_path, cpu_engine, caplog):

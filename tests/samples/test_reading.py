@@ -29,6 +29,10 @@ def read(data):
     return read_table(io.BytesIO(data))
 
 
+def decimals_of(table):
+    return tuple(column.decimals for column in table.columns)
+
+
 def saved(save, *arguments, **named):
     save(file := io.BytesIO(), *arguments, **named)
     return file.getvalue()
@@ -41,7 +45,7 @@ def as_parquet(table, **options):
 def test_the_first_format_still_opens_and_is_still_written():
     table = SampleTable(np.fromfile(TABLE_1, np.uint8))
     assert table.id == read(TOSSES).table.id
-    assert (table.names, table.decimals) == (("ann.n", "bob.n", "loss"), (0, 0, 2))
+    assert (table.names, decimals_of(table)) == (("ann.n", "bob.n", "loss"), (0, 0, 2))
     assert table.values[2].tolist() == [50, -125, 300, 50]
 
 
@@ -64,7 +68,7 @@ def test_every_format_gives_one_id(monkeypatch):
     sources = [table, frame, pl.DataFrame(table), pa.table(table), frame.to_records(index=False)]
     found = [*map(read, files), *map(table_of, sources)]
     assert len({kept.table.id for kept in found}) == 1
-    assert found[0].table.decimals == (0, 0, 1, 2, 0, -2)
+    assert decimals_of(found[0].table) == (0, 0, 1, 2, 0, 0)
     assert table_of(table | {"loss": -table["loss"]}).table.id != found[0].table.id
 
 
@@ -77,29 +81,30 @@ def test_every_format_gives_one_id(monkeypatch):
         ([Decimal("0.07"), Decimal("1.1")], 2, [7, 110], False),
         ([True, False], 0, [1, 0], False),
         ([2**31 - 1, 1 - 2**31], 0, [2**31 - 1, 1 - 2**31], False),
-        ([1 / 3, 1], 6, [333333, 10**6], True),
-        ([0.000001, 5000], 5, [0, 5 * 10**8], True),
-        ([2**31, 25], -1, [214748365, 2], True),
+        ([1 / 3, 1], None, [1 / 3, 1], False),
+        ([0.000001, 5000], 6, [1, 5 * 10**9], False),
+        ([2**31, 25], 0, [2**31, 25], False),
         ([1.0] * 2000 + [1.5], 1, [10] * 2000 + [15], False),
-        ([2e15, 0], -6, [2 * 10**9, 0], True),
+        ([2e15, 0], 0, [2 * 10**15, 0], False),
+        ([2**62 + 1, 0], None, [2**62, 0], True),
     ],
 )
 def test_decimals(values, decimals, kept, warns):
     table, warnings = table_of({"x": values})
-    assert (table.decimals, table.values[0].tolist()) == ((decimals,), kept)
-    assert table.largest == (max(map(abs, kept)),)
-    assert ["Rounded" in each and "'x'" in each for each in warnings] == [True] * warns
+    assert (decimals_of(table), table.values[0].tolist()) == ((decimals,), kept)
+    assert table.columns[0].largest == max(map(abs, kept))
+    assert ["as doubles" in each and "'x'" in each for each in warnings] == [True] * warns
 
 
 def test_what_is_left_out_is_named(monkeypatch):
     monkeypatch.setattr(csv_columns, "_BLOCK_BYTES", 64)
     table, warnings = read(b"a,late,Weight,team\n" + b"1,2,3,caf\xe9\n" * 40 + b"1.5,oops,3,x\n")
-    assert (table.names, table.decimals) == (("a", "Weight"), (1, 0))
+    assert (table.names, decimals_of(table)) == (("a", "Weight"), (1, 0))
     assert "'team' (row 1 is" in warnings[0] and "'late' (row 41 is 'oops')" in warnings[0]
     assert "Rows weigh alike" in warnings[1]
     table, [warning] = read(b"a;thousands;none\n1,5;1.234;\n2;999;\n")
     assert table.names == ("a",) and "'thousands' (it has points" in warning and "'none'" in warning
-    assert read(b"a;b\n1.5;2\n").table.decimals == (1, 0)
+    assert decimals_of(read(b"a;b\n1.5;2\n").table) == (1, 0)
     objects = np.array([{"a": 1}, None], object)
     table, warnings = read(saved(np.savez, a=[1, 2], b=objects, c=np.eye(2)))
     assert table.names == ("a",) and "'b' (object" in warnings[0] and "(2, 2)" in warnings[0]
@@ -118,7 +123,7 @@ def test_threads_share_a_real_file(tmp_path, save):
 def test_arrays_and_frames_lose_nothing_in_silence():
     assert read(saved(np.savetxt, np.eye(2), delimiter=",", header="a,b")).table.names == ("a", "b")
     assert read(pd.DataFrame(np.eye(2)).to_csv(index=False).encode()).table.paths == 2
-    assert table_of(pd.DataFrame({"a": pd.Categorical([5, 7])})).table.values.tolist() == [[5, 7]]
+    assert table_of(pd.DataFrame({"a": pd.Categorical([5, 7])})).table.values[0].tolist() == [5, 7]
     for source, words in (
         (np.ma.masked_equal([[1, 999]], 999), "row 1 of '1' is empty"),
         ({"a": [10**30]}, "no table"),
@@ -140,7 +145,6 @@ def test_a_plain_array_has_numbered_columns():
         (b"a,b\n1,-inf\n", "row 1 of 'b' is infinite"),
         (as_parquet({"a": [True, None]}), "row 2 of 'a' is empty"),
         (saved(np.savez, a=[0, 0, np.nan]), "row 3 of 'a' is empty"),
-        (b"a\n1\n-3e15\n", "row 2 of 'a' is -3e+15"),
         (b"a,a\n1,2\n", "two columns are called 'a'"),
         (b"a" * 129 + b"\n1\n", "1 to 128 characters"),
         (b"a,b\n", "no rows"),
@@ -177,7 +181,7 @@ def test_a_declared_size_is_refused_before_anything_is_unpacked(monkeypatch):
                     np.lib.format.write_array_header_1_0(member, header)
         return file.getvalue()
 
-    monkeypatch.setattr(keeping, "_convert", None)
+    monkeypatch.setattr(keeping, "cells_of", None)
     for data, words in (
         (npz(2**23 + 1, 1), "rows"),
         (npz(1, 1029), "columns"),

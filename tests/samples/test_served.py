@@ -12,6 +12,7 @@ from click.testing import CliRunner
 from support.fake_gpu import FakeGpu
 from support.live_server import LiveServer
 from support.nats_cluster import flags, shared_node
+from support.old_hashes import replayed_hits
 from support.sample_boards import TOSS_CONDITIONS, TOSSES, columns, table_board
 from support.service_rig import DICE, Rig, anywhere, dice, refusal
 
@@ -249,7 +250,7 @@ def test_a_table_that_is_taken_up_during_a_sweep_stays(local, monkeypatch):
 
 def test_tables_travel_in_an_export(place, tmp_path):
     assert place.run("import", EXPORT_2) == "imported tosses: up to version 3\n"
-    assert place.run("replay", "tosses", "--all").count(" matches\n") == 3
+    assert replayed_hits(place.run("replay", "tosses", "--all", "--json")) == [2, 3, 1]
     place.run("export", tmp_path / "again")
     assert (tmp_path / "again").read_bytes() == EXPORT_2.read_bytes()
 

@@ -78,12 +78,12 @@ def test_the_summary_agrees_with_the_thresholds(server):
     }
 
 
-def test_a_chance_below_a_millionth_has_no_odds(server):
+def test_a_chance_below_a_millionth_keeps_its_digits(server):
     rare = [{"value": 0, "chance": 0.999999}, {"value": 1, "chance": 0.000001}]
     server.post(f"{DICE}/events", json={"inputs": {"ann": rare}})
     last = by_measure(server.get(TABLE))["ann.n"]["thresholds"][-1]
-    assert (last["probability"], last["fair_odds"]) == (0, None)
-    assert csv_rows(server.get(f"{TABLE}?input=ann&format=csv"))[-1]["fair_odds"] == ""
+    assert (last["probability"], last["fair_odds"]) == (1.5625e-8, 64e6)  # 4 paths of 256
+    assert csv_rows(server.get(f"{TABLE}?input=ann&format=csv"))[-1]["probability"] == "1.5625e-8"
 
 
 def test_filters_add_up_in_board_order(server):

@@ -39,8 +39,10 @@ def evict(server, host):
 @pytest.mark.parametrize("seed", range(3))
 def test_any_sequence_gives_the_bytes_of_a_fresh_load(serve_watched, watched, cpu_engine, seed):
     draw, engine = random.Random(seed), watched[0]
-    with serve_watched() as server, Scanner(dice(), engine=cpu_engine) as mirror:
-        server.put(DICE, json=dice())
+    board = dice(moves=[move | {"time": 0.5} for move in dice()["moves"]])
+    board["conditions"][0] = {"id": "high", "of": "level", "over": 2}  # it can land, once priced
+    with serve_watched() as server, Scanner(board, engine=cpu_engine) as mirror:
+        server.put(DICE, json=board)
         for step in range(60):
             if draw.random() < 0.1:
                 evict(server, host=draw.random() < 0.5)

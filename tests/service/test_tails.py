@@ -38,7 +38,7 @@ def check(found, rows, value):
     line = min(chances, key=lambda v: abs(chances[v] - Fraction(1, 2)))
     assert found.fair_line.model_dump() == {
         "at_least": float(line),
-        "probability": float(chances[line]),
+        "probability": pytest.approx(float(chances[line]), rel=1e-11),
     }
 
 
@@ -102,11 +102,11 @@ def test_the_post_agrees_with_the_get(server):
     [
         ({"of": []}, "of: "),
         ({"of": ["ann"]}, "of[0]: unknown counter 'ann'; did you mean 'ann.n'"),
-        ({"of": [{"clock": 1}]}, "of[0]: unknown counter 'clock'"),
+        ({"of": [{"clok": 1}]}, "of[0]: unknown counter 'clok'; did you mean 'clock'"),
         ({"given": ["hihg"]}, "given[0].condition: unknown condition"),
         ({"given": [{"of": "level", "min": 99}]}, "holds on no path"),
         ({"given": [{"condition": "high", "board": "other"}]}, "another board"),
-        *(({"quantiles": bad}, "quantiles") for bad in ([0], [1], [0.9999999], [0.5] * 33)),
+        *(({"quantiles": bad}, "quantiles") for bad in ([0], [1], [-0.1], [0.5] * 33)),
         ({"thresholds": 1}, "2 to 2,048"),
     ],
 )

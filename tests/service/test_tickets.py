@@ -66,9 +66,9 @@ def test_legs_on_two_boards_multiply(server):
         ({"legs": ["high"], "given": ["high", 7]}, "given[1]: must be an id"),
         ({"legs": [{"of": "ann.n"}]}, "at least one of min"),
         ({"legs": [{"of": "ann.n", "ovr": 1}]}, "did you mean 'over'"),
-        ({"legs": [{"of": {"clock": 1}, "over": 1}]}, "unknown counter 'clock'"),
-        ({"legs": [{"of": {"ann.n": 0}, "over": 1}]}, "cannot be 0"),
-        ({"legs": [{"of": {"ann.n": 0.5}, "over": 1}]}, "whole number"),
+        ({"legs": [{"of": ["clock"], "over": 1}]}, "unknown counter 'clock'"),
+        ({"legs": [{"of": {}, "over": 1}]}, "1 to 1,024 measures"),
+        ({"legs": [{"of": {"ann.n": "2"}, "over": 1}]}, "finite number"),
         ({"legs": [{"condition": "high", "over": 1}]}, "does not go with"),
         ({"legs": [{"legs": ["high", "ann_3"], "at_least": 3}]}, "from 1 to 2"),
         ({"legs": [{"legs": ["high", LINE], "at_least": 1}]}, "legs[0].legs[1].odds: a member"),
@@ -117,8 +117,8 @@ def test_each_warning(cpu_engine):
         return " ".join(result.warnings), result.paths["board"]
 
     never = {"legs": [{"of": "level", "min": 99}]}
-    assert warned({"legs": ["high"]}) == warned({"legs": [LINE]}, push="lose") == ("", 256)
-    assert "No path won" in warned(never)[0] and "push" in warned({"legs": [LINE]})[0]
+    assert warned({"legs": ["high"]}) == warned({"legs": [LINE]}) == ("", 256)
+    assert "No path won" in warned(never)[0]
     text, paths = warned({"legs": ["high"]}, precision=0.001)
     assert "not reached" in text and paths == 1024
     assert "cut short" in warned({"legs": ["high"]}, dice(horizon=1))[0]
@@ -206,13 +206,3 @@ def test_both_clients_and_the_command(server, cpu_engine, tmp_path):
     )
     bad = CliRunner().invoke(main, ["price", str(board), "hihg"])
     assert bad.exit_code == 1 and "did you mean 'high'" in bad.stderr
-
-
-def test_a_ranking_by_edge_warns_of_a_line_that_can_push(cpu_engine):
-    scanner = Scanner(dice(payout="product", rank={"by": "edge"}), engine=cpu_engine)
-    for line, warns in ((2.5, False), (2, True), (2.25, True), (2.5, False)):
-        answer = scanner.apply(
-            {"conditions": [{"id": "high", "of": "level", "over": line, "odds": 2}]}
-        )
-        assert ["/v1/tickets" in warning for warning in answer.warnings] == [True] * warns
-        assert scanner.ranking(by="lift").warnings == []

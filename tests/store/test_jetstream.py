@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 from support.nats_cluster import flags, shared_node
+from support.old_hashes import replayed_hits
 from support.service_rig import DICE, Rig
 
 from jointrank.service.cli import main
@@ -43,18 +44,21 @@ def released(request):
 
 
 def test_the_first_format_still_opens(request, released, tmp_path, cpu_engine):
-    for name, versions in (("dice", 9), ("long", 2)):
-        replay = ["replay", name, "--all", "--data", str(tmp_path), *flags(released)]
+    for name, versions in (("long", 2), ("dice", 9)):
+        replay = ["replay", name, "--all", "--json", "--data", str(tmp_path), *flags(released)]
         result = CliRunner().invoke(main, replay)
-        assert result.exit_code == 0 and result.output.count(" matches\n") == versions
+        assert result.exit_code == 0 and len(replayed_hits(result.output)) == versions
     with Rig(tmp_path, cpu_engine, open_store=shared_node(request).opener(released)) as server:
         boards = server.get("/v1/boards").json()["boards"]
         assert boards == [{"name": "dice", "version": 9}, {"name": "long", "version": 2}]
         assert len(server.get("/v1/boards/long").json()["description"]) == 40_000
         history = server.get(f"{DICE}/history").json()["events"]
-        assert server.get(f"{DICE}/ranking").json()["hash"] == history[-1]["hash"]
+        assert all(
+            f"stored {e['hash']}," in result.output and e["arithmetic"] == 1 for e in history
+        )
+        assert f"dice 9 {server.get(f'{DICE}/ranking').json()['hash']} " in result.output
         repeat = server.post(f"{DICE}/events", json=history[1]["event"]).json()
-        assert (repeat["version"], repeat["hash"]) == (2, history[1]["hash"])
+        assert f"dice 2 {repeat['hash']} " in result.output and repeat["version"] == 2
         assert server.post(f"{DICE}/events", json={}).json()["version"] == 10
         again = server.put("/v1/boards/gone", content=server.get(DICE).content)
         assert again.json()["version"] == 2

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
+from support.old_hashes import DICE_HITS, replayed_hits
 from support.service_rig import DICE, Rig
 
 from jointrank import StoreError
@@ -31,14 +32,17 @@ def execute(file, statement):
 
 
 def test_the_first_format_still_opens(file, cpu_engine):
-    result = CliRunner().invoke(main, ["replay", "dice", "--all", "--data", file.parent])
-    assert result.exit_code == 0 and result.output.count(" matches\n") == 6
+    result = CliRunner().invoke(main, ["replay", "dice", "--all", "--json", "--data", file.parent])
+    assert result.exit_code == 0 and replayed_hits(result.output) == DICE_HITS
     with Rig(file.parent, cpu_engine) as server:
         assert server.get("/v1/boards").json() == {"boards": [{"name": "dice", "version": 6}]}
         history = server.get(f"{DICE}/history").json()["events"]
-        assert server.get(f"{DICE}/ranking").json()["hash"] == history[-1]["hash"]
+        assert all(
+            f"stored {e['hash']}," in result.output and e["arithmetic"] == 1 for e in history
+        )
+        assert f"dice 6 {server.get(f'{DICE}/ranking').json()['hash']} " in result.output
         repeat = server.post(f"{DICE}/events", json=history[1]["event"]).json()
-        assert (repeat["version"], repeat["hash"]) == (2, history[1]["hash"])
+        assert f"dice 2 {repeat['hash']} " in result.output and repeat["version"] == 2
         assert (
             server.put("/v1/boards/gone", content=server.get(DICE).content).json()["version"] == 2
         )
@@ -46,9 +50,9 @@ def test_the_first_format_still_opens(file, cpu_engine):
 
 def test_the_second_format_still_opens(tmp_path):
     shutil.copy(FORMAT_2, tmp_path / "jointrank.db")
-    for name, count in (("dice", 6), ("long", 1)):
-        result = CliRunner().invoke(main, ["replay", name, "--all", "--data", tmp_path])
-        assert result.exit_code == 0 and result.output.count(" matches\n") == count
+    for name, hits in (("dice", DICE_HITS), ("long", [564])):
+        result = CliRunner().invoke(main, ["replay", name, "--all", "--json", "--data", tmp_path])
+        assert result.exit_code == 0 and replayed_hits(result.output) == hits
 
 
 @pytest.mark.anyio
@@ -85,7 +89,7 @@ async def test_a_long_document_goes_in_parts_and_lets_events_between(file, monke
 
 
 def test_replay_reports_a_wrong_hash(file):
-    execute(file, f"UPDATE entries SET hash = '{'0' * 64}' WHERE version = 3")
+    execute(file, f"UPDATE entries SET hash = '2:{'0' * 64}' WHERE version = 3")
     replay = ["replay", "dice", "--data", file.parent]
     result = CliRunner().invoke(main, [*replay, "3"])
     assert result.exit_code == 1 and "DIFFERS" in result.output

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import pytest
 from click.testing import CliRunner
 from support.nats_cluster import flags, shared_node
-from support.service_rig import DICE, Rig, dice, eventually
+from support.old_hashes import DICE_HITS, replayed_hits
+from support.service_rig import DICE, Rig, dice, eventually, refusal
 
 from jointrank import BadInput, Conflict
 from jointrank.service.cli import main
@@ -62,9 +63,37 @@ def test_the_first_format_still_imports(place, kind, tmp_path):
         "imported dice: up to version 6",
         "imported gone: deleted after version 1",
     ]
-    assert target.run("replay", "dice", "--all").count(" matches\n") == 6
+    assert replayed_hits(target.run("replay", "dice", "--all", "--json")) == DICE_HITS
     target.run("export", tmp_path / "again")
     assert (tmp_path / "again").read_bytes() == EXPORT_1.read_bytes()
+
+
+def test_what_the_first_arithmetic_took_still_opens_and_changes(place, cpu_engine):
+    """It has a clock without time, a time too fine to keep, and a table that was rounded."""
+    target, timeless = place("sqlite"), "/v1/boards/timeless"
+    target.run("import", EXPORT_1.with_name("arithmetic-1.jsonl"))
+    with Rig(target.data, cpu_engine) as server:
+        for board in (timeless, "/v1/boards/fine", "/v1/boards/rounded"):
+            assert server.post(f"{board}/events", json={}).is_success
+            assert server.put(board, content=server.get(board).content).is_success
+        assert server.post(
+            f"{timeless}/events", json={"start": {"level": 1, "clock": 89}}
+        ).is_success
+        refusal(server.post(f"{timeless}/events", json={"start": {"clock": 88}}), 422, "bad-input")
+        refusal(server.put(DICE, content=server.get(timeless).content), 422, "bad-input", "clock")
+        history = server.get(f"{timeless}/history").json()["events"]
+        assert [each["arithmetic"] for each in history] == [1, 1, 2, 2, 2]
+        assert history[-1]["hash"] == server.get(f"{timeless}/ranking").json()["hash"]
+
+        assert server.get("/v1/boards/rounded").json()["samples"].startswith("a0c5315dbfadd4d5")
+        assert [r["hits"] for r in server.get("/v1/boards/rounded/ranking").json()["results"]] == [
+            2,
+            2,
+        ]
+        table = server.get("/v1/boards/rounded/samples?format=csv").text.split()
+        assert table[1:] == ["3000000000000,0.333333", "0,1", "2000000000000,0"]
+    verdicts = target.run("replay", "timeless", "--all").splitlines()
+    assert [line.split()[3] for line in verdicts] == ["cannot"] * 2 + ["matches"] * 3
 
 
 @pytest.mark.parametrize("kinds", [KINDS, KINDS[::-1]], ids="-to-".join)

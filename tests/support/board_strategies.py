@@ -9,10 +9,15 @@ import random
 
 from hypothesis import strategies as st
 
+from jointrank import BadInput
+from jointrank.board.clock import check_times
+from jointrank.board.compiler import compile_board
+from jointrank.board.sums import coefficients_of
+from jointrank.reference.plain.numbers import ticks_of
 from jointrank.reference.plain.walk import PlainWalker, scenarios
 
 MAX = 2**31 - 1
-ODDS = [1.000001, 1.913337, 2, 1000, "+150", "-107", "7/3", "+99900"]
+ODDS = [1.000001, 1.913337, 2, 1000, "+150", "-107", "7/3", "+99900", 2213.3, 1e15]
 
 
 class Dice(random.Random):
@@ -36,12 +41,12 @@ def _seeded(build):
 
 def _value(dice):
     def certain():
-        return dice.pick([1, 1, 1, 0.5, 1.7, 2.333333, 0, "out"], [0.000001, 100])
+        return dice.pick([1, 1, 1, 0.5, 1.7, 2.333333, 0, "out"], [0.000001, 3e-11, 100])
 
     if dice.random() < 0.7:
         return certain()
-    # The last two drop scenarios, whose weight rounds to 0, and sum to more than 1.
-    chances = [(0.5, 0.5), (0.2, 0.3, 0.5), (1,), (0.000001, 0.999999), (0.7505, 0.2505)]
+    # Of the last three, two drop scenarios, whose weight rounds to 0, and one sums to over 1.
+    chances = [(0.5, 0.5), (0.2, 0.3, 0.5), (1,), (1e-12, 1), (4e-7, 1), (0.7505, 0.2505)]
     return [{"value": certain(), "chance": chance} for chance in dice.choice(chances)]
 
 
@@ -54,7 +59,7 @@ def _start(dice, moves, chance):
     return dice.maybe(
         chance,
         phase=dice.choice(moves)["phase"],
-        clock=dice.pick([0, 1.5, 4], [999_999]),
+        clock=dice.pick([0, 1.5, 4], [31, 999_999]),
         level=dice.pick([0, 1, -2], [10**9, -(10**9)]),
         counters={name: dice.choice([0, 1, 2, MAX - 3, MAX]) for name in counters},
     )
@@ -75,7 +80,7 @@ def _regime(dice):
 
 def _move(dice, phase, phases, inputs, regimes):
     def weight():
-        return dice.pick([1, 2, 3.5, 0.3], [0, 0, 0.000001, 0.000001, 1_000_000])
+        return dice.pick([1, 2, 3.5, 0.3], [0, 0, 1.4e-6, 1e-13, 1e-310, 1_000_000])
 
     by_regime = {name: weight() for name in dice.some(["normal", *regimes], 1, 3)}
     counters = ["plain", "nobody.x", *(f"{name}.{end}" for name in inputs for end in "xy")]
@@ -84,7 +89,7 @@ def _move(dice, phase, phases, inputs, regimes):
         "phase": phase,
         "weight": by_regime if dice.random() < 0.4 else weight(),
         "next": dice.pick(phases, [None]),
-        "time": dice.pick([0, 1, 0.5, 2.25], [0.0015, 7, 1_000_000]),
+        "time": dice.pick([0, 1, 0.5, 2.25], [0.0015, 1 / 3, 2**0.5, 7, 1_000_000]),
         "shift": dice.pick([1, -1, 0, 2, -2], [10_000, -10_000]),
         "credit": {name: dice.pick([1, 1, 2, 3], [0, 1_000_000]) for name in credited},
     }
@@ -96,16 +101,25 @@ def _move(dice, phase, phases, inputs, regimes):
 def _condition(dice, name, board, ends):
     """Its bounds lie near values that paths really end with."""
     counters = _credited(board["moves"])
-    of = dice.choice([*counters, "level", "clock", dice.some(counters, 1, 3) or "level"])
-    terms = of if isinstance(of, list) else [of]
-    seen = sorted(sum(end.measures.get(term, 0) for term in terms) for end in ends)
+    coefficients = {
+        measure: dice.pick([1, -1, 2, 0.1, 0.25, 1 / 3], [0, 1e-25, 1e20])
+        for measure in dice.some([*counters, "level", "clock"], 1, 3)
+    }
+    summed = dice.some(counters, 1, 3) or "level"
+    of = dice.choice([*counters[:5], "level", "clock", summed, coefficients])
+    per = {"clock": ticks_of(board)}
+    terms = coefficients_of(of).items()
+    seen = sorted(sum(c * end.measures.get(m, 0) / per.get(m, 1) for m, c in terms) for end in ends)
     bounds = {}
-    for test in dice.pick(["min", "over", "max", "under", "min max"], ["over min under"]).split():
+    tests = ["min", "over", "over", "max", "under", "under", "min max"]
+    for test in dice.pick(tests, ["over min under"]).split():
         near, away = (seen[:5], -1) if test in ("min", "over") else (seen[-5:], 1)
-        bound = dice.choice(near[1:-1]) + away * dice.pick([0, 0, 0.5], [10**11])
-        bounds[test] = bound / 1000 if of == "clock" else bound
+        step = dice.pick([0, 0, 0, 0.25, -0.25, 0.5], [10**11, 1e300])
+        bounds[test] = float(f"{dice.choice(near[1:-1]) + away * step:.12g}")
     needs = dice.some([item["id"] for item in board["inputs"]], 0, 2)
-    extras = dice.maybe(0.8, odds=dice.choice(ODDS)) | dice.maybe(0.2, needs=needs)
+    extras = dice.maybe(0.8, odds=dice.choice(ODDS)) | dice.maybe(
+        0.2, needs=needs, push=dice.choice(["lose", "drop"])
+    )
     return {"id": name, "of": of, **bounds, **extras}
 
 
@@ -140,6 +154,16 @@ def _process(dice):
     }
 
 
+def _is_accepted(process):
+    """Whether its clock can keep its times."""
+    conditions = [{"id": "any", "of": "level", "min": 0}]
+    try:
+        check_times(*compile_board(process | {"conditions": conditions}))
+    except BadInput:
+        return False
+    return True
+
+
 def _rank(dice):
     return dice.maybe(
         0.8,
@@ -154,7 +178,8 @@ rank_settings = _seeded(_rank)
 
 @_seeded
 def boards(dice):
-    board = _process(dice)
+    while not _is_accepted(board := _process(dice)):
+        pass
     walker = PlainWalker(board, next(scenarios(board)), pause=lambda: None)
     ends = [walker.walk(path) for path in range(7)]
     conditions = [f"c{n}" for n in range(dice.pick([6, 8, 10], [1]))]

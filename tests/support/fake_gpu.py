@@ -11,7 +11,7 @@ import threading
 
 from jointrank import DeviceFault
 from jointrank.engine import choice
-from jointrank.engine.protocol import SCORE, Resident
+from jointrank.engine.protocol import GRADE, Resident
 from jointrank.engine.sample import Sample
 
 
@@ -128,7 +128,7 @@ class FakeResident(Resident):
     def _scan(self, state, rank, masks, sample):
         ranking, self._warm = self.inner.scan(state, rank, masks, self._own(sample)), True
         if self.gpu.lying:
-            ranking.rows[:1, SCORE] ^= 1
+            ranking.rows[:1, GRADE] ^= 1
         return ranking
 
     @contextlib.contextmanager

@@ -20,13 +20,13 @@ def case_id(case):
     return f"line{next(n for n, other in enumerate(CASES, 1) if other is case)}-{kind}"
 
 
-def board_of(case):
-    return example_board(Path(case["board"]).stem) if is_example(case) else case["board"]
+def board_of(given):
+    return example_board(Path(given).stem) if isinstance(given, str) else given
 
 
 def check_case(engine, case):
     """Assert every expectation of a case, through the JSON that a user would get."""
-    with Scanner(board_of(case), engine=engine) as scanner:
+    with Scanner(board_of(case["board"]), engine=engine) as scanner:
         answer = scanner.apply(case["event"], masks=True, **case["rank"]).model_dump()
         answer["results"] = answer["results"][:3]
         for field in ("masks_hash", "cut_short", "results", *case["expect"]):

@@ -7,6 +7,7 @@ typedef int i32;
 typedef unsigned int u32;
 typedef long long i64;
 typedef unsigned long long u64;
+typedef double f64;  // slow on GB300 and sm_120, so never used in a loop over draws
 
 #ifndef DYNAMIC_SHARED
 #define DYNAMIC_SHARED(name) extern __shared__ __align__(16) u8 name[]
@@ -43,15 +44,22 @@ __device__ inline void await_previous_kernel() {
 #endif
 }
 
-// Exactly `dividend // divisor`, for a quotient below 2^41 and a divisor below 2^44, in a third of
-// the instructions of `/`. A float estimate is right to 21 bits, so a second one, of the remainder,
-// leaves an error of at most one, and the exact remainder then shows which way.
-__device__ __forceinline__ u64 divide(u64 dividend, u64 divisor) {
-    const float inverse = __fdividef(1.0f, (float)divisor);
-    const u64 rough = (u64)((float)dividend * inverse);
-    const i64 close = rough + __float2int_rd((float)(i64)(dividend - rough * divisor) * inverse);
-    const i64 rest = dividend - close * divisor;
-    return close - (rest < 0) + (rest >= (i64)divisor);
+// Exactly `ceil(part * 2^32 / whole)`, for `part <= whole` and a `whole` from 2^47 to 2^62. A float
+// estimate is right to 21 bits, so a second one, of the remainder's top bits, leaves an error of
+// at most one, and the exact remainder then shows which way. Both products may wrap round.
+__device__ __forceinline__ u64 words_in_share(u64 part, u64 whole) {
+    const float inverse = __fdividef(1.0f, (float)(whole >> 12));
+    const u64 rough = (u64)((float)part * 1048576.0f * inverse);
+    const i64 left = (part << 20) - rough * (whole >> 12);
+    const i64 close = rough + __float2int_rd((float)left * inverse);
+    const i64 rest = (part << 32) - close * whole;
+    return close - (rest <= -(i64)whole) + (rest > 0) + (rest > (i64)whole);
+}
+
+// The sum over all lanes, of values below 2^46.
+__device__ inline u64 sum_of_lanes(u64 value) {
+    const u64 high = __reduce_add_sync(ALL_LANES, (u32)(value >> 20));
+    return (high << 20) + __reduce_add_sync(ALL_LANES, (u32)value & 0xfffff);
 }
 
 __device__ inline u64 or_of_lanes(u64 value) {

@@ -2,22 +2,25 @@
 
 #include "common/basics.cuh"
 
-constexpr i32 OUT = -1;
+constexpr f64 CERTAINTY = 2e11;  // the weight of a scenario that is certain
 constexpr u32 MOST_INPUTS = 64;
 constexpr u32 MOST_CHOICES = 128;
 constexpr u32 MOST_CONDITIONS = 256;
+constexpr u32 MOST_TESTS = 2 * MOST_CONDITIONS;
 
 // What changes from one call to the next, apart from the inputs.
 struct Header {
+    u64 played;  // a bit for each input that voids nothing, even if it is out
+    f64 caution;
     u32 phase;
     u32 clock;
     i32 level;
     u32 horizon;
+    u32 overtime;
     u32 has_horizon;
     u32 choices;  // in use; the plan may have room for more
     u32 by;
     u32 top;
-    u32 caution;
     u32 quotes;
     u32 questions;
     u32 others;     // in a cascade, how many inputs may go out
@@ -28,24 +31,37 @@ struct Header {
 struct Request {
     Header header;
     u8 other[64];
-    u8 first_option[68];  // per input, and one past the last
-    i32 options[384];     // value, chance
-    u32 odds[256];
+    u8 first_option[72];  // per input, and one past the last
+    f64 options[384];     // value, which is below 0 for out, and chance
+    f64 odds[256];
 };
 
 // One choice of options in one job. A job is a scan, or one follow-up of a cascade.
 struct Scenario {
-    u64 out;     // a bit per input
-    u32 weight;  // 0 if it is dropped
+    u64 out;     // a bit for each input that voids its conditions
+    u64 weight;  // 0 if it is dropped
     u32 cut_short;
 };
 
-// A condition holds when the sum of its terms lies within its bounds.
+// A test holds when the sum of its terms lies within its bounds. There is one for each condition,
+// and if a line with a price can land, as many again for where they do.
 struct Test {
     i64 low;
     i64 high;
     u32 first_term;
     u32 end_term;
+    u32 kind;  // of its sum
+};
+
+struct Quote {
+    u32 members;
+    f64 odds;
+};
+
+// A slot's count. The mass is weight times hits, or 0 if the slot is not to be ranked.
+struct Count {
+    u64 mass;
+    u32 hits;
 };
 
 // A measure: a field of one row of a path's column, on top of its amount at the start.
@@ -85,29 +101,33 @@ struct Plan {
     // The board.
     u32 paths;
     u32 steps;
-    u32 overtime;
     u32 longest_time;  // of any move
     u32 inputs;
     u32 phases;
     u32 tables;  // numbered regime * phases + phase
     u32 moves;
     u32 conditions;
+    u32 tests;
     u32 measures;
     u32 slots;
     u32 product_payout;
-    u32 least_error;  // M // paths
+    f64 one_path;  // 1 / paths
     u32 round_keys[20];
     RegimeRow regime_rows[8];
     const u32* phase_start;
-    const u32* shares;  // [regime][move] -> share << 7 | by
+    const f64* move_weights;  // [regime][move]
+    const u8* move_by;        // [regime][move] -> input, or one past the last for none
     const u32* first_path;  // with FINALS, the number of the launch's path 0
     const u32* spreads;
+    const f64* best_days;  // [input] -> 1 + spread
     const u32* effect_start;  // [input] -> its first effect
-    const u32* effects;       // without, factor
+    const u8* effect_without;
+    const f64* effect_factors;
     const u64* needs;
     const u32* members;  // [slot]; see slots.cu
-    u32* odds;
-    const u32* quotes;  // members, odds; by rising members
+    f64* odds;
+    const u8* halves;     // [condition] -> of the stake where its line lands: won, back
+    const Quote* quotes;  // by rising members
 
     // The packed moves, with their further credits, tests and terms. See walk.cuh.
     const u8* packed;
@@ -116,6 +136,7 @@ struct Plan {
     u32 credits_at;
     u32 tests_at;
     u32 terms_at;
+    u32 factors_at;
     u32 tally_rows;
     u32 keep_rows;
 
@@ -145,16 +166,17 @@ struct Plan {
     Header* header;
     Scenario* scenarios;
     u32* columns;  // where they do not fit in shared memory
-    u32* truths;   // [scenario][condition / 32][path]
-    u8* planes;    // [scenario][condition] -> a bit per path, padded with zeros to whole quads
-    u32* singles;  // [scenario][condition] -> paths on which it holds
+    u32* truths;   // [scenario][test / 32][path]
+    u8* planes;    // [scenario][test] -> a bit per path, padded with zeros to whole quads
+    u32* singles;  // [scenario][test] -> paths on which it holds
     i32* finals;   // [scenario][measure][path]
+    const u8* table_body;  // on a board of samples
     u64* keys;     // [job][fold block][key]
-    u32* counts;   // [job][slot] -> hits, probability
+    Count* counts;  // [job][slot]
     u64* bests;    // [job][fold block] -> best key, slots ranked
     u64* winners;  // [job][16384], for a top too long to sort in shared memory
     const i16* literals;
-    const u32* quoted;
+    const f64* quoted;
     i64* reply;
     i64* table;
 };

@@ -5,23 +5,25 @@
 
 enum { BY_LIFT, BY_EDGE, BY_PROBABILITY };
 
-// A key orders by score and then by lowest slot, so no two are equal. An unranked slot has key 0.
+// A key orders by grade and then by lowest slot, so no two are equal. An unranked slot has key 0.
 constexpr u32 SLOT_BITS = 22, LAST_SLOT = (1u << SLOT_BITS) - 1;
 
-__device__ __forceinline__ u64 key_of(i64 score, u32 slot) {
-    return (u64)(score + M + 1) << SLOT_BITS | (LAST_SLOT - slot);
+// A grade is a figure above 0, with 9 bits of exponent and 32 of fraction. The figure is a score if
+// `is_sure`, which ranks it above all that were reduced to nothing and go by the unreduced figure.
+__device__ __forceinline__ u64 key_of(f64 figure, bool is_sure, u32 slot) {
+    const u64 rounded = (__double_as_longlong(figure) + (1 << 19) >> 20) - (767ll << 32);
+    return (rounded | (u64)is_sure << 41) << SLOT_BITS | (LAST_SLOT - slot);
 }
 __device__ __forceinline__ u32 slot_of(u64 key) { return LAST_SLOT - (key & LAST_SLOT); }
-__device__ __forceinline__ i64 score_of(u64 key) { return (i64)(key >> SLOT_BITS) - M - 1; }
 
 // What every slot of a job needs, kept in shared memory.
 struct Job {
     Header header;
     Scenario scenarios[MOST_CHOICES];
     u64 needs[MOST_CONDITIONS];
-    u32 chances[MOST_CONDITIONS];  // over all scenarios
+    f64 chances[MOST_CONDITIONS];  // over all scenarios
     u64 ever_out;
-    u32 weight;
+    u64 mass;
 
     // Called by the whole block, which it leaves at a barrier. It needs only the tables kernel.
     __device__ void load(const Plan& plan) {
@@ -30,32 +32,31 @@ struct Job {
             needs[place] = plan.needs[place];
         }
         if (warp_id() == 0) {
-            u64 out = 0;
-            u32 sum = 0;
+            u64 out = 0, sum = 0;
             ROLLED for (u32 choice = lane_id(); choice < plan.choices; choice += 32) {
                 const Scenario& scenario = plan.scenarios[first(plan) + choice];
                 scenarios[choice] = {scenario.out, scenario.weight, 0};
                 out |= scenario.out, sum += scenario.weight;
             }
-            out = or_of_lanes(out), sum = __reduce_add_sync(ALL_LANES, sum);
-            if (lane_id() == 0) ever_out = out, weight = sum;
+            out = or_of_lanes(out), sum = sum_of_lanes(sum);
+            if (lane_id() == 0) ever_out = out, mass = sum * plan.paths;
         }
         __syncthreads();
     }
 
-    // The block's last threads do this. A barrier must come before `chances_of`.
+    // The block's last threads do this. A barrier must come before `independent`.
     __device__ void price_singles(const Plan& plan) {
         ROLLED for (u32 condition = blockDim.x - 1 - threadIdx.x;
-                    weight && condition < plan.conditions;
+                    mass && condition < plan.conditions;
                     condition += blockDim.x) {
-            chances[condition] = all(plan).chance_of(plan, condition);
+            chances[condition] = all(plan).chance(all(plan).mass_of(plan, condition));
         }
     }
 
     __device__ static u64 first(const Plan& plan) { return (u64)blockIdx.y * plan.choices; }
 
     __device__ Standing all(const Plan& plan) const {
-        return {scenarios, plan.singles + first(plan) * plan.conditions, 0, weight};
+        return {scenarios, plan.singles + first(plan) * plan.tests, 0, mass};
     }
 
     // Those of a slot's needs that some scenario puts out.
@@ -70,26 +71,35 @@ struct Job {
         return missed ? all(plan).needing(plan, missed) : all(plan);
     }
 
-    __device__ void chances_of(const Plan& plan, const Standing& standing, u32 members,
-                               u32 (&result)[4]) const {
-#pragma unroll
-        for (u32 place = 0; place < 4; ++place) result[place] = chances[member_at(members, place)];
-        ROLLED for (u32 place = 0; standing.needs && place < 4; ++place) {
-            // Rotate rather than index, which would move `result` out of registers.
-            result[0] = result[1], result[1] = result[2], result[2] = result[3];
-            result[3] = standing.chance_of(plan, member_at(members, place));
+    // The product of the members' own chances.
+    __device__ f64 independent(const Plan& plan, const Standing& standing, u32 members) const {
+        f64 product = 1;
+        ROLLED for (u32 place = 0, size = size_of(members); place < size; ++place) {
+            const u32 member = member_at(members, place);
+            product *=
+                standing.needs ? standing.chance(standing.mass_of(plan, member)) : chances[member];
         }
+        return product;
     }
 
-    __device__ u64 payout(const Plan& plan, u32 members) const {
+    __device__ f64 payout(const Plan& plan, u32 members) const {
         ROLLED for (u32 low = 0, high = header.quotes; low < high;) {
-            const u32 middle = (low + high) / 2, quoted = plan.quotes[2 * middle];
-            if (quoted == members) return plan.quotes[2 * middle + 1];
+            const u32 middle = (low + high) / 2, quoted = plan.quotes[middle].members;
+            if (quoted == members) return plan.quotes[middle].odds;
             if (quoted < members) low = middle + 1;
             else high = middle;
         }
-        const u32 literals[4] = {member_at(members, 0), member_at(members, 1),
-                                 member_at(members, 2), member_at(members, 3)};
-        return unquoted_payout(plan, literals, size_of(members));
+        const auto member = [&](u32 place) { return member_at(members, place); };
+        return unquoted_payout(plan, size_of(members), member);
     }
 };
+
+// The sum of `value` over a team of neighbouring lanes. The whole warp calls this.
+__device__ __forceinline__ u32 team_sum(u32 value, u32 lanes) {
+    if (lanes == 32) return __reduce_add_sync(ALL_LANES, value);
+#pragma unroll
+    for (u32 distance = 1; distance < lanes; distance *= 2) {
+        value += __shfl_xor_sync(ALL_LANES, value, distance);
+    }
+    return value;
+}

@@ -10,24 +10,10 @@
 // to the blocks in short chunks: neighbours share planes, yet the best are spread over the blocks,
 // which lets select.cu find a high floor among the blocks' best keys.
 
-#include "price/candidate.cuh"
+#include "price/refund.cuh"
 
 constexpr u32 MOST_THREADS = 1024;
 constexpr u32 LOOKS = 2;  // quads that a lane tests between two votes
-
-struct Count {
-    u64 mass;  // weight times hits; 0 if the slot is not to be ranked
-    u32 hits;
-};
-
-__device__ __forceinline__ u32 team_sum(u32 value) {
-    if (TEAM == 32) return __reduce_add_sync(ALL_LANES, value);
-#pragma unroll
-    for (int distance = 1; distance < TEAM; distance *= 2) {
-        value += __shfl_xor_sync(ALL_LANES, value, distance);
-    }
-    return value;
-}
 
 __device__ __forceinline__ u32 team_or(u32 value) {
     const u32 team = lane_id() / TEAM;  // there are at most eight, with four bits each
@@ -84,7 +70,7 @@ __device__ __forceinline__ u32 count_hits(const Planes& planes, u32 quads, bool 
     }
 #pragma unroll 3
     for (u32 quad = base + place; quad < end; quad += TEAM) hits += planes[quad].hits();
-    return team_sum(hits);
+    return team_sum(hits, TEAM);
 }
 
 __device__ __forceinline__ Count count_slot(const Plan& plan, const Job& job, u32 members) {
@@ -96,7 +82,7 @@ __device__ __forceinline__ Count count_slot(const Plan& plan, const Job& job, u3
     Count count = {0, 0};
     ROLLED for (u32 choice = 0; choice < plan.choices; ++choice) {
         const u64 scenario = Job::first(plan) + choice;
-        const uint4* first = (const uint4*)plan.planes + scenario * plan.conditions * quads;
+        const uint4* first = (const uint4*)plan.planes + scenario * plan.tests * quads;
         const auto plane = [&](u32 member) { return first + member_at(members, member) * quads; };
         const Planes planes = {plane(0), plane(1), plane(2), plane(3), size};
         const u32 hits = count_hits(planes, quads, wanted && standing.stands_in(choice), unproven);
@@ -108,27 +94,25 @@ __device__ __forceinline__ Count count_slot(const Plan& plan, const Job& job, u3
 }
 
 __device__ __forceinline__ u64 score_slot(const Plan& plan, const Job& job, u32 slot, u32 members,
-                                          Count count) {
+                                          Count count, f64 refund) {
+    ((ulonglong2*)plan.counts)[(u64)blockIdx.y * plan.slots + slot] =
+        make_ulonglong2(count.mass, count.hits);
     const Standing standing = job.standing(plan, members);
-    const u32 probability = standing.chance(plan, count.mass);
-    ((uint2*)plan.counts)[(u64)blockIdx.y * plan.slots + slot] =
-        make_uint2(count.hits, probability);
-    const u32 margin = (u64)standard_error(plan, probability) * job.header.caution / 1000;
-    const u32 sure = probability - min(margin, probability);
-    if (job.header.by == BY_PROBABILITY) return key_of(sure, slot);
-    if (job.header.by == BY_EDGE) {
-        const u64 payout = job.payout(plan, members);
-        return payout ? key_of(edge_of(sure, payout), slot) : 0;
-    }
-    u32 chances[4];
-    job.chances_of(plan, standing, members, chances);
-    return key_of(lifted(sure, chances, size_of(members)), slot);
+    const f64 chance = standing.chance(count.mass) + refund;
+    const f64 error = sqrt(fmax(chance * (1 - chance), plan.one_path) * plan.one_path);
+    const f64 sure = chance - job.header.caution * error;
+    f64 figure = sure > 0 ? sure : chance;
+    if (job.header.by == BY_EDGE) figure *= job.payout(plan, members);
+    if (job.header.by == BY_LIFT) figure /= job.independent(plan, standing, members);
+    return figure ? key_of(figure, sure > 0, slot) : 0;
 }
 
-extern "C" __global__ void __launch_bounds__(MOST_THREADS) fold(const __grid_constant__ Plan plan) {
+template <bool REFUNDS>
+__device__ __forceinline__ void fold_slots(const Plan& plan) {
     __shared__ Job job;
     __shared__ u32 members[MOST_THREADS], ranked;
     __shared__ Count counts[MOST_THREADS];
+    __shared__ f64 refunds[REFUNDS ? REFUND_THREADS : 1];
     __shared__ u64 best;
     const u64 block = (u64)blockIdx.y * gridDim.x + blockIdx.x;
     if (threadIdx.x == 0) best = 0, ranked = 0;
@@ -147,6 +131,10 @@ extern "C" __global__ void __launch_bounds__(MOST_THREADS) fold(const __grid_con
         ROLLED for (u32 place = threadIdx.x / TEAM; place < batch; place += blockDim.x / TEAM) {
             const Count count = count_slot(plan, job, members[place]);
             if (lane_id() % TEAM == 0) counts[place] = count;
+            if (!REFUNDS) continue;
+            const bool is_needed = count.mass && job.header.by == BY_EDGE;
+            const f64 refund = refund_of(plan, job, is_needed ? members[place] : EXCLUDED, TEAM);
+            if (lane_id() % TEAM == 0) refunds[place] = refund;
         }
         __syncthreads();
 
@@ -154,7 +142,8 @@ extern "C" __global__ void __launch_bounds__(MOST_THREADS) fold(const __grid_con
         u64 key = 0;
         if (threadIdx.x < batch) {
             const Count count = counts[threadIdx.x];
-            if (count.mass) key = score_slot(plan, job, slot, members[threadIdx.x], count);
+            const f64 refund = REFUNDS ? refunds[threadIdx.x] : 0;
+            if (count.mass) key = score_slot(plan, job, slot, members[threadIdx.x], count, refund);
             plan.keys[(block << plan.fold_key_bits) + own] = key;
         }
         const u32 high = __reduce_max_sync(ALL_LANES, (u32)(key >> 32));
@@ -164,4 +153,14 @@ extern "C" __global__ void __launch_bounds__(MOST_THREADS) fold(const __grid_con
     }
     __syncthreads();
     if (threadIdx.x == 0) plan.bests[2 * block] = best, plan.bests[2 * block + 1] = ranked;
+}
+
+extern "C" __global__ void __launch_bounds__(MOST_THREADS) fold(const __grid_constant__ Plan plan) {
+    fold_slots<false>(plan);
+}
+
+// A kernel of its own, so that a board whose priced lines cannot land pays nothing for refunds.
+extern "C" __global__ void __launch_bounds__(REFUND_THREADS)
+    fold_with_refunds(const __grid_constant__ Plan plan) {
+    fold_slots<true>(plan);
 }

@@ -1,11 +1,11 @@
-// One block per job finds the top keys, prices those slots in full and writes the reply.
+// One block per job finds the top keys, and writes those slots' rows as the reply.
 //
 // If `top` fold blocks each hold a key of at least some floor, no lower key can be in the top. So
 // only those blocks' keys are read, and the few above the floor are sorted. When that leaves too
 // many, a radix search raises the floor to the exact last key. Keys are distinct, so the order in
 // which they are gathered does not show.
 
-#include "price/candidate.cuh"
+#include "price/refund.cuh"
 
 constexpr u32 MOST_FOLD_BLOCKS = 256;
 constexpr u32 SHORTLIST = 2048;
@@ -135,25 +135,35 @@ __device__ __forceinline__ u64 exact_floor(const Source& source, u64 floor, u32 
     return max(floor, prefix);
 }
 
+constexpr u32 PARTS = 4;
+
+// Together the parts fill a row. Each waits on loads of its own, so each gets a warp.
 __device__ __forceinline__ void write_part(const Plan& plan, const Job& job, u64 key, u32 part,
                                            i64* row) {
-    const u32 slot = slot_of(key), members = plan.members[slot];
-    const uint2 count = ((const uint2*)plan.counts)[(u64)blockIdx.y * plan.slots + slot];
-    const Standing standing = job.standing(plan, members);
-    Priced<4> priced = {{}, size_of(members), count.x, count.y, 0, 0};
-    if (part < 2) job.chances_of(plan, standing, members, priced.chances);
-    if (part == PARTS - 1) {
-        priced.stands = standing.share_of(job.all(plan)), priced.payout = job.payout(plan, members);
-        row[SLOT] = slot, row[SCORE] = score_of(key), row[STATUS] = PRICED;
+    const u32 slot = slot_of(key);
+    if (part == 0) {
+        const Count count = plan.counts[(u64)blockIdx.y * plan.slots + slot];
+        row[SLOT] = slot, row[GRADE] = key >> SLOT_BITS, row[STATUS] = PRICED, row[REFUND] = 0;
+        row[HITS] = count.hits, row[MASS] = count.mass, row[WHOLE] = job.mass;
+        return;
+    }
+    const u32 members = plan.members[slot];
+    if (part == 1) {
+        const Standing standing = job.standing(plan, members);
+        row[STANDING] = standing.mass;
+        row[INDEPENDENT] = __double_as_longlong(job.independent(plan, standing, members));
+    } else if (part == 2) {
+        row[PAYOUT] = __double_as_longlong(job.payout(plan, members));
+    } else {
 #pragma unroll
         for (u32 place = 0; place < 4; ++place) {
-            row[MEMBERS + place] = place < priced.size ? (i64)member_at(members, place) : -1;
+            row[MEMBERS + place] = place < size_of(members) ? (i64)member_at(members, place) : -1;
         }
     }
-    write_figures(plan, priced, part, row);
 }
 
 // Rows cross the bus in whole lines, so they are laid out in shared memory first.
+template <bool REFUNDS>
 __device__ __forceinline__ void write_rows(const Plan& plan, const Job& job, const u64* keys,
                                            u32 count, i64* target) {
     __shared__ i64 rows[ROWS_AT_ONCE][ROW + 1];
@@ -164,6 +174,11 @@ __device__ __forceinline__ void write_rows(const Plan& plan, const Job& job, con
         if (base) __syncthreads();
         if (own < batch) write_part(plan, job, keys[base + own], warp_id() % PARTS, rows[own]);
         __syncthreads();
+        ROLLED for (u32 row = warp_id(); REFUNDS && row < batch; row += blockDim.x / 32) {
+            const f64 refund = refund_of(plan, job, plan.members[rows[row][SLOT]], 32);
+            if (lane_id() == 0) rows[row][REFUND] = __double_as_longlong(refund);
+        }
+        if (REFUNDS) __syncthreads();
         ROLLED for (u32 item = threadIdx.x; item < batch * ROW; item += blockDim.x) {
             target[base * ROW + item] = rows[item / ROW][item % ROW];
         }
@@ -182,7 +197,8 @@ __device__ __forceinline__ void announce(i64* reply) {
 }
 
 // The block is a multiple of 128 threads, and has one for each fold block.
-extern "C" __global__ void __launch_bounds__(1024) select_top(const __grid_constant__ Plan plan) {
+template <bool REFUNDS>
+__device__ __forceinline__ void select_slots(const Plan& plan) {
     __shared__ Job job;
     __shared__ u64 bests[MOST_FOLD_BLOCKS], spare[MOST_FOLD_BLOCKS], shortlist[SHORTLIST];
     __shared__ u32 blocks[MOST_FOLD_BLOCKS], ranked, chosen, found, found_again;
@@ -223,6 +239,15 @@ extern "C" __global__ void __launch_bounds__(1024) select_top(const __grid_const
     if (count <= 64) place_keys(shortlist, count, list = spare);
     else if (list == shortlist) sort_keys(shortlist, count);  // named, for shared-memory loads
     else sort_keys(list, count);
-    write_rows(plan, job, list, top, reply + ROW);
+    write_rows<REFUNDS>(plan, job, list, top, reply + ROW);
     announce(reply);
+}
+
+extern "C" __global__ void __launch_bounds__(1024) select_top(const __grid_constant__ Plan plan) {
+    select_slots<false>(plan);
+}
+
+extern "C" __global__ void __launch_bounds__(REFUND_THREADS)
+    select_top_with_refunds(const __grid_constant__ Plan plan) {
+    select_slots<true>(plan);
 }

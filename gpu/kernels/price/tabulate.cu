@@ -1,4 +1,4 @@
-// Each measure's distribution, a block to a measure: its range and mean, a weighted histogram at
+// Each measure's distribution, a block to a measure: its range, a weighted histogram at
 // its thresholds, and exact quantiles, found by narrowing each one's bin 256-fold at a time.
 // Only integers are added, so the order of the atomics does not show.
 //
@@ -6,21 +6,21 @@
 
 #include "price/price.cuh"
 
-enum { SUMMARY_STANDS, MEAN, LEAST, GREATEST, STRIDE, THRESHOLDS, FIRST_QUANTILE };
+enum { SUMMARY_STANDING, SUMMARY_WHOLE, LEAST, GREATEST, STRIDE, THRESHOLDS, FIRST_QUANTILE };
 constexpr u32 QUANTILES = 7, SUMMARY = FIRST_QUANTILE + QUANTILES;
 constexpr u32 BINS = 2048, NARROWING = 256;
 static_assert(QUANTILES * NARROWING <= BINS, "all quantiles narrow in one pass");
 
-__device__ inline u32 quantile_ppm(u32 number) {
+// The mass that a quantile must reach. A mass times 99 could overflow.
+__device__ inline u64 quantile_mass(u32 number, u64 all) {
     const u32 percents[QUANTILES] = {1, 5, 25, 50, 75, 95, 99};
-    return percents[number] * (M / 100);
+    return all / 100 * percents[number] + (all % 100 * percents[number] + 99) / 100;
 }
 
 struct Scratch {
     u32 counts[BINS];
     u64 masses[BINS];  // after `accumulate`, the mass of each bin and all before it
     u64 warp_masses[32];
-    u64 sums[MOST_CHOICES];
     i32 least, greatest;
     u32 lows[QUANTILES];     // where each quantile's bin starts, above the first threshold
     u64 missing[QUANTILES];  // the mass that it still needs from that bin
@@ -37,38 +37,17 @@ __device__ __forceinline__ void each_value(const Plan& plan, u32 choice, Visit v
 
 __device__ inline void find_range(const Plan& plan, const Standing& standing, Scratch& scratch) {
     if (threadIdx.x == 0) scratch.least = MAX, scratch.greatest = -(i32)MAX;
-    ROLLED for (u32 choice = threadIdx.x; choice < plan.choices; choice += blockDim.x) {
-        scratch.sums[choice] = 0;
-    }
     __syncthreads();
     i32 least = MAX, greatest = -(i32)MAX;
     ROLLED for (u32 choice = 0; choice < plan.choices; ++choice) {
         if (!standing.stands_in(choice)) continue;
-        u64 sum = 0;  // two's complement
         each_value(plan, choice, [&](i32 value) {
-            least = min(least, value), greatest = max(greatest, value), sum += (i64)value;
+            least = min(least, value), greatest = max(greatest, value);
         });
-        sum = running_sum(sum);
-        if (lane_id() == 31) atomicAdd(&scratch.sums[choice], sum);
     }
     least = __reduce_min_sync(ALL_LANES, least), greatest = __reduce_max_sync(ALL_LANES, greatest);
     if (lane_id() == 0) atomicMin(&scratch.least, least), atomicMax(&scratch.greatest, greatest);
     __syncthreads();
-}
-
-// The weighted sum, measured from the least value, can need 75 bits, so it is divided in parts.
-__device__ inline i64 mean_of(const Plan& plan, const Standing& standing, const Scratch& scratch,
-                              u64 all) {
-    u64 high = 0, low = 0;
-    ROLLED for (u32 choice = 0; choice < plan.choices; ++choice) {
-        if (!standing.stands_in(choice)) continue;
-        const u64 sum = scratch.sums[choice] - (u64)((i64)scratch.least * plan.paths);
-        const u32 weight = standing.scenarios[choice].weight;
-        high += (sum >> 16) * weight, low += (sum & 0xffff) * weight;
-    }
-    const u64 rest = (high % all << 16) + low;
-    const u64 whole = (high / all << 16) + rest / all;
-    return ((i64)whole + scratch.least) * M + (i64)(rest % all * M / all);
 }
 
 // Weigh what `count` puts in the first `bins` of `counts`, and leave running sums in `masses`.
@@ -132,13 +111,13 @@ extern "C" __global__ void __launch_bounds__(1024) tabulate(const __grid_constan
     const Standing everywhere = all_scenarios(plan);
     const Standing standing = everywhere.needing(plan, plan.needs[blockIdx.x]);
     const u32 most = plan.reply_rows;
-    const u64 all = (u64)standing.weight * plan.paths;
+    const u64 all = standing.mass;
     i64* summary = plan.reply + ROW + blockIdx.x * SUMMARY;
-    i64* table = plan.table + 2ull * blockIdx.x * most;
+    i64* table = plan.table + (u64)blockIdx.x * most;
     if (blockIdx.x == 0 && warp_id() == 1) report_scenarios(plan, plan.scenarios, plan.reply);
     if (all == 0) {
         if (threadIdx.x < SUMMARY) summary[threadIdx.x] = 0;
-        ROLLED for (u32 item = threadIdx.x; item < 2 * most; item += blockDim.x) table[item] = 0;
+        ROLLED for (u32 item = threadIdx.x; item < most; item += blockDim.x) table[item] = 0;
         return;
     }
 
@@ -152,13 +131,11 @@ extern "C" __global__ void __launch_bounds__(1024) tabulate(const __grid_constan
     });
 
     ROLLED for (u32 bin = threadIdx.x; bin < most; bin += blockDim.x) {
-        const u64 reaching = bin >= thresholds ? 0 : bin ? all - scratch.masses[bin - 1] : all;
-        table[2 * bin] = standing.chance(plan, reaching);
-        table[2 * bin + 1] = reaching;
+        table[bin] = bin >= thresholds ? 0 : bin ? all - scratch.masses[bin - 1] : all;
     }
     if (threadIdx.x < QUANTILES) {
         scratch.lows[threadIdx.x] = 0;
-        scratch.missing[threadIdx.x] = (quantile_ppm(threadIdx.x) * all + M - 1) / M;
+        scratch.missing[threadIdx.x] = quantile_mass(threadIdx.x, all);
         narrow(scratch, threadIdx.x, 0, thresholds, stride);
     }
     ROLLED for (u32 width = stride; width > 1;) {
@@ -182,8 +159,7 @@ extern "C" __global__ void __launch_bounds__(1024) tabulate(const __grid_constan
         row[FIRST_QUANTILE + threadIdx.x] = origin + scratch.lows[threadIdx.x];
     }
     if (threadIdx.x == 32) {
-        row[SUMMARY_STANDS] = standing.share_of(everywhere);
-        row[MEAN] = mean_of(plan, standing, scratch, all);
+        row[SUMMARY_STANDING] = all, row[SUMMARY_WHOLE] = everywhere.mass;
         row[LEAST] = scratch.least, row[GREATEST] = scratch.greatest;
         row[STRIDE] = stride, row[THRESHOLDS] = thresholds;
     }

@@ -70,8 +70,8 @@ __device__ __forceinline__ void test_parked(const Plan& plan, const Lane& lane, 
         const Column seat = lane.seats.beside(lane_id());
         const u32 path = seat[plan.tally_rows];
         if (FINALS) store_finals(plan, lane.tables, seat, path, 0, 1);
-        for (u32 first = 0; !FINALS && first < plan.conditions; first += 32) {
-            const u32 count = min(plan.conditions - first, 32u);
+        for (u32 first = 0; !FINALS && first < plan.tests; first += 32) {
+            const u32 count = min(plan.tests - first, 32u);
             u32 truth = 0;
 #pragma unroll 4
             for (u32 place = 0; place < count; ++place) {
@@ -130,14 +130,14 @@ extern "C" __global__ void __launch_bounds__(1024) simulate(const __grid_constan
     __shared__ u32 next_path;
     const u32 first = blockIdx.x * plan.span, end = min(first + plan.span, plan.paths);
     Lane lane = set_up(plan, shared);
-    const u32 weight = plan.scenarios[blockIdx.y].weight;
+    const bool is_dropped = !plan.scenarios[blockIdx.y].weight;
     const Walk start = begin_walk(plan, *plan.header, true);
     lane.walk = start;
     lane.walk.live = false;
     clear_totals(plan, totals);
     if (threadIdx.x == 0) next_path = first;
     await_tables();
-    if (weight == 0) return;
+    if (is_dropped) return;
 
     // Even when it is never taken, the branch to a search costs a steady board a sixth of its time.
     const bool is_crowded =

@@ -1,16 +1,17 @@
 // From finished paths to bit planes: the condition tests that every simulation kernel ends with.
 
+#include "common/sums.cuh"
 #include "simulate/walk.cuh"
 
 // A block's share of the counts, gathered here so that few atomics reach global memory.
 struct Totals {
-    u32 singles[MOST_CONDITIONS];
+    u32 singles[MOST_TESTS];
     u32 cut_short;
 };
 
 __device__ __forceinline__ void clear_totals(const Plan& plan, Totals& totals) {
-    ROLLED for (u32 condition = threadIdx.x; condition < plan.conditions; condition += blockDim.x) {
-        totals.singles[condition] = 0;
+    ROLLED for (u32 test = threadIdx.x; test < plan.tests; test += blockDim.x) {
+        totals.singles[test] = 0;
     }
     if (threadIdx.x == 0) totals.cut_short = 0;
 }
@@ -18,9 +19,9 @@ __device__ __forceinline__ void clear_totals(const Plan& plan, Totals& totals) {
 // Called by the whole block.
 __device__ __forceinline__ void publish_totals(const Plan& plan, Totals& totals) {
     __syncthreads();
-    u32* singles = plan.singles + (u64)blockIdx.y * plan.conditions;
-    ROLLED for (u32 condition = threadIdx.x; condition < plan.conditions; condition += blockDim.x) {
-        atomicAdd(singles + condition, totals.singles[condition]);
+    u32* singles = plan.singles + (u64)blockIdx.y * plan.tests;
+    ROLLED for (u32 test = threadIdx.x; test < plan.tests; test += blockDim.x) {
+        atomicAdd(singles + test, totals.singles[test]);
     }
     if (threadIdx.x == 0 && totals.cut_short) {
         atomicAdd(&plan.scenarios[blockIdx.y].cut_short, totals.cut_short);
@@ -36,16 +37,25 @@ __device__ __forceinline__ i32 value_of(const Plan& plan, const Tables& tables, 
 }
 
 __device__ __forceinline__ bool holds(const Plan& plan, const Tables& tables, Column column,
-                                      u32 condition) {
-    const Test test = ((const Test*)(tables.packed + plan.tests_at))[condition];
+                                      u32 number) {
+    const Test test = ((const Test*)(tables.packed + plan.tests_at))[number];
     if (!SUMS) {
-        const i32 value = value_of(plan, tables, column, condition);
+        const i32 value = value_of(plan, tables, column, number);
         return ((i32)test.low <= value) & (value <= (i32)test.high);
     }
+    const i64* factors = (const i64*)(tables.packed + plan.factors_at);
     i64 sum = value_of(plan, tables, column, test.first_term);
-#pragma unroll 1
-    for (u32 term = test.first_term + 1; term < test.end_term; ++term) {
-        sum += value_of(plan, tables, column, term);
+    if (SUMS > 1 && test.kind == ROUNDED) {
+        RoundedSum rounded = {0, 0};
+        ROLLED for (u32 term = test.first_term; term < test.end_term; ++term) {
+            rounded.add(factors[term], value_of(plan, tables, column, term));
+        }
+        sum = rounded.kept();
+    } else {
+        if (SUMS > 1) sum *= factors[test.first_term];
+        ROLLED for (u32 term = test.first_term + 1; term < test.end_term; ++term) {
+            sum += value_of(plan, tables, column, term) * (SUMS > 1 ? factors[term] : 1);
+        }
     }
     return test.low <= sum && sum <= test.high;
 }
@@ -59,13 +69,13 @@ __device__ __forceinline__ void store_finals(const Plan& plan, const Tables& tab
     }
 }
 
-__device__ __forceinline__ u8* plane_of(const Plan& plan, u32 condition) {
-    return plan.planes + ((u64)blockIdx.y * plan.conditions + condition) * plan.plane_quads * 16;
+__device__ __forceinline__ u8* plane_of(const Plan& plan, u32 test) {
+    return plan.planes + ((u64)blockIdx.y * plan.tests + test) * plan.plane_quads * 16;
 }
 
-// Where a path leaves the truth of conditions `first` to `first + 31`.
+// Where a path leaves the truth of tests `first` to `first + 31`.
 __device__ __forceinline__ u32& truth_of(const Plan& plan, u32 first, u32 path) {
-    const u32 words = (plan.conditions + 31) / 32;
+    const u32 words = (plan.tests + 31) / 32;
     return plan.truths[((u64)blockIdx.y * words + first / 32) * plan.paths + path];
 }
 
@@ -85,15 +95,15 @@ __device__ __forceinline__ u32 transpose(u32 bits) {
 __device__ __forceinline__ void publish_truths(const Plan& plan, Totals& totals, u32 first,
                                                u32 end) {
     __syncthreads();
-    ROLLED for (u32 lowest = 0; !FINALS && lowest < plan.conditions; lowest += 32) {
-        const u32 condition = lowest + lane_id();
+    ROLLED for (u32 lowest = 0; !FINALS && lowest < plan.tests; lowest += 32) {
+        const u32 test = lowest + lane_id();
         u32 hits = 0;
         ROLLED for (u32 base = first + 32 * warp_id(); base < end; base += blockDim.x) {
             const u32 path = base + lane_id();
             const u32 bits = transpose(path < end ? truth_of(plan, lowest, path) : 0);
-            if (condition >= plan.conditions) continue;
+            if (test >= plan.tests) continue;
             hits += __popc(bits);
-            u8* bytes = plane_of(plan, condition) + base / 8;
+            u8* bytes = plane_of(plan, test) + base / 8;
             if (plan.span % 32 == 0) {
                 *(u32*)bytes = bits;
             } else {
@@ -102,7 +112,7 @@ __device__ __forceinline__ void publish_truths(const Plan& plan, Totals& totals,
                 }
             }
         }
-        if (hits) atomicAdd(&totals.singles[condition], hits);
+        if (hits) atomicAdd(&totals.singles[test], hits);
     }
     publish_totals(plan, totals);
 }

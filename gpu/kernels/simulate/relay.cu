@@ -189,8 +189,8 @@ __device__ __forceinline__ void test_conditions(const Plan& plan, const Relay& r
                                                 Totals& totals) {
     const u32 roles = relay.scouts + 1;
     const bool is_path = relay.path < plan.paths;
-    ROLLED for (u32 first = relay.role; first < plan.conditions; first += 32 * roles) {
-        const u32 count = min((plan.conditions - first + roles - 1) / roles, 32u);
+    ROLLED for (u32 first = relay.role; first < plan.tests; first += 32 * roles) {
+        const u32 count = min((plan.tests - first + roles - 1) / roles, 32u);
         u32 mine = 0;
 #pragma unroll 2
         for (u32 lane = 0; lane < count; ++lane) {
@@ -199,9 +199,9 @@ __device__ __forceinline__ void test_conditions(const Plan& plan, const Relay& r
             if (lane_id() == lane) mine = bits;
         }
         if (lane_id() < count && relay.path - lane_id() < plan.paths) {
-            const u32 condition = first + lane_id() * roles;
-            ((u32*)plane_of(plan, condition))[relay.path / 32] = mine;
-            atomicAdd(&totals.singles[condition], (u32)__popc(mine));
+            const u32 test = first + lane_id() * roles;
+            ((u32*)plane_of(plan, test))[relay.path / 32] = mine;
+            atomicAdd(&totals.singles[test], (u32)__popc(mine));
         }
     }
 }
@@ -245,12 +245,13 @@ extern "C" __global__ void __launch_bounds__(1024) simulate(const __grid_constan
     __shared__ Totals totals;
     clear_totals(plan, totals);
     const Relay relay = set_up(plan, shared);
-    const u32 weight = plan.scenarios[blockIdx.y].weight, scouts = relay.scouts;
+    const bool is_dropped = !plan.scenarios[blockIdx.y].weight;
+    const u32 scouts = relay.scouts;
     const bool is_walker = relay.role == 0;
     // Lanes past the last path walk too, so that an even board's walkers stay in step.
     Walk walk = begin_walk(plan, *plan.header, is_walker, plan.phases * relay.table_bytes);
     await_tables();
-    if (weight == 0) return;
+    if (is_dropped) return;
 
     run_relay(plan, relay, walk);
     const u32 path = relay.path - first_path(plan);

@@ -40,41 +40,42 @@ __device__ inline u64 both_halves(const u32* halves) { return halves[0] | (u64)h
 
 // Called by a whole block of at least 256 threads. Fills `tops`, which has one more entry for moves
 // without a `by`, and ends on a barrier. The scenario's first block also records it.
-__device__ inline void expand_scenario(const Plan& plan, u32* tops) {
+__device__ inline void expand_scenario(const Plan& plan, f64* tops) {
     __shared__ Request request;  // as far as its options
-    __shared__ u32 chances[MOST_INPUTS], out[2], absent[2], uncertain[2];
+    __shared__ f64 chances[MOST_INPUTS];
+    __shared__ u32 out[2], absent[2], uncertain[2];
     const u32 input = threadIdx.x;
     const bool is_input = input < plan.inputs;
 
     await_previous_kernel();
     // These loads wait on memory while the request crosses the bus.
-    const u32 spread = is_input ? plan.spreads[input] : 0;
+    const f64 best_day = is_input ? plan.best_days[input] : 1;
     const u32 first_effect = is_input ? plan.effect_start[input] : 0;
     const u32 end_effect = is_input ? plan.effect_start[input + 1] : 0;
     ROLLED for (u32 word = threadIdx.x; word < plan.request_words; word += blockDim.x) {
-        ((u32*)&request)[word] = ((const u32*)plan.request)[word];
+        ((u64*)&request)[word] = ((const u64*)plan.request)[word];
     }
     if (blockIdx.x == 0 && blockIdx.y == 0) fetch_odds(plan);
     __syncthreads();
 
-    i32 value = M;
+    f64 value = 1;
     bool wanted = true;
     if (input < MOST_INPUTS) {
         u64 forced;
         wanted = follow_up(request, request.header.first_job + blockIdx.y / plan.choices, forced);
         wanted &= blockIdx.y % plan.choices < request.header.choices;
-        u32 chance = M;
+        f64 chance = 1;
         if (is_input) {
             const u32 option = chosen_option(plan, request, input);
-            const i32* chosen = request.options + 2 * (request.first_option[input] + option);
+            const f64* chosen = request.options + 2 * (request.first_option[input] + option);
             const bool is_forced = forced >> input & 1;
-            value = is_forced ? OUT : chosen[0];
-            chance = !is_forced ? chosen[1] : option == 0 ? M : 0;
+            value = is_forced ? -1 : chosen[0];
+            chance = !is_forced ? chosen[1] : option == 0;
         }
         chances[input] = chance;
-        const u32 are_out = __ballot_sync(ALL_LANES, value == OUT);
+        const u32 are_out = __ballot_sync(ALL_LANES, value < 0);
         const u32 are_absent = __ballot_sync(ALL_LANES, value <= 0);
-        const u32 are_uncertain = __ballot_sync(ALL_LANES, chance != M);
+        const u32 are_uncertain = __ballot_sync(ALL_LANES, chance != 1);
         if (lane_id() == 0) {
             out[warp_id()] = are_out;
             absent[warp_id()] = are_absent;
@@ -84,28 +85,28 @@ __device__ inline void expand_scenario(const Plan& plan, u32* tops) {
     __syncthreads();
 
     if (is_input) {
-        u64 effective = max(value, 0);
+        f64 effective = fmax(value, 0.0);
         ROLLED for (u32 effect = first_effect; effect < end_effect; ++effect) {
-            if (both_halves(absent) >> plan.effects[2 * effect] & 1) {
-                effective = min(effective * plan.effects[2 * effect + 1] / M, 100ull * M);
+            if (both_halves(absent) >> plan.effect_without[effect] & 1) {
+                effective = fmin(effective * plan.effect_factors[effect], 100.0);
             }
         }
-        tops[input] = effective * (M + spread) / M;
+        tops[input] = effective * best_day;
     }
-    if (threadIdx.x == 0) tops[plan.inputs] = M;
+    if (threadIdx.x == 0) tops[plan.inputs] = 1;
 
     if (blockIdx.x == 0) {
         if (threadIdx.x == MOST_INPUTS - 1) {
-            u64 weight = wanted ? M : 0;
+            f64 chance = wanted;
             ROLLED for (u64 left = both_halves(uncertain); left; left &= left - 1) {
-                weight = weight * chances[__ffsll(left) - 1] / M;
+                chance *= chances[__ffsll(left) - 1];
             }
-            plan.scenarios[blockIdx.y] = {both_halves(out), (u32)weight, 0};
+            const u64 voiding = both_halves(out) & ~request.header.played;
+            plan.scenarios[blockIdx.y] = {voiding, (u64)__double2ll_rn(chance * CERTAINTY), 0};
             if (blockIdx.y == 0) *plan.header = request.header;
         }
-        ROLLED for (u32 condition = threadIdx.x; condition < plan.conditions;
-                    condition += blockDim.x) {
-            plan.singles[(u64)blockIdx.y * plan.conditions + condition] = 0;
+        ROLLED for (u32 test = threadIdx.x; test < plan.tests; test += blockDim.x) {
+            plan.singles[(u64)blockIdx.y * plan.tests + test] = 0;
         }
     }
     __syncthreads();

@@ -1,43 +1,83 @@
 // The first two kernels for a board of samples, whose paths are the rows of a table.
 //
-//   for s in scenarios, c in conditions, p in paths:      # finals [columns][paths], for all of them
-//       planes[s][c][p] = low[c] <= sum(factor * finals[column][p] for c's addends) <= high[c]
+//   for s in scenarios, t in tests, p in paths:      # table [columns][paths], for all of them
+//       planes[s][t][p] = low[t] <= sum(factor * table[column][p] for t's addends) <= high[t]
 
+#include "common/sums.cuh"
 #include "simulate/scenario.cuh"
 
+enum { I4, I8, F8 };
+
 struct Addend {
-    u64 first;  // of its column's values
+    u32 first;  // byte of its column
+    u32 cell;   // the type of that column's cells
     i64 factor;
 };
 
 extern "C" __global__ void __launch_bounds__(256) expand(const __grid_constant__ Plan plan) {
-    __shared__ u32 tops[MOST_INPUTS + 1];
+    __shared__ f64 tops[MOST_INPUTS + 1];
     expand_scenario(plan, tops);
 }
 
-// A block tests `span` quads of one condition, a warp to a quad.
-extern "C" __global__ void __launch_bounds__(256) test_rows(const __grid_constant__ Plan plan) {
-    const u32 condition = blockIdx.x % plan.conditions;
-    const u32 first = blockIdx.x / plan.conditions * plan.span;
-    const Test test = ((const Test*)(plan.packed + plan.tests_at))[condition];
+// Read a column on four paths, 32 apart. A double comes as its bits.
+__device__ __forceinline__ void load_cells(const Plan& plan, Addend addend, u32 path,
+                                           i64 (&cells)[4]) {
+    const u8* column = plan.table_body + addend.first;
+    const auto row = [&](u32 word) { return min(path + 32 * word, plan.paths - 1); };
+    if (addend.cell == I4) {
+#pragma unroll
+        for (u32 word = 0; word < 4; ++word) cells[word] = ((const i32*)column)[row(word)];
+    } else {
+#pragma unroll
+        for (u32 word = 0; word < 4; ++word) cells[word] = ((const i64*)column)[row(word)];
+    }
+}
+
+__device__ __forceinline__ void add_up(const Plan& plan, const Test& test, u32 path,
+                                       i64 (&sums)[4]) {
     const Addend* addends = (const Addend*)(plan.packed + plan.terms_at);
+    i64 cells[4];
+    if (test.kind == ROUNDED) {
+        RoundedSum rounded[4] = {};
+        ROLLED for (u32 term = test.first_term; term < test.end_term; ++term) {
+            const Addend addend = addends[term];
+            load_cells(plan, addend, path, cells);
+#pragma unroll
+            for (u32 word = 0; word < 4; ++word) {
+                const f64 cell =
+                    addend.cell == F8 ? __longlong_as_double(cells[word]) : cells[word];
+                rounded[word].add(addend.factor, cell);
+            }
+        }
+#pragma unroll
+        for (u32 word = 0; word < 4; ++word) sums[word] = rounded[word].kept();
+        return;
+    }
+    ROLLED for (u32 term = test.first_term; term < test.end_term; ++term) {
+        const Addend addend = addends[term];
+        load_cells(plan, addend, path, cells);
+#pragma unroll
+        for (u32 word = 0; word < 4; ++word) {
+            sums[word] += test.kind == EXACT ? addend.factor * cells[word]
+                                             : ordinal(__longlong_as_double(cells[word]));
+        }
+    }
+}
+
+// A block puts one test to `span` quads, a warp to a quad.
+extern "C" __global__ void __launch_bounds__(256) test_rows(const __grid_constant__ Plan plan) {
+    const u32 number = blockIdx.x % plan.tests, first = blockIdx.x / plan.tests * plan.span;
+    const Test test = ((const Test*)(plan.packed + plan.tests_at))[number];
     await_previous_kernel();
     if (!plan.scenarios[blockIdx.y].weight) return;
 
-    const u64 plane = (u64)blockIdx.y * plan.conditions + condition;
+    const u64 plane = (u64)blockIdx.y * plan.tests + number;
     const u32 end = min(first + plan.span, plan.plane_quads);
     u32 hits = 0;
     ROLLED for (u32 quad = first + warp_id(); quad < end; quad += blockDim.x / 32) {
         const u32 path = 128 * quad + lane_id();
         i64 sums[4] = {0, 0, 0, 0};
-        ROLLED for (u32 term = test.first_term; term < test.end_term; ++term) {
-            const Addend addend = addends[term];
-#pragma unroll
-            for (u32 word = 0; word < 4; ++word) {
-                const u32 row = min(path + 32 * word, plan.paths - 1);
-                sums[word] += addend.factor * plan.finals[addend.first + row];
-            }
-        }
+        if (test.low <= test.high) add_up(plan, test, path, sums);
         u32 bits[4];
 #pragma unroll
         for (u32 word = 0; word < 4; ++word) {

@@ -30,20 +30,30 @@ __device__ inline Table table_at(const Plan& plan, const u32* phase_start, u32 n
     return {phase, regime, first, phase_start[phase + 1] - first, regime * plan.moves + first};
 }
 
-// Called by one whole warp.
-__device__ inline void set_thresholds(Table table, const u32* shares, const u32* tops, u64* all) {
+// Called by one whole warp. A move's size is a double, and its width is that size scaled by the
+// power of two that gives the table's widest move 48 bits. `all` holds each in turn on the way.
+__device__ inline void set_thresholds(Table table, const f64* weights, const u8* by,
+                                      const f64* tops, u64* all) {
     u64* thresholds = all + table.first_entry;
-    u32 total = 0;
+    u32 greatest = 0;  // exponent
+    ROLLED for (u32 move = lane_id(); move < table.moves; move += 32) {
+        const u32 entry = table.first_entry + move;
+        const u64 size = __double_as_longlong(fabs(weights[entry] * tops[by[entry]]));
+        thresholds[move] = size, greatest = max(greatest, (u32)(size >> 52));
+    }
+    greatest = __reduce_max_sync(ALL_LANES, greatest);
+    u64 total = 0;
     ROLLED for (u32 base = 0; base < table.moves; base += 32) {
         const u32 move = base + lane_id();
-        const u32 share = move < table.moves ? shares[table.first_entry + move] : 0;
-        const u32 running = total + running_sum((u32)((u64)(share >> 7) * tops[share & 127] / M));
+        const u64 size = move < table.moves ? thresholds[move] : 0;
+        const u32 exponent = size >> 52, dropped = greatest - exponent + 16;
+        const u64 width = exponent && dropped < 64 ? (size << 11 | 1ull << 63) >> dropped : 0;
+        const u64 running = total + running_sum(width);
         if (move < table.moves) thresholds[move] = running;
         total = __shfl_sync(ALL_LANES, running, 31);
     }
     ROLLED for (u32 move = lane_id(); move < table.moves; move += 32) {
-        thresholds[move] =
-            total ? divide((thresholds[move] << 32) + total - 1, total) : EMPTY_TABLE;
+        thresholds[move] = total ? words_in_share(thresholds[move], total) : EMPTY_TABLE;
     }
 }
 
@@ -75,7 +85,7 @@ __device__ __forceinline__ u32 guide_entry(const Plan& plan, u32 bucket, u32 num
 }
 
 extern "C" __global__ void __launch_bounds__(1024) build_tables(const __grid_constant__ Plan plan) {
-    __shared__ u32 tops[MOST_INPUTS + 1];
+    __shared__ f64 tops[MOST_INPUTS + 1];
     expand_scenario(plan, tops);
 
     const u32 records = plan.moves + plan.phases;
@@ -86,7 +96,7 @@ extern "C" __global__ void __launch_bounds__(1024) build_tables(const __grid_con
 
     ROLLED for (u32 mine = warp_id(); mine < my_tables; mine += blockDim.x / 32) {
         const Table table = table_at(plan, plan.phase_start, mine * gridDim.x + blockIdx.x);
-        set_thresholds(table, plan.shares, tops, thresholds);
+        set_thresholds(table, plan.move_weights, plan.move_by, tops, thresholds);
         u32* row = limits + table.regime * records;
         ROLLED for (u32 move = lane_id(); move < table.moves; move += 32) {
             row[table.first_move + move] = limit_of(thresholds[table.first_entry + move]);
@@ -169,24 +179,29 @@ __device__ __forceinline__ void write_interval(const Plan& plan, const u32* phas
 }
 
 extern "C" __global__ void __launch_bounds__(1024) merge_tables(const __grid_constant__ Plan plan) {
-    __shared__ u32 tops[MOST_INPUTS + 1], phase_start[257];
-    __shared__ u32 shares[MOST_MERGED], cell_of[MOST_MERGED + 256];
+    __shared__ f64 tops[MOST_INPUTS + 1], weights[MOST_MERGED];
+    __shared__ u32 phase_start[257], cell_of[MOST_MERGED + 256];
+    __shared__ u8 by[MOST_MERGED];
     __shared__ u64 thresholds[MOST_MERGED];
     const u32 entries = plan.tables / plan.phases * plan.moves, warps = blockDim.x / 32;
 
     ROLLED for (u32 entry = threadIdx.x; entry < entries + plan.phases; entry += blockDim.x) {
         if (entry < plan.moves + plan.phases) cell_of[entry] = plan.cells[entry];
         if (entry <= plan.phases) phase_start[entry] = plan.phase_start[entry];
-        if (entry < entries) shares[entry] = plan.shares[entry];
+        if (entry < entries) {
+            weights[entry] = plan.move_weights[entry];
+            by[entry] = plan.move_by[entry];
+        }
     }
     expand_scenario(plan, tops);
 
     ROLLED for (u32 number = warp_id(); number < plan.tables; number += warps) {
-        set_thresholds(table_at(plan, phase_start, number), shares, tops, thresholds);
+        set_thresholds(table_at(plan, phase_start, number), weights, by, tops, thresholds);
     }
     __syncthreads();
 
-    ROLLED for (u32 own = blockIdx.x * warps + warp_id(); own <= entries; own += gridDim.x * warps) {
+    const u32 all_warps = gridDim.x * warps;
+    ROLLED for (u32 own = blockIdx.x * warps + warp_id(); own <= entries; own += all_warps) {
         write_interval(plan, phase_start, cell_of, thresholds, own - 1, entries + 1);
     }
 }

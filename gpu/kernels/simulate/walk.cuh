@@ -7,7 +7,8 @@
 //   THINS, RETIRES   a draw can be rejected; some move retires its input
 //   ROWS, CLOCKED    how many regime rows there are; some row has clock bounds
 //   CREDITS, WIDE    the most rows that a move credits; some counter can reach MAX from 0
-//   SUMS             some condition has several terms; if not, every bound fits in 32 bits
+//   SUMS             1 if a condition has several terms, 2 if any has a factor; at 0, every bound
+//                    fits in 32 bits
 //   QUICK            the guide's format (see tables.cu)
 //   FINALS           store every measure instead of testing the conditions
 //
@@ -66,7 +67,7 @@ struct Tables {
 
 struct Walk {
     u32 phase, regime;
-    u32 clock, horizon;
+    u32 clock, horizon, overtime;
     i32 level;
     u32 left;  // steps
     u32 flags;  // of all the moves made
@@ -144,8 +145,8 @@ __device__ __forceinline__ bool has_crowded_bucket(const Plan& plan, const Table
 template <bool ENDLESS = false>
 __device__ __forceinline__ void settle(const Plan& plan, Walk& walk) {
     const bool is_over = !ENDLESS && HORIZON && walk.clock >= walk.horizon;
-    const bool is_extended = is_over & (walk.level == 0) & (plan.overtime > 0);
-    walk.horizon = is_extended ? walk.clock + plan.overtime : walk.horizon;
+    const bool is_extended = is_over & (walk.level == 0) & (walk.overtime > 0);
+    walk.horizon = is_extended ? walk.clock + walk.overtime : walk.horizon;
     if (!ENDLESS) {
         const bool has_stopped = !is_even(plan) && (walk.flags & STOP);
         walk.live &= (walk.left > 0) & !has_stopped & (is_extended | !is_over);
@@ -167,7 +168,7 @@ __device__ __forceinline__ u32 first_path(const Plan& plan) {
 
 __device__ __forceinline__ Walk begin_walk(const Plan& plan, const Header& header, bool live,
                                            u32 regime_unit = 1) {
-    Walk walk = {header.phase, 0, header.clock, header.horizon, header.level,
+    Walk walk = {header.phase, 0, header.clock, header.horizon, header.overtime, header.level,
                  plan.steps,   0, live,         regime_unit};
     settle(plan, walk);
     return walk;

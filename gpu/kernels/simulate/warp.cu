@@ -61,9 +61,9 @@ __device__ __forceinline__ u32 phase_before(const Plan& plan, const Tables& tabl
 
 __device__ __forceinline__ Walk walk_of_lane(const Walk& walk, u32 lane) {
     const auto from = [&](u32 value) { return __shfl_sync(ALL_LANES, value, lane); };
-    return {from(walk.phase),      from(walk.regime), from(walk.clock), from(walk.horizon),
-            (i32)from(walk.level), from(walk.left),   from(walk.flags), from(walk.live) != 0,
-            walk.regime_unit};
+    return {from(walk.phase),     from(walk.regime),     from(walk.clock), from(walk.horizon),
+            walk.overtime,        (i32)from(walk.level), from(walk.left),  from(walk.flags),
+            from(walk.live) != 0, walk.regime_unit};
 }
 
 // Take the draws of lane `from` onwards for as long as the assumption holds. Returns the next lane.
@@ -123,12 +123,12 @@ extern "C" __global__ void __launch_bounds__(1024) simulate(const __grid_constan
     const u32 first = blockIdx.x * plan.span, end = min(first + plan.span, plan.paths);
     u8* spare = shared;
     const Tables tables = load_tables(plan, TABLES_SHARED, spare);
-    const u32 weight = plan.scenarios[blockIdx.y].weight;
+    const bool is_dropped = !plan.scenarios[blockIdx.y].weight;
     const Header header = *plan.header;
     const Column column = {spare + 4 * warp_id() * (plan.tally_rows + plan.keep_rows), 4};
     clear_totals(plan, totals);
     await_tables();
-    if (weight == 0) return;
+    if (is_dropped) return;
 
     for (u32 path = first + warp_id(); path < end; path += blockDim.x / 32) {
         for (u32 row = lane_id(); row < plan.tally_rows; row += 32) column[row] = 0;
@@ -143,10 +143,10 @@ extern "C" __global__ void __launch_bounds__(1024) simulate(const __grid_constan
         }
         __syncwarp();
         if (FINALS) store_finals(plan, tables, column, path, lane_id(), 32);
-        for (u32 lowest = 0; !FINALS && lowest < plan.conditions; lowest += 32) {
-            const u32 condition = lowest + lane_id();
+        for (u32 lowest = 0; !FINALS && lowest < plan.tests; lowest += 32) {
+            const u32 test = lowest + lane_id();
             const bool is_true =
-                condition < plan.conditions && holds(plan, tables, column, condition);
+                test < plan.tests && holds(plan, tables, column, test);
             const u32 truth = __ballot_sync(ALL_LANES, is_true);
             if (lane_id() == 0) truth_of(plan, lowest, path) = truth;
         }

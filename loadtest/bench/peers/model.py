@@ -14,7 +14,7 @@ from jointrank.board.compiled import CLOCK, FIRST_COUNTER, LEVEL, NONE, OPEN, In
 from jointrank.board.compiler import compile_board
 from jointrank.errors import BadInput
 from jointrank.loadtest.workloads import Document
-from jointrank.units import M, ppm
+from jointrank.reference.tables import edges_of
 
 WIDTH = 64
 """Every table is padded to this many moves."""
@@ -22,6 +22,7 @@ CREDITS = 2
 MULTIPLIERS = (0xD2511F53, 0xCD9E8D57)
 KEY_STEPS = (0x9E3779B9, 0xBB67AE85)
 LOW = 0xFFFFFFFF
+LAST_WORD = LOW - 1
 
 
 class PeerBoard:
@@ -33,19 +34,21 @@ class PeerBoard:
         unusual = (
             board.steps % 4,
             sizes.max() > WIDTH,
-            state.choices > 1 or state.shares.scales,
-            state.origin != (0, 0, 0, NONE, (0,) * len(board.counters)),
+            state.choices > 1 or state.scaled.scales,
+            state.origin != (0, 0, 0, NONE, 0, 0, (0,) * len(board.counters)),
             board.regime_rows[:, [0, 1, 2, 4]].tolist() != [[1, -OPEN, OPEN, OPEN]],
             len(board.effects) or board.spread.any() or board.move_retire.any(),
             NONE in board.move_next or NONE in board.move_by,
-            len(board.terms) > len(board.conditions) or state.lines.high.min() < OPEN - 1,
+            (board.term_factors != 1).any()
+            or len(board.terms) > len(board.conditions)
+            or state.lines.high.min() < OPEN - 1,
             (board.credit_counter[:, CREDITS] != NONE).any(),
         )
         if any(unusual):
             raise BadInput("board: the peers take only boards shaped like `servers`")
 
-        def padded(values: Ints, filler: int = 0) -> Ints:
-            moves = np.full((len(sizes), WIDTH, *values.shape[1:]), filler)
+        def padded(values: NDArray[Any]) -> NDArray[Any]:
+            moves = np.zeros((len(sizes), WIDTH, *values.shape[1:]), values.dtype)
             moves[np.arange(WIDTH) < sizes[:, None]] = values
             return moves.reshape(-1, *values.shape[1:])
 
@@ -58,7 +61,8 @@ class PeerBoard:
         self.amount = padded(board.credit_amount[:, :CREDITS])
         self.credited = padded(np.maximum(board.credit_counter[:, :CREDITS], 0)) + FIRST_COUNTER
         self._by = padded(board.move_by)
-        self._shares = np.stack([padded(shares) for shares in board.share])
+        self._weights = np.stack([padded(weights) for weights in board.move_weights])
+        self._starts = WIDTH * np.arange(len(sizes) + 1)
         self._values = np.array([options[0][0] for options in state.options])
         self._inputs = board.inputs.numbers
 
@@ -69,19 +73,16 @@ class PeerBoard:
         np.add.at(gains, (self.credited, np.arange(len(self.shift))[:, None]), self.amount)
         return gains[self.subject]
 
-    def sums(self, event: bytes) -> Ints:
-        """[table, column]: the running sums of widths after the event."""
-        for name, value in orjson.loads(event)["inputs"].items():
-            self._values[self._inputs[name]] = ppm(value)
-        widths = self._shares * self._values[self._by] // M
-        sums: Ints = widths.reshape(-1, WIDTH).cumsum(axis=1)
-        return sums
-
     def edges(self, event: bytes) -> Ints:
-        """[table, column]: the least word that passes each move by."""
-        sums = self.sums(event)
-        edges: Ints = -(-(sums << 32) // sums[:, -1:])
-        return edges
+        """[table, column]: the least word that passes each move by, after the event."""
+        for name, value in orjson.loads(event)["inputs"].items():
+            self._values[self._inputs[name]] = value
+        return edges_of(self._weights * self._values[self._by], self._starts).reshape(-1, WIDTH)
+
+
+def in_32_bits(edges: Ints) -> Ints:
+    """Cap edges for a peer that keeps them in 32 bits. It caps each word at `LAST_WORD`."""
+    return np.minimum(edges, LOW)
 
 
 def philox(path: Any, block: Any, key: Any) -> tuple[Any, Any, Any, Any]:

@@ -11,9 +11,11 @@ import orjson
 from jointrank.board.compiled import CLOCK, FIRST_COUNTER, LEVEL, NONE, OPEN
 from jointrank.board.compiler import compile_board
 from jointrank.errors import BadInput
+from jointrank.loadtest.bench.peers.model import in_32_bits
 from jointrank.loadtest.bench.session import Skipped
 from jointrank.loadtest.workloads import Document
-from jointrank.units import MAX, M, ppm
+from jointrank.reference.tables import edges_of
+from jointrank.units import MAX, M
 
 SOURCE = r"""
 typedef unsigned u32;
@@ -31,15 +33,15 @@ __device__ uint4 philox(u32 a, u32 b, u32 c) {
     return make_uint4(a, b, c, d);
 }
 
-extern "C" __global__ void walk(const u32* all_sums, const Move* all_moves, const int* all_firsts,
+extern "C" __global__ void walk(const u32* all_edges, const Move* all_moves, const int* all_firsts,
                                 const u32* lows, const int* terms, const int4* tests,
                                 bool* truths) {
-    __shared__ u32 sums[REGIMES * MOVES];
+    __shared__ u32 edges[REGIMES * MOVES];
     __shared__ Move moves[MOVES];
     __shared__ int firsts[PHASES + 1];
     extern __shared__ int columns[][THREADS];  // the measures, then each input's keep
     const u32 own = threadIdx.x, path = blockIdx.x * THREADS + own;
-    for (int at = own; at < REGIMES * MOVES; at += THREADS) sums[at] = all_sums[at];
+    for (int at = own; at < REGIMES * MOVES; at += THREADS) edges[at] = all_edges[at];
     for (int at = own; at < MOVES; at += THREADS) moves[at] = all_moves[at];
     for (int at = own; at <= PHASES; at += THREADS) firsts[at] = all_firsts[at];
     for (int row = 0; row < ROWS; ++row) columns[row][own] = 0;
@@ -59,9 +61,9 @@ extern "C" __global__ void walk(const u32* all_sums, const Move* all_moves, cons
         const u32 words[4] = {four.x, four.y, four.z, four.w};
 #pragma unroll
         for (int turn = 0; turn < 4 && live; ++turn) {
-            const u32* table = sums + (REGIMES > 1 && level >= LEVEL_LIMIT ? MOVES : 0);
+            const u32* table = edges + (REGIMES > 1 && level >= LEVEL_LIMIT ? MOVES : 0);
             const int last = firsts[phase + 1] - 1;
-            const u32 pick = __umulhi(words[turn], table[last]);
+            const u32 pick = min(words[turn], 0xFFFFFFFEu);
             int number = firsts[phase];
 #pragma unroll
             for (int half = WIDTH / 2; half; half /= 2) {
@@ -99,15 +101,19 @@ class Program:
     def __init__(self, document: Document) -> None:
         board, state = compile_board(document)
         self.board, self._lines = board, state.lines
-        rows, (phase, clock, level, horizon, counters) = board.regime_rows, state.origin
+        rows, (phase, clock, level, horizon, overtime, _, counters) = (
+            board.regime_rows,
+            state.origin,
+        )
         unusual = (
-            state.choices > 1 or clock or level or any(counters) or state.shares.scales,
+            state.choices > 1 or clock or level or any(counters) or state.scaled.scales,
+            (board.term_factors != 1).any() or state.lines.refunded,
             rows[:, [0, 1, 2, 4]].tolist() not in ([], [[1, -OPEN, OPEN, OPEN]]),
             len(board.effects) or board.move_retire.any() or NONE in board.move_next,
         )
         if any(unusual):
             raise BadInput("board: this peer takes boards shaped like `servers` or `basketball`")
-        self.values = np.array([*(options[0][0] for options in state.options), M])
+        self.values = np.array([*(options[0][0] for options in state.options), 1])
         kept = np.union1d([LEVEL, CLOCK], board.terms)  # only the measures that a condition reads
         measures = FIRST_COUNTER + board.credit_counter
         is_read = (board.credit_counter != NONE) & np.isin(measures, kept)
@@ -118,7 +124,7 @@ class Program:
         )
         by, spread = board.move_by % (len(board.inputs) + 1), np.append(board.spread, 0)
         starts, bounds = board.term_start, np.clip([self._lines.low, self._lines.high], -MAX, MAX)
-        self._by, self._spread = by, spread
+        self._by, self._best_days = by, (M + spread) / M
         self.arrays = [
             np.column_stack([board.move_next, by, board.move_shift, board.move_time, row, amount]),
             board.phase_start,
@@ -134,7 +140,7 @@ class Program:
             "STEPS": board.steps,
             "START": phase,
             "HORIZON": max(horizon, 0),
-            "OVERTIME": board.overtime_milli,
+            "OVERTIME": overtime,
             "KEY_LOW": board.seed % 2**32,
             "KEY_HIGH": board.seed >> 32,
             "INPUTS": len(board.inputs),
@@ -150,14 +156,13 @@ class Program:
         }
         self.options = tuple(f"-D{name}={int(value)}" for name, value in constants.items())
 
-    def sums(self, event: bytes) -> Any:
-        """[regime, move]: the running sums of widths within each phase, after the event."""
-        board, firsts = self.board, self.board.phase_start
+    def edges(self, event: bytes) -> Any:
+        """[regime, move]: the least word that passes each move by, after the event."""
+        board = self.board
         for name, value in orjson.loads(event)["inputs"].items():
-            self.values[board.inputs.numbers[name]] = ppm(value)
-        widths = board.share * (self.values * (M + self._spread) // M)[self._by] // M
-        widths[:, firsts[1:-1]] -= np.add.reduceat(widths, firsts[:-1], axis=1)[:, :-1]
-        return widths.cumsum(axis=1)
+            self.values[board.inputs.numbers[name]] = value
+        sizes = board.move_weights * (self.values * self._best_days)[self._by]
+        return in_32_bits(edges_of(sizes, board.phase_start))
 
 
 class CudaPeer:
@@ -168,24 +173,30 @@ class CudaPeer:
 
         self._program = program = Program(document)
         board, self._stream = program.board, cupy.cuda.Stream(non_blocking=True)
-        pinned = cupy.cuda.alloc_pinned_memory(4 * board.share.size)
-        self._sums = np.frombuffer(pinned, np.uint32, board.share.size).reshape(board.share.shape)
+        pinned = cupy.cuda.alloc_pinned_memory(4 * board.move_weights.size)
+        self._edges = np.frombuffer(pinned, np.uint32, board.move_weights.size).reshape(
+            board.move_weights.shape
+        )
         self._truths = cupy.empty((len(board.conditions), board.paths), np.bool_)
         fixed = [cupy.asarray(np.ascontiguousarray(array, np.int32)) for array in program.arrays]
-        self._arguments = (sums := cupy.empty(board.share.shape, np.uint32), *fixed, self._truths)
+        self._arguments = (
+            edges := cupy.empty(board.move_weights.shape, np.uint32),
+            *fixed,
+            self._truths,
+        )
         self._kernel = kernel = cupy.RawKernel(SOURCE, "walk", program.options)
         kernel.max_dynamic_shared_size_bytes = program.shared_bytes
         runtime, blocks = cupy.cuda.runtime, -(-board.paths // program.threads)
         runtime.deviceSynchronize()
         with self._stream as stream:
             stream.begin_capture()
-            copy = (sums.data.ptr, pinned.ptr, sums.nbytes, runtime.memcpyHostToDevice)
+            copy = (edges.data.ptr, pinned.ptr, edges.nbytes, runtime.memcpyHostToDevice)
             runtime.memcpyAsync(*copy, stream.ptr)
             kernel((blocks,), (program.threads,), self._arguments, shared_mem=program.shared_bytes)
             self._graph = stream.end_capture()
 
     def truths(self, event: bytes) -> Any:
-        self._sums[:] = self._program.sums(event)
+        self._edges[:] = self._program.edges(event)
         self._graph.launch(self._stream)
         self._stream.synchronize()
         return self._truths

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jointrank.loadtest.bench.peers.model import WIDTH, PeerBoard, philox
+from jointrank.loadtest.bench.peers.model import LAST_WORD, WIDTH, PeerBoard, in_32_bits, philox
 from jointrank.loadtest.bench.session import Skipped
 
 _UNROLL = 4
@@ -22,10 +22,10 @@ class JaxPeer:
         self._compiled = jax.jit(self._simulate)
 
     def truths(self, event: bytes) -> Any:
-        sums = self._model.sums(event).astype(np.uint32).ravel()
-        return self._compiled(sums, self._key).block_until_ready()
+        edges = in_32_bits(self._model.edges(event)).astype(np.uint32).ravel()
+        return self._compiled(edges, self._key).block_until_ready()
 
-    def _simulate(self, sums: Any, key: Any) -> Any:
+    def _simulate(self, edges: Any, key: Any) -> Any:
         model = self._model
         shift = jnp.asarray(model.shift, jnp.int32)
         next_row = jnp.asarray(model.next_phase * WIDTH, jnp.int32)
@@ -37,11 +37,9 @@ class JaxPeer:
             row, level = carried
             late = jnp.where(level >= model.level_limit, jnp.int32(model.phases * WIDTH), 0)
             place = row + late
-            pick = (word.astype(jnp.uint64) * read(sums, place + WIDTH - 1) >> 32).astype(
-                jnp.uint32
-            )
+            pick = jnp.minimum(word, jnp.uint32(LAST_WORD))
             for half in (32, 16, 8, 4, 2, 1):
-                place += jnp.where(read(sums, place + half - 1) <= pick, jnp.int32(half), 0)
+                place += jnp.where(read(edges, place + half - 1) <= pick, jnp.int32(half), 0)
             move = place - late
             return (read(next_row, move), level + read(shift, move)), move
 

@@ -6,7 +6,15 @@ import numpy as np
 from numba import cuda, int32, uint32, uint64
 
 from jointrank.board.compiled import CLOCK, LEVEL
-from jointrank.loadtest.bench.peers.model import CREDITS, KEY_STEPS, MULTIPLIERS, WIDTH, PeerBoard
+from jointrank.loadtest.bench.peers.model import (
+    CREDITS,
+    KEY_STEPS,
+    LAST_WORD,
+    MULTIPLIERS,
+    WIDTH,
+    PeerBoard,
+    in_32_bits,
+)
 
 # numba-cuda 0.30 looks up this alias, which NumPy 2.5 removed, when it first compiles.
 vars(np).setdefault("row_stack", np.vstack)
@@ -38,13 +46,13 @@ def kernel_for(model: PeerBoard) -> Any:
 
     words = cuda.jit(device=True)(philox)
 
-    def simulate(all_sums: Any, all_fields: Any, tests: Any, truths: Any) -> None:
-        sums = cuda.shared.array(entries, uint32)
+    def simulate(all_edges: Any, all_fields: Any, tests: Any, truths: Any) -> None:
+        edges = cuda.shared.array(entries, uint32)
         fields = cuda.shared.array((_FIELDS, moves), int32)
         totals = cuda.shared.array((measures, _THREADS), int32)
         thread, path = cuda.threadIdx.x, cuda.grid(1)
         for entry in range(thread, entries, _THREADS):
-            sums[entry] = all_sums[entry]
+            edges[entry] = all_edges[entry]
         for move in range(thread, moves, _THREADS):
             for field in range(_FIELDS):
                 fields[field, move] = all_fields[field, move]
@@ -59,9 +67,9 @@ def kernel_for(model: PeerBoard) -> Any:
             for word in words(path, block):
                 late = uint32(moves if level >= level_limit else 0)
                 place = uint32(row + late)
-                pick = uint32(uint64(word) * uint64(sums[uint32(place + WIDTH - 1)]) >> uint64(32))
+                pick = min(word, uint32(LAST_WORD))
                 for half in (32, 16, 8, 4, 2, 1):
-                    if sums[uint32(place + half - 1)] <= pick:
+                    if edges[uint32(place + half - 1)] <= pick:
                         place = uint32(place + half)
                 made = uint32(place - late)
                 row = uint32(fields[_NEXT_ROW, made])
@@ -84,7 +92,7 @@ class NumbaPeer:
         fields += [*model.credited.T, *model.amount.T]
         self._model, self._stream = model, cuda.stream()
         self._staged = cuda.pinned_array(2 * model.phases * WIDTH, np.uint32)
-        self._sums = cuda.device_array(len(self._staged), np.uint32)
+        self._edges = cuda.device_array(len(self._staged), np.uint32)
         self._fields = cuda.to_device(np.array(fields, np.int32))
         self._tests = cuda.to_device(np.array([model.subject, model.least], np.int32))
         self._truths = cuda.device_array((len(model.least), model.paths), np.bool_)
@@ -92,8 +100,8 @@ class NumbaPeer:
         cuda.synchronize()
 
     def truths(self, event: bytes) -> Any:
-        self._staged[:] = self._model.sums(event).ravel()
-        self._sums.copy_to_device(self._staged, stream=self._stream)
-        self._launch(self._sums, self._fields, self._tests, self._truths)
+        self._staged[:] = in_32_bits(self._model.edges(event)).ravel()
+        self._edges.copy_to_device(self._staged, stream=self._stream)
+        self._launch(self._edges, self._fields, self._tests, self._truths)
         self._stream.synchronize()
         return self._truths

@@ -30,7 +30,7 @@ from jointrank.service.live.service import Service
 from jointrank.service.live.version import PLAIN
 from jointrank.service.metrics import PARSE, Stopwatch
 from jointrank.service.settings import MIB
-from jointrank.service.store import Entry
+from jointrank.service.store.base import Entry, read_hash
 
 router = APIRouter(prefix="/v1/boards", tags=["boards"])
 
@@ -156,12 +156,14 @@ async def history(
 
 def _shown(entry: Entry) -> dict[str, Any]:
     time = _EPOCH + timedelta(microseconds=entry.time_us)
+    arithmetic, digest = read_hash(entry.hash) if entry.hash else (None, None)
     shown = {
         "version": entry.version,
         "time": time.strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
         "kind": entry.kind,
         "event": read_json(entry.body) if entry.kind == "event" else None,
-        "hash": entry.hash,
+        "hash": digest,
+        "arithmetic": arithmetic,
     }
     if rank := entry.rank:
         shown["rank"] = {"by": rank.by, "top": rank.top, "caution": rank.caution_milli / 1000}
