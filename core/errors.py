@@ -15,6 +15,8 @@ class JointrankError(Exception):
     status = 500
     slug = "internal"
     title = "Internal error"
+    event_id: str | None = None
+    """From a client's write: send the event again with this `id` to apply it at most once."""
 
     def problem(self) -> dict[str, object]:
         """As an RFC 9457 problem document."""

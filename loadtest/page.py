@@ -12,7 +12,7 @@ import orjson
 from jointrank.errors import BadInput
 from jointrank.gpu.runtime.sources import sources_hash
 from jointrank.loadtest.bench.chart import chart
-from jointrank.loadtest.bench.tables import TABLES, misses_table, results_table
+from jointrank.loadtest.bench.tables import TABLES, results_table
 from jointrank.loadtest.timing import Figures
 
 # A page may also say "card" for "report", in its markers and in its folder's name.
@@ -40,7 +40,7 @@ def is_stale(report: Figures) -> bool:
 def rendered(page: Path) -> dict[Path, str]:
     """What the page, its chart and any README in the folder above should hold."""
     report, picture = newest_report(page), page.with_suffix(".svg")
-    tables = TABLES | {"results": results_table, "misses": misses_table}
+    tables = TABLES | {"results": results_table}
     blocks = {name: render(report) or "Nothing to report." for name, render in tables.items()}
     blocks["freshness"] = _STALE if is_stale(report) else _FRESH
     blocks["chart"] = f"![The staircase and the peers, from the tables below]({picture.name})"

@@ -11,7 +11,7 @@ from jointrank.board.table import I4, I8
 from jointrank.caches import inlined, jit
 from jointrank.engine.sample import Bits, Planes, Values, frozen, plane_words
 from jointrank.pricing.combinations import Run
-from jointrank.pricing.truths import round_sums
+from jointrank.pricing.rounding import round_sums
 from jointrank.reference.simulation import Block, Cells, Paths, part
 
 

@@ -46,7 +46,7 @@ class Settings:
     ssl_ca_certs: str | None = None
 
     nats: NatsSettings | None = None
-    sync: bool = False
+    sync: bool = True
     retain: int = 100_000
     snapshot_every: int = 2_000
     replace: bool = False

@@ -10,7 +10,6 @@ import ssl
 import time
 from collections.abc import AsyncGenerator, Callable, Coroutine, Generator
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack
-from urllib.parse import urlencode
 from urllib.request import getproxies
 
 import httpx
@@ -33,7 +32,6 @@ _CONNECT_S = 5.0
 _SILENT_STREAM_S = 60.0  # several of the server's keep-alive comments
 _RECONNECTS = 20
 _HISTORY_PAGE = 1000
-_MAX_QUERY_BYTES = 60_000
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _NO_PROXY = dict.fromkeys(f"all://{host}" for host in ("localhost", "127.0.0.1", "[::1]"))
 
@@ -74,16 +72,10 @@ class _Connection(Generic[Http]):
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.url!r})"
 
-    def _begin(self, call: Call[T]) -> tuple[str, Attempts[T]]:
-        """The call's path and query, and its attempts."""
+    def _begin(self, call: Call[T]) -> Attempts[T]:
         if self._http.is_closed:
             raise BadInput("this client is closed; make a new one")
-        given = {key: value for key, value in call.parameters.items() if value is not None}
-        query = urlencode(given, doseq=True, errors="surrogatepass")  # the server judges it
-        if len(query) > _MAX_QUERY_BYTES:
-            raise BadInput("these names are too long for one URL; ask for fewer at a time")
-        target = f"{call.path}?{query}" if query else call.path
-        return target, Attempts(call, self.url, self._retries)
+        return Attempts(call, self.url, self._retries)
 
     def _request(self, call: Call[Any], target: str) -> httpx.Request:
         headers = {"content-type": "application/json"} if call.body else {}
@@ -93,8 +85,8 @@ class _Connection(Generic[Http]):
     def _begin_stream(
         self, name: str, reconnects: int, options: AnswerOptions
     ) -> tuple[httpx.Request, Follower]:
-        target, attempts = self._begin(requests.stream(name, options))
-        request = self._request(attempts.call, target)
+        attempts = self._begin(requests.stream(name, options))
+        request = self._request(attempts.call, attempts.target())
         timeouts = request.extensions["timeout"]
         timeouts["read"] = max(timeouts["read"], _SILENT_STREAM_S)
         return request, Follower(attempts, reconnects)
@@ -140,8 +132,9 @@ def _blocking(describe: Callable[P, Call[T]]) -> Callable[Concatenate["Client", 
         return step
 
     def make(self: "Client", call: Call[T]) -> T | Call[T]:
-        target, attempts = self._begin(call)
+        attempts = self._begin(call)
         while True:
+            target = attempts.target()
             try:
                 if not self._direct:
                     return attempts.result(self._http.send(self._request(call, target)))
@@ -166,8 +159,9 @@ def _awaitable(
         return step
 
     async def make(self: "AsyncClient", call: Call[T]) -> T | Call[T]:
-        target, attempts = self._begin(call)
+        attempts = self._begin(call)
         while True:
+            target = attempts.target()
             try:
                 return attempts.result(await self._http.send(self._request(call, target)))
             except httpx.HTTPError as failure:

@@ -16,4 +16,3 @@ class NoReply(Unavailable):
     """
 
     slug, title = "no-reply", "No reply came"
-    event_id: str | None = None

@@ -60,6 +60,11 @@ class ChangeOptions(AnswerOptions, total=False):
     movers: int | None
 
 
+class ApplyOptions(ChangeOptions, total=False):
+    age_s: float | None
+    """If you send an event again yourself: the seconds since its first attempt."""
+
+
 class CascadeOptions(RankOptions, total=False):
     depth: int
     movers: int | None
@@ -171,7 +176,7 @@ def delete(name: str, *, if_version: int | None = None) -> Call[None]:
     return Call("DELETE", _path(name), lambda reply: None, repeatable=False, headers=guard)
 
 
-def apply(name: str, event: EventLike, **options: Unpack[ChangeOptions]) -> Call[Answer]:
+def apply(name: str, event: EventLike, **options: Unpack[ApplyOptions]) -> Call[Answer]:
     """Apply `event` and give the new answer. One without an `id` gets one, so a retry is safe."""
     document = {"id": uuid.uuid4().hex} | _checked(Event, event)
     path, read = _path(name, "events"), Answer.model_validate_json

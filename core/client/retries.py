@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from email.utils import parsedate_to_datetime
 from typing import Generic, TypeVar
+from urllib.parse import urlencode
 
 import httpx
 from pydantic import ValidationError
@@ -13,7 +14,7 @@ from jointrank import errors
 from jointrank.answers import Problem
 from jointrank.client.errors import NoReply, Unreachable
 from jointrank.client.requests import Call
-from jointrank.errors import JointrankError, Overloaded, Unavailable, show
+from jointrank.errors import BadInput, Conflict, JointrankError, Overloaded, Unavailable, show
 
 T = TypeVar("T")
 
@@ -22,6 +23,8 @@ LONGEST_PAUSE_S = 5.0
 LONGEST_RETRY_AFTER_S = 30.0
 
 _NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.ProxyError)
+_MAX_QUERY_BYTES = 60_000
+_ROUNDING_S = 0.0005  # an age is rounded up
 _JITTER = random.SystemRandom()  # leaves the caller's seeded numbers alone
 
 
@@ -44,8 +47,20 @@ class Attempts(Generic[T]):
 
     def __init__(self, call: Call[T], server: str, retries: int) -> None:
         self.call, self._server, self._retries = call, server, retries
-        self._failures = 0
-        self._unanswered = False
+        self._failures, self._began = 0, time.monotonic()
+        self._unanswered = self._in_doubt = False
+
+    def target(self) -> str:
+        """Return the path and query of the next attempt. A retried write says how old it is."""
+        call = self.call
+        given = {key: value for key, value in call.parameters.items() if value is not None}
+        if self._failures and (call.event_id or not call.repeatable):
+            age_s = given.get("age_s", 0) + time.monotonic() - self._began
+            given["age_s"] = f"{age_s + _ROUNDING_S:.3f}"
+        query = urlencode(given, doseq=True, errors="surrogatepass")  # the server judges it
+        if len(query) > _MAX_QUERY_BYTES:
+            raise BadInput("these names are too long for one URL; ask for fewer at a time")
+        return f"{call.path}?{query}" if query else call.path
 
     def result(self, response: httpx.Response) -> T | Call[T]:
         """Read a whole reply. One that is an error raises `httpx.HTTPStatusError`."""
@@ -59,7 +74,9 @@ class Attempts(Generic[T]):
         try:
             return self.call.read(reply)
         except ValueError as error:
-            raise self.foreign(reply[:200].decode(errors="replace")) from error
+            self._in_doubt = True
+            foreign = self.foreign(reply[:200].decode(errors="replace"))
+            raise self._last_word(foreign) from error
 
     def foreign(self, reply: str) -> JointrankError:
         """The error for a reply that no jointrank server gives."""
@@ -78,10 +95,10 @@ class Attempts(Generic[T]):
             asked_s = _retry_after_s(failure.response.headers.get("retry-after", "0"))
         else:
             error, cause, asked_s = self._silence(failure), failure, 0.0
-        if not isinstance(error, Unavailable):
-            raise error from cause
+        never_begun = isinstance(error, Unreachable | Overloaded)
         self._unanswered |= isinstance(error, NoReply)
-        safe = self.call.repeatable or isinstance(error, Unreachable | Overloaded)
+        self._in_doubt |= error.status >= JointrankError.status and not never_begun
+        safe = isinstance(error, Unavailable) and (self.call.repeatable or never_begun)
         if not safe or self._failures >= self._retries or asked_s > LONGEST_RETRY_AFTER_S:
             raise self._last_word(error) from cause
         backed_off_s = min(FIRST_PAUSE_S * 2.0 ** min(self._failures, 32), LONGEST_PAUSE_S)
@@ -111,13 +128,15 @@ class Attempts(Generic[T]):
         remedy = "; raise timeout_s if the work is long" if timed_out else ""
         return NoReply(f"no reply came from {self._server} ({reason}){remedy}")
 
-    def _last_word(self, error: Unavailable) -> Unavailable:
+    def _last_word(self, error: JointrankError) -> JointrankError:
         """A later refusal must not hide that an earlier attempt may have been applied."""
         event_id = self.call.event_id
-        if not self._unanswered or (self.call.repeatable and event_id is None):
+        if not self._in_doubt or (self.call.repeatable and event_id is None):
             return error
-        remedy = f"send it again with the id {show(event_id)}" if event_id else "read the board"
-        doubt = NoReply(f"{error}. The change may have been made: {remedy}")
+        kind = NoReply if self._unanswered and isinstance(error, Unavailable) else type(error)
+        can_resend = event_id and not isinstance(error, Conflict)
+        remedy = f"send it again with the id {show(event_id)}" if can_resend else "read the board"
+        doubt = kind(f"{error}. The change may have been made: {remedy}")
         doubt.event_id = event_id
         return doubt
 

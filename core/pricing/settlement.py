@@ -264,5 +264,6 @@ def figures(totals: Floats, spreads: Floats) -> Floats:
         row[0] = VOID if total[_VOID] else NEVER_GIVEN if total[_NEVER_GIVEN] else PRICED
         row[1], row[2], row[3] = price, 1 / unless_nil, unless_nil * math.sqrt(total[_VARIANCE])
         row[4], row[5], row[6] = total[_ALL_WON], total[_OWN], unless_nil / total[_OWN]
-        row[7], row[8], row[9] = odds, math.nan if total[_LACKS_ODDS] else paid - 1, total[_STANDS]
+        edge = 0.0 if abs(paid - 1) < 1e-14 else paid - 1  # what is left would be rounding alone
+        row[7], row[8], row[9] = odds, math.nan if total[_LACKS_ODDS] else edge, total[_STANDS]
     return rows

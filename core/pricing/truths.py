@@ -1,20 +1,15 @@
 """On which paths a test holds, from the values that the paths ended with."""
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from jointrank.board.compiled import AS_UPLOADED, OPEN, ROUNDED, Floats, Ints, Sum
+from jointrank.board.compiled import AS_UPLOADED, OPEN, ROUNDED, Ints, Sum
 from jointrank.board.sums import ordinal
-from jointrank.board.table import MAX_DECIMALS
-from jointrank.caches import jit
 from jointrank.engine.sample import Bits, Values
 from jointrank.pricing.legs import Group, Range, Test
-
-_POWERS_OF_TEN = np.array([float(10**n) for n in range(MAX_DECIMALS + 1)])
 
 
 def kept_values(cells: Mapping[int, NDArray[Any]], total: Sum) -> NDArray[np.integer]:
@@ -33,6 +28,8 @@ def kept_values(cells: Mapping[int, NDArray[Any]], total: Sum) -> NDArray[np.int
 
 
 def _rounded(cells: Mapping[int, NDArray[Any]], total: Sum) -> Ints:
+    from jointrank.pricing.rounding import round_sums  # it loads Numba, which a fit seldom needs
+
     sums, sizes = np.zeros((2, *cells[total.terms[0][0]].shape))
     for measure, factor in total.terms:
         term = np.multiply(cells[measure], factor, dtype=np.float64)
@@ -40,15 +37,6 @@ def _rounded(cells: Mapping[int, NDArray[Any]], total: Sum) -> Ints:
         sizes += np.abs(term, out=term)
     round_sums(sums.reshape(-1), sizes.reshape(-1))
     return ordinal(sums)
-
-
-@jit
-def round_sums(sums: Floats, sizes: Floats) -> None:
-    """Keep about 14 digits of the summed sizes of each sum's terms, so that 0.1 + 0.2 is 0.3."""
-    for path in range(len(sums)):
-        decimals = (47 - math.frexp(sizes[path])[1]) * 1233 >> 12  # which is about log10(2)
-        if 0 <= decimals <= MAX_DECIMALS:
-            sums[path] = np.rint(sums[path] * _POWERS_OF_TEN[decimals]) / _POWERS_OF_TEN[decimals]
 
 
 def holds(values: Values, test: Test) -> NDArray[np.bool_]:

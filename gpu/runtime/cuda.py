@@ -4,7 +4,8 @@ import contextlib
 import ctypes
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 from jointrank.errors import DeviceFault, NoGpu, OverBudget
 from jointrank.gpu.runtime.device import Launch, Memory, Pinned
 from jointrank.gpu.runtime.overlap import launch_early
+from jointrank.gpu.runtime.reclaimer import Reclaimer
 from jointrank.gpu.runtime.sources import Defines, compile_file
 
 DEFAULT_TIMEOUT_S = 10.0
@@ -59,6 +61,7 @@ class CudaDevice:
         self.can_overlap: bool = properties["major"] >= 9
         if properties["major"] < 8:
             raise NoGpu(f"{self.name} is {self.architecture}; the kernels need sm_80 or later")
+        self.reclaimer = Reclaimer(partial(self.cuda.runtime.setDevice, index), timeout_s)
         try:
             self.kernel("price/slots.cu", "decode_slots", {})
         except (DeviceFault, OverBudget) as error:
@@ -102,24 +105,34 @@ class CudaDevice:
             return kernel
 
     def allocate(self, size: int) -> Memory:
-        with self.calling(f"allocate {size:,} bytes"):
-            memory = self.cuda.Memory(max(size, 1))
-            return Memory(memory.ptr, size, memory)
+        address, owner = self._take(f"allocate {size:,} bytes", self.cuda.Memory, max(size, 1))
+        return Memory(address, size, owner)
 
     def pin(self, size: int) -> Pinned:
         flags = self.cuda.runtime.hostAllocPortable | self.cuda.runtime.hostAllocMapped
-        with self.calling(f"pin {size:,} bytes"):
-            memory = self.cuda.PinnedMemory(max(size, 1), flags)
-        view: Any = (ctypes.c_uint8 * size).from_address(memory.ptr)
-        view.owner = memory
+        action = f"pin {size:,} bytes"
+        address, owner = self._take(action, self.cuda.PinnedMemory, max(size, 1), flags)
+        view: Any = (ctypes.c_uint8 * size).from_address(address)
+        view.owner = owner
         array = np.frombuffer(view, dtype=np.uint8)
         array.fill(0)
-        return Pinned(memory.ptr, array)
+        return Pinned(address, array)
 
     def stream(self, urgent: bool = True) -> "CudaStream":
         with self.calling("create a stream"):
             priority = _HIGHEST_PRIORITY if urgent else 0
             return CudaStream(self, self.cuda.Stream(non_blocking=True, priority=priority), urgent)
+
+    def _take(self, action: str, kind: Callable[..., Any], *arguments: int) -> tuple[int, object]:
+        """Allocate memory, and return its address and what keeps it alive."""
+        try:
+            with self.calling(action):
+                memory = kind(*arguments)
+        except OverBudget:  # what was dropped a moment ago may make room
+            self.reclaimer.finish()
+            with self.calling(action):
+                memory = kind(*arguments)
+        return memory.ptr, self.reclaimer.owner_of(memory)
 
 
 class CudaStream:
@@ -130,6 +143,8 @@ class CudaStream:
         self._is_set_soon = is_set_soon
         self._ended = None if urgent else device.pin(8)
         self._not_ready = int(device.errors.cudaErrorNotReady)
+        self._uploading: list[NDArray[Any]] = []  # CUDA may read them until the next wait
+        device.reclaimer.after(self, partial(_finish_uploads, stream, self._uploading))
 
     def launch(self, launch: Launch) -> None:
         kernel, blocks, threads, argument, shared_bytes, _ = launch
@@ -161,6 +176,7 @@ class CudaStream:
             raise self._device.failure("launch a graph", error) from error
 
     def upload(self, address: int, array: NDArray[Any]) -> None:
+        self._uploading.append(array)
         self._copy("upload", address, array.ctypes.data, array.nbytes)
 
     def download(self, array: NDArray[Any], address: int) -> None:
@@ -185,9 +201,12 @@ class CudaStream:
             done[0] = 0
             with self._device.calling("mark the end of a launch"):
                 self._runtime.memsetAsync(self._ended.address, 1, 1, self._stream.ptr)
-        if done is not None and self._is_set_soon(done):
-            return
-        # Polling, unlike a blocking synchronize, can give up on a launch that hangs.
+        if done is None or not self._is_set_soon(done):
+            self._poll()
+        self._uploading.clear()
+
+    def _poll(self) -> None:
+        """Polling, unlike a blocking synchronize, can give up on a launch that hangs."""
         query, stream, clock = self._runtime.streamQuery, self._stream.ptr, time.perf_counter
         began, waited = clock(), 0.0
         while (status := query(stream)) == self._not_ready:
@@ -212,3 +231,9 @@ class CudaStream:
         with self._device.calling(action):
             kind = self._runtime.memcpyDefault
             self._runtime.memcpyAsync(target, source, size, kind, self._stream.ptr)
+
+
+def _finish_uploads(stream: Any, arrays: list[NDArray[Any]]) -> None:
+    """Keep the arrays of a stream that was dropped in mid-work until it has read them."""
+    if arrays:
+        stream.synchronize()

@@ -13,7 +13,7 @@ from jointrank.gpu.runtime.sources import Defines
 
 
 class Memory(NamedTuple):
-    """An allocation. It is freed when the last reference to it goes."""
+    """An allocation. It is freed in the background once the last reference to it has gone."""
 
     address: int
     size: int
@@ -49,7 +49,7 @@ class Stream(Protocol):
     def replay(self, graph: Any) -> None: ...
 
     def upload(self, address: int, array: NDArray[Any]) -> None:
-        """Copy a contiguous array. If it is pinned, leave it alone until after `wait`."""
+        """Copy a contiguous array, which the stream keeps alive. Leave it alone until `wait`."""
 
     def download(self, array: NDArray[Any], address: int) -> None:
         """Fill a contiguous array, which is ready after `wait`."""

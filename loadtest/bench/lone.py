@@ -15,15 +15,14 @@ from jointrank.loadtest.timing import Figures, fresh_events, time_lone_calls
 from jointrank.loadtest.workloads import servers
 
 TITLES = {
-    "http": "over HTTP and stored, about 10 ms apart",
-    "http-rare": "over HTTP and stored, about 1 s apart",
-    "http-cold": "over HTTP and stored, about 10 ms apart, with `--rehearse-s 0`",
+    "http-rare": "over HTTP and synced, about 1 s apart",
+    "http-cold": "over HTTP and synced, about 10 ms apart, with `--rehearse-s 0`",
     "process": "in process, about 10 ms apart",
     "process-rare": "in process, about 1 s apart",
     "process-cold": "in process, about 10 ms apart, without `rehearse()`",
 }
 
-_OFTEN, _RARE, _FEW = (0.01, 600), (1.0, 20), (0.01, 200)  # the mean gap, and the events
+OFTEN, _RARE, _FEW = (0.01, 600), (1.0, 20), (0.01, 200)  # the mean gap, and the events
 _REHEARSAL_S = 2.0
 
 Pace = tuple[float, int]
@@ -31,13 +30,12 @@ Pace = tuple[float, int]
 
 def measure_lone(session: BenchSession) -> Figures:
     figures = {
-        "process": attempt(partial(_in_process, session, _OFTEN)),
+        "process": attempt(partial(_in_process, session, OFTEN)),
         "process-rare": attempt(partial(_in_process, session, _RARE)),
         "process-cold": attempt(partial(_in_process, session, _FEW, rehearses=False)),
     }
     serve = partial(running_server, session.engine.name, session.settings.device)
     with serve() as url, RemoteServer(url) as server:
-        figures["http"] = attempt(partial(over_http, session, server, _OFTEN))
         figures["http-rare"] = attempt(partial(over_http, session, server, _RARE))
     with serve("--rehearse-s", "0") as url, RemoteServer(url) as server:
         figures["http-cold"] = attempt(partial(over_http, session, server, _FEW))
@@ -46,7 +44,7 @@ def measure_lone(session: BenchSession) -> Figures:
 
 def over_http(session: BenchSession, server: RemoteServer, pace: Pace) -> Figures:
     """With what the server spent meanwhile, nearly all of it on rehearsals."""
-    document, (gap_s, count) = session.settings.sized(servers()), _scaled(session, pace)
+    document, (gap_s, count) = session.settings.sized(servers()), scaled_pace(session, pace)
     events = fresh_events(document["inputs"][0]["id"])
     with RemoteBoard.scratch(session, server, document) as board, board.caller("events") as call:
         answer = call(first := next(events))
@@ -76,10 +74,10 @@ def _in_process(session: BenchSession, pace: Pace, *, rehearses: bool = True) ->
         require_same(job.outcome(next(job.events)), reference.outcome(next(reference.events)))
         job.settle()
         keep_warm = job.scanner.rehearse if rehearses else lambda: None
-        return time_lone_calls(job.call, job.events, *_scaled(session, pace), keep_warm)
+        return time_lone_calls(job.call, job.events, *scaled_pace(session, pace), keep_warm)
 
 
-def _scaled(session: BenchSession, pace: Pace) -> Pace:
+def scaled_pace(session: BenchSession, pace: Pace) -> Pace:
     """The CPU engine's scans are longer than the short gap, so it gets fewer events."""
     gap_s, count = pace
     return gap_s, math.ceil(count * session.settings.scale / (1 if session.on_gpu else 10))

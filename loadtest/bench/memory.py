@@ -47,6 +47,7 @@ def _in_use(session: BenchSession) -> dict[str, int]:
     used = {}
     if cuda := getattr(session.device, "cuda", None):
         gc.collect()
+        session.device.reclaimer.finish()
         session.device.select()
         free, total = cuda.runtime.memGetInfo()
         used["device_bytes"] = total - free

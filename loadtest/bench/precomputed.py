@@ -97,7 +97,7 @@ class _Trial:
         return reply
 
     def _send(self, events: Iterator[bytes], plan: Plan) -> Latencies:
-        driver = Driver(self._server.address, self._server.head(self._board), plan)
+        driver = Driver(self._server.address, [self._server.head(self._board)], plan)
         tally = driver.run(events, Latencies(keep=plan.events))
         if tally.failures:
             raise JointrankError(f"events failed: {describe_failures(tally.failures)}")

@@ -22,10 +22,10 @@ from jointrank.loadtest.bench.precomputed import measure_precompute
 from jointrank.loadtest.bench.requests import measure_requests
 from jointrank.loadtest.bench.rows import measure_rows
 from jointrank.loadtest.bench.samples import measure_samples
-from jointrank.loadtest.bench.served import measure_http
 from jointrank.loadtest.bench.session import BenchSession, BenchSettings, Skipped, attempt
 from jointrank.loadtest.bench.staircase import measure_staircase
 from jointrank.loadtest.bench.tickets import measure_tickets
+from jointrank.loadtest.bench.traffic import measure_http
 from jointrank.loadtest.timing import Figures
 
 REPORT_FORMAT = 1

@@ -9,7 +9,6 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,7 +17,7 @@ import httpx
 from jointrank.caches import cache_folder
 from jointrank.engine.protocol import Engine
 from jointrank.errors import JointrankError
-from jointrank.loadtest.bench.session import BenchSession, attempt, require_same
+from jointrank.loadtest.bench.session import BenchSession, require_same
 from jointrank.loadtest.driver.caller import Caller
 from jointrank.loadtest.driver.load import RemoteServer, require_clean, run_load
 from jointrank.loadtest.driver.wire import Plan
@@ -32,25 +31,19 @@ _DESCRIPTORS = 4096
 _MAY_DIFFER = {"board", "version", "versions", "engine"}
 
 
-def measure_http(session: BenchSession) -> Figures:
+def measure_load(
+    session: BenchSession,
+    server: RemoteServer,
+    events: int,
+    connections: int,
+    rate: int | None = None,
+    boards: int = 1,
+) -> Figures:
+    """Send events to copies of `servers`. With several connections, the caller sleeps."""
     document, scale = session.settings.sized(servers()), session.settings.scale
-    limit_s = 20 * scale if session.on_gpu else 2 * scale
-
-    def measure(
-        server: RemoteServer, events: int, connections: int, rate: int | None = None
-    ) -> Figures:
-        plan = Plan(math.ceil(events * scale), max(limit_s, 0.2), connections, rate)
-        return require_clean(run_load(server, document, plan, _CHECKS))
-
-    with (
-        running_server(session.engine.name, session.settings.device) as url,
-        RemoteServer(url) as server,
-    ):
-        return {
-            "one": attempt(partial(measure, server, 5000, 1)),
-            "sixteen": attempt(partial(measure, server, 10_000, 16)),
-            "paced": attempt(partial(measure, server, 2000, 1, 1000 if session.on_gpu else 5)),
-        }
+    limit_s = max(20 * scale if session.on_gpu else 2 * scale, 0.2)
+    plan = Plan(math.ceil(events * scale), limit_s, connections, rate, sleeps=connections > 1)
+    return require_clean(run_load(server, document, plan, _CHECKS, boards=boards))
 
 
 class RemoteBoard(NamedTuple):

@@ -76,13 +76,20 @@ def require_same(found: Figures, expected: Figures) -> None:
             raise Mismatch(f"{name} is {found[name]}, and the CPU engine's is {value}")
 
 
+def part(figures: Figures, place: str) -> Any:
+    """Return the part at a place such as `rows/servers`, or an empty one."""
+    for name in place.split("/"):
+        figures = figures.get(name, {})
+    return figures
+
+
 def reasons(figures: Figures, kind: str, path: str = "") -> dict[str, str]:
     """Every part that is `failed` or `skipped`, by its place in the report."""
     if kind in figures:
         return {path: figures[kind]}
     return {
         place: reason
-        for name, part in figures.items()
-        if isinstance(part, dict)
-        for place, reason in reasons(part, kind, f"{path}/{name}" if path else name).items()
+        for name, inner in figures.items()
+        if isinstance(inner, dict)
+        for place, reason in reasons(inner, kind, f"{path}/{name}" if path else name).items()
     }

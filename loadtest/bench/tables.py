@@ -5,10 +5,9 @@ from collections.abc import Callable, Iterable, Sequence
 
 from tabulate import tabulate
 
-from jointrank.loadtest.bench import lone, requests, samples, tickets
-from jointrank.loadtest.bench.session import reasons
+from jointrank.loadtest.bench import lone, requests, samples, tickets, traffic
+from jointrank.loadtest.bench.session import part, reasons
 from jointrank.loadtest.bench.staircase import TITLES as STEPS
-from jointrank.loadtest.bench.targets import is_full_size, part, standings
 from jointrank.loadtest.timing import PERCENTILES, Figures
 from jointrank.loadtest.workloads import WORKLOADS
 
@@ -46,12 +45,15 @@ _SPREAD = ["Repeats", "p50 µs", "p99 µs"]
 
 
 _RESULTS = {
-    "lone/http": "`servers`, a lone event over loopback HTTP, stored",
-    "lone/process": "`servers`, a lone event in process",
-    "http/one": "`servers`, back to back over HTTP, stored",
     "rows/servers": "`servers`, back to back in process",
-    "requests/event": "`basketball`, back to back over HTTP, stored",
+    "http/synced/one": "the same over loopback HTTP, synced to disk (the default)",
+    "http/unsynced/one": "the same over loopback HTTP, with `--no-sync`",
+    "lone/process": "`servers`, a lone event in process",
+    "http/synced/lone": "the same over loopback HTTP, synced to disk (the default)",
+    "http/unsynced/lone": "the same over loopback HTTP, with `--no-sync`",
+    "http/synced/news": "one piece of news for twelve boards over HTTP, synced",
     "rows/basketball": "`basketball`, back to back in process",
+    "requests/event": "the same over loopback HTTP, synced",
     "requests/query": "`basketball`, a quote of one combination over HTTP",
     "rows/million": "`servers` with 1,000,000 paths, in process",
 }
@@ -59,10 +61,10 @@ _RESULTS = {
 
 def results_table(report: Figures) -> str:
     """The few times that the performance page and the README lead with."""
-    found = {title: part(report, f"sections/{place}") for place, title in _RESULTS.items()}
+    found = _timed({place: part(report, f"sections/{place}") for place in _RESULTS})
     return table(
         (f"On {report['device']}", "p50 µs", "p99 µs"),
-        ((title, _median(one), number(one["p99_us"])) for title, one in _timed(found).items()),
+        ((_RESULTS[place], _median(one), number(one["p99_us"])) for place, one in found.items()),
     )
 
 
@@ -81,35 +83,6 @@ def machine_table(report: Figures) -> str:
         ("Date", report["date"][:10]),
     ]
     return table(("Measured on", ""), rows)
-
-
-def targets_table(report: Figures, *, with_met: bool = True) -> str:
-    return table(
-        ("Work", "Measured", "Target", "Verdict"),
-        (
-            (
-                target.work,
-                _NOTHING if value is None else f"{number(value)} {target.unit}",
-                f"{'≥' if target.at_least else '≤'} {number(target.limit)} {target.unit}",
-                verdict if verdict in ("met", "not judged") else f"**{verdict}**",
-            )
-            for target, value, verdict in standings(report)
-            if value is not None or (is_full_size(report) and _was_asked(report, target.place))
-            if with_met or verdict != "met"
-        ),
-    )
-
-
-def misses_table(report: Figures) -> str:
-    verdicts = [verdict for _, _, verdict in standings(report)]
-    count = f"{verdicts.count('met')} of {len(verdicts)} targets are met."
-    return f"{count}\n\n{targets_table(report, with_met=False)}".strip()
-
-
-def _was_asked(report: Figures, place: str) -> bool:
-    section, _, row = place.partition("/")
-    sections, rows = report["settings"]["sections"], report["settings"]["rows"]
-    return (not sections or section in sections) and (section != "rows" or not rows or row in rows)
 
 
 def rows_table(report: Figures) -> str:
@@ -157,14 +130,34 @@ def _pace(load: Figures) -> str:
 
 
 def http_table(report: Figures) -> str:
-    loads = _timed(part(report, "sections/http"))
-    return table(
-        ("Connections", *_SPREAD, "Events/s", "Generator's floor µs"),
+    def cells(one: Figures) -> list[str]:
+        return [_median(one), number(one["p99_us"]) if "p99_us" in one else _NOTHING]
+
+    http = part(report, "sections/http")
+    rows = (
         (
-            (_pace(load), *_spread(load), number(load["events_per_s"]), load["floor_us"])
-            for load in loads.values()
-        ),
+            title,
+            *cells(part(http, f"synced/{name}")),
+            *cells(part(http, f"unsynced/{name}")),
+            _median(part(http, f"disk/{name}")),
+        )
+        for name, title in traffic.TITLES.items()
+        if part(http, f"synced/{name}")
     )
+    columns = ("Synced p50 µs", "p99 µs", "`--no-sync` p50 µs", "p99 µs", "The disk alone µs")
+    return table(("On `servers`", *columns), rows)
+
+
+def feeds_table(report: Figures) -> str:
+    def loads(name: str) -> list[Figures]:
+        return [part(report, f"sections/http/{mode}/{name}") for mode in traffic.MODES]
+
+    rows = (
+        (traffic.TITLES[name], *(f"{load['events_per_s']:,.0f}" for load in loads(name)))
+        for name in ("one", "twelve", "sixteen")
+        if all("events_per_s" in load for load in loads(name))
+    )
+    return table(("Events a second", "Synced", "`--no-sync`"), rows)
 
 
 def lone_table(report: Figures) -> str:
@@ -338,6 +331,7 @@ TABLES: dict[str, Callable[[Figures], str]] = {
     "kernels": kernels_table,
     "staircase": staircase_table,
     "http": http_table,
+    "feeds": feeds_table,
     "lone": lone_table,
     "rehearsal": rehearsal_table,
     "requests": requests_table,
@@ -350,7 +344,6 @@ TABLES: dict[str, Callable[[Figures], str]] = {
     "cpu": cpu_table,
     "fit": fit_table,
     "gaps": gaps_table,
-    "targets": targets_table,
 }
 
 

@@ -16,17 +16,14 @@ class Caller:
     """`head` is a request up to its Content-Length header."""
 
     def __init__(self, address: Address, head: bytes) -> None:
-        self._connection = KeepAlive(address, _TIMEOUT_S)
-        self._request = head.replace(b"%", b"%%") + b"Content-Length: %d\r\n\r\n%s"
+        self._connection = KeepAlive(address, head, _TIMEOUT_S)
 
     def __call__(self, body: bytes) -> bytes:
         self.send(body)
         return self.receive()
 
     def send(self, body: bytes) -> None:
-        connection = self._connection
-        connection.status, connection.body = 0, b""
-        connection.socket.sendall(self._request % (len(body), body))
+        self._connection.send(body)
 
     def has_reply(self) -> bool:
         """Whether one has begun to arrive."""

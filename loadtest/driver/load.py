@@ -110,20 +110,25 @@ def run_load(
     plan: Plan,
     checks: int,
     progress: Callable[[int], object] | None = None,
+    boards: int = 1,
 ) -> Figures:
-    """The percentiles are of the events that were answered; the others are under `failures`."""
-    with server.scratch_board(document) as board:
-        events, head = fresh_events(document["inputs"][0]["id"]), server.head(board)
+    """Spread the connections over so many copies of a board, and send them events.
+
+    The percentiles are of the events that were answered; the others are under `failures`.
+    """
+    with contextlib.ExitStack() as stored:
+        names = [stored.enter_context(server.scratch_board(document)) for _ in range(boards)]
+        events, heads = fresh_events(document["inputs"][0]["id"]), list(map(server.head, names))
         warm_up = Plan(min(plan.events // 10 + 1, 200), 0.5, plan.connections, None, plan.timeout_s)
-        Driver(server.address, head, warm_up).run(events, Latencies())
-        tally = Driver(server.address, head, plan).run(
+        Driver(server.address, heads, warm_up).run(events, Latencies())
+        tally = Driver(server.address, heads, plan).run(
             events, Latencies(max(checks, 100)), progress
         )
         if not tally.times_ns:
             raise JointrankError(f"no event was answered: {describe_failures(tally.failures)}")
         count = min(checks, len(tally.samples))
         checked = [tally.samples[place * len(tally.samples) // count] for place in range(count)]
-        mismatches = [one.event.decode() for one in checked if not _agrees(server, board, one)]
+        mismatches = [one.event.decode() for one in checked if not _agrees(server, names[0], one)]
     return {
         "connections": plan.connections,
         "rate": plan.rate,
@@ -159,14 +164,14 @@ def floor_us(answer_bytes: int) -> float:
         try:
             assert process.stdout is not None
             address = Address("127.0.0.1", int(process.stdout.readline()))
-            driver = Driver(address, b"POST / HTTP/1.1\r\n", Plan(_FLOOR_EVENTS, duration_s=0.5))
+            driver = Driver(address, [b"POST / HTTP/1.1\r\n"], Plan(_FLOOR_EVENTS, duration_s=0.5))
             return float(percentiles(driver.run(fresh_events("x"), Latencies()).times_ns)["p50_us"])
         finally:
             process.kill()
 
 
 def _agrees(server: RemoteServer, board: str, sample: Exchange) -> bool:
-    """Every event sets the same input, so as a what-if it rebuilds its own state at any version."""
+    """Every event sets the same input, so as a what-if it rebuilds its state on any copy."""
     expected = server.ask("POST", board, "/reference", sample.event)
     try:
         answer = orjson.loads(sample.answer)

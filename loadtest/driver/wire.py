@@ -12,7 +12,7 @@ import ssl
 import time
 from array import array
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -43,6 +43,7 @@ class Plan(NamedTuple):
     connections: int = 1
     rate: float | None = None  # events a second; without one, each answer prompts the next event
     timeout_s: float = 10.0
+    sleeps: bool = False  # while it waits for an answer, however quick the last one was
 
 
 class Exchange(NamedTuple):
@@ -77,9 +78,14 @@ class Latencies:
 
 
 class KeepAlive:
-    """A keep-alive connection with at most one request in flight."""
+    """A keep-alive connection with at most one request in flight.
 
-    def __init__(self, address: Address, timeout_s: float) -> None:
+    `head` is its requests up to their Content-Length header.
+    """
+
+    def __init__(self, address: Address, head: bytes, timeout_s: float) -> None:
+        self.head = head
+        self._request = head.replace(b"%", b"%%") + b"Content-Length: %d\r\n\r\n%s"
         try:
             self.socket = socket.create_connection(address[:2], timeout_s)
             self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -93,6 +99,10 @@ class KeepAlive:
         self.event = self.body = self.timing = b""
         self.began_ns = self.sent_ns = self.status = 0
         self.reusable = True
+
+    def send(self, event: bytes) -> None:
+        self.event, self.status, self.body, self.timing = event, 0, b"", b""
+        self.socket.sendall(self._request % (len(event), event))
 
     def on_header(self, name: bytes, value: bytes) -> None:
         if name.lower() == b"server-timing":
@@ -117,11 +127,10 @@ class KeepAlive:
 
 
 class Driver:
-    """`head` is a request up to its Content-Length header."""
+    """The connections take `heads` in turn. See `KeepAlive`."""
 
-    def __init__(self, address: Address, head: bytes, plan: Plan) -> None:
-        self._address, self._plan = address, plan
-        self._request = head.replace(b"%", b"%%") + b"Content-Length: %d\r\n\r\n%s"
+    def __init__(self, address: Address, heads: Sequence[bytes], plan: Plan) -> None:
+        self._address, self._heads, self._plan = address, heads, plan
         self._open: dict[socket.socket, KeepAlive] = {}
         self._idle: list[KeepAlive] = []
 
@@ -132,8 +141,8 @@ class Driver:
         progress: Callable[[int], object] | None = None,
     ) -> Latencies:
         try:
-            for _ in range(self._plan.connections):
-                self._connect()
+            for number in range(self._plan.connections):
+                self._connect(self._heads[number % len(self._heads)])
             self._loop(events, tally, progress)
         finally:
             while self._open:
@@ -163,7 +172,7 @@ class Driver:
                 # At a fixed rate, an event that waits for a connection is already being timed.
                 self._send(idle.pop(), next(events), due_ns if gap_ns else clock(), tally)
                 sent += 1
-                if tally.times_ns and tally.times_ns[-1] < _QUICK_NS:
+                if not plan.sleeps and tally.times_ns and tally.times_ns[-1] < _QUICK_NS:
                     awake_ns = now_ns + _QUICK_NS
             if now_ns < awake_ns:
                 wait_ns = 0
@@ -177,21 +186,20 @@ class Driver:
                     progress(sent)
         tally.elapsed_s = max(clock() - start_ns, sent * gap_ns) / 1e9  # the last event's turn too
 
-    def _connect(self) -> None:
-        connection = KeepAlive(self._address, self._plan.timeout_s)
+    def _connect(self, head: bytes) -> None:
+        connection = KeepAlive(self._address, head, self._plan.timeout_s)
         self._open[connection.socket] = connection
         self._idle.append(connection)
 
     def _replace(self, connection: KeepAlive) -> None:
         del self._open[connection.socket]
         connection.socket.close()
-        self._connect()
+        self._connect(connection.head)
 
     def _send(self, connection: KeepAlive, event: bytes, began_ns: int, tally: Latencies) -> None:
-        connection.event, connection.began_ns, connection.status = event, began_ns, 0
-        connection.body = connection.timing = b""
+        connection.began_ns = began_ns
         try:
-            connection.socket.sendall(self._request % (len(event), event))
+            connection.send(event)
         except OSError:
             tally.failed("connection lost")
             self._replace(connection)

@@ -74,7 +74,12 @@ def _list(flag: str, name: str, meaning: str) -> Callable[[F], F]:
 @_field("--ssl-keyfile", "The certificate's private key.", type=_FILE)
 @_field("--ssl-keyfile-password", "The private key's password.")
 @_field("--ssl-ca-certs", "Require client certificates signed by these.", type=_FILE)
-@_field("--sync", "Sync each commit to disk, to survive a power cut.")
+@setting(
+    "--sync/--no-sync",
+    default=Settings.sync,
+    envvar="JOINTRANK_SYNC",
+    help="Answer a write once it is on disk; or sooner, and risk a second's writes in a power cut.",
+)
 @_field("--retain", "Versions of each board to keep, at least.", type=_COUNT)
 @_field("--snapshot-every", "Events between snapshots of a board.", type=_COUNT)
 @_field("--on-fault", "What to do when the GPU fails.", type=click.Choice(["cpu", "exit"]))
@@ -120,8 +125,8 @@ def serve(boards: tuple[str, ...], engine: Preference, device: int, **chosen: An
     check_settings(settings)
     if (settings.ssl_keyfile or settings.ssl_ca_certs) and not settings.ssl_certfile:
         raise BadInput("--ssl-certfile: missing; the other --ssl settings need a certificate")
-    if settings.sync and settings.nats:
-        raise BadInput("--sync: it is for SQLite; with --nats, the NATS servers do the syncing")
+    if settings.nats and not settings.sync:
+        raise BadInput("--no-sync: it is for SQLite; with --nats, the NATS servers do the syncing")
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("uvicorn.error").setLevel(logging.WARNING)
     files = _read_files(boards or EXAMPLE_BOARDS, settings)

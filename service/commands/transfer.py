@@ -17,6 +17,7 @@ from jointrank.service.commands.options import data_option
 from jointrank.service.settings import NatsSettings
 from jointrank.service.store import archive
 from jointrank.service.store.base import Piece, name_taken
+from jointrank.service.store.disk import open_private, sync_names
 from jointrank.service.store.opening import open_store
 from jointrank.service.store.tables import Tables, table_named_in
 
@@ -46,6 +47,7 @@ def export(
     try:
         heads = asyncio.run(_export(draft, file.suffix == ".gz", names, data, nats))
         draft.replace(file)
+        sync_names(file.parent)
     except OSError as error:
         raise BadInput(
             f"FILE: cannot write {file} ({error.strerror}); check the folder and its free space"
@@ -86,7 +88,7 @@ async def _export(
     async with await open_store(data, nats, read_only=True) as store:
         heads = await store.heads()
         heads = {name: heads[name] for name in _chosen(names, heads)}
-        with path.open("wb") as raw:
+        with open(path, "wb", opener=open_private) as raw:
             packed = gzip.GzipFile("", "wb", 6, raw) if compress else contextlib.nullcontext(raw)
             with packed as output:
                 async for line in archive.write(store, heads):
@@ -110,7 +112,7 @@ async def _import(
     data: Path,
     nats: NatsSettings | None,
 ) -> None:
-    async with await open_store(data, nats, sync=True) as store:
+    async with await open_store(data, nats) as store:
         taken, tables = uses.keys() & (await store.heads()).keys(), Tables(store)
         if taken and not skip_existing:
             raise name_taken(min(taken))

@@ -128,6 +128,8 @@ class Connection(HttpToolsProtocol):
         if self._has_ended and not self._owes_answer():
             self.transport.close()
         super().on_response_complete()
+        if not self.between_requests:  # the next has begun, so the connection is not idle
+            self._unset_keepalive_if_required()
         if self.flow.unparsed:
             self._parse()
             self.flow.resume_reading()

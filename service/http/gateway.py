@@ -17,6 +17,7 @@ from jointrank.service.http.polling import BusyPoll
 from jointrank.service.http.problems import problem
 from jointrank.service.http.routes.fast import FastRoute, find_fast_route
 from jointrank.service.http.turns import Turns
+from jointrank.service.http.unread import Unread
 from jointrank.service.live.service import Service
 from jointrank.service.metrics import Stopwatch
 from jointrank.service.settings import MIB, Settings
@@ -51,7 +52,8 @@ class Gateway:
     def __init__(self, service: Service, routes: ASGIApp) -> None:
         settings, self.metrics = service.runtime.settings, service.runtime.metrics
         self.busy_poll = BusyPoll(settings.spin_us if service.runtime.engines.gpu else 0)
-        self.settings, self.turns = settings, Turns()
+        self.settings, self.turns, self.unread = settings, Turns(), Unread()
+        service.boards.pipeline.more_may_come = self.unread.exists
         self.admission = Admission(settings.max_connections, self.metrics)
         self.was_used, self.used_at = asyncio.Event(), 0.0
         self._service, self._routes = service, routes

@@ -7,11 +7,12 @@ from urllib.parse import parse_qsl
 from jointrank.board.models import Extras, Model, RankSettings
 from jointrank.board.reading import read_json
 from jointrank.errors import BadInput, show, unknown
-from jointrank.service.live.board import INLINE_BYTES
-from jointrank.service.live.version import PLAIN, Options
+from jointrank.service.live.version import INLINE_BYTES, PLAIN, Options
 from jointrank.service.queues import Share
 
 M = TypeVar("M", bound=Model)
+
+MAX_AGE_S = 10**9
 
 _FLAGS = {"true": True, "1": True, "false": False, "0": False}
 _OF_AN_EVENT = ("by", "top", "caution", "masks", "movers")
@@ -30,9 +31,12 @@ def read_options(query_string: bytes, known: tuple[str, ...] = _OF_AN_EVENT) -> 
     masks = given.pop("masks", "false")
     if masks.lower() not in _FLAGS:
         raise BadInput(f"masks: must be true or false (got {show(masks)})")
+    age_s = given.pop("age_s", None)
+    if age_s is not None and (isinstance(age_s, str) or not 0 <= age_s <= MAX_AGE_S):
+        raise BadInput(f"age_s: must be from 0 to {MAX_AGE_S:,} seconds (got {show(age_s)})")
     extras = Extras.check({key: given.pop(key) for key in Extras.model_fields if key in given})
     checked = RankSettings.check(given).written() | extras.written()
-    options = Options(**checked, masks=_FLAGS[masks.lower()])
+    options = Options(**checked, masks=_FLAGS[masks.lower()], age_s=age_s)
     return PLAIN if options == PLAIN else options
 
 

@@ -1,20 +1,24 @@
 """A connection with a short cut for the fast routes.
 
 uvicorn gives each request a task and checks each header of its reply, which takes longer than a
-scan. So a small request is begun as soon as its last byte is parsed. Nearly always it ends without
-waiting and its reply is written at once. If it must wait, or fails, it goes on as an ordinary
-request. Either way the same handler does the work.
+scan. So a small request is begun as soon as its last byte is parsed. A question nearly always ends
+without waiting, and an event waits at most for its batch's commit, which resumes it. The reply is then written
+at once. A request that waits for anything else, or fails, goes on as an ordinary one. Either way
+the same handler does the work.
 """
 
+import asyncio
 import re
 import types
 from collections.abc import Coroutine, Generator
 from typing import Any, NamedTuple, cast
 
+from jointrank.service.eager import resume
 from jointrank.service.http.connection import Connection
 from jointrank.service.http.gateway import BEGUN, HIT, too_slow
 from jointrank.service.http.routes.fast import FastRoute, find_fast_route
-from jointrank.service.live.board import INLINE_BYTES
+from jointrank.service.live.pipeline import Change
+from jointrank.service.live.version import INLINE_BYTES
 from jointrank.service.metrics import Stopwatch
 
 _PLAIN_URL = re.compile(rb"([\w/-]+)(?:\?([\w=&.]*))?")  # nothing in it needs decoding
@@ -25,8 +29,10 @@ _REPLY = (
 )
 _HIT_REPLY = _REPLY.replace(b"\r\n", b"\r\n%s: %s\r\n" % HIT, 1)
 _MOST_HEADS = 16
+_SENT_AT_ONCE_BYTES = 512  # more than a head, so that an ordinary reply still goes in one piece
 
-_Begun = tuple[Generator[Any, Any, bytes], Stopwatch]
+_Rest = Generator[Any, Any, bytes]
+_Begun = tuple[_Rest, Stopwatch]
 
 
 class _Head(NamedTuple):
@@ -39,6 +45,15 @@ class _Head(NamedTuple):
     length: int
 
 
+class _Early(NamedTuple):
+    """A request that is under way, and that uvicorn does not know of."""
+
+    work: Coroutine[Any, Any, bytes]
+    route: FastRoute
+    watch: Stopwatch
+    unparsed: bytes  # all of it, if its head was recognised without the parser
+
+
 class FastProtocol(Connection):
     def __init__(self, *arguments: Any, **named: Any) -> None:
         super().__init__(*arguments, **named)
@@ -47,10 +62,21 @@ class FastProtocol(Connection):
         self._turns, self._held_back = self.gateway.turns, b""  # a question that waits its turn
         self._parsed: _Head | None = None  # of the last request, if that took the short cut
         self._heads: dict[bytes, _Head] = {}
-        self._begun: _Begun | None = None
+        self._begun: _Begun | None = None  # of a request that is being parsed after its start
+        self._parked: tuple[_Early, Change] | None = None  # an event that waits for its commit
         self._may_cut = False  # one request of each read may, so that a flood takes turns
 
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self._descriptor = transport.get_extra_info("socket").fileno()
+        self.gateway.unread.watch(self._descriptor)
+        # uvloop holds shorter writes until the turn ends, which would be after the whole batch.
+        if not __import__("os").environ.get("LATE"):
+            transport.set_write_buffer_limits(_SENT_AT_ONCE_BYTES)
+
     def data_received(self, data: bytes) -> None:
+        if self._parked:
+            self._unpark()
         if self._held_back:
             data, self._held_back = self._held_back + data, b""
         elif self._turns.is_taken and self.between_requests and _is_question(data):
@@ -61,7 +87,21 @@ class FastProtocol(Connection):
 
     def eof_received(self) -> bool:  # type: ignore[override]
         self._take_turn()
+        self._unpark()
         return super().eof_received()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.gateway.unread.forget(self._descriptor)
+        if self._parked:  # the pipeline finishes the event by itself
+            (early, change), self._parked = self._parked, None
+            change.wake = None
+            early.work.close()
+        super().connection_lost(exc)
+
+    def on_message_begin(self) -> None:
+        if self._parked:
+            self._unpark()
+        super().on_message_begin()
 
     def _take_turn(self) -> None:
         data, self._held_back = self._held_back, b""
@@ -77,9 +117,7 @@ class FastProtocol(Connection):
         head = self._heads.get(text)
         if head and head.length == len(body) and self._is_free():
             self._unset_keepalive_if_required()
-            self._begun = self._begin(head, body)
-            if self._begun is None:
-                return None
+            return self._begin(head, body, data)
         self._parsed = None
         super().data_received(data)
         if self._parsed and self.between_requests and self._body == body:
@@ -116,15 +154,16 @@ class FastProtocol(Connection):
 
     def end_request(self) -> None:
         self._parsed, self._reading = self._reading, None
-        if self._parsed:
-            begun, self._begun = self._begun or self._begin(self._parsed, self._body), None
-            if begun is None:
-                return
+        if self._parsed and not self._begun:
+            return self._begin(self._parsed, self._body, b"")
+        if self._begun:
+            begun, self._begun = self._begun, None
             self._go_on(begun)
-        super().end_request()
+        return super().end_request()
 
     def shutdown(self) -> None:
         self._take_turn()
+        self._unpark()
         if self._reading is not None:  # its body is on the way, so let it drain like the others
             self._reading = None
             super().begin_request()
@@ -132,6 +171,8 @@ class FastProtocol(Connection):
         super().shutdown()
 
     def time_out(self) -> None:
+        if self._parked:  # it is the disk that is slow, and not the caller
+            return self._unpark()
         if self._reading is None or self.flow.write_paused:
             return super().time_out()
         self._reading = None
@@ -147,45 +188,66 @@ class FastProtocol(Connection):
     def _is_free(self) -> bool:
         return (self.cycle is None or self.cycle.response_complete) and not self.flow.write_paused
 
-    def _begin(self, head: _Head, body: bytes) -> _Begun | None:
-        """Answer a request, or give what is left to do."""
-        gateway, watch = self.gateway, Stopwatch()
+    def _begin(self, head: _Head, body: bytes, unparsed: bytes) -> None:
         route, board, query, headers, _ = head
         if not route.is_urgent:
             self._turns.take(self.loop)
+        watch = Stopwatch()
         try:
-            work = gateway.begin(route, board, query, headers, body, watch)
-            return _resume(work, work.send(None)), watch
-        except StopIteration as done:
-            answer, date = done.value, self.server_state.default_headers[0]
+            work = self.gateway.begin(route, board, query, headers, body, watch)
         except Exception as error:
-            return _fail(error), watch
-        reply = _HIT_REPLY if watch.hit else _REPLY
+            return self._hand_over(_fail(error), watch, unparsed)
+        return self._advance(_Early(work, route, watch, unparsed))
+
+    def _advance(self, early: _Early) -> None:
+        """Run a request until it ends or has to wait."""
+        work, route, watch, unparsed = early
+        try:
+            waiting = work.send(None)
+        except StopIteration as done:
+            return self._reply(done.value, route, watch)
+        except Exception as error:
+            return self._hand_over(_fail(error), watch, unparsed)
+        if type(waiting) is not Change:
+            return self._hand_over(resume(work, waiting), watch, unparsed)
+        self._parked, waiting.wake = (early, waiting), self._wake
+        return self._turns.give_way(self.loop)
+
+    def _wake(self) -> None:
+        if self._parked:
+            (early, _), self._parked = self._parked, None
+            if self.transport.is_closing():
+                early.work.close()
+            else:
+                self._advance(early)
+
+    def _unpark(self) -> None:
+        """Make a waiting event an ordinary request, before anything else uses the connection."""
+        if self._parked:
+            (early, change), self._parked = self._parked, None
+            change.wake = None
+            self._hand_over(resume(early.work, change), early.watch, early.unparsed)
+
+    def _hand_over(self, rest: _Rest, watch: Stopwatch, unparsed: bytes) -> None:
+        """Give uvicorn a request whose work has begun."""
+        if unparsed:
+            self._begun = (rest, watch)
+            super().data_received(unparsed)
+        else:
+            self._go_on((rest, watch))
+            super().end_request()
+
+    def _reply(self, answer: bytes, route: FastRoute, watch: Stopwatch) -> None:
+        reply, date = _HIT_REPLY if watch.hit else _REPLY, self.server_state.default_headers[0]
         self.transport.write(reply % (*date, len(answer), watch.server_timing(), answer))
-        gateway.metrics.record(route.name, watch)
-        gateway.note_use()
+        self.gateway.metrics.record(route.name, watch)
+        self.gateway.note_use()
         self.waits_since = None
-        return None
 
 
 def _is_question(data: bytes) -> bool:
     fast = (line := _POST.match(data)) and find_fast_route(line[1].decode())
     return bool(fast and not fast[0].is_urgent)
-
-
-@types.coroutine
-def _resume(work: Coroutine[Any, Any, bytes], waiting: Any) -> Generator[Any, Any, bytes]:
-    """Await a coroutine that has already run up to its first wait."""
-    while True:
-        try:
-            try:
-                yield waiting
-            except BaseException as error:
-                waiting = work.throw(error)
-            else:
-                waiting = work.send(None)
-        except StopIteration as done:
-            return cast(bytes, done.value)
 
 
 @types.coroutine

@@ -103,6 +103,7 @@ class Server(uvicorn.Server):
                 starting.result()
         finally:
             starting.cancel()
+            await self._service.boards.pipeline.finish()
             await self._service.runtime.close()
 
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:

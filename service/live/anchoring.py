@@ -5,15 +5,16 @@ import orjson
 from jointrank.anchoring.operation import Anchoring, with_report
 from jointrank.board.market_models import Anchor
 from jointrank.board.models import Event
-from jointrank.errors import Conflict, show
+from jointrank.errors import Conflict
 from jointrank.service.live.board import LiveBoard
+from jointrank.service.live.journal import forgotten
 from jointrank.service.live.version import Options, ServedVersion, changed
 from jointrank.service.metrics import DEVICE, Stopwatch
 
 
 async def anchor(live: LiveBoard, request: Anchor, options: Options, watch: Stopwatch) -> bytes:
     latest, anchoring = await live.version(), None
-    if not (request.apply and live.remembers(request.id)):
+    if not (request.apply and request.id and await live.journal.entry_of(request.id)):
         event = request.event.model_copy(update={"if_version": request.if_version})
         with live.queues.load as queue:
             anchoring = await queue.run(lambda: Anchoring(changed(latest, event), request))
@@ -23,7 +24,7 @@ async def anchor(live: LiveBoard, request: Anchor, options: Options, watch: Stop
 
     def event_for(current: ServedVersion) -> tuple[Event, bytes]:
         if anchoring is None:
-            raise Conflict(f"id: {show(request.id)} has just been forgotten; use a new one")
+            raise forgotten(request.id)
         if current.named.board.counters is not latest.named.board.counters:
             raise Conflict("the board was stored anew during the search; anchor it again")
         if current.named is not latest.named:  # a leg may have gone; find out before storing

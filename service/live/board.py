@@ -1,31 +1,30 @@
 """One named board as it changes: its writes in one order, each stored before it is answered."""
 
 import contextlib
-import logging
 from collections import deque
 from collections.abc import Awaitable, Callable
 from time import perf_counter, time_ns
 from typing import Any, NoReturn, Protocol, TypeVar
 
-import orjson
-
 from jointrank.board.clock import check_times
-from jointrank.board.compiled import CompiledBoard, Rank, State
+from jointrank.board.compiled import CompiledBoard, State
 from jointrank.board.models import Event
-from jointrank.board.state import board_document
-from jointrank.engine.protocol import Ranking, Resident
+from jointrank.engine.protocol import Ranking
 from jointrank.engine.sample import Values
 from jointrank.engine.stopping import Stop
-from jointrank.errors import BadInput, Conflict, DeviceFault, NotFound, OverBudget, Overloaded, show
+from jointrank.errors import BadInput, Conflict, NotFound, show
 from jointrank.operations import Operation
 from jointrank.service.live import questions
 from jointrank.service.live.cross_check import CrossCheck
 from jointrank.service.live.failover import BRIEF_TOP
+from jointrank.service.live.journal import RACES, Journal, forgotten
 from jointrank.service.live.lock import TurnLock
 from jointrank.service.live.memory import Usage
-from jointrank.service.live.replay import EventIds, advance, rebuild, stored_event
+from jointrank.service.live.pipeline import Change, Lane, Pipeline
+from jointrank.service.live.replay import stored_event
 from jointrank.service.live.runtime import Runtime
 from jointrank.service.live.version import (
+    INLINE_BYTES,
     Options,
     Outcome,
     ServedBoard,
@@ -39,29 +38,24 @@ from jointrank.service.live.version import (
     scan_on_cpu,
 )
 from jointrank.service.metrics import DEVICE, PREPARE, STORE, Stopwatch
-from jointrank.service.queues import Share
-from jointrank.service.store import Entry, LostRace, Snapshot
+from jointrank.service.store import Entry, LostRace
 from jointrank.service.store.base import marked_hash
 from jointrank.service.store.tables import MissingTable
 from jointrank.tickets.paths import Need
 
 T = TypeVar("T")
 
-INLINE_BYTES = 4096
-"""A longer body is worked on by a thread, so that the event loop stays free."""
-
-_RACES = 64
 _RECENT = 8
-_SNAPSHOT_BYTES = 8 * 2**20
 
-log = logging.getLogger("jointrank")
-
+Revise = Callable[[ServedVersion], tuple[Event, bytes]]
+"""Makes an event and its JSON from the version that it will follow."""
 
 Listener = Callable[[str, Outcome | None], None]
 """Called on the event loop with a board's name and each new version's outcome, before the reply.
 
-It gets None when there is no answer to give: the board was deleted, or another replica changed
-it. An outcome is ranked as its caller asked. A listener must return at once and never raise.
+It gets None when there is no answer to give: the board was deleted, another replica changed it, or
+the GPU failed. An outcome is ranked as its caller asked. A listener must return at once and must
+never raise.
 """
 
 
@@ -82,34 +76,40 @@ class LiveBoard:
         held: "dict[str, LiveBoard]",
         listeners: list[Listener],
         cross_check: CrossCheck,
+        pipeline: Pipeline,
     ) -> None:
         self.name = name
-        self.current: ServedVersion | None = None
-        self.last_number = 0  # outlives a DELETE
+        self.current: ServedVersion | None = None  # always a stored one
         self.precomputed: Precomputed | None = None
-        self.lock, self.queues, self._life = TurnLock(), runtime.queues.of(name), Stop()
+        self.queues, self._lock, self._life = runtime.queues.of(name), TurnLock(), Stop()
+        self.journal = Journal(runtime, name, self.queues)
         self._runtime, self._store, self._held = runtime, runtime.store, held
         self._listeners, self._cross_check = listeners, cross_check
-        self._position = 0
-        self._ids = EventIds()
+        # A shared store commits each board's events apart, and so several boards' at once.
+        self._lane = Lane(Pipeline(self._store) if self._store.shared else pipeline)
         self._recent = deque[tuple[int, State]](maxlen=_RECENT)  # so that a retry needs no replay
-        self._before: tuple[ServedBoard, int, State] | None = None  # the last event
-        self._snapshot_number = 0
-        self._bytes_since_snapshot = 0
+        self._before: tuple[ServedBoard, int, State] | None = (
+            None  # what the last event was applied to
+        )
+
+    @property
+    def is_quiet(self) -> bool:
+        """Whether no write is under way, so that the resident for events is free."""
+        return not (self._lane.pending or self._lock.locked())
 
     async def version(self) -> ServedVersion:
         """The latest version: never older than one that has been acknowledged."""
         self._runtime.memory.used(self)
-        behind = self._store.shared and not await self._store.is_current(self.name, self._position)
+        behind = self._store.shared and not await self.journal.is_current()
         if behind or self.current is None:  # in this order, since it may be unloaded meanwhile
             with self.queues.load:
-                async with self.lock:
+                async with self._lock:
                     await self._catch_up()
         return self.current or self._missing()
 
     async def answer(self, version: ServedVersion, options: Options, watch: Stopwatch) -> Outcome:
         """Rank a version of this board, or a what-if on one."""
-        rank, is_quiet = options.rank(version.named.board), not self.lock.locked()
+        rank, is_quiet = options.rank(version.named.board), self.is_quiet
         outcome = None if options.masks else questions.rank_briefly(version, rank, is_quiet, watch)
         if outcome is None:
             try:
@@ -122,7 +122,7 @@ class LiveBoard:
     async def perform(self, operation: Operation[Any, T], watch: Stopwatch) -> T:
         """The reply to any other question about a version of this board."""
         try:
-            return await questions.perform(operation, not self.lock.locked(), watch)
+            return await questions.perform(operation, self.is_quiet, watch)
         finally:
             self._runtime.memory.grown(self)
 
@@ -161,7 +161,7 @@ class LiveBoard:
                 entries = await self._store.history(self.name, number - 1, 2)
                 if [(e.version, e.kind) for e in entries[1:]] != [(version.number, "event")]:
                     return None
-                self._before = (await self._past(number))[:3]
+                self._before = (await self._past(number) or self._missing())[:3]
         served, _, state = self._before
         return (
             version.at(number, served.board, state)
@@ -169,46 +169,30 @@ class LiveBoard:
             else served.version(number, state)
         )
 
-    def remembers(self, event_id: str | None) -> bool:
-        return event_id in self._ids
-
     async def apply(
         self,
         event: Event,
         body: bytes,
         options: Options,
         watch: Stopwatch,
-        revise: Callable[[ServedVersion], tuple[Event, bytes]] | None = None,
+        revise: Revise | None = None,
     ) -> Outcome:
         """Apply `event`, whose JSON is `body`, or what `revise` makes of the version before."""
         self._runtime.memory.used(self)
         with self.queues.events:
-            await self.lock.acquire()
+            await self._lock.acquire()
             try:
-                for attempt in range(_RACES):
-                    # A replica may be behind. The log refuses what is then stale, but a repeat or
-                    # a refusal writes nothing, so it counts only after catching up.
-                    if caught_up := attempt or self.current is None:
-                        await self._catch_up()
-                    if event.id is not None and event.id in self._ids:
-                        if not caught_up and self._store.shared:
-                            continue
-                        first = self._ids[event.id]
-                        break
-                    try:
-                        if revise:
-                            event, body = revise(self.current or self._missing())
-                        return await self._apply(event, body, options, watch)
-                    except LostRace:
-                        continue
-                    except (BadInput, Conflict):
-                        if caught_up or not self._store.shared:
-                            raise
-                else:
-                    raise self._contended()
+                change = await self._take_event(event, body, options, watch, revise)
             finally:
-                self.lock.release()
-        return await self._repeat(event, first, options, watch)
+                self._lock.release()
+            if isinstance(change, Entry):
+                return await self._repeat(event, change, options, watch)
+            await change
+            if change.error:
+                raise change.error
+            outcome = change.outcome or await self._answer_on_cpu(change)
+        self._before = change.base[:3]
+        return outcome
 
     async def put(
         self,
@@ -231,22 +215,18 @@ class LiveBoard:
             replacing = self.current and (self.current.named.board, self.current.state)
             await self.queues.put.run(check_times, board, state, replacing)
             served.life = self._life
-            version = served.version(self.last_number + 1, state)
+            version = served.version(self.journal.last_number + 1, state)
             async with served.urgent.lock:
                 asked = (version, rank, options.masks, watch)
                 outcome = await self.queues.put.run(scan, served.urgent, *asked)
             if board.table and not (self.current and self.current.named.board.table is board.table):
                 await self._runtime.tables.use(board.table.id, self.name, version.number)
-            own = None if rank == board.rank else rank
-            entry = Entry(
-                version.number, time_ns() // 1000, "put", b"", None, own, marked_hash(outcome.hash)
-            )
-            snapshot = Snapshot(version.number, text, list(self._ids.items()))
-            self._position = await self._store.put(self.name, self._position, entry, snapshot)
+            own, digest = None if rank == board.rank else rank, marked_hash(outcome.hash)
+            entry = Entry(version.number, time_ns() // 1000, "put", b"", None, own, digest)
+            await self.journal.put(entry, text)
             watch.lap(STORE)
-            self._become(version)
+            self._set_current(version)
             self._publish(outcome)
-            self._snapshot_number, self._bytes_since_snapshot = version.number, 0
             return outcome
 
         try:
@@ -261,7 +241,7 @@ class LiveBoard:
                 self._missing()
             if check:
                 check(deleted)
-            self._position = await self._store.delete(self.name, self._position)
+            await self.journal.delete()
             self._end()
             self._publish(None)
 
@@ -273,28 +253,164 @@ class LiveBoard:
         if self.current is None:
             return Usage()
         served, _, _, sample = self.current
-        return Usage(served.device_bytes, served.host_bytes + sample.memory_bytes)
+        host_bytes = served.host_bytes + sample.memory_bytes + self.journal.ids.memory_bytes
+        return Usage(served.device_bytes, host_bytes)
 
     def shrink(self, *, host: bool) -> None:
-        if self.current and not self.lock.locked():
+        if self.current and self.is_quiet:
             self.current.named.release()
             if host:
                 self.unload()
 
     def unload(self) -> None:
         """Give all memory back. The next request reads the board from the store again."""
-        self._position = 0
-        self._become(None)
+        self.journal.rewind()
+        self._set_current(None)
+
+    def take_stored(self, change: Change) -> None:
+        """Make an event's version visible, now that it is stored."""
+        version, entry = change.version, change.entry
+        self._set_current(version)
+        self.journal.note_stored(entry, version)
+        if entry.event_id is not None:
+            self._recent.append((version.number, version.state))
+        self._runtime.metrics.events += 1
+        if change.watch.hit and self.precomputed:
+            self.precomputed.hits += 1
+            self._runtime.metrics.precompute_hits += 1
+
+    def take_answered(self, change: Change) -> None:
+        """Pass on a stored event's outcome, now that its scan has ended."""
+        entry, outcome = change.entry, change.outcome
+        if outcome and entry.hash is None:
+            self._store.note_hash(self.name, entry.version, marked_hash(outcome.hash))
+        self._publish(outcome)
+
+    async def _take_event(
+        self, event: Event, body: bytes, options: Options, watch: Stopwatch, revise: Revise | None
+    ) -> Change | Entry:
+        """Put an event into the pipeline, or return the entry that has its id. Hold the lock.
+
+        The first attempt builds on what this process knows, which may be behind the log or not
+        stored yet. The log refuses an event that is stale. But a repeat or a refusal writes
+        nothing, so it counts only after catching up.
+        """
+        lane, journal, is_shared = self._lane, self.journal, self._store.shared
+        for attempt in RACES:
+            if attempt or self.current is None:
+                await self._catch_up()
+            is_sure = attempt or not (is_shared or lane.pending)
+            if event.id is not None and (
+                options.age_s is not None or journal.ids.find(event.id) or lane.holds_id(event.id)
+            ):
+                if not is_sure:
+                    continue
+                if first := await journal.entry_of(event.id):
+                    return first
+                if options.age_s is not None:
+                    age_s = options.age_s + perf_counter() - watch.began
+                    await journal.check_not_forgotten(
+                        event.id, time_ns() // 1000 - int(age_s * 1e6)
+                    )
+            try:
+                if revise:
+                    event, body = revise(self._tip())
+                change = await self._prepare(event, body, options, watch)
+            except LostRace:
+                continue
+            except (BadInput, Conflict):
+                if is_sure:
+                    raise
+                continue
+            lane.add(change, self)
+            if is_shared:
+                await lane.drain()
+            if not isinstance(change.error, LostRace):
+                return change
+        raise journal.contended()
+
+    def _tip(self) -> ServedVersion:
+        """Return the version that the next event follows."""
+        pending = self._lane.pending
+        return pending[-1].version if pending else self.current or self._missing()
+
+    async def _prepare(
+        self, event: Event, body: bytes, options: Options, watch: Stopwatch
+    ) -> Change:
+        """Apply an event and launch its scan. A scan that may refuse the event is finished here."""
+        change, run = Change(), self.queues.events.run
+        base = change.base = self._tip()
+        edits = event.conditions or event.remove
+        if len(body) > INLINE_BYTES or (edits and is_slow_to_apply(base, event)):
+            version = await run(changed, base, event, 1)
+        else:
+            version = changed(base, event, 1)
+        served, masks = version.named, options.masks
+        rank = options.rank(served.board)
+        own = None if rank == served.board.rank else rank
+        change.version, change.rank, change.watch = version, rank, watch
+        self._lane.collect()
+        ahead = self.precomputed
+        try:
+            if ahead and not (own or masks) and (ranking := ahead.find(base, event)):
+                watch.lap(PREPARE)
+                found = (version, ranking, rank, self._runtime.engines.current.name, watch)
+                is_long = len(ranking.rows) > BRIEF_TOP
+                change.outcome = await run(describe, *found) if is_long else describe(*found)
+                watch.hit, watch.spent[DEVICE] = True, 0.0
+            elif masks or not change.launch():
+                async with served.urgent.lock:
+                    change.outcome = await run(scan, served.urgent, version, rank, masks, watch)
+                self._runtime.memory.grown(self)
+            if base is not self._tip():
+                raise LostRace("the event before this one was not stored")
+        except BaseException:
+            change.abandon()
+            raise
+        change.entry = Entry(version.number, time_ns() // 1000, "event", body, event.id, own)
+        return change
+
+    async def _answer_on_cpu(self, change: Change) -> Outcome:
+        """Answer an event that was stored while its scan failed."""
+        asked = (change.version, change.rank, False, change.watch)
+        outcome = await self.queues.events.run(scan_on_cpu, *asked)
+        self._store.note_hash(self.name, change.entry.version, marked_hash(outcome.hash))
+        return outcome
+
+    async def _repeat(
+        self, event: Event, first: Entry, options: Options, watch: Stopwatch
+    ) -> Outcome:
+        """Answer a repeated id by scanning its version again, which gives the same bytes."""
+        if not await self.queues.events.run(_same_change, event, first):
+            raise Conflict(
+                f"id: {show(event.id)} made version {first.version} with other content; "
+                "give each event an id of its own"
+            )
+        current, state = self.current, dict(self._recent).get(first.version)
+        if current and state:
+            version = current.at(first.version, current.named.board, state)
+        elif past := await self._past(first.version):
+            version = past
+        else:
+            raise forgotten(event.id)
+        served, queue = version.named, self.queues.events
+        asked = (served.urgent, version, options.rank(served.board), options.masks, watch)
+        async with self._lock if state else contextlib.nullcontext():
+            if state:  # events use that resident too
+                self._lane.collect()
+            async with served.holding(served.urgent, queue):
+                return await queue.run(scan, *asked)
 
     async def _write(self, attempt: Callable[[int | None], Awaitable[T]]) -> T:
         """`attempt` gets the stored version, if any. A board that has lost its table has one."""
-        async with self.lock:
-            for _ in range(_RACES):
+        async with self._lock:
+            for _ in RACES:
                 try:
                     await self._catch_up()
                     stored = self.current and self.current.number
                 except MissingTable:
-                    stored = await self._pass_over()
+                    self.unload()
+                    stored = self.journal.last_number if await self.journal.skip_to_end() else None
                 try:
                     return await attempt(stored)
                 except LostRace:
@@ -302,204 +418,33 @@ class LiveBoard:
                 finally:
                     if stored and self.current is None:
                         self.unload()
-        raise self._contended()
+        raise self.journal.contended()
 
-    async def _pass_over(self) -> int | None:
-        """Go to the end of the log without building its board."""
-        self.unload()
-        found = await self._store.read(self.name)
-        self._position, self.last_number = found.position, found.version
-        self._remember(found.snapshot, found.events)
-        return found.version if found.exists else None
-
-    def _remember(self, snapshot: Snapshot | None, events: list[Entry]) -> None:
-        if snapshot is not None:
-            self._ids, self._snapshot_number = EventIds(snapshot.ids), snapshot.version
-        for entry in events:
-            if entry.event_id is not None:
-                self._ids.add(entry.event_id, entry.version)
-
-    async def _apply(
-        self, event: Event, body: bytes, options: Options, watch: Stopwatch
-    ) -> Outcome:
-        runtime, current = self._runtime, self.current or self._missing()
-        edits = event.conditions or event.remove
-        if len(body) > INLINE_BYTES or (edits and is_slow_to_apply(current, event)):
-            version = await self.queues.events.run(changed, current, event, 1)
-        else:
-            version = changed(current, event, 1)
-        served, number, state, sample = version
-        rank = options.rank(served.board)
-        own = None if rank == served.board.rank else rank
-        entry = Entry(number, time_ns() // 1000, "event", body, event.id, own)
-        ahead = self.precomputed
-        if ahead and not (own or options.masks) and (ranking := ahead.find(current, event)):
-            outcome = await self._store_hit(ahead, ranking, version, entry, watch)
-        elif not options.masks and (resident := served.urgent.brief(state, rank, sample)):
-            outcome = await self._overlap(resident, version, rank, entry, watch)
-        else:
-            outcome = await self._scan_then_store(version, rank, options.masks, entry, watch)
-        runtime.metrics.events, self._before = runtime.metrics.events + 1, current[:3]
-        self._publish(outcome)
-        self._bytes_since_snapshot += len(body)
-        due = number - self._snapshot_number >= runtime.settings.snapshot_every
-        if due or self._bytes_since_snapshot > _SNAPSHOT_BYTES:
-            self._start_snapshot(version)
-        return outcome
-
-    async def _store_hit(
-        self,
-        ahead: Precomputed,
-        ranking: Ranking,
-        version: ServedVersion,
-        entry: Entry,
-        watch: Stopwatch,
-    ) -> Outcome:
-        """Answer from a ranking that was computed ahead."""
-        runtime = self._runtime
-        watch.lap(PREPARE)
-        found = (ranking, version.named.board.rank, runtime.engines.current.name, watch)
-        if len(ranking.rows) > BRIEF_TOP:
-            outcome = await self.queues.events.run(describe, version, *found)
-        else:
-            outcome = describe(version, *found)
-        entry = entry._replace(hash=marked_hash(outcome.hash))
-        self._stored(version, entry, await self._store.append(self.name, self._position, entry))
-        watch.lap(STORE)
-        watch.hit, watch.spent[DEVICE] = True, 0.0
-        ahead.hits += 1
-        runtime.metrics.precompute_hits += 1
-        return outcome
-
-    async def _overlap(
-        self, resident: Resident, version: ServedVersion, rank: Rank, entry: Entry, watch: Stopwatch
-    ) -> Outcome:
-        """Commit while the device works. If it then fails, the CPU answers the stored event."""
-        engines, engine = self._runtime.engines, version.named.urgent.engine
-        watch.lap(PREPARE)
-        try:
-            resident.launch(version.state, rank, False, version.sample)
-        except DeviceFault as fault:
-            engines.fail(str(fault))
-            return await self._scan_then_store(version, rank, False, entry, watch)
-        ranking, began = None, perf_counter()
-        try:
-            position = await self._store.append(self.name, self._position, entry)
-            watch.spent[STORE] += perf_counter() - began
-            self._stored(version, entry, position)
-        finally:
-            try:
-                ranking = resident.collect()
-            except DeviceFault as fault:
-                engines.fail(str(fault))
-            except OverBudget as error:
-                log.warning("An event on %s is answered by the CPU: %s", self.name, error)
-        if ranking is not None and engine is engines.current:
-            outcome = describe(version, ranking, rank, engine.name, watch)
-        else:
-            outcome = await self.queues.events.run(scan_on_cpu, version, rank, False, watch)
-        self._store.note_hash(self.name, entry.version, marked_hash(outcome.hash))
-        return outcome
-
-    async def _scan_then_store(
-        self, version: ServedVersion, rank: Rank, masks: bool, entry: Entry, watch: Stopwatch
-    ) -> Outcome:
-        """A scan that may run out of memory comes first, so that a refused event is not stored."""
-        served = version.named
-        try:
-            async with served.urgent.lock:
-                asked = (served.urgent, version, rank, masks, watch)
-                outcome = await self.queues.events.run(scan, *asked)
-            entry = entry._replace(time_us=time_ns() // 1000, hash=marked_hash(outcome.hash))
-            position = await self._store.append(self.name, self._position, entry)
-        except BaseException:
-            if served.is_retired:
-                served.release()
-            raise
-        self._become(version)
-        self._stored(version, entry, position)
-        watch.lap(STORE)
-        self._runtime.memory.grown(self)
-        return outcome
-
-    def _stored(self, version: ServedVersion, entry: Entry, position: int) -> None:
-        self.current, self.last_number, self._position = version, entry.version, position
-        if entry.event_id is not None:
-            self._ids.add(entry.event_id, entry.version)
-            self._recent.append((entry.version, version.state))
-
-    def _publish(self, outcome: Outcome | None) -> None:
-        if outcome:
-            self._cross_check.offer(outcome)
-        for listener in self._listeners:
-            listener(self.name, outcome)
-
-    async def _repeat(
-        self, event: Event, number: int, options: Options, watch: Stopwatch
-    ) -> Outcome:
-        """Answer a repeated id by scanning its version again, which gives the same bytes."""
-        with self.queues.events as queue:
-            entries = await self._store.history(self.name, number - 1, 1)
-            if not entries or entries[0].version != number:
-                self._missing()
-            if not await queue.run(_same_change, event, entries[0]):
-                raise Conflict(
-                    f"id: {show(event.id)} made version {number} with other content; "
-                    "give each event an id of its own"
-                )
-            current, state = self.current, dict(self._recent).get(number)
-            version = (
-                current.at(number, current.named.board, state)
-                if current and state
-                else await self._past(number)
-            )
-        served = version.named
-        asked = (served.urgent, version, options.rank(served.board), options.masks, watch)
-        in_order = self.lock if state else contextlib.nullcontext()  # events use that resident too
-        async with in_order, served.holding(served.urgent, queue):
-            return await queue.run(scan, *asked)
-
-    async def _past(self, number: int) -> ServedVersion:
-        found = await self._store.read_version(self.name, number)
-        if found is None or found.snapshot is None:
-            self._missing()
-        board, state = await self._rebuild(self.queues.events, found.snapshot, found.events)
-        served = self._serve(board, 0)
+    async def _past(self, number: int) -> ServedVersion | None:
+        if (past := await self.journal.past(number)) is None:
+            return None
+        served = self._serve(past.board, 0)
         served.retire()
-        return served.version(number, state)
-
-    async def _rebuild(
-        self, queue: Share, snapshot: Snapshot, events: list[Entry]
-    ) -> tuple[CompiledBoard, State]:
-        table = await self._runtime.tables.needed_by(self.name, snapshot)
-        return await queue.run(rebuild, self.name, snapshot, table, events)
+        return served.version(number, past.state)
 
     def _serve(self, board: CompiledBoard, size: int) -> ServedBoard:
         return ServedBoard(self._runtime, self.name, board, size, self._life, self.queues)
 
     async def _catch_up(self) -> None:
-        """Take in whatever the log holds beyond our position. Hold `lock`."""
-        if await self._store.is_current(self.name, self._position):
+        """Make `current` the end of the log, with no event under way. Hold the lock."""
+        await self._lane.drain()
+        if await self.journal.is_current():
             return
-        position, number, exists, snapshot, events = await self._store.read(
-            self.name, self._position
-        )
-        known, run = self.current, self.queues.load.run
-        if snapshot is not None:
-            board, state = await self._rebuild(self.queues.load, snapshot, events)
-            served = self._serve(board, len(snapshot.document))
-            self._become(served.version(number, state))
-        elif exists and known:
-            self._before = known[:3]
-            replayed = (self.name, known.named.board, known.state, events)
-            large = sum(len(entry.body) for entry in events) > INLINE_BYTES
-            self._become(
-                known.at(number, *(await run(advance, *replayed) if large else advance(*replayed)))
-            )
-        else:
+        known, found = self.current, await self.journal.catch_up(self.current)
+        number = self.journal.last_number
+        if found is None:
             self._end()
-        self._remember(snapshot, events)
-        self._position, self.last_number = position, number
+        elif known and not found.document_bytes:
+            self._before = known[:3]
+            self._set_current(known.at(number, found.board, found.state))
+        else:
+            served = self._serve(found.board, found.document_bytes)
+            self._set_current(served.version(number, found.state))
         if known:
             self._publish(None)
 
@@ -507,51 +452,36 @@ class LiveBoard:
         """The board is gone, and so is any reason to work on questions about it."""
         self._life.reason = NotFound(f"the board {show(self.name)} has just been deleted")
         self._life = Stop()
-        self._become(None)
+        self._set_current(None)
 
-    def _become(self, version: ServedVersion | None) -> None:
+    def _set_current(self, version: ServedVersion | None) -> None:
         """Change to a version, perhaps of another compiled board, or to none."""
-        if version and self.current and version.named is self.current.named:
-            self.current = version
+        before, self.current = self.current, version
+        if version and before and version.named is before.named:
             return
-        if self.current:
-            self.current.named.retire()
-        self.current = version
+        if before:
+            before.named.retire()
         self._recent.clear()
         self._before = None
         self._cross_check.forget(self.name)
         if version:
-            self.last_number, version.named.is_retired = version.number, False
+            version.named.is_retired = False
             self._held[self.name] = self
             self._runtime.memory.add(self)
         else:
-            self._ids = EventIds()
             self._held.pop(self.name, None)
             self._runtime.memory.remove(self)
 
-    def _start_snapshot(self, version: ServedVersion) -> None:
-        self._snapshot_number, self._bytes_since_snapshot = version.number, 0
-        ids = list(self._ids.items())
-
-        async def save() -> None:
-            with self.queues.background:
-                document = await self.queues.background.run(document_of, version)
-                await self._store.save_snapshot(self.name, Snapshot(version.number, document, ids))
-
-        self._runtime.spawn(save())
+    def _publish(self, outcome: Outcome | None) -> None:
+        if outcome:
+            self._cross_check.offer(outcome)
+        for listener in self._listeners:
+            listener(self.name, outcome)
 
     def _missing(self) -> NoReturn:
         raise NotFound(
             f"there is no board {show(self.name)}; PUT it first, or list the names at /v1/boards"
         )
-
-    def _contended(self) -> Overloaded:
-        return Overloaded(f"other replicas changed {self.name} first {_RACES} times; try again")
-
-
-def document_of(version: ServedVersion) -> bytes:
-    """The board as it stands at `version`, as JSON that is fit to PUT."""
-    return orjson.dumps(board_document(version.named.board, version.state))
 
 
 def _same_change(event: Event, first: Entry) -> bool:

@@ -15,10 +15,11 @@ from jointrank.board.reading import read_json
 from jointrank.board.sample_models import AnyBoard, SampleBoard, check_board
 from jointrank.board.table import SampleTable
 from jointrank.errors import BadInput, Conflict, NotFound, OverBudget, show
-from jointrank.service.live.board import Listener, LiveBoard, document_of
+from jointrank.service.live.board import Listener, LiveBoard
 from jointrank.service.live.cross_check import CrossCheck
+from jointrank.service.live.pipeline import Pipeline
 from jointrank.service.live.runtime import Runtime
-from jointrank.service.live.version import PLAIN, Options, Outcome, scan
+from jointrank.service.live.version import PLAIN, Options, Outcome, document_of, scan
 from jointrank.service.metrics import PARSE, Stopwatch
 from jointrank.service.store.tables import MissingTable
 
@@ -32,14 +33,15 @@ class Registry:
         self._in_use = weakref.WeakValueDictionary[str, LiveBoard]()  # and any that a request has
         self._arriving: list[str] = []
         self.listeners: list[Listener] = []
-        self.cross_check = CrossCheck(runtime)
+        self.cross_check, self.pipeline = CrossCheck(runtime), Pipeline(runtime.store)
 
     def __getitem__(self, name: str) -> LiveBoard:
         """The one object for this name, whether or not such a board exists."""
         live = self._held.get(name)
         if live is None:
             check_name(name)
-            new = LiveBoard(self._runtime, name, self._held, self.listeners, self.cross_check)
+            shared = (self._held, self.listeners, self.cross_check, self.pipeline)
+            new = LiveBoard(self._runtime, name, *shared)
             live = self._in_use.setdefault(name, new)
         return live
 
@@ -78,7 +80,7 @@ class Registry:
                 stored = await live.version()
             except NotFound:
                 stored = None
-            if examples and live.last_number:
+            if examples and live.journal.last_number:
                 continue
             if stored is None or self._runtime.settings.replace:
                 check = None if self._runtime.settings.replace else _unchanged(live)
@@ -147,10 +149,10 @@ def _read(body: bytes) -> tuple[AnyBoard, bytes]:
 
 
 def _unchanged(live: LiveBoard) -> Callable[[int | None], None]:
-    last_number = live.last_number
+    last_number = live.journal.last_number
 
     def check(_: int | None) -> None:
-        if live.last_number != last_number:
+        if live.journal.last_number != last_number:
             raise Conflict(f"another replica has just stored {live.name}")
 
     return check

@@ -1,6 +1,5 @@
-"""From a stored log back to a board, its state and the event ids that it remembers."""
+"""From a stored log back to a board and its state."""
 
-from collections import OrderedDict
 from collections.abc import Iterable
 
 from jointrank.board.compiled import CompiledBoard, State
@@ -11,17 +10,6 @@ from jointrank.board.reading import read_json
 from jointrank.board.table import SampleTable
 from jointrank.errors import BadInput, StoreError
 from jointrank.service.store import Entry, Snapshot
-
-REMEMBERED_IDS = 1000
-
-
-class EventIds(OrderedDict[str, int]):
-    """A board's latest event ids, each with the version that it made."""
-
-    def add(self, event_id: str, version: int) -> None:
-        self[event_id] = version
-        if len(self) > REMEMBERED_IDS:
-            self.popitem(last=False)
 
 
 def stored_event(entry: Entry) -> Event:

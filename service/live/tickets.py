@@ -4,10 +4,9 @@ from jointrank.board.reading import read_json
 from jointrank.engine.sample import Values
 from jointrank.errors import BadInput, JointrankError, NotFound
 from jointrank.pricing.legs import inside
-from jointrank.service.live.board import INLINE_BYTES
 from jointrank.service.live.registry import Registry
 from jointrank.service.live.runtime import Runtime
-from jointrank.service.live.version import ServedVersion
+from jointrank.service.live.version import INLINE_BYTES, ServedVersion
 from jointrank.service.metrics import DEVICE, PARSE, PREPARE, Stopwatch
 from jointrank.service.store.tables import MissingTable
 from jointrank.tickets.operation import TicketsOperation

@@ -22,6 +22,7 @@ from jointrank.service.live.service import Service
 from jointrank.service.live.version import PLAIN, ServedBoard
 from jointrank.service.metrics import Metrics, Stopwatch
 from jointrank.service.settings import Settings
+from jointrank.service.store.disk import PRIVATE_FOLDER
 from jointrank.service.store.sqlite import SqliteStore
 
 _BOARDS = 4
@@ -89,6 +90,7 @@ async def open_twin(real: Service, key: str) -> AsyncIterator[Twin]:
     try:
         yield Twin(real, service)
     finally:
+        await service.boards.pipeline.finish()
         for name in await store.boards():
             service.boards[name].unload()
         await service.runtime.close()
@@ -96,7 +98,7 @@ async def open_twin(real: Service, key: str) -> AsyncIterator[Twin]:
 
 def _nameless_store(data: Path) -> SqliteStore:
     """On the real store's disk. Its files lose their names once open, so a crash leaves none."""
-    data.mkdir(parents=True, exist_ok=True)
+    data.mkdir(PRIVATE_FOLDER, parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(
         None, "rehearsal-", data, ignore_cleanup_errors=True
     ) as folder:

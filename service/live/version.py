@@ -4,11 +4,13 @@ import contextlib
 from collections.abc import AsyncIterator, Callable
 from typing import NamedTuple, TypeVar
 
+import orjson
+
 from jointrank.board.compiled import CompiledBoard, Rank, State
 from jointrank.board.compiler import rank_with
 from jointrank.board.edits import reshapes
 from jointrank.board.models import Event
-from jointrank.board.state import has_value
+from jointrank.board.state import board_document, has_value
 from jointrank.engine.protocol import Ranking
 from jointrank.engine.sample import Sample
 from jointrank.engine.stopping import Stop
@@ -22,6 +24,9 @@ from jointrank.service.queues import Share, Shares
 
 T = TypeVar("T")
 R = TypeVar("R")
+
+INLINE_BYTES = 4096
+"""A longer body is worked on by a thread, so that the event loop stays free."""
 
 _BRIEF_QUOTES = 1000
 _HOST_BYTES_PER_BYTE = 25  # a compiled board's memory, per byte of its JSON
@@ -37,6 +42,7 @@ class Options(NamedTuple):
     masks: bool = False
     movers: int = 0
     depth: int = 2
+    age_s: float | None = None  # of a retry: the time since its first attempt
 
     def rank(self, board: CompiledBoard) -> Rank:
         return board.rank if self is PLAIN else rank_with(board.rank, *self[:3])
@@ -135,6 +141,11 @@ class Outcome(NamedTuple):
     @property
     def has_masks(self) -> bool:
         return not self.answer.endswith(b"]}")  # `masks_hash` follows the results
+
+
+def document_of(version: ServedVersion) -> bytes:
+    """Return the board as it stands at `version`, as JSON that is fit to PUT."""
+    return orjson.dumps(board_document(version.named.board, version.state))
 
 
 def is_slow_to_apply(version: ServedVersion, event: Event) -> bool:

@@ -15,7 +15,7 @@ from jointrank.engine.protocol import ARITHMETIC
 from jointrank.errors import Conflict, Unavailable
 
 Ids = Sequence[tuple[str, int]]
-"""The event ids that a board remembers, oldest first, each with the version it made."""
+"""Event ids, oldest first, each with the version that it made."""
 
 
 class LostRace(Unavailable):
@@ -50,7 +50,15 @@ class Snapshot(NamedTuple):
 
     version: int
     document: bytes
-    ids: Ids
+    ids: Ids  # the board's last thousand, and any others that it took since the snapshot before
+
+
+class Events(NamedTuple):
+    """Events in a row, to be stored behind the position `after` of one board's log."""
+
+    name: str
+    after: int
+    entries: Sequence[Entry]
 
 
 class Log(NamedTuple):
@@ -138,6 +146,14 @@ class Store(ABC):
     async def append(self, name: str, after: int, entry: Entry) -> int:
         """Store an event behind the position `after`, and give the new position."""
 
+    async def append_all(self, batch: Sequence[Events]) -> list[int]:
+        """Store all of these events or none, and give each board's new position.
+
+        A shared store is only ever given one event.
+        """
+        ((name, after, (entry,)),) = batch
+        return [await self.append(name, after, entry)]
+
     @abstractmethod
     async def put(self, name: str, after: int, entry: Entry, snapshot: Snapshot) -> int:
         """Store a whole board behind the position `after`, and give the new position."""
@@ -148,11 +164,11 @@ class Store(ABC):
 
     @abstractmethod
     def note_hash(self, name: str, version: int, digest: str) -> None:
-        """Give the entry just appended its hash. It does not wait, and a crash may lose it."""
+        """Give a stored entry its hash. It does not wait, and a crash may lose it."""
 
     @abstractmethod
     async def save_snapshot(self, name: str, snapshot: Snapshot) -> None:
-        """Keep a snapshot, and drop what neither retention nor a remembered id still needs."""
+        """Keep a snapshot, and drop what neither retention nor the snapshot's ids still need."""
 
     @abstractmethod
     async def close(self) -> None:

@@ -6,28 +6,30 @@ import os
 import sqlite3
 import zlib
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import orjson
 
 from jointrank.board.compiled import Rank
 from jointrank.errors import StoreError
 from jointrank.service.store.base import Entry, Piece, Snapshot
+from jointrank.service.store.disk import PRIVATE_FILE
 
 FILE = "jointrank.db"
 FORMAT = 2
 """Format 1 lacks the table `parts`. A store stays in it until it first needs that."""
 
 PART_BYTES = 2**20
+LOG_LIMIT_BYTES = 64 * 2**20
+NO_SYNCS = "PRAGMA synchronous = OFF;"
 
-Syncing = Literal["OFF", "NORMAL", "FULL"]
+Row = tuple[str, Entry, str]
+"""A board's name, an entry, and the hash of the entry before it if that is not stored yet."""
 
 _APPLICATION_ID = int.from_bytes(b"JRNK")
-_WAL_LIMIT_BYTES = 64 * 2**20
 _HISTORY_PAGE_BYTES = 4 * 2**20
-_NO_SYNCS = "PRAGMA synchronous = OFF;"
 _RESTORE = "restore it from a backup, or move it away to start empty"
 
 # An entry is committed while its scan runs, so its hash usually arrives with the next entry, as
@@ -70,7 +72,7 @@ def failure(path: Path, error: Exception) -> StoreError:
     """Say what went wrong with the file, and what to do about it."""
     code = getattr(error, "sqlite_errorcode", 0) & 0xFF
     if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
-        return _damaged(path, str(error))
+        return damaged(path, str(error))
     if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
         remedy = "the disk is full or failing; free some space and try again"
     else:
@@ -78,34 +80,24 @@ def failure(path: Path, error: Exception) -> StoreError:
     return StoreError(f"the store {path} failed ({error}) and nothing was changed; {remedy}")
 
 
-def _damaged(path: Path, how: str) -> StoreError:
+def damaged(path: Path, how: str) -> StoreError:
     return StoreError(f"the store {path} is damaged ({how}); {_RESTORE}")
 
 
-def claim(folder: Path) -> sqlite3.Connection:
-    """Become the folder's only writer, until the result is closed or the process dies."""
-    folder.mkdir(parents=True, exist_ok=True)
-    lock = sqlite3.connect(folder / "jointrank.lock", timeout=0, check_same_thread=False)
-    try:
-        lock.executescript(f"{_NO_SYNCS} PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
-    except sqlite3.OperationalError as error:
-        lock.close()
-        if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
-            raise
-        raise StoreError(
-            f"another jointrank process is using {folder}; stop it, or choose another --data"
-        ) from None
-    return lock
+def log_of(path: Path) -> Path:
+    """Return the write-ahead log of the database at `path`."""
+    return Path(f"{path}-wal")
 
 
-def create(path: Path, syncing: Syncing) -> None:
+def create(path: Path, *, scratch: bool) -> None:
     """Make an empty store. It appears whole, so that an empty file can count as damage."""
-    if path.with_name(f"{FILE}-wal").exists():
-        raise _damaged(path, f"it is missing but {FILE}-wal is still there")
+    if log_of(path).exists():
+        raise damaged(path, f"it is missing but {FILE}-wal is still there")
     draft = path.with_suffix(".new")
     draft.unlink(missing_ok=True)
+    draft.touch(PRIVATE_FILE)  # SQLite gives the same rights to the files beside it
     with contextlib.closing(sqlite3.connect(draft)) as connection:
-        connection.executescript(_SCHEMA if syncing != "OFF" else _NO_SYNCS + _SCHEMA)
+        connection.executescript(NO_SYNCS + _SCHEMA if scratch else _SCHEMA)
     draft.replace(path)
 
 
@@ -120,58 +112,26 @@ def _connect_to_read(path: Path) -> sqlite3.Connection:
     """A reader shares a `-shm` file with the writer. Where none can be made, there is no writer."""
     if os.access(path.parent, os.W_OK) or Path(f"{path}-shm").exists():
         return _connect(path, "mode=ro")
-    if not Path(f"{path}-wal").exists():
+    if not log_of(path).exists():
         return _connect(path, "immutable=1")
     connection = _connect(path, "mode=ro&vfs=unix-none")
     connection.execute("PRAGMA locking_mode = EXCLUSIVE")  # keeps the log's index in memory
     return connection
 
 
-class FileWatch:
-    """SQLite writes on into files that were cut, moved or replaced, and reads from its cache."""
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._seen = {file: file.stat() for file in (path, Path(f"{path}-wal"))}
-
-    def check(self) -> None:
-        """Ours only grow, except that a long log is cut back to its limit."""
-        for file, before in self._seen.items():
-            if not file.exists():
-                raise _damaged(self._path, f"{file.name} has gone")
-            now = self._seen[file] = file.stat()
-            if file == self._path:
-                is_cut = now.st_size < before.st_size
-            else:  # a busy log soon regains its length, but not what it held
-                is_cut = _unbroken_bytes(file) < min(
-                    max(before.st_size, now.st_size), _WAL_LIMIT_BYTES
-                )
-            if is_cut or not os.path.samestat(now, before):
-                raise _damaged(self._path, f"{file.name} was cut short or replaced")
-
-
-def _unbroken_bytes(wal: Path) -> int:
-    """Up to the first hole. Never open the database itself: closing it drops SQLite's locks."""
-    try:
-        with wal.open("rb") as file:
-            return os.lseek(file.fileno(), 0, getattr(os, "SEEK_HOLE", os.SEEK_END))
-    except OSError:  # it is empty, or no more files can be opened
-        return wal.stat().st_size
-
-
 class Database:
-    """One connection. One thread uses it at a time."""
+    """One connection, for one thread at a time. It syncs at checkpoints, and not at commits."""
 
-    def __init__(self, path: Path, *, writable: bool, syncing: Syncing = "NORMAL") -> None:
+    def __init__(self, path: Path, *, writable: bool, scratch: bool = False) -> None:
         self.path = path
         self._connection = _connect(path, "mode=rw") if writable else _connect_to_read(path)
         self._execute = self._connection.execute
         self._insert = self._connection.cursor().execute
         if writable:
             self._one("PRAGMA journal_mode = WAL")  # a restored backup may be in another mode
-            self._execute(f"PRAGMA synchronous = {syncing}")
+            self._execute(NO_SYNCS if scratch else "PRAGMA synchronous = NORMAL")
             self._execute("PRAGMA wal_autocheckpoint = 0")
-            self._execute(f"PRAGMA journal_size_limit = {_WAL_LIMIT_BYTES}")
+            self._execute(f"PRAGMA journal_size_limit = {LOG_LIMIT_BYTES}")
 
     def close(self) -> None:
         self._connection.close()
@@ -185,14 +145,14 @@ class Database:
     def check(self) -> None:
         """Refuse a file that is damaged, foreign or from a later release."""
         if self._one("PRAGMA application_id") != _APPLICATION_ID:
-            raise _damaged(self.path, "it is empty or not a jointrank store")
+            raise damaged(self.path, "it is empty or not a jointrank store")
         if (found := self._format) not in (1, FORMAT):
             raise StoreError(
                 f"the store {self.path} has format {found} and this release reads formats "
                 f"1 to {FORMAT}; upgrade jointrank"
             )
         if (verdict := self._one("PRAGMA quick_check(1)")) != "ok":
-            raise _damaged(self.path, " ".join(verdict.split()))
+            raise damaged(self.path, " ".join(verdict.split()))
 
     def heads(self) -> dict[str, tuple[int, bool]]:
         """Every name's last version, and whether its board exists."""
@@ -228,7 +188,7 @@ class Database:
             events = self.entries(name, row[0], version) if row else []
             parts = self._parts(name, row[0]) if row and not row[2] else []
         if not row or sum(entry.kind == "event" for entry in events) != version - row[0]:
-            raise _damaged(self.path, f"the log of {name} has a gap before version {version}")
+            raise damaged(self.path, f"the log of {name} has a gap before version {version}")
         first, crc, document, ids = row
         document = document or b"".join(parts)
         self._verify(name, first, crc, document, ids)
@@ -253,11 +213,18 @@ class Database:
             ),
         )
 
-    def put(
-        self, name: str, entry: Entry, previous_hash: str, snapshot: Snapshot, retain: int
-    ) -> None:
+    def append_all(self, rows: Sequence[Row]) -> None:
+        """Append these entries in one commit."""
+        if len(rows) == 1:  # a lone statement commits by itself, and sooner
+            return self.append(*rows[0])
         with self.transaction():
-            self.append(name, entry, previous_hash)
+            for row in rows:
+                self.append(*row)
+        return None
+
+    def put(self, name: str, entry: Entry, snapshot: Snapshot, retain: int) -> None:
+        with self.transaction():
+            self.append(name, entry, "")
             self._add_snapshot(name, snapshot)
             self._prune(name, snapshot, retain)
             self._execute("DELETE FROM deleted WHERE board = ?", (name,))
@@ -299,11 +266,11 @@ class Database:
                 self._add_snapshot(name, snapshot)
                 self._prune(name, snapshot, retain)
 
-    def save_hashes(self, hashes: dict[str, tuple[int, str]]) -> None:
+    def save_hashes(self, hashes: Mapping[tuple[str, int], str]) -> None:
         with self.transaction():
             self._connection.executemany(
                 _SET_HASH,
-                [(digest, name, version) for name, (version, digest) in hashes.items()],
+                [(digest, name, version) for (name, version), digest in hashes.items()],
             )
 
     def checkpoint(self) -> None:
@@ -351,7 +318,7 @@ class Database:
 
     def _verify(self, name: str, version: int, crc: int, *parts: object) -> None:
         if zlib.crc32(b"".join(part for part in parts if isinstance(part, bytes))) != crc:
-            raise _damaged(self.path, f"version {version} of {name} fails its checksum")
+            raise damaged(self.path, f"version {version} of {name} fails its checksum")
 
     def _one(self, statement: str) -> Any:
         return self._execute(statement).fetchall()[0][0]

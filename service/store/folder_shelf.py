@@ -1,8 +1,6 @@
 """Tables as files in the folder `samples`, beside the SQLite store. A note is an empty file."""
 
 import asyncio
-import contextlib
-import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import TypeVar
@@ -12,6 +10,7 @@ import numpy as np
 from jointrank.board.table import Buffer
 from jointrank.errors import StoreError
 from jointrank.service.store.base import Shelf
+from jointrank.service.store.disk import PRIVATE_FILE, PRIVATE_FOLDER, Disk, open_private
 
 T = TypeVar("T")
 
@@ -21,23 +20,24 @@ _NOTE = ".note"
 class FolderShelf(Shelf):
     """What it writes is synced, since a board that outlived its table could not be opened."""
 
-    def __init__(self, data: Path) -> None:
-        self._folder, self._saving = data / "samples", asyncio.Lock()
+    def __init__(self, disk: Disk) -> None:
+        self._disk, self._folder, self._saving = disk, disk.folder / "samples", asyncio.Lock()
 
     async def save(self, table_id: str, data: Buffer) -> None:
         def save() -> None:
             draft = self._folder / "arriving"
             try:
-                with draft.open("wb") as file:
+                with open(draft, "wb", opener=open_private) as file:
                     file.write(data.data)
                     file.flush()
-                    os.fsync(file.fileno())
+                    self._disk.sync(file.fileno())
                 draft.replace(self._file(table_id))
             finally:
                 draft.unlink(missing_ok=True)
             self._sync()
 
         async with self._saving:
+            self._disk.check()
             await self._call(save)
 
     async def load(self, table_id: str) -> Buffer | None:
@@ -49,10 +49,11 @@ class FolderShelf(Shelf):
 
     async def add_note(self, note: str) -> None:
         def add() -> None:
-            self._folder.mkdir(exist_ok=True)
-            (self._folder / f"{note}{_NOTE}").touch()
+            self._folder.mkdir(PRIVATE_FOLDER, exist_ok=True)
+            (self._folder / f"{note}{_NOTE}").touch(PRIVATE_FILE)
             self._sync()
 
+        self._disk.check()
         await self._call(add)
 
     async def notes(self, table_id: str = "*") -> list[str]:
@@ -66,12 +67,7 @@ class FolderShelf(Shelf):
 
     def _sync(self) -> None:
         for folder in (self._folder, self._folder.parent):
-            with contextlib.suppress(PermissionError):  # Windows opens no folder
-                descriptor = os.open(folder, os.O_RDONLY)
-                try:
-                    os.fsync(descriptor)
-                finally:
-                    os.close(descriptor)
+            self._disk.sync_names(folder)
 
     async def _call(self, work: Callable[[], T]) -> T:
         try:

@@ -13,7 +13,7 @@ async def open_store(
     data: Path,
     nats: NatsSettings | None,
     *,
-    sync: bool = False,
+    sync: bool = Settings.sync,
     retain: int = Settings.retain,
     read_only: bool = False,
 ) -> Portable:

@@ -1,29 +1,43 @@
 """The default store: one SQLite file in write-ahead mode.
 
-A small event is committed right on the event loop, which takes less time than handing it to a
-thread. All that may wait for the disk runs on one writing and one reading thread.
+Small events are committed right on the event loop, which takes less time than handing them to a
+thread. They are synced there too, while the disk is quick. All other work runs on one writing and
+one reading thread.
 """
 
 import asyncio
 import contextlib
 import logging
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any, TypeVar
 
 from jointrank.errors import StoreError
 from jointrank.service.store import database
-from jointrank.service.store.base import Entry, Log, LostRace, Piece, Portable, Snapshot, name_taken
-from jointrank.service.store.database import Database, FileWatch, Syncing, failure
+from jointrank.service.store.base import (
+    Entry,
+    Events,
+    Log,
+    LostRace,
+    Piece,
+    Portable,
+    Snapshot,
+    name_taken,
+)
+from jointrank.service.store.database import Database, Row, failure
+from jointrank.service.store.disk import Disk, make_data_private
 from jointrank.service.store.folder_shelf import FolderShelf
+from jointrank.service.store.sqlite_files import FileWatch, WriteAheadLog, claim
 
 T = TypeVar("T")
 
 _INLINE_BYTES = 4096
 _TIDY_S = _WATCH_S = 0.25
+_LATE_SYNC_S = 0.5
 _CHECKPOINT_PAGES = 4000  # written since the last checkpoint, by a rough count
+_FAILED_SYNCS = (sqlite3.SQLITE_IOERR_FSYNC, sqlite3.SQLITE_IOERR_DIR_FSYNC)
 
 log = logging.getLogger("jointrank")
 
@@ -39,55 +53,71 @@ def _head(position: int) -> tuple[int, bool]:
 class SqliteStore(Portable):
     """The store in `folder`. A `read_only` one may be opened beside a running server.
 
-    A `scratch` one never syncs, so it is worth nothing after a crash.
+    With `sync`, a write returns once it is on the disk; without, it gets there within a second.
+    A `scratch` store never syncs, so it is worth nothing after a crash.
     """
 
     def __init__(
         self,
         folder: Path,
         *,
-        sync: bool = False,
+        sync: bool = True,
         retain: int = 100_000,
         read_only: bool = False,
         scratch: bool = False,
     ) -> None:
-        self._path, self._sync, self._retain = folder / database.FILE, sync, retain
-        self._syncing: Syncing = "OFF" if scratch else "FULL" if sync else "NORMAL"
+        self._path, self._retain, self._disk = folder / database.FILE, retain, Disk(folder)
         if read_only and not self._path.exists():
             raise StoreError(f"there is no store in {folder}; name the server's folder with --data")
+        self._log: WriteAheadLog | None = None
+        self._files: FileWatch | None = None
         try:
             with contextlib.ExitStack() as opened:
-                self._open(opened, read_only)
+                self._open(opened, writable=not read_only, scratch=scratch)
+                if not (read_only or scratch):
+                    self._open_log(opened, sync=sync)
                 self._opened = opened.pop_all()
         except (sqlite3.Error, OSError) as error:
             raise failure(self._path, error) from error
-        self.shelf = FolderShelf(folder)
+        self._synced_log = self._log if sync else None
+        self.shelf = FolderShelf(self._disk)
         self._writes_under_way, self._damage = 0, ""
         self._changing: set[str] = set()
         self._pages = 0
-        self._hashes: dict[str, tuple[int, str]] = {}  # of each board's last entry, until stored
+        self._hashes: dict[tuple[str, int], str] = {}  # by board and version, until stored
         self._tidying: asyncio.Task[None] | None = None
+        self._late_sync: asyncio.TimerHandle | None = None
 
-    def _open(self, opened: contextlib.ExitStack, read_only: bool) -> None:
-        def connect(writable: bool) -> Database:
-            connection = Database(self._path, writable=writable, syncing=self._syncing)
+    def _open(self, opened: contextlib.ExitStack, *, writable: bool, scratch: bool) -> None:
+        def connect() -> Database:
+            connection = Database(self._path, writable=writable, scratch=scratch)
             return opened.enter_context(contextlib.closing(connection))
 
-        if not read_only:
-            opened.callback(database.claim(self._path.parent).close)
+        if writable:
+            opened.callback(claim(self._path.parent).close)
+            make_data_private(self._path.parent)
             if not self._path.exists():
-                database.create(self._path, self._syncing)
+                database.create(self._path, scratch=scratch)
         with contextlib.closing(Database(self._path, writable=False)) as untouched:
             untouched.check()
             self._positions = {name: _position(*head) for name, head in untouched.heads().items()}
-        self._reader, self._writer = connect(not read_only), connect(not read_only)
-        self._files = None if read_only or self._syncing == "OFF" else FileWatch(self._path)
+        self._reader, self._writer = connect(), connect()
         self._reading = opened.enter_context(ThreadPoolExecutor(1, "store-read"))
         self._writing = opened.enter_context(ThreadPoolExecutor(1, "store-write"))
 
+    def _open_log(self, opened: contextlib.ExitStack, *, sync: bool) -> None:
+        self._writer.rewind()  # the last process may have left commits that were never synced
+        self._log = opened.enter_context(contextlib.closing(WriteAheadLog(self._path, self._disk)))
+        self._syncing = opened.enter_context(ThreadPoolExecutor(1, "store-sync"))
+        if sync:
+            self._log.reserve()
+        for folder in self._path.absolute().parents[:2]:
+            self._disk.sync_names(folder)
+        self._files = FileWatch(self._path)
+
     @property
     def trouble(self) -> str:
-        return self._damage
+        return self._damage or self._disk.failure
 
     async def watch(self) -> None:
         while self._files:
@@ -136,31 +166,44 @@ class SqliteStore(Portable):
 
     async def history(self, name: str, after: int, limit: int) -> list[Entry]:
         last, _ = _head(self._positions.get(name, 0))
-        noted, digest = self._hashes.get(name, (0, ""))
+        noted = {version: digest for (of, version), digest in self._hashes.items() if of == name}
         entries = await self._read(self._reader.entries, name, after, last, limit)
-        return [e._replace(hash=digest) if e.version == noted else e for e in entries]
+        return [e._replace(hash=noted[e.version]) if e.version in noted else e for e in entries]
 
     async def append(self, name: str, after: int, entry: Entry) -> int:
-        previous_hash = self._follow(name, after, entry.version)
-        if self._writes_under_way or self._sync or len(entry.body) > _INLINE_BYTES:
-            await self._change(self._writer.append, name, entry, previous_hash)
+        (position,) = await self.append_all([Events(name, after, [entry])])
+        return position
+
+    async def append_all(self, batch: Sequence[Events]) -> list[int]:
+        rows: list[Row] = []
+        largest = 0
+        for name, after, entries in batch:
+            self._follow(name, after)
+            for entry in entries:
+                rows.append((name, entry, self._hashes.get((name, entry.version - 1), "")))
+                largest = max(largest, len(entry.body))
+        is_slow = self._synced_log and not self._synced_log.syncs_quickly
+        if is_slow or self._writes_under_way or largest > _INLINE_BYTES:
+            with self._changes(*(name for name, _, _ in batch)):
+                await self._write(self._writer.append_all, rows)
         else:
-            try:
-                self._writer.append(name, entry, previous_hash)
-            except sqlite3.Error as error:
-                raise failure(self._path, error) from error
-        return self._wrote(name, 2 * entry.version - 1, len(entry.body))
+            self._commit(self._writer.append_all, rows)
+        for name, entry, previous_hash in rows:
+            self._wrote(name, 2 * entry.version - 1, len(entry.body))
+            if previous_hash:
+                self._hashes.pop((name, entry.version - 1), None)
+        return [self._positions[name] for name, _, _ in batch]
 
     async def put(self, name: str, after: int, entry: Entry, snapshot: Snapshot) -> int:
-        previous_hash = self._follow(name, after, entry.version)
+        self._follow(name, after)
         with self._changes(name):
             await self._add_parts(name, snapshot)
-            await self._write(self._writer.put, name, entry, previous_hash, snapshot, self._retain)
+            await self._write(self._writer.put, name, entry, snapshot, self._retain)
         return self._wrote(name, _position(entry.version, True), len(snapshot.document))
 
     async def delete(self, name: str, after: int) -> int:
         version, _ = _head(after)
-        self._follow(name, after, version)
+        self._follow(name, after)
         await self._change(self._writer.delete, name, version)
         return self._wrote(name, _position(version, False), 0)
 
@@ -172,7 +215,7 @@ class SqliteStore(Portable):
         self._wrote(name, _position(version, bool(exists)), 0)
 
     def note_hash(self, name: str, version: int, digest: str) -> None:
-        self._hashes[name] = (version, digest)
+        self._hashes[name, version] = digest
         if self._tidying is None:
             self._tidying = asyncio.create_task(self._tidy())
 
@@ -182,30 +225,39 @@ class SqliteStore(Portable):
         self._pages += 16 + len(snapshot.document) // 4096
 
     async def close(self) -> None:
-        if self._tidying:
-            self._tidying.cancel()
+        for pending in (self._tidying, self._late_sync):
+            if pending:
+                pending.cancel()
         try:
             await self._save_hashes(dict(self._hashes))
+            if self._late_sync and self._log:
+                self._log.sync()
         except StoreError as error:
-            log.warning("The last hashes were not stored: %s", error)
+            log.warning("The store was not closed cleanly: %s", error)
         finally:
             self._opened.close()
 
-    def _follow(self, name: str, after: int, version: int) -> str:
-        """Check that `after` ends the log. Give the hash that is to be stored with `version`."""
+    def _follow(self, name: str, after: int) -> None:
+        """Check that a write may follow the position `after`."""
         if self._damage:
             raise StoreError(self._damage)
         if self._positions.get(name, 0) != after or name in self._changing:
             raise LostRace(f"{name} has changed meanwhile; try again")
-        noted, digest = self._hashes.get(name, (0, ""))
-        return digest if noted == version - 1 else ""
 
     def _wrote(self, name: str, position: int, size: int) -> int:
         self._positions[name] = position
         self._pages += 1 + size // 4096
         if self._tidying is None:
             self._tidying = asyncio.create_task(self._tidy())
+        if self._late_sync is None and self._log and not self._synced_log:
+            loop = asyncio.get_running_loop()
+            self._late_sync = loop.call_later(_LATE_SYNC_S, self._sync_late, self._log)
         return position
+
+    def _sync_late(self, unsynced: WriteAheadLog) -> None:
+        """Sync beside the writer. A failure shows at the next write, and in `trouble`."""
+        self._late_sync = None
+        self._syncing.submit(unsynced.sync)
 
     async def _tidy(self) -> None:
         """While writes come, keep the write-ahead log short and store quiet boards' hashes."""
@@ -228,7 +280,7 @@ class SqliteStore(Portable):
         self._pages = 0
         await self._write(self._writer.rewind)
 
-    async def _save_hashes(self, hashes: dict[str, tuple[int, str]]) -> None:
+    async def _save_hashes(self, hashes: dict[tuple[str, int], str]) -> None:
         if hashes:
             await self._write(self._writer.save_hashes, hashes)
             self._hashes = dict(self._hashes.items() - hashes.items())
@@ -238,7 +290,7 @@ class SqliteStore(Portable):
         try:
             return await asyncio.wrap_future(self._reading.submit(work, *arguments))
         except sqlite3.Error as error:
-            raise failure(self._path, error) from error
+            raise self._failure(error) from error
 
     async def _add_parts(self, name: str, snapshot: Snapshot) -> None:
         """A large document goes a part at a time, so that other boards' events get in between."""
@@ -252,22 +304,34 @@ class SqliteStore(Portable):
             await self._write(work, name, *arguments)
 
     @contextlib.contextmanager
-    def _changes(self, name: str) -> Iterator[None]:
-        self._changing.add(name)
+    def _changes(self, *names: str) -> Iterator[None]:
+        self._changing.update(names)
         try:
             yield
         finally:
-            self._changing.remove(name)
+            self._changing.difference_update(names)
 
     async def _write(self, work: Callable[..., None], *arguments: Any) -> None:
         def finished(_: object) -> None:
             self._writes_under_way -= 1
 
         self._check_files()
-        future = asyncio.wrap_future(self._writing.submit(work, *arguments))
+        future = asyncio.wrap_future(self._writing.submit(self._commit, work, *arguments))
         self._writes_under_way += 1
         future.add_done_callback(finished)
+        await asyncio.shield(future)
+
+    def _commit(self, work: Callable[..., None], *arguments: Any) -> None:
+        """Call `work`, which writes to the database, and sync what it wrote. This blocks."""
+        self._disk.check()
         try:
-            await asyncio.shield(future)
+            work(*arguments)
         except sqlite3.Error as error:
-            raise failure(self._path, error) from error
+            raise self._failure(error) from error
+        if self._synced_log:
+            self._synced_log.sync()
+
+    def _failure(self, error: sqlite3.Error) -> StoreError:
+        if getattr(error, "sqlite_errorcode", None) in _FAILED_SYNCS:
+            return self._disk.fail(error)
+        return failure(self._path, error)

@@ -8,7 +8,7 @@ from support.replicas import Writers, replicas, until_answered
 from support.service_rig import anywhere, dice, eventually, refusal
 
 from jointrank import Scanner
-from jointrank.service.live.replay import REMEMBERED_IDS
+from jointrank.service.live.event_ids import ALWAYS_REMEMBERED
 
 pytestmark = pytest.mark.slow
 
@@ -71,7 +71,7 @@ def check(servers, path, cpu_engine):
         with Scanner(dice(), engine=cpu_engine) as scanner:
             hashes = [scanner.apply(ack.event).hash for ack in acks]
         assert [ack.answer["hash"] for ack in acks] == hashes
-        remembered = acks[-REMEMBERED_IDS:]
+        remembered = acks[-ALWAYS_REMEMBERED:]
         repeats = remembered[:: len(remembered) // REPEATS + 1]
         for server in servers:
             stored = history(server, path)

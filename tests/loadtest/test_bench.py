@@ -10,14 +10,13 @@ from jointrank.engine.protocol import HITS
 from jointrank.gpu import KERNELS, GpuEngine
 from jointrank.gpu.runtime.sources import sources_hash
 from jointrank.loadtest import workloads
-from jointrank.loadtest.bench import lone, machine, requests, run, tickets
+from jointrank.loadtest.bench import lone, machine, requests, run, tickets, traffic
 from jointrank.loadtest.bench.jobs import DistributionsJob
 from jointrank.loadtest.bench.memory import measure_memory
 from jointrank.loadtest.bench.rows import measure_rows
-from jointrank.loadtest.bench.served import measure_http, running_server
+from jointrank.loadtest.bench.served import running_server
 from jointrank.loadtest.bench.session import BenchSession, BenchSettings, reasons
 from jointrank.loadtest.bench.staircase import TITLES, measure_staircase
-from jointrank.loadtest.bench.targets import TABLE_ROWS
 from jointrank.loadtest.commands import bench
 from jointrank.loadtest.driver.load import RemoteServer
 from jointrank.loadtest.timing import fresh_events, time_lone_calls
@@ -62,7 +61,7 @@ def test_the_command_writes_a_report_of_every_row(tmp_path):
     assert (rows["subsets"]["results"], rows["cascade"]["followups"]) == (255, 121)
     assert report["kernel_hash"] == sources_hash()
     assert list(reasons(report, "skipped")) == ["sections/staircase"]
-    assert "not judged" in result.stdout and "| met" not in result.stdout
+    assert workloads.WORKLOADS["top100"].title in result.stdout
 
 
 def test_a_failing_section_is_recorded_and_the_rest_still_runs(tmp_path, monkeypatch):
@@ -116,11 +115,14 @@ def test_the_gpu_sections_run_on_a_device(device, cpu_engine):
 
 
 def test_the_http_rows_use_a_real_server(cpu_engine):
-    loads = measure_http(BenchSession(BenchSettings(**TINY), cpu_engine, cpu_engine))
-    assert reasons(loads, "failed") == {}
-    assert all(load["checked"] for load in loads.values())
-    paces = [(load["connections"], bool(load["rate"])) for load in loads.values()]
-    assert paces == [(1, False), (16, False), (1, True)]
+    found = traffic.measure_http(BenchSession(BenchSettings(**TINY), cpu_engine, cpu_engine))
+    assert reasons(found, "failed") == {}
+    for mode in traffic.MODES:
+        assert list(found[mode]) == list(traffic.TITLES)
+        loads = [found[mode][name] for name in ("one", "paced", "twelve", "sixteen")]
+        paces = [(load["connections"], bool(load["rate"])) for load in loads if load["checked"]]
+        assert paces == [(1, False), (1, True), (12, False), (16, False)]
+    assert found["disk"]["one"]["p50_us"] > 0 and found["disk"]["lone"]["p50_us"] > 0
 
 
 @pytest.mark.parametrize("section", [lone, requests])
@@ -175,7 +177,7 @@ def test_about_22_percent_of_the_uneven_steps_are_live(cpu_engine):
 def test_the_distributions_table_has_enough_real_rows(cpu_engine):
     job = DistributionsJob(cpu_engine, workloads.wide_counters())
     for value in (b"0.5", b"1.5"):
-        assert job.outcome(b'{"inputs":{"s01":%s}}' % value)["table_rows"] >= TABLE_ROWS
+        assert job.outcome(b'{"inputs":{"s01":%s}}' % value)["table_rows"] >= 67_200
 
 
 @pytest.fixture

@@ -62,7 +62,7 @@ def pretending(on_event=lambda request: None):
 
 
 def drive(server, plan, keep=0):
-    return Driver(server.address, server.head("b"), plan).run(fresh_events("x"), Latencies(keep))
+    return Driver(server.address, [server.head("b")], plan).run(fresh_events("x"), Latencies(keep))
 
 
 def test_events_never_repeat_and_keep_an_odd_name():

@@ -12,7 +12,6 @@ from jointrank.loadtest import page
 from jointrank.loadtest.bench.machine import describe_host
 from jointrank.loadtest.bench.run import SECTIONS
 from jointrank.loadtest.bench.tables import TABLES, results_table
-from jointrank.loadtest.bench.targets import is_full_size, standings
 from jointrank.loadtest.timing import percentiles
 
 PAGE = Path(__file__).parents[2] / "docs" / "performance.md"
@@ -64,14 +63,15 @@ def test_an_edited_kernel_warns_and_shows_on_the_page(tmp_path, monkeypatch, rec
 def test_the_report_is_a_whole_run():
     report = page.newest_report(PAGE)
     chosen = report["settings"]
-    assert is_full_size(report) and set(report["sections"]) == set(SECTIONS)
+    assert report["engine"] == "gpu" and not chosen["max_paths"]
+    assert set(report["sections"]) == set(SECTIONS)
     assert chosen["scale"] >= 1 and chosen["kernel"] == "auto"
     assert not chosen["rows"] and not chosen["peers"]
 
 
 def test_the_page_has_a_place_for_every_table_that_repeats_no_other():
     places = set(re.findall(r"<!-- report:(\w+) -->", PAGE.read_text("utf-8")))
-    assert places == {*TABLES, "misses", "chart", "freshness"} - {"kernels", "targets"}
+    assert places == {*TABLES, "chart", "freshness"} - {"kernels"}
 
 
 def timed(time_us):
@@ -80,7 +80,7 @@ def timed(time_us):
 
 @pytest.fixture
 def invented():
-    """A report with a miss, a failure and a peer that wins."""
+    """A report with a failure and a peer that wins."""
     ours = {"small": timed(60) | {"paths": 10_000}, "large": timed(900) | {"paths": 10**6}}
     peers = {
         "quick": {"versions": {"quick": "1"}, "small": timed(300), "large": timed(450)},
@@ -109,18 +109,6 @@ def invented():
     }
 
 
-def test_each_target_gets_its_verdict(invented):
-    verdicts = {target.work: (value, verdict) for target, value, verdict in standings(invented)}
-    assert verdicts["`servers`, top 10"] == (50, "met")
-    assert verdicts["top 100"] == (201, "missed")
-    assert (
-        verdicts["1,000,000 paths"] == verdicts["one process, 16 connections"] == (None, "failed")
-    )
-    assert verdicts["`basketball`"] == (None, "not measured")
-    assert verdicts["lead over the fastest peer, 10,000 paths"] == (5, "met")
-    assert verdicts["lead over the fastest peer, 1,000,000 paths"] == (0.5, "missed")
-
-
 def test_the_results_are_those_that_were_measured(invented):
     _, _, row = results_table(invented).splitlines()
     assert re.split(r" *\| *", row)[1:-1] == ["`servers`, back to back in process", "50", "50"]
@@ -133,10 +121,10 @@ def test_rendering_shows_bad_news_and_undoes_an_edit(invented, tmp_path):
     (tmp_path / "reports" / "a.json").write_text(json.dumps(invented))
     assert CliRunner().invoke(page.main, [str(copy)]).exit_code == 0
     text = copy.read_text("utf-8")
-    for news in ("**missed**", "**failed**", "0.5 x **peer wins**", r"a \| b c"):
+    for news in ("**failed**", "0.5 x **peer wins**", r"a \| b c"):
         assert news in text
     picture = ElementTree.parse(copy.with_suffix(".svg"))
     assert len(picture.findall("{*}circle")) == 7
 
-    copy.write_text(text.replace("201 µs", "199 µs"), "utf-8")
+    copy.write_text(text.replace("| 201 ", "| 199 "), "utf-8")
     assert copy.read_text("utf-8") != text == page.rendered(copy)[copy]

@@ -2,7 +2,8 @@
 //
 // What the others know when they are compiled, these read from the plan as they run.
 
-#define HORIZON __ldg(&plan.header->has_horizon)
+// The kernel before writes the header, so `__ldg`, which may read ahead of the wait, will not do.
+#define HORIZON plan.header->has_horizon
 #define ENDS plan.rules.ends
 #define THINS plan.rules.thins
 #define RETIRES plan.rules.retires

@@ -15,6 +15,8 @@ from jointrank.service.http.parsing import read_model, read_options
 from jointrank.service.http.preconditions import precondition, version_headers
 from jointrank.service.http.routes.common import (
     EVENT_EXAMPLE,
+    OF_A_WRITE,
+    OF_AN_ANSWER,
     OF_AN_EVENT,
     BoardName,
     Call,
@@ -24,16 +26,16 @@ from jointrank.service.http.routes.common import (
 )
 from jointrank.service.http.routes.fast import fast_post
 from jointrank.service.live import anchoring
-from jointrank.service.live.board import INLINE_BYTES, document_of
 from jointrank.service.live.movers import stored_with_movers
 from jointrank.service.live.service import Service
-from jointrank.service.live.version import PLAIN
+from jointrank.service.live.version import INLINE_BYTES, PLAIN, document_of
 from jointrank.service.metrics import PARSE, Stopwatch
 from jointrank.service.settings import MIB
 from jointrank.service.store.base import Entry, read_hash
 
 router = APIRouter(prefix="/v1/boards", tags=["boards"])
 
+_EVENT_OPTIONS = OF_AN_EVENT + OF_A_WRITE
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _MARKET_EXAMPLE = {"market": [{"leg": "budget_blown", "probability": 0.3}], "apply": False}
 _BOARD_EXAMPLE = {
@@ -61,7 +63,7 @@ async def list_boards(call: Call) -> BoardList:
     "/{name}",
     summary="Store a board",
     response_model=Answer,
-    openapi_extra=takes((Board, SampleBoard), _BOARD_EXAMPLE),
+    openapi_extra=takes((Board, SampleBoard), _BOARD_EXAMPLE, options=OF_AN_ANSWER + OF_A_WRITE),
 )
 async def put_board(name: NewBoardName, call: Call) -> Response:
     """Creates or replaces the board, and gives its answer. `If-Match` takes a GET's `ETag`."""
@@ -86,7 +88,9 @@ async def get_board(name: BoardName, call: Call) -> Response:
     return Response(document, 200, version_headers(version.number), "application/json")
 
 
-@router.delete("/{name}", summary="Delete a board", status_code=204)
+@router.delete(
+    "/{name}", summary="Delete a board", status_code=204, openapi_extra=takes(options=OF_A_WRITE)
+)
 async def delete_board(name: NewBoardName, call: Call) -> None:
     """Removes the board and its history. Its name never uses a version again. Takes `If-Match`."""
     await call.service.boards[name].delete(precondition(call.request.headers))
@@ -98,13 +102,13 @@ async def delete_board(name: NewBoardName, call: Call) -> None:
     urgent=True,
     summary="Apply an event",
     response_model=Answer,
-    openapi_extra=takes(Event, EVENT_EXAMPLE, options=OF_AN_EVENT),
+    openapi_extra=takes(Event, EVENT_EXAMPLE, options=_EVENT_OPTIONS),
 )
 async def events(
     service: Service, name: str, options: bytes, body: bytes, watch: Stopwatch
 ) -> bytes:
     """Stores the event and gives the new version's answer. With an `id`, a retry is safe."""
-    live, asked = service.boards[name], read_options(options) if options else PLAIN
+    live, asked = service.boards[name], read_options(options, _EVENT_OPTIONS) if options else PLAIN
     if len(body) <= INLINE_BYTES:
         event = Event.check(read_json(body))
     else:
@@ -122,7 +126,7 @@ async def events(
     "/{name}/anchor",
     summary="Make single legs agree with a market",
     response_model=AnchorAnswer,
-    openapi_extra=takes(Anchor, _MARKET_EXAMPLE),
+    openapi_extra=takes(Anchor, _MARKET_EXAMPLE, options=OF_AN_ANSWER + OF_A_WRITE),
 )
 async def anchor(name: BoardName, call: Call) -> Response:
     """Finds `scales` and stores them as an event, unless `apply` is false."""

@@ -7,11 +7,11 @@ from fastapi import Depends, Path, Request, Response
 
 from jointrank.board.models import MAX_CONDITIONS, MAX_TOP, NAME_PATTERN, By, Event, Model
 from jointrank.errors import BadInput, unknown
-from jointrank.service.http.parsing import read_model, read_options
-from jointrank.service.live.board import INLINE_BYTES, LiveBoard
+from jointrank.service.http.parsing import MAX_AGE_S, read_model, read_options
+from jointrank.service.live.board import LiveBoard
 from jointrank.service.live.runtime import Runtime
 from jointrank.service.live.service import Service
-from jointrank.service.live.version import Options, ServedVersion
+from jointrank.service.live.version import INLINE_BYTES, Options, ServedVersion
 from jointrank.service.metrics import PARSE, Stopwatch
 from jointrank.service.settings import MIB
 
@@ -37,9 +37,14 @@ _OPTIONS = {
         {"type": "integer", "minimum": 1, "maximum": MAX_CONDITIONS},
     ),
     "depth": ("The most other inputs out at once", {"type": "integer", "minimum": 1, "maximum": 2}),
+    "age_s": (
+        "Of a retry: the seconds since its first attempt",
+        {"type": "number", "minimum": 0, "maximum": MAX_AGE_S},
+    ),
 }
 OF_AN_ANSWER = ("top", "by", "caution", "masks")
 OF_AN_EVENT = (*OF_AN_ANSWER, "movers")
+OF_A_WRITE = ("age_s",)
 
 
 def schema_of(*models: type[Model]) -> dict[str, Any]:

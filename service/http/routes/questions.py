@@ -16,11 +16,10 @@ from jointrank.service.http.routes.common import (
     takes,
 )
 from jointrank.service.http.routes.fast import fast_post
-from jointrank.service.live.board import INLINE_BYTES
 from jointrank.service.live.cross_check import reference_answer
 from jointrank.service.live.movers import with_movers
 from jointrank.service.live.service import Service
-from jointrank.service.live.version import ServedVersion, changed
+from jointrank.service.live.version import INLINE_BYTES, ServedVersion, changed
 from jointrank.service.metrics import PARSE, Stopwatch
 
 router = APIRouter(prefix="/v1/boards/{name}", tags=["questions"])

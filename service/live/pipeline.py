@@ -1,0 +1,232 @@
+"""The one way from a prepared event to its reply.
+
+Each event is prepared and launched as it arrives. The events that arrived together are committed
+in one write while the GPU works. Then each is collected, rendered and answered. Nobody sees a
+version before its commit has ended.
+"""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from time import perf_counter
+from typing import Protocol
+
+from jointrank.board.compiled import Rank
+from jointrank.engine.protocol import Ranking, Resident
+from jointrank.errors import DeviceFault, OverBudget
+from jointrank.service.eager import start_eagerly
+from jointrank.service.live.journal import Journal
+from jointrank.service.live.version import Outcome, ServedVersion, describe
+from jointrank.service.metrics import PREPARE, STORE, Stopwatch
+from jointrank.service.store import Entry, Events, Store
+from jointrank.service.store.base import marked_hash
+
+_MOST_GATHERED = 64
+
+log = logging.getLogger("jointrank")
+
+
+class Change(asyncio.Future[None]):
+    """An event on its way to the store. It is done once it is stored or has an `error`."""
+
+    base: ServedVersion  # the version that it follows
+    version: ServedVersion
+    rank: Rank
+    entry: Entry
+    watch: Stopwatch
+    outcome: Outcome | None = None  # stays None if the GPU gave no answer
+    error: Exception | None = None
+    wake: Callable[[], None] | None = None  # resumes a waiter that runs outside any task
+    _resident: Resident | None = None
+    _ranking: Ranking | None = None
+
+    def launch(self) -> bool:
+        """Start the scan if it is brief and cannot refuse the event. Say whether it began."""
+        served, _, state, sample = self.version
+        resident = served.urgent.brief(state, self.rank, sample)
+        if resident is None:
+            return False
+        self.watch.lap(PREPARE)
+        try:
+            resident.launch(state, self.rank, False, sample)
+        except DeviceFault as fault:
+            served.runtime.engines.fail(str(fault))
+            return False
+        self._resident = resident
+        return True
+
+    def collect(self) -> None:
+        """Wait for a launched scan, which frees the board's resident for the next."""
+        if resident := self._resident:
+            served, self._resident = self.version.named, None
+            engines = served.runtime.engines
+            try:
+                if served.urgent.engine is engines.current:
+                    self._ranking = resident.collect()
+            except DeviceFault as fault:
+                engines.fail(str(fault))
+            except Exception as error:
+                self._leave_to_cpu(error)
+
+    def render(self) -> None:
+        """Turn a collected ranking into the outcome, unless its engine has failed since."""
+        if ranking := self._ranking:
+            served, self._ranking = self.version.named, None
+            if (engine := served.urgent.engine) is not served.runtime.engines.current:
+                return
+            try:
+                self.outcome = describe(self.version, ranking, self.rank, engine.name, self.watch)
+            except Exception as error:
+                self._leave_to_cpu(error)
+
+    def abandon(self) -> None:
+        """Free what was made for an event that will not be stored."""
+        self.collect()
+        if self.version.named.is_retired:
+            self.version.named.release()
+
+    def end(self) -> None:
+        if not self.done():  # a waiter that was cancelled has cancelled this too
+            self.set_result(None)
+        if self.wake:
+            self.wake()
+
+    def _leave_to_cpu(self, error: Exception) -> None:
+        """The event may be stored by now, so it and the rest of its batch must be answered."""
+        name, trace = self.version.named.name, None if isinstance(error, OverBudget) else error
+        log.warning("An event on %s is answered by the CPU: %s", name, error, exc_info=trace)
+
+
+class Owner(Protocol):
+    """A board, as its lane sees it."""
+
+    journal: Journal
+
+    def take_stored(self, change: Change) -> None: ...
+
+    def take_answered(self, change: Change) -> None: ...
+
+
+class Lane:
+    """One board's changes that are not stored yet. Each builds on the one before it."""
+
+    def __init__(self, pipeline: "Pipeline") -> None:
+        self.pending: list[Change] = []
+        self._pipeline = pipeline
+        self._emptied: asyncio.Event | None = None
+
+    def holds_id(self, event_id: str) -> bool:
+        return any(change.entry.event_id == event_id for change in self.pending)
+
+    def collect(self) -> None:
+        """Wait for the board's running scan, if any, so that the next can start."""
+        if self.pending:
+            self.pending[-1].collect()
+
+    def add(self, change: Change, owner: Owner) -> None:
+        if self.pending:
+            self.pending[-1].render()  # while the GPU scans the new one
+        self.pending.append(change)
+        self._pipeline.add(self, owner)
+
+    async def drain(self) -> None:
+        """Wait until every change is stored or has failed. The caller must keep new ones out."""
+        if self.pending:
+            self._emptied = self._emptied or asyncio.Event()
+            await self._emptied.wait()
+
+    def entries(self) -> list[Entry]:
+        """Return what to store. An entry whose scan is still running gets its hash later."""
+        for change in self.pending:
+            if change.outcome:
+                change.entry = change.entry._replace(hash=marked_hash(change.outcome.hash))
+        return [change.entry for change in self.pending]
+
+    def settle(self, owner: Owner, count: int, position: int, store_s: float) -> None:
+        """Answer the first `count` changes, which are now stored."""
+        stored = self.pending[:count]
+        del self.pending[:count]
+        owner.journal.position = position
+        for change in stored:
+            owner.take_stored(change)
+            if change.outcome:
+                change.watch.lap(STORE)
+            else:
+                change.watch.spent[STORE] += store_s
+                change.watch.last += store_s
+            change.collect()
+            change.render()
+            owner.take_answered(change)
+            change.end()
+        self._check_emptied()
+
+    def fail(self, error: Exception) -> None:
+        """Fail every change, since those that came after a failed commit build on it."""
+        failed, self.pending = self.pending, []
+        for change in failed:
+            change.abandon()
+            change.error = error
+            change.end()
+        self._check_emptied()
+
+    def _check_emptied(self) -> None:
+        if self._emptied and not self.pending:
+            self._emptied.set()
+            self._emptied = None
+
+
+class Pipeline:
+    """Commits the changes of its lanes, one batch at a time.
+
+    `more_may_come` says whether other events may be waiting to be read.
+    """
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self.more_may_come: Callable[[], bool] = lambda: True
+        self._waiting: dict[Lane, Owner] = {}
+        self._arrivals = 0
+        self._committing: asyncio.Task[None] | None = None
+
+    def add(self, lane: Lane, owner: Owner) -> None:
+        self._waiting[lane] = owner
+        self._arrivals += 1
+        if self._committing is None:
+            if self.more_may_come():
+                self._committing = asyncio.create_task(self._commit_all(gathers=True))
+            else:
+                self._committing = start_eagerly(self._commit_all(gathers=False))
+
+    async def finish(self) -> None:
+        """Wait for the changes that are under way."""
+        if self._committing:
+            await asyncio.wait([self._committing])
+
+    async def _commit_all(self, *, gathers: bool) -> None:
+        try:
+            seen = 0
+            while gathers and seen < self._arrivals < _MOST_GATHERED and self.more_may_come():
+                seen = self._arrivals
+                await asyncio.sleep(0)
+            while self._waiting:
+                lanes, self._waiting, self._arrivals = self._waiting, {}, 0
+                await self._commit(lanes)
+        finally:
+            self._committing = None
+
+    async def _commit(self, lanes: dict[Lane, Owner]) -> None:
+        batch = [
+            Events(owner.journal.name, owner.journal.position, lane.entries())
+            for lane, owner in lanes.items()
+        ]
+        began = perf_counter()
+        try:
+            positions = await self._store.append_all(batch)
+        except Exception as error:
+            for lane in lanes:
+                self._waiting.pop(lane, None)
+                lane.fail(error)
+            return
+        store_s = perf_counter() - began
+        for (lane, owner), events, position in zip(lanes.items(), batch, positions, strict=True):
+            lane.settle(owner, len(events.entries), position, store_s)

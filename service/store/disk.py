@@ -1,0 +1,91 @@
+"""What the local store asks of the file system: syncs that can be trusted, and private files."""
+
+import contextlib
+import os
+import stat
+from collections.abc import Iterable
+from pathlib import Path
+
+from jointrank.errors import StoreError
+
+PRIVATE_FILE, PRIVATE_FOLDER = 0o600, 0o700
+
+_OTHERS = stat.S_IRWXG | stat.S_IRWXO
+_OWN_NAMES = ("jointrank.", "samples", "cache", "rehearsal-", "lost+found")
+
+
+class Disk:
+    """The syncs of one data folder. After one has failed, `failure` says so until a restart.
+
+    The kernel may drop the pages that it could not write, so a later sync that succeeds proves
+    nothing about them.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self.folder, self.failure = folder, ""
+
+    def check(self) -> None:
+        """Refuse a write if a sync has failed."""
+        if self.failure:
+            raise StoreError(self.failure)
+
+    def sync(self, descriptor: int) -> None:
+        """Return once an open file's contents are on the disk."""
+        try:
+            sync_data(descriptor)
+        except OSError as error:
+            raise self.fail(error) from error
+
+    def sync_names(self, folder: Path) -> None:
+        """Return once the names of a folder's files are on the disk."""
+        try:
+            sync_names(folder)
+        except OSError as error:
+            raise self.fail(error) from error
+
+    def fail(self, error: Exception) -> StoreError:
+        """Record that a sync has failed, and return the error to raise."""
+        self.failure = (
+            f"the disk of {self.folder} failed to sync ({error}), so the last writes may or may "
+            "not be stored and no more are taken; check the disk and restart the server"
+        )
+        return StoreError(self.failure)
+
+
+def sync_data(descriptor: int) -> None:
+    """Sync a file without its times, which would cost a second write. Not every system can."""
+    getattr(os, "fdatasync", os.fsync)(descriptor)
+
+
+def sync_names(folder: Path) -> None:
+    """Sync a folder, so that the files made or renamed in it outlast a power cut."""
+    with contextlib.suppress(PermissionError):  # Windows opens no folder
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def open_private(path: str, flags: int) -> int:
+    """Open a file that only its owner may read. Pass this to `open` as its `opener`."""
+    return os.open(path, flags, PRIVATE_FILE)
+
+
+def make_data_private(folder: Path) -> None:
+    """Take other users' rights away from the store and its tables.
+
+    The folder itself keeps its rights if it also holds the files of other programs.
+    """
+    entries = list(folder.iterdir())
+    own = [entry for entry in entries if entry.name.startswith(_OWN_NAMES)]
+    tables = [*folder.glob("samples/*.table"), *folder.glob("samples/*.note")]
+    _make_private([*folder.glob("jointrank.*"), *tables, *{table.parent for table in tables}])
+    if own == entries:
+        _make_private([folder])
+
+
+def _make_private(paths: Iterable[Path]) -> None:
+    for path in paths:
+        with contextlib.suppress(PermissionError):  # a mounted volume may have another owner
+            path.chmod(stat.S_IMODE(path.stat().st_mode) & ~_OTHERS)
