@@ -13,7 +13,7 @@ x-guarded: &guarded
 
 x-nats: &nats
   <<: *guarded
-  image: ${NATS_IMAGE:-nats:2.11}
+  image: ${NATS_IMAGE:-nats:2.15}
   command: [--config, /etc/nats/nats.conf]
 
 x-nats-environment: &nats-environment

@@ -23,7 +23,7 @@ from jointrank.errors import Unavailable
 MAX_CONNECTIONS = 512  # `select` has the finest timeout, and takes no descriptor past 1023
 
 _SPIN_NS = 1_000_000  # a sleep can overrun by up to this much, which would count as latency
-_QUICK_NS = 300_000  # while answers come this fast, we stay awake for them
+_QUICK_NS = 1_500_000  # while answers come this fast, we stay awake for them
 _TICK_NS = 200_000_000
 _GIVE_UP_AFTER = 100  # failures in a row
 give_way = getattr(os, "sched_yield", lambda: None)  # to a server that shares this core

@@ -2,9 +2,9 @@
 
 uvicorn gives each request a task and checks each header of its reply, which takes longer than a
 scan. So a small request is begun as soon as its last byte is parsed. A question nearly always ends
-without waiting, and an event waits at most for its batch's commit, which resumes it. The reply is then written
-at once. A request that waits for anything else, or fails, goes on as an ordinary one. Either way
-the same handler does the work.
+without waiting, and an event waits at most for its batch's commit, which resumes it. The reply is
+then written at once. A request that waits for anything else, or fails, goes on as an ordinary one.
+Either way the same handler does the work.
 """
 
 import asyncio
@@ -29,7 +29,6 @@ _REPLY = (
 )
 _HIT_REPLY = _REPLY.replace(b"\r\n", b"\r\n%s: %s\r\n" % HIT, 1)
 _MOST_HEADS = 16
-_SENT_AT_ONCE_BYTES = 512  # more than a head, so that an ordinary reply still goes in one piece
 
 _Rest = Generator[Any, Any, bytes]
 _Begun = tuple[_Rest, Stopwatch]
@@ -70,9 +69,6 @@ class FastProtocol(Connection):
         super().connection_made(transport)
         self._descriptor = transport.get_extra_info("socket").fileno()
         self.gateway.unread.watch(self._descriptor)
-        # uvloop holds shorter writes until the turn ends, which would be after the whole batch.
-        if not __import__("os").environ.get("LATE"):
-            transport.set_write_buffer_limits(_SENT_AT_ONCE_BYTES)
 
     def data_received(self, data: bytes) -> None:
         if self._parked:
@@ -240,9 +236,12 @@ class FastProtocol(Connection):
     def _reply(self, answer: bytes, route: FastRoute, watch: Stopwatch) -> None:
         reply, date = _HIT_REPLY if watch.hit else _REPLY, self.server_state.default_headers[0]
         self.transport.write(reply % (*date, len(answer), watch.server_timing(), answer))
+        self.waits_since = None
+        self.loop.call_soon(self._note_reply, route, watch)  # the loop sends the reply first
+
+    def _note_reply(self, route: FastRoute, watch: Stopwatch) -> None:
         self.gateway.metrics.record(route.name, watch)
         self.gateway.note_use()
-        self.waits_since = None
 
 
 def _is_question(data: bytes) -> bool:

@@ -309,9 +309,7 @@ class LiveBoard:
                     return first
                 if options.age_s is not None:
                     age_s = options.age_s + perf_counter() - watch.began
-                    await journal.check_not_forgotten(
-                        event.id, time_ns() // 1000 - int(age_s * 1e6)
-                    )
+                    await journal.check_not_forgotten(event.id, age_s)
             try:
                 if revise:
                     event, body = revise(self._tip())

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from time import time
 from typing import NamedTuple
 
 from jointrank.board.compiled import CompiledBoard, State
@@ -82,12 +83,13 @@ class Journal:
         entries = await self._store.history(self.name, number - 1, 1)
         return next((entry for entry in entries if entry.event_id == event_id), None)
 
-    async def check_not_forgotten(self, event_id: str, first_sent_us: int) -> None:
-        """Refuse an unknown id if the board may have taken it and then forgotten it.
+    async def check_not_forgotten(self, event_id: str, age_s: float) -> None:
+        """Refuse an unknown id that the board may have taken within `age_s` and then forgotten.
 
         The board forgets ids in order, so each one that has gone is older than its oldest entry.
         The snapshot there lists the ids that came just before it.
         """
+        first_sent_us = (time() - age_s) * 1e6
         for oldest in await self._store.history(self.name, 0, 1):
             if oldest.time_us < first_sent_us:
                 return

@@ -1,5 +1,6 @@
 """What is tried again, what never is, and what the caller learns."""
 
+import json
 import socket
 import time
 from email.utils import formatdate
@@ -21,7 +22,10 @@ pytestmark = pytest.mark.usefixtures("pauses")
 def test_an_event_whose_reply_is_lost_is_applied_once(client, connect, proxy, name, extra):
     proxy.script += [LOSE_REQUEST, LOSE_REPLY, HALF_REPLY, canned(504), problem(503, "store")]
     answer = connect(proxy.url).apply(name, EVENT | extra)
-    assert (len(proxy.seen), len(set(proxy.seen))) == (6, 1)
+    _, targets, bodies = zip(*proxy.seen, strict=True)
+    ages = [float(target.partition("?age_s=")[2]) for target in targets[1:]]
+    assert (len(bodies), len(set(bodies))) == (6, 1)
+    assert "?" not in targets[0] and ages == sorted(ages) and 0 < ages[0] < ages[-1]
     assert answer == client.ranking(name)
     assert answer.version == 2
 
@@ -33,6 +37,40 @@ def test_an_event_left_in_doubt_can_be_sent_again(client, connect, proxy, name):
     client.apply(name, {"inputs": {"ann": 3}})
     assert client.apply(name, EVENT | {"id": caught.value.event_id}).version == 2
     assert client.board(name)["inputs"][0]["value"] == 3
+
+
+@pytest.mark.parametrize(
+    ("script", "kind"),
+    [
+        ([problem(503, "store")] * 2, StoreError),
+        ([problem(503, "store"), problem(503, "overloaded")], Overloaded),
+        ([problem(503, "unavailable")] * 2, Unavailable),
+        ([problem(500, "internal")], JointrankError),
+        ([canned(200, b"<h1>Welcome</h1>")], JointrankError),
+        ([LOSE_REQUEST, problem(401, "unauthorized")], jointrank.Unauthorized),
+        ([LOSE_REQUEST, problem(409, "conflict")], jointrank.Conflict),
+    ],
+)
+def test_every_doubtful_event_carries_its_id(connect, proxy, name, script, kind):
+    proxy.script += script
+    with pytest.raises(kind, match="may have been made") as caught:
+        connect(proxy.url, retries=1).apply(name, EVENT)
+    assert type(caught.value) is kind
+    assert caught.value.event_id == json.loads(proxy.seen[0][2])["id"]
+
+
+def test_an_event_that_was_plainly_refused_is_in_no_doubt(connect, proxy, name):
+    proxy.script += [problem(503, "overloaded"), problem(409, "conflict")]
+    with pytest.raises(jointrank.Conflict, match=r"^it is conflict$") as caught:
+        connect(proxy.url).apply(name, EVENT)
+    assert caught.value.event_id is None
+
+
+def test_a_callers_own_age_is_added_to(connect, proxy, name):
+    proxy.script.append(LOSE_REQUEST)
+    connect(proxy.url).apply(name, EVENT, age_s=30)
+    first, second = (float(target.partition("age_s=")[2]) for _, target, _ in proxy.seen)
+    assert first == 30 < second
 
 
 @pytest.mark.parametrize("method", WRITES)

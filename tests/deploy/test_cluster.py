@@ -11,7 +11,7 @@ import pytest
 import yaml
 from support.deploy_files import DEPLOY, program, run
 from support.live_server import LiveServer
-from support.nats_cluster import free_ports, nats_server
+from support.nats_cluster import can_sync, free_ports, nats_server
 from support.replicas import until_answered
 from support.service_rig import dice, eventually, refusal
 
@@ -111,6 +111,8 @@ class Stack(contextlib.ExitStack):
     def nats(self, name):
         config = (DEPLOY / "cluster/nats.conf").read_text().replace("0.0.0.0", name)
         config = self._local(config).replace('"/data"', f'"{self._folder / name}"')
+        config, count = re.subn(r"(?m)^  sync_interval: always$", r"\g<0>" * can_sync(), config)
+        assert count == 1, "the shipped nodes must sync what they acknowledge"
         self._start(name, [nats_server(), "--config"], config)
 
     def replica(self, name):

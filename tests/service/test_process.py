@@ -118,7 +118,8 @@ def test_the_examples_and_the_environment(tmp_path):
 
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux's prlimit")
 def test_a_full_disk_changes_nothing(tmp_path, board_file, cpu_engine):
-    with LiveServer(tmp_path, board_file, **ON_FAKE_GPU) as server, server.client() as client:
+    unreserved = LiveServer(tmp_path, board_file, "--no-sync", **ON_FAKE_GPU)  # so its log grows
+    with unreserved as server, server.client() as client:
         size = (tmp_path / "jointrank.db-wal").stat().st_size
         _, most = resource.getrlimit(resource.RLIMIT_FSIZE)
         resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (size + 100, most))

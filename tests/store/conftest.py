@@ -10,7 +10,7 @@ def anyio_backend():
     return "asyncio"
 
 
-@pytest.fixture(params=["sqlite", "sqlite with sync", "memory", "jetstream"])
+@pytest.fixture(params=["sqlite", "sqlite without sync", "memory", "jetstream"])
 def open_store(request, tmp_path):
     """An async function that opens this test's store, with what was stored in it before."""
     in_memory = MemoryStore()
@@ -19,7 +19,7 @@ def open_store(request, tmp_path):
 
     async def open_store(retain=100_000):
         if request.param != "memory":
-            return SqliteStore(tmp_path, sync="sync" in request.param, retain=retain)
+            return SqliteStore(tmp_path, sync="sync" not in request.param, retain=retain)
         in_memory.retain = retain
         return in_memory
 

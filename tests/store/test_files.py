@@ -8,8 +8,11 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
+from support.sample_boards import TOSSES
 from support.service_rig import DICE, Rig, dice, eventually, refusal
 
+from jointrank.service.cli import main
 from jointrank.service.store import sqlite
 from jointrank.service.store.database import Database
 
@@ -59,13 +62,46 @@ def test_no_checkpoint_follows_another_beside_the_writer(tmp_path, cpu_engine, m
         real(database)
 
     passes, real = [], Database.checkpoint
-    monkeypatch.setattr(Database, "checkpoint", checkpoint)
     monkeypatch.setattr(sqlite, "_CHECKPOINT_PAGES", 2)
     monkeypatch.setattr(sqlite, "_TIDY_S", 0.01)
     with Rig(tmp_path, cpu_engine) as server:
+        monkeypatch.setattr(Database, "checkpoint", checkpoint)
         server.put(DICE, json=dice())
         eventually(lambda: server.post(f"{DICE}/events", json={}).is_success and len(passes) >= 6)
     assert passes[:6] == ["beside", "writer"] * 3
+
+
+def open_to_others(*paths):
+    return [path.name for path in paths if path.stat().st_mode & 0o077]
+
+
+@pytest.fixture
+def generous_umask():
+    before = os.umask(0)
+    yield
+    os.umask(before)
+
+
+def test_what_is_stored_is_private_however_it_was_left(tmp_path, cpu_engine, generous_umask):
+    data, export = tmp_path / "data", tmp_path / "boards.jsonl"
+    with Rig(data, cpu_engine) as server:
+        server.put(DICE, json=dice())
+        server.post("/v1/samples", content=TOSSES).raise_for_status()
+        assert CliRunner().invoke(main, ["export", str(export), "--data", data]).exit_code == 0
+        made = list(data.rglob("*"))
+        assert {".db", ".db-wal", ".lock", ".table", ".note"} <= {path.suffix for path in made}
+        assert open_to_others(data, export, *made) == []
+    for path in (data, *data.rglob("*")):
+        path.chmod(0o777)
+    with Rig(data, cpu_engine):
+        assert open_to_others(data, *data.rglob("*")) == []
+
+
+def test_a_folder_with_other_files_keeps_its_own_rights(tmp_path, cpu_engine, generous_umask):
+    (tmp_path / "notes.txt").touch()
+    tmp_path.chmod(0o755)
+    with Rig(tmp_path, cpu_engine):
+        assert open_to_others(tmp_path, *tmp_path.iterdir()) == [tmp_path.name, "notes.txt"]
 
 
 @pytest.mark.slow

@@ -8,7 +8,7 @@ from support.fake_gpu import FakeGpu
 from support.service_rig import DICE, Rig, anywhere, dice, eventually, expected, refusal
 
 from jointrank import Scanner
-from jointrank.service.live import replay as rebuild
+from jointrank.service.live import event_ids
 
 pytestmark = pytest.mark.slow
 
@@ -36,15 +36,67 @@ def test_a_restart_restores_boards_versions_and_ids(serve, cpu_engine):
         assert anywhere(server.get(f"{DICE}/ranking")) == expected(cpu_engine, dice(), *EVENTS)
 
 
-def test_only_the_latest_ids_are_remembered(serve, monkeypatch):
-    monkeypatch.setattr(rebuild, "REMEMBERED_IDS", 3)
-    with serve(snapshot_every=3) as server:
+def version_of(server, event, query=""):
+    return server.post(f"{DICE}/events{query}", json=event).json()["version"]
+
+
+def oldest_version(server):
+    return server.get(f"{DICE}/history").json()["events"][0]["version"]
+
+
+@pytest.mark.parametrize("snapshot_every", [2, 7, 100])
+def test_an_id_lasts_as_long_as_its_version(serve, monkeypatch, snapshot_every):
+    monkeypatch.setattr(event_ids, "ALWAYS_REMEMBERED", 3)
+    with serve(snapshot_every=snapshot_every) as server:
         server.put(DICE, json=dice())
-        for event in EVENTS[:4]:
-            server.post(f"{DICE}/events", json=event)
+        firsts = []
+        for number, event in enumerate(EVENTS):
+            firsts.append(version_of(server, event))
+            if number % 5 == 0:
+                server.post(f"{DICE}/events", json={})
+            if number in (9, 10):
+                server.put(DICE, json=dice())
+        eventually(lambda: len(server.service.boards["dice"].journal.ids.older.hashes))
+        assert [version_of(server, event, "?age_s=1000") for event in EVENTS] == firsts
     with serve() as server:
-        again = [server.post(f"{DICE}/events", json=EVENTS[n]).json()["version"] for n in (1, 0)]
-        assert again == [3, 6]
+        assert [version_of(server, event) for event in EVENTS] == firsts
+        assert version_of(server, {"id": "new"}, "?age_s=1000") == firsts[-1] + 1
+
+
+def test_a_replica_that_fell_behind_knows_every_id(serve, monkeypatch):
+    monkeypatch.setattr(event_ids, "ALWAYS_REMEMBERED", 3)
+    with serve(snapshot_every=4) as one:
+        if not one.store.shared:
+            pytest.skip("this store has one writer")
+        with serve(snapshot_every=4) as two:
+            one.put(DICE, json=dice())
+            firsts = [version_of(one, event) for event in EVENTS[:8]]
+            firsts += [version_of(two, event) for event in EVENTS[8:]]
+            two.put(DICE, json=dice())
+            assert [version_of(one, event) for event in EVENTS] == firsts
+
+
+def test_a_retry_that_may_have_been_forgotten_is_refused(serve, monkeypatch):
+    monkeypatch.setattr(event_ids, "ALWAYS_REMEMBERED", 3)
+    with serve(retain=2, snapshot_every=2) as server:
+        server.put(DICE, json=dice())
+        last = [version_of(server, event) for event in EVENTS][-1]
+        eventually(lambda: oldest_version(server) > 10)
+    with serve(retain=2) as server:
+        late = server.post(f"{DICE}/events?age_s=1000", json=EVENTS[0])
+        refusal(late, 409, "conflict", "e0", "forgotten")
+        assert version_of(server, EVENTS[-1], "?age_s=1000") == last
+        assert version_of(server, {"id": "recent"}, "?age_s=0.001") == last + 1
+        assert version_of(server, {}, "?age_s=1000") == last + 2
+
+
+def test_a_board_that_has_forgotten_no_id_takes_a_retry_of_any_age(serve):
+    with serve(retain=2, snapshot_every=2) as server:
+        server.put(DICE, json=dice())
+        for _ in range(12):
+            server.post(f"{DICE}/events", json={})
+        eventually(lambda: oldest_version(server) > 1)
+        assert version_of(server, EVENTS[0], "?age_s=1000") == 14
 
 
 def test_an_id_outlives_the_retention(serve):

@@ -164,7 +164,7 @@ def test_a_folder_that_cannot_be_made(file):
 async def test_the_write_ahead_log_starts_over(tmp_path, monkeypatch):
     monkeypatch.setattr(sqlite, "_CHECKPOINT_PAGES", 100)
     monkeypatch.setattr(sqlite, "_TIDY_S", 0)
-    async with SqliteStore(tmp_path) as store:
+    async with SqliteStore(tmp_path, sync=False) as store:
         at = await store.put("b", 0, Entry(1, 0, "put", b""), Snapshot(1, b"{}", []))
         for version in range(2, 2000):
             at = await store.append("b", at, Entry(version, 0, "event", b"{}"))

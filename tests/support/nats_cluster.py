@@ -26,6 +26,11 @@ def nats_server():
     return program("nats-server")
 
 
+def can_sync():
+    """NATS 2.9 refuses `sync_interval`."""
+    return " v2.9." not in subprocess.check_output([nats_server(), "--version"], text=True)
+
+
 def free_ports(count):
     with contextlib.ExitStack() as held:
         taken = [held.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]

@@ -31,7 +31,7 @@ spec:
                 matchLabels: {app.kubernetes.io/name: jointrank-nats}
       containers:
         - name: nats
-          image: nats:2.11
+          image: nats:2.15
           args: [--config, /etc/nats/nats.conf]
           env:
             - name: NATS_NAME

@@ -1,0 +1,307 @@
+"""Events that arrive together share a commit, and nobody sees one before it is on the disk."""
+
+import contextlib
+import errno
+import json
+import socket
+import struct
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from http.client import HTTPResponse
+
+import pytest
+from support.sample_boards import TOSSES
+from support.service_rig import DICE, anywhere, dice, eventually, expected, refusal
+from support.sockets import connect, post, replies
+
+from jointrank.service.live import journal
+from jointrank.service.store import disk, sqlite, sqlite_files
+from jointrank.service.store.database import Database
+
+pytestmark = pytest.mark.slow
+
+NAMES = ("dice", "second", "third")
+EVENTS = [{"id": f"e{n}", "inputs": {("ann", "bob", "cat")[n % 3]: 1 + n / 8}} for n in range(6)]
+
+
+class Syncs:
+    """Stands in for the disk. It notes each sync's thread, and can be slow, held up or broken."""
+
+    def __init__(self, calls):
+        self.threads, self.delay_s, self.is_broken, self._calls = [], 0, False, calls
+        self.began, self.may_end = threading.Event(), threading.Event()
+        self.may_end.set()
+
+    def __call__(self, descriptor):
+        self.threads.append(threading.current_thread().name)
+        self._calls.append("sync")
+        self.began.set()
+        assert self.may_end.wait(60)
+        time.sleep(self.delay_s)
+        if self.is_broken:
+            raise OSError(errno.EIO, "planted")
+
+    @contextlib.contextmanager
+    def held_up(self):
+        self.began.clear(), self.may_end.clear()
+        try:
+            yield
+        finally:
+            self.may_end.set()
+
+
+@pytest.fixture
+def syncs(monkeypatch, gpu):
+    monkeypatch.setattr(disk, "sync_data", stand_in := Syncs(gpu.calls))
+    monkeypatch.setattr(sqlite, "_TIDY_S", 600)  # tidying would add commits of its own
+    return stand_in
+
+
+def sync_on(monkeypatch, where):
+    monkeypatch.setattr(sqlite_files.WriteAheadLog, "syncs_quickly", where == "loop")
+
+
+@pytest.fixture
+def server(serve, gpu, syncs, monkeypatch):
+    sync_on(monkeypatch, "loop")
+    with serve(gpu) as server:
+        for name in NAMES:
+            server.put(f"/v1/boards/{name}", json=dice())
+        yield server
+
+
+def request(name, event):
+    return post("events", json.dumps(event)).replace(b"/dice/", f"/{name}/".encode())
+
+
+def reply_on(connection):
+    (reply := HTTPResponse(connection)).begin()
+    return json.loads(reply.read())
+
+
+def at_once(server, *sent):
+    """Send events from the event loop, which so finds them all waiting, and return the replies."""
+
+    def send_all():
+        server.gpu.calls.clear()
+        for connection, (name, event) in zip(connections, sent, strict=True):
+            connection.sendall(request(name, event))
+
+    with contextlib.ExitStack() as stack:
+        connections = [stack.enter_context(connect(server)) for _ in sent]
+        eventually(lambda: len(server.server.server_state.connections) == len(sent) + 1)
+        server.loop.call_soon_threadsafe(send_all)
+        return [reply_on(connection) for connection in connections]
+
+
+def history(server, name="dice"):
+    return server.get(f"/v1/boards/{name}/history").json()["events"]
+
+
+def test_boards_overlap_and_share_one_sync(server, gpu, cpu_engine):
+    answers = at_once(server, *zip(NAMES, EVENTS, strict=False))
+    assert gpu.calls == [*["launch"] * 3, "sync", *["collect"] * 3]
+    for name, event, answer in zip(NAMES, EVENTS, answers, strict=False):
+        assert anywhere(answer) == expected(cpu_engine, dice(), event, name=name)
+        assert history(server, name)[-1]["hash"] == answer["hash"]
+
+
+def test_a_lone_event_is_synced_while_it_is_scanned(server, gpu):
+    at_once(server, ("dice", EVENTS[0]))
+    assert gpu.calls == ["launch", "sync", "collect"]
+
+
+def test_one_boards_events_are_scanned_in_turn_and_share_one_sync(server, gpu, cpu_engine):
+    answers = at_once(server, *(("dice", event) for event in EVENTS))
+    assert gpu.calls == [*["launch", "collect"] * 5, "launch", "sync", "collect"]
+    stored = history(server)[1:]
+    for answer in answers:
+        before = [entry["event"] for entry in stored[: answer["version"] - 1]]
+        assert anywhere(answer) == expected(cpu_engine, dice(), *before)
+    assert {entry["hash"] for entry in stored} == {answer["hash"] for answer in answers}
+
+
+def test_a_refusal_or_a_repeat_in_a_batch_touches_no_other_event(server):
+    sent = [EVENTS[0], {"inputs": {"nobody": 1}}, EVENTS[0], {"if_version": 99}, EVENTS[1]]
+    first, unknown, again, stale, last = at_once(server, *(("dice", event) for event in sent))
+    assert (unknown["status"], stale["status"]) == (422, 409)
+    assert first == again and {first["version"], last["version"]} == {2, 3}
+    assert len(history(server)) == 3
+
+
+def test_a_batch_fails_together_and_leaves_nothing(server, monkeypatch, cpu_engine):
+    def fail_third(database, name, entry, previous_hash):
+        if len(tried := [*appended, entry]) == 3:
+            raise sqlite.sqlite3.OperationalError("planted")
+        appended[:] = tried
+        append(database, name, entry, previous_hash)
+
+    appended, append = [], Database.append
+    sent = list(zip(("dice", "second", "dice", "dice"), EVENTS, strict=False))
+    with monkeypatch.context() as patched:
+        patched.setattr(Database, "append", fail_third)
+        assert [reply["status"] for reply in at_once(server, *sent)] == [503] * 4
+    assert anywhere(server.get(f"{DICE}/ranking")) == expected(cpu_engine, dice())
+    assert sorted(answer["version"] for answer in at_once(server, *sent)) == [2, 2, 3, 4]
+
+
+def test_nothing_shows_until_the_sync_has_ended(server, syncs, monkeypatch):
+    def seen():
+        paths = (DICE, f"{DICE}/ranking", f"{DICE}/history", "/v1/boards", "/readyz")
+        return [server.get(path).content for path in paths], published[:]
+
+    sync_on(monkeypatch, "thread")
+    published = []
+    server.service.boards.listeners.append(lambda name, outcome: published.append(name))
+    before = seen()
+    with ThreadPoolExecutor(3) as pool:
+        with syncs.held_up():
+            waiting = [pool.submit(server.post, f"{DICE}/events", json=EVENTS[0])]
+            assert syncs.began.wait(60)
+            for event in (EVENTS[0], {"if_version": 1}):  # their replies would tell of version 2
+                waiting.append(pool.submit(server.post, f"{DICE}/events", json=event))
+            eventually(lambda: server.metric("queue_depth", queue="events") == 3)
+            assert seen() == before and not any(each.done() for each in waiting)
+        assert [each.result().status_code for each in waiting] == [200, 200, 409]
+    assert published == ["dice"]
+
+
+def test_events_behind_a_slow_sync_form_the_next_batch(server, syncs, monkeypatch, cpu_engine):
+    sync_on(monkeypatch, "thread")
+    lane, count = server.service.boards["dice"]._lane, len(syncs.threads)
+    with ThreadPoolExecutor(4) as pool:
+        with syncs.held_up():
+            sent = []
+            for event in EVENTS[:4]:
+                sent.append(pool.submit(server.post, f"{DICE}/events", json=event))
+                eventually(lambda: syncs.began.is_set() and len(lane.pending) == len(sent))
+        answers = [anywhere(each.result()) for each in sent]
+    assert answers == [expected(cpu_engine, dice(), *EVENTS[:n]) for n in (1, 2, 3, 4)]
+    assert len(syncs.threads) == count + 2
+    assert [entry["hash"] for entry in history(server)[1:]] == [each["hash"] for each in answers]
+
+
+def test_a_slow_disk_is_synced_on_a_thread_until_it_is_quick_again(serve, gpu, syncs, monkeypatch):
+    def syncs_on_loop():
+        server.post(f"{DICE}/events", json={}).raise_for_status()
+        return not syncs.threads[-1].startswith("store")
+
+    with serve(gpu) as server:
+        server.put(DICE, json=dice())
+        eventually(syncs_on_loop)
+        syncs.delay_s = 0.02
+        syncs_on_loop()
+        assert not any(syncs_on_loop() for _ in range(3))
+        syncs.delay_s = 0
+        eventually(syncs_on_loop)
+
+
+@pytest.mark.parametrize("where", ["loop", "thread"])
+def test_after_a_failed_sync_no_write_is_taken_until_a_restart(
+    serve, gpu, syncs, monkeypatch, cpu_engine, where
+):
+    sync_on(monkeypatch, where)
+    with serve(gpu) as server:
+        server.put(DICE, json=dice())
+        syncs.is_broken = True
+        refusal(server.post(f"{DICE}/events", json=EVENTS[0]), 503, "store", "may or may not")
+        syncs.is_broken = False
+        for reply in (
+            server.post(f"{DICE}/events", json=EVENTS[0]),
+            server.put(DICE, json=dice()),
+            server.delete(DICE),
+            server.post("/v1/samples", content=TOSSES),
+        ):
+            refusal(reply, 503, "store", "failed to sync", "restart")
+        ready = server.get("/readyz")
+        assert ready.status_code == 503 and "failed to sync" in ready.json()["reason"]
+        assert anywhere(server.get(f"{DICE}/ranking")) == expected(cpu_engine, dice())
+        assert len(history(server)) == 1
+    with serve(gpu) as server:
+        again = server.post(f"{DICE}/events", json=EVENTS[0])
+        assert anywhere(again) == expected(cpu_engine, dice(), EVENTS[0])
+
+
+def test_events_behind_a_failed_sync_fail_with_it(server, syncs, monkeypatch):
+    sync_on(monkeypatch, "thread")
+    with ThreadPoolExecutor(2) as pool:
+        with syncs.held_up():
+            sent = [pool.submit(server.post, f"{DICE}/events", json=EVENTS[0])]
+            assert syncs.began.wait(60)
+            sent.append(pool.submit(server.post, f"{DICE}/events", json=EVENTS[1]))
+            eventually(lambda: len(server.service.boards["dice"]._lane.pending) == 2)
+            syncs.is_broken = True
+        assert [each.result().status_code for each in sent] == [503, 503]
+    assert server.get(f"{DICE}/ranking").json()["version"] == 1
+
+
+@pytest.mark.parametrize("failing", ["a late sync", "a table's sync"])
+def test_any_failed_sync_stops_writes(serve, syncs, failing):
+    with serve(sync=False) as server:
+        syncs.is_broken = True
+        if failing == "a late sync":
+            server.put(DICE, json=dice()).raise_for_status()
+        else:
+            refusal(server.post("/v1/samples", content=TOSSES), 503, "store", "failed to sync")
+        eventually(lambda: server.get("/readyz").status_code == 503)
+        syncs.is_broken = False
+        refusal(server.put(DICE, json=dice()), 503, "store", "failed to sync")
+
+
+@pytest.mark.parametrize("head", ["new", "known"])
+@pytest.mark.parametrize("then", ["sends more", "stops sending", "hangs up", "is drained"])
+def test_an_event_that_waits_for_its_commit_is_finished_whatever_its_caller_does(
+    server, syncs, monkeypatch, head, then
+):
+    sync_on(monkeypatch, "thread")
+    with connect(server) as connection:
+        if head == "known":
+            connection.sendall(post("events"))
+            reply_on(connection)
+        version = 3 if head == "known" else 2
+        with syncs.held_up():
+            connection.sendall(post("events"))
+            assert syncs.began.wait(60)
+            if then == "sends more":
+                connection.sendall(post("events", extra="Connection: close\r\n"))
+            elif then == "stops sending":
+                connection.shutdown(socket.SHUT_WR)
+            elif then == "hangs up":
+                connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+                connection.close()
+            server.get("/healthz")
+            if then == "is drained":
+                server.server.stop()
+                eventually(server.service.draining.is_set)
+        if then == "hangs up":
+            eventually(lambda: server.get(f"{DICE}/ranking").json()["version"] == version)
+            assert server.metric("queue_depth", queue="events") == 0
+        else:
+            wanted = [version, version + 1] if then == "sends more" else [version]
+            assert [body["version"] for body in replies(connection)] == wanted
+
+
+def test_eviction_does_not_put_off_a_snapshot(serve, monkeypatch):
+    monkeypatch.setattr(journal, "_SNAPSHOT_BYTES", 2500)
+    with serve() as server:
+        server.put(DICE, json=dice())
+        live = server.service.boards["dice"]
+        for _ in range(3):
+            server.loop.call_soon_threadsafe(lambda: live.shrink(host=True))
+            eventually(lambda: live.current is None)
+            server.post(f"{DICE}/events", content=b"{}" + b" " * 998).raise_for_status()
+        eventually(lambda: server.store._reader.snapshot_versions("dice") == [1, 4])
+
+
+@pytest.mark.parametrize("age", ["-1", "soon", "nan", "inf", ""])
+def test_an_age_must_be_a_time(server, age):
+    refusal(server.post(f"{DICE}/events?age_s={age}", json={}), 422, "bad-input", "age_s")
+
+
+def test_every_write_takes_an_age_and_no_question_does(server):
+    assert server.put(f"{DICE}?age_s=1.5", json=dice()).is_success
+    market = {"id": "a", "market": [{"leg": "high", "probability": 0.5}]}
+    assert server.post(f"{DICE}/anchor?age_s=1.5", json=market).is_success
+    refusal(server.post(f"{DICE}/what-if?age_s=1", json={}), 422, "bad-input", "age_s")
+    assert server.delete(f"{DICE}?age_s=1.5").is_success
