@@ -100,7 +100,7 @@ class Metrics:
             ("precompute_hits", "Events answered without simulating"),
             ("precompute_scans", "Follow-ups scanned ahead"),
             ("rehearsals", "Made-up events answered to keep the host warm"),
-            ("rehearsal_device_seconds", "Time from their launches to their results"),
+            ("rehearsal_device_seconds", "Time spent launching and waiting for their scans"),
         ):
             yield CounterMetricFamily(f"jointrank_{name}", meaning, getattr(self, name))
         failed = CounterMetricFamily("jointrank_errors", "Error replies", labels=["type"])

@@ -167,17 +167,18 @@ def lone_table(report: Figures) -> str:
 
 
 def rehearsal_table(report: Figures) -> str:
-    timed = _timed(part(report, "sections/lone"))
+    often = {"over HTTP and synced, about 10 ms apart": part(report, "sections/http/synced/lone")}
+    others = {lone.TITLES[name]: one for name, one in _timed(part(report, "sections/lone")).items()}
     return table(
-        ("While events come", "Rehearsals/s", "Server's CPU, cores", "Time in their scans"),
+        ("While events come", "Rehearsals/s", "Server's CPU, cores", "Waiting for their scans"),
         (
             (
-                lone.TITLES[name],
+                title,
                 number(one["rehearsals_per_s"]),
                 number(one["server_cores"]),
                 f"{one['rehearsal_device_share']:.1%}",
             )
-            for name, one in timed.items()
+            for title, one in (often | others).items()
             if "server_cores" in one
         ),
     )

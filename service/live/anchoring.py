@@ -5,10 +5,10 @@ import orjson
 from jointrank.anchoring.operation import Anchoring, with_report
 from jointrank.board.market_models import Anchor
 from jointrank.board.models import Event
-from jointrank.errors import Conflict
+from jointrank.errors import Conflict, Overloaded, Unavailable
 from jointrank.service.live.board import LiveBoard
 from jointrank.service.live.journal import forgotten
-from jointrank.service.live.version import Options, ServedVersion, changed
+from jointrank.service.live.version import Options, Outcome, ServedVersion, changed
 from jointrank.service.metrics import DEVICE, Stopwatch
 
 
@@ -38,6 +38,21 @@ async def anchor(live: LiveBoard, request: Anchor, options: Options, watch: Stop
     else:
         version = await live.queues.load.run_if(True, changed, latest, event_for(latest)[0])
         outcome = await live.answer(version, options, watch)
+    try:
+        return await _reported(live, request, anchoring, outcome)
+    except Overloaded as error:
+        if not request.apply:
+            raise
+        raise Unavailable(  # `Overloaded` would tell the caller that nothing was changed
+            f"the scales are stored as version {outcome.version.number}, but the server is too "
+            "busy to report on them; send the request again with the same id"
+        ) from error
+
+
+async def _reported(
+    live: LiveBoard, request: Anchor, anchoring: Anchoring | None, outcome: Outcome
+) -> bytes:
+    """Return the answer with a report on how near each leg came to the market."""
     if anchoring is None or not anchoring.reads_as(outcome.version):
         anchoring = await live.queues.load.run_if(True, Anchoring, outcome.version, request)
     report, state = anchoring.report, outcome.version.state

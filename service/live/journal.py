@@ -87,14 +87,19 @@ class Journal:
         """Refuse an unknown id that the board may have taken within `age_s` and then forgotten.
 
         The board forgets ids in order, so each one that has gone is older than its oldest entry.
-        The snapshot there lists the ids that came just before it.
+        The snapshot there lists the ids that came just before it, unless a DELETE came between.
         """
         first_sent_us = (time() - age_s) * 1e6
         for oldest in await self._store.history(self.name, 0, 1):
             if oldest.time_us < first_sent_us:
                 return
             found = await self._store.read_version(self.name, oldest.version)
-            if not found or any(made < oldest.version for _, made in _ids_in(found)):
+            may_follow_delete = oldest.kind == "put" and oldest.version > 1
+            if (
+                may_follow_delete
+                or not found
+                or any(made < oldest.version for _, made in _ids_in(found))
+            ):
                 raise forgotten(event_id)
 
     async def put(self, entry: Entry, document: bytes) -> None:

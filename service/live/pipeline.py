@@ -12,7 +12,7 @@ from time import perf_counter
 from typing import Protocol
 
 from jointrank.board.compiled import Rank
-from jointrank.engine.protocol import Ranking, Resident
+from jointrank.engine.protocol import Engine, Ranking, Resident
 from jointrank.errors import DeviceFault, OverBudget
 from jointrank.service.eager import start_eagerly
 from jointrank.service.live.journal import Journal
@@ -37,6 +37,7 @@ class Change(asyncio.Future[None]):
     outcome: Outcome | None = None  # stays None if the GPU gave no answer
     error: Exception | None = None
     wake: Callable[[], None] | None = None  # resumes a waiter that runs outside any task
+    _engine: Engine  # that of the launch
     _resident: Resident | None = None
     _ranking: Ranking | None = None
 
@@ -52,7 +53,7 @@ class Change(asyncio.Future[None]):
         except DeviceFault as fault:
             served.runtime.engines.fail(str(fault))
             return False
-        self._resident = resident
+        self._engine, self._resident = served.urgent.engine, resident
         return True
 
     def collect(self) -> None:
@@ -61,7 +62,7 @@ class Change(asyncio.Future[None]):
             served, self._resident = self.version.named, None
             engines = served.runtime.engines
             try:
-                if served.urgent.engine is engines.current:
+                if self._engine is engines.current:
                     self._ranking = resident.collect()
             except DeviceFault as fault:
                 engines.fail(str(fault))
@@ -72,7 +73,7 @@ class Change(asyncio.Future[None]):
         """Turn a collected ranking into the outcome, unless its engine has failed since."""
         if ranking := self._ranking:
             served, self._ranking = self.version.named, None
-            if (engine := served.urgent.engine) is not served.runtime.engines.current:
+            if (engine := self._engine) is not served.runtime.engines.current:
                 return
             try:
                 self.outcome = describe(self.version, ranking, self.rank, engine.name, self.watch)
@@ -144,10 +145,9 @@ class Lane:
 
     def settle(self, owner: Owner, count: int, position: int, store_s: float) -> None:
         """Answer the first `count` changes, which are now stored."""
-        stored = self.pending[:count]
-        del self.pending[:count]
         owner.journal.position = position
-        for change in stored:
+        for _ in range(count):
+            change = self.pending.pop(0)  # the board is not quiet until its last scan is collected
             owner.take_stored(change)
             if change.outcome:
                 change.watch.lap(STORE)
@@ -162,6 +162,7 @@ class Lane:
 
     def fail(self, error: Exception) -> None:
         """Fail every change, since those that came after a failed commit build on it."""
+        self.collect()
         failed, self.pending = self.pending, []
         for change in failed:
             change.abandon()

@@ -1,6 +1,7 @@
 """What the local store asks of the file system: syncs that can be trusted, and private files."""
 
 import contextlib
+import errno
 import os
 import stat
 from collections.abc import Iterable
@@ -41,6 +42,8 @@ class Disk:
         try:
             sync_names(folder)
         except OSError as error:
+            if error.filename:  # the folder could not be opened, so nothing has been lost
+                raise
             raise self.fail(error) from error
 
     def fail(self, error: Exception) -> StoreError:
@@ -63,6 +66,9 @@ def sync_names(folder: Path) -> None:
         descriptor = os.open(folder, os.O_RDONLY)
         try:
             os.fsync(descriptor)
+        except OSError as error:
+            if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # some mounts sync no folder
+                raise
         finally:
             os.close(descriptor)
 

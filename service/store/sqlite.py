@@ -168,6 +168,8 @@ class SqliteStore(Portable):
         last, _ = _head(self._positions.get(name, 0))
         noted = {version: digest for (of, version), digest in self._hashes.items() if of == name}
         entries = await self._read(self._reader.entries, name, after, last, limit)
+        if not entries and name in self._changing:  # a DELETE must not show before it is synced
+            await asyncio.wrap_future(self._writing.submit(lambda: None))
         return [e._replace(hash=noted[e.version]) if e.version in noted else e for e in entries]
 
     async def append(self, name: str, after: int, entry: Entry) -> int:

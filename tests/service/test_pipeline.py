@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import json
+import os
 import socket
 import struct
 import threading
@@ -15,7 +16,8 @@ from support.sample_boards import TOSSES
 from support.service_rig import DICE, anywhere, dice, eventually, expected, refusal
 from support.sockets import connect, post, replies
 
-from jointrank.service.live import journal
+from jointrank import DeviceFault, Overloaded
+from jointrank.service.live import anchoring, journal
 from jointrank.service.store import disk, sqlite, sqlite_files
 from jointrank.service.store.database import Database
 
@@ -71,8 +73,8 @@ def server(serve, gpu, syncs, monkeypatch):
         yield server
 
 
-def request(name, event):
-    return post("events", json.dumps(event)).replace(b"/dice/", f"/{name}/".encode())
+def request(name, event, query=""):
+    return post(f"events{query}", json.dumps(event)).replace(b"/dice/", f"/{name}/".encode())
 
 
 def reply_on(connection):
@@ -85,8 +87,8 @@ def at_once(server, *sent):
 
     def send_all():
         server.gpu.calls.clear()
-        for connection, (name, event) in zip(connections, sent, strict=True):
-            connection.sendall(request(name, event))
+        for connection, each in zip(connections, sent, strict=True):
+            connection.sendall(request(*each))
 
     with contextlib.ExitStack() as stack:
         connections = [stack.enter_context(connect(server)) for _ in sent]
@@ -128,6 +130,29 @@ def test_a_refusal_or_a_repeat_in_a_batch_touches_no_other_event(server):
     assert (unknown["status"], stale["status"]) == (422, 409)
     assert first == again and {first["version"], last["version"]} == {2, 3}
     assert len(history(server)) == 3
+
+
+def test_movers_leave_the_resident_to_a_later_event_of_their_batch(server):
+    sent = [("dice", {"odds": {"high": odds}}, "?movers=2") for odds in (3, 4)]
+    assert [answer["movers"] for answer in at_once(server, *sent)] == [[], []]
+
+
+def test_a_ranking_is_dropped_if_its_gpu_fails_before_it_is_rendered(
+    server, gpu, syncs, monkeypatch, cpu_engine
+):
+    def fail_the_scan_with_masks(call, resident):
+        if call == "scan":
+            raise DeviceFault("planted")
+
+    sync_on(monkeypatch, "thread")
+    with ThreadPoolExecutor(2) as pool:
+        gpu.lying, gpu.before = True, fail_the_scan_with_masks
+        with syncs.held_up():
+            first = pool.submit(server.post, f"{DICE}/events", json=EVENTS[0])
+            assert syncs.began.wait(60)
+            pool.submit(server.post, f"{DICE}/events?masks=true", json=EVENTS[1])
+            eventually(lambda: len(server.service.boards["dice"]._lane.pending) == 2)
+    assert anywhere(first.result()) == expected(cpu_engine, dice(), EVENTS[0])
 
 
 def test_a_batch_fails_together_and_leaves_nothing(server, monkeypatch, cpu_engine):
@@ -234,6 +259,52 @@ def test_events_behind_a_failed_sync_fail_with_it(server, syncs, monkeypatch):
             syncs.is_broken = True
         assert [each.result().status_code for each in sent] == [503, 503]
     assert server.get(f"{DICE}/ranking").json()["version"] == 1
+
+
+def test_a_failed_commit_frees_no_resident_under_its_scan(server, gpu, syncs, monkeypatch):
+    sync_on(monkeypatch, "thread")
+    edit = {"conditions": [{"id": "low", "of": "level", "max": 1}]}
+    with ThreadPoolExecutor(2) as pool, syncs.held_up():
+        pool.submit(server.post, f"{DICE}/events", json=edit)
+        assert syncs.began.wait(60)
+        pool.submit(server.post, f"{DICE}/events", json=EVENTS[0])
+        eventually(lambda: gpu.calls[-1] == "launch")
+        syncs.is_broken = True
+    eventually(lambda: gpu.residents[-1].closed)
+    assert gpu.calls[-2:] == ["collect", "close"]
+
+
+def test_a_delete_does_not_show_before_its_sync(server, syncs):
+    with ThreadPoolExecutor(2) as pool, syncs.held_up():
+        pool.submit(server.delete, DICE)
+        assert syncs.began.wait(60)
+        reading = pool.submit(server.get, f"{DICE}/history")
+        eventually(lambda: server.metric("queue_depth", queue="side") == 1)
+        assert server.get(f"{DICE}/ranking").is_success and not reading.done()
+
+
+@pytest.mark.parametrize(("call", "code"), [("open", errno.EMFILE), ("fsync", errno.EINVAL)])
+def test_a_folder_that_cannot_be_synced_is_no_failed_sync(server, monkeypatch, call, code):
+    def fail(target, *rest, **named):
+        if call == "open" and not os.path.isdir(target):
+            return real(target, *rest, **named)
+        raise OSError(code, "planted", *[target][: call == "open"])
+
+    real = getattr(os, call)
+    with monkeypatch.context() as patched:
+        patched.setattr(os, call, fail)
+        assert server.post("/v1/samples", content=TOSSES).is_success == (call == "fsync")
+    assert server.get("/readyz").is_success and server.post(f"{DICE}/events", json={}).is_success
+
+
+def test_an_anchor_that_is_stored_never_says_that_it_was_not_started(server, monkeypatch):
+    async def refuse(*_):
+        raise Overloaded("planted")
+
+    monkeypatch.setattr(anchoring, "_reported", refuse)
+    market = {"id": "a", "market": [{"leg": "high", "probability": 0.5}]}
+    refusal(server.post(f"{DICE}/anchor", json=market), 503, "unavailable", "stored as version 2")
+    refusal(server.post(f"{DICE}/anchor", json=market | {"apply": False}), 503, "overloaded")
 
 
 @pytest.mark.parametrize("failing", ["a late sync", "a table's sync"])

@@ -18,9 +18,8 @@ class RecordedDisk:
         self.root, self._records, library = folder / "disk", folder / "syncs", folder / "record.so"
         self.root.mkdir(), self._records.mkdir()
         source = HERE / "record_syncs.cpp"
-        subprocess.run(
-            [compiler, "-std=c++17", "-shared", "-fPIC", source, "-o", library], check=True
-        )
+        build = [compiler, "-std=c++17", "-shared", "-fPIC", source, "-o", library]
+        subprocess.run(build, check=True)
         self.env = {"LD_PRELOAD": str(library), "SYNC_RECORDS": str(self._records)}
 
     @property
