@@ -17,7 +17,7 @@ from jointrank.service.eager import resume
 from jointrank.service.http.connection import Connection
 from jointrank.service.http.gateway import BEGUN, HIT, too_slow
 from jointrank.service.http.routes.fast import FastRoute, find_fast_route
-from jointrank.service.live.pipeline import Change
+from jointrank.service.live.pipeline import Wait
 from jointrank.service.live.version import INLINE_BYTES
 from jointrank.service.metrics import Stopwatch
 
@@ -62,7 +62,7 @@ class FastProtocol(Connection):
         self._parsed: _Head | None = None  # of the last request, if that took the short cut
         self._heads: dict[bytes, _Head] = {}
         self._begun: _Begun | None = None  # of a request that is being parsed after its start
-        self._parked: tuple[_Early, Change] | None = None  # an event that waits for its commit
+        self._parked: tuple[_Early, Wait] | None = None  # an event that waits for its commit
         self._may_cut = False  # one request of each read may, so that a flood takes turns
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
@@ -89,8 +89,8 @@ class FastProtocol(Connection):
     def connection_lost(self, exc: Exception | None) -> None:
         self.gateway.unread.forget(self._descriptor)
         if self._parked:  # the pipeline finishes the event by itself
-            (early, change), self._parked = self._parked, None
-            change.wake = None
+            (early, wait), self._parked = self._parked, None
+            wait.wake = None
             early.work.close()
         super().connection_lost(exc)
 
@@ -193,7 +193,7 @@ class FastProtocol(Connection):
             work = self.gateway.begin(route, board, query, headers, body, watch)
         except Exception as error:
             return self._hand_over(_fail(error), watch, unparsed)
-        return self._advance(_Early(work, route, watch, unparsed))
+        return self._advance(tuple.__new__(_Early, (work, route, watch, unparsed)))
 
     def _advance(self, early: _Early) -> None:
         """Run a request until it ends or has to wait."""
@@ -204,7 +204,7 @@ class FastProtocol(Connection):
             return self._reply(done.value, route, watch)
         except Exception as error:
             return self._hand_over(_fail(error), watch, unparsed)
-        if type(waiting) is not Change:
+        if type(waiting) is not Wait:
             return self._hand_over(resume(work, waiting), watch, unparsed)
         self._parked, waiting.wake = (early, waiting), self._wake
         return self._turns.give_way(self.loop)
@@ -220,9 +220,9 @@ class FastProtocol(Connection):
     def _unpark(self) -> None:
         """Make a waiting event an ordinary request, before anything else uses the connection."""
         if self._parked:
-            (early, change), self._parked = self._parked, None
-            change.wake = None
-            self._hand_over(resume(early.work, change), early.watch, early.unparsed)
+            (early, wait), self._parked = self._parked, None
+            wait.wake = None
+            self._hand_over(resume(early.work, wait), early.watch, early.unparsed)
 
     def _hand_over(self, rest: _Rest, watch: Stopwatch, unparsed: bytes) -> None:
         """Give uvicorn a request whose work has begun."""

@@ -187,7 +187,8 @@ class LiveBoard:
                 self._lock.release()
             if isinstance(change, Entry):
                 return await self._repeat(event, change, options, watch)
-            await change
+            if not change.has_ended:
+                await change.wait()
             if change.error:
                 raise change.error
             outcome = change.outcome or await self._answer_on_cpu(change)
@@ -336,8 +337,7 @@ class LiveBoard:
         self, event: Event, body: bytes, options: Options, watch: Stopwatch
     ) -> Change:
         """Apply an event and launch its scan. A scan that may refuse the event is finished here."""
-        change, run = Change(), self.queues.events.run
-        base = change.base = self._tip()
+        base, run = self._tip(), self.queues.events.run
         edits = event.conditions or event.remove
         if len(body) > INLINE_BYTES or (edits and is_slow_to_apply(base, event)):
             version = await run(changed, base, event, 1)
@@ -346,7 +346,7 @@ class LiveBoard:
         served, masks = version.named, options.masks
         rank = options.rank(served.board)
         own = None if rank == served.board.rank else rank
-        change.version, change.rank, change.watch = version, rank, watch
+        change, watch.hit = Change(base, version, rank, watch), False
         self._lane.collect()
         ahead = self.precomputed
         try:
@@ -365,7 +365,8 @@ class LiveBoard:
         except BaseException:
             change.abandon()
             raise
-        change.entry = Entry(version.number, time_ns() // 1000, "event", body, event.id, own)
+        fields = (version.number, time_ns() // 1000, "event", body, event.id, own, None)
+        change.entry = tuple.__new__(Entry, fields)  # in half the time of its constructor
         return change
 
     async def _answer_on_cpu(self, change: Change) -> Outcome:

@@ -12,7 +12,7 @@ from time import perf_counter
 from typing import Protocol
 
 from jointrank.board.compiled import Rank
-from jointrank.engine.protocol import Engine, Ranking, Resident
+from jointrank.engine.protocol import Ranking, Resident
 from jointrank.errors import DeviceFault, OverBudget
 from jointrank.service.eager import start_eagerly
 from jointrank.service.live.journal import Journal
@@ -26,20 +26,33 @@ _MOST_GATHERED = 64
 log = logging.getLogger("jointrank")
 
 
-class Change(asyncio.Future[None]):
-    """An event on its way to the store. It is done once it is stored or has an `error`."""
+class Wait(asyncio.Future[None]):
+    """Ends when an event has been stored or has failed."""
 
-    base: ServedVersion  # the version that it follows
-    version: ServedVersion
-    rank: Rank
-    entry: Entry
-    watch: Stopwatch
-    outcome: Outcome | None = None  # stays None if the GPU gave no answer
-    error: Exception | None = None
     wake: Callable[[], None] | None = None  # resumes a waiter that runs outside any task
-    _engine: Engine  # that of the launch
-    _resident: Resident | None = None
-    _ranking: Ranking | None = None
+
+
+class Change:
+    """An event on its way to the store. `base` is the version that it follows."""
+
+    entry: Entry
+
+    def __init__(
+        self, base: ServedVersion, version: ServedVersion, rank: Rank, watch: Stopwatch
+    ) -> None:
+        self.base, self.version, self.rank, self.watch = base, version, rank, watch
+        self.outcome: Outcome | None = None  # stays None if the GPU gave no answer
+        self.error: Exception | None = None
+        self.has_ended = False
+        self._wait: Wait | None = None
+        self._engine = version.named.urgent.engine
+        self._resident: Resident | None = None
+        self._ranking: Ranking | None = None
+
+    def wait(self) -> Wait:
+        """Return what to await, if the change has not ended yet."""
+        self._wait = Wait()
+        return self._wait
 
     def launch(self) -> bool:
         """Start the scan if it is brief and cannot refuse the event. Say whether it began."""
@@ -53,7 +66,7 @@ class Change(asyncio.Future[None]):
         except DeviceFault as fault:
             served.runtime.engines.fail(str(fault))
             return False
-        self._engine, self._resident = served.urgent.engine, resident
+        self._resident = resident
         return True
 
     def collect(self) -> None:
@@ -87,10 +100,11 @@ class Change(asyncio.Future[None]):
             self.version.named.release()
 
     def end(self) -> None:
-        if not self.done():  # a waiter that was cancelled has cancelled this too
-            self.set_result(None)
-        if self.wake:
-            self.wake()
+        self.has_ended = True
+        if (wait := self._wait) and not wait.cancelled():
+            wait.set_result(None)
+            if wait.wake:
+                wait.wake()
 
     def _leave_to_cpu(self, error: Exception) -> None:
         """The event may be stored by now, so it and the rest of its batch must be answered."""
@@ -136,12 +150,14 @@ class Lane:
             self._emptied = self._emptied or asyncio.Event()
             await self._emptied.wait()
 
-    def entries(self) -> list[Entry]:
+    def events(self, journal: Journal) -> Events:
         """Return what to store. An entry whose scan is still running gets its hash later."""
+        entries = []
         for change in self.pending:
             if change.outcome:
                 change.entry = change.entry._replace(hash=marked_hash(change.outcome.hash))
-        return [change.entry for change in self.pending]
+            entries.append(change.entry)
+        return tuple.__new__(Events, (journal.name, journal.position, entries))
 
     def settle(self, owner: Owner, count: int, position: int, store_s: float) -> None:
         """Answer the first `count` changes, which are now stored."""
@@ -216,10 +232,7 @@ class Pipeline:
             self._committing = None
 
     async def _commit(self, lanes: dict[Lane, Owner]) -> None:
-        batch = [
-            Events(owner.journal.name, owner.journal.position, lane.entries())
-            for lane, owner in lanes.items()
-        ]
+        batch = [lane.events(owner.journal) for lane, owner in lanes.items()]
         began = perf_counter()
         try:
             positions = await self._store.append_all(batch)

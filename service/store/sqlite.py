@@ -178,23 +178,24 @@ class SqliteStore(Portable):
 
     async def append_all(self, batch: Sequence[Events]) -> list[int]:
         rows: list[Row] = []
-        largest = 0
+        hashes, is_long = self._hashes, False
         for name, after, entries in batch:
             self._follow(name, after)
             for entry in entries:
-                rows.append((name, entry, self._hashes.get((name, entry.version - 1), "")))
-                largest = max(largest, len(entry.body))
+                rows.append((name, entry, hashes.get((name, entry.version - 1), "")))
+                is_long |= len(entry.body) > _INLINE_BYTES
         is_slow = self._synced_log and not self._synced_log.syncs_quickly
-        if is_slow or self._writes_under_way or largest > _INLINE_BYTES:
+        if is_slow or self._writes_under_way or is_long:
             with self._changes(*(name for name, _, _ in batch)):
                 await self._write(self._writer.append_all, rows)
         else:
             self._commit(self._writer.append_all, rows)
+        positions = {}
         for name, entry, previous_hash in rows:
-            self._wrote(name, 2 * entry.version - 1, len(entry.body))
+            positions[name] = self._wrote(name, 2 * entry.version - 1, len(entry.body))
             if previous_hash:
                 self._hashes.pop((name, entry.version - 1), None)
-        return [self._positions[name] for name, _, _ in batch]
+        return list(positions.values())
 
     async def put(self, name: str, after: int, entry: Entry, snapshot: Snapshot) -> int:
         self._follow(name, after)
