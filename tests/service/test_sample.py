@@ -9,6 +9,7 @@ from support.service_rig import DICE, anywhere, dice, eventually
 from jointrank import Scanner
 from jointrank.service.live import version as versions
 from jointrank.service.live.board import LiveBoard
+from jointrank.service.store.sqlite_files import WriteAheadLog
 
 QUERY = {"combinations": [["high", "!ann_3"], ["bob_3"]]}
 VALUES = [0.5, 2, "out", [{"value": 1, "chance": 0.7}, {"value": "out", "chance": 0.3}]]
@@ -122,7 +123,10 @@ def test_an_event_costs_nothing_for_each_idle_board(serve, monkeypatch):
         assert set(counted) == {"dice"}
 
 
-def test_an_event_overtakes_the_questions_that_came_with_it(serve, gpu):
+def test_an_event_overtakes_the_questions_that_came_with_it(serve, gpu, monkeypatch):
+    # Questions rightly go on during a slow sync, so the disk must count as quick on any machine.
+    monkeypatch.setattr(WriteAheadLog, "syncs_quickly", True)
+
     def request(route, body):
         head = f"POST {DICE}/{route} HTTP/1.1\r\nhost: localhost\r\ncontent-length: {len(body)}"
         return f"{head}\r\n\r\n{body}".encode()
