@@ -16,7 +16,7 @@ class JointrankError(Exception):
     slug = "internal"
     title = "Internal error"
     event_id: str | None = None
-    """From a client's write: send the event again with this `id` to apply it at most once."""
+    """A client sets this if its event may have been stored. Resend the event under this `id`."""
 
     def problem(self) -> dict[str, object]:
         """As an RFC 9457 problem document."""

@@ -72,10 +72,7 @@ class Version(NamedTuple, Generic[B]):
             named, number, state, sample = self.at(number, *advanced(named.board, before, event))
         else:
             state = apply_event(named.board, before, event)
-            if not same_process(before, state):
-                sample = Sample()
-            elif state.lines is not before.lines:  # a line that can land has got or lost a price
-                sample = sample.with_other_lines()
+            sample = _inherited(sample, before, state)
         if event.start:
             check_start(named.board, state, before)
         if state.choices > named.most_choices:
@@ -85,10 +82,7 @@ class Version(NamedTuple, Generic[B]):
     def at(self, number: int, board: CompiledBoard, state: State) -> "Version[B]":
         """Another version. It inherits as much of the sample as still holds."""
         named, _, before, sample = self
-        if not same_process(before, state):
-            sample = Sample()
-        elif state.lines is not before.lines:
-            sample = sample.with_other_lines()
+        sample = _inherited(sample, before, state)
         if board is not named.board:
             named = named.reshaped(board)
         return _new(Version, (named, number, state, sample))
@@ -96,6 +90,13 @@ class Version(NamedTuple, Generic[B]):
     def afresh(self) -> "Version[B]":
         """The same, with nothing simulated yet."""
         return self._replace(sample=Sample())
+
+
+def _inherited(sample: Sample, before: State, after: State) -> Sample:
+    """Return as much of the sample of `before` as still holds for `after`."""
+    if not same_process(before, after):
+        return Sample()
+    return sample if after.lines is before.lines else sample.with_other_lines()
 
 
 class Operation(ABC, Generic[T, R]):

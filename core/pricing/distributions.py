@@ -33,7 +33,7 @@ class Summary(NamedTuple):
 
 
 class Moments(NamedTuple):
-    """In the user's unit."""
+    """A sum's mean, deviation and tails, in the user's unit."""
 
     mean: float
     standard_deviation: float

@@ -88,9 +88,7 @@ class LiveBoard:
         # A shared store commits each board's events apart, and so several boards' at once.
         self._lane = Lane(Pipeline(self._store) if self._store.shared else pipeline)
         self._recent = deque[tuple[int, State]](maxlen=_RECENT)  # so that a retry needs no replay
-        self._before: tuple[ServedBoard, int, State] | None = (
-            None  # what the last event was applied to
-        )
+        self._before: tuple[ServedBoard, int, State] | None = None  # the last event's base
 
     @property
     def is_quiet(self) -> bool:
@@ -346,7 +344,8 @@ class LiveBoard:
         served, masks = version.named, options.masks
         rank = options.rank(served.board)
         own = None if rank == served.board.rank else rank
-        change, watch.hit = Change(base, version, rank, watch), False
+        change = Change(base, version, rank, watch)
+        watch.hit = False  # an attempt that lost its race may have been a hit
         self._lane.collect()
         ahead = self.precomputed
         try:
@@ -401,7 +400,10 @@ class LiveBoard:
                 return await queue.run(scan, *asked)
 
     async def _write(self, attempt: Callable[[int | None], Awaitable[T]]) -> T:
-        """`attempt` gets the stored version, if any. A board that has lost its table has one."""
+        """Make a PUT or a DELETE, again after each lost race.
+
+        `attempt` gets the stored version's number, if any, even where the board has lost its table.
+        """
         async with self._lock:
             for _ in RACES:
                 try:

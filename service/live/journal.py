@@ -50,11 +50,8 @@ class Journal:
 
     async def catch_up(self, known: ServedVersion | None) -> Replayed | None:
         """Go from `known` to the end of the log, and return the board there, if there is one."""
-        found, load, replayed = (
-            await self._store.read(self.name, self.position),
-            self._queues.load,
-            None,
-        )
+        found = await self._store.read(self.name, self.position)
+        load, replayed = self._queues.load, None
         if found.snapshot:
             replayed = await self._rebuild(load, found.snapshot, found.events)
         elif found.exists and known:
@@ -93,13 +90,10 @@ class Journal:
         for oldest in await self._store.history(self.name, 0, 1):
             if oldest.time_us < first_sent_us:
                 return
+            if oldest.kind == "put" and oldest.version > 1:  # a DELETE may have come before it
+                raise forgotten(event_id)
             found = await self._store.read_version(self.name, oldest.version)
-            may_follow_delete = oldest.kind == "put" and oldest.version > 1
-            if (
-                may_follow_delete
-                or not found
-                or any(made < oldest.version for _, made in _ids_in(found))
-            ):
+            if not found or any(made < oldest.version for _, made in _ids_in(found)):
                 raise forgotten(event_id)
 
     async def put(self, entry: Entry, document: bytes) -> None:
@@ -152,10 +146,9 @@ class Journal:
         index, known = self.ids.older, list(self.ids.latest.items())
         known_up_to, first = self.last_number if self.position else 0, snapshot.ids[0][1]
         older: list[tuple[str, int]] = []
-        while first - 1 > known_up_to and (
-            found := await self._store.read_version(self.name, first - 1)
-        ):
-            if not (ids := _ids_in(found)):
+        while first - 1 > known_up_to:
+            found = await self._store.read_version(self.name, first - 1)
+            if not (ids := found and _ids_in(found)):
                 break
             older[:0], first = ids, ids[0][1]
         index = await self._queues.load.run(index.merged, known + older)

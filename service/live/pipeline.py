@@ -107,7 +107,7 @@ class Change:
                 wait.wake()
 
     def _leave_to_cpu(self, error: Exception) -> None:
-        """The event may be stored by now, so it and the rest of its batch must be answered."""
+        """Log an error and go on, since the event may be stored and its batch awaits answers."""
         name, trace = self.version.named.name, None if isinstance(error, OverBudget) else error
         log.warning("An event on %s is answered by the CPU: %s", name, error, exc_info=trace)
 

@@ -56,7 +56,7 @@ class Disk:
 
 
 def sync_data(descriptor: int) -> None:
-    """Sync a file without its times, which would cost a second write. Not every system can."""
+    """Sync a file's contents. Where the system allows, skip its times, which cost a write."""
     getattr(os, "fdatasync", os.fsync)(descriptor)
 
 

@@ -38,7 +38,7 @@ _OPTIONS = {
     ),
     "depth": ("The most other inputs out at once", {"type": "integer", "minimum": 1, "maximum": 2}),
     "age_s": (
-        "Of a retry: the seconds since its first attempt",
+        "The seconds since the first attempt, if this is a retry",
         {"type": "number", "minimum": 0, "maximum": MAX_AGE_S},
     ),
 }
