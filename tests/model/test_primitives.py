@@ -1,0 +1,44 @@
+"""The operations that the library of models is built on."""
+
+import math
+
+import pytest
+
+from jointrank.model.library.primitives import (
+    Draw,
+    bits_float,
+    float_bits,
+    floor,
+    leading_zeros,
+    word,
+)
+from jointrank.reference.plain.walk import philox
+
+SEED = 0x299F31D0_A4093822
+KEY = (0xA4093822, 0x299F31D0)
+
+
+def test_four_values_in_a_row_share_a_block_for_their_first_words():
+    words = tuple(word(Draw(SEED, 17, number), 0) for number in range(8, 12))
+    assert words == philox((17, 2, 0, 0), KEY)
+
+
+def test_further_words_come_from_blocks_of_the_values_own():
+    words = tuple(word(Draw(SEED, 17, 9), k) for k in range(1, 9))
+    assert words == philox((17, 9, 1, 0), KEY) + philox((17, 9, 1, 1), KEY)
+
+
+@pytest.mark.parametrize(
+    ("x", "down"), [(2.5, 2.0), (-2.5, -3.0), (-0.0, -0.0), (1e300, 1e300), (math.inf, math.inf)]
+)
+def test_floor_gives_a_float(x, down):
+    assert float_bits(floor(x)) == float_bits(down)
+
+
+def test_bits_are_signed():
+    assert float_bits(-0.0) == -(2**63)
+    assert bits_float(1023 << 52) == 1.0
+
+
+def test_leading_zeros_are_those_of_32_bits():
+    assert [leading_zeros(value) for value in (0, 1, 2**31)] == [32, 31, 0]
