@@ -1,28 +1,19 @@
 """Read a column to add up, such as costs. The whole column decides what its marks mean."""
 
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
+from jointrank.amounts import Amount, read_amount
 from jointrank.errors import BadInput, show
 from jointrank.fit.events import COUNTED, LONGEST_NAME, shortened
 from jointrank.fit.readers.cells import Cells
-from jointrank.fit.readers.columns import plain_digits
 from jointrank.fit.readers.sheets import Sheet
 from jointrank.fit.tally import Floats, some
 from jointrank.fit.totals import Integers
 from jointrank.units import M
 
 _ROUNDING = 0.01  # of the total
-_CURRENCY = re.compile("[$€£¥₹]")
-_GAP = re.compile(r"(?<=[0-9])[ '\u2019](?=[0-9]{3}(?![0-9]))")
-_EITHER = re.compile(r"[1-9][0-9]{0,2}([.,])[0-9]{3}")
-# By the decimal mark, with the other one between thousands.
-_FORMS = {
-    mark: re.compile(rf"([0-9]*|[1-9][0-9]{{0,2}}([{other}][0-9]{{3}})+)([{mark}][0-9]*)?")
-    for mark, other in (".,", ",.")
-}
 
 
 def read_amounts(cells: Cells, place: int, notes: list[str]) -> tuple[str, Integers]:
@@ -30,9 +21,10 @@ def read_amounts(cells: Cells, place: int, notes: list[str]) -> tuple[str, Integ
     title, column = cells.sheet.header[place], cells.column(place)
     if title in (*COUNTED, "level", "clock") or title.startswith("activity.") or not title:
         raise BadInput(f"--sum: a board has its own use for the name {show(title)}; rename it")
-    if len(signs := sorted(set(_CURRENCY.findall("".join(column.cells))))) > 1:
+    amounts = {cell: amount for cell in column.cells if (amount := read_amount(cell))}
+    if len(signs := sorted({amount.currency for amount in amounts.values()} - {""})) > 1:
         raise BadInput(f"--sum: {show(title)} mixes {some(signs)}; convert them to one currency")
-    read = _reader(cells.sheet, column.cells)
+    read = _reader(cells.sheet, amounts)
     values = np.nan_to_num(cells.numbers(column, show(title), read)) * cells.good
     decimals, name = _decimals(values), shortened(title, LONGEST_NAME)
     if decimals:
@@ -52,25 +44,17 @@ def _decimals(values: Floats) -> int:
     return next(exact, fitting[-1])
 
 
-def _bare(cell: str) -> str:
-    return _GAP.sub("", _CURRENCY.sub("", plain_digits(cell)).strip())
-
-
-def _reader(sheet: Sheet, column: Sequence[str]) -> Callable[[str], float]:
-    def marks_of(text: str) -> list[str]:
-        return [mark for mark, form in _FORMS.items() if form.fullmatch(text)]
-
-    shown = {marks[0] for marks in map(marks_of, map(_bare, column)) if len(marks) == 1}
+def _reader(sheet: Sheet, amounts: Mapping[str, Amount]) -> Callable[[str], float]:
+    shown = {amount.shown_mark for amount in amounts.values()} - {""}
     usual = shown or ({"."} if sheet.delimiter != ";" else set())
 
     def read(cell: str) -> float:
-        text = {"true": "1", "false": "0"}.get(cell.lower()) or _bare(cell)
-        either = _EITHER.fullmatch(text)
-        if either and (len(usual) != 1 or (not shown and either[1] == ",")):
+        if (amount := amounts.get(cell)) is None:
+            return sheet.number({"true": "1", "false": "0"}.get(cell.lower(), cell))
+        if amount.is_doubtful and (len(usual) != 1 or (not shown and "," in cell)):
             raise ValueError("its mark may be for decimals or thousands; write 1234 or 1.2340")
-        if marks := list(usual) if either else marks_of(text):
-            text = text.replace("," if marks[0] == "." else ".", "").replace(",", ".")
-        if not 0 <= (number := sheet.number(text)) <= 1e12:
+        number = float(amount.by_mark[min(usual if amount.is_doubtful else amount.by_mark)])
+        if not 0 <= number <= 1e12:
             raise ValueError("a counter adds numbers from 0 to 10^12")
         return number
 
