@@ -1,0 +1,105 @@
+"""The methods of `random` that work on lists, built from its scalar methods.
+
+This is ordinary model code. Each function says how many values it takes from its path.
+"""
+
+from collections.abc import Sequence
+from math import sqrt
+from typing import Protocol
+
+
+class Source(Protocol):
+    """The scalar methods of `random` that this module uses."""
+
+    def random(self) -> float: ...
+    def standard_normal(self) -> float: ...
+    def integers(self, low: int, high: int) -> int: ...
+
+
+def _check_chances(p: Sequence[float]) -> None:
+    total = 0.0
+    for chance in p:
+        assert chance >= 0.0, "choice() needs chances of at least 0"
+        total += chance
+    assert abs(total - 1.0) < 1e-6, "choice() needs p to add up to 1; divide it by its sum"
+
+
+def _weighted(random: Source, weights: Sequence[float]) -> int:
+    """Pick an index in proportion to its weight, from one value."""
+    total = 0.0
+    for weight in weights:
+        total += weight
+    assert total > 0.0, "choice() needs at least `size` chances above 0 when replace is False"
+    target = random.random() * total
+    index, reached = 0, 0.0
+    for i in range(len(weights) - 1):
+        reached += weights[i]
+        index += 1 if reached <= target and reached < total else 0
+    return index
+
+
+def pick(random: Source, p: Sequence[float]) -> int:
+    """Pick an index with the chances `p`, from one value."""
+    _check_chances(p)
+    return _weighted(random, p)
+
+
+def pick_distinct(random: Source, count: int, size: int) -> list[int]:
+    """Pick `size` different indices below `count`, from one value each."""
+    assert size <= count, "choice() cannot take more than there are when replace is False"
+    order = [i for i in range(count)]  # noqa: C416
+    for i in range(size):
+        j = random.integers(i, count)
+        order[i], order[j] = order[j], order[i]
+    return [order[i] for i in range(size)]
+
+
+def pick_distinct_weighted(random: Source, p: Sequence[float], size: int) -> list[int]:
+    """Pick `size` different indices, from one value each, by the chances of those that are left."""
+    _check_chances(p)
+    left = [float(chance) for chance in p]
+    picked = [0 for _ in range(size)]
+    for i in range(size):
+        picked[i] = _weighted(random, left)
+        left[picked[i]] = 0.0
+    return picked
+
+
+def cholesky(cov: Sequence[Sequence[float]]) -> list[list[float]]:
+    """Return the lower triangular factor of a covariance matrix, which may be singular."""
+    n = len(cov)
+    assert len(cov[0]) == n, "multivariate_normal() needs cov to be square"
+    factor = [[0.0 for _ in range(n)] for _ in range(n)]
+    for i in range(n):
+        for j in range(i + 1):
+            slack = 1e-6 * sqrt(abs(cov[i][i] * cov[j][j]))
+            assert abs(cov[i][j] - cov[j][i]) <= slack, (
+                "multivariate_normal() needs a symmetric cov"
+            )
+            rest = float(cov[i][j])
+            for k in range(j):
+                rest -= factor[i][k] * factor[j][k]
+            if i == j:
+                possible = rest >= -slack
+                factor[i][i] = sqrt(rest) if rest > 1e-7 * slack else 0.0
+            elif factor[j][j] > 0.0:
+                possible = True
+                factor[i][j] = rest / factor[j][j]
+            else:  # earlier variables fix variable j, so it has nothing more to share
+                possible = abs(rest) <= slack
+            assert possible, "multivariate_normal() needs cov to be positive semidefinite"
+    return factor
+
+
+def correlated(
+    random: Source, mean: Sequence[float], factor: Sequence[Sequence[float]]
+) -> list[float]:
+    """Draw a normal vector from a factor of its covariance, with one value for each element."""
+    n = len(mean)
+    assert len(factor) == n, "multivariate_normal() needs a row of cov for each mean"
+    normals = [random.standard_normal() for _ in range(n)]
+    values = [float(centre) for centre in mean]
+    for i in range(n):
+        for j in range(i + 1):
+            values[i] += factor[i][j] * normals[j]
+    return values
