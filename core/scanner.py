@@ -38,7 +38,7 @@ from jointrank.samples.sources import with_table
 
 # Operations load Numba, which a client does not need, so methods import them.
 if TYPE_CHECKING:
-    from jointrank.operations import NamedBoard, Operation, Version
+    from jointrank.version import NamedBoard, Operation, Version
 
 R = TypeVar("R")
 
@@ -59,7 +59,7 @@ class Scanner:
         name: str | None = None,
         budgets: Budgets | None = None,
     ) -> None:
-        from jointrank.operations import NamedBoard, Version
+        from jointrank.version import NamedBoard, Version
 
         if isinstance(board, str | PathLike):
             name, board = name or Path(board).stem, read_board_file(board)
@@ -147,7 +147,7 @@ class Scanner:
         masks: bool = False,
     ) -> AnchorAnswer:
         """Find and apply the scales under which single legs agree with `market`, after `event`."""
-        from jointrank.anchoring.operation import Anchoring, with_report
+        from jointrank.questions.anchoring.operation import Anchoring, with_report
 
         request = anchor_request(market, {"devig": devig, "apply": apply, "event": event})
         anchoring = Anchoring(self._after(request.event), request)
@@ -178,7 +178,7 @@ class Scanner:
         event: EventLike = None,
     ) -> QueryAnswer:
         """Price the given combinations; `!id` is a condition's opposite."""
-        from jointrank.operations import QueryOperation
+        from jointrank.version import QueryOperation
 
         lists = [names if isinstance(names, str) else list(names) for names in combinations]
         query = Query.check({"combinations": lists, "subsets": subsets})
@@ -193,9 +193,9 @@ class Scanner:
         **options: Unpack[TicketOptions],
     ) -> TicketsAnswer:
         """Price tickets as venues settle them. A leg's `board` may name one of the `others`."""
-        from jointrank.tickets.operation import TicketsOperation
-        from jointrank.tickets.paths import Need, resume
-        from jointrank.tickets.reading import TicketRequest
+        from jointrank.questions.tickets.operation import TicketsOperation
+        from jointrank.questions.tickets.paths import Need, resume
+        from jointrank.questions.tickets.reading import TicketRequest
 
         request = TicketRequest(tickets_document(tickets, None, options), self.name)
         scanners, events = {each.name: each for each in (*others, self)}, request.rules.events or {}
@@ -228,7 +228,7 @@ class Scanner:
         movers: int | None = None,
     ) -> Cascade:
         """`event` alone, then with each other input also out, then at `depth` 2 with each pair."""
-        from jointrank.cascade import CascadeOperation
+        from jointrank.questions.cascade import CascadeOperation
 
         change, extras = _event(event), _extras(depth=depth, movers=movers)
         version = self._after(change)
@@ -250,7 +250,7 @@ class Scanner:
 
         `of` names any sums instead, and may come with `given`, an `event` and `quantiles`.
         """
-        from jointrank.distributions import DistributionsOperation
+        from jointrank.questions.distributions import DistributionsOperation
 
         inputs, measures = ([n] if isinstance(n, str) else list(n) for n in (inputs, measures))
         if tails:
@@ -298,7 +298,7 @@ class Scanner:
     ) -> Answer:
         if count is None:
             return Answer.model_validate_json(self._scan(version, rank, masks, keep))
-        from jointrank.movers import movers
+        from jointrank.questions.movers import movers
         from jointrank.render.describe import with_fields
 
         count = _extras(movers=count).movers
@@ -307,7 +307,7 @@ class Scanner:
         return Answer.model_validate_json(with_fields(answer, movers=moved))
 
     def _chances(self, version: "Version[NamedBoard]") -> Mapping[str, float]:
-        from jointrank.movers import ChancesOperation
+        from jointrank.questions.movers import ChancesOperation
 
         return self._perform(ChancesOperation(version))
 

@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from jointrank.board.compiler import compile_board
 from jointrank.board.reading import read_board_file
-from jointrank.board.sample_models import SampleBoard, check_board
+from jointrank.board.sources.table import SampleBoard, check_board
 from jointrank.engine.choice import Preference
 from jointrank.errors import BadInput
 from jointrank.gpu import KERNELS

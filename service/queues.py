@@ -70,7 +70,7 @@ class WorkQueue:
         self._threads.shutdown(wait=False, cancel_futures=True)
 
 
-class Share:
+class QueueShare:
     """One board's part of a queue. `with share:` joins it or raises `Overloaded`."""
 
     def __init__(self, queue: WorkQueue) -> None:
@@ -104,14 +104,18 @@ class Share:
             return await self.run(work, *arguments)
 
 
-class Shares:
+class BoardQueues:
     """One board's part of each queue."""
 
     def __init__(self, queues: "Queues") -> None:
-        self.events, self.side = Share(queues.events), Share(queues.side)
-        self.bulk, self.load, self.put = Share(queues.bulk), Share(queues.load), Share(queues.put)
-        self.reference, self.selftest = Share(queues.reference), Share(queues.selftest)
-        self.background, self.tables = Share(queues.background), Share(queues.tables)
+        self.events, self.side = QueueShare(queues.events), QueueShare(queues.side)
+        self.bulk, self.load, self.put = (
+            QueueShare(queues.bulk),
+            QueueShare(queues.load),
+            QueueShare(queues.put),
+        )
+        self.reference, self.selftest = QueueShare(queues.reference), QueueShare(queues.selftest)
+        self.background, self.tables = QueueShare(queues.background), QueueShare(queues.tables)
 
 
 class Queues:
@@ -128,11 +132,11 @@ class Queues:
         self.reference = WorkQueue("reference", 1, few)
         self.selftest = WorkQueue("selftest", 1, few)
         self.background = WorkQueue("background", 2, limit)  # snapshots, checks, freeing memory
-        self._shares = weakref.WeakValueDictionary[str, Shares]()
-        self.common = Shares(self)  # for work that belongs to no one board
+        self._shares = weakref.WeakValueDictionary[str, BoardQueues]()
+        self.common = BoardQueues(self)  # for work that belongs to no one board
 
-    def of(self, board: str) -> Shares:
-        return self._shares.get(board) or self._shares.setdefault(board, Shares(self))
+    def of(self, board: str) -> BoardQueues:
+        return self._shares.get(board) or self._shares.setdefault(board, BoardQueues(self))
 
     def __iter__(self) -> Iterator[WorkQueue]:
         return (queue for queue in vars(self).values() if isinstance(queue, WorkQueue))

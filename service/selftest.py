@@ -20,7 +20,7 @@ from jointrank.board.compiled import CLOCK, CompiledBoard, State
 from jointrank.board.compiler import compile_board
 from jointrank.board.models import MAX_TOP, Event
 from jointrank.board.reading import example_board
-from jointrank.board.sample_models import SampleBoard
+from jointrank.board.sources.table import SampleBoard
 from jointrank.board.state import apply_event, board_document, initial_state, with_out
 from jointrank.engine.protocol import (
     LEAST,
@@ -35,17 +35,17 @@ from jointrank.engine.protocol import (
     Resident,
     followups,
 )
-from jointrank.engine.questions import other_inputs, resolve_query
+from jointrank.engine.resolving import other_inputs, resolve_query
 from jointrank.engine.sample import Sample
 from jointrank.errors import JointrankError
-from jointrank.operations import NamedBoard, Version
 from jointrank.pricing.combinations import price_questions
+from jointrank.questions.tickets.operation import TicketsOperation
+from jointrank.questions.tickets.paths import Need, resume
+from jointrank.questions.tickets.reading import TicketRequest
 from jointrank.reference import PlainEngine
 from jointrank.reference.plain.tickets import PlainTickets
 from jointrank.samples.keeping import Columns, keep
-from jointrank.tickets.operation import TicketsOperation
-from jointrank.tickets.paths import Need, resume
-from jointrank.tickets.reading import TicketRequest
+from jointrank.version import NamedBoard, Version
 
 Evidence = dict[str, NDArray[Any]]
 Question = Callable[["_Subject"], Evidence]

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jointrank.board.models import By, Condition
-from jointrank.board.sample_models import AnyBoard
+from jointrank.board.sources.table import AnyBoard
 from jointrank.board.table import SampleTable
 
 Ints = NDArray[np.int64]

@@ -21,9 +21,9 @@ from jointrank.board.compiled import (
     State,
     Sum,
 )
-from jointrank.board.misspellings import misspelt_phases
 from jointrank.board.models import Board, Move, RankSettings
-from jointrank.board.sample_models import AnyBoard, SampleBoard, check_board
+from jointrank.board.sources.misspellings import misspelt_phases
+from jointrank.board.sources.table import AnyBoard, SampleBoard, check_board
 from jointrank.board.state import initial_state, look_up
 from jointrank.board.sums import BUILT_IN, needs_of, sum_of
 from jointrank.board.table import SampleTable

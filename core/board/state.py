@@ -20,8 +20,8 @@ from jointrank.board.compiled import (
 from jointrank.board.fields import MAX_CHOICES
 from jointrank.board.lines import lines_of, with_prices
 from jointrank.board.models import Board, Condition, Event, Quote, StartChange
-from jointrank.board.sample_models import check_event_on_samples
-from jointrank.board.scales import rescaled, unscaled
+from jointrank.board.sources.scales import rescaled, unscaled
+from jointrank.board.sources.table import check_event_on_samples
 from jointrank.errors import BadInput, show, suggest, unknown
 from jointrank.units import OUT, decimal_odds
 

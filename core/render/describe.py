@@ -7,7 +7,7 @@ import orjson
 
 from jointrank.board.compiled import CompiledBoard, Rank, State
 from jointrank.engine.protocol import HASHED, Prices, Ranking
-from jointrank.engine.questions import ResolvedQuery
+from jointrank.engine.resolving import ResolvedQuery
 from jointrank.render.jsonrows import RowWriter
 from jointrank.render.table import Table
 

@@ -10,14 +10,14 @@ from pyarrow import csv, parquet
 from jointrank.board.compiled import CompiledBoard
 from jointrank.board.sums import measure_alone, shown
 from jointrank.engine.protocol import Resident
-from jointrank.engine.questions import choose_measures
+from jointrank.engine.resolving import choose_measures
 from jointrank.engine.sample import Values
 from jointrank.engine.stopping import stop_point
 from jointrank.errors import BadInput, OverBudget, show
-from jointrank.operations import Operation, Version
 from jointrank.pricing.truths import kept_values
 from jointrank.render.table import text_cell
 from jointrank.samples.keeping import MAX_CELLS
+from jointrank.version import Operation, Version
 
 _CELLS_AT_ONCE = 2**24
 _OF_SCENARIOS = ("scenario", "weight")

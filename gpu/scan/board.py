@@ -10,9 +10,9 @@ from jointrank.board.compiled import NONE, CompiledBoard, State
 from jointrank.gpu.runtime.arena import Arena, divide_up
 from jointrank.gpu.runtime.device import Device, Launch, Stream
 from jointrank.gpu.runtime.sources import struct_dtype
-from jointrank.gpu.scan.packed import PackedMoves
 from jointrank.gpu.scan.request import Request
-from jointrank.gpu.scan.stored import DeviceRows
+from jointrank.gpu.scan.sources.packed import PackedMoves
+from jointrank.gpu.scan.sources.table import DeviceRows
 from jointrank.units import MAX, M
 
 _QUOTE = struct_dtype("common/plan.cuh", "Quote")

@@ -13,7 +13,7 @@ import numpy as np
 from jointrank.errors import OverBudget
 from jointrank.gpu.runtime.arena import divide_up, round_up
 from jointrank.gpu.scan.board import DeviceBoard
-from jointrank.gpu.scan.packed import PackedMoves
+from jointrank.gpu.scan.sources.packed import PackedMoves
 
 KERNELS = ("warp", "relay", "lanes")
 

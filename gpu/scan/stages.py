@@ -12,7 +12,7 @@ from jointrank.gpu.runtime.sources import Defines, struct_dtype
 from jointrank.gpu.scan.board import DeviceBoard
 from jointrank.gpu.scan.request import request_words
 from jointrank.gpu.scan.shapes import GENERAL, Shapes, Tuning, fold_shape
-from jointrank.gpu.scan.stored import KERNEL_FILE, DeviceRows
+from jointrank.gpu.scan.sources.table import KERNEL_FILE, DeviceRows
 
 SCENARIO = struct_dtype("common/plan.cuh", "Scenario")
 

@@ -19,7 +19,7 @@ from jointrank.engine.protocol import (
     Prices,
     Ranking,
 )
-from jointrank.engine.questions import MAX_SUBSETS_OF, other_inputs, resolve_query
+from jointrank.engine.resolving import MAX_SUBSETS_OF, other_inputs, resolve_query
 from jointrank.gpu.scan.pool import await_builds
 from jointrank.loadtest.timing import Figures, fresh_events, state_after
 from jointrank.loadtest.workloads import Document

@@ -9,7 +9,7 @@ import itertools
 from functools import partial
 
 from jointrank.engine.protocol import Engine, Resident
-from jointrank.engine.questions import ResolvedQuery, resolve_query
+from jointrank.engine.resolving import ResolvedQuery, resolve_query
 from jointrank.loadtest.bench.jobs import Job, ScanJob
 from jointrank.loadtest.bench.session import BenchSession, Skipped, attempt, require_same
 from jointrank.loadtest.timing import Effort, Figures, time_calls

@@ -34,7 +34,7 @@ from jointrank.engine.sample import Bits, Planes, Sample, Values
 from jointrank.reference.plain.numbers import (
     Document,
     PlainBet,
-    Shares,
+    StakeShares,
     decimal_odds,
     measures_of,
     owner,
@@ -172,10 +172,10 @@ class _Paths:
         return sum(bool(test(end.measures)) << path for path, end in enumerate(self.ends[scenario]))
 
     @functools.cached_property
-    def _settled(self) -> list[list[list[Shares]]]:
+    def _settled(self) -> list[list[list[StakeShares]]]:
         """[scenario][condition][path] -> its shares of the stake, won and back."""
 
-        def settle(bet: PlainBet, condition: Document, ends: list[End]) -> list[Shares]:
+        def settle(bet: PlainBet, condition: Document, ends: list[End]) -> list[StakeShares]:
             self._pause()
             return [bet.shares(end.measures, condition.get("push"), False) for end in ends]
 

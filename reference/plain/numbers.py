@@ -8,7 +8,7 @@ from fractions import Fraction
 from typing import Any
 
 Document = dict[str, Any]
-Shares = tuple[Fraction, Fraction]
+StakeShares = tuple[Fraction, Fraction]
 """Of a leg's stake on one path: what is won, and what comes back."""
 
 MAX = 2**31 - 1
@@ -81,7 +81,7 @@ class PlainBet:
         value = self._value(measures)
         return all(_TESTS[key](value, bound) for key, bound in self._exact_bounds.items())
 
-    def shares(self, measures: Mapping[str, int], push: str | None, opposite: bool) -> Shares:
+    def shares(self, measures: Mapping[str, int], push: str | None, opposite: bool) -> StakeShares:
         """Settle it on one path, under the rule for a line that lands exactly."""
         keys = list(self._bounds)
         is_line = keys in (["over"], ["under"]) and "clock" not in self.coefficients

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from jointrank.reference.plain.numbers import (
     Document,
     PlainBet,
-    Shares,
+    StakeShares,
     decimal_odds,
     measures_of,
     ticks_of,
@@ -152,11 +152,11 @@ class PlainTickets:
         return {"void": False, "paths": paths, **floats}
 
 
-def _worth(row: list[Shares], rates: list[Fraction]) -> Fraction:
+def _worth(row: list[StakeShares], rates: list[Fraction]) -> Fraction:
     return Fraction(math.prod(won + back * c for (won, back), c in zip(row, rates, strict=True)))
 
 
-def _payment(row: list[Shares], rates: list[Fraction]) -> Payment:
+def _payment(row: list[StakeShares], rates: list[Fraction]) -> Payment:
     return _worth(row, rates), _worth(row, [Fraction(1)] * len(row)), any(won for won, _ in row)
 
 
@@ -188,12 +188,12 @@ def _holds(leg: Document, measures: Measures) -> bool:
     return bool(leg["bet"].holds(measures) != bool(leg.get("opposite")))
 
 
-def _shares(leg: Document, path: _Path) -> Shares:
+def _shares(leg: Document, path: _Path) -> StakeShares:
     if leg["needs"] & path.out:
         return Fraction(0), Fraction(1)
     if "legs" in leg:
         return Fraction(_holds(leg, path.measures)), Fraction(0)
-    shares: Shares = leg["bet"].shares(path.measures, leg["push"], bool(leg.get("opposite")))
+    shares: StakeShares = leg["bet"].shares(path.measures, leg["push"], bool(leg.get("opposite")))
     return shares
 
 

@@ -11,7 +11,7 @@ import click
 from jointrank.board.compiler import compile_board
 from jointrank.board.models import check_name
 from jointrank.board.reading import EXAMPLE_BOARDS, read_board_file
-from jointrank.board.sample_models import SampleBoard
+from jointrank.board.sources.table import SampleBoard
 from jointrank.engine.choice import Preference, choose_engine
 from jointrank.errors import BadInput, show
 from jointrank.samples.sources import with_table

@@ -13,7 +13,7 @@ from starlette.routing import compile_path
 from jointrank.answers import Problem
 from jointrank.board.market_models import Anchor
 from jointrank.board.models import Board, Event, Query
-from jointrank.board.sample_models import SampleBoard
+from jointrank.board.sources.table import SampleBoard
 from jointrank.board.ticket_models import DistributionsRequest, Tickets
 from jointrank.errors import BadInput, JointrankError, NotFound, show
 from jointrank.service.http.gateway import Gateway

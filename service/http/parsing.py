@@ -8,7 +8,7 @@ from jointrank.board.models import Extras, Model, RankSettings
 from jointrank.board.reading import read_json
 from jointrank.errors import BadInput, show, unknown
 from jointrank.service.live.version import INLINE_BYTES, PLAIN, Options
-from jointrank.service.queues import Share
+from jointrank.service.queues import QueueShare
 
 M = TypeVar("M", bound=Model)
 
@@ -46,7 +46,7 @@ def refuse_options(query_string: bytes) -> None:
         raise unknown("the query string", "parameter", key, ())
 
 
-async def read_model(model: type[M], body: bytes, queue: Share) -> M:
+async def read_model(model: type[M], body: bytes, queue: QueueShare) -> M:
     """Parse and check a body, on a thread if it is long."""
     if len(body) <= INLINE_BYTES:
         return model.check(read_json(body))

@@ -2,10 +2,10 @@
 
 import orjson
 
-from jointrank.anchoring.operation import Anchoring, with_report
 from jointrank.board.market_models import Anchor
 from jointrank.board.models import Event
 from jointrank.errors import Conflict, Overloaded, Unavailable
+from jointrank.questions.anchoring.operation import Anchoring, with_report
 from jointrank.service.live.board import LiveBoard
 from jointrank.service.live.journal import forgotten
 from jointrank.service.live.version import Options, Outcome, ServedVersion, changed

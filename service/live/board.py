@@ -13,7 +13,7 @@ from jointrank.engine.protocol import Ranking
 from jointrank.engine.sample import Values
 from jointrank.engine.stopping import Stop
 from jointrank.errors import BadInput, Conflict, NotFound, show
-from jointrank.operations import Operation
+from jointrank.questions.tickets.paths import Need
 from jointrank.service.live import questions
 from jointrank.service.live.cross_check import CrossCheck
 from jointrank.service.live.failover import BRIEF_TOP
@@ -41,7 +41,7 @@ from jointrank.service.metrics import DEVICE, PREPARE, STORE, Stopwatch
 from jointrank.service.store import Entry, LostRace
 from jointrank.service.store.base import marked_hash
 from jointrank.service.store.tables import MissingTable
-from jointrank.tickets.paths import Need
+from jointrank.version import Operation
 
 T = TypeVar("T")
 

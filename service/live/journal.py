@@ -12,7 +12,7 @@ from jointrank.service.live.event_ids import EventIds
 from jointrank.service.live.replay import advance, rebuild
 from jointrank.service.live.runtime import Runtime
 from jointrank.service.live.version import INLINE_BYTES, ServedVersion, document_of
-from jointrank.service.queues import Share, Shares
+from jointrank.service.queues import BoardQueues, QueueShare
 from jointrank.service.store import Entry, Log, Snapshot
 from jointrank.service.store.base import Ids
 
@@ -33,7 +33,7 @@ class Replayed(NamedTuple):
 class Journal:
     """A name's log, as far as this process has read or written it. One writer uses it at a time."""
 
-    def __init__(self, runtime: Runtime, name: str, queues: Shares) -> None:
+    def __init__(self, runtime: Runtime, name: str, queues: BoardQueues) -> None:
         self.name, self.position = name, 0
         self.last_number = 0  # outlives a DELETE
         self.ids = EventIds()
@@ -123,7 +123,9 @@ class Journal:
         """Return the error for a write that has lost all its races."""
         return Overloaded(f"other replicas changed {self.name} first {len(RACES)} times; try again")
 
-    async def _rebuild(self, queue: Share, snapshot: Snapshot, events: list[Entry]) -> Replayed:
+    async def _rebuild(
+        self, queue: QueueShare, snapshot: Snapshot, events: list[Entry]
+    ) -> Replayed:
         table = await self._runtime.tables.needed_by(self.name, snapshot)
         board, state = await queue.run(rebuild, self.name, snapshot, table, events)
         return Replayed(board, state, len(snapshot.document))

@@ -1,7 +1,7 @@
 """Add to an answer the conditions that its event moved most."""
 
 from jointrank.errors import JointrankError
-from jointrank.movers import Chances, ChancesOperation, movers
+from jointrank.questions.movers import Chances, ChancesOperation, movers
 from jointrank.render.describe import with_fields
 from jointrank.service.live.board import LiveBoard
 from jointrank.service.live.version import Outcome, ServedVersion

@@ -13,7 +13,7 @@ from time import perf_counter
 from jointrank.answers import Precompute
 from jointrank.board.models import Event
 from jointrank.engine.protocol import RANKED_COLUMNS, Engine, Ranking, Resident, followups
-from jointrank.engine.questions import other_inputs
+from jointrank.engine.resolving import other_inputs
 from jointrank.errors import DeviceFault, JointrankError, NotFound, OverBudget, Overloaded, show
 from jointrank.service.live.board import LiveBoard
 from jointrank.service.live.registry import Registry

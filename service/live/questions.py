@@ -10,7 +10,7 @@ from typing import TypeVar
 from jointrank.board.compiled import Rank
 from jointrank.engine.protocol import Resident
 from jointrank.engine.sample import Values, planes_bytes
-from jointrank.operations import Operation
+from jointrank.questions.tickets.paths import Need
 from jointrank.service.live.failover import LazyResident
 from jointrank.service.live.version import (
     Outcome,
@@ -20,7 +20,7 @@ from jointrank.service.live.version import (
     finish,
 )
 from jointrank.service.metrics import PREPARE, Stopwatch
-from jointrank.tickets.paths import Need
+from jointrank.version import Operation
 
 T = TypeVar("T")
 R = TypeVar("R")

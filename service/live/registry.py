@@ -12,7 +12,7 @@ from jointrank.board.compiled import CompiledBoard, State
 from jointrank.board.compiler import compile_board
 from jointrank.board.models import Event, check_name
 from jointrank.board.reading import read_json
-from jointrank.board.sample_models import AnyBoard, SampleBoard, check_board
+from jointrank.board.sources.table import AnyBoard, SampleBoard, check_board
 from jointrank.board.table import SampleTable
 from jointrank.errors import BadInput, Conflict, NotFound, OverBudget, show
 from jointrank.service.live.board import Listener, LiveBoard

@@ -4,14 +4,14 @@ from jointrank.board.reading import read_json
 from jointrank.engine.sample import Values
 from jointrank.errors import BadInput, JointrankError, NotFound
 from jointrank.pricing.legs import inside
+from jointrank.questions.tickets.operation import TicketsOperation
+from jointrank.questions.tickets.paths import Need, Steps, resume
+from jointrank.questions.tickets.reading import TicketRequest
 from jointrank.service.live.registry import Registry
 from jointrank.service.live.runtime import Runtime
 from jointrank.service.live.version import INLINE_BYTES, ServedVersion
 from jointrank.service.metrics import DEVICE, PARSE, PREPARE, Stopwatch
 from jointrank.service.store.tables import MissingTable
-from jointrank.tickets.operation import TicketsOperation
-from jointrank.tickets.paths import Need, Steps, resume
-from jointrank.tickets.reading import TicketRequest
 
 
 async def price_tickets(runtime: Runtime, boards: Registry, body: bytes, watch: Stopwatch) -> bytes:

@@ -15,12 +15,12 @@ from jointrank.engine.protocol import Ranking
 from jointrank.engine.sample import Sample
 from jointrank.engine.stopping import Stop
 from jointrank.errors import Conflict, show
-from jointrank.operations import NamedBoard, Operation, Version
 from jointrank.render.describe import ranking_hash
 from jointrank.service.live.failover import LazyResident
 from jointrank.service.live.runtime import Runtime
 from jointrank.service.metrics import DESCRIBE, DEVICE, PREPARE, Stopwatch
-from jointrank.service.queues import Share, Shares
+from jointrank.service.queues import BoardQueues, QueueShare
+from jointrank.version import NamedBoard, Operation, Version
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -64,7 +64,7 @@ class ServedBoard(NamedBoard):
         board: CompiledBoard,
         size: int,
         life: Stop,
-        queues: Shares,
+        queues: BoardQueues,
     ) -> None:
         super().__init__(name, board, runtime.budgets)
         self.runtime, self.queues, self.life, self._size = (
@@ -116,7 +116,7 @@ class ServedBoard(NamedBoard):
             return await queue.run(self.life.run, work, lazy)
 
     @contextlib.asynccontextmanager
-    async def holding(self, lazy: LazyResident, queue: Share) -> AsyncIterator[LazyResident]:
+    async def holding(self, lazy: LazyResident, queue: QueueShare) -> AsyncIterator[LazyResident]:
         with queue:
             try:
                 async with lazy.lock:

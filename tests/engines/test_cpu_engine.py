@@ -11,7 +11,7 @@ from support.small_board import small_board
 from jointrank import BadInput
 from jointrank.board.compiler import compile_board
 from jointrank.engine.protocol import MEMBERS, SLOT
-from jointrank.engine.questions import resolve_query
+from jointrank.engine.resolving import resolve_query
 from jointrank.reference import CpuEngine, engine, simulation
 from jointrank.reference.workers import Workers
 

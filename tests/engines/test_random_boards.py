@@ -11,7 +11,7 @@ from support.outcomes import assert_same
 from jointrank import Event, Scanner
 from jointrank.board.compiler import compile_board, rank_with
 from jointrank.board.state import apply_event
-from jointrank.engine.questions import other_inputs, resolve_query
+from jointrank.engine.resolving import other_inputs, resolve_query
 
 pytestmark = pytest.mark.slow
 

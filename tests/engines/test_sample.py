@@ -9,10 +9,12 @@ from hypothesis import strategies as st
 from support.board_strategies import boards, combinations, events, rank_settings
 from support.service_rig import dice
 
-from jointrank import Event, Scanner, distributions, operations
+from jointrank import Event, Scanner
+from jointrank import version as operations
 from jointrank.board.compiler import compile_board
 from jointrank.board.state import apply_event
 from jointrank.engine.sample import Sample
+from jointrank.questions import distributions
 
 MAYBE_OUT = [{"value": 1, "chance": 0.75}, {"value": "out", "chance": 0.25}]
 PAIR = [["high", "!ann_3"]]

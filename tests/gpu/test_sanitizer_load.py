@@ -7,7 +7,7 @@ from jointrank import Event
 from jointrank.board.compiler import compile_board, rank_with
 from jointrank.board.reading import example_board
 from jointrank.board.state import apply_event
-from jointrank.engine.questions import resolve_query
+from jointrank.engine.resolving import resolve_query
 from jointrank.gpu import KERNELS, GpuEngine
 
 

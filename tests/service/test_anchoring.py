@@ -13,9 +13,9 @@ import pytest
 from support.service_rig import DICE, anywhere, dice, refusal
 
 from jointrank import AsyncClient, Client, Scanner
-from jointrank.anchoring.margins import without_margin
 from jointrank.board.reading import example_board
 from jointrank.gpu import GpuEngine
+from jointrank.questions.anchoring.margins import without_margin
 
 URL = f"{DICE}/anchor"
 MARKET = [{"of": "ann.n", "line": 3.5, "over": 1.6, "under": 2.4}, {"leg": "bob_3"}]

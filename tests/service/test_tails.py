@@ -7,7 +7,8 @@ from fractions import Fraction
 import pytest
 from support.service_rig import DICE, anywhere, dice, refusal
 
-from jointrank import Scanner, distributions
+from jointrank import Scanner
+from jointrank.questions import distributions
 
 TABLE = f"{DICE}/distributions"
 DOUBTFUL = [{"value": 2, "chance": 0.7}, {"value": "out", "chance": 0.3}]

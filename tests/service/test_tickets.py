@@ -9,8 +9,8 @@ from click.testing import CliRunner
 from support.service_rig import DICE, dice, eventually, refusal
 
 from jointrank import AsyncClient, Budgets, Client, Scanner
+from jointrank.questions.tickets import operation
 from jointrank.service.cli import main
-from jointrank.tickets import operation
 
 URL = "/v1/tickets"
 LINE = {"of": "ann.n", "over": 3, "odds": 2.5}

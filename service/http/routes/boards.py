@@ -10,7 +10,7 @@ from jointrank.answers import AnchorAnswer, Answer, BoardList, BoardVersion, His
 from jointrank.board.market_models import Anchor
 from jointrank.board.models import Board, Event
 from jointrank.board.reading import read_json
-from jointrank.board.sample_models import SampleBoard
+from jointrank.board.sources.table import SampleBoard
 from jointrank.service.http.parsing import read_model, read_options
 from jointrank.service.http.preconditions import precondition, version_headers
 from jointrank.service.http.routes.common import (

@@ -10,11 +10,11 @@ from jointrank.board.budgets import check_reply
 from jointrank.board.models import MAX_THRESHOLDS, Event
 from jointrank.board.reading import read_json
 from jointrank.board.ticket_models import DistributionsRequest
-from jointrank.cascade import CascadeOperation
-from jointrank.distributions import DistributionsOperation
 from jointrank.engine.protocol import DEFAULT_THRESHOLDS
-from jointrank.engine.questions import check_thresholds
+from jointrank.engine.resolving import check_thresholds
 from jointrank.errors import BadInput, show
+from jointrank.questions.cascade import CascadeOperation
+from jointrank.questions.distributions import DistributionsOperation
 from jointrank.service.http.parsing import read_number
 from jointrank.service.http.routes.common import EVENT_EXAMPLE, BoardName, Call, takes
 from jointrank.service.live.board import LiveBoard

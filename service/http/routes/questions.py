@@ -5,7 +5,6 @@ from fastapi import APIRouter, Response
 from jointrank.answers import Answer, QueryAnswer, ReferenceAnswer
 from jointrank.board.models import Event, Query
 from jointrank.board.reading import read_json
-from jointrank.operations import QueryOperation
 from jointrank.service.http.parsing import read_options, refuse_options
 from jointrank.service.http.routes.common import (
     EVENT_EXAMPLE,
@@ -21,6 +20,7 @@ from jointrank.service.live.movers import with_movers
 from jointrank.service.live.service import Service
 from jointrank.service.live.version import INLINE_BYTES, ServedVersion, changed
 from jointrank.service.metrics import PARSE, Stopwatch
+from jointrank.version import QueryOperation
 
 router = APIRouter(prefix="/v1/boards/{name}", tags=["questions"])
 

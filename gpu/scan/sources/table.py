@@ -10,7 +10,7 @@ from jointrank.board.table import SampleTable
 from jointrank.gpu.runtime.arena import Arena
 from jointrank.gpu.runtime.device import Device, Stream
 from jointrank.gpu.runtime.sources import struct_dtype
-from jointrank.gpu.scan.packed import blank_tests
+from jointrank.gpu.scan.sources.packed import blank_tests
 
 KERNEL_FILE = "simulate/stored.cu"
 

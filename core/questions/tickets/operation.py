@@ -11,12 +11,12 @@ from jointrank.board.compiled import NONE
 from jointrank.engine.sample import MAX_PART_BYTES
 from jointrank.engine.stopping import stop_point
 from jointrank.errors import BadInput, JointrankError, OverBudget
-from jointrank.operations import Version
 from jointrank.pricing import settlement
 from jointrank.pricing.legs import HOLDS_OR_NOT, SettledLeg, Test, inside, remembered
 from jointrank.pricing.settlement import NEVER_GIVEN, PRICED, VOID, Totals
-from jointrank.tickets.paths import Steps, deepest, tested
-from jointrank.tickets.reading import TicketRequest
+from jointrank.questions.tickets.paths import Steps, deepest, tested
+from jointrank.questions.tickets.reading import TicketRequest
+from jointrank.version import Version
 
 MAX_MEASURES = 1024
 

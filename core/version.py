@@ -16,7 +16,7 @@ from jointrank.board.edits import advanced
 from jointrank.board.models import Event, Query
 from jointrank.board.state import apply_event
 from jointrank.engine.protocol import PAYOUT, Prices, Questions, Resident
-from jointrank.engine.questions import (
+from jointrank.engine.resolving import (
     resolve_query,
 )
 from jointrank.engine.sample import (

@@ -6,12 +6,12 @@ from jointrank.board.compiled import Rank
 from jointrank.board.models import Event
 from jointrank.board.state import with_out
 from jointrank.engine.protocol import Ranking, Resident, followups
-from jointrank.engine.questions import other_inputs
+from jointrank.engine.resolving import other_inputs
 from jointrank.engine.sample import Sample
 from jointrank.engine.stopping import stop_point
-from jointrank.movers import Chances, ChancesOperation, movers
-from jointrank.operations import Operation, Version
+from jointrank.questions.movers import Chances, ChancesOperation, movers
 from jointrank.render.describe import Describer, with_fields
+from jointrank.version import Operation, Version
 
 Followups = list[tuple[Ranking, Chances | None]]
 

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jointrank.anchoring.margins import without_margin
 from jointrank.board.compiled import CompiledBoard, Floats, State
 from jointrank.board.market_models import MAX_ROWS, Anchor, Devig, MarketRow
 from jointrank.engine.sample import Values
 from jointrank.errors import BadInput, OverBudget
 from jointrank.pricing.legs import PushRule, Range, SettledLeg, inside, read_leg, settle
 from jointrank.pricing.truths import holds
+from jointrank.questions.anchoring.margins import without_margin
 from jointrank.units import decimal_odds
 
 _MAX_TARGETS = 2 * MAX_ROWS

@@ -12,11 +12,10 @@ from jointrank.board.fields import Of
 from jointrank.board.sums import measure_alone, needs_of, sum_of
 from jointrank.board.ticket_models import DistributionsRequest
 from jointrank.engine.protocol import DEFAULT_QUANTILES, DEFAULT_THRESHOLDS, Resident
-from jointrank.engine.questions import check_thresholds, choose_measures
+from jointrank.engine.resolving import check_thresholds, choose_measures
 from jointrank.engine.sample import MAX_PART_BYTES, Values, values_bytes
 from jointrank.engine.stopping import stop_point
 from jointrank.errors import BadInput
-from jointrank.operations import Operation, Version
 from jointrank.pricing.distributions import (
     Histogram,
     Summary,
@@ -29,6 +28,7 @@ from jointrank.pricing.distributions import (
 from jointrank.pricing.legs import HOLDS_OR_NOT, SettledLeg, inside, read_leg, settle
 from jointrank.pricing.truths import holds, kept_values
 from jointrank.render.table import Subject, Table, Tabulated
+from jointrank.version import Operation, Version
 
 _HOST_VALUES = 2**18  # about a millisecond's work
 _LEAST_FETCH = 2**12  # fewer values than this take as long to fetch

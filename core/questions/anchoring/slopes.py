@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from jointrank.anchoring.market import Target
 from jointrank.board.compiled import FIRST_COUNTER, LEVEL, NONE, CompiledBoard, Floats, Ints, State
 from jointrank.engine.sample import Values
 from jointrank.pricing.truths import holds
+from jointrank.questions.anchoring.market import Target
 
 _PATHS_PER_SUM, _LEAST_HITS = 100, 500
 _OTHER_REGIMES = 0.05  # their weight beside `normal`

@@ -8,8 +8,8 @@ import numpy as np
 from jointrank.board.compiled import NONE
 from jointrank.board.models import MAX_COMBINATION
 from jointrank.engine.protocol import MASS, STANDING, Prices, Questions
-from jointrank.operations import PricingOperation, Version
 from jointrank.render.text import as_written
+from jointrank.version import PricingOperation, Version
 
 Chances = Mapping[str, float]
 """Of each standing condition."""

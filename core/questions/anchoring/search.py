@@ -10,11 +10,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from jointrank.anchoring.market import Target, chances
-from jointrank.anchoring.slopes import slopes
 from jointrank.board.compiled import CompiledBoard, Floats, State
-from jointrank.board.scales import rescaled
+from jointrank.board.sources.scales import rescaled
 from jointrank.engine.sample import Values
+from jointrank.questions.anchoring.market import Target, chances
+from jointrank.questions.anchoring.slopes import slopes
 
 MOST_ROUNDS = 24
 ROUND_PATHS = 8000  # at least

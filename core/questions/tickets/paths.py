@@ -11,9 +11,9 @@ import numpy as np
 from jointrank.board.models import MAX_PATHS
 from jointrank.engine.sample import Bits, Sample, Values, frozen
 from jointrank.engine.stopping import stop_point
-from jointrank.operations import Version
 from jointrank.pricing.legs import Test, measures_of
 from jointrank.pricing.truths import packed, plane_of
+from jointrank.version import Version
 
 T = TypeVar("T")
 

@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 import orjson
 
-from jointrank.anchoring.market import Target, chances, read_market
-from jointrank.anchoring.search import ROUND_PATHS, Search
 from jointrank.board.compiled import CLOCK, CompiledBoard, Floats, State
 from jointrank.board.market_models import Anchor
 from jointrank.board.models import Event
-from jointrank.board.sample_models import needs_moves
-from jointrank.board.scales import unscaled
+from jointrank.board.sources.scales import unscaled
+from jointrank.board.sources.table import needs_moves
 from jointrank.engine.protocol import Resident
 from jointrank.engine.sample import Sample, Values
 from jointrank.engine.stopping import stop_point
-from jointrank.operations import Version
 from jointrank.pricing.legs import SettledLeg, read_leg, settle
+from jointrank.questions.anchoring.market import Target, chances, read_market
+from jointrank.questions.anchoring.search import ROUND_PATHS, Search
+from jointrank.version import Version
 
 _DRIFT = 0.05
 _EXTREME, _FAR_SIGMAS = 0.005, 1.5  # a target this near 0 or 1, and this far away, is not chased
