@@ -17,13 +17,12 @@ from jointrank.answers import (
     TicketsAnswer,
 )
 from jointrank.board.budgets import Budgets
-from jointrank.board.clock import check_times
 from jointrank.board.compiled import Rank
 from jointrank.board.compiler import compile_board, rank_with
 from jointrank.board.market_models import Devig, anchor_request
 from jointrank.board.models import Board, By, Event, EventLike, Extras, Query
 from jointrank.board.reading import read_board_file, read_json
-from jointrank.board.state import board_document
+from jointrank.board.state import board_document, check_faults
 from jointrank.board.ticket_models import (
     TailOptions,
     TicketOptions,
@@ -66,12 +65,12 @@ class Scanner:
         compiled, state = compile_board(*with_table(_plain(board)))
         budgets = budgets or Budgets()
         budgets.check(compiled, state)
-        check_times(compiled, state)
+        check_faults(compiled, state)
         self.engine = choose_engine(engine).engine if isinstance(engine, str) else engine
         self.name = (name or "board").encode(errors="replace").decode()  # a file's may be any bytes
         self._current = Version(NamedBoard(self.name, compiled, budgets), 1, state, Sample())
         self._resident = self.engine.load(compiled)
-        first_input = dict.fromkeys(compiled.inputs.names[:1], 1 if compiled.table else 0.5)
+        first_input = dict.fromkeys(compiled.inputs.names[:1], 1.0)
         self._rehearsed_event = orjson.dumps({"inputs": first_input})
 
     @property

@@ -10,11 +10,10 @@ from functools import partial
 from typing import Any, Generic, NamedTuple, Self, TypeVar
 
 from jointrank.board.budgets import Budgets
-from jointrank.board.clock import check_start
 from jointrank.board.compiled import CompiledBoard, State
 from jointrank.board.edits import advanced
 from jointrank.board.models import Event, Query
-from jointrank.board.state import apply_event
+from jointrank.board.state import apply_event, check_faults
 from jointrank.engine.protocol import PAYOUT, Prices, Questions, Resident
 from jointrank.engine.resolving import (
     resolve_query,
@@ -25,7 +24,6 @@ from jointrank.engine.sample import (
     Sample,
     plane_words,
     planes_bytes,
-    same_process,
 )
 from jointrank.pricing.combinations import price_questions
 from jointrank.pricing.refunds import add_refunds
@@ -74,8 +72,8 @@ class Version(NamedTuple, Generic[B]):
             state = apply_event(named.board, before, event)
             sample = _inherited(sample, before, state)
         if event.start:
-            check_start(named.board, state, before)
-        if state.choices > named.most_choices:
+            check_faults(named.board, state, (named.board, before))
+        if state.process.choices > named.most_choices:
             named.budgets.check(named.board, state)
         return _new(Version, (named, number + step, state, sample))
 
@@ -94,7 +92,7 @@ class Version(NamedTuple, Generic[B]):
 
 def _inherited(sample: Sample, before: State, after: State) -> Sample:
     """Return as much of the sample of `before` as still holds for `after`."""
-    if not same_process(before, after):
+    if after.process is not before.process:
         return Sample()
     return sample if after.lines is before.lines else sample.with_other_lines()
 

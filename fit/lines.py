@@ -44,7 +44,7 @@ def add_lines(
     With `replace`, all other conditions are.
     """
     spec, table = with_table(board)
-    counters = compile_board(spec, table)[0].counters.names
+    counters = tuple(compile_board(spec, table)[0].source.summable)
     offers, unmatched = _match(lines, board, counters, notes)
     owners = {owner(counter) for offer in offers.values() for counter in counters_of(offer)}
     if out := [item.id for item in spec.inputs if item.value == "out" and item.id in owners]:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from jointrank.board.compiler import MAX_PHASES
+from jointrank.board.sources.move_compiler import MAX_PHASES
 from jointrank.fit.events import NOBODY, Block, Events, distinct_rows, shortened
 from jointrank.fit.history import Question, commonest, futures, questions
 from jointrank.fit.merging import MAX_MOVES

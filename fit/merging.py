@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 
 import numpy as np
 
-from jointrank.board.compiler import MAX_COUNTERS, MAX_PHASES
+from jointrank.board.sources.move_compiler import MAX_COUNTERS, MAX_PHASES
 from jointrank.fit.tally import Tally, numbered, owner, some
 from jointrank.fit.totals import CARRIED, LoggedMove
 

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jointrank.board.compiled import CLOCK, FIRST_COUNTER, LEVEL, CompiledBoard, State
+from jointrank.board.sources.moves import moves_of
 from jointrank.fit.tally import Flags, Floats, Tally, owner, sums
 from jointrank.fit.totals import AMOUNTS, BY, COUNTERS, SHIFT, Totals
 from jointrank.pricing.truths import kept_values
@@ -43,13 +44,13 @@ class Outcomes:
 
     def truths(self, board: CompiledBoard, state: State) -> Flags:
         """[run, condition]: whether it held, had the run begun at the board's start."""
-        origin = state.origin
+        origin = state.process.setup.origin
 
         def measure(term: int) -> Floats:
             if term == LEVEL:
                 return self.level() + origin.level
             if term == CLOCK:
-                return self.clock_milli() * (board.ticks // 1000) + origin.clock
+                return self.clock_milli() * (moves_of(board).ticks // 1000) + origin.clock
             return self.counter(board.measures[term]) + origin.counters[term - FIRST_COUNTER]
 
         cells = {term: measure(term).astype(np.int64) for term in set(board.terms.tolist())}

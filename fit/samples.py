@@ -5,7 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from jointrank.board.compiler import MAX_COUNTERS
+from jointrank.board.sources.move_compiler import MAX_COUNTERS
 from jointrank.errors import BadInput
 from jointrank.fit.absences import shows_absences
 from jointrank.fit.fitting import add_conditions

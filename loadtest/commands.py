@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from jointrank.board.compiler import compile_board
 from jointrank.board.reading import read_board_file
-from jointrank.board.sources.table import SampleBoard, check_board
+from jointrank.board.sources import check_board, table_id_of
 from jointrank.engine.choice import Preference
 from jointrank.errors import BadInput
 from jointrank.gpu import KERNELS
@@ -151,7 +151,7 @@ def loadtest(
     click.get_current_context().call_on_close(lambda: signal.signal(signal.SIGTERM, before))
     with RemoteServer(url, key) as server:
         document = read_board_file(file or "servers") if board is None else server.ask("GET", board)
-        if isinstance(check_board(document), SampleBoard):
+        if table_id_of(check_board(document)):
             raise BadInput("a load test changes an input's value, which a board of samples refuses")
         compile_board(document)
         with tqdm(total=events, unit=" events", leave=False, disable=None) as bar:

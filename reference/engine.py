@@ -42,16 +42,8 @@ from jointrank.pricing.refunds import add_refunds
 from jointrank.pricing.scores import BY
 from jointrank.reference import endings, slots
 from jointrank.reference.scenarios import expand
-from jointrank.reference.simulation import (
-    BLOCK_PATHS,
-    Paths,
-    Simulation,
-    Spread,
-    StoredPaths,
-    cut,
-    part,
-)
-from jointrank.reference.walk import Walker
+from jointrank.reference.simulation import BLOCK_PATHS, Paths, Spread, cut, part
+from jointrank.reference.sources import Adapter, adapter_for
 from jointrank.reference.workers import Workers, usable_cores
 
 _PIECE_WORDS = 2**21
@@ -86,8 +78,8 @@ class _CpuResident(Resident):
         self._quoted = np.empty(0)
 
     @functools.cached_property
-    def _walker(self) -> Walker:
-        return Walker(self.board)
+    def _adapter(self) -> Adapter:
+        return adapter_for(self.board.source)
 
     @functools.cached_property
     def _candidates(self) -> slots.Candidates:
@@ -128,13 +120,13 @@ class _CpuResident(Resident):
         return endings.whole_planes(self._simulation(state))
 
     def fetch_values(self, state: State, measures: Sequence[int], sample: Sample) -> Values:
-        if table := self.board.table:
+        if (source := self.board.source).is_fixed:
             weights, _, out = expand(self.board, state)
-            return Values(weights, out, 0, table.values_of(measures, len(weights)))
+            return Values(weights, out, 0, source.fixed_values(measures, len(weights)))
         paths, every = sample.paths or range(self.board.paths), range(len(self.board.measures))
         board = dataclasses.replace(self.board, paths=len(paths))
         wanted = every if values_bytes(board, state, len(every)) <= MAX_PART_BYTES else measures
-        simulation = Simulation(board, self._walker, state, self._spread, paths.start)
+        simulation = self._adapter(board, state, self._spread, paths.start)
         return endings.whole_values(simulation, wanted)
 
     def query(self, state: State, questions: Questions, sample: Sample | None = None) -> Prices:
@@ -193,7 +185,7 @@ class _CpuResident(Resident):
             simulation = self._simulation(state)
             held = self._tally_in_batches(simulation, literals, tallies, masks)
             (weights, _, out), cut_short = simulation.scenarios, simulation.cut_short
-        given = (board.paths, board.product_payout, board.needs, np.array(state.odds))
+        given = (board.paths, board.product_payout, board.needs, np.array(state.prices.odds))
         context = PricingContext(*given, frozen(weights), frozen(out), frozen(held))
         return context, tallies, cut_short
 
@@ -226,12 +218,10 @@ class _CpuResident(Resident):
         self._spread(add, cut(range(len(literals)), max(64, _PIECE_WORDS // cost)))
 
     def _simulation(self, state: State) -> Paths:
-        if self.board.table:
-            return StoredPaths(self.board, self.board.table, state, self._spread)
-        return Simulation(self.board, self._walker, state, self._spread)
+        return self._adapter(self.board, state, self._spread, 0)
 
     def _quoted_odds(self, state: State) -> Floats:
-        if state.quotes is not self._quotes:
-            self._quoted = slots.quoted_odds(self.board, self._candidates, state.quotes)
-            self._quotes = state.quotes
+        if state.prices.quotes is not self._quotes:
+            self._quoted = slots.quoted_odds(self.board, self._candidates, state.prices.quotes)
+            self._quotes = state.prices.quotes
         return self._quoted

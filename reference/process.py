@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from jointrank.board.compiled import CLOCK, FIRST_COUNTER, NONE, CompiledBoard, Ints, Origin
+from jointrank.board.compiled import CLOCK, FIRST_COUNTER, NONE, Ints, Origin
+from jointrank.board.sources.moves import Moves
 from jointrank.reference.tables import Words
 from jointrank.units import MAX, M
 
@@ -44,23 +45,23 @@ class WalkStart(NamedTuple):
     after_steps: int  # the phase of a path that has used every step
 
 
-def process_of(board: CompiledBoard) -> Process:
-    phase = np.append(np.where(board.move_next == NONE, ENDED, board.move_next), CUT_SHORT)
-    by = np.append(board.move_by, NONE) % (len(board.inputs) + 1)
-    shift = np.append(board.move_shift, 0) + NO_SHIFT
-    counters = np.where(board.credit_counter == NONE, NONE, FIRST_COUNTER + board.credit_counter)
+def process_of(source: Moves) -> Process:
+    phase = np.append(np.where(source.move_next == NONE, ENDED, source.move_next), CUT_SHORT)
+    by = np.append(source.move_by, NONE) % (len(source.inputs) + 1)
+    shift = np.append(source.move_shift, 0) + NO_SHIFT
+    counters = np.where(source.credit_counter == NONE, NONE, FIRST_COUNTER + source.credit_counter)
     return Process(
-        seed=board.seed,
-        steps=board.steps,
-        can_reject=bool(board.spread.any() or board.move_retire.any()),
-        can_retire=bool(board.move_retire.any()),
+        seed=source.seed,
+        steps=source.steps,
+        can_reject=bool(source.spread.any() or source.move_retire.any()),
+        can_retire=bool(source.move_retire.any()),
         links=(phase | by << BY_BIT | shift << SHIFT_BIT).astype(np.uint32),
-        times=np.append(board.move_time, 0).astype(np.uint32),
-        retires=np.append(np.where(board.move_retire, board.move_by, NONE), NONE),
-        lowest_keep=(M - board.spread) * 65535 // (M + board.spread),
-        regime_rows=_regime_rows(board),
+        times=np.append(source.move_time, 0).astype(np.uint32),
+        retires=np.append(np.where(source.move_retire, source.move_by, NONE), NONE),
+        lowest_keep=(M - source.spread) * 65535 // (M + source.spread),
+        regime_rows=_regime_rows(source),
         credit_measure=np.insert(counters, 0, CLOCK, axis=1),
-        credit_amount=np.insert(board.credit_amount, 0, board.move_time, axis=1),
+        credit_amount=np.insert(source.credit_amount, 0, source.move_time, axis=1),
     )
 
 
@@ -79,8 +80,8 @@ def start_of(process: Process, origin: Origin) -> WalkStart:
     )
 
 
-def _regime_rows(board: CompiledBoard) -> Words:
-    rows = board.regime_rows[::-1].copy()
+def _regime_rows(source: Moves) -> Words:
+    rows = source.regime_rows[::-1].copy()
     rows[:, 1::2] = np.maximum(rows[:, 1::2], (0, -MAX))
     rows[:, 2::2] = np.minimum(rows[:, 2::2], MAX) - rows[:, 1::2]
     return np.array(rows[(rows[:, 2::2] >= 0).all(axis=1)], np.uint32)

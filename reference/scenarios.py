@@ -17,8 +17,9 @@ class Scenarios(NamedTuple):
 
 
 def expand(board: CompiledBoard, state: State) -> Scenarios:
-    choices = np.array(list(itertools.product(*state.options)), dtype=np.float64)
-    choices = choices.reshape(state.choices, len(state.options), 2)  # there may be no inputs
+    options, source = state.process.options, board.source
+    choices = np.array(list(itertools.product(*options)), dtype=np.float64)
+    choices = choices.reshape(state.choices, len(options), 2)  # there may be no inputs
     chance = np.ones(len(choices))
     for chances in choices[:, :, 1].T:
         chance *= chances
@@ -26,12 +27,12 @@ def expand(board: CompiledBoard, state: State) -> Scenarios:
     chosen = choices[weights > 0, :, 0]
 
     values, absent = np.maximum(chosen, 0), chosen <= 0
-    may_apply = absent[:, board.effects[:, 0]].any(axis=0)
-    effects = zip(board.effects[may_apply].tolist(), board.effect_factors[may_apply], strict=True)
+    may_apply = absent[:, source.effects[:, 0]].any(axis=0)
+    effects = zip(source.effects[may_apply].tolist(), source.effect_factors[may_apply], strict=True)
     for (without, target), factor in effects:
         changed = np.minimum(values[:, target] * factor, 100)
         values[:, target] = np.where(absent[:, without], changed, values[:, target])
 
     bits = np.uint64(1) << np.arange(len(board.inputs), dtype=np.uint64)
-    out = (bits * (chosen == OUT)).sum(axis=1) & ~np.uint64(state.origin.played)
+    out = (bits * (chosen == OUT)).sum(axis=1) & ~np.uint64(state.process.setup.origin.played)
     return Scenarios(weights[weights > 0], values, out)

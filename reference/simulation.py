@@ -4,27 +4,20 @@ A block is a run of one scenario's paths that fits a core's cache. A batch is th
 once. A piece is a millisecond or two of work.
 """
 
-import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar
 
-import numpy as np
-
 from jointrank.board.compiled import CompiledBoard, Ints, State
-from jointrank.board.table import I4, Buffer, SampleTable
+from jointrank.board.table import Buffer
 from jointrank.reference.draw import LANES
 from jointrank.reference.scenarios import expand
-from jointrank.reference.tables import Tables, make_tables
-from jointrank.reference.walk import Walker
 
 T = TypeVar("T")
 
 BLOCK_PATHS = 2**14
 BATCH_BYTES = 2**25
 PIECE_STEPS = 2**19
-
-_TABLES_KEPT = 4
 
 
 class Spread(Protocol):
@@ -59,17 +52,17 @@ Keep = Callable[[int, range, Cells], None]
 
 
 class Paths(ABC):
-    """The paths of every scenario of one state."""
+    """The paths of every scenario of one state. Each source has a subclass in `sources`."""
 
     def __init__(self, board: CompiledBoard, state: State, spread: Spread) -> None:
         self.board, self.state, self.spread = board, state, spread
         self.scenarios = expand(board, state)
         self.cut_short = 0
-        path_cost = board.steps + len(board.terms) + len(board.counters) + len(board.inputs)
+        path_cost = board.source.steps + len(board.terms) + len(board.measures) + len(board.inputs)
         self._piece_paths = LANES * max(1, PIECE_STEPS // (LANES * path_cost))
 
     def batches(self, path_bits: int) -> list[list[Block]]:
-        """The blocks in order, for a caller that keeps this many bits of every path."""
+        """List the blocks in order, for a caller that keeps this many bits of every path."""
         size = min(BLOCK_PATHS, self.board.paths)
         runs = cut(range(self.board.paths), size)
         blocks = [Block(n, run) for n in range(len(self.scenarios.weights)) for run in runs]
@@ -77,7 +70,8 @@ class Paths(ABC):
         return [blocks[part(batch)] for batch in cut(range(len(blocks)), at_once)]
 
     @abstractmethod
-    def run(self, batch: list[Block], keep: Keep) -> None: ...
+    def run(self, batch: list[Block], keep: Keep) -> None:
+        """Make the paths of a batch, and hand each piece of them to `keep`."""
 
     def _pieces(self, batch: list[Block]) -> list[tuple[int, range]]:
         return [
@@ -85,54 +79,3 @@ class Paths(ABC):
             for place, block in enumerate(batch)
             for within in cut(range(len(block.paths)), self._piece_paths)
         ]
-
-
-class StoredPaths(Paths):
-    def __init__(
-        self, board: CompiledBoard, table: SampleTable, state: State, spread: Spread
-    ) -> None:
-        super().__init__(board, state, spread)
-        self._table, self._cell_bytes = table, np.where(table.cell_types == I4, 4, 8)
-
-    def run(self, batch: list[Block], keep: Keep) -> None:
-        def read(piece: tuple[int, range]) -> None:
-            place, within = piece
-            table, first = self._table, batch[place].paths[within.start]
-            starts = table.starts + first * self._cell_bytes
-            keep(place, within, Cells(table.body, starts, table.cell_types))
-
-        self.spread(read, self._pieces(batch))
-
-
-class Simulation(Paths):
-    """It walks the board's number of paths, from `first_path` on."""
-
-    def __init__(
-        self,
-        board: CompiledBoard,
-        walker: Walker,
-        state: State,
-        spread: Spread,
-        first_path: int = 0,
-    ):
-        super().__init__(board, state, spread)
-        self._walker, self._start, self._first_path = walker, walker.start(state.origin), first_path
-
-    def run(self, batch: list[Block], keep: Keep) -> None:
-        @functools.lru_cache(_TABLES_KEPT)
-        def tables(scenario: int) -> Tables:
-            return make_tables(
-                self.board, self.state.scaled.move_weights, self.scenarios.values[scenario]
-            )
-
-        def walk(piece: tuple[int, range]) -> int:
-            place, within = piece
-            scenario, paths = batch[place]
-            first = self._first_path + paths[within.start]
-            numbers = range(first, first + len(within))
-            ends, cut_short = self._walker.walk(self._start, tables(scenario), numbers)
-            starts = np.arange(0, ends.nbytes, ends[0].nbytes)
-            keep(place, within, Cells(ends.ravel().view(np.uint8), starts, np.full(len(ends), I4)))
-            return cut_short
-
-        self.cut_short += sum(self.spread(walk, self._pieces(batch)))

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from jointrank.board.compiled import CompiledBoard, Floats, Ints
+from jointrank.board.compiled import Floats, Ints
+from jointrank.board.sources.moves import Moves
 from jointrank.caches import jit
 from jointrank.units import M
 
@@ -34,15 +35,15 @@ class Tables(NamedTuple):
     bucket_bits: int
 
 
-def make_tables(board: CompiledBoard, move_weights: Floats, values: Floats) -> Tables:
-    (regimes, moves), phases = move_weights.shape, len(board.phases)
-    tops = np.append(values * ((M + board.spread) / M), 1)  # the last is for NONE
-    edges = edges_of(move_weights * tops[board.move_by], board.phase_start)
-    wanted = _BUCKETS_PER_MOVE * int(np.diff(board.phase_start).max())
+def make_tables(source: Moves, move_weights: Floats, values: Floats) -> Tables:
+    (regimes, moves), phases = move_weights.shape, len(source.phases)
+    tops = np.append(values * ((M + source.spread) / M), 1)  # the last is for NONE
+    edges = edges_of(move_weights * tops[source.move_by], source.phase_start)
+    wanted = _BUCKETS_PER_MOVE * int(np.diff(source.phase_start).max())
     bits = min(wanted, _MAX_HINTS // (regimes * phases)).bit_length() - 1
     last_word = np.empty((regimes, moves + 1), np.uint32)
     hints = np.empty((regimes, phases, 1 << bits), np.uint32)
-    _fill(board.phase_start, edges, last_word, hints, bits)
+    _fill(source.phase_start, edges, last_word, hints, bits)
     return Tables(last_word, hints, bits)
 
 

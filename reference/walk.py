@@ -11,7 +11,8 @@ import numpy as np
 from numpy import int32, uint32, uint64
 from numpy.typing import NDArray
 
-from jointrank.board.compiled import CLOCK, FIRST_COUNTER, LEVEL, NONE, CompiledBoard, Ints, Origin
+from jointrank.board.compiled import CLOCK, FIRST_COUNTER, LEVEL, NONE, Ints, Origin
+from jointrank.board.sources.moves import Moves
 from jointrank.caches import jit
 from jointrank.reference.draw import COINS, LANES, LANES_RECORD, Lanes, draw, make_words, settle
 from jointrank.reference.process import CUT_SHORT, ENDED, Process, WalkStart, process_of, start_of
@@ -154,8 +155,8 @@ def _walk(process: Process, start: WalkStart, tables: Tables, first: int, ends: 
 class Walker:
     """Walks the paths of one board. Any thread may call it."""
 
-    def __init__(self, board: CompiledBoard) -> None:
-        self._process = process_of(board)
+    def __init__(self, source: Moves) -> None:
+        self.source, self._process = source, process_of(source)
 
     def start(self, origin: Origin) -> WalkStart:
         return start_of(self._process, origin)

@@ -20,6 +20,7 @@ from jointrank.board.compiled import CLOCK, CompiledBoard, State
 from jointrank.board.compiler import compile_board
 from jointrank.board.models import MAX_TOP, Event
 from jointrank.board.reading import example_board
+from jointrank.board.sources.moves import moves_of
 from jointrank.board.sources.table import SampleBoard
 from jointrank.board.state import apply_event, board_document, initial_state, with_out
 from jointrank.engine.protocol import (
@@ -273,12 +274,12 @@ def _distributions(subject: _Subject) -> Evidence:
         middle = summary[:, THRESHOLDS] // 2 % _THRESHOLDS
         strides = summary[:, STRIDE].clip(1)
         cuts = ((summary[:, LEAST] // strides + middle) * strides).tolist()
-        cuts[CLOCK] /= board.ticks
+        cuts[CLOCK] /= moves_of(board).ticks
         conditions = [{"id": n, "of": n, "min": cut} for n, cut in zip(names, cuts, strict=True)]
         asking, first = compile_board(
             board.spec.written() | {"conditions": conditions, "combinations": []}
         )
-        state = apply_event(asking, first, Event(inputs=dict(state.written.values)))
+        state = apply_event(asking, first, Event(inputs=dict(state.process.written)))
         with contextlib.closing(engine.load(asking, urgent=False)) as other:
             prices = other.query(
                 state, resolve_query(asking, state, [[name] for name in names]).questions
@@ -298,7 +299,8 @@ def _table(subject: _Subject) -> Evidence:
 
     def column(name: str) -> NDArray[Any]:
         return np.asarray(
-            values[board.measures.index(name)][0] / (board.ticks if name == "clock" else 1)
+            values[board.measures.index(name)][0]
+            / (moves_of(board).ticks if name == "clock" else 1)
         )
 
     table, _ = keep(Columns(board.paths, list(board.measures), [], column))

@@ -12,7 +12,7 @@ _TERMS_PER_CONDITION = 64
 
 @dataclass(frozen=True)
 class Budgets:
-    """Each is a limit on scenarios times paths times the thing it names."""
+    """Each field limits the scenarios times the paths times the thing that it names."""
 
     steps: int = 2**34
     conditions: int = 2**33
@@ -28,21 +28,21 @@ class Budgets:
             self.check_part(what, paths, count, budget, remedy)
 
     def most_paths(self, board: CompiledBoard) -> int:
-        """The most paths, over all scenarios, with which one scan passes `check`."""
+        """Return the most paths, over all scenarios, with which one scan passes `check`."""
         return min(budget // count for _, count, budget in self._parts(board) if count)
 
     def _parts(self, board: CompiledBoard) -> tuple[tuple[str, int, int], ...]:
         """List what a scan does on each path: its name, how many there are, and their budget."""
         return (
-            ("steps", board.steps, self.steps),
+            ("steps", board.source.steps, self.steps),
             ("conditions", len(board.conditions), self.conditions),
             ("terms of conditions", len(board.terms), _TERMS_PER_CONDITION * self.conditions),
             ("slots", board.slots, self.slots),
         )
 
     def check_table(self, board: CompiledBoard, state: State) -> None:
-        """Refuse values that would need too much memory. A table's are there, but not its sums."""
-        measures = 2 if board.table else len(board.measures)
+        """Refuse values that would need too much memory. Fixed paths need room for a sum only."""
+        measures = 2 if board.source.is_fixed else len(board.measures)
         self.check_part("measures", state.choices * board.paths, measures, self.measures)
 
     @staticmethod

@@ -1,13 +1,10 @@
-"""The clock counts whole ticks. Choose a board's tick, and refuse times that it would misread."""
+"""The clock counts whole ticks. Choose a board's tick, and find times that it would misread."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from fractions import Fraction
-from typing import Any
 
-from jointrank.board.compiled import CompiledBoard, State
 from jointrank.board.models import Board
-from jointrank.errors import BadInput
 
 MAX_TICKS = 10**9
 """Of any one time, so that a clock and a move, or a horizon and its overtime, fit in 32 bits."""
@@ -42,50 +39,17 @@ def bound_in_ticks(bound: float, ticks: int) -> Fraction | int:
     return nearest if abs(exact - (nearest := round(exact))) * 5 * 10**7 <= abs(exact) else exact
 
 
-def check_times(
-    board: CompiledBoard, state: State, replaced: tuple[CompiledBoard, State] | None = None
-) -> None:
-    """Refuse a time that would be misread, unless the board that this one replaces has it too."""
-    for fault in _faults(board, state):
-        if replaced is None or fault not in _faults(*replaced):
-            raise BadInput(fault)
-
-
-def check_start(board: CompiledBoard, state: State, before: State) -> None:
-    """Refuse the same in `start` alone, which is all of them that an event can change."""
-    for fault in _start_faults(board, state.written.start):
-        if fault not in _start_faults(board, before.written.start):
-            raise BadInput(fault)
-
-
-def _faults(board: CompiledBoard, state: State) -> Iterator[str]:
-    if not isinstance(spec := board.spec, Board):
-        return
-    yield from _start_faults(board, state.written.start)
+def misread_times(spec: Board, ticks: int) -> Iterator[str]:
+    """Describe each move whose time would change by more than a thousandth in these ticks."""
     for place, move in enumerate(spec.moves):
-        kept = in_ticks(move.time, board.ticks) / board.ticks
+        kept = in_ticks(move.time, ticks) / ticks
         if abs(kept - move.time) > _MOST_ROUNDING * move.time > 0:
             parts = _denominator(move.time)
             unit = f"1/{parts:,} of yours" if _is_multiple(move.time, parts) else "a smaller one"
             yield (
                 f"moves[{place}].time: {move.time:g} would become {kept:g}, because a clock that "
-                f"may reach {_reach(spec):,.10g} counts in ticks of {1 / board.ticks:g}; write the "
+                f"may reach {_reach(spec):,.10g} counts in ticks of {1 / ticks:g}; write the "
                 f"times in a unit that makes them whole, such as {unit}, or round this one"
-            )
-
-
-def _start_faults(board: CompiledBoard, start: Mapping[str, Any]) -> Iterator[str]:
-    for key in ("clock", "horizon"):
-        time = start.get(key, 0)
-        if time > 0 and not board.has_time:
-            yield (
-                f"start.{key}: no move takes time, so {time:g} would change nothing and every "
-                "path would still be whole; give the moves a `time` and the board a `horizon`"
-            )
-        elif round(time * board.ticks) > MAX_TICKS:
-            yield (
-                f"start.{key}: {time:g} is past the {MAX_TICKS / board.ticks:,.10g} that this "
-                "board's fine times leave room for; store the board with a longer `horizon`"
             )
 
 

@@ -7,14 +7,16 @@ are immutable. Times are in the board's ticks, and spreads in parts per million.
 import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from jointrank.board.models import By, Condition
-from jointrank.board.sources.table import AnyBoard
-from jointrank.board.table import SampleTable
+
+if TYPE_CHECKING:
+    from jointrank.board.sources import AnyBoard
+    from jointrank.board.sources.source import Source
 
 Ints = NDArray[np.int64]
 Floats = NDArray[np.float64]
@@ -26,8 +28,7 @@ OPEN = 2**63 - 2
 OPPOSITE = 256
 """Added to a condition's number for its opposite. Either is a literal."""
 
-# A measure is something that a path ends with: the level, the clock, then each counter.
-# On a board of samples, the measures are the table's columns, and all count as counters.
+# A measure is something that a path ends with. Those of a board of moves come in this order.
 LEVEL, CLOCK, FIRST_COUNTER = 0, 1, 2
 
 # How a sum is worked out: in whole numbers; as one column of doubles; or in rounded doubles.
@@ -75,18 +76,13 @@ class Origin(NamedTuple):
     counters: tuple[int, ...]
 
 
-class Written(NamedTuple):
-    """The changeable parts as the user spelt them, for giving the board back."""
+class Setup(NamedTuple):
+    """The start and the scales of a board of moves. Other sources leave them at these defaults."""
 
-    values: Mapping[str, Any]
-    odds: Mapping[str, Any]
-    quotes: list[dict[str, Any]]
-    start: Mapping[str, Any]
-
-
-class Scaled(NamedTuple):
-    scales: Mapping[str, float]  # as written, without those of 1
-    move_weights: Floats  # [regime, move], once scaled
+    origin: Origin = Origin(0, 0, 0, NONE, 0, 0, ())
+    start: Mapping[str, Any] = {}  # as written
+    scales: Mapping[str, float] = {}  # as written, without those of 1
+    move_weights: Floats = np.zeros((0, 0))  # [regime, move], once scaled
 
 
 class Landing(NamedTuple):
@@ -123,18 +119,39 @@ Options = tuple[tuple[float, float], ...]
 """An input's values, of which one may be OUT, each with its chance."""
 
 
-class State(NamedTuple):
-    """What events change. A part that an event leaves alone stays the same object."""
+class Process(NamedTuple):
+    """All that decides how a board's paths end."""
 
     options: tuple[Options, ...]  # per input
     choices: int  # the product of the option counts: scenarios before any is dropped
+    written: Mapping[str, Any]  # the values that events have given to inputs
+    setup: Setup
+
+
+class PriceList(NamedTuple):
+    """The odds on offer. They change no path and no truth."""
+
     odds: tuple[float, ...]  # per condition; 0 for none
     quotes: Mapping[tuple[int, ...], float]  # rising condition numbers, to odds
     quoted: frozenset[int]  # the conditions that are in any quote
-    origin: Origin
-    scaled: Scaled
+    written_odds: Mapping[str, Any]  # those that events have given
+    written_quotes: list[dict[str, Any]]
+
+
+class State(NamedTuple):
+    """What events change.
+
+    A part that an event leaves alone stays the same object. So work is reused by comparing whole
+    parts with `is`, and a new field in a part can never get a stale answer.
+    """
+
+    process: Process
     lines: Lines
-    written: Written
+    prices: PriceList
+
+    @property
+    def choices(self) -> int:
+        return self.process.choices
 
 
 class Numbering:
@@ -148,98 +165,46 @@ class Numbering:
         return len(self.names)
 
 
-def _none(*shape: int) -> Any:
+def ints(values: Any, *columns: int) -> Ints:
+    return np.array(values, dtype=np.int64).reshape(len(values), *columns)
+
+
+def no_rows(*shape: int) -> Any:
+    """Return a dataclass field whose default is an empty array."""
     return field(default_factory=lambda: np.zeros((0, *shape), np.int64))
-
-
-_NO_NAMES = Numbering([])
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class CompiledBoard:
-    """Moves are grouped by phase and keep their board order within it. Regime 0 is `normal`."""
+    """A source of paths, with the conditions to test on them and the combinations to rank."""
 
-    spec: AnyBoard
+    spec: "AnyBoard"
+    source: "Source"
     paths: int
     product_payout: bool
     rank: Rank
-    inputs: Numbering
-    counters: Numbering
-    spread: Ints  # [input]
-    warnings: tuple[str, ...] = ()  # about the board itself, for every answer
 
-    # Its paths come from a table, or else from the process below.
-    table: SampleTable | None = None
-
-    seed: int = 0
-    steps: int = 0
-    ticks: int = 1000  # of the clock, in each of the user's units of time
-    phases: Numbering = _NO_NAMES
-    regimes: Numbering = _NO_NAMES
-    effects: Ints = _none(2)  # [effect] -> without, input
-    effect_factors: Floats = _none()  # [effect]
-    regime_rows: Ints = _none(5)  # [row] -> regime, clock low and high, level low and high
-    phase_start: Ints = _none()  # [phase + 1]: its moves are phase_start[p] to phase_start[p + 1]
-    move_weights: Floats = _none(0)  # [regime, move], with no scale
-    move_by: Ints = _none()  # [move] -> input or NONE
-    move_time: Ints = _none()  # [move]
-    move_shift: Ints = _none()  # [move]
-    move_next: Ints = _none()  # [move] -> phase or NONE
-    move_retire: Ints = _none()  # [move] -> 0 or 1
-    credit_counter: Ints = _none(8)  # [move, 8] -> counter, then NONE
-    credit_amount: Ints = _none(8)  # [move, 8]
-
-    conditions: Numbering = _NO_NAMES
-    sums: tuple[Sum, ...] = ()  # [condition]; and the same for kernels:
-    term_start: Ints = _none()  # [condition + 1]: its terms are term_start[c] to term_start[c + 1]
-    terms: Ints = _none()  # [term] -> measure
-    term_factors: Ints = _none()  # [term]; the bits of a double, unless its sum is EXACT
-    sum_kinds: Ints = _none()  # [condition]
-    needs: NDArray[np.uint64] = _none()  # [condition] -> a bit per input
-    clash: NDArray[np.bool_] = _none(0)  # [condition, condition]: the same `of`, or excluded
+    conditions: Numbering = Numbering([])
+    sums: tuple[Sum, ...] = ()  # [condition]; the next four fields say the same for kernels
+    term_start: Ints = no_rows()  # [condition + 1]: c has the terms from [c] up to [c + 1]
+    terms: Ints = no_rows()  # [term] -> measure
+    term_factors: Ints = no_rows()  # [term]; the bits of a double, unless its sum is EXACT
+    sum_kinds: Ints = no_rows()  # [condition]
+    needs: NDArray[np.uint64] = no_rows()  # [condition] -> a bit per input
+    clash: NDArray[np.bool_] = no_rows(0)  # [condition, condition]: the same `of`, or excluded
     families: tuple[tuple[int, tuple[int, ...]], ...] = ()  # (size, rising conditions), by size
     slots: int = 0
 
     @functools.cached_property
-    def literals(self) -> dict[str, int]:
-        """By `id` and by `!id`."""
-        numbers = self.conditions.numbers
-        return numbers | {f"!{name}": number + OPPOSITE for name, number in numbers.items()}
-
-    @functools.cached_property
-    def counter_measures(self) -> dict[str, int]:
-        first = 0 if self.table else FIRST_COUNTER
-        return {name: first + number for name, number in self.counters.numbers.items()}
-
-    @functools.cached_property
-    def scalable(self) -> dict[str, int]:
-        """The level and the counters, with their measures."""
-        return ({} if self.table else {"level": LEVEL}) | self.counter_measures
-
-    @functools.cached_property
-    def credits_by_name(self) -> Ints:
-        """[credit, move] -> the measures that it adds to, in order of name, then NONE."""
-        names = self.counters.names
-        by_name = np.array([*sorted(range(len(names)), key=names.__getitem__), NONE])
-        places = np.append(np.argsort(by_name[:-1]), len(names))
-        credited = np.where(self.credit_amount > 0, self.credit_counter, NONE)
-        ordered = np.sort(places[credited], axis=1).T
-        measures: Ints = np.where(by_name == NONE, NONE, FIRST_COUNTER + by_name)[ordered]
-        return measures[(ordered < len(names)).any(axis=1)]
-
-    @functools.cached_property
-    def has_time(self) -> bool:
-        return bool(self.move_time.any())
-
-    @functools.cached_property
-    def measure_numbers(self) -> dict[str, int]:
-        return {name: number for number, name in enumerate(self.measures)}
-
-    @functools.cached_property
-    def owners(self) -> list[int]:
-        """[measure] -> input or NONE."""
-        return [self.inputs.numbers.get(name.rpartition(".")[0], NONE) for name in self.measures]
+    def inputs(self) -> Numbering:
+        return self.source.inputs
 
     @functools.cached_property
     def measures(self) -> tuple[str, ...]:
-        return self.table.names if self.table else ("level", "clock", *self.counters.names)
+        return self.source.measures.names
+
+    @functools.cached_property
+    def literals(self) -> dict[str, int]:
+        """Map each `id` and `!id` to its literal."""
+        numbers = self.conditions.numbers
+        return numbers | {f"!{name}": number + OPPOSITE for name, number in numbers.items()}

@@ -1,29 +1,30 @@
 """Apply any event, including one that changes conditions.
 
 A moved line changes only the state, so engines keep the board loaded. Any other change to the
-conditions makes a new compiled board, which shares the old one's moves or table.
+conditions makes a new compiled board, which shares the old one's source.
 """
 
 from collections.abc import Collection
 
-from jointrank.board.compiled import CompiledBoard, State
+from jointrank.board.compiled import CompiledBoard, PriceList, State
 from jointrank.board.compiler import with_conditions
 from jointrank.board.lines import lines_of, moved, with_prices
 from jointrank.board.models import MAX_CONDITIONS, Condition, Event, Family
-from jointrank.board.state import apply_event, look_up, members_of, odds_of
+from jointrank.board.names import look_up
+from jointrank.board.state import apply_event, members_of, odds_of
 from jointrank.board.sums import coefficients_of
 from jointrank.errors import BadInput, show
 
 
 def advanced(board: CompiledBoard, state: State, event: Event) -> tuple[CompiledBoard, State]:
-    """The board and the state after `event`. The board is the same object if it can be."""
+    """Return the board and the state after `event`. The board is the same object if it can be."""
     if event.conditions or event.remove:
         board, state = _edited(board, state, event)
     return board, apply_event(board, state, event)
 
 
 def reshapes(board: CompiledBoard, state: State, event: Event) -> bool:
-    """Whether `event` does more to the conditions than move their lines and odds."""
+    """Say whether `event` does more to the conditions than move their lines and odds."""
     numbers, known = board.conditions.numbers, state.lines.conditions
     return bool(event.remove) or any(
         new.id not in numbers
@@ -42,35 +43,33 @@ def _edited(board: CompiledBoard, state: State, event: Event) -> tuple[CompiledB
         for name, new in given.items()
         if name in numbers and _meaning(new) != _meaning(known[numbers[name]])
     }
-    written = state.written._replace(
-        odds={
-            k: odds for k, odds in state.written.odds.items() if k not in given and k not in removed
-        }
-    )
-    quotes = state.quotes
-    if any(not changed.isdisjoint(quote["conditions"]) for quote in written.quotes):
+    prices = state.prices
+    quotes, written_quotes = prices.quotes, prices.written_quotes
+    written_odds = {
+        name: odds
+        for name, odds in prices.written_odds.items()
+        if name not in given and name not in removed
+    }
+    if any(not changed.isdisjoint(quote["conditions"]) for quote in written_quotes):
         gone = {numbers[name] for name in changed}
         quotes = {members: odds for members, odds in quotes.items() if gone.isdisjoint(members)}
-        kept = [quote for quote in written.quotes if changed.isdisjoint(quote["conditions"])]
-        written = written._replace(quotes=kept)
+        written_quotes = [each for each in written_quotes if changed.isdisjoint(each["conditions"])]
 
     if reshapes(board, state, event):
         conditions = {item.id: item for item in known if item.id not in removed} | given
         names, board = board.conditions.names, _reshaped(board, conditions, removed, given)
         now = board.conditions.numbers
         lines = lines_of(board, board.spec.conditions)
-        odds = [0.0 if name in given else state.odds[numbers[name]] for name in conditions]
+        odds = [0.0 if name in given else prices.odds[numbers[name]] for name in conditions]
         quotes = {tuple(now[names[n]] for n in members): paid for members, paid in quotes.items()}
     else:
         lines = moved(board, state.lines, {numbers[name]: new for name, new in given.items()})
-        odds = list(state.odds)
+        odds = list(prices.odds)
     for name, new in given.items():
         odds[board.conditions.numbers[name]] = odds_of(new)
-    quoted = state.quoted if quotes is state.quotes else members_of(quotes)
-    lines = with_prices(lines, odds, quoted)
-    return board, state._replace(
-        lines=lines, odds=tuple(odds), quotes=quotes, quoted=quoted, written=written
-    )
+    quoted = prices.quoted if quotes is prices.quotes else members_of(quotes)
+    prices = PriceList(tuple(odds), quotes, quoted, written_odds, written_quotes)
+    return board, State(state.process, with_prices(lines, prices), prices)
 
 
 def _given(event: Event) -> dict[str, Condition]:
@@ -84,7 +83,7 @@ def _given(event: Event) -> dict[str, Condition]:
 
 
 def _meaning(item: Condition) -> tuple[object, ...]:
-    """What a quote on it was made for."""
+    """Return the parts of a condition on which a quote's price depends."""
     return coefficients_of(item.of), item.min, item.max, item.over, item.under, item.push
 
 

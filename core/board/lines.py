@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from jointrank.board.compiled import OPEN, CompiledBoard, Ints, Landing, Lines, Sum
+from jointrank.board.compiled import OPEN, CompiledBoard, Ints, Landing, Lines, PriceList, Sum
 from jointrank.board.models import Bounded, Condition, Push
 from jointrank.board.sums import kept_bound
 
@@ -66,9 +66,9 @@ def moved(board: CompiledBoard, lines: Lines, changes: Mapping[int, Condition]) 
     return Lines(tuple(conditions), low, high, landings, frozenset(), object())
 
 
-def with_prices(lines: Lines, odds: Sequence[float], quoted: frozenset[int]) -> Lines:
+def with_prices(lines: Lines, prices: PriceList) -> Lines:
     """Add a test for where each line with a price lands. With no change, return `lines` itself."""
-    refunded = frozenset(number for number in lines.landings if odds[number] or number in quoted)
+    refunded = frozenset(n for n in lines.landings if prices.odds[n] or n in prices.quoted)
     if refunded == lines.refunded:
         return lines
     count = len(lines.conditions)

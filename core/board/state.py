@@ -2,58 +2,18 @@
 
 import copy
 import math
-import re
 from collections.abc import Mapping
 from typing import Any
 
-from jointrank.board.clock import in_ticks
-from jointrank.board.compiled import (
-    FIRST_COUNTER,
-    NONE,
-    CompiledBoard,
-    Numbering,
-    Options,
-    Origin,
-    State,
-    Written,
-)
+from jointrank.board.compiled import CompiledBoard, Options, PriceList, Process, State
 from jointrank.board.fields import MAX_CHOICES
 from jointrank.board.lines import lines_of, with_prices
-from jointrank.board.models import Board, Condition, Event, Quote, StartChange
-from jointrank.board.sources.scales import rescaled, unscaled
-from jointrank.board.sources.table import check_event_on_samples
-from jointrank.errors import BadInput, show, suggest, unknown
-from jointrank.units import OUT, decimal_odds
-
-CERTAINLY_OUT: Options = ((OUT, 1.0),)
-OPPOSITE_MARK = re.compile(r"[!~¬^-] ?|not?[ _-]", re.IGNORECASE)
-"""How people begin an opposite. Advice must never drop it: that is the other bet."""
+from jointrank.board.models import Condition, Event, Quote
+from jointrank.board.names import look_up
+from jointrank.errors import BadInput, show
+from jointrank.units import decimal_odds
 
 _new = tuple.__new__  # in half the time of a named tuple's own constructor
-
-
-def look_up(numbering: Numbering, name: str, field: str, kind: str) -> int:
-    """The number of `name`, or an error that suggests the nearest one."""
-    number = numbering.numbers.get(name)
-    if number is None:
-        if kind == "condition" and (opposite := OPPOSITE_MARK.match(name)):
-            raise BadInput(
-                f"{field}: unknown condition {show(name)}; an opposite cannot stand here, so give "
-                f"the other side of {show(name[opposite.end() :])} a condition of its own"
-            )
-        raise unknown(field, kind, name, numbering.names)
-    return number
-
-
-def look_up_literal(board: CompiledBoard, name: str, field: str) -> int:
-    """The literal of `id` or `!id`."""
-    literal = board.literals.get(name)
-    if literal is None:
-        mark = OPPOSITE_MARK.match(name)
-        meant, prefix = (name[mark.end() :], "!") if mark else (name, "")
-        remedy = suggest(prefix + meant, (prefix + each for each in board.conditions.names))
-        raise BadInput(f"{field}: unknown condition {show(name)}; {remedy}")
-    return literal
 
 
 def odds_of(condition: Condition) -> float:
@@ -65,101 +25,97 @@ def members_of(quotes: Mapping[tuple[int, ...], float]) -> frozenset[int]:
 
 
 def initial_state(board: CompiledBoard) -> State:
-    spec = board.spec
-    options = tuple(_options(item.value) for item in spec.inputs)
-    start, scales = (spec.start.written(), spec.scales) if isinstance(spec, Board) else ({}, {})
-    odds, quotes = tuple(map(odds_of, spec.conditions)), _quotes(board, spec.quotes)
-    quoted = members_of(quotes)
-    return State(
-        options,
-        _count_choices(options),
-        odds,
-        quotes,
-        quoted,
-        _origin(board, start),
-        rescaled(board, unscaled(board), scales),
-        with_prices(lines_of(board, spec.conditions), odds, quoted),
-        Written({}, {}, [quote.written() for quote in spec.quotes], start),
-    )
+    spec, source = board.spec, board.source
+    options = tuple(source.options_of(item.id, item.value) for item in spec.inputs)
+    choices, quotes = _count_choices(options), _quotes(board, spec.quotes)
+    odds, written = tuple(map(odds_of, spec.conditions)), [each.written() for each in spec.quotes]
+    prices = PriceList(odds, quotes, members_of(quotes), {}, written)
+    process = Process(options, choices, {}, source.first_setup())
+    return State(process, with_prices(lines_of(board, spec.conditions), prices), prices)
 
 
 def apply_event(board: CompiledBoard, state: State, event: Event) -> State:
-    """The state after `event`, but for its conditions, which `edits.advanced` applies first.
+    """Return the state after `event`, but for its conditions, which `edits.advanced` applies first.
 
     `state` itself never changes, so an error applies nothing.
     """
-    options, choices, odds, quotes, quoted, origin, scaled, lines, written = state
-    values, prices, offers, start = written
-    if board.table is not None:
-        check_event_on_samples(event)
-    if changed := event.inputs:
-        edited = list(options)
-        recount = False
-        for name, value in changed.items():
-            number = look_up(board.inputs, name, "inputs", "input")
-            edited[number] = _options(value)
-            recount |= len(edited[number]) != len(options[number])
-        options, values = tuple(edited), {**values, **changed}
-        if recount:
-            choices = _count_choices(options)
-    if event.odds:
-        repriced = list(odds)
-        for name, price in event.odds.items():
-            number = look_up(board.conditions, name, "odds", "condition")
-            repriced[number] = 0.0 if price is None else decimal_odds(price)
-        odds, prices = tuple(repriced), {**prices, **event.odds}
-    if event.quotes is not None:
-        quotes, offers = _quotes(board, event.quotes), [quote.written() for quote in event.quotes]
-        quoted = members_of(quotes)
-    if lines.landings and (event.odds or event.quotes is not None):
-        lines = with_prices(lines, odds, quoted)
-    if event.start is not None:
-        start = _merged(start, event.start)
-        origin = _origin(board, start)
-    if event.scales:
-        scaled = rescaled(board, scaled, event.scales)
-    written = _new(Written, (values, prices, offers, start))
-    return _new(State, (options, choices, odds, quotes, quoted, origin, scaled, lines, written))
+    process, lines, prices = state
+    if event.inputs:
+        process = _with_inputs(board, process, event.inputs)
+    if event.odds or event.quotes is not None:
+        prices = _repriced(board, prices, event)
+        lines = with_prices(lines, prices)
+    if event.start is not None or event.scales:
+        process = process._replace(setup=board.source.setup_after(process.setup, event))
+    return _new(State, (process, lines, prices))
+
+
+def check_faults(
+    board: CompiledBoard, state: State, replaced: tuple[CompiledBoard, State] | None = None
+) -> None:
+    """Refuse a fault of the source, unless the board that this one replaces has it too."""
+    if faults := list(board.source.faults(state.process.setup)):
+        old = set(replaced[0].source.faults(replaced[1].process.setup)) if replaced else ()
+        for fault in faults:
+            if fault not in old:
+                raise BadInput(fault)
 
 
 def has_value(board: CompiledBoard, state: State, name: str, value: Any) -> bool:
-    return state.options[look_up(board.inputs, name, "if_inputs", "input")] == _options(value)
+    """Say whether the input `name` stands at `value`."""
+    options = state.process.options[look_up(board.inputs, name, "if_inputs", "input")]
+    try:
+        return options == board.source.options_of(name, value)
+    except BadInput:
+        return False
 
 
 def with_out(board: CompiledBoard, state: State, inputs: tuple[int, ...]) -> State:
-    """The state with these inputs out as well."""
+    """Return the state with these inputs out as well."""
     names = board.inputs.names
     return apply_event(board, state, Event(inputs={names[number]: "out" for number in inputs}))
 
 
 def board_document(board: CompiledBoard, state: State) -> dict[str, Any]:
-    """The board as it now stands: compiling it gives the same answers as `state`."""
-    document = board.spec.written()
-    values, prices, offers, start = copy.deepcopy(state.written)  # the caller may edit it
-    for item in document.get("inputs", ()):
-        if item["id"] in values:
-            item["value"] = values[item["id"]]
-    document["conditions"] = [item.written() for item in state.lines.conditions]
-    document["scales"] = dict(state.scaled.scales)
-    if not document["scales"]:
-        del document["scales"]
+    """Return the board as it now stands. Compiling it gives the same answers as `state`."""
+    document, (process, lines, prices) = board.spec.written(), state
+    board.source.write(process, document)
+    document["conditions"] = [item.written() for item in lines.conditions]
     for item in document["conditions"]:
-        if item["id"] in prices:
-            item["odds"] = prices[item["id"]]
+        if item["id"] in prices.written_odds:
+            item["odds"] = prices.written_odds[item["id"]]
             if item["odds"] is None:
                 del item["odds"]
-    if offers or "quotes" in document:
-        document["quotes"] = offers
-    if start:
-        document["start"] = dict(start)
+    if prices.written_quotes or "quotes" in document:
+        document["quotes"] = copy.deepcopy(prices.written_quotes)  # the caller may edit it
     return document
 
 
-def _options(value: Any) -> Options:
-    if type(value) is list:
-        whole = math.fsum(option["chance"] for option in value)
-        return tuple((_options(each["value"])[0][0], each["chance"] / whole) for each in value)
-    return CERTAINLY_OUT if value == "out" else ((float(value) if value > 0 else 0.0, 1.0),)
+def _with_inputs(board: CompiledBoard, process: Process, values: Mapping[str, Any]) -> Process:
+    options, choices, written, setup = process
+    edited, source, recount = list(options), board.source, False
+    for name, value in values.items():
+        number = look_up(source.inputs, name, "inputs", "input")
+        edited[number] = source.options_of(name, value)
+        recount |= len(edited[number]) != len(options[number])
+    options = tuple(edited)
+    if recount:
+        choices = _count_choices(options)
+    return _new(Process, (options, choices, {**written, **values}, setup))
+
+
+def _repriced(board: CompiledBoard, prices: PriceList, event: Event) -> PriceList:
+    odds, quotes, quoted, written_odds, written_quotes = prices
+    if event.odds:
+        edited = list(odds)
+        for name, price in event.odds.items():
+            number = look_up(board.conditions, name, "odds", "condition")
+            edited[number] = 0.0 if price is None else decimal_odds(price)
+        odds, written_odds = tuple(edited), {**written_odds, **event.odds}
+    if event.quotes is not None:
+        quotes = _quotes(board, event.quotes)
+        quoted, written_quotes = members_of(quotes), [each.written() for each in event.quotes]
+    return _new(PriceList, (odds, quotes, quoted, written_odds, written_quotes))
 
 
 def _count_choices(options: tuple[Options, ...]) -> int:
@@ -182,37 +138,3 @@ def _quotes(board: CompiledBoard, quotes: list[Quote]) -> dict[tuple[int, ...], 
             raise BadInput(f"{field}: {show(quote.conditions)} is quoted twice; remove one")
         prices[members] = decimal_odds(quote.odds)
     return prices
-
-
-def _merged(start: Mapping[str, Any], change: StartChange) -> dict[str, Any]:
-    merged = {**start, **change.written()}
-    if "counters" in merged:
-        merged["counters"] = {**start.get("counters", {}), **change.counters}
-    return {key: value for key, value in merged.items() if value is not None}
-
-
-def _origin(board: CompiledBoard, start: Mapping[str, Any]) -> Origin:
-    if not isinstance(board.spec, Board):
-        return Origin(0, 0, 0, NONE, 0, 0, ())
-    counters, played = [0] * len(board.counters), 0
-    for name, amount in start.get("counters", {}).items():
-        number = look_up(board.counters, name, "start.counters", "counter")
-        counters[number], owner = amount, board.owners[FIRST_COUNTER + number]
-        if amount and owner != NONE:
-            played |= 1 << owner
-    phase = look_up(board.phases, start["phase"], "start.phase", "phase")
-    clock = in_ticks(start.get("clock", 0), board.ticks)
-    horizon, overtime = _period(board.spec, board.ticks, start.get("horizon"), clock)
-    return Origin(phase, clock, start.get("level", 0), horizon, overtime, played, tuple(counters))
-
-
-def _period(spec: Board, ticks: int, asked: float | None, clock: int) -> tuple[int, int]:
-    """Return the horizon that `clock` runs to, and the overtime that follows a tie there."""
-    if (end := spec.horizon if asked is None else asked) is None:
-        return NONE, 0
-    horizon, overtime = in_ticks(end, ticks), in_ticks(spec.overtime, ticks)
-    if horizon < in_ticks(spec.horizon or 0, ticks):  # such as half time, when a tie stands
-        return horizon, 0
-    if overtime and clock > horizon:  # the game is in one of its overtimes already
-        horizon = clock + (horizon - clock) % overtime
-    return horizon, overtime

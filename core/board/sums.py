@@ -12,9 +12,7 @@ from numpy.typing import NDArray
 from jointrank.board.clock import bound_in_ticks
 from jointrank.board.compiled import (
     AS_UPLOADED,
-    CLOCK,
     EXACT,
-    LEVEL,
     NONE,
     ROUNDED,
     CompiledBoard,
@@ -25,9 +23,6 @@ from jointrank.board.compiled import (
 from jointrank.board.fields import Of
 from jointrank.board.table import MAX_DECIMALS, MAX_WHOLE
 from jointrank.errors import BadInput, unknown
-from jointrank.units import MAX
-
-BUILT_IN = {"level": LEVEL, "clock": CLOCK}
 
 _MOST_ROUNDED = 1e300
 _SIZE_BITS = 2**63 - 1
@@ -39,11 +34,11 @@ def coefficients_of(of: Of) -> Mapping[str, float]:
 
 def sum_of(board: CompiledBoard, of: Of, field: str) -> Sum:
     """Resolve an `of`. The sum is exact if 64 bits can hold every decimal of it."""
-    known = board.counter_measures if isinstance(of, list) else board.measure_numbers
+    known = board.source.summable if isinstance(of, list) else board.source.measures.numbers
     named = coefficients_of(of)
     for name in named:
         if name not in known:
-            raise unknown(field, "column" if board.table else "counter", name, known)
+            raise unknown(field, board.source.measure_noun, name, known)
     return _sum(board, sorted((known[name], times) for name, times in named.items()), field)
 
 
@@ -52,8 +47,8 @@ def measure_alone(board: CompiledBoard, measure: int) -> Sum:
 
 
 def _sum(board: CompiledBoard, terms: list[tuple[int, float]], field: str) -> Sum:
-    reads_clock = board.table is None and any(measure == CLOCK for measure, _ in terms)
-    units, sizes = zip(*(_cells(board, measure) for measure, _ in terms), strict=True)
+    reads_clock = any(measure == board.source.clock for measure, _ in terms)
+    units, sizes = zip(*(board.source.cells(measure) for measure, _ in terms), strict=True)
     if None not in units:
         exact = [_exact_factor(times, unit) for (_, times), unit in zip(terms, units, strict=True)]
         unit = math.lcm(*(per for _, per in exact))
@@ -71,19 +66,6 @@ def _sum(board: CompiledBoard, terms: list[tuple[int, float]], field: str) -> Su
     if sum(abs(by) * size for (_, by), size in zip(scaled, sizes, strict=True)) > _MOST_ROUNDED:
         raise BadInput(f"{field}: this sum could pass 10^300; use smaller coefficients")
     return Sum(tuple(scaled), 1, ROUNDED, reads_clock)
-
-
-def _cells(board: CompiledBoard, measure: int) -> tuple[Fraction | int | None, float]:
-    """Return what a measure's cells hold where the user sees 1, and the greatest size of one.
-
-    The first is None for a column of doubles.
-    """
-    if board.table is None:
-        return board.ticks if measure == CLOCK else 1, MAX
-    _, decimals, largest, _ = board.table.columns[measure]
-    if decimals is None:
-        return None, largest
-    return 10**decimals if decimals >= 0 else Fraction(10) ** decimals, largest
 
 
 @functools.lru_cache(2**12, typed=True)
@@ -119,9 +101,10 @@ def shown(kept: NDArray[Any], total: Sum) -> NDArray[Any]:
 def needs_of(
     board: CompiledBoard, measures: Iterable[int], names: list[str] | None, field: str
 ) -> int:
-    """A bit for each named input, or else for the owner of each measure."""
+    """Return a bit for each named input, or else for the owner of each measure."""
     if names is None:
-        return sum({1 << board.owners[m] for m in measures if board.owners[m] != NONE})
+        owners = board.source.owners
+        return sum({1 << owners[measure] for measure in measures if owners[measure] != NONE})
     for name in names:
         if name not in board.inputs.numbers:
             raise unknown(field, "input", name, board.inputs.names)
@@ -129,7 +112,7 @@ def needs_of(
 
 
 def sum_in_words(of: Of) -> str:
-    """Such as `a + b - 2 c`."""
+    """Write an `of` as people do, such as `a + b - 2 c`."""
     if not isinstance(of, dict):
         return of if isinstance(of, str) else " + ".join(of)
     terms = (

@@ -30,7 +30,7 @@ from jointrank.answers import (
 from jointrank.board.market_models import Devig, anchor_request
 from jointrank.board.models import Board, By, Event, EventLike, Model, Query, check_name
 from jointrank.board.reading import read_board_file
-from jointrank.board.sources.table import check_board
+from jointrank.board.sources import check_board
 from jointrank.board.ticket_models import (
     TailOptions,
     TicketOptions,

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from jointrank.board.compiled import NONE, OPPOSITE, CompiledBoard, Numbering, State
+from jointrank.board.compiled import NONE, OPPOSITE, CompiledBoard, State
 from jointrank.board.models import MAX_COMBINATION, MAX_RESULTS, MAX_THRESHOLDS, Event
-from jointrank.board.state import look_up, look_up_literal
+from jointrank.board.names import look_up, look_up_literal
 from jointrank.caches import jit
 from jointrank.engine.protocol import Questions
 from jointrank.errors import BadInput, show
@@ -47,10 +47,10 @@ def resolve_query(
         parts = [literals[n].take(_subset_places(size)) for n, size in enumerate(sizes)]
         literals = np.concatenate(parts) if len(parts) > 1 else parts[0]
     quoted = np.zeros(len(literals))
-    if state.quotes:
+    if quotes := state.prices.quotes:
         lengths = (literals != NONE).sum(axis=1).tolist()
         rows = zip(literals.tolist(), lengths, strict=True)
-        quoted[:] = [state.quotes.get(tuple(row[:size]), 0) for row, size in rows]
+        quoted[:] = [quotes.get(tuple(row[:size]), 0) for row, size in rows]
     return ResolvedQuery(Questions(literals, quoted), as_written, ends, subsets)
 
 
@@ -67,11 +67,11 @@ def choose_measures(
     board: CompiledBoard, inputs: Sequence[str], measures: Sequence[str]
 ) -> list[int]:
     """The counters of `inputs` and the named `measures`, in board order. With neither, all."""
-    known = Numbering(list(board.measures))
+    known = board.source.measures
     if not (inputs or measures):
         return list(range(len(known)))
     owners = [look_up(board.inputs, name, "input", "input") for name in inputs]
-    owned = np.flatnonzero(np.isin(board.owners, owners))
+    owned = np.flatnonzero(np.isin(board.source.owners, owners))
     named = (look_up(known, name, "measure", "measure") for name in measures)
     return sorted({*owned.tolist(), *named})
 
@@ -82,7 +82,7 @@ def other_inputs(board: CompiledBoard, state: State, event: Event) -> list[int]:
         number
         for number, name in enumerate(board.inputs.names)
         if name not in (event.inputs or ())
-        and any(value != OUT for value, _ in state.options[number])
+        and any(value != OUT for value, _ in state.process.options[number])
     ]
 
 

@@ -132,15 +132,6 @@ class Sample:
         return own + self._tested_bytes() + sum(s.memory_bytes for s in self._further.values())
 
 
-def same_process(before: State, after: State) -> bool:
-    """An event that names an input, the start or a scale makes a new one, whatever the values."""
-    return (
-        after.options is before.options
-        and after.origin is before.origin
-        and after.scaled is before.scaled
-    )
-
-
 def plane_words(board: CompiledBoard) -> int:
     return (board.paths + 63) // 64
 

@@ -188,6 +188,6 @@ def price_questions(
     """Price from a sample's planes, in one call. Any thread may do so."""
     weights, out, cut_short, bits, held = planes
     rows = np.zeros((len(questions.literals), PRICE_COLUMNS), np.int64)
-    given = (board.paths, board.product_payout, board.needs, np.array(state.odds))
+    given = (board.paths, board.product_payout, board.needs, np.array(state.prices.odds))
     _price_planes(*given, weights, out, held, bits, *questions, rows)
     return Prices(rows, len(weights), cut_short)

@@ -8,7 +8,7 @@ import orjson
 from jointrank.board.compiled import NONE, OPEN, OPPOSITE, CompiledBoard, State, Sum
 from jointrank.board.lines import bounds_of, landing_of
 from jointrank.board.models import Bounded, Push
-from jointrank.board.state import look_up_literal
+from jointrank.board.names import look_up_literal
 from jointrank.board.sums import needs_of, sum_of
 from jointrank.board.ticket_models import Leg
 from jointrank.errors import BadInput, show

@@ -22,7 +22,7 @@ def add_refunds(
 ) -> None:
     """Fill in the REFUND of priced rows. Call it only if the state has lines that are refunded."""
     weights, out, _, bits, held = planes
-    prices = (np.array(state.odds), state.lines.halves())
+    prices = (np.array(state.prices.odds), state.lines.halves())
     _add_refunds(board.needs, *prices, weights, out, bits, held, literals, rows)
 
 

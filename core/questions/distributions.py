@@ -76,7 +76,7 @@ class DistributionsOperation(Operation[Table, bytes]):
             for n in choose_measures(board, inputs, measures)
         ]
         operation = cls(version, subjects, thresholds, as_csv)
-        operation._on_engine = operation.is_bulk and board.table is None
+        operation._on_engine = operation.is_bulk and not board.source.is_fixed
         return operation
 
     @classmethod
@@ -153,7 +153,7 @@ class DistributionsOperation(Operation[Table, bytes]):
             """All the scenarios of a table have the same paths, so the first will do."""
             values = fetch(measures)
             first = {measure: values.measures[measure][:1] for measure in measures}
-            return values._replace(measures=first) if named.board.table else values
+            return values._replace(measures=first) if named.board.source.is_fixed else values
 
         for leg in self._given:
             truth = holds(distinct(sorted(leg.measures)), leg.wins)
@@ -167,7 +167,7 @@ class DistributionsOperation(Operation[Table, bytes]):
                 (kept,) = np.nonzero(values.out & np.uint64(needs) == 0)
                 sums = kept_values(values.measures, each.total)
                 weights = values.weights[kept].tolist()
-                if named.board.table and weights:
+                if named.board.source.is_fixed and weights:
                     kept, weights = np.zeros(1, np.intp), [sum(weights)]
                 rows = [sums[n] if counts is None else sums[n][counts[n]] for n in kept]
                 if (histogram := histogram_of(rows, weights)) is None and weights:
@@ -189,7 +189,8 @@ def _batches(subjects: Sequence[Subject], room: int) -> Iterator[tuple[list[Subj
 
 
 def _owner(board: CompiledBoard, measure: int) -> str | None:
-    return None if board.owners[measure] == NONE else board.inputs.names[board.owners[measure]]
+    owner = board.source.owners[measure]
+    return None if owner == NONE else board.inputs.names[owner]
 
 
 def _subject(board: CompiledBoard, of: Of, field: str) -> Subject:

@@ -47,7 +47,7 @@ class Describer:
         self._board = board
         self._name = orjson.dumps(name)
         self._rows = RowWriter(board.conditions.names, board.paths)
-        self._doubts = list(board.warnings)
+        self._doubts = list(board.source.warnings)
 
     def answer(
         self,
@@ -95,7 +95,7 @@ class Describer:
             warnings.append(
                 f"Some combinations held on none of the {self._board.paths:,} paths. A probability "
                 "of 0 may only mean that they are rarer than that: "
-                + ("upload more rows." if self._board.table else "raise `paths`.")
+                + ("upload more rows." if self._board.source.is_fixed else "raise `paths`.")
             )
         return b'{"board":%s,"version":%d,"cut_short":%d,"warnings":%s,"results":[%s]}' % (
             self._name,
@@ -137,7 +137,7 @@ class Describer:
         if rank.by != "edge":
             return f"every combination is {causes} or without hits"
         takes_odds = board.product_payout or board.families[0][0] == 1
-        if state.quotes or (takes_odds and any(state.odds)):
+        if state.prices.quotes or (takes_odds and any(state.prices.odds)):
             return (
                 f"every combination with a payout is {causes}, without hits, or outside "
                 "`combinations`. A query prices any of them"

@@ -8,7 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from jointrank.board.sources.table import check_board
+from jointrank.board.sources import check_board
 from jointrank.board.table import MAX_UPLOAD_BYTES, SampleTable, is_table_id
 from jointrank.errors import BadInput, TooLarge
 

@@ -14,9 +14,9 @@ from jointrank.board.fields import MAX_CHOICES
 from jointrank.engine.sample import Sample
 from jointrank.errors import OverBudget
 from jointrank.gpu.runtime.device import Stream
-from jointrank.gpu.scan.board import DeviceBoard
 from jointrank.gpu.scan.shapes import GENERAL, Tuning
-from jointrank.gpu.scan.stages import PricingKey, SimulationKey, simulation_stage
+from jointrank.gpu.scan.sources.adapter import DeviceSource
+from jointrank.gpu.scan.stages import PricingKey, SimulationKey
 from jointrank.gpu.scan.workspace import PricingBuffers, Workspace
 
 _MOST_WORKSPACES = 8
@@ -40,9 +40,10 @@ class WorkspacePool:
     """`ranking` is the pricer of a scan. Without `has_spare`, a scan waits for its workspace."""
 
     def __init__(
-        self, board: DeviceBoard, tuning: Tuning, ranking: PricingKey, *, has_spare: bool
+        self, source: DeviceSource, tuning: Tuning, ranking: PricingKey, *, has_spare: bool
     ) -> None:
-        self._board, self._tuning, self._ranking = board, tuning, ranking
+        self._source, self._board = source, source.board
+        self._tuning, self._ranking = tuning, ranking
         self._has_spare = has_spare
         self.is_hurried = False  # even the first scan takes the general kernels
         self.ready: dict[tuple[object, ...], Workspace] = {}
@@ -100,7 +101,7 @@ class WorkspacePool:
         """The special one, however long it takes."""
         if key not in self.ready:
             self._make_room()
-            stage = simulation_stage(self._board, key, self._tuning)
+            stage = self._source.stage(key, self._tuning)
             self.ready[key] = Workspace(self._board, self._board.stream, key, stage, self._tuning)
         return self.ready[key]
 
@@ -121,7 +122,9 @@ class WorkspacePool:
             workspace = self._spare = self._build(key, GENERAL, stream)
         self._replies = workspace.pricer(self._ranking, stream, self._replies).buffers
         if self._has_spare and is_first:
-            self._board.device.kernel(f"simulate/{GENERAL.kernel}.cu", "simulate", {})
+            # Compile the general kernel now, even if no spare fits, so that no event waits for it.
+            step = self._source.stage(key, GENERAL).steps["simulate"]
+            self._board.device.kernel(step.file, step.name, step.defines)
             self._spare = self._build_spare(key, stream)
         elif self._has_spare and self._scans:  # a board that has had one event will have more
             self._due = key
@@ -162,13 +165,13 @@ class WorkspacePool:
         return None
 
     def _build(self, key: SimulationKey, tuning: Tuning, stream: Stream) -> Workspace:
-        stage = simulation_stage(self._board, key, tuning)
+        stage = self._source.stage(key, tuning)
         workspace = Workspace(self._board, stream, key, stage, self._tuning)
         workspace.pricer(self._ranking, stream, self._replies)
         return workspace
 
     def _size_bytes(self, key: SimulationKey, tuning: Tuning) -> int:
-        return simulation_stage(self._board, key, tuning).size_bytes
+        return self._source.stage(key, tuning).size_bytes
 
     def _make_room(self) -> None:
         """Drop the oldest workspaces until those left are few and small."""

@@ -41,20 +41,20 @@ class Request:
         first_job: int = 0,
     ) -> None:
         """Most events change one value, so only what differs from the last request is written."""
-        memory, options = self._bytes, state.options
-        header = (state.origin, state.choices, rank, quotes, questions, len(others), first_job)
+        memory, (options, choices, _, setup), odds = self._bytes, state.process, state.prices.odds
+        header = (setup.origin, choices, rank, quotes, questions, len(others), first_job)
         if header != self._header:
-            phase, clock, level, horizon, overtime, played, _ = state.origin
+            phase, clock, level, horizon, overtime, played, _ = setup.origin
             start = (phase, clock, level, max(horizon, 0), overtime, horizon != NONE)
-            order = (state.choices, _BY[rank.by], rank.top, *header[3:])
+            order = (choices, _BY[rank.by], rank.top, *header[3:])
             _HEADER.pack_into(memory, 0, played, rank.caution_milli / 1000, *start, *order)
             self._header = header
-        if state.odds is not self._odds:
-            self._odds = state.odds
-            struct.pack_into(f"{len(state.odds)}d", memory, _ODDS_AT, *state.odds)
+        if odds is not self._odds:
+            self._odds = odds
+            struct.pack_into(f"{len(odds)}d", memory, _ODDS_AT, *odds)
         if others:
             memory[_OTHER_AT : _OTHER_AT + len(others)] = bytes(others)
-        before, self._certain = self._certain, options if state.choices == 1 else None
+        before, self._certain = self._certain, options if choices == 1 else None
         if before and self._certain:
             for number in compress(count(), map(is_not, options, before)):
                 _OPTION.pack_into(memory, _OPTIONS_AT + 16 * number, *options[number][0])

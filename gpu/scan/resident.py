@@ -29,12 +29,12 @@ from jointrank.gpu.runtime.device import Device
 from jointrank.gpu.scan.board import DeviceBoard
 from jointrank.gpu.scan.pool import KeyFields, WorkspacePool
 from jointrank.gpu.scan.shapes import Tuning
+from jointrank.gpu.scan.sources import load_source
 from jointrank.gpu.scan.stages import (
     SCENARIO,
     PricingKey,
     SimulationKey,
     pricing_stage,
-    simulation_stage,
 )
 from jointrank.gpu.scan.workspace import Graph, Pricer, ReplyViews, Workspace, values_of
 
@@ -54,9 +54,10 @@ class GpuResident(Resident):
         self.board, self._tuning = board, tuning
         self._stream = device.stream(urgent)
         self._loaded = DeviceBoard(device, self._stream, board)
+        self._source = load_source(self._loaded)
         self._ranking = PricingKey("rank", min(board.slots, MAX_TOP))
         has_spare = urgent and tuning == Tuning()
-        self._pool = WorkspacePool(self._loaded, tuning, self._ranking, has_spare=has_spare)
+        self._pool = WorkspacePool(self._source, tuning, self._ranking, has_spare=has_spare)
         self._for_runs: GpuResident | None = None
 
     def is_brief(self, state: State, rank: Rank, sample: Sample | None = None) -> bool:
@@ -121,11 +122,11 @@ class GpuResident(Resident):
         return self._simulated(state, sample, finals=False).planes(state.choices)
 
     def fetch_values(self, state: State, measures: Sequence[int], sample: Sample) -> Values:
-        if table := self.board.table:  # the host has its values, and lacks only the scenarios
+        if (source := self.board.source).is_fixed:  # the host lacks only the scenarios
             runs = np.empty((1, state.choices), SCENARIO)
             self._simulated(state, sample, finals=False).copy_values(runs[0], {})
             found = values_of(runs, {})
-            return found._replace(measures=table.values_of(measures, len(found.weights)))
+            return found._replace(measures=source.fixed_values(measures, len(found.weights)))
         paths = sample.paths or range(self.board.paths)
         resident = self._resident_for_runs(len(paths))
         size = resident.board.paths
@@ -188,7 +189,7 @@ class GpuResident(Resident):
 
     def kernel_for(self, state: State) -> str:
         """The simulation kernel that scans this state."""
-        stage = simulation_stage(self._loaded, SimulationKey(*_key(state)), self._tuning)
+        stage = self._source.stage(SimulationKey(*_key(state)), self._tuning)
         return PurePath(stage.steps["simulate"].file).stem
 
     def profile_scan(self, state: State, rank: Rank, repeats: int) -> dict[str, float]:
@@ -209,13 +210,13 @@ class GpuResident(Resident):
     @property
     def memory_bytes(self) -> int:
         held = vars(self).copy()  # another thread may be closing it
-        parts = (held.get(part) for part in ("_loaded", "_pool", "_for_runs"))
+        parts = (held.get(part) for part in ("_loaded", "_source", "_pool", "_for_runs"))
         return sum(part.memory_bytes for part in parts if part)
 
     def close(self) -> None:
         if pool := vars(self).get("_pool"):
             pool.close()
-        for held in ("_running", "_for_runs", "_pool", "_loaded", "_stream"):
+        for held in ("_running", "_for_runs", "_pool", "_source", "_loaded", "_stream"):
             vars(self).pop(held, None)
 
     def _workspace(
@@ -269,7 +270,7 @@ class GpuResident(Resident):
         graph, loaded = _graph(workspace, pricer, sample), self._loaded
         workspace.sample_key = None
         loaded.set_state(state)
-        workspace.source.set_state(state)
+        self._source.set_state(state, workspace.key)
         loaded.request.write(state, rank, loaded.quotes_held, questions, others, first_job)
         self._stream.replay(graph.recorded)
         workspace.sample_key = sample and sample.key
@@ -277,7 +278,7 @@ class GpuResident(Resident):
 
     def _batches(self, key: SimulationKey, ranking: PricingKey) -> int:
         """How many launches a cascade takes: one, unless it would need too much memory."""
-        needed = simulation_stage(self._loaded, key, self._tuning).size_bytes
+        needed = self._source.stage(key, self._tuning).size_bytes
         pricing = pricing_stage(self._loaded, ranking, key.jobs, self._tuning)
         needed += pricing.size_bytes + 7 * sum(pricing.pinned.values())  # pinned memory is scarcer
         most_jobs = _MOST_SCENARIOS_IN_A_LAUNCH // key.choices
@@ -300,8 +301,8 @@ class GpuResident(Resident):
 
 
 def _key(state: State, *, finals: bool = False) -> KeyFields:
-    refunds = not finals and bool(state.lines.refunded)
-    return (finals, state.choices, state.origin.horizon != NONE, refunds, 1)
+    process, refunds = state.process, not finals and bool(state.lines.refunded)
+    return (finals, process.choices, process.setup.origin.horizon != NONE, refunds, 1)
 
 
 def _graph(workspace: Workspace, pricer: Pricer, sample: Sample | None) -> Graph:

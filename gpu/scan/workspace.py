@@ -69,7 +69,6 @@ class Workspace:
         self, board: DeviceBoard, stream: Stream, key: SimulationKey, stage: Stage, tuning: Tuning
     ) -> None:
         self.board, self.key, self.stage, self._tuning = board, key, stage, tuning
-        self.source = board.rows or board.moves(finals=key.finals, refunds=key.refunds)
         self.arena = Arena(board.device, stream, stage.buffers)
         self.sample_key: object = None  # of the sample whose paths the buffers hold
         self.pricers: dict[PricingKey, Pricer] = {}

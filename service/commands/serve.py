@@ -11,7 +11,7 @@ import click
 from jointrank.board.compiler import compile_board
 from jointrank.board.models import check_name
 from jointrank.board.reading import EXAMPLE_BOARDS, read_board_file
-from jointrank.board.sources.table import SampleBoard
+from jointrank.board.sources import table_id_of
 from jointrank.engine.choice import Preference, choose_engine
 from jointrank.errors import BadInput, show
 from jointrank.samples.sources import with_table
@@ -149,7 +149,7 @@ def _read_files(paths: tuple[str, ...], settings: Settings) -> dict[str, Any]:
         try:
             check_name(name)
             spec, table = with_table(document)
-            if table or not isinstance(spec, SampleBoard):  # else the store may have its table
+            if table or not table_id_of(spec):  # else the store may have its table
                 settings.budgets.check(*compile_board(spec, table))
             if name in files:
                 raise BadInput(f"another file also names the board {show(name)}; rename one")

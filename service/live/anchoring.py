@@ -25,7 +25,7 @@ async def anchor(live: LiveBoard, request: Anchor, options: Options, watch: Stop
     def event_for(current: ServedVersion) -> tuple[Event, bytes]:
         if anchoring is None:
             raise forgotten(request.id)
-        if current.named.board.counters is not latest.named.board.counters:
+        if not anchoring.moves.walks_like(current.named.board.source):
             raise Conflict("the board was stored anew during the search; anchor it again")
         if current.named is not latest.named:  # a leg may have gone; find out before storing
             Anchoring(current.after(request.event), request)

@@ -6,9 +6,9 @@ from collections.abc import Awaitable, Callable
 from time import perf_counter, time_ns
 from typing import Any, NoReturn, Protocol, TypeVar
 
-from jointrank.board.clock import check_times
 from jointrank.board.compiled import CompiledBoard, State
 from jointrank.board.models import Event
+from jointrank.board.state import check_faults
 from jointrank.engine.protocol import Ranking
 from jointrank.engine.sample import Values
 from jointrank.engine.stopping import Stop
@@ -212,14 +212,15 @@ class LiveBoard:
             if check:
                 check(replaced)
             replacing = self.current and (self.current.named.board, self.current.state)
-            await self.queues.put.run(check_times, board, state, replacing)
+            await self.queues.put.run(check_faults, board, state, replacing)
             served.life = self._life
             version = served.version(self.journal.last_number + 1, state)
             async with served.urgent.lock:
                 asked = (version, rank, options.masks, watch)
                 outcome = await self.queues.put.run(scan, served.urgent, *asked)
-            if board.table and not (self.current and self.current.named.board.table is board.table):
-                await self._runtime.tables.use(board.table.id, self.name, version.number)
+            table = board.source.table
+            if table and not (replacing and replacing[0].source.table is table):
+                await self._runtime.tables.use(table.id, self.name, version.number)
             own, digest = None if rank == board.rank else rank, marked_hash(outcome.hash)
             entry = Entry(version.number, time_ns() // 1000, "put", b"", None, own, digest)
             await self.journal.put(entry, text)

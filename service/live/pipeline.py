@@ -58,7 +58,7 @@ class Change:
         """Start the scan if it is brief and cannot refuse the event. Say whether it began."""
         served, _, state, sample = self.version
         resident = served.urgent.brief(state, self.rank, sample)
-        if resident is None:
+        if resident is None or served.board.source.can_refuse:
             return False
         self.watch.lap(PREPARE)
         try:

@@ -12,7 +12,7 @@ from jointrank.board.compiled import CompiledBoard, State
 from jointrank.board.compiler import compile_board
 from jointrank.board.models import Event, check_name
 from jointrank.board.reading import read_json
-from jointrank.board.sources.table import AnyBoard, SampleBoard, check_board
+from jointrank.board.sources import AnyBoard, check_board, table_id_of
 from jointrank.board.table import SampleTable
 from jointrank.errors import BadInput, Conflict, NotFound, OverBudget, show
 from jointrank.service.live.board import Listener, LiveBoard
@@ -117,11 +117,8 @@ class Registry:
 
     async def _table_of(self, spec: AnyBoard) -> SampleTable | None:
         try:
-            return (
-                await self._runtime.tables.get(spec.samples)
-                if isinstance(spec, SampleBoard)
-                else None
-            )
+            table_id = table_id_of(spec)
+            return await self._runtime.tables.get(table_id) if table_id else None
         except NotFound as error:
             raise BadInput(str(error)) from None
 

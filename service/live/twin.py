@@ -11,7 +11,7 @@ import tempfile
 import weakref
 from collections.abc import AsyncIterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import orjson
 
@@ -28,13 +28,6 @@ from jointrank.service.store.sqlite import SqliteStore
 _BOARDS = 4
 _PATHS, _STEPS, _CONDITIONS, _TOP = 128, 32, 16, 16
 _SNAPSHOT_EVERY = 20_000
-_TIMES = ("clock", "horizon")
-_ANY_PROCESS: dict[str, Any] = {  # stands in for a table
-    "steps": 1,
-    "start": {"phase": "only"},
-    "inputs": [{"id": "input"}],
-    "moves": [{"phase": "only", "weight": 1, "next": None, "by": "input"}],
-}
 
 
 class TwinBoard(NamedTuple):
@@ -66,10 +59,9 @@ class Twin:
         return list(self._boards.values())
 
     async def _copy(self, served: ServedBoard) -> TwinBoard:
-        text = await self.service.runtime.queues.put.run(_small_copy, served.board)
+        text, first_input = await self.service.runtime.queues.put.run(_small_copy, served.board)
         await self.service.boards.put(served.name, text, PLAIN, Stopwatch())
-        first = orjson.dumps("input" if served.board.table else served.board.inputs.names[0])
-        return TwinBoard(served.name, weakref.ref(served), first)
+        return TwinBoard(served.name, weakref.ref(served), first_input)
 
 
 @contextlib.asynccontextmanager
@@ -105,25 +97,17 @@ def _nameless_store(data: Path) -> SqliteStore:
         return SqliteStore(Path(folder), retain=1, scratch=True)
 
 
-def _small_copy(board: CompiledBoard) -> bytes:
-    """The same process, cut short. The host does as much for it, and the GPU next to nothing."""
-    document = _ANY_PROCESS if board.table else board.spec.written()
-    for unused in ("exclude", "quotes"):
-        document.pop(unused, None)
-    # A stored board may have times that a new one would be refused for.
-    start = {key: value for key, value in document["start"].items() if key not in _TIMES}
-    moves = [move | {"time": round(move.get("time", 0), 3)} for move in document["moves"]]
-    names = board.conditions.names[:_CONDITIONS]
-    return orjson.dumps(
-        document
-        | {
-            "paths": _PATHS,
-            "steps": min(document["steps"], _STEPS),
-            "start": start,
-            "moves": moves,
-            "inputs": [item | {"value": 1} for item in document["inputs"]],
-            "conditions": [{"id": name, "of": "clock", "min": 0} for name in names],  # all rank
-            "combinations": [{"size": 1}],
-            "rank": {"by": "probability", "top": min(board.rank.top, _TOP)},
-        }
-    )
+def _small_copy(board: CompiledBoard) -> tuple[bytes, bytes]:
+    """Return a like board that costs the GPU next to nothing, and the id of its first input."""
+    document, names = board.source.stand_in(), board.conditions.names[:_CONDITIONS]
+    document |= {
+        "paths": _PATHS,
+        "steps": min(document["steps"], _STEPS),
+        "inputs": [item | {"value": 1} for item in document["inputs"]],
+        "conditions": [{"id": name, "of": "clock", "min": 0} for name in names],  # all rank
+        "combinations": [{"size": 1}],
+        "exclude": [],
+        "quotes": [],
+        "rank": {"by": "probability", "top": min(board.rank.top, _TOP)},
+    }
+    return orjson.dumps(document), orjson.dumps(document["inputs"][0]["id"])

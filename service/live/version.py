@@ -91,7 +91,7 @@ class ServedBoard(NamedBoard):
     def host_bytes(self) -> int:
         """An estimate."""
         listed = 0 if self.runtime.engines.gpu else self.board.slots
-        table = len(self.board.table.data) if self.board.table else 0
+        table = len(kept.data) if (kept := self.board.source.table) else 0
         return self._size * _HOST_BYTES_PER_BYTE + listed * _CPU_BYTES_PER_SLOT + table
 
     @property
@@ -151,7 +151,7 @@ def document_of(version: ServedVersion) -> bytes:
 def is_slow_to_apply(version: ServedVersion, event: Event) -> bool:
     """Whether it compiles conditions, or may have many quotes to look through."""
     named, _, state, _ = version
-    has_many = bool(event.conditions) and len(state.quotes) > _BRIEF_QUOTES
+    has_many = bool(event.conditions) and len(state.prices.quotes) > _BRIEF_QUOTES
     return has_many or reshapes(named.board, state, event)
 
 

@@ -49,17 +49,19 @@ def test_ranges(place, low, high, step):
 
 def test_a_value_may_pass_its_limit_by_rounding():
     _, state = compile_board(bent("inputs.0.value", 100.0000004))
-    assert state.options[0] == ((100.0000004, 1),)
-    assert compile_board(bent("moves.0.time", -0.0004))[0].move_time[0] == 0
+    assert state.process.options[0] == ((100.0000004, 1),)
+    assert compile_board(bent("moves.0.time", -0.0004))[0].source.move_time[0] == 0
 
 
 def test_whole_numbers_may_have_a_point_but_no_fraction():
-    assert compile_board(bent("steps", 3.0))[0].steps == 3
+    assert compile_board(bent("steps", 3.0))[0].source.steps == 3
     assert "whole number" in refusal(bent("steps", 3.5))
 
 
 def test_starting_amounts():
-    assert compile_board(bent("start.counters", {"ann.wins": 2**31 - 1}))[1].origin.counters[0]
+    assert compile_board(bent("start.counters", {"ann.wins": 2**31 - 1}))[
+        1
+    ].process.setup.origin.counters[0]
     for amount in (2**31, -1):
         assert refusal(bent("start.counters", {"ann.wins": amount})).startswith("start.counters")
 

@@ -28,7 +28,8 @@ def test_the_board_as_it_stands_compiles_to_the_same_state(data):
     board, state = after(document, *data.draw(st.lists(events(document), max_size=4)))
     written = orjson.loads(orjson.dumps(board_document(board, state)))
     again, fresh = compile_board(written)
-    assert fresh[:6] == state[:6] and fresh.scaled.scales == state.scaled.scales
+    assert fresh.process[:2] == state.process[:2] and fresh.prices[:3] == state.prices[:3]
+    assert fresh.process.setup[:3] == state.process.setup[:3]
     assert (fresh.lines.low == state.lines.low).all() and (
         fresh.lines.high == state.lines.high
     ).all()
@@ -56,22 +57,22 @@ def test_editing_the_document_leaves_the_state_alone():
 def test_start_is_merged_key_by_key_and_counters_name_by_name():
     first = {"start": {"level": 3, "counters": {"ann.wins": 1, "bob.wins": 2}}}
     _, state = after(small_board(), first, {"start": {"clock": 1.5, "counters": {"bob.wins": 5}}})
-    assert state.origin == (0, 1500, 3, NONE, 0, 0b11, (1, 5))
+    assert state.process.setup.origin == (0, 1500, 3, NONE, 0, 0b11, (1, 5))
 
 
 def test_a_null_horizon_drops_the_override():
     override = {"start": {"horizon": 0}}
-    assert after(small_board(horizon=9), override)[1].origin.horizon == 0
+    assert after(small_board(horizon=9), override)[1].process.setup.origin.horizon == 0
     _, state = after(small_board(horizon=9), override, {"start": {"horizon": None}})
-    assert state.origin.horizon == 9000
+    assert state.process.setup.origin.horizon == 9000
 
 
 def test_odds_are_set_and_removed_and_quotes_replaced():
     document = small_board(quotes=[{"conditions": ["slow"], "odds": 2}])
     quotes = [{"conditions": ["slow", "ann_hot"], "odds": "3/1"}]
     _, state = after(document, {"odds": {"ann_hot": None, "slow": "-200"}, "quotes": quotes})
-    assert state.odds == (0, 2.5, 0, 1.5)
-    assert state.quotes == {(0, 3): 4}
+    assert state.prices.odds == (0, 2.5, 0, 1.5)
+    assert state.prices.quotes == {(0, 3): 4}
 
 
 def described_fields(model):

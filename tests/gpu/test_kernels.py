@@ -161,7 +161,7 @@ def test_basketball_keeps_the_relay_in_less_shared_memory(small_device, multipro
 @settings(max_examples=15)
 @given(document=boards())
 def test_a_relay_with_no_room_to_count_moves(device, cpu_engine, monkeypatch, document):
-    monkeypatch.setattr("jointrank.gpu.scan.shapes._RELAY_LAYOUTS", [(False, 11)])
+    monkeypatch.setattr("jointrank.gpu.scan.sources.walk_shapes._RELAY_LAYOUTS", [(False, 11)])
     with contextlib.suppress(OverBudget):  # wide counters need the counts
         compare_scans(GpuEngine(device, kernel="relay"), cpu_engine, document)
 

@@ -93,7 +93,7 @@ def test_one_board_cannot_fill_a_queue_for_the_others(serve, gpu, route, queue):
     with serve(gpu, max_queue=4) as server, ThreadPoolExecutor(4) as pool:
         server.put(DICE, json=dice(seed=1))
         server.put("/v1/boards/idle", json=dice())
-        with gpu.holding(lambda call, on: call == "scan" and on.board.seed):
+        with gpu.holding(lambda call, on: call == "scan" and on.board.source.seed):
             for _ in range(4):
                 pool.submit(server.post, f"{DICE}/{route}", json=OUT)
             eventually(lambda: depth(server, queue) == 4)

@@ -114,7 +114,7 @@ def test_they_yield_to_real_work(serve, gpu):
 def test_the_twins_follow_the_latest_boards(serve, gpu, monkeypatch):
     def twins():
         small = (each for each in gpu.residents if each.board.paths == twin._PATHS)
-        return sorted(each.board.seed for each in small if not each.closed)
+        return sorted(each.board.source.seed for each in small if not each.closed)
 
     monkeypatch.setattr(rehearsal, "_ROUND", 5)
     with serve(gpu, rehearse_s=600) as server:

@@ -10,8 +10,8 @@ import random
 from hypothesis import strategies as st
 
 from jointrank import BadInput
-from jointrank.board.clock import check_times
 from jointrank.board.compiler import compile_board
+from jointrank.board.state import check_faults
 from jointrank.board.sums import coefficients_of
 from jointrank.reference.plain.numbers import ticks_of
 from jointrank.reference.plain.walk import PlainWalker, scenarios
@@ -158,7 +158,7 @@ def _is_accepted(process):
     """Whether its clock can keep its times."""
     conditions = [{"id": "any", "of": "level", "min": 0}]
     try:
-        check_times(*compile_board(process | {"conditions": conditions}))
+        check_faults(*compile_board(process | {"conditions": conditions}))
     except BadInput:
         return False
     return True

@@ -2,7 +2,7 @@
 
 from jointrank import DeviceFault
 from jointrank.gpu import GpuEngine
-from jointrank.reference.simulation import Simulation
+from jointrank.reference.sources import Simulation
 
 
 class WatchedDevice:

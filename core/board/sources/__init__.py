@@ -1,1 +1,29 @@
-"""The sources of paths."""
+"""The sources of paths. Only this module tells one kind of board from another."""
+
+from collections.abc import Mapping
+
+from jointrank.board.models import Board
+from jointrank.board.sources.move_compiler import compile_moves
+from jointrank.board.sources.source import Source
+from jointrank.board.sources.table import SampleBoard, check_sample_board, rows_of
+from jointrank.board.table import SampleTable
+
+AnyBoard = Board | SampleBoard
+
+
+def check_board(document: object) -> AnyBoard:
+    """Validate parsed JSON as the kind of board that it is."""
+    if isinstance(document, AnyBoard):
+        return document
+    if isinstance(document, Mapping) and "samples" in document:
+        return check_sample_board(document)
+    return Board.check(document)
+
+
+def table_id_of(spec: AnyBoard) -> str | None:
+    """Return the id of the uploaded table that a board needs, if any."""
+    return spec.samples if isinstance(spec, SampleBoard) else None
+
+
+def source_of(spec: AnyBoard, table: SampleTable | None) -> Source:
+    return compile_moves(spec) if isinstance(spec, Board) else rows_of(spec, table)

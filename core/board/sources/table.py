@@ -1,14 +1,18 @@
-"""A board whose paths are the rows of a table, and what it refuses for lack of moves."""
+"""The source whose paths are the rows of an uploaded table."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
 from typing import Annotated, Any, ClassVar
 
+from numpy.typing import NDArray
+
+from jointrank.board.compiled import Numbering, Options
 from jointrank.board.fields import Rule, Text, integer
 from jointrank.board.models import (
     EVERY_FAMILY,
     Board,
     Conditions,
-    Event,
     Exclusions,
     Families,
     Input,
@@ -18,7 +22,9 @@ from jointrank.board.models import (
     RankSettings,
     sized,
 )
-from jointrank.board.table import ID_PATTERN, is_table_id
+from jointrank.board.names import defined_once
+from jointrank.board.sources.source import Source
+from jointrank.board.table import ID_PATTERN, SampleTable, is_table_id
 from jointrank.errors import BadInput, show
 
 
@@ -48,22 +54,44 @@ class SampleBoard(Model):
     rank: RankSettings = RankSettings()
 
 
-AnyBoard = Board | SampleBoard
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Rows(Source):
+    """Each column is a measure. An input can only be in or out, since nothing can move a row."""
+
+    table: SampleTable
+
+    is_fixed: ClassVar[bool] = True
+    measure_noun: ClassVar[str] = "column"
+
+    def cells(self, measure: int) -> tuple[Fraction | int | None, float]:
+        _, decimals, largest, _ = self.table.columns[measure]
+        if decimals is None:
+            return None, largest
+        return 10**decimals if decimals >= 0 else Fraction(10) ** decimals, largest
+
+    def fixed_values(self, measures: Sequence[int], scenarios: int) -> dict[int, NDArray[Any]]:
+        return self.table.values_of(measures, scenarios)
+
+    def options_of(self, name: str, value: Any) -> Options:
+        if value != 1 and value != "out":
+            _check_value(f"inputs[{show(name)}]", value)
+        return super().options_of(name, value)
+
+    def lacks_moves(self, field: str) -> BadInput:
+        return _needs_moves(field)
 
 
-def needs_moves(field: str) -> BadInput:
-    return BadInput(
-        f"{field}: this needs moves, and the paths of a board of samples are fixed; "
-        "change your simulator and upload its new table"
-    )
+def rows_of(spec: SampleBoard, table: SampleTable | None) -> Rows:
+    inputs = defined_once("inputs", [item.id for item in spec.inputs])
+    if table is None or table.id != spec.samples:
+        raise BadInput(
+            f"samples: there is no table {spec.samples} here; upload it, or give its file or frame"
+        )
+    return Rows(table=table, paths=table.paths, inputs=inputs, measures=Numbering([*table.names]))
 
 
-def check_board(document: object) -> AnyBoard:
-    """Validate parsed JSON as the kind of board that it is."""
-    if isinstance(document, Board | SampleBoard):
-        return document
-    if not (isinstance(document, Mapping) and "samples" in document):
-        return Board.check(document)
+def check_sample_board(document: Mapping[str, Any]) -> SampleBoard:
+    """Validate a board of samples, and refuse by name whatever would need moves."""
     for field in Board.model_fields:
         if field in document and field not in SampleBoard.model_fields:
             raise BadInput(
@@ -73,17 +101,16 @@ def check_board(document: object) -> AnyBoard:
     board = SampleBoard.check(document)
     for place, item in enumerate(board.inputs):
         if item.spread:
-            raise needs_moves(f"inputs[{place}].spread")
+            raise _needs_moves(f"inputs[{place}].spread")
         _check_value(f"inputs[{place}].value", item.value)
     return board
 
 
-def check_event_on_samples(event: Event) -> None:
-    for field in ("start", "scales"):
-        if getattr(event, field):
-            raise needs_moves(field)
-    for name, value in (event.inputs or {}).items():
-        _check_value(f"inputs[{show(name)}]", value)
+def _needs_moves(field: str) -> BadInput:
+    return BadInput(
+        f"{field}: this needs moves, and the paths of a board of samples are fixed; "
+        "change your simulator and upload its new table"
+    )
 
 
 def _check_value(field: str, value: Any) -> None:

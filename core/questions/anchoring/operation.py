@@ -11,14 +11,13 @@ import orjson
 from jointrank.board.compiled import CLOCK, CompiledBoard, Floats, State
 from jointrank.board.market_models import Anchor
 from jointrank.board.models import Event
-from jointrank.board.sources.scales import unscaled
-from jointrank.board.sources.table import needs_moves
+from jointrank.board.sources.moves import moves_of
 from jointrank.engine.protocol import Resident
 from jointrank.engine.sample import Sample, Values
 from jointrank.engine.stopping import stop_point
 from jointrank.pricing.legs import SettledLeg, read_leg, settle
 from jointrank.questions.anchoring.market import Target, chances, read_market
-from jointrank.questions.anchoring.search import ROUND_PATHS, Search
+from jointrank.questions.anchoring.search import ROUND_PATHS, Search, with_scales
 from jointrank.version import Version
 
 _DRIFT = 0.05
@@ -38,8 +37,7 @@ class Anchoring:
     def __init__(self, version: Version[Any], request: Anchor) -> None:
         named, _, state, _ = self.version = version
         board: CompiledBoard = named.board
-        if board.table:
-            raise needs_moves("market")
+        self.moves = moves_of(board, "market")
         self._request, self._targets = request, read_market(board, state, request)
         self._totals = _other_totals(board, state, self._targets)
         self._legs = [target.leg for target in self._targets] + list(self._totals.values())
@@ -83,7 +81,7 @@ class Anchoring:
     def event(self, state: State) -> Event:
         """The event to store, on a board that now stands at `state`."""
         request = self._request
-        scales = dict.fromkeys(state.scaled.scales) | (self.scales or {})
+        scales = dict.fromkeys(state.process.setup.scales) | (self.scales or {})
         marks = request.model_dump(include={"id", "if_version"}, exclude_none=True)
         marks |= {"anchor": request.digest()} if request.id else {}
         return Event.check(request.event.written() | {"scales": scales} | marks)
@@ -119,12 +117,12 @@ class Anchoring:
                     f"To hold it, add {row} to the market."
                 )
         own = self.version.state
-        if (state.options, state.origin) != (own.options, own.origin):
+        if _key(_unscaled(board, state)) != _key(_unscaled(board, own)):
             warnings.append("Another event came during the search, and has moved these chances.")
-        return {"warnings": warnings, "scales": dict(state.scaled.scales), "market": rows}
+        return {"warnings": warnings, "scales": dict(state.process.setup.scales), "market": rows}
 
     def _chances(self, resident: Resident, state: State, values: Values | None = None) -> Floats:
-        key = (state.options, state.origin, frozenset(state.scaled.scales.items()))
+        key = _key(state)
         if key not in self._known:
             values = values or resident.fetch_values(state, self._measures, Sample())
             self._known[key] = chances(values, self._legs)
@@ -155,7 +153,12 @@ def with_report(answer: bytes, report: dict[str, Any]) -> bytes:
 
 
 def _unscaled(board: CompiledBoard, state: State) -> State:
-    return state._replace(scaled=unscaled(board))
+    return with_scales(board, state, dict.fromkeys(state.process.setup.scales))
+
+
+def _key(state: State) -> object:
+    options, _, _, setup = state.process
+    return options, setup.origin, frozenset(setup.scales.items())
 
 
 def _met(found: Floats, wanted: Floats, paths: int) -> Any:

@@ -6,12 +6,12 @@ at any chance.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
 from jointrank.board.compiled import CompiledBoard, Floats, State
-from jointrank.board.sources.scales import rescaled
+from jointrank.board.sources.moves import moves_of
 from jointrank.engine.sample import Values
 from jointrank.questions.anchoring.market import Target, chances
 from jointrank.questions.anchoring.slopes import slopes
@@ -51,8 +51,7 @@ class Search:
         }
 
     def state(self, logs: Floats) -> State:
-        state = self._unscaled
-        return state._replace(scaled=rescaled(self._board, state.scaled, self.scales(logs)))
+        return with_scales(self._board, self._unscaled, self.scales(logs))
 
     def run(self, values: Values) -> None:
         """From some paths with no scales."""
@@ -99,10 +98,17 @@ class Search:
 
     def _take_slopes(self, state: State, values: Values, found: Floats, paths: int) -> None:
         spread = np.maximum(found * (1 - found), 1 / paths)
-        rates = slopes(self._board, state, values, self._targets, self.measures, spread.min())
+        rates = slopes(
+            moves_of(self._board), state.process, values, self._targets, self.measures, spread.min()
+        )
         self._slopes = rates / np.sqrt(spread)[:, None]
         curvature = self._slopes.T @ self._slopes + _PULL_TO_ONE * np.eye(len(self.measures))
         self._inverse = np.linalg.inv(curvature)
+
+
+def with_scales(board: CompiledBoard, state: State, changes: Mapping[str, float | None]) -> State:
+    setup = moves_of(board).rescaled(state.process.setup, changes)
+    return state._replace(process=state.process._replace(setup=setup))
 
 
 def _angles(chances: Floats) -> Floats:

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from jointrank.board.compiled import FIRST_COUNTER, LEVEL, NONE, CompiledBoard, Floats, Ints, State
+from jointrank.board.compiled import FIRST_COUNTER, LEVEL, NONE, Floats, Ints, Process
+from jointrank.board.sources.moves import Moves
 from jointrank.engine.sample import Values
 from jointrank.pricing.truths import holds
 from jointrank.questions.anchoring.market import Target
@@ -20,8 +21,8 @@ _SHRINKAGE = 1e-3  # for sums that follow from others
 
 
 def slopes(
-    board: CompiledBoard,
-    state: State,
+    moves: Moves,
+    process: Process,
     values: Values,
     targets: Sequence[Target],
     measures: list[int],
@@ -54,41 +55,39 @@ def slopes(
     covariance += np.diag(_SHRINKAGE * covariance.diagonal() + 1e-9)
     per_mean = np.linalg.solve(covariance, ends @ centred(truths).T).T / (stands @ shares)[:, None]
     means = np.array([shares @ values.measures[m].mean(axis=1) for m in measures])
-    found: Floats = per_mean @ factors @ _shifts_of_means(board, state, measures, means)
+    found: Floats = per_mean @ factors @ _shifts_of_means(moves, process, measures, means)
     return found
 
 
-def _shifts_of_means(
-    board: CompiledBoard, state: State, measures: list[int], means: Floats
-) -> Floats:
+def _shifts_of_means(moves: Moves, process: Process, measures: list[int], means: Floats) -> Floats:
     """[measure, scaled measure], for a chain with no regimes that ends at a steady rate.
 
     A scale favours some moves over the others of their phase. Each is then worth its own credit and
     what is to come after it, less what was to come anyway.
     """
-    phases, origin = len(board.phases), state.origin
-    phase = np.arange(phases).repeat(np.diff(board.phase_start))
-    strengths = [sum(max(value, 0) * chance for value, chance in each) for each in state.options]
+    phases, origin = len(moves.phases), process.setup.origin
+    phase = np.arange(phases).repeat(np.diff(moves.phase_start))
+    strengths = [sum(max(value, 0) * chance for value, chance in each) for each in process.options]
 
     def within_phases(widths: Floats) -> Floats:
-        totals = np.add.reduceat(widths, board.phase_start[:-1], axis=-1)[..., phase]
+        totals = np.add.reduceat(widths, moves.phase_start[:-1], axis=-1)[..., phase]
         return widths / np.where(totals > 0, totals, 1)
 
-    shares = within_phases(state.scaled.move_weights)
+    shares = within_phases(process.setup.move_weights)
     share = shares[0] + _OTHER_REGIMES * shares.mean(axis=0)
-    chance = within_phases(share * np.array([*strengths, 1])[board.move_by])
-    ending = np.full(len(phase), 1 / board.steps)
+    chance = within_phases(share * np.array([*strengths, 1])[moves.move_by])
+    ending = np.full(len(phase), 1 / moves.steps)
     if origin.horizon != NONE:
         time_left = max(origin.horizon - origin.clock, 1)
-        ending = np.maximum(ending / 10, board.move_time / (board.move_time + time_left))
-    goes_on = (1 - ending) * (board.move_next != NONE)
+        ending = np.maximum(ending / 10, moves.move_time / (moves.move_time + time_left))
+    goes_on = (1 - ending) * (moves.move_next != NONE)
 
     onward = np.zeros((phases, phases))
-    np.add.at(onward, (phase, board.move_next), chance * goes_on)
+    np.add.at(onward, (phase, moves.move_next), chance * goes_on)
     visits = np.linalg.inv(np.eye(phases) - onward)
-    gains = _gains(board, measures)
-    ahead = visits @ np.add.reduceat(chance[:, None] * gains, board.phase_start[:-1])
-    worth = gains + goes_on[:, None] * ahead[board.move_next] - ahead[phase]
+    gains = _gains(moves, measures)
+    ahead = visits @ np.add.reduceat(chance[:, None] * gains, moves.phase_start[:-1])
+    worth = gains + goes_on[:, None] * ahead[moves.move_next] - ahead[phase]
     made = visits[origin.phase, phase] * chance
     shifts: Floats = worth.T @ (made[:, None] * np.sign(gains))
     for row, measure in enumerate(measures):  # the sample knows a counter's true size
@@ -97,12 +96,12 @@ def _shifts_of_means(
     return shifts
 
 
-def _gains(board: CompiledBoard, measures: list[int]) -> Ints:
+def _gains(moves: Moves, measures: list[int]) -> Ints:
     """[move, measure]."""
-    columns = np.full(len(board.measures), len(measures))  # one more takes all the rest
+    columns = np.full(len(moves.measures), len(measures))  # one more takes all the rest
     columns[measures] = range(len(measures))
-    gains = np.zeros((len(board.move_by), len(measures) + 1), np.int64)
-    credited = columns[FIRST_COUNTER + board.credit_counter]  # NONE lands on the clock
-    np.put_along_axis(gains, credited, board.credit_amount, axis=1)
-    gains[:, columns[LEVEL]] = board.move_shift
+    gains = np.zeros((len(moves.move_by), len(measures) + 1), np.int64)
+    credited = columns[FIRST_COUNTER + moves.credit_counter]  # NONE lands on the clock
+    np.put_along_axis(gains, credited, moves.credit_amount, axis=1)
+    gains[:, columns[LEVEL]] = moves.move_shift
     return gains[:, :-1]

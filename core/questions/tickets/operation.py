@@ -72,7 +72,9 @@ class TicketsOperation:
         versions = self._versions.items()
         reply = {
             "versions": {name: version.number for name, version in versions},
-            "warnings": [f"{name}: {w}" for name, v in versions for w in v.named.board.warnings],
+            "warnings": [
+                f"{name}: {w}" for name, v in versions for w in v.named.board.source.warnings
+            ],
             "results": self._results,
         }
         return orjson.dumps(reply)
@@ -153,7 +155,9 @@ class TicketsOperation:
                 continue
             for test in (leg.wins, leg.lands):
                 table.append(tests.setdefault(test, len(tests) + 1) if test else NONE)
-            odds[number] = leg.odds or (leg.condition != NONE and version.state.odds[leg.condition])
+            odds[number] = leg.odds or (
+                leg.condition != NONE and version.state.prices.odds[leg.condition]
+            )
             needs = leg.needs - (leg.needs >> 63 << 64)  # as a signed word
             table += (leg.halves_won, leg.halves_back, needs)
         planes, values = yield from tested(version, self._engine, list(tests), depth)

@@ -51,7 +51,7 @@ def deepest(version: Version[Any], measures: int, tests: int) -> int:
     most = min(
         named.most_paths, budgets.measures // max(measures, 1), budgets.conditions // max(tests, 1)
     )
-    if board.table:
+    if board.source.is_fixed:
         return 0
     depth, most = 0, min(MAX_PATHS, most // state.choices)
     while board.paths * 4 ** (depth + 1) <= most:

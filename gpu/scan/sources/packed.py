@@ -17,6 +17,7 @@ from jointrank.board.compiled import (
     Lines,
     Numbering,
 )
+from jointrank.board.sources.moves import Moves
 from jointrank.gpu.runtime.sources import struct_dtype
 from jointrank.units import MAX
 
@@ -57,7 +58,9 @@ def blank_tests(board: CompiledBoard, *, refunds: bool) -> NDArray[np.void]:
 class PackedMoves:
     """With `finals` it tracks every counter; otherwise only those that a condition reads."""
 
-    def __init__(self, board: CompiledBoard, *, finals: bool, refunds: bool = False) -> None:
+    def __init__(
+        self, board: CompiledBoard, source: Moves, *, finals: bool, refunds: bool = False
+    ) -> None:
         self.finals = finals
         has_factors = not finals and bool((board.term_factors != 1).any() or board.sum_kinds.any())
         self.sums = 2 if has_factors else int(len(board.terms) > len(board.conditions))
@@ -65,17 +68,17 @@ class PackedMoves:
         terms = np.tile(board.terms, 1 if self.sums else 1 + refunds)
         self._measures = np.arange(len(board.measures)) if finals else terms
         tracked = frozenset(int(measure) - FIRST_COUNTER for measure in self._measures)
-        known = _layouts.get(board.counters, {})
+        known = _layouts.get(source.counters, {})
         if tracked not in known:
             known = dict(list(known.items())[1 - _LAYOUTS_KEPT :]) | {
-                tracked: _layout(board, tracked)
+                tracked: _layout(source, tracked)
             }
-            _layouts[board.counters] = known
+            _layouts[source.counters] = known
         self.wide, fields, additions = known[tracked]
         self.tally_rows = 1 + max((field.row for field in fields.values()), default=CLOCK)
         self.credits = int((additions[:, :, 1] > 0).sum(axis=1).max())
         self._terms = _terms(self._measures, fields)
-        self._moves = _moves(board, additions[:, 0])
+        self._moves = _moves(source, additions[:, 0])
         self._tests = blank_tests(board, refunds=refunds)
         parts = [
             padded(self._moves),
@@ -111,7 +114,7 @@ class PackedMoves:
         return self._terms
 
 
-def _layout(board: CompiledBoard, tracked: frozenset[int]) -> _Layout:
+def _layout(source: Moves, tracked: frozenset[int]) -> _Layout:
     """Whether counters are wide, where each lives, and what each move adds."""
     credits = [
         {
@@ -119,12 +122,12 @@ def _layout(board: CompiledBoard, tracked: frozenset[int]) -> _Layout:
             for counter, amount in zip(*pairs, strict=True)
             if amount and counter in tracked
         }
-        for pairs in zip(board.credit_counter.tolist(), board.credit_amount.tolist(), strict=True)
+        for pairs in zip(source.credit_counter.tolist(), source.credit_amount.tolist(), strict=True)
     ]
-    bits = _bits_needed(credits, board.steps)
+    bits = _bits_needed(credits, source.steps)
     wide = any(count > _COUNTER_BITS for count in bits.values())
     fields = _pack_counters(credits, bits, wide)
-    return wide, fields, _additions(credits, fields, len(board.phases) + 1)
+    return wide, fields, _additions(credits, fields, len(source.phases) + 1)
 
 
 def _bits_needed(credits: list[dict[int, int]], steps: int) -> dict[int, int]:
@@ -176,18 +179,18 @@ def _additions(credits: list[dict[int, int]], fields: dict[int, Field], padding:
     return additions
 
 
-def _moves(board: CompiledBoard, first_credit: Ints) -> NDArray[np.uint32]:
-    nobody, phases = len(board.inputs), np.arange(len(board.phases))
-    ends = board.move_next == NONE
+def _moves(source: Moves, first_credit: Ints) -> NDArray[np.uint32]:
+    nobody, phases = len(source.inputs), np.arange(len(source.phases))
+    ends = source.move_next == NONE
 
     def then_idle(values: Ints, stuck: Ints | int, idle: int = 0) -> Ints:
         return np.concatenate([values, np.broadcast_to(stuck, phases.shape), [idle]])
 
-    link = then_idle(board.move_shift << 16 | np.where(ends, 0, board.move_next), phases)
-    by = np.where(board.move_by == NONE, nobody, board.move_by)
-    info = then_idle(by | ends * STOP | board.move_retire * RETIRE, nobody | STOP | STUCK, nobody)
+    link = then_idle(source.move_shift << 16 | np.where(ends, 0, source.move_next), phases)
+    by = np.where(source.move_by == NONE, nobody, source.move_by)
+    info = then_idle(by | ends * STOP | source.move_retire * RETIRE, nobody | STOP | STUCK, nobody)
     info |= first_credit[:, 0] << 21
-    columns = [link, info, then_idle(board.move_time, 0), first_credit[:, 1]]
+    columns = [link, info, then_idle(source.move_time, 0), first_credit[:, 1]]
     return np.stack(columns, axis=1).astype(np.uint32)
 
 

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from jointrank.board.compiled import CLOCK, FIRST_COUNTER, LEVEL, NONE, OPEN, Ints
 from jointrank.board.compiler import compile_board
+from jointrank.board.sources.moves import moves_of
 from jointrank.errors import BadInput
 from jointrank.loadtest.workloads import Document
 from jointrank.reference.tables import edges_of
@@ -30,19 +31,20 @@ class PeerBoard:
 
     def __init__(self, document: Document) -> None:
         board, state = compile_board(document)
-        sizes = np.diff(board.phase_start)
+        source, setup = moves_of(board), state.process.setup
+        sizes = np.diff(source.phase_start)
         unusual = (
-            board.steps % 4,
+            source.steps % 4,
             sizes.max() > WIDTH,
-            state.choices > 1 or state.scaled.scales,
-            state.origin != (0, 0, 0, NONE, 0, 0, (0,) * len(board.counters)),
-            board.regime_rows[:, [0, 1, 2, 4]].tolist() != [[1, -OPEN, OPEN, OPEN]],
-            len(board.effects) or board.spread.any() or board.move_retire.any(),
-            NONE in board.move_next or NONE in board.move_by,
+            state.choices > 1 or setup.scales,
+            setup.origin != (0, 0, 0, NONE, 0, 0, (0,) * len(source.counters)),
+            source.regime_rows[:, [0, 1, 2, 4]].tolist() != [[1, -OPEN, OPEN, OPEN]],
+            len(source.effects) or source.spread.any() or source.move_retire.any(),
+            NONE in source.move_next or NONE in source.move_by,
             (board.term_factors != 1).any()
             or len(board.terms) > len(board.conditions)
             or state.lines.high.min() < OPEN - 1,
-            (board.credit_counter[:, CREDITS] != NONE).any(),
+            (source.credit_counter[:, CREDITS] != NONE).any(),
         )
         if any(unusual):
             raise BadInput("board: the peers take only boards shaped like `servers`")
@@ -52,18 +54,18 @@ class PeerBoard:
             moves[np.arange(WIDTH) < sizes[:, None]] = values
             return moves.reshape(-1, *values.shape[1:])
 
-        self.paths, self.steps, self.phases = board.paths, board.steps, len(sizes)
-        self.key = (board.seed & LOW, board.seed >> 32)
-        self.level_limit = int(board.regime_rows[0, 3])
+        self.paths, self.steps, self.phases = board.paths, source.steps, len(sizes)
+        self.key = (source.seed & LOW, source.seed >> 32)
+        self.level_limit = int(source.regime_rows[0, 3])
         self.measures, self.subject, self.least = len(board.measures), board.terms, state.lines.low
-        self.shift, self.time = padded(board.move_shift), padded(board.move_time)
-        self.next_phase = padded(board.move_next)
-        self.amount = padded(board.credit_amount[:, :CREDITS])
-        self.credited = padded(np.maximum(board.credit_counter[:, :CREDITS], 0)) + FIRST_COUNTER
-        self._by = padded(board.move_by)
-        self._weights = np.stack([padded(weights) for weights in board.move_weights])
+        self.shift, self.time = padded(source.move_shift), padded(source.move_time)
+        self.next_phase = padded(source.move_next)
+        self.amount = padded(source.credit_amount[:, :CREDITS])
+        self.credited = padded(np.maximum(source.credit_counter[:, :CREDITS], 0)) + FIRST_COUNTER
+        self._by = padded(source.move_by)
+        self._weights = np.stack([padded(weights) for weights in source.move_weights])
         self._starts = WIDTH * np.arange(len(sizes) + 1)
-        self._values = np.array([options[0][0] for options in state.options])
+        self._values = np.array([options[0][0] for options in state.process.options])
         self._inputs = board.inputs.numbers
 
     def gains(self) -> NDArray[np.float64]:

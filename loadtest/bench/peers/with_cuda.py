@@ -10,6 +10,7 @@ import orjson
 
 from jointrank.board.compiled import CLOCK, FIRST_COUNTER, LEVEL, NONE, OPEN
 from jointrank.board.compiler import compile_board
+from jointrank.board.sources.moves import moves_of
 from jointrank.errors import BadInput
 from jointrank.loadtest.bench.peers.model import in_32_bits
 from jointrank.loadtest.bench.session import Skipped
@@ -100,34 +101,37 @@ class Program:
 
     def __init__(self, document: Document) -> None:
         board, state = compile_board(document)
-        self.board, self._lines = board, state.lines
+        source, setup = moves_of(board), state.process.setup
+        self.board, self.source, self._lines = board, source, state.lines
         rows, (phase, clock, level, horizon, overtime, _, counters) = (
-            board.regime_rows,
-            state.origin,
+            source.regime_rows,
+            setup.origin,
         )
         unusual = (
-            state.choices > 1 or clock or level or any(counters) or state.scaled.scales,
+            state.choices > 1 or clock or level or any(counters) or setup.scales,
             (board.term_factors != 1).any() or state.lines.refunded,
             rows[:, [0, 1, 2, 4]].tolist() not in ([], [[1, -OPEN, OPEN, OPEN]]),
-            len(board.effects) or board.move_retire.any() or NONE in board.move_next,
+            len(source.effects) or source.move_retire.any() or NONE in source.move_next,
         )
         if any(unusual):
             raise BadInput("board: this peer takes boards shaped like `servers` or `basketball`")
-        self.values = np.array([*(options[0][0] for options in state.options), 1])
+        self.values = np.array([*(options[0][0] for options in state.process.options), 1])
         kept = np.union1d([LEVEL, CLOCK], board.terms)  # only the measures that a condition reads
-        measures = FIRST_COUNTER + board.credit_counter
-        is_read = (board.credit_counter != NONE) & np.isin(measures, kept)
+        measures = FIRST_COUNTER + source.credit_counter
+        is_read = (source.credit_counter != NONE) & np.isin(measures, kept)
         order = np.argsort(~is_read, kind="stable")[:, : max(is_read.sum(axis=1).max(), 1)]
         row, amount = (
             np.take_along_axis(each * is_read, order, axis=1)
-            for each in (kept.searchsorted(measures), board.credit_amount)
+            for each in (kept.searchsorted(measures), source.credit_amount)
         )
-        by, spread = board.move_by % (len(board.inputs) + 1), np.append(board.spread, 0)
+        by, spread = source.move_by % (len(board.inputs) + 1), np.append(source.spread, 0)
         starts, bounds = board.term_start, np.clip([self._lines.low, self._lines.high], -MAX, MAX)
         self._by, self._best_days = by, (M + spread) / M
         self.arrays = [
-            np.column_stack([board.move_next, by, board.move_shift, board.move_time, row, amount]),
-            board.phase_start,
+            np.column_stack(
+                [source.move_next, by, source.move_shift, source.move_time, row, amount]
+            ),
+            source.phase_start,
             (M - spread) * 65535 // (M + spread),
             kept.searchsorted(board.terms),
             np.column_stack([starts[:-1], starts[1:], *bounds]),
@@ -137,18 +141,18 @@ class Program:
         constants = {
             "THREADS": self.threads,
             "PATHS": board.paths,
-            "STEPS": board.steps,
+            "STEPS": source.steps,
             "START": phase,
             "HORIZON": max(horizon, 0),
             "OVERTIME": overtime,
-            "KEY_LOW": board.seed % 2**32,
-            "KEY_HIGH": board.seed >> 32,
+            "KEY_LOW": source.seed % 2**32,
+            "KEY_HIGH": source.seed >> 32,
             "INPUTS": len(board.inputs),
             "THINS": spread.any(),
-            "PHASES": len(board.phases),
+            "PHASES": len(source.phases),
             "MOVES": len(by),
-            "WIDTH": 1 << int(np.diff(board.phase_start).max() - 1).bit_length(),
-            "REGIMES": len(board.regimes),
+            "WIDTH": 1 << int(np.diff(source.phase_start).max() - 1).bit_length(),
+            "REGIMES": len(source.regimes),
             "LEVEL_LIMIT": rows[0, 3] if len(rows) else 0,
             "ROWS": len(kept),
             "CREDITS": order.shape[1],
@@ -158,11 +162,11 @@ class Program:
 
     def edges(self, event: bytes) -> Any:
         """[regime, move]: the least word that passes each move by, after the event."""
-        board = self.board
+        source = self.source
         for name, value in orjson.loads(event)["inputs"].items():
-            self.values[board.inputs.numbers[name]] = value
-        sizes = board.move_weights * (self.values * self._best_days)[self._by]
-        return in_32_bits(edges_of(sizes, board.phase_start))
+            self.values[source.inputs.numbers[name]] = value
+        sizes = source.move_weights * (self.values * self._best_days)[self._by]
+        return in_32_bits(edges_of(sizes, source.phase_start))
 
 
 class CudaPeer:
@@ -173,14 +177,13 @@ class CudaPeer:
 
         self._program = program = Program(document)
         board, self._stream = program.board, cupy.cuda.Stream(non_blocking=True)
-        pinned = cupy.cuda.alloc_pinned_memory(4 * board.move_weights.size)
-        self._edges = np.frombuffer(pinned, np.uint32, board.move_weights.size).reshape(
-            board.move_weights.shape
-        )
+        weights = program.source.move_weights
+        pinned = cupy.cuda.alloc_pinned_memory(4 * weights.size)
+        self._edges = np.frombuffer(pinned, np.uint32, weights.size).reshape(weights.shape)
         self._truths = cupy.empty((len(board.conditions), board.paths), np.bool_)
         fixed = [cupy.asarray(np.ascontiguousarray(array, np.int32)) for array in program.arrays]
         self._arguments = (
-            edges := cupy.empty(board.move_weights.shape, np.uint32),
+            edges := cupy.empty(weights.shape, np.uint32),
             *fixed,
             self._truths,
         )

@@ -1,0 +1,111 @@
+"""The one interface between a board and whatever makes its paths."""
+
+import copy
+import functools
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any, ClassVar
+
+from numpy.typing import NDArray
+
+from jointrank.board.compiled import NONE, Floats, Ints, Numbering, Options, Process, Setup, no_rows
+from jointrank.board.models import Event
+from jointrank.board.table import SampleTable
+from jointrank.errors import BadInput
+from jointrank.units import OUT
+
+_CERTAINLY_OUT: Options = ((OUT, 1.0),)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Source(ABC):
+    """Says what a board's paths end with, and which events change them.
+
+    Each engine has an adapter that makes the paths. No other code asks which source a board has.
+    """
+
+    paths: int
+    inputs: Numbering
+    measures: Numbering
+    seed: int = 0
+    steps: int = 0  # the most that one path takes
+    clock: int = NONE  # the measure that counts ticks
+    table: SampleTable | None = None  # an uploaded one that it reads, which a store must keep
+    warnings: tuple[str, ...] = ()  # for every answer
+
+    effects: Ints = no_rows(2)  # [effect] -> without, input
+    effect_factors: Floats = no_rows()  # [effect]
+
+    is_fixed: ClassVar[bool] = False
+    """Whether its paths are given, so that all scenarios share them and no more can be made."""
+    can_refuse: ClassVar[bool] = False
+    """Whether a path can fail, so that an event must be scanned before it is stored."""
+    measure_noun: ClassVar[str] = "measure"
+
+    @functools.cached_property
+    def owners(self) -> list[int]:
+        """List each measure's input, as `ann` is that of `ann.points`, or NONE."""
+        numbers = self.inputs.numbers
+        return [numbers.get(name.rpartition(".")[0], NONE) for name in self.measures.names]
+
+    @property
+    def summable(self) -> Mapping[str, int]:
+        """Map the measures that a list in `of` may name to their numbers."""
+        return self.measures.numbers
+
+    @abstractmethod
+    def cells(self, measure: int) -> tuple[Fraction | int | None, float]:
+        """Return what a measure's cells hold where the user sees 1, and the greatest size of one.
+
+        The first is None for a measure of doubles.
+        """
+
+    def fixed_values(self, measures: Sequence[int], scenarios: int) -> dict[int, NDArray[Any]]:
+        """Return each measure's [scenario, path]. Only a source that `is_fixed` has them."""
+        raise NotImplementedError
+
+    def options_of(self, name: str, value: Any) -> Options:
+        """Read the value of the input `name`, which may be a list of uncertain ones."""
+        if type(value) is list:
+            whole = math.fsum(each["chance"] for each in value)
+            return tuple(
+                (self.options_of(name, each["value"])[0][0], each["chance"] / whole)
+                for each in value
+            )
+        return _CERTAINLY_OUT if value == "out" else ((float(value) if value > 0 else 0.0, 1.0),)
+
+    def first_setup(self) -> Setup:
+        return Setup()
+
+    def setup_after(self, setup: Setup, event: Event) -> Setup:
+        """Apply an event's `start` and `scales`, or refuse them."""
+        raise self.lacks_moves("scales" if event.start is None else "start")
+
+    def lacks_moves(self, field: str) -> BadInput:
+        """Return the error for a field that only a board of moves takes."""
+        return BadInput(f"{field}: this needs moves, and the board has none")
+
+    def faults(self, setup: Setup) -> Iterable[str]:
+        """List what a write is refused for, though a stored board that has it still opens."""
+        return ()
+
+    def write(self, process: Process, document: dict[str, Any]) -> None:
+        """Bring the board's document up to date with what events have made of its process.
+
+        The caller may edit the document, so it gets copies.
+        """
+        for item in document.get("inputs", ()):
+            if item["id"] in process.written:
+                item["value"] = copy.deepcopy(process.written[item["id"]])
+
+    def stand_in(self) -> dict[str, Any]:
+        """Return the process of a board of moves that costs the host as much, for rehearsals."""
+        return {
+            "steps": 1,
+            "start": {"phase": "only"},
+            "inputs": [{"id": "input"}],
+            "moves": [{"phase": "only", "weight": 1, "next": None, "by": "input"}],
+        }
