@@ -6,7 +6,16 @@ The names in `__all__` are the public API. Everything in a submodule is internal
 import importlib
 from typing import TYPE_CHECKING
 
-_MODULES = ("errors", "board.models", "board.budgets", "answers", "scanner", "client", "fit.api")
+_MODULES = (
+    "errors",
+    "board.models",
+    "board.budgets",
+    "answers",
+    "model.trace",
+    "scanner",
+    "client",
+    "fit.api",
+)
 
 if TYPE_CHECKING:
     from jointrank.answers import (
@@ -53,6 +62,7 @@ if TYPE_CHECKING:
         Unavailable,
     )
     from jointrank.fit.api import add_lines, backtest, fit_log
+    from jointrank.model.trace import trace
     from jointrank.scanner import Scanner
 else:
 
@@ -116,4 +126,5 @@ __all__ = [
     "add_lines",
     "backtest",
     "fit_log",
+    "trace",
 ]
