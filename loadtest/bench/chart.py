@@ -4,9 +4,10 @@ import math
 from html import escape
 from typing import NamedTuple
 
+from jointrank.loadtest.bench.markdown import number
 from jointrank.loadtest.bench.session import part
 from jointrank.loadtest.bench.staircase import TITLES as STEPS
-from jointrank.loadtest.bench.tables import case_title, number
+from jointrank.loadtest.bench.tables import case_title
 from jointrank.loadtest.timing import Figures
 
 _WIDTH, _LEFT, _RIGHT, _LINE = 860, 370, 770, 24

@@ -1,40 +1,14 @@
 """A report as Markdown tables, for the terminal and for the performance page."""
 
 import itertools
-from collections.abc import Callable, Iterable, Sequence
-
-from tabulate import tabulate
+from collections.abc import Callable
 
 from jointrank.loadtest.bench import lone, requests, samples, tickets, traffic
+from jointrank.loadtest.bench.markdown import NOTHING, median, number, table, timed_parts
 from jointrank.loadtest.bench.session import part, reasons
 from jointrank.loadtest.bench.staircase import TITLES as STEPS
 from jointrank.loadtest.timing import PERCENTILES, Figures
 from jointrank.loadtest.workloads import WORKLOADS
-
-_NOTHING = "-"
-
-
-def number(value: float) -> str:
-    """About three figures, and never an exponent."""
-    decimals = 0 if value == int(value) or abs(value) >= 1000 else 1 if abs(value) >= 10 else 2
-    text = f"{value:,.{decimals}f}"
-    return text.removesuffix("0") if decimals == 2 else text
-
-
-def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    """Padded, so that it also reads as plain text. Nothing, if there are no rows."""
-    cells = [[" ".join(str(cell).split()).replace("|", "\\|") for cell in row] for row in rows]
-    return tabulate(cells, header, "github", disable_numparse=True) if cells else ""
-
-
-def _median(timed: Figures) -> str:
-    if "p50_us" in timed:
-        return number(timed["p50_us"])
-    return "**failed**" if "failed" in timed else "skipped" if "skipped" in timed else _NOTHING
-
-
-def _timed(parts: Figures) -> Figures:
-    return {name: one for name, one in parts.items() if isinstance(one, dict) and "p50_us" in one}
 
 
 def _spread(timed: Figures) -> list[str]:
@@ -61,10 +35,10 @@ _RESULTS = {
 
 def results_table(report: Figures) -> str:
     """The few times that the performance page and the README lead with."""
-    found = _timed({place: part(report, f"sections/{place}") for place in _RESULTS})
+    found = timed_parts({place: part(report, f"sections/{place}") for place in _RESULTS})
     return table(
         (f"On {report['device']}", "p50 µs", "p99 µs"),
-        ((_RESULTS[place], _median(one), number(one["p99_us"])) for place, one in found.items()),
+        ((_RESULTS[place], median(one), number(one["p99_us"])) for place, one in found.items()),
     )
 
 
@@ -88,9 +62,9 @@ def machine_table(report: Figures) -> str:
 def rows_table(report: Figures) -> str:
     def stages(row: Figures) -> str:
         split = part(row, "device/stages_us").items()
-        return ", ".join(f"{stage} {number(time_us)}" for stage, time_us in split) or _NOTHING
+        return ", ".join(f"{stage} {number(time_us)}" for stage, time_us in split) or NOTHING
 
-    rows = _timed(part(report, "sections/rows"))
+    rows = timed_parts(part(report, "sections/rows"))
     return table(
         ("Work", *_SPREAD, "Device µs by stage"),
         ((WORKLOADS[name].title, *_spread(row), stages(row)) for name, row in rows.items()),
@@ -98,7 +72,7 @@ def rows_table(report: Figures) -> str:
 
 
 def kernels_table(report: Figures) -> str:
-    timed = _timed(part(report, "sections/rows"))
+    timed = timed_parts(part(report, "sections/rows"))
     rows = {name: row for name, row in timed.items() if "ratio_to_best" in row}
     kernels = list(dict.fromkeys(kernel for row in rows.values() for kernel in row["forced"]))
     return table(
@@ -106,9 +80,9 @@ def kernels_table(report: Figures) -> str:
         (
             (
                 WORKLOADS[name].title,
-                row["device"].get("kernel", _NOTHING),
-                _median(row),
-                *(_median(row["forced"][kernel]) for kernel in kernels),
+                row["device"].get("kernel", NOTHING),
+                median(row),
+                *(median(row["forced"][kernel]) for kernel in kernels),
                 f"{row['ratio_to_best']:.2f}",
             )
             for name, row in rows.items()
@@ -117,10 +91,10 @@ def kernels_table(report: Figures) -> str:
 
 
 def staircase_table(report: Figures) -> str:
-    steps = _timed(part(report, "sections/staircase"))
+    steps = timed_parts(part(report, "sections/staircase"))
     return table(
         ("Step", "Repeats", "Median µs"),
-        ((STEPS[name], number(step["repeats"]), _median(step)) for name, step in steps.items()),
+        ((STEPS[name], number(step["repeats"]), median(step)) for name, step in steps.items()),
     )
 
 
@@ -131,7 +105,7 @@ def _pace(load: Figures) -> str:
 
 def http_table(report: Figures) -> str:
     def cells(one: Figures) -> list[str]:
-        return [_median(one), number(one["p99_us"]) if "p99_us" in one else _NOTHING]
+        return [median(one), number(one["p99_us"]) if "p99_us" in one else NOTHING]
 
     http = part(report, "sections/http")
     rows = (
@@ -139,7 +113,7 @@ def http_table(report: Figures) -> str:
             title,
             *cells(part(http, f"synced/{name}")),
             *cells(part(http, f"unsynced/{name}")),
-            _median(part(http, f"disk/{name}")),
+            median(part(http, f"disk/{name}")),
         )
         for name, title in traffic.TITLES.items()
         if part(http, f"synced/{name}")
@@ -161,14 +135,16 @@ def feeds_table(report: Figures) -> str:
 
 
 def lone_table(report: Figures) -> str:
-    timed = _timed(part(report, "sections/lone"))
+    timed = timed_parts(part(report, "sections/lone"))
     rows = ((lone.TITLES[name], *_spread(one)) for name, one in timed.items())
     return table(("A lone event on `servers`", *_SPREAD), rows)
 
 
 def rehearsal_table(report: Figures) -> str:
     often = {"over HTTP and synced, about 10 ms apart": part(report, "sections/http/synced/lone")}
-    others = {lone.TITLES[name]: one for name, one in _timed(part(report, "sections/lone")).items()}
+    others = {
+        lone.TITLES[name]: one for name, one in timed_parts(part(report, "sections/lone")).items()
+    }
     return table(
         ("While events come", "Rehearsals/s", "Server's CPU, cores", "Waiting for their scans"),
         (
@@ -189,7 +165,7 @@ def requests_table(report: Figures) -> str:
         passed = f", of which it overtook {one['overtaken']:,}" if "overtaken" in one else ""
         return requests.TITLES[name] + passed
 
-    timed = _timed(part(report, "sections/requests"))
+    timed = timed_parts(part(report, "sections/requests"))
     rows = ((title(name, one), *_spread(one)) for name, one in timed.items())
     return table(("On `basketball`", *_SPREAD), rows)
 
@@ -198,7 +174,9 @@ def tickets_table(report: Figures) -> str:
     def cells(one: Figures) -> list[str]:
         return [f"{one[key]:,.0f}" if key in one else "-" for key in ("p50_us", "p99_us")]
 
-    engines = {name: _timed(part(report, f"sections/tickets/{name}")) for name in ("gpu", "cpu")}
+    engines = {
+        name: timed_parts(part(report, f"sections/tickets/{name}")) for name in ("gpu", "cpu")
+    }
     either = engines["cpu"] | engines["gpu"]
     rows = (
         (
@@ -221,13 +199,13 @@ def anchoring_table(report: Figures) -> str:
             one["mean_miss"],
             one["worst_miss"],
         )
-        for name, one in _timed(part(report, "sections/anchoring")).items()
+        for name, one in timed_parts(part(report, "sections/anchoring")).items()
     )
     return table(("Engine", "Repeats", "p50 ms", "Mean miss", "Worst miss"), rows)
 
 
 def samples_table(report: Figures) -> str:
-    timed = _timed(part(report, "sections/samples"))
+    timed = timed_parts(part(report, "sections/samples"))
     rows = (
         (title, timed[name]["repeats"], number(timed[name]["p50_us"] / 1e3))
         for name, title in samples.TITLES.items()
@@ -242,7 +220,7 @@ def uploads_table(report: Figures) -> str:
             samples.FORMATS[form],
             *map(number, (each["bytes"] / 1e6, each["p50_us"] / 1e6, each["memory"])),
         )
-        for form, each in _timed(part(report, "sections/samples/upload")).items()
+        for form, each in timed_parts(part(report, "sections/samples/upload")).items()
     )
     return table(("Upload", "MB", "Seconds", "Memory, in tables"), rows)
 
@@ -253,7 +231,7 @@ def precompute_table(report: Figures) -> str:
         "live_off": "any other event, precompute off",
         "live_on": "any other event, precompute on",
     }
-    timed = _timed(part(report, "sections/precompute"))
+    timed = timed_parts(part(report, "sections/precompute"))
     return table(("Event", *_SPREAD), ((titles[name], *_spread(timed[name])) for name in timed))
 
 
@@ -262,15 +240,15 @@ def case_title(size: str, ours: Figures) -> str:
 
 
 def peers_table(report: Figures) -> str:
-    ours = _timed(part(report, "sections/peers/jointrank"))
+    ours = timed_parts(part(report, "sections/peers/jointrank"))
 
     def cells(peer: Figures, size: str) -> tuple[str, str]:
         timed = peer.get(size, peer)
         if "p50_us" not in timed:
-            return _median(timed), _NOTHING
+            return median(timed), NOTHING
         ratio = timed["p50_us"] / ours[size]["p50_us"]
         verdict = f"{number(round(ratio, 2))} x" + (" **peer wins**" if ratio < 1 else "")
-        return f"{_median(timed)} ({timed['repeats']:,} runs)", verdict
+        return f"{median(timed)} ({timed['repeats']:,} runs)", verdict
 
     def label(name: str, peer: Figures) -> str:
         return ", ".join(" ".join(pair) for pair in peer.get("versions", {}).items()) or name
@@ -278,7 +256,7 @@ def peers_table(report: Figures) -> str:
     if not ours:
         return ""
     titles = ((f"{case_title(size, one)}, µs", "Over jointrank") for size, one in ours.items())
-    rows = [["jointrank, the whole scan", *(c for o in ours.values() for c in (_median(o), ""))]]
+    rows = [["jointrank, the whole scan", *(c for o in ours.values() for c in (median(o), ""))]]
     for name, peer in part(report, "sections/peers/peers").items():
         rows.append([label(name, peer), *(cell for size in ours for cell in cells(peer, size))])
     return table(("Implementation", *(title for pair in titles for title in pair)), rows)
@@ -286,10 +264,10 @@ def peers_table(report: Figures) -> str:
 
 def cpu_table(report: Figures) -> str:
     titles = {"engine": "the CPU engine, the whole scan", "numpy": "NumPy, as far as the masks"}
-    timed = _timed({name: part(report, f"sections/cpu/{name}/small") for name in titles})
+    timed = timed_parts({name: part(report, f"sections/cpu/{name}/small") for name in titles})
     return table(
         ("`servers` on two cores", "Repeats", "Median µs"),
-        ((titles[name], one["repeats"], _median(one)) for name, one in timed.items()),
+        ((titles[name], one["repeats"], median(one)) for name, one in timed.items()),
     )
 
 
