@@ -1,6 +1,7 @@
 """Fit, back-test and add lines from Python. The commands call these too.
 
-A log or a sheet is a path or a data frame. The keywords are the commands' options.
+A log or a sheet is a path or a data frame, and a sheet may also be a file's bytes.
+The keywords are the commands' options.
 """
 
 from collections.abc import Mapping
@@ -27,7 +28,8 @@ from jointrank.fit.keywords import (
 )
 from jointrank.fit.pipeline import fit_runs
 from jointrank.fit.readers.case_format import CaseFormat
-from jointrank.fit.readers.offers import LineFormat, read_lines
+from jointrank.fit.readers.offer_columns import LineFormat
+from jointrank.fit.readers.offers import read_lines
 from jointrank.fit.readers.sheets import Source, title_of
 from jointrank.fit.results import Backtest, FittedBoard, LinedBoard
 from jointrank.fit.session import FitSession

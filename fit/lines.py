@@ -1,7 +1,7 @@
 """Add conditions to a board from a sheet of lines."""
 
 import copy
-import functools
+import itertools
 import math
 import re
 from collections import defaultdict
@@ -10,18 +10,14 @@ from typing import Any, NamedTuple
 
 from jointrank.board.compiler import MAX_SLOTS, compile_board
 from jointrank.board.models import MAX_CONDITIONS
-from jointrank.board.sums import coefficients_of
 from jointrank.errors import BadInput
-from jointrank.fit.matching import Matcher, NoMatch, Teams
-from jointrank.fit.outcomes import condition_id
-from jointrank.fit.readers.offers import DRAW, HANDICAP, Line
+from jointrank.fit.meanings import Meaning, id_for, whole_markets
+from jointrank.fit.offered import Offered, match_offers
+from jointrank.fit.readers.line import RESULT
+from jointrank.fit.readers.offers import Offers
 from jointrank.fit.tally import owner, some
 from jointrank.fit.template import Document, counters_of, drop_conditions
 from jointrank.samples.sources import with_table
-
-_BOUNDS = ("min", "max", "over", "under")
-
-Meaning = tuple[Any, ...]
 
 
 class Added(NamedTuple):
@@ -32,50 +28,52 @@ class Added(NamedTuple):
     repriced: int
     unmatched: list[str]
     event: Document
-    market: list[Document]  # the two-sided prices, as anchoring takes them
+    market: list[Document]  # the prices on all sides of a market, as anchoring takes them
 
 
 def add_lines(
-    board: Any, lines: Sequence[Line], notes: list[str], replace: bool = False, keep: bool = False
+    board: Any, sheet: Offers, notes: list[str], replace: bool = False, keep: bool = False
 ) -> Added:
-    """A copy of `board` with a condition for each line that it has the counters for.
+    """Return a copy of `board` with a condition for each line that it has the counters for.
 
     Earlier sheets' lines on the same counters are withdrawn, unless it is to `keep` them.
     With `replace`, all other conditions are.
     """
     spec, table = with_table(board)
-    counters = tuple(compile_board(spec, table)[0].source.summable)
-    offers, unmatched = _match(lines, board, counters, notes)
+    matched, unmatched = match_offers(sheet, board, compile_board(spec, table)[0], notes)
+    if not matched:
+        raise BadInput(f"no line matches a counter of the board: {', '.join(unmatched[:20])}")
+    offers = _distinct(matched, notes)
     owners = {owner(counter) for offer in offers.values() for counter in counters_of(offer)}
     if out := [item.id for item in spec.inputs if item.value == "out" and item.id in owners]:
         notes.append(f"The board has {some(out)} out, so their lines are void until that changes.")
 
     board = {key: part if key == "samples" else copy.deepcopy(part) for key, part in board.items()}
-    unlisted = [item for item in board["conditions"] if _meaning(item) not in offers]
-    gone = [
-        item["id"] for item in (unlisted if replace else _withdrawn(unlisted, offers) * (not keep))
-    ]
+    existing, unlisted = _on_the_board(board, matched)
+    withdrawn = unlisted if replace else [] if keep else _moved(unlisted, matched)
+    gone = [item["id"] for item in withdrawn]
     drop_conditions(board, set(gone))
-    existing = {_meaning(condition): condition for condition in board["conditions"]}
-    repriced = len(offers.keys() & existing.keys())
-    if (count := len(board["conditions"]) + len(offers) - repriced) > MAX_CONDITIONS:
+    new = len(offers.keys() - existing.keys())
+    if (count := len(board["conditions"]) + new) > MAX_CONDITIONS:
         raise BadInput(
             f"these lines would make {count:,} conditions and the limit is {MAX_CONDITIONS}; "
             "keep fewer rows with --where, or drop the board's own with --replace"
         )
     event: Document = {"remove": gone, "conditions": [], "odds": {}}
     for key, offer in offers.items():
-        if key not in existing:
-            taken = [*gone, *(condition["id"] for condition in board["conditions"])]
-            existing[key] = {"id": _id_for(offer, taken), **offer}
-            board["conditions"].append(existing[key])
-            event["conditions"].append(existing[key])
-        elif "odds" in offer:
-            existing[key]["odds"] = event["odds"][existing[key]["id"]] = offer["odds"]
+        if key in existing:
+            _reprice(existing[key], offer, board, event)
+            continue
+        taken = [*gone, *(condition["id"] for condition in board["conditions"])]
+        has_twin = key._replace(is_refunded=not key.is_refunded) in offers.keys() | existing.keys()
+        existing[key] = {"id": id_for(offer, taken, has_twin), **offer}
+        board["conditions"].append(existing[key])
+        event["conditions"].append(existing[key])
+    _take_prices_off([item for key, item in existing.items() if key not in offers], event, notes)
     _keep_within_slots(board, notes)
     compile_board(board | {"samples": table.id} if table else board, table)
     listed = [offer | {"id": existing[key]["id"]} for key, offer in offers.items()]
-    return Added(board, len(offers) - repriced, repriced, unmatched, event, _two_sided(listed))
+    return Added(board, new, len(offers) - new, unmatched, event, whole_markets(listed))
 
 
 def to_anchor(market: list[Document], sheet: str) -> list[Document]:
@@ -84,85 +82,92 @@ def to_anchor(market: list[Document], sheet: str) -> list[Document]:
     return market
 
 
-def _match(
-    lines: Sequence[Line], board: Document, counters: Sequence[str], notes: list[str]
-) -> tuple[dict[Meaning, Document], list[str]]:
-    """Each distinct line as a condition with no id, by its meaning; and what has no counter."""
-    match, teams = (
-        functools.cache(Matcher(counters, {line.name for line in lines}).counters),
-        Teams(board),
-    )
-    offers: dict[Meaning, Document] = {}
-    unmatched: dict[str, None] = {}
-    repeats = 0
-    for name, market, side, line, odds, end in lines:
-        try:
-            if side == DRAW:
-                offer: Document = {"of": "level", "min": 0, "max": 0}
-            elif side == HANDICAP:
-                leads = teams.leads(name, end)
-                offer = {"of": "level", "over" if leads else "under": 0 - line if leads else line}
-            else:
-                first, *others = found = match(name, market)
-                offer = {"of": found if others else first, side: line}
-        except NoMatch as error:
-            unmatched[str(error)] = None
-            continue
-        key = _meaning(offer)
-        repeats += key in offers and offers[key].get("odds") != odds
-        offers[key] = offer if odds is None else offer | {"odds": odds}
-    if not offers:
-        raise BadInput(f"no line matches a counter of the board: {', '.join(list(unmatched)[:20])}")
-    if teams.has_assumed:
-        notes.append("The level was taken to be the home team's lead.")
-    if repeats:
+def _distinct(matched: Iterable[Offered], notes: list[str]) -> dict[Meaning, Document]:
+    """Return each bet that is on offer, with the last odds that the sheet gives it."""
+    by_book: dict[tuple[Meaning, str], Document | None] = {}
+    prices = defaultdict[Meaning, list[object]](list)
+    for line, condition in matched:
+        key = Meaning.of(condition)
+        offer = condition if line.odds is None else condition | {"odds": line.odds}
+        by_book[key, line.book] = offer if line.is_offered else None
+        prices[key] += [line.odds] * line.is_offered
+    offers = {}
+    for line, condition in matched:
+        if latest := by_book[(key := Meaning.of(condition)), line.book]:
+            offers[key] = latest
+    if repeats := sum(a != b for odds in prices.values() for a, b in itertools.pairwise(odds)):
         notes.append(f"Repeats at other odds: {repeats:,}. The last of each counts; see --where.")
-    return offers, list(unmatched)
+    return offers
 
 
-def _withdrawn(unlisted: Iterable[Document], offers: dict[Meaning, Document]) -> list[Document]:
-    """Those that a sheet made, on counters for which this sheet has only other lines."""
-    lines, priced = defaultdict[object, set[float]](set), set()
-    for (counters, *bounds), offer in offers.items():
-        lines[counters] |= set(bounds[2:]) - {None}
-        priced |= {(counters, "odds" in offer)}
+def _on_the_board(
+    board: Document, matched: Sequence[Offered]
+) -> tuple[dict[Meaning, Document], list[Document]]:
+    """Find the board's condition for each of the sheet's bets, and list its other conditions.
+
+    A win with no `push` of its own is also a two-way result's, unless a three-way one wants it.
+    """
+    listed = {Meaning.of(condition) for _, condition in matched}
+    results = {Meaning.of(condition) for line, condition in matched if line.lead == RESULT}
+    existing, unlisted = dict[Meaning, Document](), list[Document]()
+    for item in board["conditions"]:
+        key = Meaning.of(item)
+        if key in listed:
+            existing[key] = item
+        elif "push" not in item and (refunded := key._replace(is_refunded=True)) in results:
+            existing.setdefault(refunded, item)
+        else:
+            unlisted.append(item)
+    return existing, unlisted
+
+
+def _reprice(condition: Document, offer: Document, board: Document, event: Document) -> None:
+    """Give a condition the offer's odds, and its `push` unless that would cost it a quote."""
+    if "odds" not in offer:
+        return
+    condition["odds"] = offer["odds"]
+    is_quoted = any(condition["id"] in quote["conditions"] for quote in board.get("quotes", ()))
+    if "push" in offer and "push" not in condition and not is_quoted:
+        condition["push"] = offer["push"]
+        event["conditions"].append(condition)
+    else:
+        event["odds"][condition["id"]] = offer["odds"]
+
+
+def _take_prices_off(conditions: Iterable[Document], event: Document, notes: list[str]) -> None:
+    """Remove the old odds of conditions that the sheet lists with no offer."""
+    if stale := [item for item in conditions if "odds" in item]:
+        for item in stale:
+            del item["odds"]
+            event["odds"][item["id"]] = None
+        notes.append(f"No longer on offer, so without odds: {some(item['id'] for item in stale)}.")
+
+
+def _moved(unlisted: Iterable[Document], matched: Iterable[Offered]) -> list[Document]:
+    """Find the conditions that a sheet made, in a market where this sheet has only other lines.
+
+    A three-way handicap is another market than a two-way one, and a result has no line to move.
+    """
+
+    def market(condition: Document) -> tuple[object, bool]:
+        return Meaning.of(condition).summed, condition.get("push") == "lose" or "max" in condition
+
+    lines, priced = defaultdict[object, set[float | None]](set), set()
+    for line, condition in matched:
+        if line.lead != RESULT and line.is_offered and Meaning.of(condition).line is not None:
+            lines[market(condition)].add(Meaning.of(condition).line)
+            priced.add((market(condition), line.odds is not None))
 
     def has_moved(item: Document) -> bool:
-        counters, low, high, *line = _meaning(item)
-        if (low, high, line.count(None)) != (None, None, 1) or lines[counters] & set(line):
+        key, own = Meaning.of(item), market(item)
+        if key.line is None or key.line in lines[own] or (own, "odds" in item) not in priced:
             return False
-        is_a_sheets = re.fullmatch(re.escape(_id_for(item, ())) + r"(_\d+)?", item["id"])
-        return bool(is_a_sheets and lines[counters] and (counters, "odds" in item) in priced)
+        is_a_sheets = re.fullmatch(
+            re.escape(id_for(item)) + r"(_\d+|_refunded|_outright)*", item["id"]
+        )
+        return bool(is_a_sheets) and (key.line != 0 or key.is_refunded)
 
     return list(filter(has_moved, unlisted))
-
-
-def _two_sided(offers: Iterable[Document]) -> list[Document]:
-    by_line = defaultdict[Meaning, Document](dict)
-    for offer in offers:
-        if "odds" in offer and offer["of"] != "clock":
-            side = next(side for side in ("over", "under", "min") if side in offer)
-            by_line[frozenset(counters_of(offer)), offer[side]][side] = offer
-    rows: list[Document] = []
-    for (_, line), sides in by_line.items():
-        if len(sides) == 3:  # with the draw
-            rows.append({"outcomes": {each["id"]: each["odds"] for each in sides.values()}})
-        elif sides.keys() == {"over", "under"}:
-            prices = {side: sides[side]["odds"] for side in ("over", "under")}
-            rows.append({"of": sides["over"]["of"], "line": line, **prices})
-    return rows
-
-
-def _meaning(condition: Document) -> Meaning:
-    summed = frozenset(coefficients_of(condition["of"]).items())
-    return summed, *(condition.get(bound) for bound in _BOUNDS)
-
-
-def _id_for(offer: Document, taken: Sequence[str]) -> str:
-    first, *others = counters_of(offer)
-    subject = "_".join([first, *(name.removeprefix(f"{owner(first)}.") for name in others)])
-    side = next((side for side in ("over", "under") if side in offer), None)
-    return condition_id(subject, side or "at", offer[side or "min"], taken)
 
 
 def _keep_within_slots(board: Document, notes: list[str]) -> None:

@@ -1,5 +1,6 @@
 """Find a board's counters from the names that a sheet of lines uses."""
 
+import functools
 import re
 from collections import defaultdict
 from collections.abc import Iterable
@@ -8,13 +9,15 @@ from typing import Any
 from anyascii import anyascii
 
 from jointrank.errors import show, suggest
+from jointrank.fit.readers.games import Game
 
 _SUFFIXES = {"jr", "sr", "ii", "iii", "iv"}
+_ENDS = ("home", "away")
 _FILLERS = {"player", "total", "alternate", "and", "plus", "made"}
 
 
 class NoMatch(LookupError):
-    """Says which name is unknown."""
+    """Says which name is unknown, or why a line is left out."""
 
 
 def words(name: str) -> list[str]:
@@ -74,40 +77,55 @@ class Matcher:
 
 
 class Teams:
-    """Whose lead the level is: that of the inputs, and counters' owners, whose moves raise it."""
+    """Knows whose lead the level is: that of the inputs and counters' owners who raise it."""
 
     def __init__(self, board: dict[str, Any]) -> None:
         self.has_assumed = False
-        self._raises = defaultdict(set)
+        ways = defaultdict(set)
         for move in board.get("moves", ()):
             owners = (counter.rpartition(".")[0] for counter in move.get("credit", ()))
             for name in filter(None, {move.get("by"), *owners} if move.get("shift") else ()):
-                self._raises[name].add(move["shift"] > 0)
+                ways[name].add(move["shift"] > 0)
+        self._raises = {name: True in own for name, own in ways.items() if len(own) == 1}
+        self.knows = functools.cache(self._knows)
 
-    def leads(self, name: str, end: str) -> bool:
-        """`end` is home or away, if the sheet says. No name is the level's own side."""
-        known = [team for team, ways in self._raises.items() if len(ways) == 1]
-        try:
-            return not name or True in self._raises[_one(name, known)]
-        except NoMatch:
-            if not end:
-                raise
-        if end in known:
-            return True in self._raises[end]
+    @property
+    def rivals(self) -> list[str]:
+        """The board's two sides, if one alone raises the level and one alone lowers it."""
+        return sorted(self._raises) if sorted(self._raises.values()) == [False, True] else []
+
+    def leads(self, name: str, game: Game) -> bool:
+        """Say whether the level is this team's lead. No name stands for the level's own side."""
+        if name in _ENDS and game.teams and any(map(self.knows, game.teams)):
+            name = game.teams[_ENDS.index(name)]
+        if not name or self.knows(name):
+            return not name or self._raises[_one(name, list(self._raises))]
+        others = [team for team in game.teams if _key(team) != _key(name)]
+        if len(others) == 1 and self.knows(others[0]):
+            return not self.leads(others[0], game)
+        end = name if name in _ENDS else game.end_of(name)
+        if not end or end in self._raises:
+            return self._raises[_one(end or name, list(self._raises))]
         self.has_assumed = True
         return end == "home"
 
+    def _knows(self, name: str) -> bool:
+        return len(_alike(name, list(self._raises))) == 1
 
-def _one(name: str, known: list[str]) -> str:
+
+def _alike(name: str, known: list[str]) -> list[str]:
+    """Find the known names that this one may be. A missing "Jr." is forgiven, but "Sr." is not."""
     if name in known:
-        return name
-    found = [other for other in known if _key(other) == _key(name)]
-    # A missing "Jr." is forgiven, but "Sr." is someone else.
-    found = found or [
+        return [name]
+    return [other for other in known if _key(other) == _key(name)] or [
         other
         for other in known
         if _without_suffix(other) == _key(name) or _key(other) == _without_suffix(name)
     ]
+
+
+def _one(name: str, known: list[str]) -> str:
+    found = _alike(name, known)
     if len(found) == 1:
         return found[0]
     hint = suggest("_".join(words(name)), known)

@@ -93,9 +93,12 @@ def propose(tally: Tally, missable: Collection[str], timed: bool) -> list[dict[s
     return conditions or [{"id": "level_at_least_0", "of": "level", "min": 0}]
 
 
-def condition_id(subject: str, side: str, line: float, taken: Collection[str]) -> str:
+def condition_id(
+    subject: str, side: str, line: float, taken: Collection[str], suffix: str = ""
+) -> str:
     """A legal, readable id that is not yet taken."""
-    stem = f"{subject.replace('.', '_').lstrip('!')[:96]}_{side}_{line:.12g}"
+    room = min(96, 101 - len(side + suffix))
+    stem = f"{subject.replace('.', '_').lstrip('!')[:room]}_{side}_{line:.12g}{suffix}"
     candidates = (stem, *(f"{stem}_{number}" for number in range(2, len(taken) + 2)))
     return next(name for name in candidates if name not in taken)
 

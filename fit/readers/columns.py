@@ -1,5 +1,6 @@
 """Find a table's columns by their names, and tidy its cells."""
 
+import re
 import unicodedata
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, Protocol
@@ -61,6 +62,11 @@ def missing_error(missing: Sequence[Column], header: Sequence[str], where: str) 
 def plain(text: str) -> str:
     """Letters and digits only, in one case."""
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKC", text).casefold()))
+
+
+def words_of(text: str) -> list[str]:
+    """Split a name such as `yes_ask` or `startDate` into words, in one case."""
+    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).casefold())
 
 
 def plain_digits(text: str) -> str:

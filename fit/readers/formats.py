@@ -53,7 +53,7 @@ _UNREAD = {
 
 
 def open_grid(
-    path: Path,
+    source: Path | bytes,
     columns: Sequence[Column],
     encoding: str | None,
     takes_odds_api: bool,
@@ -62,7 +62,7 @@ def open_grid(
     watch: Watch,
 ) -> Grid:
     _check_encoding(encoding)
-    with opened(path) as stream:
+    with opened(source) as stream:
         head = stream.peek(4096)
         for kind, pattern in _UNREAD.items():
             if re.match(pattern, head):
@@ -97,10 +97,10 @@ def first_characters(head: bytes) -> bytes:
 
 
 @contextlib.contextmanager
-def opened(path: Path) -> Iterator[io.BufferedReader]:
+def opened(source: Path | bytes) -> Iterator[io.BufferedReader]:
     """What a file holds once it is unpacked. A workbook stays zipped."""
     try:
-        with open_stored(path) as file:
+        with open_stored(source) if isinstance(source, Path) else _in_memory(source) as file:
             stream: Any = unpacked(file)
             if stream.peek(4).startswith(_ZIP):
                 stream = _in_zip(stream.read(_MAX_BYTES))
@@ -111,13 +111,17 @@ def opened(path: Path) -> Iterator[io.BufferedReader]:
         raise BadInput(f"cannot unpack it: {error}") from None
 
 
+def _in_memory(data: bytes) -> io.BufferedReader:
+    return io.BufferedReader(io.BytesIO(data))
+
+
 def _in_zip(data: bytes) -> Any:
     archive = zipfile.ZipFile(io.BytesIO(data))
     members = archive.namelist()
     if "xl/workbook.xml" in members:
         if sum(member.file_size for member in archive.infolist()) > _MAX_BYTES:
             raise BadInput("a workbook holds at most 2 GiB; keep fewer columns or rows")
-        return io.BufferedReader(io.BytesIO(data))
+        return _in_memory(data)
     if {"[Content_Types].xml", "content.xml"} & set(members):
         raise BadInput(_WORKBOOK)
     files = [name for name in members if not name.startswith("__MACOSX/") and name[-1:] != "/"]

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 
 from jointrank.errors import show
+from jointrank.fit.readers.cells import is_missing
 from jointrank.fit.readers.columns import plain_digits
 from jointrank.fit.readers.sheets import Sheet
 from jointrank.units import decimal_odds
@@ -13,11 +14,17 @@ _DECIMAL = re.compile(r"[0-9]{1,2}([.,][0-9]+)?")
 _EITHER = re.compile(r"[0-9]{1,2}[.,][0-9]{3}")  # 1.200 is 1.2, or +1200 with its thousands marked
 _ASK = "may be American or decimal; pass --odds-format american or --odds-format decimal"
 _FRACTION = re.compile(r"([0-9]{1,9}) ?(?:/|-|:|to) ?([0-9]{1,9})")
+_PRICE = re.compile(r"[0-9]{1,9}([.,][0-9]*)?|[.,][0-9]+")
 _EVENS = ("even", "evens", "evs", "ev")
-
+_NO_OFFER = re.compile(r"[01]([.,]0*)?")  # as odds: a placeholder, or the stake back and no more
 
 _CONTRACTS = {"cents": 100, "dollars": 1, "percent": 100}  # what a sure thing costs
-_MARKED = {"cents": r"(.+?) ?[¢c]", "dollars": r"\$ ?(0?[.,].+)", "percent": r"(.+?) ?%"}
+_TICKS = 1000  # in that cost
+_MARKED = {
+    "cents": r"(.+?) ?[¢c]",
+    "dollars": r"\$ ?(0?[.,].+|[01](?:[.,]0+)?)",
+    "percent": r"(.+?) ?%",
+}
 _NAMED = {
     "cents": r"(?<![a-z])cents?(?![a-z])|¢",
     "dollars": r"dollar|usd",
@@ -27,36 +34,50 @@ _NAMED = {
     "fractional": "fraction",
 }
 _OF_CONTRACTS = re.compile(r"(yes|no)[ _]?(ask|bid)|prob|chance")
+_OF_YES_OR_NO = re.compile(r"(yes|no)([ _]?price)?")
 
 
 class OddsReader:
-    """Gives odds as a board spells them. `form` is one of `_NAMED`, or None to go by the column."""
+    """Reads a column's cells as a board spells odds, or as None where there is no offer.
+
+    `form` is one of `_NAMED`, or None to go by the column.
+    """
 
     def __init__(
         self, sheet: Sheet, title: str, cells: Iterable[str], form: str | None, notes: list[str]
     ) -> None:
-        texts = [_signed(cell) for cell in set(cells) if cell]
-        self._sheet, self._form = sheet, (form := form or _form_by_name(title.casefold(), texts))
-        signed = any(text[:1] in ("+", "-") and _AMERICAN.fullmatch(text) for text in texts)
-        decimal = any(_DECIMAL.fullmatch(text) and not _EITHER.fullmatch(text) for text in texts)
-        self._is_american = form == "american" or (form is None and signed and not decimal)
-        if form is None and texts and all(re.fullmatch("[2-9]|[1-9][0-9]", text) for text in texts):
+        texts = [_signed(cell) for cell in cells if not is_missing(cell)]
+        prices = [float(text.replace(",", ".")) for text in texts if _PRICE.fullmatch(text)]
+        self._sheet, self._form = sheet, form or _form_by_name(title.casefold(), texts, prices)
+        self._is_stated, self._has_cents = form is not None, max(prices, default=0) > 1
+        offered = {text for text in texts if not _NO_OFFER.fullmatch(text)}
+        signed = any(text[:1] in ("+", "-") and _AMERICAN.fullmatch(text) for text in offered)
+        decimal = any(_DECIMAL.fullmatch(text) and not _EITHER.fullmatch(text) for text in offered)
+        self._is_american = self._form == "american" or (not self._form and signed and not decimal)
+        if not self._form and offered and all(re.fullmatch("[0-9]{1,2}", t) for t in offered):
             notes.append(
                 f"{show(title)} holds only whole numbers from 2 to 99, which were read as decimal "
                 "odds. If they are prices of contracts, pass --odds-format cents."
             )
 
-    def __call__(self, cell: str) -> float | str:
+    def __call__(self, cell: str) -> float | str | None:
         odds = self._read(_signed(cell))
-        decimal_odds(odds)
+        if odds is not None:
+            decimal_odds(odds)
         return odds
 
-    def _read(self, text: str) -> float | str:
+    def _read(self, text: str) -> float | str | None:
         for form, pattern in _MARKED.items() if self._form in (None, *_CONTRACTS) else ():
             if marked := re.fullmatch(pattern, text):
-                return self._of_contract(self._sheet.number(marked[1]), form)
+                return _of_contract(self._sheet.number(marked[1]), form)
         if self._form in _CONTRACTS:
-            return self._of_contract(self._sheet.number(text), self._form)
+            if self._looks_like_dollars(price := self._sheet.number(text)):
+                raise ValueError(
+                    f"that may be a price in {self._form} or in dollars; see --odds-format"
+                )
+            return _of_contract(price, self._form)
+        if _NO_OFFER.fullmatch(text) and not (self._form == "fractional" and text == "1"):
+            return None
         if text.lower() in _EVENS:
             return "1/1"
         if self._form in (None, "fractional") and (fraction := _FRACTION.fullmatch(text)):
@@ -79,21 +100,38 @@ class OddsReader:
             return number
         raise ValueError(f"those are not {self._form or 'American'} odds")
 
-    @staticmethod
-    def _of_contract(price: float, form: str) -> float:
-        whole = _CONTRACTS[form]
-        if not whole / 100 <= price < whole:
-            raise ValueError(
-                f"a price in {form} is from {whole / 100:g} to below {whole}; see --odds-format"
-            )
-        return round(whole / price, 6)
+    def _looks_like_dollars(self, price: float) -> bool:
+        """Say whether a price of under a cent lacks other cents beside it, or is off their tick."""
+        if self._form == "dollars" or self._is_stated or not 0 < price < 1:
+            return False
+        return not self._has_cents or round(price, 1) != price
 
 
-def _form_by_name(title: str, texts: list[str]) -> str | None:
+def _of_contract(price: float, form: str) -> float | None:
+    """Turn a contract's ask into decimal odds. Venues ask nothing, or everything, for no offer."""
+    whole = _CONTRACTS[form]
+    if price in (0, whole):
+        return None
+    if not whole / _TICKS <= price < whole:
+        raise ValueError(
+            f"a price in {form} is from {whole / _TICKS:g} to {whole}; see --odds-format"
+        )
+    return round(whole / price, 6)
+
+
+def _form_by_name(title: str, texts: list[str], prices: list[float]) -> str | None:
+    """Tell a column's format from its name and, for a contract, its unit from most prices."""
     if named := next((form for form, words in _NAMED.items() if re.search(words, title)), None):
         return named
+    low, high = sum(0 < price < 1 for price in prices), sum(price > 1 for price in prices)
     if _OF_CONTRACTS.search(title):
-        return "dollars" if all(re.match(r"\$? ?0?[.,]", text) for text in texts) else "cents"
+        is_marked = not high and any(re.search("[.,]", text) for text in texts)
+        return "dollars" if low > high or is_marked else "cents"
+    if _OF_YES_OR_NO.fullmatch(title) and len(prices) == len(texts):  # or a bookmaker's odds
+        if low and not high:
+            return "dollars"
+        if 50 <= max(prices, default=0) <= 100 and not any(price % 1 for price in prices):
+            return "cents"
     return None
 
 

@@ -1,300 +1,298 @@
-"""Read a sheet of lines: find out what its columns hold, and then what each row offers."""
+"""Read a sheet of lines: what each of its rows offers, and at what price."""
 
-import dataclasses
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from typing import Literal, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 
 from jointrank.errors import BadInput, show
-from jointrank.fit.readers.columns import Column, Row, plain
+from jointrank.fit.readers.cells import is_missing
+from jointrank.fit.readers.columns import plain, plain_digits, words_of
 from jointrank.fit.readers.formats import Watch
-from jointrank.fit.readers.odds import OddsReader
+from jointrank.fit.readers.games import read_games
+from jointrank.fit.readers.line import HANDICAP, RESULT, Line
+from jointrank.fit.readers.offer_columns import LineFormat, OfferColumns, Price
+from jointrank.fit.readers.periods import read_periods
 from jointrank.fit.readers.sheets import Sheet, Source
-from jointrank.fit.readers.sides import NO, OVER, UNDER, YES, read_line, side_of, strict
+from jointrank.fit.readers.sides import (
+    AT_LEAST,
+    AT_MOST,
+    BETWEEN,
+    EXACTLY,
+    NO,
+    OVER,
+    UNDER,
+    YES,
+    Bet,
+    Inexpressible,
+    agreed,
+    ends_of,
+    is_upward,
+    read_line,
+    side_of,
+)
+from jointrank.fit.readers.ties import settle_ties
 
 T = TypeVar("T")
 
-OddsFormat = Literal["american", "decimal", "fractional", "cents", "dollars", "percent"]
-
-HANDICAP, DRAW = "handicap", "draw"
-
-_NAMES = (
-    "input",
-    "player",
-    "player name",
-    "participant",
-    "outcomes_description",
-    "name",
-    "description",
-    "team",
+_HANDICAPS = re.compile(r"(alternate|asian|european|point)?(handicap|spread|runline|puckline)s?")
+_RESULTS = re.compile(
+    r"h2h|moneyline|ml|1x2|match(odds|result|winner)|fulltimeresult|drawnobet|dnb"
 )
-_MARKETS = (
-    "market",
-    "counter",
-    "stat",
-    "stat type",
-    "prop",
-    "of",
-    "market key",
-    "bookmakers.markets.key",
-    "markets.key",
-)
-_SIDES = ("side", "over/under", "o/u", "direction", "outcome", "label", "outcomes_name")
-_LINES = (
-    "line",
-    "point",
-    "handicap",
-    "spread",
-    "threshold",
-    "outcomes_point",
-    "line score",
-    "strike",
-)
-_ODDS = ("odds", "price", "outcomes_price", "american odds", "decimal odds", "price cents", "cents")
-_PRICE_WORDS = {"odds", "price", "ask", "american", "decimal", "cents", "dollars", "percent", "pct"}
-_HANDICAPS = {"handicap", "asianhandicap", "spread", "spreads", "pointspread", "alternatespreads"}
-_RESULTS = {"h2h", "h2h3way", "moneyline", "1x2"}
+_WAYS = re.compile(r"(2|3|two|three)way")
+_THREE_WAY = re.compile(r"(3|three)way|1x2|european|fulltimeresult")
+_REFUNDED = re.compile(r"(2|two)way|asian|drawnobet|dnb")
+_DRAW = re.compile(r"(the|handicap)?(draw|tie)|x")
+_ENDS = {"home": 0, "1": 0, "away": 1, "2": 1}
 
 
-@dataclasses.dataclass(frozen=True)
-class LineFormat:
-    """How to read the sheet. A column left as None is found by its name, or by what it holds."""
+class Offers(NamedTuple):
+    """A sheet's offers. Report the faults that matter to `sheet`, and then call `finish`."""
 
-    name: str | None = None
-    market: str | None = None
-    side: str | None = None
-    line: str | None = None
-    odds: str | None = None
-    odds_format: OddsFormat | None = None
-    where: Sequence[tuple[str, str]] = ()
-    alias: Sequence[tuple[str, str]] = ()
-    encoding: str | None = None
-    skip_bad_lines: bool = False
+    lines: list[Line]
+    sheet: Sheet
+    skip_bad_lines: bool
 
-    def columns(self) -> list[Column]:
-        return [
-            Column("--name", self.name, _NAMES, required=False),
-            Column("--market", self.market, _MARKETS, required=False),
-            Column("--side", self.side, _SIDES, required=False),
-            Column("--line", self.line, _LINES),
-            Column("--odds", self.odds, _ODDS, required=False),
-            *(Column("--where", column) for column, _ in self.where),
-        ]
+    def finish(self) -> None:
+        self.sheet.finish(self.skip_bad_lines)
 
 
-class Line(NamedTuple):
-    """One offer. A handicap is added to the lead of the team in `name`, or else to the level."""
-
-    name: str
-    market: str
-    side: str  # over, under, handicap or draw
-    line: float
-    odds: float | str | None
-    end: str = ""  # home or away, where the row says which that team is
-
-
-class _Price(NamedTuple):
-    """A column of odds, and the side that its name says it is for."""
-
-    place: int
-    side: str | None
-    read: OddsReader
-
-
-def read_lines(
-    source: Source, form: LineFormat, notes: list[str], watch: Watch = iter
-) -> list[Line]:
+def read_lines(source: Source, form: LineFormat, notes: list[str], watch: Watch = iter) -> Offers:
+    """Read the rows that meet `form.where`, from a path, a file's bytes or a data frame."""
     sheet = Sheet(source, form.columns(), notes, form.encoding, takes_odds_api=True, watch=watch)
-    filters = sheet.places[5:]
-    rows = [row for row in sheet.rows() if _is_wanted(row[1], filters, form)]
-    reader, lines = _RowReader(sheet, form, rows, notes), list[Line]()
-    for number, cells in rows:
-        try:
-            lines += list(reader.offers(cells))
-        except ValueError as error:
-            sheet.fault(number, str(error))
-    sheet.finish(form.skip_bad_lines)
-    if not lines:
+    filters = [place or 0 for place in sheet.places[len(sheet.places) - len(form.where) :]]
+    numbered = [row for row in sheet.rows() if _is_wanted(row[1], filters, form)]
+    if not numbered:
+        sheet.finish(form.skip_bad_lines)
         raise BadInput(
             f"{sheet.title}: there are no lines" + (" that meet --where" if form.where else "")
         )
+    numbers, rows = zip(*numbered, strict=True)
+    columns, renamed = OfferColumns(sheet, form, rows, notes), _renamer(form.alias)
+    games = read_games(sheet, rows, columns.taken, renamed)
+    periods = read_periods(sheet, rows, columns.taken, filters)
+    reader, lines = _RowReader(sheet, columns, rows, renamed), list[Line]()
+    for number, cells, game, period in zip(numbers, rows, games, periods, strict=True):
+        name, market = (renamed(_at(cells, place)) for place in (columns.name, columns.market))
+        about = Line(number, game, period, _at(cells, columns.book), name, market)
+        lines += reader.offers(about, cells)
     if reader.has_assumed_over:
         notes.append("No column of sides was found, so every line is an over. Name it with --side.")
-    return lines
+    return Offers(settle_ties(lines), sheet, form.skip_bad_lines)
 
 
 class _RowReader:
-    def __init__(self, sheet: Sheet, form: LineFormat, rows: list[Row], notes: list[str]) -> None:
-        self._sheet, self._rows, header = sheet, rows, sheet.header
-        self._aliases = {plain(theirs): ours for theirs, ours in form.alias}
-        self._name, self._market, self._side, self._line, odds = sheet.places[:5]
-        if self._side is None or (form.side is None and not self._holds_sides(self._side)):
-            found = self._side_by_content(self._name if form.name else None)
-            if found not in (None, self._name):
-                notes.append(
-                    f"Sides were read from {show(header[found or 0])}. If wrong, give --side."
-                )
-            self._side = self._side if found is None else found
-        if form.name is None and self._name == self._side:
-            others = ["" if place == self._side else name for place, name in enumerate(header)]
-            self._name = next(iter(form.columns()[0].places(others)), None)
-        if self._name is None and self._market is None:
-            raise BadInput(
-                f"{sheet.title}: say which columns name the counter, with --name and --market"
-            )
-        places = [odds] if odds is not None else self._sided_prices()
-        if not places:
-            notes.append(
-                "No column of odds was found, so these lines have none. Name it with --odds."
-            )
-        self._prices = [
-            _Price(at, _named_side(header[at]), self._odds_reader(at, form, notes)) for at in places
-        ]
-        self._is_of_handicaps = plain(sheet.names[3] or "") in _HANDICAPS
+    def __init__(
+        self,
+        sheet: Sheet,
+        columns: OfferColumns,
+        rows: Sequence[list[str]],
+        renamed: Callable[[str], str],
+    ) -> None:
+        self._sheet, self._columns, self._renamed = sheet, columns, renamed
+        self._is_of_handicaps = bool(_HANDICAPS.fullmatch(plain(sheet.names[3] or "")))
         self.has_assumed_over = False
+        self._sides = defaultdict[str, set[str | None]](set)  # by market; None is a team
+        self._lined = set[str]()  # the markets in which some row has a line
+        for cells in rows:
+            market = _at(cells, columns.market)
+            self._sides[market].add(side_of(_at(cells, columns.side)))
+            if any(self._ends(cells)):
+                self._lined.add(market)
 
-    def offers(self, cells: list[str]) -> Iterator[Line]:
-        name, market, side, line = ("" if at is None else cells[at] for at in self._places())
-        name, market = self._renamed(name), self._renamed(market)
-        if not (name or market):
-            raise ValueError("it names no counter")
-        said = side_of(side)
-        prices = [price for price in self._prices if len(self._prices) == 1 or cells[price.place]]
-        if self._prices and not prices:
-            raise ValueError("it has a price for neither side")
-        is_sided = said or any(price.side for price in prices)
-        is_level = "level" in (market, name) and (self._is_of_handicaps or bool(side))
-        if not is_sided and (is_level or plain(market) in _HANDICAPS | _RESULTS):
-            team = self._renamed(side) or ("" if name == "level" else name)
-            is_draw, is_result = plain(team) in ("draw", "tie", "x"), plain(market) in _RESULTS
-            bound = 0 if is_result or is_draw else self._handicap(line)
-            odds = _cell("price", cells[prices[0].place], prices[0].read) if prices else None
-            yield Line(
-                team, "level", DRAW if is_draw else HANDICAP, bound, odds, self._end(team, cells)
-            )
-            return
-        if is_sided and plain(market) in _HANDICAPS:
-            raise ValueError(
-                "a handicap is for a team, not over or under; name the team as its side"
-            )
-        if self._side is not None and not said:
-            raise ValueError(f"the side is {show(side)}, but a side is over or under")
-        own, number = _cell("line", line, lambda cell: read_line(cell, self._sheet.number))
-        self.has_assumed_over |= not (is_sided or own)
-        if not prices:
-            yield Line(name, market, *strict(said, own, number), None)
-        for place, named, read in prices:
-            if said and named and (said in (OVER, YES)) != (named in (OVER, YES)):
-                if len(self._prices) > 1:
-                    continue
-                raise ValueError(f"its side is {said}, but its price is the {named}'s")
-            yield Line(
-                name,
-                market,
-                *strict(said or named, own, number),
-                _cell("price", cells[place], read),
-            )
+    def offers(self, about: Line, cells: list[str]) -> Iterator[Line]:
+        """Give a line for each of the row's prices, or one that says why there is none."""
+        prices = self._columns.prices
+        try:
+            if not (about.name or about.market):
+                raise ValueError("it names no counter")
+            if self._columns.is_lay(cells) or "lay" in words_of(about.market):
+                raise Inexpressible("prices to lay")
+            about, said = self._subject(about, cells)
+            if len(prices) > 1 and all(is_missing(cells[price.place]) for price in prices):
+                raise ValueError("it has a price for neither side")
+            found = [self._offer(about, said, cells, price) for price in prices]
+            found = found or [self._offer(about, said, cells, None)]
+        except Inexpressible as kind:
+            found = [about._replace(bet=None, left_out=str(kind))]
+        except ValueError as error:
+            found = [about._replace(bet=None, fault=str(error))]
+        yield from filter(None, found)
 
-    def _places(self) -> tuple[int | None, ...]:
-        return self._name, self._market, self._side, self._line
-
-    def _handicap(self, cell: str) -> float:
-        own, number = _cell("handicap", cell, lambda text: read_line(text, self._sheet.number))
-        if own:
-            raise ValueError(f"the handicap is {show(cell)}; write a signed number, such as -1.5")
-        return number
-
-    def _end(self, team: str, cells: list[str]) -> str:
-        named = (
-            plain(column)
-            for column, cell in zip(self._sheet.header, cells, strict=True)
-            if cell == team
+    def _subject(self, about: Line, cells: list[str]) -> tuple[Line, str | None]:
+        """Return the line with its team, if it is on a team's lead, and the side that it names."""
+        side, market = _at(cells, self._columns.side), _WAYS.sub("", plain(about.market))
+        said, team = side_of(side), "" if about.name == "level" else about.name
+        lead = (
+            RESULT if _RESULTS.fullmatch(market) else HANDICAP * bool(_HANDICAPS.fullmatch(market))
         )
-        ends = {"hometeam": "home", "awayteam": "away", "home": "home", "away": "away"}
-        return next((ends[name] for name in (*named, plain(team)) if name in ends), "")
+        is_level = "level" in (about.market, about.name)
+        if said and (lead or is_level) and not team and self._is_a_team(side, about, cells):
+            said = None
+        is_sided = said or any(price.side for price in self._columns.prices)
+        if is_level and not is_sided and (self._is_of_handicaps or side):
+            lead = HANDICAP
+        if not lead:
+            return about, said
+        name = team if said else self._renamed(side) or team
+        if _DRAW.fullmatch(plain(name)):
+            whose = "" if _DRAW.fullmatch(plain(team)) else team
+            return about._replace(name=whose, lead=lead, bet=Bet(BETWEEN, 0)), said
+        if (end := _ENDS.get(plain(name))) is not None:
+            name = about.game.teams[end] if about.game.says_home else ("home", "away")[end]
+        return about._replace(name=name, lead=lead), said
 
-    def _renamed(self, text: str) -> str:
-        """An alias stands for a whole name, or for a part of a sum."""
+    def _is_a_team(self, side: str, about: Line, cells: list[str]) -> bool:
+        """Say whether a side such as NO, in a market on the level, is a team's code."""
+        if plain(side) in map(plain, about.game.teams):
+            return True
+        beside = self._sides[_at(cells, self._columns.market)]
+        takes_teams = self._is_of_handicaps or about.market != "level" or None in beside
+        return side_of(side) == NO and YES not in beside and takes_teams
 
-        def renamed(part: re.Match[str]) -> str:
-            return self._aliases.get(plain(part[0]), part[0])
+    def _offer(
+        self, about: Line, said: str | None, cells: list[str], price: Price | None
+    ) -> Line | None:
+        """Read one of the row's prices, unless the row's own side shows that it is not meant."""
+        named, is_wide = price and price.side, len(self._columns.prices) > 1
+        is_contract = named in (YES, NO) and said not in (YES, NO)  # `said` is what it is on
+        if said and named and not is_contract and is_upward(said) != is_upward(named):
+            if is_wide:
+                return None
+            raise ValueError(f"its side is {said}, but its price is the {named}'s")
+        side = said or named
+        answer = named if is_contract else side if side in (YES, NO) else None
+        relation = None if side in (YES, NO) else side
+        if about.lead:
+            bet = self._on_a_lead(about, relation, answer, cells)
+        else:
+            bet = self._on_a_total(relation, answer, cells)
+        if price and is_wide and is_missing(cells[price.place]):
+            about = about._replace(is_offered=False)
+        elif price:
+            odds = _cell("price", cells[price.place], price.read)
+            about = about._replace(odds=odds, is_offered=odds is not None)
+        try:
+            return about._replace(bet=bet.as_contract(answer) if answer else bet)
+        except Inexpressible as kind:
+            return about._replace(bet=None, left_out=str(kind))
 
-        for part in (r"(?s).+", r"[^+&,/]+", r"[^\W_]+"):
-            if (changed := re.sub(part, renamed, text)) != text:
+    def _on_a_lead(
+        self, about: Line, relation: str | None, answer: str | None, cells: list[str]
+    ) -> Bet:
+        cell, market = self._ends(cells)[0], plain(about.market)
+        is_signed = plain_digits(cell)[:1] in ("+", "-")
+        if relation or (answer and not (about.name or about.bet)):
+            raise ValueError(
+                f"a {about.lead} is for a team, not {relation or answer}; name the team as its side"
+            )
+        if answer and about.lead == HANDICAP and not is_signed:
+            raise ValueError(
+                f"a yes on {show(cell)} may be a handicap or a margin to win by; give it its sign"
+            )
+        if re.fullmatch(r"\(?[0-9]+:[0-9]+\)?", cell):
+            raise Inexpressible("a handicap written as a score; write it as a signed number")
+        lead = 0.0
+        if about.lead == HANDICAP and (cell or not about.bet):
+            own, handicap = _cell("handicap", cell, self._line)
+            if own:
+                raise ValueError(
+                    f"the handicap is {show(cell)}; write a signed number, such as -1.5"
+                )
+            lead = 0 - handicap
+        if about.bet:
+            if lead % 1:
+                raise ValueError(f"a handicap of {show(cell)} has no draw")
+            return Bet(BETWEEN, lead, lead)
+        if lead % 1 == 0 and _THREE_WAY.search(market):
+            return Bet(OVER, lead, push="lose")
+        is_refunded = _REFUNDED.search(market) or about.lead == HANDICAP
+        return Bet(OVER, lead, push="drop" if is_refunded else None)
+
+    def _on_a_total(self, relation: str | None, answer: str | None, cells: list[str]) -> Bet:
+        columns, (low, high) = self._columns, self._ends(cells)
+        side = _at(cells, columns.side)
+        if plain(side) in ("odd", "even"):
+            raise Inexpressible("odd or even")
+        if _at(cells, columns.market) not in self._lined:
+            raise Inexpressible("it has no line; if a column holds one, name it with --line")
+        is_plain = side_of(side) or self._is_in_side(cells) or (not side and (high or answer))
+        if columns.side is not None and not is_plain:
+            raise ValueError(f"the side is {show(side)}, but a side is over or under")
+        relation = agreed(relation, side_of(_at(cells, columns.relation)))
+        if low and high and (relation in (None, BETWEEN) or ends_of(_at(cells, columns.line))):
+            agreed(relation, BETWEEN)
+            bottom, top = (_cell("line", end, self._sheet.number) for end in (low, high))
+            if bottom > top:
+                raise ValueError(f"its range falls from {low} to {high}; put the lower end first")
+            return Bet(BETWEEN, bottom, top)
+        is_cap = bool(high) and (not low or relation in (UNDER, AT_MOST))
+        own, line = _cell("line", high if is_cap else low, self._line)
+        relation = agreed(relation, own) or self._by_heading(cells, is_cap)
+        if relation == BETWEEN:
+            raise ValueError("its range has only one end; write both in the line, as in 2-3")
+        if relation is None and (answer or is_cap) and line % 1 == 0:
+            more, over, step = ("less", UNDER, -0.5) if is_cap else ("more", OVER, 0.5)
+            raise ValueError(
+                f'a yes on {line:g} may mean "{line:g} or {more}" or "{over} {line:g}"; '
+                f'write "{line:g} or {more}" or {line + step:g}'
+            )
+        self.has_assumed_over |= not (relation or answer or is_cap)
+        if relation == EXACTLY:
+            return Bet(BETWEEN, line, line)
+        return Bet(relation or (UNDER if is_cap else OVER), line)
+
+    def _ends(self, cells: list[str]) -> tuple[str, str]:
+        """Return the text of the row's line, and that of its upper end if it is a range."""
+        columns = self._columns
+        low, high = _at(cells, columns.line) or _at(cells, columns.floor), _at(cells, columns.cap)
+        if self._is_in_side(cells):
+            low = _at(cells, columns.side)
+        low, high = ("" if is_missing(end) else end for end in (low, high))
+        titled = ends_of(_at(cells, columns.title))
+        if titled and not high and (not low or low.removesuffix(".0") == titled[0]):
+            return titled
+        return ends_of(low) or (low, high)
+
+    def _is_in_side(self, cells: list[str]) -> bool:
+        """Say whether the row has its line where its side belongs, as in "Over 2.5" or "2-3"."""
+        columns = self._columns
+        has_number = re.search("[0-9]", _at(cells, columns.side))
+        return bool(has_number) and not _at(cells, columns.line) and not _at(cells, columns.floor)
+
+    def _by_heading(self, cells: list[str], is_cap: bool) -> str | None:
+        """Return what a lone end means under a heading of `min` or `max`."""
+        place = self._columns.cap if is_cap else self._columns.floor
+        words = words_of(self._sheet.header[place]) if place is not None and cells[place] else []
+        return AT_LEAST if "min" in words else AT_MOST if "max" in words else None
+
+    def _line(self, cell: str) -> tuple[str | None, float]:
+        return read_line(cell, self._sheet.number)
+
+
+def _renamer(aliases: Sequence[tuple[str, str]]) -> Callable[[str], str]:
+    """Make a function that applies the aliases, each to a whole name or to a part of a sum."""
+    ours = {plain(theirs): name for theirs, name in aliases}
+
+    def renamed(text: str) -> str:
+        for part in (r"(?s).+", r"[^+&,/]+", r"[^\W_]+") if ours else ():
+            if (changed := re.sub(part, lambda at: ours.get(plain(at[0]), at[0]), text)) != text:
                 return changed
             if not re.search(r"[+&,/_]| and ", text):
                 break
         return text
 
-    def _holds_sides(self, place: int) -> bool:
-        return any(side_of(cells[place]) for _, cells in self._rows)
-
-    def _side_by_content(self, taken: int | None) -> int | None:
-        """A column of yes and no may be any flag, unless it is all that tells two rows apart."""
-        header, rows = self._sheet.header, [cells for _, cells in self._rows]
-
-        def distinct(*places: int | None) -> int:
-            return len({tuple(cells[at] for at in places if at is not None) for cells in rows})
-
-        def is_of_sides(place: int) -> bool:
-            cells = {plain(row[place]) or row[place] for row in rows}
-            sides = {side_of(cell) for cell in cells if len(cell) > 1 or cells >= {"o", "u"}}
-            if not sides or not sides <= {YES, NO}:
-                return bool(sides - {YES, NO, None})
-            offer = (self._name, self._market, self._line)
-            return place == self._name or distinct(place, *offer) > distinct(*offer)
-
-        found = [
-            at for at in range(len(header)) if at not in (taken, self._line) and is_of_sides(at)
-        ]
-        if len(found) > 1:
-            names = " and ".join(show(header[place]) for place in found)
-            raise BadInput(f"{self._sheet.title}: {names} both hold sides; choose with --side")
-        return found[0] if found else None
-
-    def _sided_prices(self) -> list[int]:
-        """Such as `over_odds` and `under_odds`, or `yes_ask`."""
-        header = self._sheet.header
-        places = [
-            place
-            for place, name in enumerate(header)
-            if _named_side(name)
-            and len(set(_words(name)) - _PRICE_WORDS) == 1
-            and place != self._side
-            and any(row[place] and not side_of(row[place]) for _, row in self._rows)
-            and _words(name) not in (["no"], ["n"], ["y"])  # a row's number, more likely
-        ]
-        if "yes" in map(plain, header):
-            places += [place for place, name in enumerate(header) if plain(name) == "no"]
-        if len({_named_side(header[place]) in (OVER, YES) for place in places}) < len(places):
-            names = ", ".join(show(header[place]) for place in places)
-            raise BadInput(f"{self._sheet.title}: {names} all hold prices; choose with --odds")
-        return sorted(places, key=lambda place: _named_side(header[place]) in (UNDER, NO))
-
-    def _odds_reader(self, own: int, form: LineFormat, notes: list[str]) -> OddsReader:
-        """The other side's column helps to tell how both are written."""
-        header = self._sheet.header
-        kinds = [[word for word in _words(name) if not side_of(word)] for name in header]
-        alike = [
-            at for at, name in enumerate(header) if _named_side(name) and kinds[at] == kinds[own]
-        ]
-        cells = [row[place] for _, row in self._rows for place in {own, *alike}]
-        return OddsReader(self._sheet, header[own], cells, form.odds_format, notes)
+    return renamed
 
 
-def _words(name: str) -> list[str]:
-    return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+def _at(cells: Sequence[str], place: int | None) -> str:
+    return "" if place is None else cells[place]
 
 
-def _named_side(name: str) -> str | None:
-    sides = {side_of(word) for word in _words(name)} & {OVER, UNDER, YES, NO}
-    return sides.pop() if len(sides) == 1 else None
-
-
-def _is_wanted(cells: Sequence[str], places: Sequence[int | None], form: LineFormat) -> bool:
-    """Every column that --where names must hold one of the values given for it."""
+def _is_wanted(cells: Sequence[str], places: Sequence[int], form: LineFormat) -> bool:
+    """Say whether every column that --where names holds one of the values given for it."""
     pairs = zip(places, form.where, strict=True)
-    met = {name for at, (name, value) in pairs if cells[at or 0].casefold() == value.casefold()}
+    met = {name for at, (name, value) in pairs if cells[at].casefold() == value.casefold()}
     return met == {name for name, _ in form.where}
 
 

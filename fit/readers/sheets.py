@@ -20,8 +20,8 @@ from jointrank.fit.readers.columns import (
 )
 from jointrank.fit.readers.formats import Watch, open_grid
 
-Source: TypeAlias = str | PathLike[str] | Any
-"""A path, or a data frame that Arrow can take."""
+Source: TypeAlias = str | PathLike[str] | bytes | Any
+"""A path, a file's bytes, or a data frame that Arrow can take."""
 
 _FAULTS_SHOWN = 10
 _NUMBER = re.compile(r"[+-]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+)?")
@@ -34,7 +34,7 @@ def path_of(source: Source) -> Path | None:
 
 def title_of(source: Source) -> str:
     """What messages call it."""
-    return str(path_of(source) or "the data frame")
+    return str(path_of(source) or ("the file" if isinstance(source, bytes) else "the data frame"))
 
 
 class Sheet:
@@ -54,9 +54,9 @@ class Sheet:
         self._faults: dict[int, str] = {}
         self._grid: Grid
         with self._titled():
-            if path := path_of(source):
+            if isinstance(file := path_of(source) or source, Path | bytes):
                 self._grid = open_grid(
-                    path, columns, encoding, takes_odds_api, notes, self.fault, watch
+                    file, columns, encoding, takes_odds_api, notes, self.fault, watch
                 )
             else:
                 from jointrank.fit.readers.arrow import frame_grid
@@ -77,6 +77,10 @@ class Sheet:
         with self._titled():
             wanted = range(len(self.header)) if places is None else places
             yield from self._watch(self._grid.rows(wanted, self.fault))
+
+    def first_of(self, names: Sequence[str]) -> int | None:
+        """Return the place of the first of these names that the header has, however spelt."""
+        return next(iter(Column("", None, names).places(self.header)), None)
 
     def head(self) -> list[list[str]]:
         """The first cells of each column, without the empty ones."""

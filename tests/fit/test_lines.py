@@ -2,7 +2,8 @@ import pytest
 
 from jointrank import BadInput
 from jointrank.fit.lines import add_lines
-from jointrank.fit.readers.offers import LineFormat, read_lines
+from jointrank.fit.readers.offer_columns import LineFormat
+from jointrank.fit.readers.offers import read_lines
 
 HEADER = "player,market,side,line,odds\n"
 PLAYERS = ["nikola_jokic", "PJ Washington", "Søren Đurić", "tim_hardaway_jr"]
