@@ -102,11 +102,17 @@ class _OnBoard:
         return found
 
     def owners_of(self, line: Line) -> set[str]:
-        """Return whom the row itself names. A game's total or its draw names nobody."""
+        """Return whom the row itself names. A game's total or its draw names nobody.
+
+        Where events are not between teams, a counter with no owner stands for itself.
+        """
         if line.lead:
             return {line.name} if self.teams.knows(line.name) else set()
         counters = self._counters(line.name, line.market)
-        names = set() if isinstance(counters, str) else set(map(owner, counters)) - {""}
+        if isinstance(counters, str):
+            return set()
+        if not (names := set(map(owner, counters)) - {""}) and not line.game.teams:
+            return set(counters) if line.game.cells else set()
         return names if len(names) == 1 or line.name else set()
 
     def subject(self, line: Line) -> list[str]:

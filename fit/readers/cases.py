@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from jointrank.amounts import plain_digits
 from jointrank.errors import BadInput
 from jointrank.fit.events import LONGEST_NAME, NOBODY, Events, shortened
 from jointrank.fit.readers.amounts import read_amounts
 from jointrank.fit.readers.case_format import CaseFormat, find_places
 from jointrank.fit.readers.cells import Cells, Coded, is_missing
-from jointrank.fit.readers.columns import plain, plain_digits
+from jointrank.fit.readers.columns import plain
 from jointrank.fit.readers.event_times import counted_rows, empty, in_time_order, read_times
 from jointrank.fit.readers.formats import Watch
 from jointrank.fit.readers.moments import seconds_of, zone_named

@@ -14,8 +14,6 @@ Fault = Callable[[int, str], None]
 HEAD_ROWS = 100
 """Every column can be read this far, even one that nobody asked for."""
 
-_DASHES = dict.fromkeys((0x2010, 0x2011, 0x2012, 0x2013, 0x2014, 0x2212), "-")
-
 
 class Column(NamedTuple):
     """A column to find: by the name that the user gave with `flag`, or else by its usual names."""
@@ -67,11 +65,6 @@ def plain(text: str) -> str:
 def words_of(text: str) -> list[str]:
     """Split a name such as `yes_ask` or `startDate` into words, in one case."""
     return re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text).casefold())
-
-
-def plain_digits(text: str) -> str:
-    """With full-width digits, typographic minus signs and odd spaces as in ASCII."""
-    return text if text.isascii() else unicodedata.normalize("NFKC", text).translate(_DASHES)
 
 
 def clean(cell: str) -> str:

@@ -7,9 +7,9 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
+from jointrank.amounts import plain_digits
 from jointrank.errors import BadInput, show
 from jointrank.fit.readers.case_format import CaseFormat
-from jointrank.fit.readers.columns import plain_digits
 from jointrank.fit.readers.moments import (
     COMPACT,
     SHORT_DATE,

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
-from jointrank.fit.readers.columns import plain
+from jointrank.fit.readers.columns import plain, words_of
 from jointrank.fit.readers.sheets import Sheet
 
 _IDS = ("game id", "event id", "match id", "fixture id", "game key", "game pk")
@@ -15,7 +15,7 @@ _TITLES = (
 _HOMES, _AWAYS = ("home team", "home"), ("away team", "away", "visitor")
 _STARTS = ("commence time", "start time", "kickoff", "game time", "game date", "match date")
 _OF_THE_ODDS_API = ("commence time", "sport key", "bookmakers.key")
-_VERSUS = re.compile(r"(.+?)(?: ?(@) ?| (at|vs?\.?|-) )(.+)", re.I)
+_VERSUS = re.compile(r"(.+?)(?: ?(@) ?| (at|vs?\.?|-) )(.+?)(?:,? [0-9]+[/:-][0-9].*)?", re.I)
 _TIME_OF_DAY = re.compile(r"[ T]+[0-9]{1,2}:[0-9]{2}.*")
 
 
@@ -67,9 +67,10 @@ class _GameColumns:
             return place if is_shared else None
 
         def holds_fixtures(place: int) -> bool:
-            cells = {row[place] for row in rows} - {""}
-            matches = (_VERSUS.fullmatch(cell) for cell in cells)
-            return bool(cells) and all(m and m[3] not in ("-", "at") for m in matches)
+            """Say whether each cell is "A v B", and none only adds a market's name to a game's."""
+            found = [_VERSUS.fullmatch(cell) for cell in {row[place] for row in rows} if cell]
+            heads = {(m[1], *words_of(m[4])[:1]) for m in found if m and m[3] not in ("-", "at")}
+            return 0 < len(heads) == len(found)
 
         def first(*places: int | None) -> int | None:
             return next((place for place in places if place is not None), None)

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterable
 
+from jointrank.amounts import plain_digits
 from jointrank.errors import show
 from jointrank.fit.readers.cells import is_missing
-from jointrank.fit.readers.columns import plain_digits
 from jointrank.fit.readers.sheets import Sheet
 from jointrank.units import decimal_odds
 

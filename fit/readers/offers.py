@@ -5,9 +5,10 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple, TypeVar
 
+from jointrank.amounts import plain_digits
 from jointrank.errors import BadInput, show
 from jointrank.fit.readers.cells import is_missing
-from jointrank.fit.readers.columns import plain, plain_digits, words_of
+from jointrank.fit.readers.columns import plain, words_of
 from jointrank.fit.readers.formats import Watch
 from jointrank.fit.readers.games import read_games
 from jointrank.fit.readers.line import HANDICAP, RESULT, Line

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Sequence
 
+from jointrank.fit.readers.cells import is_missing
 from jointrank.fit.readers.columns import plain, words_of
 from jointrank.fit.readers.sheets import Sheet
 
@@ -15,7 +16,7 @@ _UNIT = r"(half|quarter|qtr|period|innings?|set|map)"
 _PART = re.compile(
     rf"\b({_NTH} ?([1-9] |five )?{_UNIT}|{_UNIT} ?[1-9]|[1-4][hq]|[hq][1-4]|half ?time|f5)\b"
 )
-_SHORT_PART = re.compile(r"(?!0$|90$).*[0-9].*|ht|fh|sh|ot|overtime|extra time|.*\bhalf\b.*")
+_SHORT_PART = re.compile(r"(?!0$|90$|full).*[0-9].*|ht|fh|sh|ot|overtime|extra time|.*\bhalf\b.*")
 _REGULATION = re.compile(r"reg|rt|regulation( time)?|regular ?time|[69]0 ?min\w*")
 _WHOLE = re.compile(
     r"|0|90|.*\b(full\w*|whole|entire|game|match|total|all|ft|fg|event|incl\w*)\b.*"
@@ -24,7 +25,7 @@ _WHOLE = re.compile(
 
 def is_part_of_a_game(text: str) -> bool:
     """Say whether a market's name, such as `spreads_h1`, names a half or a quarter or the like."""
-    return bool(_PART.search(" ".join(words_of(text))))
+    return bool(_PART.search(_spaced(text)))
 
 
 def read_periods(
@@ -39,7 +40,9 @@ def read_periods(
         cells = {row[place]: "" for row in rows}
         if place in taken or (place in chosen and len(cells) == 1):
             continue
-        texts = {cell: " ".join(words_of(cell)) for cell in cells}
+        texts = {
+            cell: _spaced("" if is_missing(cell) else cell.removesuffix(".0")) for cell in cells
+        }
         if plain(name) not in _NAMES and not _holds_periods(texts.values()):
             continue
         for cell, text in texts.items():
@@ -49,6 +52,10 @@ def read_periods(
                 cells[cell] = f"{name}={cell}"
         periods = [cells[row[place]] or period for row, period in zip(rows, periods, strict=True)]
     return periods
+
+
+def _spaced(text: str) -> str:
+    return " ".join(words_of(text))
 
 
 def _is_a_part(text: str, has_others: bool) -> bool:

@@ -9,15 +9,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from jointrank.amounts import plain_digits
 from jointrank.errors import BadInput, show
-from jointrank.fit.readers.columns import (
-    HEAD_ROWS,
-    Column,
-    Grid,
-    Row,
-    missing_error,
-    plain_digits,
-)
+from jointrank.fit.readers.columns import HEAD_ROWS, Column, Grid, Row, missing_error
 from jointrank.fit.readers.formats import Watch, open_grid
 
 Source: TypeAlias = str | PathLike[str] | bytes | Any

@@ -4,8 +4,9 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
+from jointrank.amounts import plain_digits
 from jointrank.board.models import Push
-from jointrank.fit.readers.columns import plain, plain_digits
+from jointrank.fit.readers.columns import plain
 
 OVER, UNDER, YES, NO, AT_LEAST, AT_MOST = "over", "under", "yes", "no", "at least", "at most"
 EXACTLY, BETWEEN = "exactly", "between"

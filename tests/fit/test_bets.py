@@ -198,6 +198,30 @@ def test_a_board_may_have_players_from_several_games():
     assert bets(sheet, match("ada", "bo")) == {"over 0.5": 3, "over 1.5": 4, "over 2.5": 5}
 
 
+@pytest.mark.parametrize(
+    ("column", "first", "second"),
+    [
+        ("title", "Owls vs Foxes Winner?", "Owls vs Foxes: Goals"),
+        ("event_ticker", "KXGAME-26MAY01OWLFOX", "KXGOALS-26MAY01OWLFOX"),
+        ("Game Info", "FOXES@OWLS 05/01/2026 07:00PM ET", "FOXES@OWLS 05/01/2026 07:00PM ET"),
+        ("date", "2026-05-01 09:00", "2026-05-01 09:05"),
+        ("id", "1", "2"),
+        ("period", "0.0", "NA"),
+        ("period", "Full Time (90 mins)", "Full Time (90 mins)"),
+    ],
+)
+def test_one_whole_game_is_read_however_its_rows_describe_it(column, first, second):
+    rows = f"Owls,h2h,,2,{first} | Owls,goals,1.5,3,{second}"
+    assert bets(f"team,market,line,odds,{column} | {rows}") == {"over 0": 2, "over 1.5": 3}
+
+
+def test_events_that_are_no_games_may_each_have_a_measure():
+    table = pa.table({"rain": [0, 2], "snow": [1, 5]})
+    board = {"samples": table, "conditions": [{"id": "any", "of": "rain", "min": 0}]}
+    sheet = "date,market,line,odds | 1 May,rain,0.5,2 | 2 May,snow,1.5,3"
+    assert bets(sheet, board) == {"over 0.5": 2, "over 1.5": 3}
+
+
 def test_an_alias_names_a_games_team():
     sheet = [game("Elm Owls", "Foxes", h2h=[("Elm Owls", 2), *H2H[1:]]), OTHER]
     assert bets(sheet, alias={"Elm Owls": "owls"}) == RESULT
