@@ -84,7 +84,8 @@ class _OnBoard:
 
     def __init__(self, lines: Sequence[Line], board: Document, compiled: CompiledBoard) -> None:
         self._lines, self._compiled, self.teams = lines, compiled, Teams(board)
-        self._matcher = Matcher(compiled.counters.names, {line.name for line in lines})
+        self._matcher = Matcher(tuple(compiled.source.summable), {line.name for line in lines})
+        self._measures = compiled.source.measures.numbers
         self._counters = functools.cache(self._counters_or_miss)
         asked_until = board.get("start", {}).get("horizon") or math.inf
         self._plays_overtime = bool(board.get("overtime")) and asked_until >= board.get(
@@ -118,7 +119,7 @@ class _OnBoard:
     def subject(self, line: Line) -> list[str]:
         """Return the measures that the line adds up."""
         if line.lead:
-            if "level" not in self._compiled.measure_numbers:
+            if "level" not in self._measures:
                 raise NoMatch(f"{show(line.market)} (the board has no level)")
             self.teams.leads(line.name, line.game)
             return ["level"]
@@ -146,7 +147,7 @@ class _OnBoard:
             counters = self._matcher.counters(name, market)
         except NoMatch as error:
             return str(error)
-        is_there = set(counters) <= self._compiled.measure_numbers.keys()
+        is_there = set(counters) <= self._measures.keys()
         return counters if is_there else show(market or name)
 
 

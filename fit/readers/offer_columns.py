@@ -18,7 +18,7 @@ _NAMES = (
 )
 _MARKETS = (
     *("market", "counter", "stat", "stat type", "prop", "of", "market key"),
-    *("bookmakers.markets.key", "markets.key"),
+    *("bookmakers.markets.key", "markets.key", "market name"),
 )
 _SIDES = ("side", "over/under", "o/u", "direction", "outcome", "label", "outcomes_name")
 _LINES = (

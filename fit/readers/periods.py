@@ -40,9 +40,7 @@ def read_periods(
         cells = {row[place]: "" for row in rows}
         if place in taken or (place in chosen and len(cells) == 1):
             continue
-        texts = {
-            cell: _spaced("" if is_missing(cell) else cell.removesuffix(".0")) for cell in cells
-        }
+        texts = {cell: "" if is_missing(cell) else _spaced(cell) for cell in cells}
         if plain(name) not in _NAMES and not _holds_periods(texts.values()):
             continue
         for cell, text in texts.items():
@@ -55,7 +53,7 @@ def read_periods(
 
 
 def _spaced(text: str) -> str:
-    return " ".join(words_of(text))
+    return " ".join(words_of(text.removesuffix(".0")))
 
 
 def _is_a_part(text: str, has_others: bool) -> bool:
