@@ -10,7 +10,7 @@ _CURRENCY = re.compile(
     r"(?:US|AU?|CA?|NZ|HK|R)?\$|[€£¥₹₩₽₺₪]"
     r"|(?<![^\W\d])(?:USD|EUR|GBP|JPY|CHF|CAD|AUD|CNY|INR|SEK|NOK|DKK|PLN|kr\.?|zł|Kč)(?![^\W\d])"
 )
-_GAP_IN_DIGITS = re.compile(r"(?<=[0-9])[ '\u2019](?=[0-9]{3}(?![0-9]))")
+_WITH_GAPS = re.compile(r"(?<![0-9.,])[0-9]{1,3}([ '\u2019][0-9]{3})+(?![0-9])")
 _PARTS = re.compile(
     r"(?P<before>[-+(]?) *(?P<digits>[.,]?[0-9][0-9.,]*)(?:[eE](?P<power>[-+]?[0-9]{1,4}))?"
     r" *(?P<percent>%?) *(?P<after>[-)]?)"
@@ -46,7 +46,8 @@ def read_amount(cell: str) -> Amount | None:
     """Return what a cell such as `($1,250.50)` or `12,5 %` may mean, or None if it is no number."""
     text = plain_digits(cell)
     currencies = _CURRENCY.findall(text)
-    text = _GAP_IN_DIGITS.sub("", _CURRENCY.sub("", text).strip())
+    text = _CURRENCY.sub("", text).strip()
+    text = _WITH_GAPS.sub(lambda found: "".join(filter(str.isdigit, found[0])), text)
     if currencies and text == "-":  # the accounting format shows 0 so
         text = "0"
     parts = _PARTS.fullmatch(text)

@@ -45,7 +45,8 @@ from jointrank.questions.tickets.paths import Need, resume
 from jointrank.questions.tickets.reading import TicketRequest
 from jointrank.reference import PlainEngine
 from jointrank.reference.plain.tickets import PlainTickets
-from jointrank.samples.keeping import Columns, keep
+from jointrank.samples.columns import Columns
+from jointrank.samples.keeping import keep
 from jointrank.version import NamedBoard, Version
 
 Evidence = dict[str, NDArray[Any]]

@@ -5,24 +5,25 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from jointrank.board.table import MAX_DECIMALS, MAX_WHOLE, Column
-from jointrank.errors import BadInput, show
+from jointrank.board.table import MAX_DECIMALS, MAX_WHOLE, Column, Flaw
 from jointrank.units import MAX
 
 _TRIAL_ROWS = 1024
 _SURE_DIGITS = {2: 3, 4: 6, 8: 15}  # by a float's bytes: every decimal this long survives in one
 
 
-def cells_of(name: str, values: NDArray[Any]) -> tuple[Column, NDArray[Any]]:
-    """Return a column's description and its cells. Decimals become whole numbers if they can."""
+def cells_of(name: str, values: NDArray[Any]) -> tuple[Column, NDArray[Any]] | Flaw:
+    """Return a column's description and its cells, or else its flaw.
+
+    Decimals become whole numbers if they can.
+    """
     if values.dtype.kind != "f":
         return _whole(name, values, 0)
     values = values.astype(np.float64) if values.itemsize > 8 else values
     size = max(abs(float(values.min())), abs(float(values.max())))
     if not np.isfinite(size):
         row = int(np.argmin(np.isfinite(values)))
-        fault = "empty" if np.isnan(values[row]) else "infinite"
-        raise BadInput(f"samples: row {row + 1:,} of {show(name)} is {fault}; give it a number")
+        return Flaw(name, "empty" if np.isnan(values[row]) else "infinite", row + 1)
     most_whole = 2**53 if values.itemsize == 8 else MAX
     for decimals in range(MAX_DECIMALS + 1):
         if size * 10**decimals > (10 ** _SURE_DIGITS[values.itemsize] if decimals else most_whole):
@@ -36,6 +37,7 @@ def cells_of(name: str, values: NDArray[Any]) -> tuple[Column, NDArray[Any]]:
 
 
 def _whole(name: str, values: NDArray[Any], decimals: int) -> tuple[Column, NDArray[Any]]:
+    """Describe a column of whole numbers. It stays as doubles if sums of it could overflow."""
     largest = max(abs(int(values.min())), abs(int(values.max())))
     if largest >= MAX_WHOLE:
         return Column(name, None, float(largest), "f8"), values

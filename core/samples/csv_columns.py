@@ -1,142 +1,210 @@
-"""The columns of a CSV file. They are set aside on disk, since a file holds them row by row."""
+"""Read the columns of a CSV file. They are set aside on disk, since a file holds rows."""
 
+import io
 import json
-import re
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
-from typing import IO, Any
+from dataclasses import dataclass, field
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
-from pyarrow import compute, csv
+from pyarrow import compute
 
+from jointrank.amounts import read_amount
+from jointrank.board.table import Flaw
 from jointrank.engine.stopping import stop_point
-from jointrank.errors import BadInput, OverBudget, show
-from jointrank.render.table import unguarded
-from jointrank.samples.keeping import MAX_COLUMNS, THREADS, Columns, check_size
-
-_BLOCK_BYTES = 2**22
-_MOST_OF_ANY_KIND = 4 * MAX_COLUMNS
-_NUMBER = r"(?i)^[-+]?(\d+\.?\d*(e[-+]?\d+)?|\.\d+(e[-+]?\d+)?|inf(inity)?|nan)$"
-_WORDS = {"^\u2212": "-", "^true$": "1", "^false$": "0", "^(|na|n/a|#n/a|null|none)$": "nan"}
+from jointrank.errors import show
+from jointrank.samples.columns import (
+    HEAD_ROWS,
+    MOST_LABELS,
+    TAIL_ROWS,
+    THREADS,
+    Columns,
+    Label,
+    check_size,
+)
+from jointrank.samples.csv_layout import Layout, find_layout
+from jointrank.samples.csv_numbers import Floats, Habits, Numbers, numbers_of, text_of
+from jointrank.samples.csv_quotes import check_cells_closed
+from jointrank.samples.csv_rows import batches_of
+from jointrank.samples.extra_rows import check_stray_cell
+from jointrank.samples.ids import is_id_name
+from jointrank.samples.stan import rows_to_skip
 
 
 def csv_columns(file: IO[bytes], spool: IO[bytes]) -> Columns:
-    head = file.read(_BLOCK_BYTES)
-    encoding = json.detect_encoding(head).removesuffix("-sig")
-    line = re.sub('"[^"]*"', "", head.decode(encoding, "replace")).partition("\n")[0]
-    delimiter = max("\t;,", key=line.count)
-    if line.count(delimiter) >= _MOST_OF_ANY_KIND:
-        raise OverBudget(f"samples: the table has too many columns; the limit is {MAX_COLUMNS:,}")
-    if "\0" in line or "\ufffd" in line:
-        raise BadInput("samples: this is neither Parquet, .npz nor CSV in UTF-8; save it as one")
-    # Every cell is read as bytes, since Arrow would take each column's type from its first rows.
-    numbers = [f"f{place}" for place in range(_MOST_OF_ANY_KIND)]
+    """Read a whole CSV file, and keep its numbers in the empty file `spool`."""
+    encoding = json.detect_encoding(file.read(4))
     file.seek(0)
-    batches = csv.open_csv(
-        pa.PythonFile(file, "r"),
-        csv.ReadOptions(block_size=_BLOCK_BYTES, autogenerate_column_names=True, encoding=encoding),
-        csv.ParseOptions(
-            delimiter=delimiter,
-            newlines_in_values=True,
-            ignore_empty_lines=delimiter in line,
-            invalid_row_handler=lambda row: "error" if row.text.strip() else "skip",
-        ),
-        csv.ConvertOptions(column_types=dict.fromkeys(numbers, pa.binary())),
-    )
-    first = batches.read_next_batch()
-    names = _names([cells[0].as_py().decode(errors="replace") for cells in first.columns])
-    spooled = _Spooled(names, spool, decimal_comma=delimiter == ";")
-    with batches, ThreadPoolExecutor(THREADS, "samples") as pool:
-        batch = first[1:]
+    text = io.TextIOWrapper(file, encoding, "replace", newline="")
+    try:
+        layout = find_layout(text)
+        skipped = rows_to_skip(layout, text)
+    finally:
+        text.detach()
+    spooled = _Spooled(layout, spool)
+    batches = batches_of(file, encoding.removesuffix("-sig"), layout, skipped.rows)
+    with ThreadPoolExecutor(THREADS, "samples") as pool:
+        batch = next(batches, None)
         while batch is not None:
             stop_point()
             following = pool.submit(next, batches, None)
             spooled.add(batch, pool)
             batch = following.result()
     pa.default_memory_pool().release_unused()
-    return spooled.columns()
+    columns = spooled.columns()
+    titles = f"Left out, as titles: {show(layout.titles)}." * bool(layout.titles)
+    return columns._replace(warnings=[*filter(None, (titles, skipped.warning)), *columns.warnings])
 
 
-def _names(header: list[str]) -> list[str]:
-    """`numpy.savetxt` starts its header with "# ", and by default writes none."""
-    names = [unguarded(name.strip()) for name in [header[0].removeprefix("# "), *header[1:]]]
-    counted = names[1:] and names == list(map(str, range(len(names))))  # as pandas names them
-    if all(re.match(_NUMBER, name.replace(",", ".")) for name in names) and not counted:
-        raise BadInput(
-            f"samples: the first row, {show(names[:3])}, is all numbers; start with a row of names"
-        )
-    return names
+class _Piece(NamedTuple):
+    """Where the spool holds one batch's numbers of one column."""
+
+    rows: int
+    offset: int
+    offset_as_thousands: int
+
+
+@dataclass(eq=False)
+class _Column:
+    name: str
+    place: int
+    habits: Habits = field(default_factory=Habits)
+    pieces: list[_Piece] = field(default_factory=list)
+    has_number: bool = False
+    first_text: tuple[int, str] | None = None  # its row, counted from 1, and the cell
+    as_thousands: bool = False
+    codes: list[NDArray[np.int64]] = field(default_factory=list)  # of an id that is text
 
 
 class _Spooled:
-    def __init__(self, names: list[str], spool: IO[bytes], *, decimal_comma: bool) -> None:
-        self._names, self._spool, self._decimal_comma = names, spool, decimal_comma
-        self._pieces = {n: list[tuple[int, int]]() for n, name in enumerate(names) if name}
-        self._others = [f"column {n + 1}, which has no name" for n, x in enumerate(names) if not x]
-        self._with: dict[str, set[int]] = {"": set(), ".": set(), ",": set()}  # "" is anything
+    """A file's columns, as far as its batches have been added."""
+
+    def __init__(self, layout: Layout, spool: IO[bytes]) -> None:
+        self._delimiter, self._spool = layout.delimiter, spool
+        self._columns = [_Column(name, place) for place, name in enumerate(layout.names)]
+        self._ids = [column for column in self._columns if is_id_name(column.name)][:MOST_LABELS]
         self._rows = self._filled_rows = 0  # spreadsheets leave empty rows at the end
+        self._head: list[Any] = []  # the batches that hold the first rows
+        self._tail: list[Any] = []  # and the last rows that are filled
 
     def add(self, batch: Any, pool: ThreadPoolExecutor) -> None:
-        places = list(self._pieces)
-        cells = (batch.column(place) for place in places)
-        for place, found in zip(places, pool.map(self._numbers, cells), strict=True):
+        def read(column: _Column) -> Numbers | int:
+            return numbers_of(batch.column(column.place), column.habits)
+
+        numeric = [column for column in self._columns if not column.first_text]
+        for column, found in zip(numeric, pool.map(read, numeric), strict=True):
             if isinstance(found, int):
-                cell = show(batch.column(place)[found].as_py()[:40].decode(errors="replace"))
-                row = self._rows + found + 1
-                self._others.append(f"{show(self._names[place])} (row {row:,} is {cell})")
-                del self._pieces[place]
+                self._note_text(column, batch.column(column.place), found)
             else:
-                self._pieces[place].append((self._spool.tell(), len(found)))
-                self._spool.write(found.data)
-                self._note_marks(place, batch.column(place))
+                self._set_aside(column, found)
+        for column in self._columns:
+            if column.first_text:
+                check_cells_closed(batch, column.place, self._delimiter, self._rows)
+            if column.first_text and column in self._ids:
+                cells = batch.column(column.place).to_pylist()
+                column.codes.append(np.fromiter(map(hash, cells), np.int64, len(cells)))
+        self._keep_ends(batch)
+        self._rows += len(batch)
+        check_size(self._rows, sum(bool(c.name) and not c.first_text for c in self._columns))
+
+    def columns(self) -> Columns:
+        """Return what was found, once every batch has been added."""
+        numeric = [column for column in self._columns if column.name and not column.first_text]
+        marks_in_file = set[str]().union(*(column.habits.decimal_marks for column in numeric))
+        kept, flaws = list[_Column](), list[Flaw]()
+        for column in numeric:
+            if flaw := self._settle(column, marks_in_file):
+                flaws.append(flaw)
+            elif column.has_number or not self._filled_rows:
+                kept.append(column)
+        known = {column.place for column in kept}
+        rest = [column for column in self._columns if column.place not in known]
+        flawed = {flaw.column for flaw in flaws}
+        others = [_in_words(column) for column in rest if column.name not in flawed]
+        labelled = rest[:MOST_LABELS] + [c for c in rest[MOST_LABELS:] if c in self._ids]
+        percents = [show(column.name) for column in kept if column.habits.has_percent]
+        by_name = {column.name: column for column in kept}
+        return Columns(
+            self._filled_rows,
+            [column.name for column in kept],
+            others,
+            lambda name: self._read(by_name[name]),
+            [self._label(column) for column in labelled if self._filled_rows],
+            flaws,
+            [f"Percentages are read as shares, so 5% is 0.05: {', '.join(percents[:10])}."]
+            * bool(percents),
+        )
+
+    def _note_text(self, column: _Column, cells: Any, place: int) -> None:
+        row, cell = column.first_text = self._rows + place + 1, text_of(cells[place].as_py()[:200])
+        if column.has_number or (place and read_amount(text_of(cells[place - 1].as_py()))):
+            check_stray_cell(column.name, column.place, row, cell)
+
+    def _set_aside(self, column: _Column, numbers: Numbers) -> None:
+        column.has_number = column.has_number or not np.isnan(numbers.values).all()
+        if not column.name:
+            return
+        offset = other = self._spool.tell()
+        self._spool.write(numbers.values.data)
+        if numbers.as_thousands is not None:
+            other = self._spool.tell()
+            self._spool.write(numbers.as_thousands.data)
+        column.pieces.append(_Piece(len(numbers.values), offset, other))
+
+    def _keep_ends(self, batch: Any) -> None:
         filled = len(batch)
         while filled and not any(column[filled - 1].as_py() for column in batch.columns):
             filled = min(filled - 1, max(map(_filled, batch.columns)))
-        self._filled_rows = self._rows + filled if filled else self._filled_rows
-        self._rows += len(batch)
-        check_size(self._rows, len(self._pieces))
+        if self._rows < HEAD_ROWS:
+            self._head.append(batch[: HEAD_ROWS - self._rows])
+        if filled:
+            self._filled_rows = self._rows + filled
+            earlier = self._tail[-TAIL_ROWS:] if filled < TAIL_ROWS else []
+            self._tail = [*earlier, batch[max(filled - TAIL_ROWS, 0) : filled]]
 
-    def columns(self) -> Columns:
-        for place in list(self._pieces) if self._filled_rows else ():
-            is_doubtful = self._with[","] and place in self._with["."]
-            if is_doubtful or place not in self._with[""]:
-                why = "it has points, beside decimal commas" if is_doubtful else "it is empty"
-                self._others.append(f"{show(self._names[place])} ({why})")
-                del self._pieces[place]
-        names = [self._names[place] for place in self._pieces]
-        read = partial(self._read, dict(zip(names, self._pieces.values(), strict=True)))
-        return Columns(self._filled_rows, names, self._others, read)
+    def _settle(self, column: _Column, marks_in_file: set[str]) -> Flaw | None:
+        """Decide how a column's marks are read, or return why its numbers are unclear."""
+        habits = column.habits
+        if len(habits.currencies) > 1:
+            return Flaw(column.name, "currencies")
+        if len(habits.decimal_marks) > 1:
+            return Flaw(column.name, "two marks")
+        if (as_thousands := habits.marks_thousands(self._delimiter, marks_in_file)) is None:
+            return Flaw(column.name, "doubtful mark")
+        column.as_thousands = as_thousands
+        return None
 
-    def _note_marks(self, place: int, cells: Any) -> None:
-        for mark, places in self._with.items():
-            if place not in places and (self._decimal_comma or not mark):
-                found = compute.match_substring_regex(cells, re.escape(mark) or r"\S")
-                places.update([place] if compute.any(found).as_py() else ())
+    def _read(self, column: _Column) -> Floats:
+        values, first = np.empty(self._rows), 0
+        for rows, offset, offset_as_thousands in column.pieces:
+            self._spool.seek(offset_as_thousands if column.as_thousands else offset)
+            values[first : first + rows] = np.frombuffer(self._spool.read(8 * rows))
+            first += rows
+        return values[: self._filled_rows]
 
-    def _read(self, pieces: dict[str, list[tuple[int, int]]], name: str) -> NDArray[Any]:
-        column, first = np.empty(self._rows), 0
-        for offset, count in pieces[name]:
-            self._spool.seek(offset)
-            column[first : first + count] = np.frombuffer(self._spool.read(8 * count))
-            first += count
-        return column[: self._filled_rows]
+    def _label(self, column: _Column) -> Label:
+        def cells(batches: list[Any]) -> list[str]:
+            arrays = (batch.column(column.place).to_pylist() for batch in batches)
+            return [text_of(cell).strip() for array in arrays for cell in array]
 
-    def _numbers(self, cells: Any) -> NDArray[Any] | int:
-        """Its numbers, or the place of the first cell that is text."""
-        try:
-            return np.asarray(cells.cast(pa.float64()))
-        except pa.ArrowInvalid:
-            cells = compute.replace_substring_regex(cells, r"^\s+|\s+$", "")
-        for word, number in _WORDS.items():
-            cells = compute.replace_substring_regex(cells, f"(?i){word}", number)
-        if self._decimal_comma:
-            cells = compute.replace_substring(cells, ",", ".")
-        text: int = compute.index(compute.match_substring_regex(cells, _NUMBER), False).as_py()
-        return text if text >= 0 else np.asarray(cells.cast(pa.float64()))
+        head, tail = cells(self._head)[: self._filled_rows], cells(self._tail)[-TAIL_ROWS:]
+        is_coded = sum(map(len, column.codes)) == self._rows
+        codes = np.concatenate(column.codes)[: self._filled_rows] if is_coded else None
+        return Label(column.name, column.place, head, tail, codes)
+
+
+def _in_words(column: _Column) -> str:
+    """Say which column is left out, and why."""
+    if not column.name:
+        return f"column {column.place + 1}, which has no name"
+    if not column.first_text:
+        return f"{show(column.name)} (it is empty)"
+    row, cell = column.first_text
+    return f"{show(column.name)} (row {row:,} is {show(cell[:40])})"
 
 
 def _filled(cells: Any) -> int:
-    """How many there are up to the last that is not empty."""
+    """Count the cells up to the last that is not empty."""
     return len(np.trim_zeros(np.asarray(compute.binary_length(cells)), "b"))

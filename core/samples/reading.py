@@ -1,11 +1,10 @@
 """Read a table from a file of Parquet, `.npz` or CSV, or from Python's arrays and frames."""
 
 import contextlib
-import re
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import IO, Any
 
@@ -13,13 +12,15 @@ import numpy as np
 import pyarrow as pa
 from numpy.lib import format as npy
 from numpy.typing import NDArray
-from pyarrow import parquet
 
 from jointrank.errors import BadInput, show
+from jointrank.samples.arrow_columns import frame_columns, parquet_columns
+from jointrank.samples.columns import Columns, check_size
 from jointrank.samples.csv_columns import csv_columns
-from jointrank.samples.keeping import Columns, KeptTable, keep
+from jointrank.samples.extra_rows import check_extra_rows
+from jointrank.samples.ids import check_ids
+from jointrank.samples.keeping import KeptTable, check_shape, keep
 
-_INDEX = re.compile(r"__index_level_\d+__")  # of a pandas frame
 _UNREAD = {
     b"\x93NUMPY": "one array, whose columns have no names; use numpy.savez(file, name=column)",
     b"\x1f\x8b": "compressed with gzip; unpack it, or use Parquet",
@@ -32,7 +33,7 @@ _DAMAGE = (pa.ArrowException, zipfile.BadZipFile, zlib.error, EOFError, ValueErr
 
 
 def read_table(file: IO[bytes], scratch: Path | None = None) -> KeptTable:
-    """Its first bytes tell its format. A CSV file needs room on disk, in the folder `scratch`."""
+    """Read a file, whose first bytes tell its format. CSV needs room in the folder `scratch`."""
     file.seek(0)
     start = file.read(8)
     file.seek(0)
@@ -46,8 +47,8 @@ def read_table(file: IO[bytes], scratch: Path | None = None) -> KeptTable:
         with contextlib.ExitStack() as opened:
             if kind == "CSV":
                 spool = opened.enter_context(tempfile.TemporaryFile(dir=scratch))
-                return keep(csv_columns(file, spool))
-            return keep(_parquet_columns(file) if kind == "Parquet" else _npz_columns(file))
+                return _keep_paths(csv_columns(file, spool))
+            return _keep_paths(parquet_columns(file) if kind == "Parquet" else _npz_columns(file))
     except BadInput:
         raise
     except (*_DAMAGE, OSError) as error:
@@ -57,13 +58,12 @@ def read_table(file: IO[bytes], scratch: Path | None = None) -> KeptTable:
 
 
 def table_of(source: object) -> KeptTable:
-    """From a data frame, names with their columns, or an array with a row for each path."""
-    table = arrow_table(source)
-    return keep(_arrow_columns(table.schema, table.num_rows, table.column))
+    """Make a table from a data frame, columns by name, or an array with a row for each path."""
+    return _keep_paths(frame_columns(arrow_table(source)))
 
 
 def arrow_table(source: Any) -> Any:
-    """The columns of a plain array are called "0", "1" and so on."""
+    """Convert a source to a PyArrow table. A plain array's columns are "0", "1" and so on."""
     try:
         if not (isinstance(source, Mapping) or hasattr(source, "__arrow_c_stream__")):
             array: Any = np.asanyarray(source)
@@ -78,47 +78,17 @@ def arrow_table(source: Any) -> Any:
         raise BadInput(f"samples: this is no table: {error}") from None
 
 
-def _arrow_columns(schema: Any, rows: int, column: Callable[[str], Any]) -> Columns:
-    def is_kept(field: Any) -> bool:
-        kinds = (
-            pa.types.is_integer,
-            pa.types.is_floating,
-            pa.types.is_boolean,
-            pa.types.is_decimal,
-        )
-        held = field.type.value_type if pa.types.is_dictionary(field.type) else field.type
-        return any(kind(held) for kind in kinds) and not _INDEX.fullmatch(field.name)
-
-    def read(name: str) -> NDArray[Any]:
-        cells = column(name)
-        if len(cells) != rows:
-            raise ValueError(f"{show(name)} has {len(cells):,} rows, and {rows:,} are declared")
-        if pa.types.is_dictionary(cells.type):
-            cells = cells.cast(cells.type.value_type)
-        if pa.types.is_decimal(cells.type):
-            cells = cells.cast(pa.string()).cast(pa.float64())  # a direct cast rounds twice
-        return np.asarray(cells.cast(pa.float64(), safe=False) if cells.null_count else cells)
-
-    names = [field.name for field in schema if is_kept(field)]
-    names += [
-        field.name for field in schema if field.name in names and not is_kept(field)
-    ]  # refused
-    return Columns(rows, names, [show(field.name) for field in schema if not is_kept(field)], read)
-
-
-def _parquet_columns(file: IO[bytes]) -> Columns:
-    opened = parquet.ParquetFile(file, pre_buffer=False)
-    groups = map(opened.metadata.row_group, range(opened.num_row_groups))
-
-    def column(name: str) -> Any:
-        return opened.read([name], use_threads=False).column(name)
-
-    rows = sum(group.num_rows for group in groups)
-    return _arrow_columns(opened.schema_arrow, rows, column)
+def _keep_paths(source: Columns) -> KeptTable:
+    """Keep a source as a table, unless there are signs that its rows are not all paths."""
+    check_shape(source)
+    check_extra_rows(source)
+    check_ids(source)
+    return keep(source)
 
 
 def _npz_columns(file: IO[bytes]) -> Columns:
     archive, lengths, others = zipfile.ZipFile(file), dict[str, int](), []
+    check_size(0, 0, len(archive.namelist()))
     for member in archive.namelist():
         if not member.endswith(".npy"):
             raise BadInput("samples: this is a ZIP file or a workbook; save the table as CSV")

@@ -16,7 +16,7 @@ from jointrank.engine.stopping import stop_point
 from jointrank.errors import BadInput, OverBudget, show
 from jointrank.pricing.truths import kept_values
 from jointrank.render.table import text_cell
-from jointrank.samples.keeping import MAX_CELLS
+from jointrank.samples.columns import MAX_CELLS
 from jointrank.version import Operation, Version
 
 _CELLS_AT_ONCE = 2**24

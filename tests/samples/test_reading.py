@@ -18,7 +18,7 @@ from support.sample_boards import TOSSES, columns
 
 from jointrank import BadInput, OverBudget
 from jointrank.board.table import SampleTable
-from jointrank.samples import csv_columns, keeping
+from jointrank.samples import csv_rows, keeping
 from jointrank.samples.reading import read_table, table_of
 
 # Written by the first release with tables. Never regenerate it.
@@ -51,7 +51,7 @@ def test_the_first_format_still_opens_and_is_still_written():
 
 def test_every_format_gives_one_id(monkeypatch):
     pl = pytest.importorskip("polars", reason="Polars is not installed")
-    monkeypatch.setattr(csv_columns, "_BLOCK_BYTES", 2**10)
+    monkeypatch.setattr(csv_rows, "_BLOCK_BYTES", 2**10)
     table, frame = columns(), pd.DataFrame(columns())
     files = [
         as_parquet(table, row_group_size=50),
@@ -97,13 +97,13 @@ def test_decimals(values, decimals, kept, warns):
 
 
 def test_what_is_left_out_is_named(monkeypatch):
-    monkeypatch.setattr(csv_columns, "_BLOCK_BYTES", 64)
+    monkeypatch.setattr(csv_rows, "_BLOCK_BYTES", 64)
     table, warnings = read(b"a,late,Weight,team\n" + b"1,2,3,caf\xe9\n" * 40 + b"1.5,oops,3,x\n")
     assert (table.names, decimals_of(table)) == (("a", "Weight"), (1, 0))
     assert "'team' (row 1 is" in warnings[0] and "'late' (row 41 is 'oops')" in warnings[0]
     assert "Rows weigh alike" in warnings[1]
-    table, [warning] = read(b"a;thousands;none\n1,5;1.234;\n2;999;\n")
-    assert table.names == ("a",) and "'thousands' (it has points" in warning and "'none'" in warning
+    table, [warning] = read(b"a;none\n1,5;\n2;\n")
+    assert table.names == ("a",) and "'none' (it is empty)" in warning
     assert decimals_of(read(b"a;b\n1.5;2\n").table) == (1, 0)
     objects = np.array([{"a": 1}, None], object)
     table, warnings = read(saved(np.savez, a=[1, 2], b=objects, c=np.eye(2)))
@@ -125,7 +125,7 @@ def test_arrays_and_frames_lose_nothing_in_silence():
     assert read(pd.DataFrame(np.eye(2)).to_csv(index=False).encode()).table.paths == 2
     assert table_of(pd.DataFrame({"a": pd.Categorical([5, 7])})).table.values[0].tolist() == [5, 7]
     for source, words in (
-        (np.ma.masked_equal([[1, 999]], 999), "row 1 of '1' is empty"),
+        (np.ma.masked_equal([[1], [999]], 999), "row 2 of '0' is empty"),
         ({"a": [10**30]}, "no table"),
     ):
         with pytest.raises(BadInput, match=words):
@@ -139,10 +139,10 @@ def test_a_plain_array_has_numbered_columns():
 @pytest.mark.parametrize(
     ("data", "words"),
     [
-        (b"a,b\n1,2\n3,\n5,6\n", "row 2 of 'b' is empty"),
-        (b"a,b\n1,2\n3,NA\n", "row 2 of 'b' is empty"),
+        (b"a,b\n1,2\n,\n5,6\n", "row 2 of 'a' is empty"),
+        (b"a,b\nx,2\ny,NA\n", "row 2 of 'b' is empty"),
         (b"a\n1\n\n3\n", "row 2 of 'a' is empty"),
-        (b"a,b\n1,-inf\n", "row 1 of 'b' is infinite"),
+        (b"a,b\nx,-inf\n", "row 1 of 'b' is infinite"),
         (as_parquet({"a": [True, None]}), "row 2 of 'a' is empty"),
         (saved(np.savez, a=[0, 0, np.nan]), "row 3 of 'a' is empty"),
         (b"a,a\n1,2\n", "two columns are called 'a'"),
@@ -152,7 +152,7 @@ def test_a_plain_array_has_numbered_columns():
         (b"1;0,5\n2;1\n", "row of names"),
         (as_parquet(pa.table([[1], ["x"]], names=["a", "a"])), "two columns are called 'a'"),
         (b"a,b\nx,y\n", "no column of numbers"),
-        (b"a,b\n1,2,3\n", "Expected 2 columns"),
+        (b"a,b\n1,2,3\n", "3 cells under 2 names"),
         (b"caf\xe9\n1\n", "UTF-8"),
         (b"", "empty"),
         (b'{"a": [1]}', "JSON"),
@@ -188,6 +188,7 @@ def test_a_declared_size_is_refused_before_anything_is_unpacked(monkeypatch):
         (npz(2**23, 33), "cells"),
         (as_parquet({"a": np.zeros(2**23 + 1, bool)}), "rows"),
         (b"a," * 5000 + b"\n", "columns"),
+        (as_parquet({f"x{n}": ["a"] for n in range(4113)}), "4,113 columns"),
     ):
         with pytest.raises(OverBudget, match=words):
             read(data)

@@ -1,0 +1,164 @@
+"""Refuse a table whose ids show that its rows are parts of paths, or events, and not paths."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jointrank.errors import BadInput, show
+from jointrank.samples.columns import Columns, Label
+
+Keys = Mapping[str, NDArray[Any]]
+
+_NUMBERED = "(id|no|nr|num|number|index|idx)"
+_SIMULATION = "(sim|simulation|realisation|realization|replication|isim)"
+# These words also name measures and groups: a draw in football, a run of 10,000 paths.
+_OTHER_PATH = "(trial|iteration|iter|path|run|draw|sample|replicate|rep|scenario|world)"
+_SURELY_PATH = re.compile(f"{_SIMULATION}{_NUMBERED}?|(trial|iteration|path|draw){_NUMBERED}")
+_PATH = re.compile(f"({_SIMULATION}|{_OTHER_PATH}){_NUMBERED}?")
+_PERIOD = re.compile(f"(sim|simulated|simulation|trial)?(year|period|season){_NUMBERED}?")
+_BATCH = re.compile(f"(chain|walker|batch|seed|worker|thread){_NUMBERED}?")
+_EVENT = re.compile(f"(event|occurrence){_NUMBERED}?")
+_EVENT_RATE = re.compile("(annual|event|occurrence)?(rate|freq|frequency|probability|lambda)")
+_LOSS = re.compile("loss|perspvalue")
+_LEADING_COLUMNS = 4
+_MOST_IDS = 8
+
+
+def plain_name(name: str) -> str:
+    """Return a name's letters and digits in lower case, so that `Sim ID` is `sim_id`."""
+    return "".join(filter(str.isalnum, name.casefold()))
+
+
+def is_id_name(name: str) -> bool:
+    """Say whether a column of this name may number paths, years, batches or events."""
+    return any(kind.fullmatch(plain_name(name)) for kind in (_PATH, _PERIOD, _BATCH, _EVENT))
+
+
+def is_path_name(name: str) -> bool:
+    """Say whether a column of this name may number paths."""
+    return _PATH.fullmatch(plain_name(name)) is not None
+
+
+def check_ids(source: Columns) -> None:
+    """Refuse a table in long format, and a table of losses with a row for each event."""
+    keys = {label.name: label.codes for label in source.labels if label.codes is not None}
+    for name in [name for name in source.names if is_id_name(name)][:_MOST_IDS]:
+        if _could_be_ids(values := source.read(name)):
+            keys[name] = values
+    if source.names[:2] == ["scenario", "weight"]:  # as in a board's own download
+        keys.pop("scenario", None)
+    counts = {name: _count_distinct(values) for name, values in keys.items()}
+    keys = {name: values for name, values in keys.items() if counts[name] > 1}
+    _check_events(source, keys, counts)
+    has_own_ids = any(counts[name] == source.rows for name in _named(_PATH, keys))
+    for name in [*_named(_PATH, keys), *_named(_PERIOD, keys)]:
+        if counts[name] == source.rows or _is_unique_in_batches(name, keys):
+            has_own_ids = has_own_ids or is_path_name(name)
+        elif _SURELY_PATH.fullmatch(plain_name(name)) or (
+            not has_own_ids and _repeats_as_an_id(source, name, keys[name], counts[name])
+        ):
+            raise _long_format(name)
+    if not has_own_ids:
+        _check_first_column(source)
+
+
+def _named(kind: re.Pattern[str], names: Keys | Sequence[str]) -> list[str]:
+    return [name for name in names if kind.fullmatch(plain_name(name))]
+
+
+def _count_distinct(values: NDArray[Any]) -> int:
+    ordered = np.sort(values)  # `np.unique` is ten times slower for a million ids
+    return int(np.count_nonzero(ordered[1:] != ordered[:-1])) + 1
+
+
+def _could_be_ids(values: NDArray[Any]) -> bool:
+    """Say whether these are whole numbers, and more than a flag of 0 and 1."""
+    is_whole = values.dtype.kind in "iu" or (values == np.floor(values)).all()
+    return bool(is_whole and values.dtype.kind != "b" and values.max() > 1)
+
+
+def _is_unique_in_batches(name: str, keys: Keys) -> bool:
+    """Say whether an id repeats only because each chain or batch counts from the start."""
+    for batch in _named(_BATCH, keys):
+        order = np.lexsort((keys[name], keys[batch]))
+        if ((np.diff(keys[name][order]) != 0) | (np.diff(keys[batch][order]) != 0)).all():
+            return True
+    return False
+
+
+def _repeats_as_an_id(source: Columns, name: str, values: NDArray[Any], distinct: int) -> bool:
+    """Say whether a column repeats in the orderly way of an id, and not as a measure or group."""
+    is_grouped = np.count_nonzero(values[1:] != values[:-1]) + 1 == distinct
+    is_cycle = (values[distinct:] == values[:-distinct]).all()
+    sizes = np.unique(values, return_counts=True)[1]
+    is_shuffled_grid = distinct >= 6 and sizes.min() == sizes.max()
+    if distinct**2 >= source.rows and (is_grouped or is_cycle or is_shuffled_grid):
+        return True
+    return any(_form_a_grid(values, other) for other in _leading_columns(source, name))
+
+
+def _leading_columns(source: Columns, besides: str) -> Iterator[Sequence[Any] | NDArray[Any]]:
+    yield from (label.head for label in source.labels if label.name not in ("", besides))
+    for name in source.names[:_LEADING_COLUMNS]:
+        if name != besides and not _BATCH.fullmatch(plain_name(name)):
+            yield source.read(name)
+
+
+def _form_a_grid(slow: Sequence[Any] | NDArray[Any], fast: Sequence[Any] | NDArray[Any]) -> bool:
+    """Say whether `fast` goes through the same distinct values for each of two values of `slow`."""
+    size = int(np.argmax(np.asarray(slow) != slow[0]))
+    if size < 2 or min(len(slow), len(fast)) < 2 * size:
+        return False
+    first, second = list(fast[:size]), list(fast[size : 2 * size])
+    return len(set(slow[size : 2 * size])) == 1 and first == second and len(set(first)) == size
+
+
+def _check_first_column(source: Columns) -> None:
+    """Know long format under any name: the first column counts, crossed with a column of text."""
+    texts: list[Label] = [label for label in source.labels if label.name and label.place]
+    is_first = source.names and not any(label.name and not label.place for label in source.labels)
+    if not (texts and is_first) or _BATCH.fullmatch(plain_name(source.names[0])):
+        return
+    values = source.read(source.names[0]).astype(np.float64)
+    distinct = values.max() - values.min() + 1
+    if not 3 <= distinct < source.rows or source.rows % distinct:
+        return
+    counted, each = values.min() + np.arange(distinct), source.rows // int(distinct)
+    for text in texts:
+        is_stacked = np.array_equal(values, np.tile(counted, each))
+        is_melted = len(set(text.head[: len(counted)])) == 1 and text.head[0] != text.tail[-1]
+        is_grouped = np.array_equal(values, counted.repeat(each))
+        if (is_stacked and is_melted) or (is_grouped and _form_a_grid(values, text.head)):
+            raise _long_format(source.names[0])
+
+
+def _check_events(source: Columns, keys: Keys, counts: Mapping[str, int]) -> None:
+    """Refuse losses by event. Years without one are missing there, even if no year repeats."""
+    events = _named(_EVENT, keys)
+    years = [*_named(_PATH, keys), *_named(_PERIOD, keys)]
+    has_losses = any(_LOSS.search(plain_name(name)) for name in source.names)
+    if not (events and has_losses):
+        return
+    for name in years:
+        if counts[name] == source.rows and (name not in source.names or _is_complete(keys[name])):
+            return
+    is_listed = plain_name(events[0]) != "event" or counts[events[0]] == source.rows
+    if years or is_listed or _named(_EVENT_RATE, source.names):
+        raise BadInput(
+            f"samples: {show(events[0])} shows that each row is an event, and not a path; give a "
+            "row for each simulated year, with its losses added up and 0 for a year with no event"
+        )
+
+
+def _is_complete(numbers: NDArray[Any]) -> bool:
+    return bool(int(numbers.max()) - int(numbers.min()) + 1 == len(numbers))
+
+
+def _long_format(name: str) -> BadInput:
+    return BadInput(
+        f"samples: {show(name)} repeats, so the rows are not paths; pivot or add up the table to "
+        f"one row for each {show(name)}. If each row is a whole path, remove that column"
+    )
