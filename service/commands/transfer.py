@@ -19,7 +19,8 @@ from jointrank.service.store import archive
 from jointrank.service.store.base import Piece, name_taken
 from jointrank.service.store.disk import open_private, sync_names
 from jointrank.service.store.opening import open_store
-from jointrank.service.store.tables import Tables, table_named_in
+from jointrank.service.store.table_sweeps import table_named_in
+from jointrank.service.store.tables import Tables
 
 _board_option = click.option(
     "--board", "names", multiple=True, metavar="NAME", help="Only this board. Repeat it for more."

@@ -22,7 +22,8 @@ from jointrank.board.models import NAME_PATTERN, By
 from jointrank.board.table import ID_PATTERN, MAX_UPLOAD_BYTES, DamagedTable, SampleTable
 from jointrank.errors import BadInput, StoreError, show
 from jointrank.service.store.base import Entry, Piece, Portable, Snapshot
-from jointrank.service.store.tables import Tables, table_named_in
+from jointrank.service.store.table_sweeps import table_named_in
+from jointrank.service.store.tables import Tables
 
 FORMAT = 2
 
@@ -114,10 +115,13 @@ class _End(_Line):
 
 
 class _Chain:
-    """Checks that each version of a board can be replayed, and each remembered id answered."""
+    """Checks that each version of a board can be replayed, and each remembered id answered.
+
+    An id from before the first version needs no answer, since a user has dropped its version.
+    """
 
     def __init__(self, heading: Heading) -> None:
-        self._heading, self._last = heading, 0
+        self._heading, self._first, self._last = heading, 0, 0
         self._with_ids: set[int] = set()
         self._remembered: list[int] = []
 
@@ -131,10 +135,10 @@ class _Chain:
             raise ValueError(f"version {entry.version} has no snapshot to start from")
         if entry.event_id is not None:
             self._with_ids.add(entry.version)
-        self._last = entry.version
+        self._first, self._last = self._first or entry.version, entry.version
 
     def finish(self) -> None:
-        needed = set(self._remembered) - self._with_ids
+        needed = {made for made in self._remembered if made >= self._first} - self._with_ids
         if not self._heading.deleted and self._last != self._heading.version:
             needed.add(self._heading.version)
         if needed:

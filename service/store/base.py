@@ -79,25 +79,31 @@ class Piece(NamedTuple):
 
 
 class Shelf(ABC):
-    """Uploaded tables by their ids, and notes about them, which are no more than their names."""
+    """Holds uploaded tables by their ids, and notes about them. A note is only a name."""
 
     @abstractmethod
     async def save(self, table_id: str, data: Buffer) -> None:
-        """Whole or not at all. A note about it comes first."""
+        """Store a table over any earlier copy. A failure may leave parts, for `discard`."""
 
     @abstractmethod
-    async def load(self, table_id: str) -> Buffer | None: ...
+    async def load(self, table_id: str, most_bytes: int | None = None) -> Buffer | None:
+        """Return a table's bytes, or about its first `most_bytes`, or None if it is not there."""
 
     @abstractmethod
-    async def discard(self, table_id: str) -> None: ...
+    async def discard(self, table_id: str) -> None:
+        """Remove a table, or whatever part of it is there."""
+
+    @abstractmethod
+    async def tidy(self) -> None:
+        """Remove what interrupted saves have left that belongs to no table's id."""
 
     @abstractmethod
     async def add_note(self, note: str) -> None:
-        """Words with dots between, of which the first is a table's id."""
+        """Store a note: words with dots between, of which the first is a table's id."""
 
     @abstractmethod
     async def notes(self, table_id: str = "*") -> list[str]:
-        """All that have been added, by any process."""
+        """Return the notes that any process has added, about one table or about all."""
 
     @abstractmethod
     async def remove_note(self, note: str) -> None: ...
@@ -161,6 +167,24 @@ class Store(ABC):
     @abstractmethod
     async def delete(self, name: str, after: int) -> int:
         """Drop a board and its history but not its version, and give the new position."""
+
+    async def drop_versions(self, name: str, before: int) -> int | None:
+        """Drop a board's versions before `before`, and return the oldest that is left.
+
+        Those since the last snapshot stay, so that the rest can be replayed. The result is None if
+        the board has no version from `before` on, and nothing is dropped then.
+        """
+        for entry in await self.history(name, before - 1, 1):
+            found = await self.read_version(name, entry.version)
+            if found is None or found.snapshot is None:  # pruned a moment ago, so ask again
+                return await self.drop_versions(name, before)
+            await self.drop_before_snapshot(name, found.snapshot.version)
+            return found.snapshot.version
+        return None
+
+    @abstractmethod
+    async def drop_before_snapshot(self, name: str, version: int) -> None:
+        """Drop everything of a board that is older than its snapshot at `version`."""
 
     @abstractmethod
     def note_hash(self, name: str, version: int, digest: str) -> None:

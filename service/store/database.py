@@ -247,6 +247,10 @@ class Database:
             self._drop(name, 0, version + 1)
             self._execute("INSERT OR REPLACE INTO deleted VALUES (?, ?)", (name, version))
 
+    def drop_before(self, name: str, version: int) -> None:
+        with self.transaction():
+            self._drop(name, 0, version)
+
     def restore(self, name: str, version: int, pieces: Iterable[Piece]) -> None:
         with self.transaction():
             for entry, snapshot in pieces:

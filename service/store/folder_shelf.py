@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
@@ -18,34 +19,43 @@ _NOTE = ".note"
 
 
 class FolderShelf(Shelf):
-    """What it writes is synced, since a board that outlived its table could not be opened."""
+    """A shelf that syncs all it writes, since a board that outlived its table could not open."""
 
     def __init__(self, disk: Disk) -> None:
-        self._disk, self._folder, self._saving = disk, disk.folder / "samples", asyncio.Lock()
+        self._disk, self._folder = disk, disk.folder / "samples"
+        self._draft = self._folder / "arriving"
+        # A cancelled save runs on in its thread, so one thread keeps the changes in their order.
+        self._changing = ThreadPoolExecutor(1, "store-tables")
 
     async def save(self, table_id: str, data: Buffer) -> None:
         def save() -> None:
-            draft = self._folder / "arriving"
             try:
-                with open(draft, "wb", opener=open_private) as file:
+                with open(self._draft, "wb", opener=open_private) as file:
                     file.write(data.data)
                     file.flush()
                     self._disk.sync(file.fileno())
-                draft.replace(self._file(table_id))
+                self._draft.replace(self._file(table_id))
             finally:
-                draft.unlink(missing_ok=True)
+                self._draft.unlink(missing_ok=True)
             self._sync()
 
-        async with self._saving:
-            self._disk.check()
-            await self._call(save)
+        self._disk.check()
+        await self._call(save, self._changing)
 
-    async def load(self, table_id: str) -> Buffer | None:
-        file = self._file(table_id)
-        return await self._call(lambda: np.fromfile(file, np.uint8) if file.exists() else None)
+    async def load(self, table_id: str, most_bytes: int | None = None) -> Buffer | None:
+        def load() -> Buffer | None:
+            try:
+                return np.fromfile(self._file(table_id), np.uint8, most_bytes or -1)
+            except FileNotFoundError:
+                return None
+
+        return await self._call(load)
 
     async def discard(self, table_id: str) -> None:
-        await self._call(lambda: self._file(table_id).unlink(missing_ok=True))
+        await self._call(lambda: self._file(table_id).unlink(missing_ok=True), self._changing)
+
+    async def tidy(self) -> None:
+        await self._call(lambda: self._draft.unlink(missing_ok=True), self._changing)
 
     async def add_note(self, note: str) -> None:
         def add() -> None:
@@ -69,9 +79,9 @@ class FolderShelf(Shelf):
         for folder in (self._folder, self._folder.parent):
             self._disk.sync_names(folder)
 
-    async def _call(self, work: Callable[[], T]) -> T:
+    async def _call(self, work: Callable[[], T], thread: ThreadPoolExecutor | None = None) -> T:
         try:
-            return await asyncio.to_thread(work)
+            return await asyncio.get_running_loop().run_in_executor(thread, work)
         except OSError as error:
             raise StoreError(
                 f"the folder {self._folder} failed ({error.strerror}); check its space and rights"

@@ -144,6 +144,13 @@ class JetStreamStore(Portable):
         await self._tidying(name, lambda board, _: drop_before(board, stored))
         return stored.sequence
 
+    async def drop_before_snapshot(self, name: str, version: int) -> None:
+        async def drop(board: BoardLog, head: Record) -> None:
+            if found := await _find(board, head, version):  # else deleted or pruned meanwhile
+                await drop_before(board, await board.at(found.sequence))
+
+        await self._reading(name, drop)
+
     async def restore(self, name: str, version: int, pieces: Iterable[Piece]) -> None:
         board = self._log(name)
         before = last = await board.latest()

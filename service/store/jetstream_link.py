@@ -20,6 +20,7 @@ from jointrank.service.settings import NatsSettings
 
 FORMAT = 1
 WRONG_SEQUENCE = (10071, 10164)
+LATEST_ONLY = {"Nats-Rollup": "sub"}  # the header of a message that replaces its subject's others
 
 _NO_MESSAGE, _NO_STREAM, _NAME_IN_USE, _NOT_DELETED = 10037, 10059, 10058, (10043, 10057)
 _NOT_A_CLUSTER = 10074
@@ -29,7 +30,6 @@ _PAUSE_S = 0.05
 _PROBE_S = 1.0
 _START_S = 60.0  # a cluster that starts with us first elects its leaders
 _PART_BYTES = 256 * 1024
-_LATEST_ONLY = {"Nats-Rollup": "sub"}
 _TLS_REFUSALS = (ssl.SSLError, nats.errors.SecureConnFailedError, nats.errors.SecureConnWantedError)
 
 log = logging.getLogger("jointrank")
@@ -146,7 +146,7 @@ class Link:
 
     async def fence(self, subject: str) -> int:
         """Commit an empty message. Whatever was acknowledged earlier has a lower sequence."""
-        return int((await self.request(subject, b"", _LATEST_ONLY))["seq"])
+        return int((await self.request(subject, b"", LATEST_ONLY))["seq"])
 
     async def at(self, sequence: int) -> Message | None:
         return await self._get(seq=sequence)
@@ -255,7 +255,7 @@ class Link:
             else:
                 raise self.gave_up()
         self._identity = self._check(reply["config"])
-        await self.request(f"{self.stream}.probe", b"", _LATEST_ONLY, patience_s=_START_S)
+        await self.request(f"{self.stream}.probe", b"", LATEST_ONLY, patience_s=_START_S)
 
     def _configuration(self) -> Reply:
         return {
@@ -306,7 +306,7 @@ class Link:
         if self._client.is_closed:
             await self._connect()
         patience_s = self.settings.timeout_s
-        await self.request(f"{self.stream}.probe", b"", _LATEST_ONLY, patience_s=patience_s)
+        await self.request(f"{self.stream}.probe", b"", LATEST_ONLY, patience_s=patience_s)
         config = (await self._api("INFO", (), patience_s))["config"]
         if config.get("description") != self._identity:
             self.trouble = ""

@@ -184,7 +184,12 @@ class BoardLog:
             events.append(record.entry(await self.payload(record)))
             if after and record.previous == after:
                 return None, events[::-1]
-            record = await self.at(record.previous)
+            try:
+                record = await self.at(record.previous)
+            except Gap:
+                if marks is not None:
+                    raise
+                return await self.trace(last)  # the reader's position has been dropped
             if record.version != events[-1].version - 1:
                 raise self._gap(record.sequence)
         return record.snapshot(await self.payload(record)), events[::-1]

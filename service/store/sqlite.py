@@ -210,6 +210,10 @@ class SqliteStore(Portable):
         await self._change(self._writer.delete, name, version)
         return self._wrote(name, _position(version, False), 0)
 
+    async def drop_before_snapshot(self, name: str, version: int) -> None:
+        await self._write(self._writer.drop_before, name, version)
+        self._wrote(name, self._positions[name], 0)
+
     async def restore(self, name: str, version: int, pieces: Iterable[Piece]) -> None:
         if name in self._positions:
             raise name_taken(name)

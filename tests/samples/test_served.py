@@ -19,7 +19,7 @@ from support.service_rig import DICE, Rig, anywhere, dice, refusal
 from jointrank import AsyncClient, BadInput, Client, Scanner
 from jointrank.service.cli import main
 from jointrank.service.http.routes import samples as routes
-from jointrank.service.store import tables
+from jointrank.service.store import table_notes
 from jointrank.service.store.opening import open_store
 
 # Written by the first release with tables. Never regenerate it.
@@ -218,11 +218,11 @@ def test_a_table_lasts_for_a_day_and_while_a_retained_version_uses_it(place, mon
         return [data is not None for data in found]
 
     clock = [time.time()]
-    monkeypatch.setattr(tables, "time", type("Time", (), {"time": lambda: clock[0]}))
+    monkeypatch.setattr(table_notes, "time", type("Time", (), {"time": lambda: clock[0]}))
     with place.serve(retain=3) as server:
         unused = server.post(UPLOAD, content=TOSSES + b"9,9,9\n").json()["id"]
         ids = [unused, put_tosses(server), put_tosses(server, TOSSES + b"1,1,1\n")]
-        assert left_after(tables.DAY_S - 60) == [True, True, True]
+        assert left_after(table_notes.DAY_S - 60) == [True, True, True]
         assert left_after(120) == [False, True, True]
         for _ in range(6):
             server.put(BOARD, json=server.get(BOARD).json()).raise_for_status()
@@ -243,7 +243,7 @@ def test_a_table_that_is_taken_up_during_a_sweep_stays(local, monkeypatch):
         table = server.post(UPLOAD, content=TOSSES).json()["id"]
         tables_, real = server.service.runtime.tables, server.store.shelf.add_note
         monkeypatch.setattr(server.store.shelf, "add_note", add_note)
-        monkeypatch.setattr(tables, "DAY_S", 0)
+        monkeypatch.setattr(table_notes, "DAY_S", 0)
         asyncio.run_coroutine_threadsafe(tables_.sweep(), server.loop).result()
         assert server.get(f"{UPLOAD}/{table}").is_success
 

@@ -139,3 +139,20 @@ async def test_retention_keeps_the_latest_and_what_remembered_ids_need(open_stor
         await store.save_snapshot("b", snapshot(51))  # by now the id is forgotten
         assert await store.read_version("b", 4) is None
         assert 10 <= len(await store.history("b", 0, 100)) <= 15
+
+
+async def test_versions_are_dropped_up_to_a_snapshot(open_store):
+    async with await open_store() as store:
+        positions = await fill(store, 6)
+        await store.save_snapshot("b", snapshot(4))
+        assert await store.drop_versions("b", 7) is None
+        assert await store.drop_versions("b", 3) == 1
+        assert await store.drop_versions("b", 5) == 4
+        assert await store.drop_versions("b", 1) == 4
+        await store.append("b", positions[-1], event(7))
+    async with await open_store() as store:
+        assert [entry.version for entry in await store.history("b", 0, 10)] == [4, 5, 6, 7]
+        assert await store.read_version("b", 3) is None
+        for after in (0, positions[2]):
+            found = await store.read("b", after)
+            assert found.version == found.events[-1].version == 7

@@ -60,6 +60,11 @@ class MemoryStore(Store):
             del self._began[name], self._entries[name], self._snapshots[name]
             return position
 
+    async def drop_before_snapshot(self, name, version):
+        with self._lock:
+            for kept in (self._entries, self._snapshots):
+                kept[name] = {number: x for number, x in kept[name].items() if number >= version}
+
     def note_hash(self, name, version, digest):
         with self._lock:
             if entry := self._entries[name].get(version):
