@@ -38,6 +38,7 @@ def sum_of(board: CompiledBoard, of: Of, field: str) -> Sum:
     named = coefficients_of(of)
     for name in named:
         if name not in known:
+            board.source.check_not_left_out(name, field)
             raise unknown(field, board.source.measure_noun, name, known)
     return _sum(board, sorted((known[name], times) for name, times in named.items()), field)
 

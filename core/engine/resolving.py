@@ -70,6 +70,8 @@ def choose_measures(
     known = board.source.measures
     if not (inputs or measures):
         return list(range(len(known)))
+    for name in measures:
+        board.source.check_not_left_out(name, "measure")
     owners = [look_up(board.inputs, name, "input", "input") for name in inputs]
     owned = np.flatnonzero(np.isin(board.source.owners, owners))
     named = (look_up(known, name, "measure", "measure") for name in measures)

@@ -16,13 +16,14 @@ import pytest
 from pyarrow import parquet
 from support.sample_boards import TOSSES, columns
 
-from jointrank import BadInput, OverBudget
+from jointrank import BadInput, OverBudget, Scanner
 from jointrank.board.table import SampleTable
 from jointrank.samples import csv_rows, keeping
 from jointrank.samples.reading import read_table, table_of
 
-# Written by the first release with tables. Never regenerate it.
+# Each was written by the first release with its format. Never regenerate them.
 TABLE_1 = Path(__file__).with_name("table-1.table")
+TABLE_3 = Path(__file__).with_name("table-3.table")
 
 
 def read(data):
@@ -47,6 +48,20 @@ def test_the_first_format_still_opens_and_is_still_written():
     assert table.id == read(TOSSES).table.id
     assert (table.names, decimals_of(table)) == (("ann.n", "bob.n", "loss"), (0, 0, 2))
     assert table.values[2].tolist() == [50, -125, 300, 50]
+
+
+def test_the_third_format_remembers_why_a_column_was_left_out(cpu_engine):
+    table = SampleTable(np.fromfile(TABLE_3, np.uint8))
+    columns = {"wins": [12, 6], "seed": [2, None]}
+    assert table.id == read(b"wins,seed\n12,2\n6,NA\n").table.id == table_of(columns).table.id
+    assert (table.names, table.values[0].tolist()) == (("wins",), [12, 6])
+    board = {"samples": columns, "conditions": [{"id": "hit", "of": "wins", "over": 0}]}
+    with Scanner(board, engine=cpu_engine) as scanner:
+        assert scanner.distributions(of=["wins"]).distributions[0].mean == 9
+        with pytest.raises(BadInput, match="row 2 of 'seed' is empty"):
+            scanner.apply({"conditions": [{"id": "top", "of": "seed", "max": 2}]})
+        with pytest.raises(BadInput, match="row 2 of 'seed' is empty"):
+            scanner.samples("seed")
 
 
 def test_every_format_gives_one_id(monkeypatch):

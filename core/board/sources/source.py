@@ -84,6 +84,9 @@ class Source(ABC):
         """Apply an event's `start` and `scales`, or refuse them."""
         raise self.lacks_moves("scales" if event.start is None else "start")
 
+    def check_not_left_out(self, name: str, field: str) -> None:  # noqa: B027
+        """Refuse, with the cause, a name that would be a measure were it not for a flaw."""
+
     def lacks_moves(self, field: str) -> BadInput:
         """Return the error for a field that only a board of moves takes."""
         return BadInput(f"{field}: this needs moves, and the board has none")

@@ -77,6 +77,9 @@ class Rows(Source):
             _check_value(f"inputs[{show(name)}]", value)
         return super().options_of(name, value)
 
+    def check_not_left_out(self, name: str, field: str) -> None:
+        self.table.check_not_flawed(name, field)
+
     def lacks_moves(self, field: str) -> BadInput:
         return _needs_moves(field)
 
