@@ -1,14 +1,17 @@
 """Split each move into time bins, so that a skewed duration keeps its shape."""
 
 import heapq
+import math
+from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
 
 from jointrank.fit.tally import Floats, Tally, sums
-from jointrank.fit.totals import BUCKETS
+from jointrank.fit.times import BUCKETS, MOST_ROUNDING
 
 _SEEN_PER_BIN = 2
+_MOST_PARTS = 86_400  # of a unit, in a time such as 1/360
 
 
 class Bins(NamedTuple):
@@ -16,7 +19,8 @@ class Bins(NamedTuple):
 
     move: list[int]
     share: list[float]  # of the move's weight
-    time_milli: list[int]  # the mean
+    time: list[float]  # the mean, as a whole number of ticks
+    ticks: int  # in a unit of time
 
 
 def time_bins(tally: Tally, most_each: int, most_in_all: int) -> Bins:
@@ -54,9 +58,32 @@ def time_bins(tally: Tally, most_each: int, most_in_all: int) -> Bins:
 
     starts.sort()
     bin_mass = np.add.reduceat(mass, starts)
-    mean_milli = np.rint(np.add.reduceat(time, starts) / bin_mass).astype(np.int64)
+    mean_milli = np.add.reduceat(time, starts) / bin_mass
+    is_fine = bool((totals.time_milli % 1).any())
+    ticks = (is_fine and _exact_ticks(mean_milli / 1000)) or _decimal_ticks(mean_milli, bin_mass)
     share = bin_mass / tally.mass[move[starts]]
-    return Bins(move[starts].tolist(), share.tolist(), mean_milli.tolist())
+    means = np.rint(mean_milli * (ticks / 1000)) / ticks
+    return Bins(move[starts].tolist(), share.tolist(), means.tolist(), ticks)
+
+
+def _exact_ticks(times: Floats) -> int | None:
+    """Find a tick of which every time is a multiple, if all are simple fractions such as 1/360."""
+    parts = 1
+    for time in set(times.tolist()):
+        parts = math.lcm(parts, Fraction(time).limit_denominator(3600).denominator)
+        if parts > _MOST_PARTS or abs(time - round(time * parts) / parts) > 1e-9:
+            return None
+    return math.lcm(parts, 1000)
+
+
+def _decimal_ticks(times_milli: Floats, mass: Floats) -> int:
+    """Find the coarsest decimal tick, from a thousandth, to which times round at little cost."""
+
+    def is_enough(finer: int) -> bool:
+        scaled = times_milli * finer
+        return bool(np.abs(scaled - scaled.round()) @ mass <= MOST_ROUNDING * (scaled @ mass))
+
+    return 1000 * next(filter(is_enough, (10**n for n in range(6))), 10**6)
 
 
 def _best_cut(mass: Floats, values: Floats) -> tuple[float, int]:

@@ -50,7 +50,7 @@ def enough_steps(moves: Moves, start: str, horizon: float | None) -> int | None:
     return min(math.ceil(steps * room), MAX_STEPS) if steps <= MAX_STEPS else None
 
 
-def last_resorts(moves: Moves) -> list[dict[str, Any]]:
+def last_resorts(moves: Moves, ticks: int) -> list[dict[str, Any]]:
     """For each phase whose moves all need an input, one of next to no weight that needs none.
 
     Without it, paths would be stuck there once those inputs were out. It heads for the nearest
@@ -71,7 +71,7 @@ def last_resorts(moves: Moves) -> list[dict[str, Any]]:
     def resort(phase: str) -> dict[str, Any]:
         ways = exits[phase]
         after = min(ways, key=lambda p: (distance.get(p, math.inf), p == phase, -ways[p][0]))
-        time = round(ways[after][1] / ways[after][0], 3)
+        time = round(ways[after][1] / ways[after][0] * ticks) / ticks
         timed = {"time": time} if time else {}
         return {"phase": phase, "weight": _LAST_RESORT_WEIGHT, **timed, "next": after}
 

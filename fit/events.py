@@ -14,6 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jointrank.fit.tally import Flags, Floats
+from jointrank.fit.times import buckets_of, kept_times
 from jointrank.fit.totals import (
     CARRIED,
     MAX_CREDITS,
@@ -22,7 +23,6 @@ from jointrank.fit.totals import (
     Totals,
     TotalsBuilder,
     part_of,
-    time_buckets,
 )
 
 START = "(start)"
@@ -48,10 +48,16 @@ class Events:
     activity: Integers
     resource: Integers  # or `NOBODY`
     phase: Integers  # the one that it leaves the case in
-    time_milli: Integers
+    time_milli: Floats
     age: Floats  # of the case, in the board's unit
     amounts: Mapping[str, Integers]  # by counter
     logged_handoffs: Flags | None = None  # so that they outlast a change of order
+
+    @property
+    def time_nano(self) -> Integers:
+        """Each event's time in billionths, which add up exactly."""
+        nano: Integers = np.rint(self.time_milli * 1e6).astype(np.int64)
+        return nano
 
     @functools.cached_property
     def is_first(self) -> Flags:
@@ -111,7 +117,7 @@ class Events:
             block_of[block], rank[block] = block[0], np.arange(len(block))
         kind = block_of[self.activity]
         order = np.lexsort((rank[self.activity], np.cumsum(kind != self.previous(kind))))
-        return self._taken(order, age=self.so_far(self.time_milli[order]) / 1000)
+        return self._taken(order, age=self.so_far(self.time_nano[order]) / 1e9)
 
     def _taken(self, which: Flags | Integers, **changes: Any) -> Self:
         return dataclasses.replace(
@@ -145,7 +151,7 @@ class Events:
         most_moves = max(most_moves, len(kinds) * 4 // 3)
         if len(distinct_rows(kind, *self.amounts.values())[0]) <= most_moves:
             return self
-        buckets = [time_buckets(values) for values in self.amounts.values()]
+        buckets = [buckets_of(values) for values in self.amounts.values()]
         for halvings in range(9):
             groups, group = distinct_rows(kind, *(bucket >> halvings for bucket in buckets))
             if len(groups) <= most_moves:
@@ -169,8 +175,8 @@ class Events:
         moves = [self._move(*row) for row in cells]
         del columns
         entries = np.ones((6, len(move)), np.int64)
-        entries[0], entries[1], entries[2] = self.run, move, time_buckets(self.time_milli)
-        entries[4], entries[5] = self.time_milli, np.arange(1, len(move) + 1)
+        entries[0], entries[1], entries[5] = self.run, move, np.arange(1, len(move) + 1)
+        entries[2], entries[4] = kept_times(self.time_milli)
         builder = TotalsBuilder()
         builder.add_part(part_of(self.runs, moves, entries))
         return builder.build()

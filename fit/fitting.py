@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from jointrank.board.clock import ticks_per_unit
 from jointrank.board.compiler import compile_board
 from jointrank.board.models import Board
 from jointrank.errors import BadInput, show, unknown
@@ -94,9 +95,9 @@ def fit_board(
     _add_inputs(board, dict(zip(inputs, spreads.tolist(), strict=True)), totals, settings, notes)
     if absences:
         _note_recent_absences(board, totals, notes)
-    board["moves"] = _moves(tally, weights, settings.time_bins)
+    board["moves"], ticks = _moves(tally, weights, settings.time_bins)
     board["start"] = {"phase": tally.start_phase(), **board.get("start", {})}
-    _choose_length(board, tally, notes)
+    _choose_length(board, tally, ticks, notes)
     counters = dict.fromkeys(name for move in tally.moves for name, _ in move.credit)
     add_conditions(board, tally, inputs if absences else [], counters, notes)
     if board.get("regimes"):
@@ -105,6 +106,8 @@ def fit_board(
         "description", f"Fitted from {totals.count.sum():,} moves in {len(totals.runs):,} runs."
     )
     board["format"] = 1
+    if ticks > 1000:
+        _keep_to_the_clock(board, notes)
     compile_board(board)
     return Fit({key: board[key] for key in Board.model_fields if key in board}, notes, absences)
 
@@ -159,28 +162,47 @@ def _note_recent_absences(board: Document, totals: Totals, notes: list[str]) -> 
         )
 
 
-def _moves(tally: Tally, weights: Floats, bins_each: int) -> list[Document]:
-    """A phase's weights add up to `_PHASE_WEIGHT`."""
+def _moves(tally: Tally, weights: Floats, bins_each: int) -> tuple[list[Document], int]:
+    """Return the moves, and the ticks in a unit of their times.
+
+    The weights of each phase add up to `_PHASE_WEIGHT`.
+    """
     phases, phase = numbered(move.phase for move in tally.moves)
     scaled = (_PHASE_WEIGHT * weights / sums(phase, weights, len(phases))[phase]).tolist()
     moves = []
     bins = time_bins(tally, bins_each, MAX_MOVES - len(phases))
-    for place, share, time_milli in zip(*bins, strict=True):
+    for place, share, time in zip(bins.move, bins.share, bins.time, strict=True):
         move = tally.moves[place]
         fields = {
             "phase": move.phase,
             "by": move.by,
             "weight": max(round(float(f"{scaled[place] * share:.5g}"), 4), 0.0001),
-            "time": time_milli / 1000,
+            "time": time,
             "shift": move.shift,
             "credit": dict(move.credit),
             "retire": move.retire,
         }
         moves.append({key: value for key, value in fields.items() if value} | {"next": move.next})
-    return sorted(moves + last_resorts(moves), key=lambda move: str(move["phase"]))
+    moves += last_resorts(moves, bins.ticks)
+    return sorted(moves, key=lambda move: str(move["phase"])), bins.ticks
 
 
-def _choose_length(board: Document, tally: Tally, notes: list[str]) -> None:
+def _keep_to_the_clock(board: Document, notes: list[str]) -> None:
+    """Round the moves' times to the board's own tick, which long paths make coarser."""
+    ticks, moved, total = ticks_per_unit(Board.check(board)), 0.0, 0.0
+    for move in board["moves"]:
+        if time := move.get("time"):
+            move["time"] = round(time * ticks) / ticks
+            moved += move["weight"] * abs(move["time"] - time)
+            total += move["weight"] * time
+    if moved > 0.01 * total:
+        notes.append(
+            f"A path may last so long that the clock counts in ticks of {1 / ticks:g}, which "
+            f"changes the times by {moved / total:.0%}. A `horizon` allows finer ones."
+        )
+
+
+def _choose_length(board: Document, tally: Tally, ticks: int, notes: list[str]) -> None:
     """Set `steps`, and a horizon if the log's runs seem to stop at one."""
     moves, start = board["moves"], board["start"]
     if start["phase"] not in (phases := [move["phase"] for move in moves]):
@@ -195,7 +217,7 @@ def _choose_length(board: Document, tally: Tally, notes: list[str]) -> None:
             board["steps"] = min(round(float(np.median(lengths))), MAX_STEPS)
             notes.append(f"No move ends a run, so a path has {board['steps']:,} moves: the median.")
             return
-        horizons = [board.setdefault("horizon", round(clock, 3))]
+        horizons = [board.setdefault("horizon", round(clock * ticks) / ticks)]
         notes.append(f"No move ends a run, so the horizon is the median run's time: {clock:,g}.")
     longest = (
         max(horizons) + _OVERTIMES_ALLOWED_FOR * board.get("overtime", 0) if horizons else None

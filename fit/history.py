@@ -48,7 +48,7 @@ def futures(events: Events, of_resources: bool) -> Iterator[Flags]:
             yield np.roll(column == code, -1)
             yield events.to_come(column == code) > 0
     ones = np.ones(len(events.run), np.int64)
-    for amounts in (ones, events.is_handoff, events.time_milli, *events.amounts.values()):
+    for amounts in (ones, events.is_handoff, events.time_nano, *events.amounts.values()):
         left = events.to_come(amounts)
         yield from (left > cut for cut in cuts(left[~events.is_last]))
 

@@ -9,12 +9,13 @@ from numpy.typing import NDArray
 from jointrank.errors import BadInput
 from jointrank.fit.readers.jsonl_file import PIECE_BYTES, LogFile, Unreadable
 from jointrank.fit.readers.jsonl_lines import LineParser
+from jointrank.fit.times import from_device_buckets
 from jointrank.fit.totals import COUNTERS, NO_NAME, Part, Totals, TotalsBuilder
 from jointrank.gpu.fit.ingest import MAX_BATCH_BYTES, Batch, DeviceIngest
 from jointrank.gpu.runtime.device import Device
 from jointrank.packing import open_stored
 
-_ENTRY_FIELDS = ("run", "move", "bucket", "count", "time_milli", "first_line")
+_ENTRY_FIELDS = ("run", "move", "bucket", "count", "kept_time", "first_line")
 
 
 def read_jsonl(
@@ -128,6 +129,7 @@ def _part(batch: Batch, first_line: int) -> Part:
     is_run = np.zeros(len(batch.names), np.bool_)
     is_run[entries[0]] = True
     entries[0] = (np.cumsum(is_run) - 1)[entries[0]]
+    entries[2] = from_device_buckets(entries[2])
     entries[-1] += first_line
     runs = [batch.names[place] for place in np.flatnonzero(is_run).tolist()]
     return Part(runs, batch.names, batch.moves.astype(np.int64), entries)

@@ -50,7 +50,7 @@ class Outcomes:
             if term == LEVEL:
                 return self.level() + origin.level
             if term == CLOCK:
-                return self.clock_milli() * (moves_of(board).ticks // 1000) + origin.clock
+                return np.rint(self.clock_milli() * (moves_of(board).ticks / 1000)) + origin.clock
             return self.counter(board.measures[term]) + origin.counters[term - FIRST_COUNTER]
 
         cells = {term: measure(term).astype(np.int64) for term in set(board.terms.tolist())}

@@ -38,7 +38,8 @@ def samples_board(totals: Totals, template: Mapping[str, Any] | None, notes: lis
     if rare := counters[room:]:
         notes.append(f"The table has no room for the rarest {len(rare):,}: {some(rare, 3)}.")
     add_conditions(board, tally, [], counters[:room], notes)
-    columns = {"level": outcomes.level().astype("i8"), "clock": outcomes.clock_milli() / 1000}
+    clock = (outcomes.clock_milli() / 1000).round(9)
+    columns = {"level": outcomes.level().astype("i8"), "clock": clock}
     columns |= {name: outcomes.counter(name).astype("i8") for name in counters[:room]}
     board.setdefault("description", f"The {runs:,} runs of a log, each as a path.")
     return {"format": 1, "description": board["description"], "samples": pa.table(columns)} | board

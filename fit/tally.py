@@ -91,7 +91,7 @@ def only_runs(totals: Totals, wanted: NDArray[np.bool_]) -> Totals:
     kept = wanted[totals.run]
     runs, run = np.unique(totals.run[kept], return_inverse=True)
     moves, move = np.unique(totals.move[kept], return_inverse=True)
-    rest = (totals.bucket, totals.count, totals.time_milli, totals.first_line)
+    rest = (totals.bucket, totals.count, totals.kept_time, totals.first_line)
     entries = np.array([run, move, *(column[kept] for column in rest)], np.int64)
     names = [totals.runs[place] for place in runs.tolist()]
     builder = TotalsBuilder()

@@ -9,6 +9,8 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
+from jointrank.fit.times import BUCKETS, Floats, in_thousandths, kept_time
+
 Integers = NDArray[np.int64]
 
 MAX_CREDITS = 8
@@ -17,7 +19,6 @@ NO_NAME = -1
 PHASE, BY, NEXT, SHIFT, RETIRE = range(5)
 COUNTERS, AMOUNTS = slice(5, None, 2), slice(6, None, 2)
 MOVE_COLUMNS = 5 + 2 * MAX_CREDITS
-BUCKETS = 512
 
 CARRIED = " @ "
 """Joins a phase to the resource that it carries. A rare one merges with its own kind."""
@@ -34,24 +35,6 @@ class LoggedMove(NamedTuple):
     retire: bool = False
 
 
-def time_bucket(time_milli: int) -> int:
-    """Times below 16 have a bucket each; above that, each doubling has eight."""
-    dropped = max(time_milli.bit_length() - 4, 0)
-    return 8 * dropped + (time_milli >> dropped)
-
-
-def time_buckets(times_milli: Integers) -> Integers:
-    """`time_bucket` of each."""
-    dropped: Integers = np.maximum(np.frexp(times_milli)[1] - 4, 0)
-    return 8 * dropped + (times_milli >> dropped)
-
-
-def bucket_start_milli(bucket: int) -> int:
-    """The least time that falls in `bucket`."""
-    dropped = max(bucket // 8 - 1, 0)
-    return (bucket - 8 * dropped) << dropped
-
-
 @dataclasses.dataclass(frozen=True, eq=False)
 class Totals:
     """One entry per run, move and time bucket that the log holds, sorted by those three.
@@ -66,9 +49,14 @@ class Totals:
     move: Integers  # a place in `moves`
     bucket: Integers
     count: Integers
-    time_milli: Integers  # summed
+    kept_time: Integers  # summed, in its bucket's unit; see `time_milli`
     first_line: Integers
     statuses: Mapping[str, Any]  # each input's latest value as written, sorted by input
+
+    @functools.cached_property
+    def time_milli(self) -> Floats:
+        """Each entry's summed time, in thousandths."""
+        return in_thousandths(self.bucket, self.kept_time)
 
     @functools.cached_property
     def moves(self) -> tuple[LoggedMove, ...]:
@@ -92,7 +80,7 @@ class Totals:
     def to_bytes(self) -> bytes:
         """Everything, for comparing two readings of one log."""
         arrays = (self.move_rows, self.run, self.move, self.bucket)
-        sums = (self.count, self.time_milli, self.first_line)
+        sums = (self.count, self.kept_time, self.first_line)
         head = orjson.dumps([self.runs, self.names, len(self.move_rows), dict(self.statuses)])
         return head + b"".join(array.astype("<i8").tobytes() for array in (*arrays, *sums))
 
@@ -104,7 +92,7 @@ class Part(NamedTuple):
     runs: Sequence[str]
     names: Sequence[str]
     move_rows: Integers
-    entries: Integers  # six rows: run, move, bucket, count, time_milli, first_line
+    entries: Integers  # six rows: run, move, bucket, count, kept_time, first_line
 
 
 class TotalsBuilder:
@@ -117,19 +105,20 @@ class TotalsBuilder:
         self._statuses: dict[str, tuple[int, int, Any]] = {}
         self._parts: list[Part] = []
 
-    def add(self, line: int, run: str, move: LoggedMove, time_milli: int = 0) -> None:
+    def add(self, line: int, run: str, move: LoggedMove, time_milli: float = 0) -> None:
         """Count one move. Lines order the runs, and the moves within a run."""
+        bucket, time = kept_time(time_milli)
         key = (
             self._runs.setdefault(run, len(self._runs)),
             self._moves.setdefault(move, len(self._moves)),
-            time_bucket(time_milli),
+            bucket,
         )
         entry = self._entries.get(key)
         if entry is None:
-            self._entries[key] = [1, time_milli, line]
+            self._entries[key] = [1, time, line]
         else:
             entry[0] += 1
-            entry[1] += time_milli
+            entry[1] += time
             entry[2] = min(entry[2], line)
 
     def add_status(self, line: int, name: str, value: Any, at: int) -> None:
@@ -217,7 +206,7 @@ def _distinct_moves(rows: Integers) -> tuple[Integers, Integers]:
 
 def _canonical(part: Part, statuses: Mapping[str, Any]) -> Totals:
     rows, move_places = _distinct_moves(part.move_rows)
-    run, move, bucket, count, time_milli, first_line = part.entries
+    run, move, bucket, count, time, first_line = part.entries
     run_lines = np.full(len(part.runs), np.iinfo(np.int64).max)
     np.minimum.at(run_lines, run, first_line)
     run_order = np.argsort(run_lines, kind="stable")
@@ -240,7 +229,7 @@ def _canonical(part: Part, statuses: Mapping[str, Any]) -> Totals:
         move=move[firsts],
         bucket=bucket[firsts],
         count=total(count, np.add),
-        time_milli=total(time_milli, np.add),
+        kept_time=total(time, np.add),
         first_line=total(first_line, np.minimum),
         statuses=statuses,
     )

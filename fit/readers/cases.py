@@ -18,6 +18,7 @@ from jointrank.fit.readers.formats import Watch
 from jointrank.fit.readers.moments import seconds_of, zone_named
 from jointrank.fit.readers.sheets import Sheet, Source
 from jointrank.fit.tally import Flags, Floats, numbered, only_runs, some
+from jointrank.fit.times import MOST_ROUNDING
 from jointrank.fit.totals import Integers, Totals
 from jointrank.units import M
 
@@ -120,11 +121,19 @@ def _read_events(
         activity=activity_of,
         resource=resource_of,
         phase=activity_of,
-        time_milli=np.rint(time * 1e3).astype(np.int64),
+        time_milli=_in_thousandths(time),
         age=(end - began[run]) / unit,
         amounts={name: values[rows] for name, values in amounts.items()},
     )
     return events, began, ended
+
+
+def _in_thousandths(times: Floats) -> Floats:
+    """Scale the times, and round them to whole thousandths if that loses next to nothing."""
+    whole = np.rint(times * 1e3)
+    return (
+        whole if np.abs(whole - times * 1e3).sum() <= MOST_ROUNDING * whole.sum() else times * 1e3
+    )
 
 
 def _names(cells: Cells, place: int, what: str, notes: list[str]) -> Coded:

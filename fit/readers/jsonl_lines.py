@@ -14,7 +14,7 @@ from jointrank.board.fields import NAME, TIME, Rule
 from jointrank.board.models import Input, Move
 from jointrank.errors import BadInput, show, suggest
 from jointrank.fit.totals import LoggedMove, TotalsBuilder
-from jointrank.units import M, milli
+from jointrank.units import M
 
 _MOVE_FIELDS = ("phase", "by", "shift", "credit", "next", "retire")
 _OPTIONAL = ("by", "time", "shift", "credit", "retire")
@@ -50,7 +50,7 @@ class LineParser:
         spelling = orjson.dumps(list(map(line.get, _MOVE_FIELDS)))  # tells true from 1
         move = self._moves.get(spelling) or self._moves.setdefault(spelling, _move(line))
         time = line.get("time")
-        time_milli = 0 if time is None else milli(_checked("time", TIME, time))
+        time_milli = 0 if time is None else _checked("time", TIME, time) * 1e3
         self._builder.add(number, _run(line["run"]), move, time_milli)
 
 

@@ -28,7 +28,7 @@ class Batch(NamedTuple):
     lines: int
     names: list[str]  # one per spelling, so a name can repeat
     moves: NDArray[np.int32]  # phase, by, next, shift, retire, then 8 of counter, amount
-    entries: NDArray[np.void]  # run, move, bucket, count, time_milli, first_line
+    entries: NDArray[np.void]  # run, move, bucket, count, kept_time, first_line
     statuses: list[tuple[int, str, Any, int]]  # each input's latest: line, input, value, at_micros
     deferred: NDArray[np.void] | None  # the lines left to the host; None if too many to list
 

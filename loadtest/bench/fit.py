@@ -15,7 +15,7 @@ from jointrank.errors import JointrankError
 from jointrank.fit.effects import board_effects, find_effects, threshold_for
 from jointrank.fit.effects_shares import Shares
 from jointrank.fit.jsonl import read_jsonl
-from jointrank.fit.totals import time_bucket
+from jointrank.fit.times import bucket_of
 from jointrank.gpu.fit.effects import DeviceJudge
 from jointrank.gpu.fit.ingest import DeviceIngest
 from jointrank.gpu.runtime.device import Device
@@ -109,7 +109,7 @@ def _orjson_loop(path: Path) -> object:
                 continue
             time_milli = milli(line["time"])
             move = line["phase"], line["by"], line["shift"], line["next"], *line["credit"].items()
-            entry = totals.setdefault((line["run"], move, time_bucket(time_milli)), [0, 0, number])
+            entry = totals.setdefault((line["run"], move, bucket_of(time_milli)), [0, 0, number])
             entry[0] += 1
             entry[1] += time_milli
     return totals, latest

@@ -4,14 +4,12 @@ import json
 from datetime import datetime
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 from jointrank import BadInput
 from jointrank.fit.outcomes import Outcomes
 from jointrank.fit.readers.case_format import CaseFormat
 from jointrank.fit.readers.cases import read_cases
-from jointrank.fit.totals import time_bucket, time_buckets
 
 LOGS = Path(__file__).parent / "logs"
 HEADER = "case,activity,timestamp\n"
@@ -248,8 +246,3 @@ def test_events_as_json_lines_read_as_in_csv(read):
     rows = (",".join(cell or "" for cell in event.values()) for event in events)
     same = read("\n".join(["case,activity,resource,timestamp", *rows]))
     assert read("events.jsonl").totals.to_bytes() == same.totals.to_bytes()
-
-
-def test_both_ways_of_bucketing_times_agree():
-    times = [*range(70), *(2**n + step for n in range(6, 31) for step in (-1, 0, 1))]
-    assert time_buckets(np.array(times)).tolist() == list(map(time_bucket, times))

@@ -157,6 +157,14 @@ def test_times_round_as_on_the_host(device, compare):
     assert compare(lines, DeviceReader(device, 2**20)) <= 1500
 
 
+def test_short_times_are_kept_as_on_the_host(device, compare):
+    rng = random.Random(4)
+    short = [round(0.008 + rng.random() ** 3, rng.randrange(3, 13)) for _ in range(500)]
+    times = [*short, 0.001, 0.007, 1 / 3, 1.0234, 1.0236, 0.0004, 0.0071, 1 / 360]
+    lines = [b'{"run":1,"phase":"p","next":null,"time":%r}' % time for time in times]
+    assert 3 <= compare(lines, DeviceReader(device, 2**20)) < 40
+
+
 def test_moments_are_those_of_the_host(device):
     days = [datetime.date(1971, 1, 1) + datetime.timedelta(41 * step) for step in range(1500)]
     texts = [f"{day}T23:59:58.25-01:30" for day in [*days, "2000-02-29", "2100-02-28"]]

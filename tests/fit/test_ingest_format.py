@@ -9,7 +9,8 @@ import pytest
 from jointrank.errors import BadInput
 from jointrank.fit.jsonl import read_jsonl
 from jointrank.fit.readers.jsonl_file import PIECE_BYTES
-from jointrank.fit.totals import LoggedMove, bucket_start_milli, time_bucket
+from jointrank.fit.times import kept_time
+from jointrank.fit.totals import LoggedMove
 
 MOVE = '{"run":"r","phase":"p","next":null%s}'
 CLEAN = """\
@@ -48,14 +49,8 @@ def test_a_small_log_comes_to_known_totals(read):
     )
     columns = (totals.run, totals.move, totals.count, totals.time_milli, totals.first_line)
     assert [column.tolist() for column in columns] == [[0, 1], [1, 0], [2, 2], [3030, 0], [1, 3]]
-    assert totals.bucket.tolist() == [time_bucket(1500), 0]
+    assert totals.bucket.tolist() == [kept_time(1500)[0], 0]
     assert totals.statuses == {"Zoë": "out"}
-
-
-def test_buckets_tile_the_times_within_an_eighth():
-    for time in [*range(3000), 10**9, 2**40]:
-        start, end = (bucket_start_milli(time_bucket(time) + step) for step in (0, 1))
-        assert start <= time < end <= start + max(start // 8, 1)
 
 
 SAVINGS = {

@@ -122,17 +122,17 @@ struct Counter {
     __device__ void count_move() {
         MoveRow row = {};
         const u32 node = read_move(row);
-        const u32 time_milli = line.is_set(TIME) ? line.time_milli(line.token(TIME)) : 0;
+        const Time time = line.is_set(TIME) ? line.time(line.token(TIME)) : Time{0, 0};
         const Token run = line.token(RUN);
         const bool is_numbered =
             run.kind == INTEGER && run.length <= 18 && line.text[run.start] != '-';
         const u64 run_slot = slot_of(is_numbered ? run : line.name(run));
-        const u64 key = (run_slot << SLOT_BITS | node) << 8 | time_bucket(time_milli);
+        const u64 key = (run_slot << SLOT_BITS | node) << 8 | time_bucket(time.milli);
         const Found entry = line.ok ? find_or_add(job.entry_keys, job.slots, key) : Found{0, false};
         line.require(entry.slot);
         if (line.ok) {
             Sums& sums = job.sums[entry.slot];
-            atomicAdd(&sums.time_milli, u64(time_milli));
+            atomicAdd(&sums.kept_time, u64(time.kept));
             atomicAdd(&sums.count, 1u);
             atomicMax(&sums.first_line_inverted, ~number);
         }
@@ -249,7 +249,7 @@ __device__ inline void gather_entries(const Ingest& job) {
             const Sums sums = job.sums[first + turn * THREADS];
             const u32 run = job.name_places[key >> (SLOT_BITS + 8)];
             const u32 move = job.move_places[key >> 8 & ((1 << SLOT_BITS) - 1)];
-            *entry++ = {sums.time_milli, run, move, u32(key & 255), sums.count,
+            *entry++ = {sums.kept_time, run, move, u32(key & 255), sums.count,
                         ~sums.first_line_inverted};
         }
     }

@@ -59,6 +59,11 @@ __device__ inline u32 fields_like(u64 key) {
 }
 
 // `digits / scale`, from the first 15 digits, which a double holds exactly.
+struct Time {
+    u32 milli;  // chooses its bucket
+    u32 kept;   // what it adds to that bucket's sum
+};
+
 struct Decimal {
     u64 digits, scale;
     bool negative, cut;
@@ -171,14 +176,24 @@ struct Line : JsonReader {
 
     // The quotient of two exact doubles is the double nearest to the text, as on the host. When
     // digits were cut, they can only matter next to a half.
-    __device__ u32 time_milli(Token token) {
+    __device__ i64 rounded(double scaled, bool cut) {
+        const i64 whole = __double2ll_rn(scaled);
+        const double off = scaled - double(whole);
+        require(!cut || (-0.499 < off && off < 0.499));
+        return whole;
+    }
+
+    // Keeps a time as fit/times.py does. Below 0.008 the host has finer buckets than these, so it
+    // takes any such time that is not whole thousandths.
+    __device__ Time time(Token token) {
         const Decimal read = decimal(token);
         const double scaled = double(read.digits) / double(read.scale) * 1e3;
-        const i64 rounded = __double2ll_rn(scaled);
-        const double off = scaled - double(rounded);
-        require(!read.negative && rounded <= 1000ll * M &&
-                (!read.cut || (-0.499 < off && off < 0.499)));
-        return u32(rounded);
+        const i64 milli = rounded(scaled, read.cut);
+        require(!read.negative && milli <= 1000ll * M);
+        if (milli >= 1024) return {u32(milli), u32(milli)};
+        const u32 nano = u32(rounded(scaled * 1e6, read.cut));
+        require(nano >= 8 * M || nano % M == 0);
+        return {nano / M, nano};
     }
 
     __device__ u32 digits_between(u32 count, u32 least, u32 most) {

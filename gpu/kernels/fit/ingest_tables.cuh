@@ -18,13 +18,13 @@ struct Counts {
 };
 
 struct Sums {
-    u64 time_milli;
+    u64 kept_time;
     u32 count;
     u32 first_line_inverted;  // so that cleared memory is the start of a maximum
 };
 
 struct Entry {
-    u64 time_milli;
+    u64 kept_time;
     u32 run;
     u32 move;
     u32 bucket;
