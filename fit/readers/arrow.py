@@ -18,7 +18,7 @@ _BATCH_ROWS = 2**14
 class ArrowGrid:
     """Rows count from 1. `batches` gives the columns at some places, a few rows at a time."""
 
-    unit, delimiter = "row", ","
+    unit, delimiter, is_in_order = "row", ",", False
 
     def __init__(
         self, names: Sequence[str], size: int, batches: Callable[[Sequence[int]], Iterable[Any]]

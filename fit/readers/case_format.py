@@ -1,22 +1,26 @@
 """How to read a table of events, and which of its columns holds what."""
 
 import dataclasses
-import re
+import itertools
 from datetime import datetime
 from typing import Annotated, Literal, NamedTuple
 
 from pydantic import Field
 
 from jointrank.errors import BadInput, show
-from jointrank.fit.readers.columns import Column, plain
+from jointrank.fit.readers import clues
+from jointrank.fit.readers.columns import XES_CASE, Column, plain
 from jointrank.fit.readers.sheets import Sheet
 from jointrank.fit.tally import some
 from jointrank.units import M
 
+Head = list[list[str]]
+"""The first cells of each column."""
+
 UNIT_SECONDS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86_400}
 MOST_SUMS = 4  # a move has 8 credits, and an event may take 4
 
-_CASES = ("case", "case id", "case:concept:name", "run", "trace", "trace id")
+_CASES = ("case", "case id", XES_CASE, "run", "trace", "trace id")
 _ACTIVITIES = ("activity", "activity name", "concept:name", "event", "activity id", "event name")
 _RESOURCES = ("resource", "org:resource", "resource id", "resource name")
 _LIFECYCLES = ("lifecycle:transition", "lifecycle", "transition", "event type")
@@ -26,11 +30,6 @@ _ENDS = (
     *("completed at", "ended at", "event time", "end", "complete"),
 )
 _STARTS = ("start timestamp", "start time", "time:start", "started at", "start")
-_SAYS_TIME = re.compile(r"(time|date|stamp)$|^(time|date)(?![a-z])|(^|[^a-z])(ts|at|when)$")
-_LOOKS_LIKE_TIME = re.compile(
-    r"[0-9]{1,2}:[0-9]{2}|[0-9]{1,4}([./-])[0-9]{1,2}\1[0-9]{2,4}|[0-9][ -][A-Za-z]{3}[ -][0-9]{2}"
-)
-_WHOLE_DATE = re.compile(r"[0-9]{4}([./-])[0-9]{1,2}\1[0-9]|[0-9]([./-])[0-9]{1,2}\2[0-9]{4}")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -80,12 +79,14 @@ class CaseFormat:
             return Column(flag, given, () if self.no_timestamp else usual, False, spare=True)
 
         return [
-            Column("--case", self.case, _CASES),
-            Column("--activity", self.activity, _ACTIVITIES),
-            Column("--resource", self.resource, _RESOURCES, required=False),
+            Column("--case", self.case, _CASES, standard=XES_CASE),
+            Column("--activity", self.activity, _ACTIVITIES, standard="concept:name"),
+            Column("--resource", self.resource, _RESOURCES, False, standard="org:resource"),
             Column("--lifecycle", self.lifecycle, _LIFECYCLES, required=False, spare=True),
             of_times("--start", self.start, *_STARTS),
-            of_times("--timestamp", first, *_ENDS)._replace(spare=False),
+            of_times("--timestamp", first, *_ENDS)._replace(
+                spare=False, standard=None if self.no_timestamp else "time:timestamp"
+            ),
             of_times("--timestamp", second),
             of_times("--timestamp", None, "date", "event date"),
             of_times("--timestamp", None, "time", "time of day"),
@@ -94,71 +95,135 @@ class CaseFormat:
 
 
 class Places(NamedTuple):
-    """Where each thing is in the header. Two `time` columns are to be joined."""
+    """Where each thing is in the header. Two columns of one time are a date and a time of day."""
 
     case: int
     activity: int
     resource: int | None
     lifecycle: int | None
-    start: int | None
+    start: tuple[int, ...]
     time: tuple[int, ...]
     sums: tuple[int, ...]
+    may_be_lifecycles: list[int]  # by their first cells, as are the next
+    may_be_times: list[tuple[int, ...]]  # that is, the start or the end that is still missing
+
+    def columns(self) -> list[tuple[int, ...]]:
+        """List the columns to read."""
+        single = (*self[:4], *self.sums, *self.may_be_lifecycles)
+        times = filter(None, (self.start, self.time, *self.may_be_times))
+        return [*((place,) for place in single if place is not None), *times]
 
 
 def find_places(sheet: Sheet, form: CaseFormat, notes: list[str]) -> Places:
-    case, activity, resource, lifecycle, start, first, second, date, hour, *sums = sheet.places
+    case, activity, resource, lifecycle, start, *named_times = sheet.places[:9]
     assert case is not None and activity is not None
     head, header = sheet.head(), sheet.header
-    if not form.timestamps and date is not None and _is_time_of_day(head, first):
-        first, hour = None, first
-    found = (first, second) if first is not None else (date, hour)
-    if not form.timestamps and hour is not None and any(map(_WHOLE_DATE.search, head[hour])):
-        found = (hour if first is None else first, None)
-    time = tuple(place for place in found if place is not None)
-    if not time and start is not None:
-        time = (start,)
-    if len(time) == 2 and all(any(map(_WHOLE_DATE.search, head[place])) for place in time):
-        raise BadInput(
-            f"{sheet.title}: {some(header[place] for place in time)} both hold dates; "
-            "give an event's end to --timestamp, and its start to --start"
-        )
-    if len(time) == 1 and hour not in (None, *time) and time[0] == date:
-        notes.append(f"To add {show(header[hour or 0])} to the dates, give --timestamp twice.")
+    sums = tuple(dict.fromkeys(place for place in sheet.places[9:] if place is not None))
+    free = [at for at in range(len(header)) if at not in (case, activity, resource, *sums)]
+    time = _named_time(sheet, head, form, named_times, notes)
     if not time and not form.no_timestamp:
-        _refuse_unnamed_times(sheet, head, {case, activity, resource, *sums})
-        notes.append("No column of times was found, so events follow the rows' order.")
+        time = (start,) if start is not None else _unnamed_time(sheet, head, free, notes)
     if resource is None:
         notes.append("No column of resources was found. Name it with --resource.")
+    if form.start is None and start is not None and clues.are_words(head[start]):
+        start = None
+    others = [at for at in free if at not in time]
+    starts = () if start is None or start in time else _with_date(sheet, head, start, time)
+    is_settled = bool(starts or form.start or not time)
     return Places(
         case,
         activity,
         resource,
         None if lifecycle == activity else lifecycle,
-        None if start in time else start,
+        starts,
         time,
-        tuple(dict.fromkeys(place for place in sums if place is not None)),
+        sums,
+        [] if form.lifecycle else [at for at in others if clues.may_be_stages(head[at])],
+        [] if is_settled else _second_times(sheet, head, others, time),
     )
 
 
-def _is_time_of_day(head: list[list[str]], place: int | None) -> bool:
-    cells = [] if place is None else head[place]
-    return bool(cells) and all(re.match(r"[0-9]{1,2}:[0-9]{2}[^/-]*$", cell) for cell in cells)
-
-
-def _refuse_unnamed_times(sheet: Sheet, head: list[list[str]], taken: set[int | None]) -> None:
-    """Taking the rows' order in silence would lose every duration."""
-    likely = [
-        name
-        for place, (name, cells) in enumerate(zip(sheet.header, head, strict=True))
-        if place not in taken
-        and plain(name)
-        and (
-            _SAYS_TIME.search(name.lower())
-            or 2 * sum(bool(_LOOKS_LIKE_TIME.search(cell)) for cell in cells) > len(cells)
+def _named_time(
+    sheet: Sheet, head: Head, form: CaseFormat, named: list[int | None], notes: list[str]
+) -> tuple[int, ...]:
+    """Choose, among the columns with usual or given names, those that say when an event ended."""
+    first, second, date, hour = named
+    if not form.timestamps and date is not None and first is not None:
+        first, hour = (None, first) if clues.are_times_of_day(head[first]) else (first, hour)
+    found = (first, second) if first is not None else (date, hour)
+    if not form.timestamps and hour is not None and clues.have_dates(head[hour]):
+        found = (hour if first is None else first, None)
+    time = tuple(place for place in found if place is not None)
+    if len(time) == 2 and all(clues.have_dates(head[place]) for place in time):
+        raise BadInput(
+            f"{sheet.title}: {some(sheet.header[place] for place in time)} both hold dates; "
+            "give an event's end to --timestamp, and its start to --start"
         )
+    if len(time) == 1 and hour not in (None, *time) and time[0] == date:
+        notes.append(
+            f"To add {show(sheet.header[hour or 0])} to the dates, give --timestamp twice."
+        )
+    if len(time) == 1 and not form.timestamps:
+        return _with_date(sheet, head, time[0], ())
+    return time
+
+
+def _unnamed_time(sheet: Sheet, head: Head, free: list[int], notes: list[str]) -> tuple[int, ...]:
+    """Find the end among a start and an end, or refuse any other times that have no usual name.
+
+    Taking the rows' order in silence would lose every duration.
+    """
+    header = sheet.header
+    likely = [
+        at
+        for at in free
+        if plain(header[at]) and (clues.says_time(header[at]) or clues.are_written_times(head[at]))
     ]
+    if len(likely) == 2:
+        for start, end in (likely, likely[::-1]):
+            if clues.says_start(header[start]) and clues.says_end(header[end]):
+                return (end,)
     if likely:
         raise BadInput(
             f"{sheet.title}: say which column holds the times with --timestamp, such as "
-            f"{some(likely, 10)}; or pass --no-timestamp to go by the rows' order"
+            f"{some((header[at] for at in likely), 10)}; or pass --no-timestamp to go by the "
+            "rows' order"
         )
+    notes.append("No column of times was found, so events follow the rows' order.")
+    return ()
+
+
+def _second_times(
+    sheet: Sheet, head: Head, others: list[int], time: tuple[int, ...]
+) -> list[tuple[int, ...]]:
+    """List the columns of times that are written as finely as the first, or named as a start."""
+
+    def has_hours(places: tuple[int, ...]) -> bool:
+        return any(":" in cell for place in places for cell in head[place])
+
+    found = []
+    for place in others:
+        heading = sheet.header[place]
+        if clues.may_be_times(heading, head[place]):
+            times = _with_date(sheet, head, place, time)
+            is_named = clues.says_start(heading) or clues.says_end(heading)
+            is_alike = has_hours(times) >= has_hours(time)
+            found += [times] * (is_alike and (is_named or not clues.says_another_time(heading)))
+    return found
+
+
+def _with_date(sheet: Sheet, head: Head, place: int, time: tuple[int, ...]) -> tuple[int, ...]:
+    """Give a column of times of day its column of dates: its own, or else that of `time`."""
+    if not clues.are_times_of_day(head[place]):
+        return (place,)
+    header = sheet.header
+    dates = [at for at, cells in enumerate(head) if clues.have_dates(cells) and at not in time]
+    named_alike = (
+        at
+        for at in dates
+        for says in (clues.says_start, clues.says_end)
+        if says(header[at]) and says(header[place])
+    )
+    beside = [place - 1] * (place - 1 in dates and len(time) == 2)
+    date = next(itertools.chain(named_alike, beside, time[:-1]), None)
+    return (place,) if date is None else (date, place)

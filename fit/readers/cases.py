@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jointrank.amounts import plain_digits
-from jointrank.errors import BadInput
+from jointrank.errors import BadInput, show
 from jointrank.fit.events import LONGEST_NAME, NOBODY, Events, shortened
 from jointrank.fit.readers.amounts import read_amounts
 from jointrank.fit.readers.case_format import CaseFormat, find_places
@@ -16,7 +16,9 @@ from jointrank.fit.readers.columns import plain
 from jointrank.fit.readers.event_times import counted_rows, empty, in_time_order, read_times
 from jointrank.fit.readers.formats import Watch
 from jointrank.fit.readers.moments import seconds_of, zone_named
+from jointrank.fit.readers.rounded_ids import rounded_id
 from jointrank.fit.readers.sheets import Sheet, Source
+from jointrank.fit.readers.unnamed import with_both_times, with_lifecycle
 from jointrank.fit.tally import Flags, Floats, numbered, only_runs, some
 from jointrank.fit.times import MOST_ROUNDING
 from jointrank.fit.totals import Integers, Totals
@@ -67,11 +69,17 @@ def _read_events(
     places = find_places(sheet, form, notes)
     if not places.time and (form.until or form.carry_age):
         raise BadInput(f"{sheet.title}: --until and --carry-age need times; give --timestamp")
-    single = [(place,) for place in (*places[:5], *places.sums) if place is not None]
-    cells = Cells(sheet, [*single, *filter(None, [places.time])])
+    cells = Cells(sheet, places.columns())
     case = _names(cells, places.case, "case", notes)
+    if rounded := rounded_id(case.cells):
+        raise BadInput(
+            f"{sheet.title}: a spreadsheet or a column of numbers has rounded the ids in "
+            f"{show(sheet.header[places.case])}, such as {show(rounded)}, so different cases would "
+            "merge; export the log again with that column as text"
+        )
     note_lookalikes(case.cells, notes, _case_key)
     activity = _names(cells, places.activity, "activity", notes)
+    places = with_both_times(cells, with_lifecycle(cells, places, notes), form, notes)
     if places.time:
         start, end = read_times(cells, places, form, notes)
     else:
@@ -96,7 +104,10 @@ def _read_events(
     run_of = np.zeros(len(case.cells), np.int64)
     run_of[runs] = np.arange(len(runs))
     began, ended, rows = began[runs], ended[runs], np.flatnonzero(counted)
-    rows = rows[in_time_order(run_of[case.code[rows]], start[rows], end[rows], notes)]
+    if sheet.is_in_order:
+        rows = rows[np.lexsort((end[rows], run_of[case.code[rows]]))]
+    else:
+        rows = rows[in_time_order(run_of[case.code[rows]], start[rows], end[rows], notes)]
     run, end = run_of[case.code[rows]], end[rows]
 
     before = np.where(np.diff(run, prepend=-1) != 0, began[run], np.roll(end, 1))

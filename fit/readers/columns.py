@@ -11,6 +11,7 @@ from jointrank.fit.tally import some
 Row = tuple[int, list[str]]
 Fault = Callable[[int, str], None]
 
+XES_CASE = "case:concept:name"
 HEAD_ROWS = 100
 """Every column can be read this far, even one that nobody asked for."""
 
@@ -23,8 +24,11 @@ class Column(NamedTuple):
     usual: Sequence[str] = ()
     required: bool = True
     spare: bool = False  # so that two of its usual name are passed over, and are no error
+    standard: str | None = None  # its key in XES, which comes first in a log that uses those keys
 
     def places(self, header: Sequence[str]) -> list[int]:
+        if self.given is None and self.standard in header and XES_CASE in header:
+            return [header.index(self.standard)]
         if self.given in header:
             return [place for place, name in enumerate(header) if name == self.given]
         keys = [plain(name) for name in header]
@@ -42,6 +46,7 @@ class Grid(Protocol):
     header: list[str]
     unit: str  # what a row's number counts: lines or rows
     delimiter: str
+    is_in_order: bool  # whether its format says that each case's rows are oldest first
 
     def rows(self, places: Sequence[int], fault: Fault) -> Iterator[Row]:
         """From the first row each time."""

@@ -16,7 +16,7 @@ _DELIMITERS = ",;\t|"
 class Delimited:
     """Its header is the first line that names every needed column."""
 
-    unit = "line"
+    unit, is_in_order = "line", False
 
     def __init__(self, text: str, columns: Sequence[Column]) -> None:
         self._data = text.encode(errors="replace")  # a quarter the size of a `StringIO`

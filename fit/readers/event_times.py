@@ -8,16 +8,21 @@ import numpy as np
 from jointrank.errors import show
 from jointrank.fit.readers.case_format import CaseFormat, Places
 from jointrank.fit.readers.cells import Cells, Coded, is_missing
+from jointrank.fit.readers.clues import COMPLETES, STAGES, STARTS
 from jointrank.fit.readers.columns import HEAD_ROWS, plain
 from jointrank.fit.readers.dates import placeholders, timestamp_reader
 from jointrank.fit.tally import Flags, Floats, some
 from jointrank.fit.totals import Integers
 
-_COMPLETES = {"complete", "completed", "end", "ended", "finish", "finished"}
-_STARTS = {"start", "started", "begin"}
-# The other transitions of XES's standard lifecycle.
-_STAGES = {"schedule", "assign", "reassign", "suspend", "resume", "withdraw", "autoskip"}
-_STAGES |= {"manualskip", "ateabort", "piabort"}
+
+def time_reader(
+    cells: Cells, time: tuple[int, ...], form: CaseFormat, notes: list[str]
+) -> tuple[Callable[[str], float], bool]:
+    """Return the `timestamp_reader` that suits the times in these places."""
+    column = cells.column(*time)
+    first_lines = cells.line[np.unique(column.code, return_index=True)[1]].tolist()
+    lines = {c: n for c, n in zip(column.cells, first_lines, strict=True) if not is_missing(c)}
+    return timestamp_reader(cells.sheet, lines, form, notes)
 
 
 def read_times(
@@ -25,10 +30,7 @@ def read_times(
 ) -> tuple[Floats, Floats]:
     """Each row's start and end in seconds. Without a start of its own, it has its end."""
     ends = cells.column(*places.time)
-    first_lines = cells.line[np.unique(ends.code, return_index=True)[1]].tolist()
-    lines = {c: n for c, n in zip(ends.cells, first_lines, strict=True) if not is_missing(c)}
-    read, are_dates = timestamp_reader(cells.sheet, lines, form, notes)
-    del lines, first_lines
+    read, are_dates = time_reader(cells, places.time, form, notes)
 
     def seconds(column: Coded, what: str) -> Floats:
         values = cells.numbers(column, what, read)
@@ -39,9 +41,9 @@ def read_times(
 
     end = seconds(ends, "timestamp")
     cells.refuse(np.isnan(end), ends, lambda cell: f"the timestamp is {empty(cell)}")
-    if places.start is None:
+    if not places.start:
         return end, end
-    starts, name = cells.column(places.start), show(cells.sheet.header[places.start])
+    starts, name = cells.column(*places.start), show(cells.sheet.header[places.start[-1]])
     if form.start is None and not _holds_times(starts, read):
         notes.append(f"{name} does not hold times like the timestamps', so it is passed over.")
         return end, end
@@ -73,7 +75,7 @@ def counted_rows(lifecycle: Coded, activity: Coded, good: Flags, notes: list[str
     def for_its_activity(rows: Flags) -> Flags:
         return np.isin(activity.code, np.unique(activity.code[rows]))
 
-    completes, starts, stages = among(_COMPLETES), among(_STARTS), among(_STAGES)
+    completes, starts, stages = among(COMPLETES), among(STARTS), among(STAGES)
     passed = (starts & for_its_activity(completes)) | (stages & (completes | starts).any())
     if passed.any():
         kinds = some(lifecycle.cells[code] for code in np.unique(lifecycle.code[passed]))

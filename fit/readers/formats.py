@@ -69,7 +69,7 @@ def open_grid(
                 raise BadInput(f"it is {kind}, which is not read; export it as CSV or Parquet")
         start = first_characters(head)
         if re.match(rb"<(\?xml|!--|!DOCTYPE|log[\s>])", start):
-            return Records(watch(xes_events(stream)), columns)
+            return Records(watch(xes_events(stream)), columns, is_in_order=True)
         if re.match(rb'\{\s*"', start) and not takes_odds_api:
             events = json_events(stream, encoding or json.detect_encoding(head), fault)
             return Records(watch(events), columns)

@@ -9,7 +9,8 @@ from typing import IO, Any
 from xml.parsers import expat
 
 from jointrank.errors import BadInput, show
-from jointrank.fit.readers.columns import HEAD_ROWS, Column, Fault, Row, clean
+from jointrank.fit.readers.clues import may_be_stages, may_be_times
+from jointrank.fit.readers.columns import HEAD_ROWS, XES_CASE, Column, Fault, Row, clean
 from jointrank.fit.readers.jsonl_file import PIECE_BYTES
 
 Record = tuple[int, dict[str, str]]
@@ -19,21 +20,28 @@ _NOT_XES = "it is XML, but not an XES log with events in traces; export it as XE
 
 
 class Records:
-    """Reads the stream once, and keeps only the fields that `columns` could mean."""
+    """Reads the stream once, and keeps the fields that could be `columns`, times or stages."""
 
     unit, delimiter = "line", ","
 
-    def __init__(self, records: Iterable[Record], columns: Sequence[Column]) -> None:
+    def __init__(
+        self, records: Iterable[Record], columns: Sequence[Column], is_in_order: bool = False
+    ) -> None:
+        self.is_in_order = is_in_order
         self._lines, self._cells = array("q"), dict[str, list[str]]()
         wanted, shared = set[str](), dict[str, str]()
         for row, (line, record) in enumerate(records):
+            if row == HEAD_ROWS:
+                wanted |= {key for key, cells in self._cells.items() if _may_matter(key, cells)}
             self._lines.append(line)
             for key, value in record.items():
                 if (cells := self._cells.get(key)) is None:
                     if len(self._cells) == _MOST_FIELDS:
                         raise BadInput(f"line {line}: a log has at most {_MOST_FIELDS:,} fields")
                     cells = self._cells[key] = []
-                    if any(column.places([clean(key)]) for column in columns):
+                    if any(column.places([clean(key)]) for column in columns) or (
+                        row >= HEAD_ROWS and _may_matter(key, [])
+                    ):
                         wanted.add(key)
                 if key in wanted or row < HEAD_ROWS:
                     cells += [""] * (row - len(cells))
@@ -44,6 +52,11 @@ class Records:
         columns = list(self._cells.values())
         padded = (itertools.chain(map(clean, columns[at]), itertools.repeat("")) for at in places)
         return ((line, cells) for line, *cells in zip(self._lines, *padded, strict=False))
+
+
+def _may_matter(key: str, head: list[str]) -> bool:
+    cells = list(filter(None, map(clean, head)))
+    return may_be_times(clean(key), cells) or may_be_stages(cells)
 
 
 def json_events(stream: IO[bytes], encoding: str, fault: Fault) -> Iterator[Record]:
@@ -129,11 +142,11 @@ class _Xes:
 
     def _end(self, _: str) -> None:
         if self._open == ["log", "trace"]:
-            name = self._trace.get("case:concept:name", "")
+            name = self._trace.get(XES_CASE, "")
             if not name or name in self.cases:  # a trace is a case, whatever it is called
                 name = f"{name} (trace {len(self.cases) + 1})".strip()
             self.cases.add(name)
-            trace = self._trace | {"case:concept:name": name}
+            trace = self._trace | {XES_CASE: name}
             self._done += [(line, event | trace) for line, event in self._events]
             self._trace, self._events = {}, []
         self._open.pop()

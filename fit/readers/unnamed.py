@@ -1,0 +1,116 @@
+"""Know a log's starts, ends and lifecycle by what they hold, whatever their headings."""
+
+import contextlib
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from jointrank.errors import BadInput, show
+from jointrank.fit.readers import clues
+from jointrank.fit.readers.case_format import CaseFormat, Places
+from jointrank.fit.readers.cells import Cells, Coded
+from jointrank.fit.readers.columns import plain
+from jointrank.fit.readers.event_times import time_reader
+from jointrank.fit.tally import Floats, some
+from jointrank.fit.totals import Integers
+
+_SAMPLE_ROWS = 2000
+_NEARLY_ALL = 0.95
+_YEAR = 366 * 86_400
+
+
+def with_lifecycle(cells: Cells, places: Places, notes: list[str]) -> Places:
+    """Take as the lifecycle a column in which activities start and then complete.
+
+    A case's own status may have the same words, but not both for each of its activities.
+    """
+    case, activity = (cells.column(place) for place in (places.case, places.activity))
+    task = case.code.astype(np.int64) * len(activity.cells) + activity.code
+
+    def tasks(place: int, words: set[str]) -> Integers:
+        return np.unique(task[cells.column(place).where(lambda cell: plain(cell) in words)])
+
+    def pairs_up(place: int) -> bool:
+        started, completed = tasks(place, clues.STARTS), tasks(place, clues.COMPLETES)
+        return bool(2 * np.isin(started, completed).sum() > len(started))
+
+    found = next(filter(pairs_up, places.may_be_lifecycles), None)
+    if found is None or (places.lifecycle is not None and pairs_up(places.lifecycle)):
+        return places
+    name = show(cells.sheet.header[found])
+    notes.append(f"{name} was read as each activity's start and completion; see --lifecycle.")
+    return places._replace(lifecycle=found)
+
+
+def with_both_times(cells: Cells, places: Places, form: CaseFormat, notes: list[str]) -> Places:
+    """Take a second column of times as each event's start, or as its end, if it behaves like one.
+
+    Such a column changes within a case, and is on one side of the first in nearly every row.
+    """
+    header, case = cells.sheet.header, cells.column(places.case)
+
+    def is_named(times: tuple[int, ...]) -> bool:
+        return clues.says_start(header[times[-1]]) or clues.says_end(header[times[-1]])
+
+    rivals = [
+        times
+        for times in places.may_be_times
+        if is_named(times) or _changes_within(case, cells.column(*times))
+    ]
+    if not rivals or not len(cells.line):
+        return places
+    read, _ = time_reader(cells, places.time, form, [])
+    rows = np.unique(np.linspace(0, len(cells.line) - 1, _SAMPLE_ROWS).astype(np.int64))
+    own = _sample(cells.column(*places.time), rows.tolist(), read)
+    is_a_start = clues.says_start(header[places.time[-1]])
+    starts, ends = list[tuple[int, ...]](), list[tuple[int, ...]]()
+    for times in rivals:
+        gaps = own - _sample(cells.column(*times), rows.tolist(), read)
+        gaps, heading = gaps[~np.isnan(gaps)], header[times[-1]]
+        is_said = clues.says_start(heading) and 2 * (gaps >= 0).sum() > len(gaps)
+        if is_said or (_is_one_way(gaps) and not is_a_start and not clues.says_end(heading)):
+            starts.append(times)
+        elif _is_one_way(-gaps) and not form.timestamps:
+            is_own_end = clues.says_end(heading) and _changes_within(case, cells.column(*times))
+            ends += [times] * (is_a_start or is_own_end)
+    found = starts or ends
+    found = [times for times in found if is_named(times)] or found
+    if not found:
+        return places
+    names = [header[times[-1]] for times in found]
+    if len(found) > 1:
+        flag, what = ("--start", "began") if starts else ("--timestamp", "ended")
+        raise BadInput(
+            f"{cells.sheet.title}: {some(names)} could each be when an event {what}; choose with "
+            f"{flag}, or give it {show(header[places.time[-1]])} to use none of them"
+        )
+    if starts:
+        notes.append(f"{show(names[0])} was read as when each event began. If wrong, give --start.")
+        return places._replace(start=found[0])
+    notes.append(f"{show(names[0])} was read as when each event ended. If wrong, give --timestamp.")
+    return places._replace(start=places.time, time=found[0])
+
+
+def _changes_within(case: Coded, column: Coded) -> bool:
+    """Say whether a column belongs to events and not to cases, as it must if each case has one."""
+    of_case = np.zeros(len(case.cells), np.int32)
+    of_case[case.code] = column.code
+    changing = np.unique(case.code[of_case[case.code] != column.code])
+    return bool(4 * len(changing) >= (np.bincount(case.code) > 1).sum())
+
+
+def _sample(column: Coded, rows: list[int], read: Callable[[str], float]) -> Floats:
+    """Read these rows' times, with NaN for a cell that holds none."""
+    seconds = np.full(len(rows), math.nan)
+    for place, code in enumerate(column.code[rows].tolist()):
+        with contextlib.suppress(ValueError, OverflowError):
+            seconds[place] = read(column.cells[code])
+    return seconds
+
+
+def _is_one_way(gaps: Floats) -> bool:
+    """Say whether these could be how long events took."""
+    if not (gaps > 0).any():
+        return False
+    return bool((gaps >= 0).mean() >= _NEARLY_ALL and np.median(gaps) < _YEAR)
