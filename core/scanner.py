@@ -1,7 +1,6 @@
 """The scan as a Python object, with no server."""
 
-import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
@@ -17,7 +16,7 @@ from jointrank.answers import (
     TicketsAnswer,
 )
 from jointrank.board.budgets import Budgets
-from jointrank.board.compiled import Rank
+from jointrank.board.compiled import CompiledBoard, Rank
 from jointrank.board.compiler import compile_board, rank_with
 from jointrank.board.market_models import Devig, anchor_request
 from jointrank.board.models import Board, By, Event, EventLike, Extras, Query
@@ -32,12 +31,13 @@ from jointrank.board.ticket_models import (
 from jointrank.engine.choice import Preference, choose_engine
 from jointrank.engine.protocol import DEFAULT_THRESHOLDS, Engine, Resident
 from jointrank.engine.sample import Sample
-from jointrank.errors import BadInput, JointrankError, NotFound, unknown
+from jointrank.errors import BadInput, NotFound, unknown
 from jointrank.samples.sources import with_table
 
-# Operations load Numba, which a client does not need, so methods import them.
+# Questions load Numba, which a client does not need, so methods import them.
 if TYPE_CHECKING:
-    from jointrank.version import NamedBoard, Operation, Version
+    from jointrank.questions.needs import Steps
+    from jointrank.version import NamedBoard, Version
 
 R = TypeVar("R")
 
@@ -68,14 +68,15 @@ class Scanner:
         check_faults(compiled, state)
         self.engine = choose_engine(engine).engine if isinstance(engine, str) else engine
         self.name = (name or "board").encode(errors="replace").decode()  # a file's may be any bytes
-        self._current = Version(NamedBoard(self.name, compiled, budgets), 1, state, Sample())
+        named = NamedBoard(self.name, compiled, budgets, self.engine.name)
+        self._current = Version(named, 1, state, Sample())
         self._resident = self.engine.load(compiled)
         first_input = dict.fromkeys(compiled.inputs.names[:1], 1.0)
         self._rehearsed_event = orjson.dumps({"inputs": first_input})
 
     @property
     def version(self) -> int:
-        """It starts at 1, and rises with each event."""
+        """The version's number, which starts at 1 and rises with each event."""
         return self._current.number
 
     @version.setter
@@ -85,7 +86,7 @@ class Scanner:
     @property
     def measures(self) -> tuple[str, ...]:
         """The level, the clock and the counters; or the columns of a board of samples."""
-        return self._current.named.board.measures
+        return self._current.board.measures
 
     def ranking(
         self,
@@ -95,7 +96,7 @@ class Scanner:
         caution: float | None = None,
         masks: bool = False,
     ) -> Answer:
-        """The current answer."""
+        """Return the current answer."""
         return self.what_if(None, by=by, top=top, caution=caution, masks=masks)
 
     def what_if(
@@ -108,10 +109,9 @@ class Scanner:
         masks: bool = False,
         movers: int | None = None,
     ) -> Answer:
-        """The answer that `event` would give, and perhaps the conditions that it moves most."""
+        """Return the answer that `event` would give, with the `movers` that it moves most."""
         version = self._after(event)
-        rank = rank_with(version.named.board.rank, by, top, caution)
-        return self._answer(version, rank, masks, movers)
+        return self._answer(version, rank_with(version.board.rank, by, top, caution), masks, movers)
 
     def apply(
         self,
@@ -125,11 +125,11 @@ class Scanner:
     ) -> Answer:
         """Apply `event` and give the new answer."""
         version = self._after(event, 1)
-        rank = rank_with(version.named.board.rank, by, top, caution)
+        rank = rank_with(version.board.rank, by, top, caution)
         return self._answer(version, rank, masks, movers, keep=True)
 
     def apply_json(self, event: bytes) -> bytes:
-        """`apply` from event bytes to JSON bytes: the fastest way to scan."""
+        """Apply an event given as JSON, and return the answer as JSON. It is the fastest way."""
         version = self._current.after(Event.check(read_json(event)), 1)
         return self._scan(version, version.named.board.rank, False, True)
 
@@ -146,17 +146,25 @@ class Scanner:
         masks: bool = False,
     ) -> AnchorAnswer:
         """Find and apply the scales under which single legs agree with `market`, after `event`."""
-        from jointrank.questions.anchoring.operation import Anchoring, with_report
+        from jointrank.questions.anchoring.anchoring import anchor, with_report
+        from jointrank.questions.needs import drive
+        from jointrank.questions.ranking import ranking
 
         request = anchor_request(market, {"devig": devig, "apply": apply, "event": event})
-        anchoring = Anchoring(self._after(request.event), request)
-        rank = rank_with(anchoring.version.named.board.rank, by, top, caution)
-        with self._resident_for(anchoring.version) as resident:
-            anchoring.search(resident)
-            version = self._after(anchoring.event(self._current.state), int(apply))
-            report = anchoring.report(resident, version.state)
-        answer = self._scan(version, rank, masks, keep=apply)
-        return AnchorAnswer.model_validate_json(with_report(answer, report))
+        rank_with(self._current.board.rank, by, top, caution)  # refuse bad ones before the search
+
+        def steps() -> "Steps[tuple[Version[NamedBoard], bytes]]":
+            found = yield from anchor(self._current, request)
+            version = self._after(found.event(self._current.state), int(apply))
+            rank = rank_with(version.board.rank, by, top, caution)
+            outcome = yield from ranking(version, rank, masks)
+            return version, (yield from with_report(outcome, request, found))
+
+        with _Residents([self]) as residents:
+            version, answer = drive(steps(), residents.of)
+            if apply:
+                self._keep(version, residents)
+        return AnchorAnswer.model_validate_json(answer)
 
     def rehearse(self) -> None:
         """Go through an event that changes nothing, so that the next real one finds the host warm.
@@ -177,12 +185,12 @@ class Scanner:
         event: EventLike = None,
     ) -> QueryAnswer:
         """Price the given combinations; `!id` is a condition's opposite."""
-        from jointrank.version import QueryOperation
+        from jointrank.questions.query import query
 
         lists = [names if isinstance(names, str) else list(names) for names in combinations]
-        query = Query.check({"combinations": lists, "subsets": subsets})
-        reply = self._perform(QueryOperation(self._after(event), query))
-        return QueryAnswer.model_validate_json(reply)
+        request = Query.check({"combinations": lists, "subsets": subsets})
+        version = self._current if event is None else self._after(event)
+        return QueryAnswer.model_validate_json(self._ask(query(version, request)))
 
     def tickets(
         self,
@@ -192,29 +200,24 @@ class Scanner:
         **options: Unpack[TicketOptions],
     ) -> TicketsAnswer:
         """Price tickets as venues settle them. A leg's `board` may name one of the `others`."""
-        from jointrank.questions.tickets.operation import TicketsOperation
-        from jointrank.questions.tickets.paths import Need, resume
+        from jointrank.questions.tickets import pricing
         from jointrank.questions.tickets.reading import TicketRequest
 
         request = TicketRequest(tickets_document(tickets, None, options), self.name)
         scanners, events = {each.name: each for each in (*others, self)}, request.rules.events or {}
         if len(scanners) < len({*others, self}):
             raise BadInput("others: two of these boards have one name; give each its own `name`")
-        versions: dict[str, Version[Any] | JointrankError] = {}
-        for name in request.boards:
-            if name in scanners:
-                versions[name] = scanners[name]._after(events.get(name))
-            elif name in events:
-                raise unknown("events", "board", name, scanners)
-            else:
-                versions[name] = NotFound(str(unknown("board", "board", name, scanners)))
-        steps = TicketsOperation(request, versions, self.engine.name).steps()
-        step = resume(steps, None)
-        while isinstance(step, Need):
-            version, sample, measures = step
-            with scanners[version.named.name]._resident_for(version) as resident:
-                step = resume(steps, sample.values(resident, version.state, measures))
-        return TicketsAnswer.model_validate_json(step)
+        for name in events.keys() - scanners.keys():
+            raise unknown("events", "board", name, scanners)
+        boards = {
+            name: scanners[name]._current
+            if name in scanners
+            else NotFound(str(unknown("board", "board", name, scanners)))
+            for name in request.boards
+        }
+        return TicketsAnswer.model_validate_json(
+            self._ask(pricing.tickets(request, boards), others)
+        )
 
     def cascade(
         self,
@@ -226,16 +229,14 @@ class Scanner:
         depth: int = 2,
         movers: int | None = None,
     ) -> Cascade:
-        """`event` alone, then with each other input also out, then at `depth` 2 with each pair."""
-        from jointrank.questions.cascade import CascadeOperation
+        """Rank `event` alone, with each other input also out, and at `depth` 2 with each pair."""
+        from jointrank.questions.cascade import cascade
 
-        change, extras = _event(event), _extras(depth=depth, movers=movers)
-        version = self._after(change)
-        rank = rank_with(version.named.board.rank, by, top, caution)
-        operation = CascadeOperation(version, change, rank, extras.depth)
-        if extras.movers:
-            operation.add_movers(self._chances(self._current), extras.movers)
-        return Cascade.model_validate_json(self._perform(operation))
+        def rank_for(board: CompiledBoard) -> Rank:
+            return rank_with(board.rank, by, top, caution)
+
+        steps = cascade(self._current, _event(event), rank_for, _extras(depth=depth, movers=movers))
+        return Cascade.model_validate_json(self._ask(steps))
 
     def distributions(
         self,
@@ -245,33 +246,30 @@ class Scanner:
         thresholds: int = DEFAULT_THRESHOLDS,
         **tails: Unpack[TailOptions],
     ) -> DistributionsAnswer:
-        """How the counters of `inputs` and the named `measures` end; with neither, all of them.
+        """Tabulate the counters of `inputs` and the named `measures`; with neither, all of them.
 
         `of` names any sums instead, and may come with `given`, an `event` and `quantiles`.
         """
-        from jointrank.questions.distributions import DistributionsOperation
+        from jointrank.questions.distributions import of_measures, of_sums
 
         inputs, measures = ([n] if isinstance(n, str) else list(n) for n in (inputs, measures))
         if tails:
             chosen = {"inputs": inputs, "measures": measures, "thresholds": thresholds}
-            request = distributions_request({**chosen, **tails})
-            operation = DistributionsOperation.requested(self._after(request.event), request)
+            steps = of_sums(self._current, distributions_request({**chosen, **tails}))
         else:
-            operation = DistributionsOperation.of_measures(
-                self._current, inputs, measures, thresholds
-            )
-        return DistributionsAnswer.model_validate_json(self._perform(operation))
+            steps = of_measures(self._current, inputs, measures, thresholds)
+        return DistributionsAnswer.model_validate_json(self._ask(steps))
 
     def samples(self, measures: Sequence[str] = ()) -> Any:
-        """The paths as a PyArrow table, with a column for each of `measures`, or for every one."""
-        from jointrank.samples.writing import SamplesOperation
+        """Return the paths as a PyArrow table, with a column for each of `measures`, or for all."""
+        from jointrank.samples.writing import paths_of
 
         names = [measures] if isinstance(measures, str) else list(measures)
-        return self._perform(SamplesOperation(self._current, names))
+        return self._ask(paths_of(self._current, names))
 
     def board(self) -> dict[str, Any]:
-        """The board as it now stands."""
-        return board_document(self._current.named.board, self._current.state)
+        """Return the board as it now stands."""
+        return board_document(self._current.board, self._current.state)
 
     def close(self) -> None:
         """Give the engine's memory back."""
@@ -300,46 +298,65 @@ class Scanner:
         from jointrank.questions.movers import movers
         from jointrank.render.describe import with_fields
 
-        count = _extras(movers=count).movers
-        moved = movers(self._chances(self._current), self._chances(version), count)
+        moved = self._ask(movers(self._current, version, _extras(movers=count).movers))
         answer = self._scan(version, rank, masks, keep)
         return Answer.model_validate_json(with_fields(answer, movers=moved))
-
-    def _chances(self, version: "Version[NamedBoard]") -> Mapping[str, float]:
-        from jointrank.questions.movers import ChancesOperation
-
-        return self._perform(ChancesOperation(version))
 
     def _scan(
         self, version: "Version[NamedBoard]", rank: Rank, masks: bool, keep: bool = False
     ) -> bytes:
+        """Return a version's answer. With `keep`, the version becomes the current one."""
         named, number, state, sample = version
         if named is self._current.named:
             ranking = self._resident.scan(state, rank, masks, sample)
+            if keep:
+                self._current = version
         else:
-            with self._resident_for(version, keep=keep) as resident:
-                ranking = resident.scan(state, rank, masks, sample)
-        if keep:
-            self._current = version
+            with _Residents([self]) as residents:
+                ranking = residents.of(version).scan(state, rank, masks, sample)
+                if keep:
+                    self._keep(version, residents)
         return named.describer.answer(ranking, rank, state, number, self.engine.name)
 
-    def _perform(self, operation: "Operation[Any, R]") -> R:
-        with self._resident_for(operation.version) as resident:
-            return operation.describe(operation.run(resident), self.engine.name)
+    def _keep(self, version: "Version[NamedBoard]", residents: "_Residents") -> None:
+        if version.named is not self._current.named:
+            self._resident = residents.exchange(version, self._resident)
+        self._current = version
 
-    @contextlib.contextmanager
-    def _resident_for(self, version: "Version[Any]", *, keep: bool = False) -> Iterator[Resident]:
-        """Other conditions need their own. With `keep`, that takes over if all goes well."""
-        if version.named is self._current.named:
-            yield self._resident
-            return
-        resident = self.engine.load(version.named.board)
-        try:
-            resident.hurry()
-            yield resident
-            if keep:
-                resident, self._resident = self._resident, resident
-        finally:
+    def _ask(self, steps: "Steps[R]", others: Sequence["Scanner"] = ()) -> R:
+        from jointrank.questions.needs import drive
+
+        with _Residents([*others, self]) as residents:
+            return drive(steps, residents.of)
+
+
+class _Residents:
+    """Finds a resident for each version in one call. Those with other conditions need their own."""
+
+    def __init__(self, scanners: Sequence[Scanner]) -> None:
+        self._scanners = scanners
+        self._loaded: dict[NamedBoard, Resident] = {}
+
+    def of(self, version: "Version[NamedBoard]") -> Resident:
+        named = version.named
+        scanner = next(each for each in self._scanners if each.name == named.name)
+        if named is scanner._current.named:
+            return scanner._resident
+        if named not in self._loaded:
+            self._loaded[named] = scanner.engine.load(named.board)
+            self._loaded[named].hurry()
+        return self._loaded[named]
+
+    def exchange(self, version: "Version[NamedBoard]", old: Resident) -> Resident:
+        """Hand over the resident that was loaded for `version`, and close `old` in its place."""
+        resident, self._loaded[version.named] = self._loaded[version.named], old
+        return resident
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for resident in self._loaded.values():
             resident.close()
 
 

@@ -25,7 +25,6 @@ from jointrank.engine.protocol import (
     Resident,
 )
 from jointrank.engine.sample import (
-    MAX_PART_BYTES,
     Planes,
     Sample,
     Values,
@@ -67,7 +66,7 @@ class CpuEngine:
 
 
 class _CpuResident(Resident):
-    """It keeps no paths of its own. Those too many for a sample are simulated each time."""
+    """Keeps no paths of its own, so those too many for a sample are simulated each time."""
 
     engine_name = "cpu"
 
@@ -125,7 +124,7 @@ class _CpuResident(Resident):
             return Values(weights, out, 0, source.fixed_values(measures, len(weights)))
         paths, every = sample.paths or range(self.board.paths), range(len(self.board.measures))
         board = dataclasses.replace(self.board, paths=len(paths))
-        wanted = every if values_bytes(board, state, len(every)) <= MAX_PART_BYTES else measures
+        wanted = every if values_bytes(board, state, len(every)) <= sample.room_bytes else measures
         simulation = self._adapter(board, state, self._spread, paths.start)
         return endings.whole_values(simulation, wanted)
 
@@ -142,7 +141,9 @@ class _CpuResident(Resident):
         board, sample = self.board, sample or Sample()
         summary = np.zeros((len(board.measures), SUMMARY_COLUMNS), np.int64)
         table = np.zeros((len(summary), thresholds), np.int64)
-        for some in cut(range(len(summary)), MAX_PART_BYTES // values_bytes(board, state, 1) or 1):
+        for some in cut(
+            range(len(summary)), sample.room_bytes // values_bytes(board, state, 1) or 1
+        ):
             weights, out, cut_short, values = sample.values(self, state, some)
             for measure in some:
                 kept = out & np.uint64(needs_of(board, [measure], None, "")) == 0
@@ -158,8 +159,9 @@ class _CpuResident(Resident):
 
     def _planes(self, state: State, sample: Sample | None) -> Planes | None:
         """Return all the planes, unless they are too many for a sample to keep."""
-        fits = planes_bytes(self.board, state) <= MAX_PART_BYTES
-        return (sample or Sample()).planes(self, state) if fits else None
+        sample = sample or Sample()
+        fits = planes_bytes(self.board, state) <= sample.room_bytes
+        return sample.planes(self, state) if fits else None
 
     def _count(
         self,
@@ -192,7 +194,7 @@ class _CpuResident(Resident):
     def _tally_in_batches(
         self, simulation: Paths, literals: Literals, tallies: Ints, masks: list[bytes] | None
     ) -> Ints:
-        """Gives `held`, as in `Planes`."""
+        """Tally without keeping the planes, and return `held` as `Planes` has it."""
         held = np.zeros(
             (len(simulation.scenarios.weights), len(simulation.state.lines.low)), np.int64
         )

@@ -20,7 +20,7 @@ _THREADS_PER_PLACE = 16
 
 
 class WorkQueue:
-    """`places` is how many jobs may be within their slice, and how many one board may run."""
+    """Runs one kind of job. Up to `places` are within their slice, or belong to one board."""
 
     def __init__(self, name: str, places: int, limit: int) -> None:
         self.name, self.places, self.limit = name, places, limit
@@ -29,7 +29,7 @@ class WorkQueue:
         self._threads = ThreadPoolExecutor(places * _THREADS_PER_PLACE, name)
 
     def check_room(self, held: int) -> None:
-        """When it is full, only a board that holds less than an even share gets in."""
+        """Refuse a board that holds an even share or more of a full queue."""
         even_share = max(1, self.limit // (self.boards + (not held)))
         if held >= even_share or self.depth >= 2 * self.limit:
             raise Overloaded(
@@ -96,13 +96,6 @@ class QueueShare:
         async with self._running:
             return await self._queue.run(work, *arguments)
 
-    async def run_if(self, is_long: bool, work: Callable[..., T], *arguments: Any) -> T:
-        """Queue for a thread if the work is long, and otherwise do it here."""
-        if not is_long:
-            return work(*arguments)
-        with self:
-            return await self.run(work, *arguments)
-
 
 class BoardQueues:
     """One board's part of each queue."""
@@ -119,7 +112,7 @@ class BoardQueues:
 
 
 class Queues:
-    """Use it on the event loop."""
+    """All the queues of a service. Use them on the event loop."""
 
     def __init__(self, limit: int) -> None:
         few = max(1, limit // 8)

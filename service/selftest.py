@@ -40,8 +40,8 @@ from jointrank.engine.resolving import other_inputs, resolve_query
 from jointrank.engine.sample import Sample
 from jointrank.errors import JointrankError
 from jointrank.pricing.combinations import price_questions
-from jointrank.questions.tickets.operation import TicketsOperation
-from jointrank.questions.tickets.paths import Need, resume
+from jointrank.questions.needs import drive
+from jointrank.questions.tickets.pricing import tickets
 from jointrank.questions.tickets.reading import TicketRequest
 from jointrank.reference import PlainEngine
 from jointrank.reference.plain.tickets import PlainTickets
@@ -317,15 +317,12 @@ def _tickets(subject: _Subject) -> Evidence:
     """Prices from each engine's paths, some of them deeper; and against exact fractions."""
     engine, resident, board, state = subject
     request = _TICKETS | {"precision": board.paths**-0.5}  # one or two deepenings
-    version = Version(NamedBoard("board", board, Budgets()), 1, state, Sample())
-    steps = TicketsOperation(TicketRequest(request), {"board": version}, engine.name).steps()
-    step = resume(steps, None)
-    while isinstance(step, Need):
-        step = resume(steps, step.sample.values(resident, state, step.measures))
+    version = Version(NamedBoard("board", board, Budgets(), engine.name), 1, state, Sample())
+    reply = drive(tickets(TicketRequest(request), {"board": version}), lambda _: resident)
     if subject.is_plain:
         exact = PlainTickets({"board": board_document(board, state)}).price(request)
         for place, (ours, theirs) in enumerate(
-            zip(orjson.loads(step)["results"], exact, strict=True)
+            zip(orjson.loads(reply)["results"], exact, strict=True)
         ):
             for name, value in (theirs or {"error": ours.get("error", "none")}).items():
                 found = ours.get(name)
@@ -334,4 +331,4 @@ def _tickets(subject: _Subject) -> Evidence:
                 ) <= 1e-9 * max(1, value)
                 if found != value and not are_close:
                     raise _Mismatch(f"ticket {place} has {name} {found}, but exactly {value}")
-    return {"tickets": np.frombuffer(step, np.uint8)}
+    return {"tickets": np.frombuffer(reply, np.uint8)}

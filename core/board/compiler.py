@@ -68,11 +68,17 @@ def rank_with(
 ) -> Rank:
     """Return `rank` with the given settings replaced, after checking them."""
     asked = {"by": by, "top": top, "caution": caution}
-    given = RankSettings.check({key: value for key, value in asked.items() if value is not None})
+    given = {key: value for key, value in asked.items() if value is not None}
+    return overridden(rank, RankSettings.check(given)) if given else rank
+
+
+def overridden(rank: Rank, settings: RankSettings) -> Rank:
+    """Return `rank` with those of the settings that were given."""
+    given = settings.model_fields_set
     return Rank(
-        rank.by if by is None else given.by,
-        rank.top if top is None else given.top,
-        rank.caution_milli if given.caution is None else milli(given.caution),
+        settings.by if "by" in given else rank.by,
+        settings.top if "top" in given else rank.top,
+        rank.caution_milli if settings.caution is None else milli(settings.caution),
     )
 
 

@@ -197,16 +197,20 @@ class Quote(Model):
 class RankSettings(Model):
     """How combinations are ordered, and how many are returned."""
 
-    by: By = "lift"
-    top: Annotated[int, integer(1, MAX_TOP)] = 10
-    caution: Annotated[float | None, number(0, 10, milli)] = None
+    by: Annotated[By, Field(description="What to rank by")] = "lift"
+    top: Annotated[int, integer(1, MAX_TOP), Field(description="How many results")] = 10
+    caution: Annotated[
+        float | None, number(0, 10, milli), Field(description="Standard errors taken off")
+    ] = None
 
 
 class Extras(Model):
     """What a call may ask for beside its ranking."""
 
-    movers: Annotated[int, integer(1, MAX_CONDITIONS)] = 0
-    depth: Annotated[int, integer(1, 2)] = 2
+    movers: Annotated[
+        int, integer(1, MAX_CONDITIONS), Field(description="Add the conditions that moved most")
+    ] = 0
+    depth: Annotated[int, integer(1, 2), Field(description="The most other inputs out at once")] = 2
 
 
 Conditions = Annotated[list[Condition], sized(1, MAX_CONDITIONS)]

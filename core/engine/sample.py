@@ -2,8 +2,9 @@
 
     process (inputs, start, scales) -> values -> planes (lines) -> rank | price | tabulate
 
-A `Sample` stands for the paths of one process. Versions that differ only in prices usually share
-one, and whoever is given it may reuse any stage that was run for it. Without one, all is afresh.
+A `Sample` stands for the paths of one process. Versions that differ only in prices share one, and
+an engine that is given it may reuse any stage that was run for it. Without a sample, an engine
+simulates afresh.
 """
 
 from collections.abc import Mapping, Sequence
@@ -18,8 +19,8 @@ from jointrank.board.compiled import CompiledBoard, Ints, State
 A = TypeVar("A", bound=NDArray[Any])
 Bits = NDArray[np.uint64]
 
-MAX_PART_BYTES = 128 * 2**20
-"""Of a sample's planes, of its values, and of the planes of tickets' legs."""
+MOST_ROOM_BYTES = 128 * 2**20
+"""A sample's room, unless a server's limit on memory makes it less."""
 
 _ENTRY_BYTES = 512  # of a test and its array's object
 
@@ -35,7 +36,7 @@ class Planes(NamedTuple):
 
 
 class Values(NamedTuple):
-    """What the paths ended with."""
+    """What the paths ended with. The first three fields are as in `Planes`."""
 
     weights: Ints
     out: Bits
@@ -43,8 +44,8 @@ class Values(NamedTuple):
     measures: Mapping[int, NDArray[Any]]  # measure -> [scenario, path]
 
 
-class Source(Protocol):
-    """Where a sample gets its parts: see `Resident`."""
+class Fetcher(Protocol):
+    """The part of a `Resident` from which a sample gets its parts."""
 
     @property
     def engine_name(self) -> str: ...
@@ -55,9 +56,11 @@ class Source(Protocol):
 
 
 class Sample:
-    """Each part is fetched when first wanted and never changes, so any thread may read it.
+    """Keeps on the host what has been fetched of one process's paths.
 
-    A part counts only for the engine that made it. So nothing of a failed GPU's is used again.
+    Each part is fetched when first wanted and never changes, so any thread may read it. A part is
+    kept only if it fits in `room_bytes`, and it is given only to the engine that made it, so that
+    nothing from a failed GPU is used again.
     """
 
     _planes: tuple[str, Planes] | None = None
@@ -66,33 +69,29 @@ class Sample:
     _further: "Mapping[range, Sample]" = MappingProxyType({})
     paths: range | None = None  # their numbers, where they lie beyond the board's own
 
-    def __init__(self) -> None:
+    def __init__(self, room_bytes: int = MOST_ROOM_BYTES) -> None:
+        self.room_bytes = room_bytes
         self.key = object()  # for a GPU to know it by, without keeping its parts alive
 
     def with_other_lines(self) -> "Sample":
-        """All that does not depend on the conditions carries over."""
-        sample = Sample()
+        """Return a sample that shares all the parts that do not depend on the conditions."""
+        sample = Sample(self.room_bytes)
         sample._values, sample._tested, sample._further = self._values, self._tested, self._further
         return sample
 
     def beyond(self, paths: range) -> "Sample":
-        """The sample of further paths of this process. It has values, and no planes."""
+        """Return the sample of further paths of this process. It has values, and no planes."""
         if (sample := self._further.get(paths)) is None:
-            sample = Sample()
+            sample = Sample(self.room_bytes)
             sample.paths, self._further = paths, {**self._further, paths: sample}
         return sample
 
     def tested(self, engine: str) -> dict[object, Bits]:
-        """Where tickets keep a plane for each test. It starts afresh once it is full."""
+        """Return the dict in which tickets keep a plane for each test. A full one is replaced."""
         held = self._tested
-        if not held or held[0] != engine or self._tested_bytes() > MAX_PART_BYTES // 4:
+        if not held or held[0] != engine or self._tested_bytes() > self.room_bytes // 4:
             held = self._tested = engine, {}
         return held[1]
-
-    def _tested_bytes(self) -> int:
-        planes = self._tested[1] if self._tested else {}
-        every_path = planes.get(None)
-        return 0 if every_path is None else len(planes) * (every_path.nbytes + _ENTRY_BYTES)
 
     def held_planes(self, engine: str) -> Planes | None:
         held = self._planes
@@ -102,34 +101,59 @@ class Sample:
         held = self._values
         return held[1] if held and held[0] == engine else None
 
-    def planes(self, source: Source, state: State) -> Planes:
-        if (planes := self.held_planes(source.engine_name)) is None:
-            planes = source.fetch_planes(state, self)
+    def planes(self, fetcher: Fetcher, state: State) -> Planes:
+        """Return the planes, and fetch them if they are not held."""
+        if (planes := self.held_planes(fetcher.engine_name)) is None:
+            planes = fetcher.fetch_planes(state, self)
             for array in (planes.weights, planes.out, planes.bits, planes.held):
                 frozen(array)
-            self._planes = source.engine_name, planes
+            if planes.bits.nbytes <= self.room_bytes:
+                self._planes = fetcher.engine_name, planes
         return planes
 
-    def values(self, source: Source, state: State, measures: Sequence[int]) -> Values:
-        """At least these measures. Earlier ones stay while there is room."""
-        values = self.held_values(source.engine_name)
+    def values(self, fetcher: Fetcher, state: State, measures: Sequence[int]) -> Values:
+        """Return at least these measures. Those fetched earlier stay while there is room."""
+        values = self.held_values(fetcher.engine_name)
         known = values.measures if values else {}
         missing = [measure for measure in measures if measure not in known]
         if values is None or missing:
-            values = source.fetch_values(state, missing, self)
-            if _size(known) + _size(values.measures) > MAX_PART_BYTES:
+            values = fetcher.fetch_values(state, missing, self)
+            if _size(known) + _size(values.measures) > self.room_bytes:
                 known = {measure: known[measure] for measure in measures if measure in known}
             fetched = {measure: frozen(array) for measure, array in values.measures.items()}
             values = values._replace(measures={**known, **fetched})
-            fits = _size(values.measures) <= MAX_PART_BYTES
-            self._values = source.engine_name, values if fits else values._replace(measures={})
+            fits = _size(values.measures) <= self.room_bytes
+            self._values = fetcher.engine_name, values if fits else values._replace(measures={})
         return values
 
     @property
     def memory_bytes(self) -> int:
-        planes, values = self._planes, self._values
-        own = (planes[1].bits.nbytes if planes else 0) + _size(values[1].measures if values else {})
-        return own + self._tested_bytes() + sum(s.memory_bytes for s in self._further.values())
+        planes = self._planes
+        own = (planes[1].bits.nbytes if planes else 0) + self._values_bytes() + self._tested_bytes()
+        return own + sum(sample.memory_bytes for sample in self._further.values())
+
+    @staticmethod
+    def shrink(samples: Sequence["Sample"], most_bytes: int) -> None:
+        """Forget parts until these samples fit. Values go first, as tickets' planes are smaller."""
+        excess = sum(sample.memory_bytes for sample in samples) - most_bytes
+        parts = [part for sample in samples for part in (sample, *sample._further.values())]
+        for part in reversed(parts):
+            if excess > 0 and (held := part._values):
+                excess -= part._values_bytes()
+                part._values = held[0], held[1]._replace(measures={})
+        for part in reversed(parts):
+            if excess > 0:
+                excess -= part._tested_bytes()
+                part._tested = part._planes = None
+
+    def _values_bytes(self) -> int:
+        held = self._values
+        return _size(held[1].measures) if held else 0
+
+    def _tested_bytes(self) -> int:
+        planes = held[1] if (held := self._tested) else {}
+        every_path = planes.get(None)
+        return 0 if every_path is None else len(planes) * (every_path.nbytes + _ENTRY_BYTES)
 
 
 def plane_words(board: CompiledBoard) -> int:

@@ -1,60 +1,82 @@
 """An event alone, and then with one or two more inputs out."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from jointrank.board.compiled import Rank
-from jointrank.board.models import Event
+import orjson
+
+from jointrank.board.budgets import check_reply
+from jointrank.board.compiled import CompiledBoard, Rank
+from jointrank.board.models import Event, Extras
 from jointrank.board.state import with_out
-from jointrank.engine.protocol import Ranking, Resident, followups
+from jointrank.engine.protocol import Ranking, followups
 from jointrank.engine.resolving import other_inputs
-from jointrank.engine.sample import Sample
 from jointrank.engine.stopping import stop_point
-from jointrank.questions.movers import Chances, ChancesOperation, movers
+from jointrank.questions.movers import chances_of, most_moved
+from jointrank.questions.needs import Job, Scan, Steps, what_if
 from jointrank.render.describe import Describer, with_fields
-from jointrank.version import Operation, Version
+from jointrank.version import Version
 
-Followups = list[tuple[Ranking, Chances | None]]
+Out = tuple[int, ...]
+"""The inputs that go out in one follow-up."""
+
+_RESULT_BYTES, _MOVER_BYTES = 256, 64  # of a usual one in the reply, without its conditions
 
 
-class CascadeOperation(Operation[Followups, bytes]):
-    """`version` has had `event` applied. `depth` is the most other inputs that go out at once."""
+def cascade(
+    latest: Version[Any],
+    event: Event,
+    rank_for: Callable[[CompiledBoard], Rank],
+    extras: Extras,
+    *,
+    is_sent: bool = False,
+) -> Steps[bytes]:
+    """Rank every follow-up of `event`. A reply that `is_sent` has a limit on its length."""
+    version = yield from what_if(latest, event)
+    board, state, rank = version.board, version.state, rank_for(version.board)
+    others = other_inputs(board, state, event)
+    outs, remedy = followups(others, extras.depth), "ask for `depth` 1, or " * (extras.depth > 1)
+    version.named.budgets.check(board, state, scans=len(outs), remedy=remedy)
+    if is_sent:
+        _check_length(board, rank, extras.movers, len(outs))
+    describer: Describer = version.named.describer
+    if not extras.movers:
+        found = zip(outs, (yield from rankings_of(version, rank, others, outs)), strict=True)
+        parts = [describer.followup(ranking, rank, state, out) for out, ranking in found]
+        return describer.cascade(parts, version.number)
+    before, parts = (yield from chances_of(latest)), []
+    for out in outs:
+        followup = _without(version, out)
+        ranking = yield from _BulkScan(followup, rank)
+        moved = most_moved(before, (yield from chances_of(followup)), extras.movers)
+        parts.append(with_fields(describer.followup(ranking, rank, state, out), movers=moved))
+    return describer.cascade(parts, version.number)
 
+
+def rankings_of(
+    version: Version[Any], rank: Rank, others: Sequence[int], outs: Sequence[Out]
+) -> Steps[list[Ranking]]:
+    """Scan some follow-ups of `others`. If `outs` has them all, an engine scans them at once."""
+    if outs == followups(others):
+        job = Job(version, lambda on: on.cascade(version.state, rank, others), is_bulk=True)
+        return (yield from job)
+    rankings = []
+    for out in outs:
+        rankings.append((yield from _BulkScan(_without(version, out), rank)))
+    return rankings
+
+
+class _BulkScan(Scan):
     is_bulk = True
 
-    def __init__(self, version: Version[Any], event: Event, rank: Rank, depth: int = 2) -> None:
-        named, _, state, _ = self.version = version
-        self._rank, self._others = rank, other_inputs(named.board, state, event)
-        self._outs, self._depth = followups(self._others, depth), depth
-        self._before: Chances = {}
-        self.scans, self._movers = len(self._outs), 0
-        remedy = "ask for `depth` 1, or " if depth > 1 else ""
-        named.budgets.check(named.board, state, scans=self.scans, remedy=remedy)
 
-    def add_movers(self, before: Chances, count: int) -> None:
-        self._before, self._movers = before, count
+def _without(version: Version[Any], out: Out) -> Version[Any]:
+    stop_point()
+    return version.at(version.number, version.board, with_out(version.board, version.state, out))
 
-    def run(self, resident: Resident) -> Followups:
-        named, number, state, _ = self.version
-        if self._depth > 1 and not self._movers:  # all in one launch
-            return [(each, None) for each in resident.cascade(state, self._rank, self._others)]
-        found: Followups = []
-        for out in self._outs:
-            stop_point()
-            version = Version(named, number, with_out(named.board, state, out), Sample())
-            ranking, chances = resident.scan(version.state, self._rank, False, version.sample), None
-            if self._movers:
-                singles = ChancesOperation(version)
-                chances = singles.describe(singles.run(resident), resident.engine_name)
-            found.append((ranking, chances))
-        return found
 
-    def describe(self, result: Followups, engine: str) -> bytes:
-        named, number, state, _ = self.version
-        describer: Describer = named.describer
-        parts = []
-        for out, (ranking, chances) in zip(self._outs, result, strict=True):
-            part = describer.followup(ranking, self._rank, state, out)
-            if chances is not None:
-                part = with_fields(part, movers=movers(self._before, chances, self._movers))
-            parts.append(part)
-        return describer.cascade(parts, number)
+def _check_length(board: CompiledBoard, rank: Rank, movers: int, scans: int) -> None:
+    longest = max(len(orjson.dumps(name)) for name in board.conditions.names)
+    size = min(rank.top, board.slots) * (_RESULT_BYTES + 4 * longest)
+    size += min(movers, len(board.conditions)) * (_MOVER_BYTES + longest)
+    check_reply("top", scans * size, f"ask for a lower `top` for these {scans:,} follow-ups")

@@ -7,29 +7,32 @@ import numpy as np
 
 from jointrank.board.compiled import NONE
 from jointrank.board.models import MAX_COMBINATION
-from jointrank.engine.protocol import MASS, STANDING, Prices, Questions
+from jointrank.engine.protocol import MASS, STANDING, Questions
+from jointrank.questions.needs import Steps
+from jointrank.questions.query import priced
 from jointrank.render.text import as_written
-from jointrank.version import PricingOperation, Version
+from jointrank.version import Version
 
 Chances = Mapping[str, float]
-"""Of each standing condition."""
+Movers = list[dict[str, Any]]
 
 
-class ChancesOperation(PricingOperation[Chances]):
-    def __init__(self, version: Version[Any]) -> None:
-        count = len(version.named.board.conditions)
-        literals = np.full((count, MAX_COMBINATION), NONE, np.int16)
-        literals[:, 0] = range(count)
-        super().__init__(version, Questions(literals, np.zeros(count)))
-
-    def describe(self, result: Prices, engine: str) -> Chances:
-        names = self.version.named.board.conditions.names
-        rows = zip(names, result.rows[:, [MASS, STANDING]].tolist(), strict=True)
-        return {name: mass / standing for name, (mass, standing) in rows if standing}
+def chances_of(version: Version[Any]) -> Steps[Chances]:
+    """Return the chance of each condition that is not void."""
+    names = version.board.conditions.names
+    literals = np.full((len(names), MAX_COMBINATION), NONE, np.int16)
+    literals[:, 0] = range(len(names))
+    prices = yield from priced(version, Questions(literals, np.zeros(len(names))))
+    rows = zip(names, prices.rows[:, [MASS, STANDING]].tolist(), strict=True)
+    return {name: mass / standing for name, (mass, standing) in rows if standing}
 
 
-def movers(before: Chances, after: Chances, count: int) -> list[dict[str, Any]]:
-    """The largest changes first, and then in board order."""
+def movers(before: Version[Any], after: Version[Any], count: int) -> Steps[Movers]:
+    return most_moved((yield from chances_of(before)), (yield from chances_of(after)), count)
+
+
+def most_moved(before: Chances, after: Chances, count: int) -> Movers:
+    """List the largest changes first, and equal ones in board order."""
     moved = [name for name, chance in after.items() if before.get(name, chance) != chance]
     moved.sort(key=lambda name: -round(abs(after[name] - before[name]), 14))
     return [

@@ -7,57 +7,47 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv, parquet
 
-from jointrank.board.compiled import CompiledBoard
 from jointrank.board.sums import measure_alone, shown
-from jointrank.engine.protocol import Resident
 from jointrank.engine.resolving import choose_measures
-from jointrank.engine.sample import Values
 from jointrank.engine.stopping import stop_point
 from jointrank.errors import BadInput, OverBudget, show
 from jointrank.pricing.truths import kept_values
+from jointrank.questions.needs import Steps, ValuesOf, Work
 from jointrank.render.table import text_cell
 from jointrank.samples.columns import MAX_CELLS
-from jointrank.version import Operation, Version
+from jointrank.version import Version
 
 _CELLS_AT_ONCE = 2**24
 _OF_SCENARIOS = ("scenario", "weight")
 
 
-class SamplesOperation(Operation[Values, Any]):
-    """Its reply is an Arrow table of the named `measures`, or of all."""
-
-    is_bulk = True
-
-    def __init__(self, version: Version[Any], measures: Sequence[str]) -> None:
-        named, _, state, _ = self.version = version
-        board: CompiledBoard = named.board
-        self._chosen = choose_measures(board, (), measures)
-        named.budgets.check_table(board, state)
-        if (cells := state.choices * board.paths * len(self._chosen)) > MAX_CELLS:
-            raise OverBudget(
-                f"measure: the table would have {cells:,} cells and the limit is {MAX_CELLS:,}; "
-                "choose some measures"
+def paths_of(version: Version[Any], measures: Sequence[str]) -> Steps[Any]:
+    """Return an Arrow table of the named `measures`, or of all."""
+    version.check_budget()
+    board, state = version.board, version.state
+    chosen = choose_measures(board, (), measures)
+    version.named.budgets.check_table(board, state)
+    if (cells := state.choices * board.paths * len(chosen)) > MAX_CELLS:
+        raise OverBudget(
+            f"measure: the table would have {cells:,} cells and the limit is {MAX_CELLS:,}; "
+            "choose some measures"
+        )
+    values = yield from ValuesOf(version, chosen, is_bulk=True)
+    yield Work(is_long=True, is_bulk=True)
+    columns: dict[str, Any] = {}
+    if len(values.weights) > 1:
+        chances = values.weights / values.weights.sum()
+        each: Any = (np.arange(len(chances), dtype=np.int16), chances)
+        columns = {k: v.repeat(board.paths) for k, v in zip(_OF_SCENARIOS, each, strict=True)}
+    for measure in chosen:
+        name, total = board.measures[measure], measure_alone(board, measure)
+        if name in columns:
+            raise BadInput(
+                f"measure: {show(name)} is also the column that tells the scenarios apart; "
+                "choose the other measures, or make every input certain"
             )
-
-    def run(self, resident: Resident) -> Values:
-        return self.version.sample.values(resident, self.version.state, self._chosen)
-
-    def describe(self, result: Values, engine: str) -> Any:
-        board: CompiledBoard = self.version.named.board
-        columns: dict[str, Any] = {}
-        if len(result.weights) > 1:
-            chances = result.weights / result.weights.sum()
-            each: Any = (np.arange(len(chances), dtype=np.int16), chances)
-            columns = {k: v.repeat(board.paths) for k, v in zip(_OF_SCENARIOS, each, strict=True)}
-        for measure in self._chosen:
-            name, total = board.measures[measure], measure_alone(board, measure)
-            if name in columns:
-                raise BadInput(
-                    f"measure: {show(name)} is also the column that tells the scenarios apart; "
-                    "choose the other measures, or make every input certain"
-                )
-            columns[name] = shown(kept_values(result.measures, total), total).ravel()
-        return pa.table(columns)
+        columns[name] = shown(kept_values(values.measures, total), total).ravel()
+    return pa.table(columns)
 
 
 def write_table(table: Any, file: IO[bytes], form: str) -> None:

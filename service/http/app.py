@@ -27,14 +27,13 @@ from jointrank.service.http.routes import (
     questions,
     samples,
     stream,
-    tickets,
 )
+from jointrank.service.http.routes.fast import DESCRIBED
 from jointrank.service.live.service import Service
 
 _ROUTERS = (
     boards.router,
     questions.router,
-    tickets.router,
     following.router,
     samples.router,
     stream.router,
@@ -80,17 +79,18 @@ def _as_ours(request: Request, error: Exception) -> tuple[Exception, dict[str, s
         return BadInput(f"{first['loc'][-1]}: {reason} (got {show(first.get('input'))})"), {}
     if not isinstance(error, HTTPException):
         return error, {}
-    if error.status_code != WrongMethod.status:
-        return NotFound(f"there is no route {show(path)}; /docs lists them"), {}
     routes = request.app.openapi()["paths"].items()
     methods = [m.upper() for form, ms in routes if compile_path(form)[0].match(path) for m in ms]
+    if not methods and error.status_code != WrongMethod.status:
+        return NotFound(f"there is no route {show(path)}; /docs lists them"), {}
     allowed = ", ".join(methods) or "GET"
     return WrongMethod(f"{show(path)} does not take this method; use {allowed}"), {"allow": allowed}
 
 
 def _schema(app: FastAPI) -> dict[str, Any]:
+    routes = [*DESCRIBED.routes, *app.routes]
     schema = get_openapi(
-        title=app.title, version=app.version, description=app.description, routes=app.routes
+        title=app.title, version=app.version, description=app.description, routes=routes
     )
     _, ours = models_json_schema(
         [(model, "validation") for model in _BODIES],
@@ -115,7 +115,7 @@ def _schema(app: FastAPI) -> dict[str, Any]:
 
 
 def _refusals(method: str, path: str, operation: dict[str, Any]) -> dict[int, str]:
-    """What each status means for one route, with the end of its problem's `type`."""
+    """Say what each status means for one route, with the end of its problem's `type`."""
     has_body, is_board = "requestBody" in operation, path.endswith("{name}")
     takes_event = method == "post" and "{name}" in path
     possible = [

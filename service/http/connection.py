@@ -1,18 +1,15 @@
 """uvicorn's HTTP protocol, with bounds on what one caller's connection may hold.
 
-It rests on uvicorn's internals. `fits_uvicorn` says whether they are as it expects.
+It rests on uvicorn's internals, which is why `pyproject.toml` pins that package's version.
 """
 
 import asyncio
-import inspect
 from collections import deque
 from typing import Any, cast
 
 import httptools
-import uvicorn
 from uvicorn.protocols.http.flow_control import FlowControl
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol, RequestResponseCycle
-from uvicorn.server import ServerState
 
 from jointrank.service.http.gateway import ON_HANG_UP, STREAMING, Gateway
 from jointrank.service.http.hang_ups import HangUpProbe
@@ -21,26 +18,9 @@ _PIECE_BYTES = 2**13  # parsed at a time, so that a flood of requests is read as
 _MAX_HEAD_BYTES = 2**17
 _LOOKS_PER_TIMEOUT = 4
 
-_PROTOCOL_NAMES = """app config cycle expect_100_continue flow headers loop parser pipeline scheme
-scope server_state timeout_keep_alive transport on_body on_headers_complete on_message_begin
-on_message_complete on_response_complete send_400_response shutdown _unset_keepalive_if_required"""
-_CYCLE_NAMES = "disconnected more_body response_complete response_started scope transport"
-
-
-def fits_uvicorn(config: uvicorn.Config) -> bool:
-    """Call it on the event loop."""
-    try:
-        protocol = HttpToolsProtocol(config, ServerState(), {})
-        blanks: Any = dict.fromkeys(inspect.signature(RequestResponseCycle).parameters)
-        cycle = RequestResponseCycle(**blanks)
-    except (TypeError, AttributeError):
-        return False
-    expected = ((protocol, _PROTOCOL_NAMES), (cycle, _CYCLE_NAMES))
-    return all(hasattr(item, name) for item, names in expected for name in names.split())
-
 
 class _Flow(FlowControl):
-    """Nothing more is read while some is unparsed."""
+    """Reads nothing more from the socket while some bytes are unparsed."""
 
     unparsed = memoryview(b"")
 
@@ -88,7 +68,7 @@ class Connection(HttpToolsProtocol):
         self._parse()
 
     def eof_received(self) -> bool:  # type: ignore[override]
-        """Whether to stay open: a caller that has only stopped sending still gets its answers."""
+        """Say whether to stay open, as a caller that has only stopped sending is owed answers."""
         self._has_ended = True
         if self.scheme == "https" or not self._owes_answer():
             return False

@@ -10,14 +10,18 @@ from typing import Any
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from jointrank.board.long_json import MAX_VALUES
 from jointrank.errors import BadInput, NotJson, Overloaded, TooLarge, Unavailable
 from jointrank.service.http.access import Access, is_reading
 from jointrank.service.http.admission import Admission
+from jointrank.service.http.parsing import read_options
 from jointrank.service.http.polling import BusyPoll
 from jointrank.service.http.problems import problem
 from jointrank.service.http.routes.fast import FastRoute, find_fast_route
 from jointrank.service.http.turns import Turns
 from jointrank.service.http.unread import Unread
+from jointrank.service.live.memory import Claim
+from jointrank.service.live.options import PLAIN
 from jointrank.service.live.service import Service
 from jointrank.service.metrics import Stopwatch
 from jointrank.service.settings import MIB, Settings
@@ -41,6 +45,7 @@ HIT = (b"precompute", b"hit")
 """The header of an answer that was computed ahead."""
 
 _START_UP_S = 60
+_PARSED_PER_BYTE, _PARSED_PER_VALUE = 3, 400  # for its JSON, its model and what is compiled of it
 _JSON = (b"content-type", b"application/json")
 
 
@@ -56,7 +61,7 @@ class Gateway:
         service.boards.pipeline.more_may_come = self.unread.exists
         self.admission = Admission(settings.max_connections, self.metrics)
         self.was_used, self.used_at = asyncio.Event(), 0.0
-        self._service, self._routes = service, routes
+        self._service, self._routes, self._memory = service, routes, service.runtime.memory
         self._access = Access(settings)
         self.is_started = service.started.is_set
         self._bodies_bytes = 0  # of all the requests under way
@@ -67,7 +72,7 @@ class Gateway:
         method, path, headers = scope["method"], scope["path"], dict(scope["headers"])
         fast = find_fast_route(path) if method == "POST" else None
         (work, watch), body = scope.get(BEGUN) or (None, Stopwatch()), b""
-        is_use, is_read = work is not None, True
+        is_use, is_read, claim = work is not None, True, Claim(self._memory, for_body=True)
         if is_reading(method, path) and (task := asyncio.current_task()):
             scope[ON_HANG_UP] = task.cancel
         try:
@@ -76,7 +81,8 @@ class Gateway:
                 is_use = path.startswith(("/v1/boards/", "/v1/tickets"))
                 if method in ("POST", "PUT") and path != UPLOAD_PATH:
                     is_read = False
-                    body, is_read = await self._read_body(headers, receive), True
+                    (body, parsed_bytes), is_read = await self._read_body(headers, receive), True
+                    await claim.grow_to(parsed_bytes)
                 if fast is None:
                     return await self._pass_on(scope, body, watch, receive, send)
                 if not self.is_started():
@@ -104,6 +110,7 @@ class Gateway:
                 refusal.headers["connection"] = "close"
             await refusal(scope, receive, send)
         finally:
+            claim.release()
             self._bodies_bytes -= len(body)
             if is_use:
                 self.note_use()
@@ -112,7 +119,7 @@ class Gateway:
                 self.metrics.record(getattr(served, "name", "other"), watch)
 
     def note_use(self) -> None:
-        """A caller has used a board, so another may soon."""
+        """Note that a caller has used a board, so that the host stays warm for the next."""
         self.used_at = perf_counter()
         self.was_used.set()
         self.busy_poll.extend()
@@ -130,7 +137,8 @@ class Gateway:
         self._access.check("POST", route.path, headers)
         if b"if-match" in headers:
             raise BadInput("If-Match: it is for PUT and DELETE; give the event an `if_version`")
-        return route.handler(self._service, name, query, body, watch)
+        options = read_options(query, route.options) if query else PLAIN
+        return route.handler(self._service, name, options, body, watch)
 
     async def _pass_on(
         self, scope: Scope, body: bytes, watch: Stopwatch, receive: Receive, send: Send
@@ -152,21 +160,21 @@ class Gateway:
             if started.cancel():
                 raise Unavailable("boards are still loading; wait for /readyz")
 
-    async def _read_body(self, headers: dict[bytes, Any], receive: Receive) -> bytes:
-        """The whole body, counted in `_bodies_bytes`."""
+    async def _read_body(self, headers: dict[bytes, Any], receive: Receive) -> tuple[bytes, int]:
+        """Return the whole body, counted in `_bodies_bytes`, and about its size once parsed."""
         declared = int(headers.get(b"content-length", 0))
         _check_size(declared)
-        parts, size = [], 0
+        parts, size, commas = [], 0, 0
         try:
             async with asyncio.timeout(self.settings.body_timeout_s):
                 while (message := await receive())["type"] == "http.request":
                     parts.append(part := message.get("body", b""))
-                    size += len(part)
+                    size, commas = size + len(part), commas + part.count(b",")
                     self._bodies_bytes += len(part)
                     _check_size(size)
                     if not message.get("more_body"):
                         break
-                    if self._bodies_bytes > MAX_BODIES_BYTES:
+                    if self._bodies_bytes > min(MAX_BODIES_BYTES, self._memory.most_claim_bytes):
                         raise Overloaded("too many large requests are under way; try again shortly")
                 else:
                     raise _Gone
@@ -180,7 +188,7 @@ class Gateway:
             )
         body = await asyncio.to_thread(b"".join, parts) if size > MIB else b"".join(parts)
         self._bodies_bytes += size
-        return body
+        return body, _PARSED_PER_BYTE * size + _PARSED_PER_VALUE * min(commas, MAX_VALUES)
 
 
 def too_slow(settings: Settings) -> Unavailable:

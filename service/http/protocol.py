@@ -18,7 +18,7 @@ from jointrank.service.http.connection import Connection
 from jointrank.service.http.gateway import BEGUN, HIT, too_slow
 from jointrank.service.http.routes.fast import FastRoute, find_fast_route
 from jointrank.service.live.pipeline import Wait
-from jointrank.service.live.version import INLINE_BYTES
+from jointrank.service.live.thresholds import INLINE_BYTES
 from jointrank.service.metrics import Stopwatch
 
 _PLAIN_URL = re.compile(rb"([\w/-]+)(?:\?([\w=&.]*))?")  # nothing in it needs decoding
@@ -105,7 +105,7 @@ class FastProtocol(Connection):
             self._receive(data)
 
     def _receive(self, data: bytes) -> None:
-        """A client's requests have the same few heads, so each is parsed only once."""
+        """Take in some bytes. A client sends few distinct heads, so each is parsed only once."""
         self._may_cut = True
         if not self.between_requests:
             return super().data_received(data)

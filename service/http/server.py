@@ -13,14 +13,12 @@ from collections.abc import Iterator, Mapping
 from typing import Any, cast
 
 import uvicorn
-from uvicorn.config import HTTP_PROTOCOLS
-from uvicorn.importer import import_from_string
 from uvicorn.server import ServerState
 
 from jointrank.errors import BadInput, Unavailable
 from jointrank.service.http.admission import make_room_for
 from jointrank.service.http.app import create_app
-from jointrank.service.http.connection import Connection, fits_uvicorn
+from jointrank.service.http.connection import Connection
 from jointrank.service.http.gateway import STREAMING, Gateway
 from jointrank.service.http.protocol import FastProtocol
 from jointrank.service.http.rehearsal import Rehearsal
@@ -78,13 +76,6 @@ class Server(uvicorn.Server):
             config.load()
         except OSError as error:
             raise BadInput(f"TLS cannot be set up ({error}); check the --ssl files") from None
-        if not fits_uvicorn(config):
-            log.warning(
-                "uvicorn %s is not as expected, so its plain protocol is used: events are slower, "
-                "and connections are not bounded. Install the version that jointrank asks for.",
-                uvicorn.__version__,
-            )
-            config.http_protocol_class = import_from_string(HTTP_PROTOCOLS["h11"])
         super().__init__(config)
         if settings.on_fault == "exit":
             service.runtime.engines.on_fault = self.stop
@@ -123,7 +114,7 @@ class Server(uvicorn.Server):
             self._captured_signals.clear()
 
     def _drop_streams(self) -> None:
-        """A reader that has stopped reading would otherwise hold up the whole drain."""
+        """Abort the open streams, since a reader that has stopped would hold up the drain."""
         for connection in list(self.server_state.connections):
             if STREAMING in (getattr(connection, "scope", None) or ()):
                 connection.transport.abort()
@@ -145,7 +136,7 @@ class Server(uvicorn.Server):
         log.info("Serving %d board%s at %s://%s:%d", count, "s" * (count != 1), scheme, host, port)
 
     def _private_protocol(self, gateway: Gateway) -> asyncio.Protocol:
-        """As for a caller's connection, but one that the server neither counts nor logs."""
+        """Make the protocol for a connection that the server neither counts nor logs."""
         config, state = copy.copy(self.config), ServerState()
         config.app = config.loaded_app = gateway
         state.default_headers = self.server_state.default_headers

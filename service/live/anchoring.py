@@ -1,62 +1,89 @@
 """Anchor a served board. The search runs beside its events, and what it finds is stored as one."""
 
+import contextlib
+from functools import partial
+
 import orjson
 
 from jointrank.board.market_models import Anchor
 from jointrank.board.models import Event
-from jointrank.errors import Conflict, Overloaded, Unavailable
-from jointrank.questions.anchoring.operation import Anchoring, with_report
+from jointrank.errors import Conflict, JointrankError, Unavailable
+from jointrank.questions.anchoring.anchoring import Anchoring, anchor, with_report
+from jointrank.questions.needs import Steps
+from jointrank.service.live.answers import ranked
 from jointrank.service.live.board import LiveBoard
 from jointrank.service.live.journal import forgotten
-from jointrank.service.live.version import Options, Outcome, ServedVersion, changed
-from jointrank.service.metrics import DEVICE, Stopwatch
+from jointrank.service.live.options import Options
+from jointrank.service.live.questions import ask
+from jointrank.service.live.version import Outcome, ServedVersion
+from jointrank.service.metrics import Stopwatch
+
+_MOST_SEARCHES = 3
 
 
-async def anchor(live: LiveBoard, request: Anchor, options: Options, watch: Stopwatch) -> bytes:
-    latest, anchoring = await live.version(), None
-    if not (request.apply and request.id and await live.journal.entry_of(request.id)):
-        event = request.event.model_copy(update={"if_version": request.if_version})
-        with live.queues.load as queue:
-            anchoring = await queue.run(lambda: Anchoring(changed(latest, event), request))
-        search = anchoring.search
-        await anchoring.version.named.aside(lambda lazy: lazy.run(search), bulk=True)
-        watch.lap(DEVICE)
+class _LineMoved(Exception):
+    """An event during the search has changed what the market asks."""
+
+
+async def anchor_board(
+    live: LiveBoard, request: Anchor, options: Options, watch: Stopwatch
+) -> bytes:
+    """Search for scales, store them if the request says so, and report on them."""
+    if not request.apply:
+        return await live.ask(lambda latest: _tried(live, latest, request, options), watch)
+    # One place in the queue lasts until the report, so that no stored anchoring is turned away.
+    with live.queues.bulk:
+        async with live.anchoring:
+            found, outcome = await _stored(live, request, options, watch)
+        try:
+            return await ask(
+                live, lambda: with_report(outcome, request, found), watch, is_admitted=True
+            )
+        except JointrankError as error:  # its own status may say that nothing was changed
+            raise Unavailable(
+                f"the scales are stored as version {outcome.version.number}, but there is no "
+                f"report on them ({error}); send the request again with the same id"
+            ) from error
+
+
+def _search(latest: ServedVersion, request: Anchor) -> Steps[Anchoring]:
+    latest.named.check_guards(latest, Event().model_copy(update={"if_version": request.if_version}))
+    return anchor(latest, request)
+
+
+def _tried(
+    live: LiveBoard, latest: ServedVersion, request: Anchor, options: Options
+) -> Steps[bytes]:
+    found = yield from _search(latest, request)
+    outcome = yield from ranked(live, latest, options, found.event(latest.state))
+    return (yield from with_report(outcome, request, found))
+
+
+async def _stored(
+    live: LiveBoard, request: Anchor, options: Options, watch: Stopwatch
+) -> tuple[Anchoring | None, Outcome]:
+    """Search and store, and search again if a line of the market has moved in between."""
+    found: Anchoring | None = None
 
     def event_for(current: ServedVersion) -> tuple[Event, bytes]:
-        if anchoring is None:
+        if found is None:
             raise forgotten(request.id)
-        if not anchoring.moves.walks_like(current.named.board.source):
+        if not found.moves.walks_like(current.board.source):
             raise Conflict("the board was stored anew during the search; anchor it again")
-        if current.named is not latest.named:  # a leg may have gone; find out before storing
-            Anchoring(current.after(request.event), request)
-        event = anchoring.event(current.state)
+        event = found.event(current.state)
+        current.named.check_guards(current, event)
+        if not found.holds_for(current.after(request.event)):
+            raise _LineMoved
         return event, orjson.dumps(event.written())
 
-    if request.apply:
-        mark = Event(id=request.id, anchor=request.digest()) if request.id else Event()
-        outcome = await live.apply(mark, b"", options, watch, event_for)
-    else:
-        version = await live.queues.load.run_if(True, changed, latest, event_for(latest)[0])
-        outcome = await live.answer(version, options, watch)
-    try:
-        return await _reported(live, request, anchoring, outcome)
-    except Overloaded as error:
-        if not request.apply:
-            raise
-        raise Unavailable(  # `Overloaded` would tell the caller that nothing was changed
-            f"the scales are stored as version {outcome.version.number}, but the server is too "
-            "busy to report on them; send the request again with the same id"
-        ) from error
-
-
-async def _reported(
-    live: LiveBoard, request: Anchor, anchoring: Anchoring | None, outcome: Outcome
-) -> bytes:
-    """Return the answer with a report on how near each leg came to the market."""
-    if anchoring is None or not anchoring.reads_as(outcome.version):
-        anchoring = await live.queues.load.run_if(True, Anchoring, outcome.version, request)
-    report, state = anchoring.report, outcome.version.state
-    fields, _ = await outcome.version.named.aside(
-        lambda lazy: lazy.run(lambda resident: report(resident, state)), bulk=True
+    mark = Event(id=request.id, anchor=request.digest()) if request.id else Event()
+    for _ in range(_MOST_SEARCHES):
+        latest = await live.version()
+        if not (request.id and await live.journal.entry_of(request.id)):
+            found = await ask(live, partial(_search, latest, request), watch, is_admitted=True)
+        with contextlib.suppress(_LineMoved):
+            return found, await live.apply(mark, b"", options, watch, event_for)
+    raise Conflict(
+        f"a line of the market moved during each of {_MOST_SEARCHES} searches, so nothing was "
+        "changed; write the legs out, or send the lines in the request's `event`"
     )
-    return with_report(outcome.answer, fields)

@@ -1,51 +1,48 @@
 """One named board as it changes: its writes in one order, each stored before it is answered."""
 
+import asyncio
 import contextlib
 from collections import deque
 from collections.abc import Awaitable, Callable
 from time import perf_counter, time_ns
-from typing import Any, NoReturn, Protocol, TypeVar
+from typing import NoReturn, Protocol, TypeVar
 
 from jointrank.board.compiled import CompiledBoard, State
 from jointrank.board.models import Event
 from jointrank.board.state import check_faults
 from jointrank.engine.protocol import Ranking
-from jointrank.engine.sample import Values
+from jointrank.engine.sample import Sample
 from jointrank.engine.stopping import Stop
 from jointrank.errors import BadInput, Conflict, NotFound, show
-from jointrank.questions.tickets.paths import Need
+from jointrank.questions.needs import Steps, work_of
 from jointrank.service.live import questions
 from jointrank.service.live.cross_check import CrossCheck
-from jointrank.service.live.failover import BRIEF_TOP
 from jointrank.service.live.journal import RACES, Journal, forgotten
 from jointrank.service.live.lock import TurnLock
 from jointrank.service.live.memory import Usage
+from jointrank.service.live.options import Options
 from jointrank.service.live.pipeline import Change, Lane, Pipeline
 from jointrank.service.live.replay import stored_event
 from jointrank.service.live.runtime import Runtime
+from jointrank.service.live.thresholds import BRIEF_TOP, INLINE_BYTES, is_long
 from jointrank.service.live.version import (
-    INLINE_BYTES,
-    Options,
     Outcome,
     ServedBoard,
     ServedVersion,
-    changed,
     describe,
-    finish,
-    is_slow_to_apply,
-    scan,
-    scan_aside,
     scan_on_cpu,
+    scan_urgently,
 )
 from jointrank.service.metrics import DEVICE, PREPARE, STORE, Stopwatch
 from jointrank.service.store import Entry, LostRace
 from jointrank.service.store.base import marked_hash
 from jointrank.service.store.tables import MissingTable
-from jointrank.version import Operation
 
 T = TypeVar("T")
 
 _RECENT = 8
+_BYTES_PER_QUOTE = 800
+_MOST_RECENT_QUOTES = 1000  # beyond this, keeping the states that had them costs too much
 
 Revise = Callable[[ServedVersion], tuple[Event, bytes]]
 """Makes an event and its JSON from the version that it will follow."""
@@ -62,8 +59,8 @@ never raise.
 class Precomputed(Protocol):
     hits: int
 
-    def find(self, version: ServedVersion, event: Event) -> Ranking | None:
-        """What a scan of `version` after `event` would give, at the board's own ranking."""
+    def find(self, base: ServedVersion, version: ServedVersion) -> Ranking | None:
+        """Return the ranking of a version that follows `base`, if it was computed ahead."""
 
 
 class LiveBoard:
@@ -81,10 +78,11 @@ class LiveBoard:
         self.name = name
         self.current: ServedVersion | None = None  # always a stored one
         self.precomputed: Precomputed | None = None
-        self.queues, self._lock, self._life = runtime.queues.of(name), TurnLock(), Stop()
+        self.queues, self._lock, self.life = runtime.queues.of(name), TurnLock(), Stop()
+        self.anchoring = asyncio.Lock()  # so that a retry waits for the search that it repeats
         self.journal = Journal(runtime, name, self.queues)
-        self._runtime, self._store, self._held = runtime, runtime.store, held
-        self._listeners, self._cross_check = listeners, cross_check
+        self.runtime, self._store, self._held = runtime, runtime.store, held
+        self._listeners, self.cross_check = listeners, cross_check
         # A shared store commits each board's events apart, and so several boards' at once.
         self._lane = Lane(Pipeline(self._store) if self._store.shared else pipeline)
         self._recent = deque[tuple[int, State]](maxlen=_RECENT)  # so that a retry needs no replay
@@ -96,8 +94,8 @@ class LiveBoard:
         return not (self._lane.pending or self._lock.locked())
 
     async def version(self) -> ServedVersion:
-        """The latest version: never older than one that has been acknowledged."""
-        self._runtime.memory.used(self)
+        """Return the latest version, which is never older than an acknowledged one."""
+        self.runtime.memory.used(self)
         behind = self._store.shared and not await self.journal.is_current()
         if behind or self.current is None:  # in this order, since it may be unloaded meanwhile
             with self.queues.load:
@@ -105,54 +103,13 @@ class LiveBoard:
                     await self._catch_up()
         return self.current or self._missing()
 
-    async def answer(self, version: ServedVersion, options: Options, watch: Stopwatch) -> Outcome:
-        """Rank a version of this board, or a what-if on one."""
-        rank, is_quiet = options.rank(version.named.board), self.is_quiet
-        outcome = None if options.masks else questions.rank_briefly(version, rank, is_quiet, watch)
-        if outcome is None:
-            try:
-                outcome = await scan_aside(version, rank, options.masks, watch)
-            finally:
-                self._runtime.memory.grown(self)
-        self._cross_check.offer(outcome)
-        return outcome
-
-    async def perform(self, operation: Operation[Any, T], watch: Stopwatch) -> T:
-        """The reply to any other question about a version of this board."""
-        try:
-            return await questions.perform(operation, self.is_quiet, watch)
-        finally:
-            self._runtime.memory.grown(self)
-
-    async def perform_long(
-        self, prepare: Callable[[ServedVersion], Operation[Any, bytes]], watch: Stopwatch
-    ) -> bytes:
-        """The same for a question that takes a thread to read. That thread answers it if it can."""
-        latest, engines = await self.version(), self._runtime.engines
-
-        def prepare_and_recall() -> Operation[Any, bytes] | bytes:
-            operation, engine = prepare(latest), engines.current.name
-            recall = operation.recall(engine)
-            return finish(operation, lambda: (recall(), engine), watch) if recall else operation
-
-        with self.queues.load as queue:
-            done = await queue.run(prepare_and_recall)
-        return done if isinstance(done, bytes) else await self.perform(done, watch)
-
-    async def tried(self, latest: ServedVersion, event: Event, is_long: bool) -> ServedVersion:
-        """`latest` with a what-if applied."""
-        is_long = is_long or is_slow_to_apply(latest, event)
-        return await self.queues.load.run_if(is_long, changed, latest, event)
-
-    async def fetch(self, need: Need) -> Values:
-        """Values of a version of this board, for tickets."""
-        try:
-            return await questions.fetch(need)
-        finally:
-            self._runtime.memory.grown(self)
+    async def ask(self, question: Callable[[ServedVersion], Steps[T]], watch: Stopwatch) -> T:
+        """Answer a question about the latest version."""
+        latest = await self.version()
+        return await questions.ask(self, lambda: question(latest), watch)
 
     async def before(self, version: ServedVersion) -> ServedVersion | None:
-        """What the event that made a stored version was applied to, if that is retained."""
+        """Return the version that a stored one's event was applied to, if that is retained."""
         number = version.number - 1
         if self._before is None or self._before[1] != number:
             with self.queues.load:
@@ -161,11 +118,9 @@ class LiveBoard:
                     return None
                 self._before = (await self._past(number) or self._missing())[:3]
         served, _, state = self._before
-        return (
-            version.at(number, served.board, state)
-            if served is version.named
-            else served.version(number, state)
-        )
+        if served is version.named:
+            return version.at(number, served.board, state)
+        return served.version(number, state)
 
     async def apply(
         self,
@@ -176,7 +131,7 @@ class LiveBoard:
         revise: Revise | None = None,
     ) -> Outcome:
         """Apply `event`, whose JSON is `body`, or what `revise` makes of the version before."""
-        self._runtime.memory.used(self)
+        self.runtime.memory.used(self)
         with self.queues.events:
             await self._lock.acquire()
             try:
@@ -206,21 +161,21 @@ class LiveBoard:
 
         `check` gets the version that it would replace, or None, and may raise.
         """
-        served, rank = self._serve(board, len(text)), options.rank(board)
+        served, rank = ServedBoard(self, board, len(text)), options.rank(board)
 
         async def attempt(replaced: int | None) -> Outcome:
             if check:
                 check(replaced)
-            replacing = self.current and (self.current.named.board, self.current.state)
+            replacing = self.current and (self.current.board, self.current.state)
             await self.queues.put.run(check_faults, board, state, replacing)
-            served.life = self._life
+            served.life = self.life
             version = served.version(self.journal.last_number + 1, state)
             async with served.urgent.lock:
                 asked = (version, rank, options.masks, watch)
-                outcome = await self.queues.put.run(scan, served.urgent, *asked)
+                outcome = await self.queues.put.run(scan_urgently, *asked)
             table = board.source.table
             if table and not (replacing and replacing[0].source.table is table):
-                await self._runtime.tables.use(table.id, self.name, version.number)
+                await self.runtime.tables.use(table.id, self.name, version.number)
             own, digest = None if rank == board.rank else rank, marked_hash(outcome.hash)
             entry = Entry(version.number, time_ns() // 1000, "put", b"", None, own, digest)
             await self.journal.put(entry, text)
@@ -252,14 +207,16 @@ class LiveBoard:
     def usage(self) -> Usage:
         if self.current is None:
             return Usage()
-        served, _, _, sample = self.current
+        served, _, state, sample = self.current
         host_bytes = served.host_bytes + sample.memory_bytes + self.journal.ids.memory_bytes
+        host_bytes += 2 * _BYTES_PER_QUOTE * len(state.prices.quotes)  # `_before` has others
         return Usage(served.device_bytes, host_bytes)
 
     def shrink(self, *, host: bool) -> None:
         if self.current and self.is_quiet:
             self.current.named.release()
             if host:
+                Sample.shrink([self.current.sample], 0)  # a question may still hold the version
                 self.unload()
 
     def unload(self) -> None:
@@ -272,12 +229,15 @@ class LiveBoard:
         version, entry = change.version, change.entry
         self._set_current(version)
         self.journal.note_stored(entry, version)
+        prices = change.base.state.prices
+        if version.state.prices is not prices and len(prices.quotes) > _MOST_RECENT_QUOTES:
+            self._recent.clear()
         if entry.event_id is not None:
             self._recent.append((version.number, version.state))
-        self._runtime.metrics.events += 1
+        self.runtime.metrics.events += 1
         if change.watch.hit and self.precomputed:
             self.precomputed.hits += 1
-            self._runtime.metrics.precompute_hits += 1
+            self.runtime.metrics.precompute_hits += 1
 
     def take_answered(self, change: Change) -> None:
         """Pass on a stored event's outcome, now that its scan has ended."""
@@ -289,12 +249,13 @@ class LiveBoard:
     async def _take_event(
         self, event: Event, body: bytes, options: Options, watch: Stopwatch, revise: Revise | None
     ) -> Change | Entry:
-        """Put an event into the pipeline, or return the entry that has its id. Hold the lock.
+        """Put an event into the pipeline, or return the entry that has its id.
 
         The first attempt builds on what this process knows, which may be behind the log or not
         stored yet. The log refuses an event that is stale. But a repeat or a refusal writes
         nothing, so it counts only after catching up.
         """
+        assert self._lock.is_held
         lane, journal, is_shared = self._lane, self.journal, self._store.shared
         for attempt in RACES:
             if attempt or self.current is None:
@@ -338,10 +299,11 @@ class LiveBoard:
         """Apply an event and launch its scan. A scan that may refuse the event is finished here."""
         base, run = self._tip(), self.queues.events.run
         edits = event.conditions or event.remove
-        if len(body) > INLINE_BYTES or (edits and is_slow_to_apply(base, event)):
-            version = await run(changed, base, event, 1)
+        if len(body) > INLINE_BYTES or (edits and is_long(work_of(base, event))):
+            version = await run(base.after, event, 1)
+            self.runtime.memory.note_growth(self)
         else:
-            version = changed(base, event, 1)
+            version = base.after(event, 1)
         served, masks = version.named, options.masks
         rank = options.rank(served.board)
         own = None if rank == served.board.rank else rank
@@ -350,16 +312,16 @@ class LiveBoard:
         self._lane.collect()
         ahead = self.precomputed
         try:
-            if ahead and not (own or masks) and (ranking := ahead.find(base, event)):
+            if ahead and not (own or masks) and (ranking := ahead.find(base, version)):
                 watch.lap(PREPARE)
-                found = (version, ranking, rank, self._runtime.engines.current.name, watch)
-                is_long = len(ranking.rows) > BRIEF_TOP
-                change.outcome = await run(describe, *found) if is_long else describe(*found)
+                found = (version, ranking, rank, self.runtime.engines.current.name, watch)
+                is_brief = len(ranking.rows) <= BRIEF_TOP
+                change.outcome = describe(*found) if is_brief else await run(describe, *found)
                 watch.hit, watch.spent[DEVICE] = True, 0.0
             elif masks or not change.launch():
                 async with served.urgent.lock:
-                    change.outcome = await run(scan, served.urgent, version, rank, masks, watch)
-                self._runtime.memory.grown(self)
+                    change.outcome = await run(scan_urgently, version, rank, masks, watch)
+                self.runtime.memory.note_growth(self)
             if base is not self._tip():
                 raise LostRace("the event before this one was not stored")
         except BaseException:
@@ -387,18 +349,18 @@ class LiveBoard:
             )
         current, state = self.current, dict(self._recent).get(first.version)
         if current and state:
-            version = current.at(first.version, current.named.board, state)
+            version = current.at(first.version, current.board, state)
         elif past := await self._past(first.version):
             version = past
         else:
             raise forgotten(event.id)
         served, queue = version.named, self.queues.events
-        asked = (served.urgent, version, options.rank(served.board), options.masks, watch)
+        asked = (version, options.rank(served.board), options.masks, watch)
         async with self._lock if state else contextlib.nullcontext():
             if state:  # events use that resident too
                 self._lane.collect()
-            async with served.holding(served.urgent, queue):
-                return await queue.run(scan, *asked)
+            async with served.holding(served.urgent):
+                return await queue.run(scan_urgently, *asked)
 
     async def _write(self, attempt: Callable[[int | None], Awaitable[T]]) -> T:
         """Make a PUT or a DELETE, again after each lost race.
@@ -425,35 +387,35 @@ class LiveBoard:
     async def _past(self, number: int) -> ServedVersion | None:
         if (past := await self.journal.past(number)) is None:
             return None
-        served = self._serve(past.board, 0)
+        served = ServedBoard(self, past.board, 0)
         served.retire()
         return served.version(number, past.state)
 
-    def _serve(self, board: CompiledBoard, size: int) -> ServedBoard:
-        return ServedBoard(self._runtime, self.name, board, size, self._life, self.queues)
-
     async def _catch_up(self) -> None:
-        """Make `current` the end of the log, with no event under way. Hold the lock."""
+        """Make `current` the end of the log, with no event under way."""
+        assert self._lock.is_held
         await self._lane.drain()
         if await self.journal.is_current():
             return
-        known, found = self.current, await self.journal.catch_up(self.current)
-        number = self.journal.last_number
+        known, position = self.current, self.journal.position
+        found, number = await self.journal.catch_up(known), self.journal.last_number
+        if found and known and self.journal.deleted_at > position:  # and then stored anew
+            self._end()
         if found is None:
             self._end()
         elif known and not found.document_bytes:
             self._before = known[:3]
             self._set_current(known.at(number, found.board, found.state))
         else:
-            served = self._serve(found.board, found.document_bytes)
+            served = ServedBoard(self, found.board, found.document_bytes)
             self._set_current(served.version(number, found.state))
         if known:
             self._publish(None)
 
     def _end(self) -> None:
-        """The board is gone, and so is any reason to work on questions about it."""
-        self._life.reason = NotFound(f"the board {show(self.name)} has just been deleted")
-        self._life = Stop()
+        """Forget a board that has been deleted, and stop the questions about it."""
+        self.life.reason = NotFound(f"the board {show(self.name)} has just been deleted")
+        self.life = Stop()
         self._set_current(None)
 
     def _set_current(self, version: ServedVersion | None) -> None:
@@ -465,18 +427,18 @@ class LiveBoard:
             before.named.retire()
         self._recent.clear()
         self._before = None
-        self._cross_check.forget(self.name)
+        self.cross_check.forget(self.name)
         if version:
             version.named.is_retired = False
             self._held[self.name] = self
-            self._runtime.memory.add(self)
+            self.runtime.memory.add(self)
         else:
             self._held.pop(self.name, None)
-            self._runtime.memory.remove(self)
+            self.runtime.memory.remove(self)
 
     def _publish(self, outcome: Outcome | None) -> None:
         if outcome:
-            self._cross_check.offer(outcome)
+            self.cross_check.offer(outcome)
         for listener in self._listeners:
             listener(self.name, outcome)
 

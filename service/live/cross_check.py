@@ -3,20 +3,27 @@
 import asyncio
 from time import perf_counter
 
+from jointrank.questions.needs import Scan
+from jointrank.questions.ranking import ranking
 from jointrank.render.describe import with_fields
+from jointrank.service.live.memory import Claim
+from jointrank.service.live.options import Options
+from jointrank.service.live.questions import ask
 from jointrank.service.live.runtime import Runtime
-from jointrank.service.live.version import Options, Outcome, ServedVersion, scan_aside, scan_on_cpu
+from jointrank.service.live.version import Outcome, ServedVersion, scan_on_cpu
 from jointrank.service.metrics import Stopwatch
 
 _REST_PER_WORK = 20  # so that cross-checks of large boards take at most 5% of the time
 
 
 async def reference_answer(version: ServedVersion, options: Options, watch: Stopwatch) -> bytes:
-    """The CPU's answer, with the GPU's hash and whether the two match."""
+    """Return the CPU's answer, with the GPU's hash and whether the two match."""
     served = version.named
-    asked = (version.afresh(), options.rank(served.board), options.masks)
-    with served.queues.reference as queue:
-        gpu = await scan_aside(*asked, Stopwatch()) if served.runtime.engines.gpu else None
+    asked, gpu = (version.afresh(), options.rank(served.board), options.masks), None
+    with served.home.queues.reference as queue, Claim(served.runtime.memory) as claim:
+        if served.runtime.engines.gpu:
+            gpu = await ask(served.home, lambda: ranking(*asked), Stopwatch())
+        await claim.grow_to(Scan(*asked).memory_bytes)
         cpu = await queue.run(served.life.run, scan_on_cpu, *asked, watch)
     if gpu is None or gpu.engine != "gpu":
         return with_fields(cpu.answer, gpu_hash=None, match=None)
@@ -32,6 +39,7 @@ class CrossCheck:
         self._unchecked: dict[str, Outcome] = {}  # each board's latest answer from the GPU
 
     def offer(self, outcome: Outcome) -> None:
+        """Note an answer as its board's next to be checked. Any thread may call it."""
         if outcome.engine == "gpu" and self._interval_s:
             self._unchecked[outcome.version.named.name] = outcome
 
@@ -44,7 +52,8 @@ class CrossCheck:
             await asyncio.sleep(rest_s)
             began = perf_counter()
             if self._unchecked:
-                await self._check(self._unchecked.pop(next(iter(self._unchecked))))
+                oldest, *_ = list(self._unchecked)  # one step, since a thread may be adding to it
+                await self._check(self._unchecked.pop(oldest))
             rest_s = max(self._interval_s, _REST_PER_WORK * (perf_counter() - began))
         self._unchecked.clear()
 
@@ -56,8 +65,8 @@ class CrossCheck:
 
 
 def _compare(gpu: Outcome, cpu: Outcome) -> bool:
-    """Every byte counts but the engine's name, not only those behind the hash."""
-    served, number, _, _ = gpu.version
+    """Compare all of two answers but the engine's name, and retire the GPU if they differ."""
+    served, number = gpu.version.named, gpu.version.number
     match = gpu.answer.replace(b'"engine":"gpu"', b'"engine":"cpu"', 1) == cpu.answer
     if not match:
         where = f"{served.name} at version {number}: GPU {gpu.hash}, CPU {cpu.hash}"

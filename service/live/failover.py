@@ -10,17 +10,16 @@ from jointrank.board.compiled import CompiledBoard, Rank, State
 from jointrank.engine.protocol import Engine, Resident
 from jointrank.engine.sample import Sample
 from jointrank.errors import DeviceFault
+from jointrank.service.live.thresholds import BRIEF_TOP
 from jointrank.service.metrics import Metrics
 
 T = TypeVar("T")
-
-BRIEF_TOP = 500  # more rows take too long to describe on the event loop
 
 log = logging.getLogger("jointrank")
 
 
 class Engines:
-    """`current` answers requests. Any thread may report a fault."""
+    """Holds the engine that answers requests as `current`. Any thread may report a fault."""
 
     def __init__(self, chosen: Engine, cpu: Engine, reason: str, metrics: Metrics) -> None:
         self.current, self.cpu, self.reason = chosen, cpu, reason
@@ -46,13 +45,16 @@ class Engines:
         self.on_fault()
 
     def mismatch(self, where: str) -> None:
-        """The engines disagreed. `where` goes to the log alone, as it may name a board."""
+        """Retire a GPU that disagrees with the CPU. `where` may name a board, so is only logged."""
         self._metrics.mismatches += 1
         log.error("The engines disagree on %s", where)
         self.fail("the GPU and the CPU gave different answers")
 
     def free(self, engine: Engine, resident: Resident) -> None:
-        """Give a resident's memory back, if its engine can still be called. It blocks."""
+        """Give a resident's memory back, if its engine can still be called.
+
+        Call it off the event loop.
+        """
         if engine is not self.current:
             self.abandoned.append(resident)
             return
@@ -91,7 +93,7 @@ class LazyResident:
         return resident is not None and resident.holds(sample)
 
     def brief(self, state: State, rank: Rank, sample: Sample) -> Resident | None:
-        """The resident, if this scan is so short that the event loop had better wait for it."""
+        """Return the resident, if this scan is so short that the loop had better wait for it."""
         resident = self.resident
         usable = self.engine is self._engines.current and rank.top <= BRIEF_TOP
         return resident if usable and resident and resident.is_brief(state, rank, sample) else None
@@ -106,7 +108,11 @@ class LazyResident:
         return result if self.engine is self._engines.current else None
 
     def run(self, job: Callable[[Resident], T]) -> tuple[T, str]:
-        """Do `job`, again on the CPU if the GPU fails, and name the engine. It blocks."""
+        """Do `job`, again on the CPU if the GPU fails, and name the engine.
+
+        Call it off the event loop.
+        """
+        assert self.lock.locked()
         engines = self._engines
         if gpu := engines.gpu:
             try:

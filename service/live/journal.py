@@ -11,7 +11,8 @@ from jointrank.service.live import event_ids
 from jointrank.service.live.event_ids import EventIds
 from jointrank.service.live.replay import advance, rebuild
 from jointrank.service.live.runtime import Runtime
-from jointrank.service.live.version import INLINE_BYTES, ServedVersion, document_of
+from jointrank.service.live.thresholds import INLINE_BYTES
+from jointrank.service.live.version import ServedVersion, document_of
 from jointrank.service.queues import BoardQueues, QueueShare
 from jointrank.service.store import Entry, Log, Snapshot
 from jointrank.service.store.base import Ids
@@ -36,6 +37,7 @@ class Journal:
     def __init__(self, runtime: Runtime, name: str, queues: BoardQueues) -> None:
         self.name, self.position = name, 0
         self.last_number = 0  # outlives a DELETE
+        self.deleted_at = 0  # the position of the last DELETE, as a shared store reports it
         self.ids = EventIds()
         self._runtime, self._store, self._queues = runtime, runtime.store, queues
         self._snapshot_number = self._bytes_since_snapshot = 0
@@ -55,7 +57,7 @@ class Journal:
         if found.snapshot:
             replayed = await self._rebuild(load, found.snapshot, found.events)
         elif found.exists and known:
-            later = (self.name, known.named.board, known.state, found.events)
+            later = (self.name, known.board, known.state, found.events)
             is_long = _bytes_of(found.events) > INLINE_BYTES
             replayed = Replayed(*(await load.run(advance, *later) if is_long else advance(*later)))
         await self._take_in(found)
@@ -140,6 +142,7 @@ class Journal:
             self.ids.add(event_id, made)
         self._bytes_since_snapshot += _bytes_of(found.events)
         self.position, self.last_number = found.position, found.version
+        self.deleted_at = found.deleted_at
 
     async def _ids_at(self, snapshot: Snapshot) -> EventIds:
         """Gather every retained id up to a snapshot, from the earlier snapshots that list them."""

@@ -8,29 +8,30 @@ import asyncio
 
 
 class TurnLock:
-    """A newcomer takes it if it is free, unless the head of the queue has had to wait for it."""
+    """Lets a newcomer take the lock if it is free, unless the head of the queue waits for it."""
 
     def __init__(self) -> None:
-        self._held = False
+        self.is_held = False
         self._queue = asyncio.Lock()
         self._freed: asyncio.Future[None] | None = None  # what the head of the queue waits for
 
     def locked(self) -> bool:
-        return self._held or self._queue.locked()
+        """Say whether anyone holds the lock or waits for it."""
+        return self.is_held or self._queue.locked()
 
     async def acquire(self) -> None:
-        if self._held or self._freed:
+        if self.is_held or self._freed:
             async with self._queue:
-                if self._held:
+                if self.is_held:
                     self._freed = asyncio.get_running_loop().create_future()
                     try:
                         await self._freed
                     finally:
                         self._freed = None
-        self._held = True
+        self.is_held = True
 
     def release(self) -> None:
-        self._held = False
+        self.is_held = False
         if self._freed and not self._freed.done():
             self._freed.set_result(None)
 

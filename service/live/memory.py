@@ -1,13 +1,22 @@
-"""Keep the boards in memory within their limits, by taking from the least recently used."""
+"""Keep the process within its limits on memory.
+
+Boards are counted by what they hold, and the least recently used give it back. A request that is
+about to build something large first makes a `Claim`, and waits if there is no room.
+"""
 
 import asyncio
 import itertools
 from collections import OrderedDict
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, Self
 
+from jointrank.engine.sample import MOST_ROOM_BYTES
+from jointrank.errors import OverBudget
 from jointrank.service.settings import MIB, Settings
 
 _TRIM_DELAY_S = 0.02
+_UNCLAIMED_BYTES = MIB  # less than this is bounded by the number of threads and connections
+_LEAST_CLAIM_LIMIT = 64 * MIB  # so that a very low limit evicts boards but refuses no usual request
+_ROOMS_PER_LIMIT = 8
 
 
 class Usage(NamedTuple):
@@ -24,7 +33,7 @@ class Holder(Protocol):
 
 
 class MemoryLimits:
-    """Only holders that were used are counted again, so idle ones cost no time."""
+    """Counts what boards hold and requests claim. Only boards that were used are counted again."""
 
     def __init__(self, settings: Settings) -> None:
         self._limits = Usage(settings.device_memory_mib * MIB, settings.host_memory_mib * MIB)
@@ -32,6 +41,11 @@ class MemoryLimits:
         self._stale: set[Holder] = set()
         self._total = Usage()
         self._trim_due = False
+        self.most_claim_bytes = max(self._limits.host_bytes, _LEAST_CLAIM_LIMIT)
+        self.sample_room_bytes = min(self.most_claim_bytes // _ROOMS_PER_LIMIT, MOST_ROOM_BYTES)
+        self.claimed_bytes = 0
+        self.bodies, self.work = _Claimants(), _Claimants()
+        self.freed = asyncio.Event()  # set and replaced whenever a claim may have become possible
 
     @property
     def total(self) -> Usage:
@@ -42,14 +56,15 @@ class MemoryLimits:
 
     @property
     def exceeded(self) -> bool:
-        return any(used > limit for used, limit in zip(self.total, self._limits, strict=True))
+        return self.total.device_bytes > self._limits.device_bytes or self._lacks(0)
 
     def latest(self, count: int) -> list[Holder]:
+        """List the holders that were used last, the latest first."""
         return list(itertools.islice(reversed(self._counted), count))
 
     def add(self, holder: Holder) -> None:
         self._counted.setdefault(holder, Usage())
-        self.grown(holder)
+        self.note_growth(holder)
 
     def remove(self, holder: Holder) -> None:
         if holder in self._counted:
@@ -58,12 +73,13 @@ class MemoryLimits:
             del self._counted[holder]
 
     def used(self, holder: Holder) -> None:
+        """Put a holder last in the line for eviction."""
         if holder in self._counted:
             self._counted.move_to_end(holder)
             self._stale.add(holder)
 
-    def grown(self, holder: Holder) -> None:
-        """It may hold more than it did."""
+    def note_growth(self, holder: Holder) -> None:
+        """Note that a board's memory may have grown, and soon evict others if it has."""
         self.used(holder)
         if not self._trim_due:
             self._trim_due = True
@@ -74,13 +90,88 @@ class MemoryLimits:
         self._total = Usage(*(total + now - before for total, now, before in parts))
         self._counted[holder] = usage
 
+    def make_room(self, size: int) -> bool:
+        """Evict idle boards until `size` more bytes fit on the host, and say whether they do.
+
+        The board that was used last always stays.
+        """
+        if self.exceeded or self._lacks(size):
+            for holder in list(self._counted)[:-1]:
+                if (over_host := self._lacks(size)) or self._counted[holder].device_bytes:
+                    self._stale.add(holder)
+                    holder.shrink(host=over_host)
+                    if not (self.exceeded or self._lacks(size)):
+                        break
+        return not self._lacks(size)
+
+    def wake_claims(self) -> None:
+        self.freed.set()
+        self.freed = asyncio.Event()
+
+    def _lacks(self, size: int) -> bool:
+        return self.total.host_bytes + self.claimed_bytes + size > self._limits.host_bytes
+
     def _trim(self) -> None:
-        """The latest holder keeps its own."""
         self._trim_due = False
-        for holder in list(self._counted)[:-1] if self.exceeded else ():
-            over_host = self.total.host_bytes > self._limits.host_bytes
-            if over_host or self._counted[holder].device_bytes:
-                self._stale.add(holder)
-                holder.shrink(host=over_host)
-                if not self.exceeded:
-                    return
+        self.make_room(0)
+
+
+class _Claimants:
+    """The requests that hold claims of one kind."""
+
+    def __init__(self) -> None:
+        self.holding = self.waiting = 0  # all of them, and those that wait for more
+        self.line = asyncio.Lock()  # of those that hold nothing yet
+
+
+class Claim:
+    """Host memory that one request has reserved. Leaving a `with` block gives it back.
+
+    A request may claim for its body, and then for its work. A claim that does not fit still goes
+    ahead once no other of its kind can, so every request ends, and they take turns when memory is
+    short.
+    """
+
+    def __init__(self, limits: MemoryLimits, *, for_body: bool = False) -> None:
+        self._limits, self._size = limits, 0
+        self._peers = limits.bodies if for_body else limits.work
+
+    def covers(self, size: int) -> bool:
+        return size <= self._size + _UNCLAIMED_BYTES
+
+    async def grow_to(self, size: int) -> None:
+        """Wait until the request may hold `size` bytes, or refuse it if it never could."""
+        limits, peers = self._limits, self._peers
+        if self.covers(size):
+            return
+        if size > limits.most_claim_bytes:
+            raise OverBudget(
+                f"the request needs about {size // MIB:,} MiB of memory and the limit is "
+                f"{limits.most_claim_bytes // MIB:,}; make it smaller, or raise --host-memory-mib"
+            )
+        if self._size:
+            peers.waiting += 1
+            try:
+                while not limits.make_room(size - self._size) and peers.waiting < peers.holding:
+                    await limits.freed.wait()
+            finally:
+                peers.waiting -= 1
+        else:
+            async with peers.line:
+                while not limits.make_room(size) and peers.holding:
+                    await limits.freed.wait()
+            peers.holding += 1
+        limits.claimed_bytes += size - self._size
+        self._size = size
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.release()
+
+    def release(self) -> None:
+        if self._size:
+            self._limits.claimed_bytes -= self._size
+            self._peers.holding, self._size = self._peers.holding - 1, 0
+            self._limits.wake_claims()

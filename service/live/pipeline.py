@@ -56,7 +56,7 @@ class Change:
 
     def launch(self) -> bool:
         """Start the scan if it is brief and cannot refuse the event. Say whether it began."""
-        served, _, state, sample = self.version
+        served, state, sample = self.version.named, self.version.state, self.version.sample
         resident = served.urgent.brief(state, self.rank, sample)
         if resident is None or served.board.source.can_refuse:
             return False
@@ -140,6 +140,7 @@ class Lane:
 
     def add(self, change: Change, owner: Owner) -> None:
         if self.pending:
+            assert change.base is self.pending[-1].version
             self.pending[-1].render()  # while the GPU scans the new one
         self.pending.append(change)
         self._pipeline.add(self, owner)

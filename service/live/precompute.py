@@ -1,165 +1,107 @@
-"""Spend idle time on the follow-ups of chosen boards, without getting in an event's way.
-
-A whole cascade would hold the GPU for a millisecond, and a worker thread competes for the GIL. So
-the process scans one follow-up at a time, and a brief one is launched from the event loop, which
-goes on serving while the GPU works.
-"""
+"""Keep the cascade of chosen boards ready, so that an input going out needs no scan."""
 
 import asyncio
 import logging
 from collections.abc import Sequence
-from time import perf_counter
+from functools import partial
+from operator import is_
 
 from jointrank.answers import Precompute
+from jointrank.board.compiled import Options
 from jointrank.board.models import Event
-from jointrank.engine.protocol import RANKED_COLUMNS, Engine, Ranking, Resident, followups
+from jointrank.board.state import with_out
+from jointrank.engine.protocol import RANKED_COLUMNS, Engine, Ranking, followups
 from jointrank.engine.resolving import other_inputs
-from jointrank.errors import DeviceFault, JointrankError, NotFound, OverBudget, Overloaded, show
+from jointrank.errors import JointrankError, NotFound, OverBudget, Overloaded, show
+from jointrank.questions.cascade import Out, rankings_of
+from jointrank.questions.needs import Steps
 from jointrank.service.live.board import LiveBoard
+from jointrank.service.live.questions import ask
 from jointrank.service.live.registry import Registry
 from jointrank.service.live.runtime import Runtime
 from jointrank.service.live.version import Outcome, ServedVersion
+from jointrank.service.metrics import Stopwatch
 
 MAX_BOARDS = 64
 MAX_BYTES = 4 * 2**20
 
 _OVERHEAD_BYTES = 512  # a ranking's Python objects and its key
-_QUIET_S = 0.001  # after a change, since more often follow; also the shortest sleep
-_MOST_OVERLAP_S = 0.0007
-_OVERLAP_KEPT = 0.9
+_QUIET_S = 0.001  # after a change, since more often follow
 
 log = logging.getLogger("jointrank")
 
+_Rankings = dict[tuple[Options, ...], Ranking]
+
 
 class Followups:
-    """Rankings scanned ahead. They hold for one version on one engine, so none needs clearing."""
+    """One board's rankings with more inputs out. They hold for one version on one engine."""
 
-    def __init__(self) -> None:
+    def __init__(self, live: LiveBoard) -> None:
         self.hits = self.scans = 0
-        self._number = 0
-        self._engine: Engine | None = None
-        self._rankings: dict[frozenset[str], Ranking] = {}
+        self._live, self._runtime = live, live.runtime
+        self._made_for: tuple[int, Engine] | None = None
+        self._rankings: _Rankings = {}  # by the inputs' values
+        self._filling: asyncio.Task[None] | None = None
 
-    def begin(self, version: ServedVersion) -> None:
-        self._number, self._engine = version.number, version.named.runtime.engines.current
-        self._rankings = {}
+    def ready(self, version: ServedVersion) -> _Rankings:
+        is_valid = self._made_for == (version.number, self._runtime.engines.current)
+        return self._rankings if is_valid else {}
 
-    def keep(self, out: frozenset[str], ranking: Ranking) -> None:
-        self._rankings[out] = ranking
-
-    def holds_for(self, version: ServedVersion) -> bool:
-        engine = version.named.runtime.engines.current
-        return version.number == self._number and engine is self._engine
-
-    def ready(self, version: ServedVersion) -> int:
-        return len(self._rankings) if self.holds_for(version) else 0
-
-    def find(self, version: ServedVersion, event: Event) -> Ranking | None:
-        if (
-            event.inputs
-            and all(value == "out" for value in event.inputs.values())
-            and not (event.odds or event.scales or event.conditions or event.remove)
-            and event.quotes is None
-            and event.start is None
-            and self.holds_for(version)
-        ):
-            return self._rankings.get(frozenset(event.inputs))
+    def find(self, base: ServedVersion, version: ServedVersion) -> Ranking | None:
+        (process, *rest), (old_process, *old_rest) = version.state, base.state
+        if process.setup is old_process.setup and all(map(is_, rest, old_rest)):
+            return self.ready(base).get(process.options)
         return None
 
+    def refill(self) -> None:
+        self.stop()
+        self._filling = self._runtime.spawn(self._fill())
 
-def _worth_keeping(version: ServedVersion) -> Sequence[tuple[int, ...]]:
-    """Each input out and then each pair, for as many as fit in `MAX_BYTES`."""
-    board = version.named.board
+    def stop(self) -> None:
+        if self._filling:
+            self._filling.cancel()
+
+    async def _fill(self) -> None:
+        while True:
+            await asyncio.sleep(_QUIET_S)
+            if (version := self._live.current) is None:
+                return
+            try:
+                rankings = await ask(self._live, partial(_scanned, version), Stopwatch())
+            except Overloaded:
+                continue
+            except (JointrankError, MemoryError) as error:
+                log.warning("Precompute of %s waits for a change: %s", self._live.name, error)
+                return
+            self._rankings = rankings
+            self._made_for = (version.number, self._runtime.engines.current)
+            self.scans += len(rankings)
+            self._runtime.metrics.precompute_scans += len(rankings)
+            return
+
+
+def _scanned(version: ServedVersion) -> Steps[_Rankings]:
+    version.check_budget()
+    board, state, outs = version.board, version.state, _worth_keeping(version)
+    others = other_inputs(board, state, Event())
+    rankings = yield from rankings_of(version, board.rank, others, [(), *outs])
+    keys = (with_out(board, state, out).process.options for out in outs)
+    return dict(zip(keys, rankings[1:], strict=True))
+
+
+def _worth_keeping(version: ServedVersion) -> Sequence[Out]:
+    """List each input out and then each pair, for as many as fit in `MAX_BYTES`."""
+    board = version.board
     each_bytes = min(board.rank.top, board.slots) * RANKED_COLUMNS * 8 + _OVERHEAD_BYTES
     return followups(other_inputs(board, version.state, Event()))[1 : 1 + MAX_BYTES // each_bytes]
 
 
-class _Worker:
-    """Keeps one board's `Followups` filled."""
-
-    def __init__(self, runtime: Runtime, live: LiveBoard, turn: asyncio.Lock) -> None:
-        self.ahead = Followups()
-        self._runtime, self.live, self._turn = runtime, live, turn
-        self._changed = asyncio.Event()
-        self._overlap_s = 0.0
-        self.wake()
-        self.task = runtime.spawn(self._work())
-
-    def wake(self) -> None:
-        self._quiet_at = perf_counter() + _QUIET_S
-        self._changed.set()
-
-    async def _work(self) -> None:
-        while await self._changed.wait():
-            while perf_counter() < self._quiet_at:
-                await asyncio.sleep(_QUIET_S)
-            self._changed.clear()
-            try:
-                await self._fill()
-            except Overloaded:
-                self.wake()
-            except (JointrankError, MemoryError) as error:
-                log.warning("Precompute of %s waits for its next change: %s", self.live.name, error)
-
-    async def _fill(self) -> None:
-        version, ahead = self.live.current, self.ahead
-        if version is None:
-            return
-        ahead.begin(version)
-        names = version.named.board.inputs.names
-        for numbers in _worth_keeping(version):
-            async with self._turn:
-                await asyncio.sleep(0)
-                if self._changed.is_set() or self.live.current is None:
-                    return
-                out = frozenset(names[number] for number in numbers)
-                ahead.scans += 1
-                self._runtime.metrics.precompute_scans += 1
-                ranking = await self._scan(version.after(Event(inputs=dict.fromkeys(out, "out"))))
-            if ranking is None or not ahead.holds_for(version):  # the GPU has failed
-                self.wake()
-                return
-            ahead.keep(out, ranking)
-
-    async def _scan(self, version: ServedVersion) -> Ranking | None:
-        served, _, state, sample = version
-        rank = served.board.rank
-        async with served.holding(served.side, served.queues.side) as side:
-            if resident := side.brief(state, rank, sample):
-                try:
-                    return await self._scan_briefly(resident, version)
-                except DeviceFault as fault:
-                    self._runtime.engines.fail(str(fault))
-                    return None
-            run = served.queues.side.run
-            ranking: Ranking
-            ranking, _ = await run(side.run, lambda resident: resident.scan(state, rank))
-            self._runtime.memory.grown(self.live)
-            return ranking
-
-    async def _scan_briefly(self, resident: Resident, version: ServedVersion) -> Ranking | None:
-        """Collecting blocks, so first serve others for about as long as the last scans took."""
-        engines, engine = self._runtime.engines, version.named.side.engine
-        resident.launch(version.state, version.named.board.rank)
-        due = perf_counter() + self._overlap_s
-        try:
-            while perf_counter() < due:
-                await asyncio.sleep(0)
-        finally:
-            began = perf_counter()
-            ranking = resident.collect() if engine is engines.current else None
-        blocked_s = perf_counter() - began
-        self._overlap_s = min(self._overlap_s * _OVERLAP_KEPT + blocked_s, _MOST_OVERLAP_S)
-        return ranking
-
-
 class Precomputer:
-    """Which boards are computed ahead. The choice lives in this process alone."""
+    """Knows which boards are computed ahead. The choice lives in this process alone."""
 
     def __init__(self, runtime: Runtime, boards: Registry) -> None:
         self._runtime, self._boards = runtime, boards
-        self._workers: dict[str, _Worker] = {}
-        self._turn = asyncio.Lock()
+        self._ahead: dict[str, Followups] = {}
         boards.listeners.append(self._changed)
 
     async def start(self) -> None:
@@ -172,37 +114,38 @@ class Precomputer:
             self.enable(name)
 
     def enable(self, name: str) -> None:
-        if name not in self._workers:
-            if len(self._workers) >= MAX_BOARDS:
+        if name not in self._ahead:
+            if len(self._ahead) >= MAX_BOARDS:
                 raise OverBudget(
                     f"name: {show(name)} would be one more than the {MAX_BOARDS} boards that can "
                     "be computed ahead; turn precompute off for another"
                 )
-            worker = self._workers[name] = _Worker(self._runtime, self._boards[name], self._turn)
-            worker.live.precomputed = worker.ahead
+            live = self._boards[name]
+            live.precomputed = self._ahead[name] = Followups(live)
+            self._ahead[name].refill()
 
     def disable(self, name: str) -> None:
-        if worker := self._workers.pop(name, None):
-            worker.task.cancel()
-            worker.live.precomputed = None
+        if ahead := self._ahead.pop(name, None):
+            ahead.stop()
+            self._boards[name].precomputed = None
 
     def status(self, version: ServedVersion) -> Precompute:
         name = version.named.name
-        enabled = name in self._workers
-        ahead = self._workers[name].ahead if enabled else Followups()
+        enabled = name in self._ahead
+        ahead = self._ahead.get(name) or Followups(self._boards[name])
         return Precompute(
             board=name,
             version=version.number,
             enabled=enabled,
             followups=len(_worth_keeping(version)) if enabled else 0,
-            ready=ahead.ready(version),
+            ready=len(ahead.ready(version)),
             scans=ahead.scans,
             hits=ahead.hits,
         )
 
     def _changed(self, name: str, outcome: Outcome | None) -> None:
-        if worker := self._workers.get(name):
-            worker.wake()
+        if ahead := self._ahead.get(name):
+            ahead.refill()
             deleted = outcome is None and self._boards[name].current is None
             if deleted and name not in self._runtime.settings.precompute:
                 self.disable(name)

@@ -1,77 +1,157 @@
-"""Where a question about a version is answered: the cheapest place that already has its paths.
+"""The service's driver of questions. It runs each step in the cheapest place.
 
-In order: the sample on the host; the resident for events, if it holds the planes and is idle; the
-side resident, or the bulk one for many scans. Brief work is done on the event loop, and the rest
-on threads.
+Brief work is done on the event loop. So is a need that an idle resident can meet at once: the one
+for events if it holds the planes, or else the side one. All else goes to a thread, which then takes
+the question as far as it can.
 """
 
-from typing import TypeVar
+import contextlib
+from collections.abc import Callable
+from typing import Any, Generic, NamedTuple, TypeVar
 
-from jointrank.board.compiled import Rank
-from jointrank.engine.protocol import Resident
-from jointrank.engine.sample import Values, planes_bytes
-from jointrank.questions.tickets.paths import Need
+from jointrank.engine.sample import planes_bytes
+from jointrank.questions.needs import Need, PlanesOf, Scan, Steps, ValuesOf, Work
 from jointrank.service.live.failover import LazyResident
-from jointrank.service.live.version import (
-    Outcome,
-    ServedBoard,
-    ServedVersion,
-    describe,
-    finish,
-)
-from jointrank.service.metrics import PREPARE, Stopwatch
-from jointrank.version import Operation
+from jointrank.service.live.memory import Claim
+from jointrank.service.live.runtime import Runtime
+from jointrank.service.live.thresholds import BRIEF_PLANES_BYTES, is_long
+from jointrank.service.live.version import Home, ServedBoard
+from jointrank.service.metrics import DESCRIBE, DEVICE, PREPARE, Stopwatch
 
-T = TypeVar("T")
 R = TypeVar("R")
 
-_BRIEF_PLANES_BYTES = 2**19
+
+class _Reply(NamedTuple):
+    value: Any
 
 
-def rank_briefly(
-    version: ServedVersion, rank: Rank, is_quiet: bool, watch: Stopwatch
-) -> Outcome | None:
-    """`is_quiet` says that no event is under way on this board."""
-    served, _, state, sample = version
-    lazy = served.urgent if is_quiet and served.urgent.holds(sample) else served.side
-    if lazy.lock.locked() or not lazy.brief(state, rank, sample):
+_Step = Need[Any] | Work | _Reply
+
+
+async def ask(
+    home: Home | Runtime,
+    question: Callable[[], Steps[R]],
+    watch: Stopwatch,
+    *,
+    is_admitted: bool = False,
+) -> R:
+    """Answer a question, in the queues of the board `home`, or in those of no one board.
+
+    A full queue does not refuse a question that `is_admitted`. If the GPU fails meanwhile, the
+    question starts again, so that no part of its reply comes from there.
+    """
+    runtime = home if isinstance(home, Runtime) else home.runtime
+    while True:
+        engine, steps, found = runtime.engines.current, question(), None
+        try:
+            while True:
+                step = steps.send(found)
+                if not isinstance(step, Work):
+                    if (found := _meet_briefly(step, watch)) is None:
+                        break
+                elif is_long(step):
+                    break
+                else:
+                    found = None
+        except StopIteration as end:
+            reply: R = end.value
+        else:
+            reply = await _LongQuestion(runtime, home, steps, watch, is_admitted).finish(step)
+        if engine is runtime.engines.current:
+            watch.lap(DESCRIBE)
+            return reply
+
+
+def _meet_briefly(need: Need[R], watch: Stopwatch) -> R | None:
+    """Return what a need asks for, if an idle resident can give it while the loop waits."""
+    served: ServedBoard = need.version.named
+    state, sample = need.version.state, need.version.sample
+    is_held = served.home.is_quiet and served.urgent.holds(sample)
+    lazy = served.urgent if is_held and not isinstance(need, ValuesOf) else served.side
+    if need.is_bulk or (resident := lazy.idle) is None:
+        return None
+    if isinstance(need, Scan):
+        is_brief = not need.masks and lazy.brief(state, need.rank, sample) is not None
+    elif isinstance(need, PlanesOf):
+        is_brief = is_held and planes_bytes(served.board, state) <= BRIEF_PLANES_BYTES
+    else:
+        is_brief = isinstance(need, ValuesOf) and resident.fetches_briefly(
+            state, len(need.measures)
+        )
+    if not is_brief:
         return None
     watch.lap(PREPARE)
-    ranking = lazy.attempt(lambda resident: resident.scan(state, rank, False, sample))
-    return ranking and describe(version, ranking, rank, lazy.engine.name, watch)
+    found: R | None = lazy.attempt(need.run)
+    watch.lap(DEVICE)
+    served.runtime.memory.note_growth(served.home)
+    return found
 
 
-async def perform(operation: Operation[T, R], is_quiet: bool, watch: Stopwatch) -> R:
-    """The reply to an operation."""
-    served: ServedBoard = operation.version.named
-    _, _, state, sample = operation.version
-    engine, urgent = served.runtime.engines.current.name, served.urgent
-    recall = operation.recall(engine)
-    if not recall and operation.reads_planes and is_quiet and urgent.holds(sample):
-        if planes_bytes(served.board, state) <= _BRIEF_PLANES_BYTES:
-            urgent.attempt(lambda resident: sample.planes(resident, state))
-        recall = operation.recall(engine)
-    if not recall:
-        return await served.aside(
-            lambda lazy: finish(operation, lambda: lazy.run(operation.run), watch),
-            bulk=operation.is_bulk,
-        )
-    if operation.is_brief:
-        return finish(operation, lambda: (recall(), engine), watch)
-    with served.queues.side as queue:
-        return await queue.run(finish, operation, lambda: (recall(), engine), watch)
+class _LongQuestion(Generic[R]):
+    """The rest of a question that has met a step too long for the event loop."""
 
+    def __init__(
+        self,
+        runtime: Runtime,
+        home: Home | Runtime,
+        steps: Steps[R],
+        watch: Stopwatch,
+        is_admitted: bool,
+    ) -> None:
+        self._runtime, self._steps, self._watch = runtime, steps, watch
+        self._queues = runtime.queues.common if isinstance(home, Runtime) else home.queues
+        self._is_admitted, self._claim = is_admitted, Claim(runtime.memory)
 
-async def fetch(need: Need) -> Values:
-    """A deeper sample is bulk work."""
-    (served, _, state, _), sample, measures = need
-    side: LazyResident = served.side
+    async def finish(self, step: _Step) -> R:
+        with self._claim:
+            while not isinstance(step, _Reply):
+                if isinstance(step, Work):
+                    step = await self._work(step) if is_long(step) else self._send(None)
+                elif (found := _meet_briefly(step, self._watch)) is None:
+                    step = await self._meet(step)
+                else:
+                    step = self._send(found)
+        reply: R = step.value
+        return reply
 
-    def job(resident: Resident) -> Values:
-        return sample.values(resident, state, measures)
+    async def _work(self, work: Work) -> _Step:
+        queues = self._queues
+        queue = queues.load if work.text_bytes else queues.bulk if work.is_bulk else queues.side
+        with contextlib.nullcontext() if self._is_admitted else queue:
+            await self._claim.grow_to(work.memory_bytes)
+            return await queue.run(self._go_on, work)
 
-    is_brief = not sample.paths and side.idle and side.idle.fetches_briefly(state, len(measures))
-    values: Values = (is_brief and side.attempt(job)) or await served.aside(
-        lambda lazy: lazy.run(job)[0], bulk=bool(sample.paths)
-    )
-    return values
+    async def _meet(self, need: Need[Any]) -> _Step:
+        served: ServedBoard = need.version.named
+        lazy, queues = served.bulk if need.is_bulk else served.side, served.home.queues
+        queue = queues.bulk if need.is_bulk else queues.side
+        with contextlib.nullcontext() if self._is_admitted else queue:
+            await self._claim.grow_to(need.memory_bytes)
+            try:
+                async with served.holding(lazy):
+                    return await queue.run(served.life.run, self._go_on, need, served, lazy)
+            finally:
+                self._runtime.memory.note_growth(served.home)
+
+    def _go_on(
+        self, step: _Step, served: ServedBoard | None = None, lazy: LazyResident | None = None
+    ) -> _Step:
+        """Take steps on a thread, until one needs more memory or a resident other than `lazy`."""
+        while not isinstance(step, _Reply) and self._claim.covers(step.memory_bytes):
+            found = None
+            if not isinstance(step, Work):
+                if step.version.named is not served or not served or not lazy:
+                    break
+                if step.is_bulk and lazy is not served.bulk:
+                    break
+                self._watch.lap(PREPARE)
+                found, _ = lazy.run(step.run)
+                self._watch.lap(DEVICE)
+            step = self._send(found)
+        return step
+
+    def _send(self, found: object) -> _Step:
+        try:
+            return self._steps.send(found)
+        except StopIteration as end:
+            return _Reply(end.value)

@@ -10,16 +10,17 @@ import orjson
 
 from jointrank.board.compiled import CompiledBoard, State
 from jointrank.board.compiler import compile_board
-from jointrank.board.models import Event, check_name
+from jointrank.board.models import check_name
 from jointrank.board.reading import read_json
 from jointrank.board.sources import AnyBoard, check_board, table_id_of
 from jointrank.board.table import SampleTable
 from jointrank.errors import BadInput, Conflict, NotFound, OverBudget, show
 from jointrank.service.live.board import Listener, LiveBoard
 from jointrank.service.live.cross_check import CrossCheck
+from jointrank.service.live.options import PLAIN, Options
 from jointrank.service.live.pipeline import Pipeline
 from jointrank.service.live.runtime import Runtime
-from jointrank.service.live.version import PLAIN, Options, Outcome, document_of, scan
+from jointrank.service.live.version import Outcome, document_of, scan_urgently
 from jointrank.service.metrics import PARSE, Stopwatch
 from jointrank.service.store.tables import MissingTable
 
@@ -36,7 +37,7 @@ class Registry:
         self.cross_check, self.pipeline = CrossCheck(runtime), Pipeline(runtime.store)
 
     def __getitem__(self, name: str) -> LiveBoard:
-        """The one object for this name, whether or not such a board exists."""
+        """Return the one object for this name, whether or not such a board exists."""
         live = self._held.get(name)
         if live is None:
             check_name(name)
@@ -69,7 +70,7 @@ class Registry:
     async def start_with(self, files: Mapping[str, Any], *, examples: bool) -> None:
         """Store the boards named on the command line, except over stored ones.
 
-        A table stands in for the id of `samples`.
+        In each document, `samples` may be the table itself instead of its id.
         """
         for name, document in files.items():
             live, table = self[name], document.get("samples")
@@ -101,17 +102,12 @@ class Registry:
             if runtime.memory.exceeded:
                 break
             try:
-                version = (await self[name].version()).after(Event())
-                asked = (
-                    version.named.urgent,
-                    version,
-                    version.named.board.rank,
-                    False,
-                    Stopwatch(),
-                )
+                version = await self[name].version()
+                version.check_budget()
+                asked = (version, version.board.rank, False, Stopwatch())
                 async with version.named.urgent.lock:
-                    self.cross_check.offer(await runtime.queues.load.run(scan, *asked))
-                runtime.memory.grown(self[name])
+                    self.cross_check.offer(await runtime.queues.load.run(scan_urgently, *asked))
+                runtime.memory.note_growth(self[name])
             except (OverBudget, MissingTable) as error:
                 log.warning("%s is stored but cannot be scanned: %s", name, error)
 

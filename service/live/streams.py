@@ -7,12 +7,16 @@ reader finds a later version when it comes back, and an event only sets a flag.
 import asyncio
 import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable
+from functools import partial
 
-from jointrank.board.models import Event
 from jointrank.errors import NotFound, Overloaded, Unavailable
+from jointrank.service.live.answers import ranked
+from jointrank.service.live.board import LiveBoard
+from jointrank.service.live.options import Options
+from jointrank.service.live.questions import ask
 from jointrank.service.live.registry import Registry
 from jointrank.service.live.runtime import Runtime
-from jointrank.service.live.version import Options, Outcome
+from jointrank.service.live.version import Outcome
 from jointrank.service.metrics import Stopwatch
 
 KEEP_ALIVE_S = 15.0
@@ -34,27 +38,41 @@ class Feed:
         self.stale = asyncio.Event()
         self._boards, self._name, self.options = boards, name, options
         self._lock = asyncio.Lock()
+        self._position: int | None = None  # in the board's log, when the feed was last up to date
 
     def offer(self, outcome: Outcome | None) -> None:
         """Take an event's own answer if it is ranked alike, and otherwise ask for a scan."""
-        if outcome is None and self._boards[self._name].current is None:
+        live = self._boards[self._name]
+        if (outcome is None and live.current is None) or self._was_deleted(live):
             self._deleted()
         elif (
             outcome
-            and outcome.rank == self.options.rank(outcome.version.named.board)
+            and outcome.rank == self.options.rank(outcome.version.board)
             and outcome.has_masks == self.options.masks
         ):
             self._take(outcome)
+            self._position = live.journal.position
         else:
             self.stale.set()
 
     async def refresh(self) -> None:
-        """Come up to the latest version."""
+        """Come up to the latest version. A board that has not changed is not even loaded."""
         async with self._lock:
             live = self._boards[self._name]
-            version = await live.version()
-            if version.number > self.number:
-                self._take(await live.answer(version.after(Event()), self.options, Stopwatch()))
+            store = live.runtime.store
+            if (
+                store.shared
+                and self._position
+                and await store.is_current(live.name, self._position)
+            ):
+                return
+            version, position = await live.version(), live.journal.position
+            if self._was_deleted(live):
+                self._deleted()
+            elif version.number > self.number:
+                question = partial(ranked, live, version, self.options)
+                self._take(await ask(live, question, Stopwatch()))
+            self._position = position
 
     async def follow(self, *, shared: bool) -> None:
         """Stay up to date. A lasting failure ends the feed, and a reconnect learns the cause."""
@@ -76,6 +94,10 @@ class Feed:
         if self.farewell is None:
             self.farewell = farewell
             self._wake()
+
+    def _was_deleted(self, live: LiveBoard) -> bool:
+        """Say whether another replica has deleted the board, even if it is there again now."""
+        return self._position is not None and live.journal.deleted_at > self._position
 
     def _deleted(self) -> None:
         self.end(_DELETED % self._name.encode())
@@ -123,7 +145,10 @@ class Streams:
 
     @contextlib.asynccontextmanager
     async def open(self, name: str, options: Options) -> AsyncIterator[StreamReader]:
-        """A reader whose first message, the current answer, is ready."""
+        """Open a reader whose first message, the current answer, is ready."""
+        for feed in list(self._feeds.get(name, ())):  # so as to join none whose board has gone
+            if self._runtime.store.shared and feed.options == options:
+                await feed.refresh()
         limit = self._runtime.settings.max_streams
         if self._closed:
             raise Unavailable("the server is shutting down; connect again")
@@ -168,7 +193,7 @@ class Streams:
 
 
 async def _wait(flag: asyncio.Event, limit_s: float | None) -> bool:
-    """Whether `flag` was set in time. It is clear again afterwards."""
+    """Wait for `flag`, clear it, and say whether it was set in time."""
     with contextlib.suppress(TimeoutError):
         async with asyncio.timeout(limit_s):
             await flag.wait()

@@ -17,9 +17,10 @@ import orjson
 
 from jointrank.board.compiled import CompiledBoard
 from jointrank.service.live.board import LiveBoard
+from jointrank.service.live.options import PLAIN
 from jointrank.service.live.runtime import Runtime
 from jointrank.service.live.service import Service
-from jointrank.service.live.version import PLAIN, ServedBoard
+from jointrank.service.live.version import ServedBoard
 from jointrank.service.metrics import Metrics, Stopwatch
 from jointrank.service.settings import Settings
 from jointrank.service.store.disk import PRIVATE_FOLDER
@@ -42,7 +43,7 @@ class Twin:
         self._boards: dict[str, TwinBoard] = {}
 
     async def boards(self) -> list[TwinBoard]:
-        """The copies, once they are of the boards that are now the latest."""
+        """Bring the copies a step nearer to the boards that were used last, and return them."""
         latest = self._real.runtime.memory.latest(_BOARDS)
         wanted = {
             live.name: live.current.named
@@ -66,7 +67,7 @@ class Twin:
 
 @contextlib.asynccontextmanager
 async def open_twin(real: Service, key: str) -> AsyncIterator[Twin]:
-    """`key` is its write key, if the real service asks for keys."""
+    """Open a twin of the real service. `key` is its write key, if the real one asks for keys."""
     theirs = real.runtime.settings
     keys = (key,) if theirs.write_keys or theirs.read_keys else ()
     settings = Settings(
@@ -89,7 +90,7 @@ async def open_twin(real: Service, key: str) -> AsyncIterator[Twin]:
 
 
 def _nameless_store(data: Path) -> SqliteStore:
-    """On the real store's disk. Its files lose their names once open, so a crash leaves none."""
+    """Open a store on the real one's disk. Its files have no names, so a crash leaves none."""
     data.mkdir(PRIVATE_FOLDER, parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(
         None, "rehearsal-", data, ignore_cleanup_errors=True

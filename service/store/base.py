@@ -69,6 +69,7 @@ class Log(NamedTuple):
     exists: bool
     snapshot: Snapshot | None  # None if the reader's own state will do, or there is no board
     events: list[Entry]  # those after the snapshot, or after the reader's position
+    deleted_at: int = 0  # the position of the DELETE before this board, in a shared store
 
 
 class Piece(NamedTuple):

@@ -81,7 +81,7 @@ class JetStreamStore(Portable):
     async def read(self, name: str, after: int = 0) -> Log:
         async def read(board: BoardLog, head: Record) -> Log:
             if head.sequence == after or not head.exists:
-                return Log(head.sequence, head.used_version, head.exists, None, [])
+                return Log(head.sequence, head.used_version, head.exists, None, [], head.floor)
             snapshot, events = await board.trace(head, after)
             # Take what has come meanwhile, or a busy replica would win every race with this one.
             for _ in range(_TOP_UP):
@@ -89,7 +89,7 @@ class JetStreamStore(Portable):
                 if not later or later.kind != "event" or later.previous != head.sequence:
                     break
                 events.append(later.entry(await board.payload(head := later)))
-            return Log(head.sequence, head.version, True, snapshot, events)
+            return Log(head.sequence, head.version, True, snapshot, events, head.floor)
 
         return await self._reading(name, read)
 

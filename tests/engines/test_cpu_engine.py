@@ -12,6 +12,7 @@ from jointrank import BadInput
 from jointrank.board.compiler import compile_board
 from jointrank.engine.protocol import MEMBERS, SLOT
 from jointrank.engine.resolving import resolve_query
+from jointrank.engine.sample import Sample
 from jointrank.reference import CpuEngine, engine, simulation
 from jointrank.reference.workers import Workers
 
@@ -22,7 +23,7 @@ WAIT_S = 120
 @pytest.mark.parametrize("sample_bytes", [0, 2**20])
 @pytest.mark.parametrize("threads", [1, 5])
 def test_cpu_blocks_batches_and_pieces(monkeypatch, plain_engine, threads, sample_bytes):
-    monkeypatch.setattr(engine, "MAX_PART_BYTES", sample_bytes)
+    monkeypatch.setattr(Sample.__init__, "__defaults__", (sample_bytes,))
     monkeypatch.setattr(engine, "BLOCK_PATHS", 128)
     monkeypatch.setattr(simulation, "BLOCK_PATHS", 128)
     monkeypatch.setattr(simulation, "BATCH_BYTES", 128)
@@ -39,7 +40,7 @@ def test_cpu_blocks_batches_and_pieces(monkeypatch, plain_engine, threads, sampl
 
 def test_cpu_memory_does_not_grow_with_paths(monkeypatch):
     monkeypatch.setattr(simulation, "BATCH_BYTES", 2**19)
-    monkeypatch.setattr(engine, "MAX_PART_BYTES", 2**19)
+    monkeypatch.setattr(Sample.__init__, "__defaults__", (2**19,))
     conditions = [{"id": f"c{n}", "of": "level", "min": n} for n in range(256)]
     document = small_board(paths=2**21, steps=1, conditions=conditions, combinations=[{"size": 1}])
     board, state = compile_board(document)

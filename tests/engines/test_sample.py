@@ -10,11 +10,10 @@ from support.board_strategies import boards, combinations, events, rank_settings
 from support.service_rig import dice
 
 from jointrank import Event, Scanner
-from jointrank import version as operations
 from jointrank.board.compiler import compile_board
 from jointrank.board.state import apply_event
 from jointrank.engine.sample import Sample
-from jointrank.questions import distributions
+from jointrank.questions import distributions, query
 
 MAYBE_OUT = [{"value": 1, "chance": 0.75}, {"value": "out", "chance": 0.25}]
 PAIR = [["high", "!ann_3"]]
@@ -23,7 +22,7 @@ PAIR = [["high", "!ann_3"]]
 @pytest.fixture(params=["host", "engine"])
 def priced_on(request, monkeypatch):
     if request.param == "engine":
-        monkeypatch.setattr(operations, "_HOST_WORDS", 0)
+        monkeypatch.setattr(query, "_HOST_WORDS", 0)
         monkeypatch.setattr(distributions, "_HOST_VALUES", 0)
 
 

@@ -14,16 +14,12 @@ from support.live_server import LiveServer
 from support.service_rig import DICE, anywhere, dice, eventually, expected, refusal
 from support.sockets import EVENT, connect, exchange, post, replies
 
-from jointrank.service.http import connection as connections
-
 OFFER = "Connection: Upgrade, HTTP2-Settings\r\nUpgrade: h2c\r\nHTTP2-Settings: AAMAAABk\r\n"
 CLOSE = "Connection: close\r\n"
 
 
-@pytest.fixture(params=["short cut", "ordinary", "fallback"])
-def mode(request, monkeypatch):
-    if request.param == "fallback":
-        monkeypatch.setattr(connections, "_PROTOCOL_NAMES", "an_attribute_that_has_gone")
+@pytest.fixture(params=["short cut", "ordinary"])
+def mode(request):
     return {"access_log": request.param == "ordinary"}
 
 
@@ -51,14 +47,6 @@ def test_an_offer_to_upgrade_is_ignored_and_the_body_read(serve, gpu, cpu_engine
                     assert exchange(connection, server, *parts)["hash"] == changed
         connection.sendall(sized + sized + post("events", extra=CLOSE))
         assert [body["version"] for body in replies(connection)] == [12, 13, 14]
-
-
-def test_the_fallback_is_announced(serve, monkeypatch, caplog):
-    with serve():
-        assert "plain protocol" not in caplog.text
-    monkeypatch.setattr(connections, "_CYCLE_NAMES", "an_attribute_that_has_gone")
-    with serve():
-        assert "plain protocol" in caplog.text
 
 
 def test_a_body_that_was_not_read_is_not_empty(server):

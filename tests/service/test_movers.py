@@ -4,7 +4,7 @@ import pytest
 from support.service_rig import DICE, anywhere, dice, refusal
 
 from jointrank import Client, Overloaded, Scanner
-from jointrank.service.live import movers
+from jointrank.service.live import answers
 
 NEWS = {"inputs": {"ann": "out", "bob": 3}}
 
@@ -90,10 +90,10 @@ def test_the_scanner_and_the_client_agree(server, watched):
 
 
 def test_a_stored_event_is_answered_even_without_its_movers(server, monkeypatch):
-    async def busy(*_):
+    def busy(*_):
         raise Overloaded("planted")
 
-    monkeypatch.setattr(movers, "chances", busy)
+    monkeypatch.setattr(answers, "movers", busy)
     answer = server.post(f"{DICE}/events?movers=1", json=NEWS).json()
     assert (answer["version"], answer["movers"]) == (server.first + 1, None)
 

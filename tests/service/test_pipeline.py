@@ -298,10 +298,10 @@ def test_a_folder_that_cannot_be_synced_is_no_failed_sync(server, monkeypatch, c
 
 
 def test_an_anchor_that_is_stored_never_says_that_it_was_not_started(server, monkeypatch):
-    async def refuse(*_):
+    def refuse(*_):
         raise Overloaded("planted")
 
-    monkeypatch.setattr(anchoring, "_reported", refuse)
+    monkeypatch.setattr(anchoring, "with_report", refuse)
     market = {"id": "a", "market": [{"leg": "high", "probability": 0.5}]}
     refusal(server.post(f"{DICE}/anchor", json=market), 503, "unavailable", "stored as version 2")
     refusal(server.post(f"{DICE}/anchor", json=market | {"apply": False}), 503, "overloaded")

@@ -92,7 +92,7 @@ def test_a_refused_event_is_no_hit(server):
 )
 def test_a_change_drops_what_was_ready_and_it_is_made_again(server, monkeypatch, change):
     filled(server)
-    monkeypatch.setattr(precompute._Worker, "wake", lambda worker: None)
+    monkeypatch.setattr(precompute.Followups, "refill", lambda ahead: None)
     server.request(*change[:2], json=change[2])
     assert server.get(PRECOMPUTE).json()["ready"] == 0
     assert not is_hit(server.post(EVENTS, json={"inputs": {"cat": "out"}}))
@@ -104,11 +104,11 @@ def test_a_change_drops_what_was_ready_and_it_is_made_again(server, monkeypatch,
 
 
 def test_an_event_overtakes_a_scan_ahead_whose_result_is_then_not_used(server):
-    with server.gpu.holding(lambda call, resident: call == "scan" and not resident.urgent) as held:
+    with server.gpu.holding(lambda call, resident: call == "cascade") as held:
         server.put(PRECOMPUTE)
         assert held.wait(60)
         assert not is_hit(server.post(EVENTS, json={"inputs": {"bob": 5}}))
-    assert filled(server)["scans"] == 1 + 6
+    assert filled(server)["scans"] == 6
     hit = server.post(EVENTS, json=OUT)
     assert is_hit(hit) and hit.content == server.get(f"{DICE}/ranking").content
 
@@ -124,14 +124,14 @@ def test_nothing_from_a_failed_gpu_is_used(serve, gpu):
         assert not is_hit(reply) and reply.json()["engine"] == "cpu"
 
 
-@pytest.mark.parametrize("call", range(4))
+@pytest.mark.parametrize("call", range(2))
 def test_a_fault_while_computing_ahead_moves_it_to_the_cpu(serve, gpu, cpu_engine, call):
     with serve(gpu) as server:
         server.put(DICE, json=dice())
         gpu.calls.clear()
         gpu.fail_at(call)
         filled(server)
-        assert gpu.calls == ["load", "scan", "launch", "collect"][: call + 1]
+        assert gpu.calls == ["load", "cascade"][: call + 1]
         hit = server.post(EVENTS, json=OUT)
         assert is_hit(hit) and hit.json()["engine"] == "cpu"
         assert anywhere(hit) == expected(cpu_engine, dice(), OUT)

@@ -8,6 +8,7 @@ import pytest
 from support.service_rig import DICE, anywhere, dice, refusal
 
 from jointrank import Scanner
+from jointrank.engine.sample import Sample
 from jointrank.questions import distributions
 
 TABLE = f"{DICE}/distributions"
@@ -66,7 +67,7 @@ def test_an_engines_table_gives_the_same_bytes_as_the_hosts(watched, monkeypatch
         scanner.apply({"inputs": {"cat": "out"}})
         on_host = scanner.distributions(of=scanner.measures, thresholds=thresholds)
         monkeypatch.setattr(distributions, "_HOST_VALUES", 0)
-        monkeypatch.setattr(distributions, "MAX_PART_BYTES", 0)
+        monkeypatch.setattr(Sample.__init__, "__defaults__", (0,))
         assert scanner.distributions(thresholds=thresholds) == on_host
 
 

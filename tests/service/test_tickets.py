@@ -9,7 +9,8 @@ from click.testing import CliRunner
 from support.service_rig import DICE, dice, eventually, refusal
 
 from jointrank import AsyncClient, Budgets, Client, Scanner
-from jointrank.questions.tickets import operation
+from jointrank.engine.sample import Sample
+from jointrank.questions.tickets import pricing
 from jointrank.service.cli import main
 
 URL = "/v1/tickets"
@@ -105,7 +106,7 @@ def test_a_bad_request_fails_whole(server, changes, status, slug, words):
 
 
 def test_too_many_measures_are_refused(server, monkeypatch):
-    monkeypatch.setattr(operation, "MAX_MEASURES", 2)
+    monkeypatch.setattr(pricing, "MAX_MEASURES", 2)
     reply = server.post(URL, json={"board": "dice", "tickets": TICKETS})
     refusal(reply, 422, "over-budget", "4 distinct measures")
 
@@ -130,9 +131,9 @@ def test_a_ticket_does_not_depend_on_its_company_or_on_memory(cpu_engine, monkey
     rules = {"push": "drop", "precision": 0.05}
     alone = [in_process(cpu_engine, ticket, **rules)[0] for ticket in TICKETS]
     assert in_process(cpu_engine, *TICKETS, **rules) == alone
-    monkeypatch.setattr(operation, "MAX_PART_BYTES", 1)
-    monkeypatch.setattr("jointrank.engine.sample.MAX_PART_BYTES", 1)
-    assert in_process(cpu_engine, *TICKETS, **rules) == alone
+    for room_bytes in (1, 2**15):
+        monkeypatch.setattr(Sample.__init__, "__defaults__", (room_bytes,))
+        assert in_process(cpu_engine, *TICKETS, **rules) == alone
 
 
 def test_a_deeper_sample_is_a_larger_board_and_is_kept(serve, gpu, cpu_engine):

@@ -14,6 +14,7 @@ class MemoryStore(Store):
     retain = 100_000
 
     def __init__(self):
+        self._deleted_at = {}
         self._lock = threading.RLock()
         self._positions, self._versions = defaultdict(int), defaultdict(int)
         self._entries, self._snapshots = defaultdict(dict), defaultdict(dict)
@@ -29,12 +30,15 @@ class MemoryStore(Store):
     async def read(self, name, after=0):
         with self._lock:
             position, version = self._positions[name], self._versions[name]
+            deleted_at = self._deleted_at.get(name, 0)
             if name not in self._began:
                 return Log(position, version, False, None, [])
             if after < self._began[name] or position - after > self.retain:
-                return self._replay(name, version)._replace(position=position)
+                return self._replay(name, version)._replace(
+                    position=position, deleted_at=deleted_at
+                )
             events = self._between(name, version - (position - after), version)
-            return Log(position, version, True, None, events)
+            return Log(position, version, True, None, events, deleted_at)
 
     async def read_version(self, name, version):
         with self._lock:
@@ -56,7 +60,7 @@ class MemoryStore(Store):
 
     async def delete(self, name, after):
         with self._lock:
-            position = self._advance(name, after)
+            position = self._deleted_at[name] = self._advance(name, after)
             del self._began[name], self._entries[name], self._snapshots[name]
             return position
 

@@ -22,6 +22,11 @@ class Target(NamedTuple):
     test: Range  # the leg's, which is no group
     chance: float | None  # None holds it where it is with no scales
 
+    @property
+    def question(self) -> object:
+        """Return all that a search depends on, which leaves out the leg's own odds."""
+        return self.leg._replace(odds=0, condition=0), self.chance
+
 
 def read_market(board: CompiledBoard, state: State, request: Anchor) -> list[Target]:
     targets: list[Target] = []

@@ -1,1 +1,1 @@
-"""Price tickets on any boards, from their samples, for `Scanner` and the route alike."""
+"""Price tickets on any boards, from their samples."""

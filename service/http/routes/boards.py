@@ -1,17 +1,17 @@
 """Routes that store boards, change them and read them back."""
 
 from datetime import UTC, datetime, timedelta
-from typing import Annotated, Any
+from typing import Any
 
 import orjson
-from fastapi import APIRouter, Query, Response
+from fastapi import APIRouter, Response
 
 from jointrank.answers import AnchorAnswer, Answer, BoardList, BoardVersion, History
 from jointrank.board.market_models import Anchor
 from jointrank.board.models import Board, Event
 from jointrank.board.reading import read_json
 from jointrank.board.sources.table import SampleBoard
-from jointrank.service.http.parsing import read_model, read_options
+from jointrank.service.http.parsing import read_body
 from jointrank.service.http.preconditions import precondition, version_headers
 from jointrank.service.http.routes.common import (
     EVENT_EXAMPLE,
@@ -25,17 +25,19 @@ from jointrank.service.http.routes.common import (
     takes,
 )
 from jointrank.service.http.routes.fast import fast_post
-from jointrank.service.live import anchoring
-from jointrank.service.live.movers import stored_with_movers
+from jointrank.service.live.anchoring import anchor_board
+from jointrank.service.live.answers import with_movers_if_possible
+from jointrank.service.live.options import Options
+from jointrank.service.live.questions import ask
 from jointrank.service.live.service import Service
-from jointrank.service.live.version import INLINE_BYTES, PLAIN, document_of
+from jointrank.service.live.thresholds import INLINE_BYTES
+from jointrank.service.live.version import document_of
 from jointrank.service.metrics import PARSE, Stopwatch
 from jointrank.service.settings import MIB
 from jointrank.service.store.base import Entry, read_hash
 
 router = APIRouter(prefix="/v1/boards", tags=["boards"])
 
-_EVENT_OPTIONS = OF_AN_EVENT + OF_A_WRITE
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _MARKET_EXAMPLE = {"market": [{"leg": "budget_blown", "probability": 0.3}], "apply": False}
 _BOARD_EXAMPLE = {
@@ -97,29 +99,34 @@ async def delete_board(name: NewBoardName, call: Call) -> None:
 
 
 @fast_post(
-    router,
-    "/{name}/events",
+    "/v1/boards/{name}/events",
+    tags=["boards"],
     urgent=True,
     summary="Apply an event",
     response_model=Answer,
-    openapi_extra=takes(Event, EVENT_EXAMPLE, options=_EVENT_OPTIONS),
+    openapi_extra=takes(Event, EVENT_EXAMPLE, options=OF_AN_EVENT + OF_A_WRITE),
 )
 async def events(
-    service: Service, name: str, options: bytes, body: bytes, watch: Stopwatch
+    service: Service, name: str, options: Options, body: bytes, watch: Stopwatch
 ) -> bytes:
     """Stores the event and gives the new version's answer. With an `id`, a retry is safe."""
-    live, asked = service.boards[name], read_options(options, _EVENT_OPTIONS) if options else PLAIN
+    live = service.boards[name]
     if len(body) <= INLINE_BYTES:
         event = Event.check(read_json(body))
     else:
-        event = await read_model(Event, body, live.queues.events)
-        if len(body) > MIB:  # the store has one writer, which padding would hold up
-            body = await live.queues.events.run(lambda: orjson.dumps(event.written()))
+        with live.queues.events as queue:
+            event, body = await queue.run(_read_long_event, body)
     watch.lap(PARSE)
-    outcome = await live.apply(event, body, asked, watch)
-    if asked.movers:
-        return await stored_with_movers(live, outcome, asked.movers, watch)
+    outcome = await live.apply(event, body, options, watch)
+    if options.movers:
+        return await with_movers_if_possible(live, outcome, options.movers, watch)
     return outcome.answer
+
+
+def _read_long_event(body: bytes) -> tuple[Event, bytes]:
+    """Return the event and the JSON to store. Padding would hold up the store's one writer."""
+    event = Event.check(read_json(body))
+    return event, orjson.dumps(event.written()) if len(body) > MIB else body
 
 
 @router.post(
@@ -130,24 +137,23 @@ async def events(
 )
 async def anchor(name: BoardName, call: Call) -> Response:
     """Finds `scales` and stores them as an event, unless `apply` is false."""
-    live, options = call.service.boards[name], call.options
-    request = await read_model(Anchor, call.body, live.queues.load)
-    call.watch.lap(PARSE)
-    return call.reply(await anchoring.anchor(live, request, options, call.watch))
+    live, watch = call.service.boards[name], call.watch
+    request = await ask(live, lambda: read_body(Anchor.check, call.body, watch), watch)
+    return call.reply(await anchor_board(live, request, call.options, watch))
 
 
-@router.get("/{name}/history", summary="Page through past versions", response_model=History)
-async def history(
-    name: BoardName,
-    call: Call,
-    after: Annotated[int, Query(ge=0, le=2**53, description="Start beyond this version")] = 0,
-    limit: Annotated[int, Query(ge=1, le=1000)] = 100,
-) -> Response:
+@router.get(
+    "/{name}/history",
+    summary="Page through past versions",
+    response_model=History,
+    openapi_extra=takes(options=("after", "limit")),
+)
+async def history(name: BoardName, call: Call) -> Response:
     """The retained versions, oldest first, each with its time and the hash of its answer."""
     live = call.service.boards[name]
     latest = await live.version()
     with live.queues.side as queue:
-        entries = await call.runtime.store.history(name, after, limit)
+        entries = await call.runtime.store.history(name, call.options.after, call.options.limit)
         more = entries and entries[-1].version < latest.number
         events = await queue.run(lambda: orjson.dumps([_shown(entry) for entry in entries]))
     page = {

@@ -1,18 +1,18 @@
 """What the routes share. They read their own bodies, so the schema is declared beside them."""
 
-from collections.abc import Collection
-from typing import Annotated, Any, NamedTuple, get_args
+from collections.abc import Sequence
+from typing import Annotated, Any
 
 from fastapi import Depends, Path, Request, Response
 
-from jointrank.board.models import MAX_CONDITIONS, MAX_TOP, NAME_PATTERN, By, Event, Model
-from jointrank.errors import BadInput, unknown
-from jointrank.service.http.parsing import MAX_AGE_S, read_model, read_options
-from jointrank.service.live.board import LiveBoard
+from jointrank.board.models import NAME_PATTERN, Event, Model, RankSettings
+from jointrank.errors import BadInput, show
+from jointrank.questions.needs import Steps
+from jointrank.service.http.parsing import PARAMETERS, read_body, read_options
+from jointrank.service.live.options import PLAIN
 from jointrank.service.live.runtime import Runtime
 from jointrank.service.live.service import Service
-from jointrank.service.live.version import INLINE_BYTES, Options, ServedVersion
-from jointrank.service.metrics import PARSE, Stopwatch
+from jointrank.service.metrics import Stopwatch
 from jointrank.service.settings import MIB
 
 _NAME_SCHEMA: dict[str, Any] = {"pattern": f"^{NAME_PATTERN}$"}
@@ -27,28 +27,13 @@ NewBoardName = Annotated[
 
 EVENT_EXAMPLE = {"inputs": {"s03": "out"}}
 
-_OPTIONS = {
-    "top": ("How many results", {"type": "integer", "minimum": 1, "maximum": MAX_TOP}),
-    "by": ("What to rank by", {"type": "string", "enum": list(get_args(By))}),
-    "caution": ("Standard errors taken off", {"type": "number", "minimum": 0, "maximum": 10}),
-    "masks": ("Add `masks_hash`", {"type": "boolean"}),
-    "movers": (
-        "Add the conditions that the event moved most",
-        {"type": "integer", "minimum": 1, "maximum": MAX_CONDITIONS},
-    ),
-    "depth": ("The most other inputs out at once", {"type": "integer", "minimum": 1, "maximum": 2}),
-    "age_s": (
-        "The seconds since the first attempt, if this is a retry",
-        {"type": "number", "minimum": 0, "maximum": MAX_AGE_S},
-    ),
-}
 OF_AN_ANSWER = ("top", "by", "caution", "masks")
 OF_AN_EVENT = (*OF_AN_ANSWER, "movers")
 OF_A_WRITE = ("age_s",)
 
 
 def schema_of(*models: type[Model]) -> dict[str, Any]:
-    """Any one of them."""
+    """Return the schema of a body that is any one of these models."""
     each = [{"$ref": f"#/components/schemas/{model.__name__}"} for model in models]
     return {"anyOf": each} if each[1:] else each[0]
 
@@ -58,81 +43,69 @@ def takes(
     example: object = None,
     *,
     required: bool = True,
-    options: Collection[str] = OF_AN_ANSWER,
+    options: Sequence[str] = OF_AN_ANSWER,
+    formats: Sequence[str] = (),
 ) -> dict[str, Any]:
-    """A route's `openapi_extra`: its body, and the parameters of a route that gives an answer."""
+    """Return a route's `openapi_extra`, which also decides the parameters that it accepts."""
     extra: dict[str, Any] = {}
     if body:
         schema = schema_of(*body) if isinstance(body, tuple) else schema_of(body)
         content = {"application/json": {"schema": schema, "example": example}}
         extra["requestBody"] = {"required": required, "content": content}
-    if options:
-        extra["parameters"] = [
-            {"name": name, "in": "query", "description": meaning, "schema": schema}
-            for name, (meaning, schema) in _OPTIONS.items()
-            if name in options
-        ]
-    return extra
+    parameters = [_parameter(name) for name in options]
+    if formats:
+        parameters.append(_parameter("format", enum=list(formats)))
+    return extra | {"parameters": parameters} if parameters else extra
 
 
-class WhatIf(NamedTuple):
-    live: LiveBoard
-    event: Event
-    latest: ServedVersion
-    version: ServedVersion  # with the event applied
+def options_in(extra: dict[str, Any] | None) -> tuple[str, ...]:
+    """List the parameters that `takes` has declared."""
+    return tuple(each["name"] for each in (extra or {}).get("parameters", ()))
 
 
-async def read_what_if(service: Service, name: str, body: bytes, watch: Stopwatch) -> WhatIf:
-    """An empty body is no change."""
-    live = service.boards[name]
-    queue = live.queues.load
-    event = await read_model(
-        Event, b"{}" if not body or (len(body) <= MIB and body.isspace()) else body, queue
-    )
-    watch.lap(PARSE)
-    latest = await live.version()
-    return WhatIf(live, event, latest, await live.tried(latest, event, len(body) > INLINE_BYTES))
+def _parameter(name: str, **narrowed: Any) -> dict[str, Any]:
+    schema = PARAMETERS[name] | narrowed
+    description = schema.pop("description")
+    if not schema.get("default") or name in RankSettings.model_fields:  # the board has its own
+        schema.pop("default", None)
+    return {"name": name, "in": "query", "description": description, "schema": schema}
+
+
+def read_what_if(body: bytes, watch: Stopwatch) -> Steps[Event]:
+    """Read the event of a what-if. An empty body is no change."""
+    is_empty = not body or (len(body) <= MIB and body.isspace())
+    return read_body(Event.check, b"{}" if is_empty else body, watch)
 
 
 class RequestContext:
     """One request, as a route sees it."""
 
     def __init__(self, request: Request) -> None:
-        self.request = request
+        self.request, scope = request, request.scope
         self.service: Service = request.app.state.service
         self.runtime: Runtime = self.service.runtime
-        self.watch: Stopwatch = request.scope["stopwatch"]
-        self.body: bytes = request.scope["body"]
+        self.watch: Stopwatch = scope["stopwatch"]
+        self.body: bytes = scope["body"]
+        self.options = PLAIN
+        if scope["path"].startswith("/v1/"):
+            known = options_in(scope["route"].openapi_extra)
+            self.options = read_options(scope["query_string"], known)
 
-    @property
-    def options(self) -> Options:
-        return read_options(self.request.scope["query_string"], Options._fields)
-
-    async def what_if(self, name: str) -> WhatIf:
-        """With the body as its event."""
-        return await read_what_if(self.service, name, self.body, self.watch)
+    def format(self, formats: Sequence[str]) -> str | None:
+        """Return the one of `formats` that the query string names, if it names any."""
+        if "format" not in self.options.model_fields_set:
+            return None
+        if (named := self.options.format) not in formats:
+            raise BadInput(f"format: must be {' or '.join(formats)} (got {show(named)})")
+        return named
 
     def reply(self, document: bytes) -> Response:
-        """JSON, with the time of each stage."""
+        """Return a reply of JSON, with the time of each stage."""
         timing = {"server-timing": self.watch.server_timing().decode()}
         return Response(document, headers=timing, media_type="application/json")
 
 
-def _check_parameters(request: Request) -> None:
-    """Refuse any that the route's schema does not have, since it would do nothing."""
-    route, given = request.scope["route"], request.query_params
-    operation = request.app.openapi()["paths"][route.path_format][request.method.lower()]
-    known = {p["name"]: p["schema"] for p in operation.get("parameters", ()) if p["in"] == "query"}
-    for key in given:
-        if key not in known:
-            raise unknown("the query string", "parameter", key, known)
-        if known[key].get("type") != "array" and len(given.getlist(key)) > 1:
-            raise BadInput(f"{key}: given twice in the query string; remove one")
-
-
 async def _context(request: Request) -> RequestContext:
-    if request.scope["path"].startswith("/v1/"):
-        _check_parameters(request)
     return RequestContext(request)
 
 

@@ -7,14 +7,15 @@ import re
 from collections.abc import Callable, Coroutine
 from typing import Any, NamedTuple, TypeVar
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter
 
-from jointrank.service.http.routes.common import BoardName, Call
+from jointrank.service.http.routes.common import BoardName, options_in
+from jointrank.service.live.options import Options
 from jointrank.service.live.service import Service
 from jointrank.service.metrics import Stopwatch
 
-Handler = Callable[[Service, str, bytes, bytes, Stopwatch], Coroutine[Any, Any, bytes]]
-"""From the board's name, the query string and the body to the reply's JSON."""
+Handler = Callable[[Service, str, Options, bytes, Stopwatch], Coroutine[Any, Any, bytes]]
+"""Takes the board's name, the options and the body, and returns the reply's JSON."""
 
 H = TypeVar("H", bound=Handler)
 
@@ -25,39 +26,37 @@ class FastRoute(NamedTuple):
     name: str
     path: str
     handler: Handler
+    options: tuple[str, ...]
     is_urgent: bool  # the others take turns, so that this kind gets in between
 
+
+DESCRIBED = APIRouter(generate_unique_id_function=lambda route: route.name)
+"""The fast routes, for the schema alone. It is not mounted."""
 
 FAST_ROUTES: dict[tuple[bool, str], FastRoute] = {}
 """By whether the path names a board, and by its last part. Each is a POST."""
 
 
 def find_fast_route(path: str) -> tuple[FastRoute, str] | None:
-    """The route of a POST, and its board's name."""
+    """Return the route of a POST and its board's name, if the route is a fast one."""
     found = _PATH.fullmatch(path)
     route = found and FAST_ROUTES.get((bool(found[1]), found[2]))
     return (route, found[1] or "") if found and route else None
 
 
-def fast_post(
-    router: APIRouter, path: str, *, urgent: bool = False, **schema: Any
-) -> Callable[[H], H]:
-    """Enter a handler in the table, and in FastAPI for the schema."""
+def fast_post(path: str, *, urgent: bool = False, **schema: Any) -> Callable[[H], H]:
+    """Enter a handler in the table, and describe it in the schema."""
 
     def enter(handler: H) -> H:
-        async def unnamed(call: Call) -> Response:
-            return await named("", call)
-
-        async def named(name: BoardName, call: Call) -> Response:
-            query = call.request.scope["query_string"]
-            return call.reply(await handler(call.service, name, query, call.body, call.watch))
-
-        whole, title = router.prefix + path, handler.__name__
-        endpoint = named if "{name}" in whole else unnamed
-        endpoint.__doc__ = handler.__doc__
-        router.post(path, name=title, **schema)(endpoint)
-        key = (endpoint is named, path.rpartition("/")[2])
-        FAST_ROUTES[key] = FastRoute(title, whole, handler, urgent)
+        name, is_named = handler.__name__, "{name}" in path
+        described = _names_a_board if is_named else lambda: None
+        DESCRIBED.post(path, name=name, description=handler.__doc__, **schema)(described)
+        route = FastRoute(name, path, handler, options_in(schema["openapi_extra"]), urgent)
+        FAST_ROUTES[is_named, path.rpartition("/")[2]] = route
         return handler
 
     return enter
+
+
+def _names_a_board(name: BoardName) -> None:
+    """Give FastAPI the signature of a route whose path has a board's name."""

@@ -1,11 +1,19 @@
-"""Routes that ask about a board and store nothing."""
+"""Routes that ask about boards and store nothing."""
 
 from fastapi import APIRouter, Response
 
-from jointrank.answers import Answer, QueryAnswer, ReferenceAnswer
+from jointrank.answers import Answer, QueryAnswer, ReferenceAnswer, TicketsAnswer
 from jointrank.board.models import Event, Query
-from jointrank.board.reading import read_json
-from jointrank.service.http.parsing import read_options, refuse_options
+from jointrank.board.ticket_models import Tickets
+from jointrank.errors import JointrankError, NotFound
+from jointrank.questions import needs
+from jointrank.questions.movers import movers
+from jointrank.questions.needs import Steps
+from jointrank.questions.query import query as query_of
+from jointrank.questions.tickets.pricing import tickets as prices_of
+from jointrank.questions.tickets.reading import TicketRequest
+from jointrank.render.describe import with_fields
+from jointrank.service.http.parsing import read_body
 from jointrank.service.http.routes.common import (
     EVENT_EXAMPLE,
     OF_AN_EVENT,
@@ -15,16 +23,20 @@ from jointrank.service.http.routes.common import (
     takes,
 )
 from jointrank.service.http.routes.fast import fast_post
+from jointrank.service.live.answers import ranked, with_movers
 from jointrank.service.live.cross_check import reference_answer
-from jointrank.service.live.movers import with_movers
+from jointrank.service.live.options import Options
+from jointrank.service.live.questions import ask
 from jointrank.service.live.service import Service
-from jointrank.service.live.version import INLINE_BYTES, ServedVersion, changed
-from jointrank.service.metrics import PARSE, Stopwatch
-from jointrank.version import QueryOperation
+from jointrank.service.live.version import Home, ServedVersion
+from jointrank.service.metrics import Stopwatch
+from jointrank.service.store.tables import MissingTable
 
 router = APIRouter(prefix="/v1/boards/{name}", tags=["questions"])
 
 _QUERY_EXAMPLE = {"combinations": [["budget_blown", "!s02_busy"]], "subsets": True}
+_LINE = {"of": "nikola_jokic.rebounds", "over": 12, "odds": "-115"}
+_TICKETS_EXAMPLE = {"board": "basketball", "push": "drop", "tickets": [{"legs": [_LINE]}]}
 
 
 @router.get(
@@ -35,29 +47,34 @@ _QUERY_EXAMPLE = {"combinations": [["budget_blown", "!s02_busy"]], "subsets": Tr
 )
 async def ranking(name: BoardName, call: Call) -> Response:
     """`movers` are those of the event that made this version."""
-    live, asked = call.service.boards[name], call.options
-    outcome = await live.answer((await live.version()).after(Event()), asked, call.watch)
-    if asked.movers:
-        return call.reply(await with_movers(live, outcome, None, asked.movers, call.watch))
+    live, options = call.service.boards[name], call.options
+    outcome = await live.ask(lambda latest: ranked(live, latest, options), call.watch)
+    if options.movers:
+        return call.reply(await with_movers(live, outcome, options.movers, call.watch))
     return call.reply(outcome.answer)
 
 
 @fast_post(
-    router,
-    "/what-if",
+    "/v1/boards/{name}/what-if",
+    tags=["questions"],
     summary="The answer that an event would give",
     response_model=Answer,
     openapi_extra=takes(Event, EVENT_EXAMPLE, required=False, options=OF_AN_EVENT),
 )
 async def what_if(
-    service: Service, name: str, options: bytes, body: bytes, watch: Stopwatch
+    service: Service, name: str, options: Options, body: bytes, watch: Stopwatch
 ) -> bytes:
     """`version` is that of the board which the event was tried on."""
-    live, _, latest, version = await read_what_if(service, name, body, watch)
-    outcome = await live.answer(version, asked := read_options(options), watch)
-    if asked.movers:
-        return await with_movers(live, outcome, latest, asked.movers, watch)
-    return outcome.answer
+    live = service.boards[name]
+
+    def question(latest: ServedVersion) -> Steps[bytes]:
+        outcome = yield from ranked(live, latest, options, (yield from read_what_if(body, watch)))
+        if not options.movers:
+            return outcome.answer
+        moved = yield from movers(latest, outcome.version, options.movers)
+        return with_fields(outcome.answer, movers=moved)
+
+    return await live.ask(question, watch)
 
 
 @router.post(
@@ -68,34 +85,46 @@ async def what_if(
 )
 async def reference(name: BoardName, call: Call) -> Response:
     """An empty body is no change. A mismatch counts as a fault of the GPU."""
-    live, _, _, version = await call.what_if(name)
-    answer = await reference_answer(version, call.options, call.watch)
-    call.runtime.memory.grown(live)
-    return call.reply(answer)
+
+    def tried(latest: ServedVersion) -> Steps[ServedVersion]:
+        return (yield from needs.what_if(latest, (yield from read_what_if(call.body, call.watch))))
+
+    version = await call.service.boards[name].ask(tried, call.watch)
+    return call.reply(await reference_answer(version, call.options, call.watch))
 
 
 @fast_post(
-    router,
-    "/query",
+    "/v1/boards/{name}/query",
+    tags=["questions"],
     summary="Price given combinations",
     response_model=QueryAnswer,
     openapi_extra=takes(Query, _QUERY_EXAMPLE, options=()),
 )
-async def query(
-    service: Service, name: str, options: bytes, body: bytes, watch: Stopwatch
-) -> bytes:
+async def query(service: Service, name: str, _: Options, body: bytes, watch: Stopwatch) -> bytes:
     """Results come in the order asked. `!id` is a condition's opposite; `event` is a what-if."""
-    if options:
-        refuse_options(options)
-    live = service.boards[name]
 
-    def prepare(latest: ServedVersion, wanted: Query) -> QueryOperation:
-        watch.lap(PARSE)
-        return QueryOperation(changed(latest, wanted.event), wanted)
+    def question(latest: ServedVersion) -> Steps[bytes]:
+        return (yield from query_of(latest, (yield from read_body(Query.check, body, watch))))
 
-    if len(body) <= INLINE_BYTES:
-        wanted = Query.check(read_json(body))
-        is_edit = wanted.event.conditions or wanted.event.remove
-        if not (is_edit or (wanted.subsets and len(wanted.combinations) > 1)):
-            return await live.perform(prepare(await live.version(), wanted), watch)
-    return await live.perform_long(lambda at: prepare(at, Query.check(read_json(body))), watch)
+    return await service.boards[name].ask(question, watch)
+
+
+@fast_post(
+    "/v1/tickets",
+    tags=["questions"],
+    summary="Price tickets as venues settle them",
+    response_model=TicketsAnswer,
+    openapi_extra=takes(Tickets, _TICKETS_EXAMPLE, options=()),
+)
+async def tickets(service: Service, _: str, __: Options, body: bytes, watch: Stopwatch) -> bytes:
+    """Stores nothing. A bad ticket gets an `error` of its own, and the rest are still priced."""
+    request = await ask(service.runtime, lambda: read_body(TicketRequest, body, watch), watch)
+    home: Home | None = None
+    boards: dict[str, ServedVersion | JointrankError] = {}
+    for name in request.boards:
+        try:
+            boards[name] = await (live := service.boards[name]).version()
+            home = live
+        except (NotFound, MissingTable) as error:
+            boards[name] = error
+    return await ask(home or service.runtime, lambda: prices_of(request, boards), watch)

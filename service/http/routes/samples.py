@@ -6,19 +6,19 @@ import importlib
 import tempfile
 from collections.abc import AsyncIterator, Iterator
 from functools import partial
-from typing import IO, Annotated, Any, Literal
+from typing import IO, Annotated, Any
 
-from fastapi import APIRouter, Path, Query, Response
+from fastapi import APIRouter, Path, Response
 from fastapi.responses import StreamingResponse
 from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
 from jointrank.answers import Samples
-from jointrank.board.models import Event
 from jointrank.board.table import ID_PATTERN, MAX_UPLOAD_BYTES
 from jointrank.errors import NotJson, StoreError, TooLarge
 from jointrank.service.http.gateway import UPLOAD_PATH, too_slow
-from jointrank.service.http.routes.common import BoardName, Call
+from jointrank.service.http.routes.common import BoardName, Call, takes
+from jointrank.service.live.questions import ask
 from jointrank.service.settings import MIB
 
 router = APIRouter(tags=["samples"])
@@ -70,21 +70,19 @@ async def uploaded(
     summary="A board's paths as a table",
     response_class=Response,
     responses={200: {"content": dict.fromkeys(_MEDIA_TYPES.values(), _FILE)}},
+    openapi_extra=takes(options=("measure",), formats=tuple(_MEDIA_TYPES)),
 )
-async def samples(
-    name: BoardName,
-    call: Call,
-    form: Annotated[Literal["parquet", "csv"], Query(alias="format")] = "parquet",
-    measure: Annotated[list[str], Query(description="Give only this one")] = [],  # noqa: B006
-) -> Response:
+async def samples(name: BoardName, call: Call) -> Response:
     """With several scenarios, the columns `scenario` and `weight` come first."""
-    live = call.service.boards[name]
-    version = (await live.version()).after(Event())
+    live, form = call.service.boards[name], call.format(tuple(_MEDIA_TYPES)) or "parquet"
+    version = await live.version()
     with _on_disk(call), contextlib.ExitStack() as held:
         queue, file = held.enter_context(live.queues.tables), held.enter_context(_scratch(call))
         writing = await queue.run(_with_arrow, "writing")
         async with call.runtime.unpacking:
-            table = await live.perform(writing.SamplesOperation(version, measure), call.watch)
+            table = await ask(
+                live, lambda: writing.paths_of(version, call.options.measure), call.watch
+            )
             await queue.run(writing.write_table, table, file, form)
         headers = {
             "board-version": str(version.number),

@@ -1,4 +1,4 @@
-"""The steps from a checked request to its reply."""
+"""The prices of a checked request's tickets."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -8,38 +8,51 @@ import numpy as np
 import orjson
 
 from jointrank.board.compiled import NONE
-from jointrank.engine.sample import MAX_PART_BYTES
+from jointrank.engine.sample import Sample, values_bytes
 from jointrank.engine.stopping import stop_point
 from jointrank.errors import BadInput, JointrankError, OverBudget
 from jointrank.pricing import settlement
 from jointrank.pricing.legs import HOLDS_OR_NOT, SettledLeg, Test, inside, remembered
 from jointrank.pricing.settlement import NEVER_GIVEN, PRICED, VOID, Totals
-from jointrank.questions.tickets.paths import Steps, deepest, tested
+from jointrank.questions.needs import SCRATCH_MEASURES, Steps, Work, what_if
+from jointrank.questions.tickets.paths import deepest, tested
 from jointrank.questions.tickets.reading import TicketRequest
 from jointrank.version import Version
 
 MAX_MEASURES = 1024
 
-_BRIEF_LEGS, _BRIEF_VALUES = 32, 2**19
+_RESULTS_PER_LEG = 4  # settling a leg takes about as long as writing this many
+_ROOMS_KEPT = 3  # two for what the samples keep, and one for the run that is being tested
 _ELSEWHERE = (NONE,) * settlement.LEG_COLUMNS
 _NIL = "No path won, so the price of 0 may only mean that it is rare; ask for a `precision`."
 _IMPRECISE = "`precision` was not reached within the limits on paths."
 _CUT_SHORT = "Paths of %s were cut short, so totals may be too low; raise its `steps`."
 _LACKS_ODDS = "`edge` needs the odds of a leg that always drops out; give that leg `odds`."
 
+Boards = Mapping[str, Version[Any] | JointrankError]
 Depths = dict[str, int]
 
 
-class TicketsOperation:
-    """`versions` has each board of the request, after its what-if, or why it is missing."""
+def tickets(request: TicketRequest, boards: Boards) -> Steps[bytes]:
+    """Price tickets. `boards` has each board's latest version, or else why it is missing."""
+    events, is_deep = request.rules.events or {}, bool(request.rules.precision)
+    yield Work(results=_RESULTS_PER_LEG * len(request.entries), is_long=is_deep, is_bulk=is_deep)
+    versions = dict(boards)
+    for name, latest in boards.items():
+        if isinstance(latest, JointrankError):
+            if name in events:
+                raise latest
+        elif name in events:
+            try:
+                versions[name] = yield from what_if(latest, events[name])
+            except BadInput as error:
+                raise inside(f"events.{name}", error) from None
+    return (yield from _Pricing(request, versions).steps())
 
-    def __init__(
-        self,
-        request: TicketRequest,
-        versions: Mapping[str, Version[Any] | JointrankError],
-        engine: str,
-    ) -> None:
-        self._request, self._engine = request, engine
+
+class _Pricing:
+    def __init__(self, request: TicketRequest, versions: Boards) -> None:
+        self._request = request
         self._versions = {k: v for k, v in versions.items() if not isinstance(v, JointrankError)}
         self._legs: dict[str, dict[int, SettledLeg]] = {name: {} for name in request.boards}
         self._cut_short: set[tuple[str, int]] = set()
@@ -48,11 +61,13 @@ class TicketsOperation:
         self._odds = np.array(request.odds)
         for number, error in self._errors(self._settle(versions)):
             self._results[number] = {"error": error.problem()}
-        is_small = self._check_work() <= _BRIEF_VALUES and len(request.entries) <= _BRIEF_LEGS
-        self.is_brief = is_small and not request.rules.precision
+        self._values_read = self._check_work()
 
     def steps(self) -> Steps[bytes]:
-        """Boards go in the order of their names, so no ticket's figures depend on another."""
+        """Price every ticket, and then again on more paths those that lack their `precision`.
+
+        Boards go in the order of their names, so that no ticket's figures depend on another.
+        """
         good = [number for number, result in enumerate(self._results) if result is None]
         totals = Totals.of(self._odds)
         for name, legs in self._legs.items():
@@ -72,17 +87,13 @@ class TicketsOperation:
         versions = self._versions.items()
         reply = {
             "versions": {name: version.number for name, version in versions},
-            "warnings": [
-                f"{name}: {w}" for name, v in versions for w in v.named.board.source.warnings
-            ],
+            "warnings": [f"{name}: {w}" for name, v in versions for w in v.board.source.warnings],
             "results": self._results,
         }
         return orjson.dumps(reply)
 
-    def _settle(
-        self, versions: Mapping[str, Version[Any] | JointrankError]
-    ) -> dict[int, JointrankError]:
-        """Gives the legs that fail."""
+    def _settle(self, versions: Boards) -> dict[int, JointrankError]:
+        """Settle each distinct leg on its board, and return the errors of those that fail."""
         failures, rule = {}, self._request.rules.push
         for number, (name, leg, key, is_given) in enumerate(self._request.legs):
             version, push = versions[name], HOLDS_OR_NOT if is_given else rule
@@ -90,7 +101,7 @@ class TicketsOperation:
                 failures[number] = version
                 continue
             try:
-                settled = remembered(version.named.board, version.state, leg, key, push)
+                settled = remembered(version.board, version.state, leg, key, push)
             except BadInput as error:
                 failures[number] = error
                 continue
@@ -110,14 +121,14 @@ class TicketsOperation:
                     break
 
     def _check_work(self) -> int:
-        """Gives how many values the distinct legs read."""
+        """Refuse legs that read too much, and return how many values they read."""
         measures = values = 0
         for name, legs in self._legs.items():
             if legs:
-                named, _, state, _ = self._versions[name]
+                version = self._versions[name]
                 read = [measure for leg in legs.values() for measure in leg.measures]
-                paths, budgets = state.choices * named.board.paths, named.budgets
-                budgets.check_table(named.board, state)
+                paths, budgets = version.state.choices * version.board.paths, version.named.budgets
+                budgets.check_table(version.board, version.state)
                 budgets.check_part("terms of legs", paths, len(read), budgets.conditions)
                 measures, values = measures + len(set(read)), values + paths * len(read)
         if measures > MAX_MEASURES:
@@ -135,9 +146,8 @@ class TicketsOperation:
         self, name: str, depth: int, tickets: list[int], legs: dict[int, SettledLeg]
     ) -> Iterator[tuple[list[int], dict[int, SettledLeg]]]:
         """Halve the tickets until their legs' planes and values fit in memory, or one is left."""
-        named, _, state, _ = self._versions[name]
-        room_bits = 8 * MAX_PART_BYTES // (state.choices * named.board.paths << 2 * depth)
-        if len(tickets) <= 1 or 2 * len(legs) + 32 * len(_measures(legs)) <= room_bits:
+        version = self._versions[name]
+        if len(tickets) <= 1 or _bytes_of(version, legs, depth) <= version.sample.room_bytes:
             yield tickets, legs
             return
         for half in (tickets[: len(tickets) // 2], tickets[len(tickets) // 2 :]):
@@ -160,7 +170,8 @@ class TicketsOperation:
             )
             needs = leg.needs - (leg.needs >> 63 << 64)  # as a signed word
             table += (leg.halves_won, leg.halves_back, needs)
-        planes, values = yield from tested(version, self._engine, list(tests), depth)
+        yield (work := self._work(version, legs, depth))
+        planes, values = yield from tested(version, list(tests), depth, work, self._tidy)
         if values.cut_short:
             self._cut_short.add((name, depth))
         settlement.add_board(
@@ -176,10 +187,27 @@ class TicketsOperation:
             *totals,
         )
 
+    def _work(self, version: Version[Any], legs: dict[int, SettledLeg], depth: int) -> Work:
+        """Return the size of testing some legs on one board and of settling their tickets."""
+        board, state, is_deep = version.board, version.state, bool(self._request.rules.precision)
+        scratch = values_bytes(board, state, SCRATCH_MEASURES)
+        kept = _ROOMS_KEPT * version.sample.room_bytes
+        if not depth:
+            kept = min(kept, len(self._versions) * values_bytes(board, state, len(board.measures)))
+        memory_bytes = kept + scratch + 2 * _bytes_of(version, legs, depth)
+        results = _RESULTS_PER_LEG * len(self._request.entries)
+        return Work(0, results, 0, self._values_read, 0, is_deep, is_deep, memory_bytes)
+
+    def _tidy(self) -> None:
+        """Keep what all the request's samples hold within the memory that it has asked for."""
+        if self._request.rules.precision or len(self._versions) > 1:
+            samples = [version.sample for version in self._versions.values()]
+            Sample.shrink(samples, (_ROOMS_KEPT - 1) * samples[0].room_bytes)
+
     def _finish(
         self, totals: Totals, tickets: Sequence[int], depths: Mapping[int, Depths]
     ) -> dict[int, Depths]:
-        """Write the results. Gives the tickets that need more paths instead, with their depths."""
+        """Write the results, and return the tickets that need more paths, with their depths."""
         request, precision, deeper = self._request, self._request.rules.precision, {}
         rows = settlement.figures(*totals).tolist()
         only = dict.fromkeys(request.boards, 0) if len(request.boards) == 1 else None
@@ -224,9 +252,7 @@ class TicketsOperation:
         return {self._request.legs[n].board: 0 for n in self._request.entries_of(ticket)}
 
     def _paths(self, depths: Depths) -> dict[str, int]:
-        return {
-            name: self._versions[name].named.board.paths << 2 * at for name, at in depths.items()
-        }
+        return {name: self._versions[name].board.paths << 2 * at for name, at in depths.items()}
 
     def _deepened(self, ticket: int, depths: Depths) -> Depths:
         def step(name: str, depth: int) -> int:
@@ -236,6 +262,12 @@ class TicketsOperation:
             )
 
         return {name: step(name, depth) for name, depth in depths.items()}
+
+
+def _bytes_of(version: Version[Any], legs: dict[int, SettledLeg], depth: int) -> int:
+    """Return the size of the legs' values on the board's own paths, and of their planes."""
+    bits = 32 * len(_measures(legs)) + (2 * len(legs) << 2 * depth)
+    return bits * version.state.choices * version.board.paths // 8
 
 
 def _measures(legs: dict[int, SettledLeg]) -> set[int]:

@@ -1,7 +1,8 @@
-"""The steps of anchoring: choose what can be met, search, and report on the board that results."""
+"""Anchor a board: choose what can be met, search, and report on the board that results."""
 
 import itertools
 import math
+from functools import partial
 from statistics import NormalDist
 from typing import Any
 
@@ -13,11 +14,13 @@ from jointrank.board.market_models import Anchor
 from jointrank.board.models import Event
 from jointrank.board.sources.moves import moves_of
 from jointrank.engine.protocol import Resident
-from jointrank.engine.sample import Sample, Values
+from jointrank.engine.sample import Sample, Values, values_bytes
 from jointrank.engine.stopping import stop_point
 from jointrank.pricing.legs import SettledLeg, read_leg, settle
 from jointrank.questions.anchoring.market import Target, chances, read_market
 from jointrank.questions.anchoring.search import ROUND_PATHS, Search, with_scales
+from jointrank.questions.needs import Job, Steps, Work, what_if
+from jointrank.questions.ranking import Outcome
 from jointrank.version import Version
 
 _DRIFT = 0.05
@@ -31,12 +34,31 @@ _OUT_OF_REACH = "it is out of reach of any sensible scale"
 _CONFLICT = "it conflicts with other rows, which share the miss, or is out of reach"
 
 
+def anchor(latest: Version[Any], request: Anchor) -> Steps["Anchoring"]:
+    """Search for the scales under which single legs agree with a market. Nothing is stored."""
+    yield Work(is_long=True)
+    anchoring = Anchoring((yield from what_if(latest, request.event)), request)
+    yield Work(is_long=True, is_bulk=True, memory_bytes=anchoring.memory_bytes)
+    anchoring.scales = yield from Job(anchoring.version, anchoring.search, is_bulk=True)
+    return anchoring
+
+
+def with_report(outcome: Outcome[Any], request: Anchor, found: "Anchoring | None") -> Steps[bytes]:
+    """Add to the answer that the scales gave how near each leg came. A repeat has no search."""
+    version = outcome.version
+    if found is None or not found.reads_as(version):
+        yield Work(is_long=True)
+        found = Anchoring(version, request)
+    report = yield from Job(version, partial(found.report, state=version.state), is_bulk=True)
+    document = orjson.loads(outcome.answer)
+    return orjson.dumps(document | report | {"warnings": document["warnings"] + report["warnings"]})
+
+
 class Anchoring:
-    """`version` has had the request's `event` applied."""
+    """A market as one version reads it. That version has had the request's `event` applied."""
 
     def __init__(self, version: Version[Any], request: Anchor) -> None:
-        named, _, state, _ = self.version = version
-        board: CompiledBoard = named.board
+        self.version, named, board, state = version, version.named, version.board, version.state
         self.moves = moves_of(board, "market")
         self._request, self._targets = request, read_market(board, state, request)
         self._totals = _other_totals(board, state, self._targets)
@@ -47,51 +69,64 @@ class Anchoring:
             self._round_paths *= 4
         named.budgets.check(board, state, scans=self._round_paths // board.paths)
         named.budgets.check_table(board, state)
-        self._known: dict[object, Floats] = {}  # chances on the board's own paths
-        self.scales: dict[str, float] | None = None
+        self._known: dict[object, Floats] = {}  # chances on the board's own paths, by engine
+        self.scales: dict[str, float] = {}
 
-    def search(self, resident: Resident) -> None:
-        """Set `scales`."""
+    @property
+    def memory_bytes(self) -> int:
+        """Estimate the most memory of a search, which holds two rounds and tests each leg."""
+        board, held = self.version.board, len(self._measures) + len(self._legs)
+        each = values_bytes(board, self.version.state, 1) * self._round_paths // board.paths
+        return 2 * max(each * held, min(each * len(board.measures), self.version.sample.room_bytes))
+
+    def search(self, resident: Resident) -> dict[str, float]:
+        """Return the scales that come nearest to the market."""
         board, state = resident.board, _unscaled(resident.board, self.version.state)
         starts = itertools.count(board.paths, self._round_paths)
 
         def simulate(state: State) -> Values:
             stop_point()
             first = next(starts)
-            sample = Sample().beyond(range(first, first + self._round_paths))
+            sample = self._fresh_sample().beyond(range(first, first + self._round_paths))
             return resident.fetch_values(state, self._measures, sample)
 
-        values = resident.fetch_values(state, self._measures, Sample())
+        values = resident.fetch_values(state, self._measures, self._fresh_sample())
         wanted = self._wanted(before := self._chances(resident, state, values))
         if board.paths < self._round_paths:
             before = chances(values := simulate(state), self._legs)
         live = [n for n, chance in enumerate(wanted.tolist()) if not _hopeless(before[n], chance)]
-        self.scales = {}
         for _ in range(1 + _MOST_RESTARTS):
             if not live:
-                return
+                break
             search = Search(board, state, [self._targets[n] for n in live], wanted[live], simulate)
             search.run(values)
             spoilers = _spoilers(search, [self._targets[n] for n in live], self._round_paths)
             if not spoilers:
-                self.scales = search.scales(self._polished(resident, search, live, wanted))
-                return
+                return search.scales(self._polished(resident, search, live, wanted))
             live = [n for place, n in enumerate(live) if place not in spoilers]
+        return {}
 
     def event(self, state: State) -> Event:
-        """The event to store, on a board that now stands at `state`."""
+        """Return the event to store, on a board that now stands at `state`."""
         request = self._request
-        scales = dict.fromkeys(state.process.setup.scales) | (self.scales or {})
+        scales = dict.fromkeys(state.process.setup.scales) | self.scales
         marks = request.model_dump(include={"id", "if_version"}, exclude_none=True)
         marks |= {"anchor": request.digest()} if request.id else {}
         return Event.check(request.event.written() | {"scales": scales} | marks)
 
     def reads_as(self, version: Version[Any]) -> bool:
-        """Whether the market means the same there."""
+        """Say whether another version has the same conditions, so that all legs mean the same."""
         return bool(version.state.lines.conditions == self.version.state.lines.conditions)
 
+    def holds_for(self, version: Version[Any]) -> bool:
+        """Say whether the market asks the same of a version that other events have made since."""
+        if self.reads_as(version):
+            return True
+        targets = read_market(version.board, version.state, self._request)
+        return [each.question for each in targets] == [each.question for each in self._targets]
+
     def report(self, resident: Resident, state: State) -> dict[str, Any]:
-        """The reply's own fields, for the state that the event made."""
+        """Return the reply's own fields, for the state that the event made."""
         board = resident.board
         before, after = (
             self._chances(resident, _unscaled(board, state)),
@@ -122,11 +157,14 @@ class Anchoring:
         return {"warnings": warnings, "scales": dict(state.process.setup.scales), "market": rows}
 
     def _chances(self, resident: Resident, state: State, values: Values | None = None) -> Floats:
-        key = _key(state)
+        key = resident.engine_name, _key(state)
         if key not in self._known:
-            values = values or resident.fetch_values(state, self._measures, Sample())
+            values = values or resident.fetch_values(state, self._measures, self._fresh_sample())
             self._known[key] = chances(values, self._legs)
         return self._known[key]
+
+    def _fresh_sample(self) -> Sample:
+        return self.version.afresh().sample
 
     def _wanted(self, before: Floats) -> Floats:
         given = (target.chance for target in self._targets)
@@ -135,7 +173,7 @@ class Anchoring:
     def _polished(
         self, resident: Resident, search: Search, live: list[int], wanted: Floats
     ) -> Floats:
-        """The board's own paths are one more sample, which may miss a target by luck."""
+        """Nudge the scales if the board's own paths, as one more sample, miss a target by luck."""
         paths, logs, best = resident.board.paths, search.logs, (math.inf, search.logs)
         for _ in range(1 + _MOST_NUDGES):
             found = np.nan_to_num(self._chances(resident, search.state(logs))[live], nan=0.5)
@@ -145,11 +183,6 @@ class Anchoring:
             if not missed or np.array_equal(logs := search.nudged(found, paths), search.logs):
                 break
         return best[1]
-
-
-def with_report(answer: bytes, report: dict[str, Any]) -> bytes:
-    document = orjson.loads(answer)
-    return orjson.dumps(document | report | {"warnings": document["warnings"] + report["warnings"]})
 
 
 def _unscaled(board: CompiledBoard, state: State) -> State:
@@ -162,12 +195,12 @@ def _key(state: State) -> object:
 
 
 def _met(found: Floats, wanted: Floats, paths: int) -> Any:
-    """Within three standard errors. A chance that is NaN is not."""
+    """Say which chances are within three standard errors of their targets. NaN is not."""
     return np.abs(found - wanted) <= 3 * np.sqrt(wanted * (1 - wanted) / paths)
 
 
 def _hopeless(chance: float, wanted: float) -> str | None:
-    """Why a target is left out of the search, if it is."""
+    """Return why a target is left out of the search, if it is."""
     if math.isnan(chance):
         return _VOID
     if chance in (0, 1):
@@ -179,7 +212,7 @@ def _hopeless(chance: float, wanted: float) -> str | None:
 
 
 def _spoilers(search: Search, targets: list[Target], paths: int) -> set[int]:
-    """For each wild scale, the target that reads it and is furthest from met, unless all are."""
+    """For each wild scale, find the target that reads it and is furthest from being met."""
     gaps, spoilers = np.abs(search.gaps), set()
     for measure, log in zip(search.measures, search.logs, strict=True):
         readers = [n for n, target in enumerate(targets) if measure in target.leg.measures]
@@ -193,7 +226,7 @@ def _spoilers(search: Search, targets: list[Target], paths: int) -> set[int]:
 def _other_totals(
     board: CompiledBoard, state: State, targets: list[Target]
 ) -> dict[str, SettledLeg]:
-    """The conditions that are about no one input, on sums that the market does not read."""
+    """Find the conditions that are about no one input, on sums that the market does not read."""
     anchored, totals = {target.leg.measures for target in targets}, {}
     for name, needs in zip(board.conditions.names, board.needs.tolist(), strict=True):
         if needs.bit_count() != 1:
