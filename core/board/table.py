@@ -37,6 +37,7 @@ _FLAWS = {
     "empty": "row {row:,} of {column} is empty; give it a number",
     "infinite": "row {row:,} of {column} is infinite; give it a number",
     "currencies": "{column} mixes currencies; convert it to one",
+    "percents": "{column} mixes percentages and plain numbers; write them all in one way",
     "two marks": "{column} mixes decimal points and decimal commas; write its numbers as 1250.5",
     "doubtful mark": (
         "the mark in the numbers of {column}, as in 1.250 or 1,250, may be for decimals or for "
@@ -77,7 +78,7 @@ class Flaw(NamedTuple):
     """Why a column of numbers was left out. Only a board that reads that column is refused."""
 
     column: str
-    kind: Literal["empty", "infinite", "currencies", "two marks", "doubtful mark"]
+    kind: Literal["empty", "infinite", "currencies", "percents", "two marks", "doubtful mark"]
     row: int = 0  # of the first empty or infinite cell, counted from 1
 
     def in_words(self) -> str:

@@ -169,6 +169,8 @@ class _Spooled:
         habits = column.habits
         if len(habits.currencies) > 1:
             return Flaw(column.name, "currencies")
+        if habits.has_percent and habits.has_other_than_percent:
+            return Flaw(column.name, "percents")
         if len(habits.decimal_marks) > 1:
             return Flaw(column.name, "two marks")
         if (as_thousands := habits.marks_thousands(self._delimiter, marks_in_file)) is None:

@@ -35,6 +35,7 @@ class Layout(NamedTuple):
 class _Row(NamedTuple):
     line: int  # where it ends, counted from 1
     cells: list[str]
+    starts_quoted: bool
 
 
 class _Split(NamedTuple):
@@ -65,8 +66,11 @@ class _Split(NamedTuple):
             return list(cells)
         if self.width - 1 not in self.filled:
             return [*cells, ""]
-        firsts = [row.cells[0] for row in self.rows if len(row.cells) == self.width]
-        return ["", *cells] if len(set(firsts)) == len(firsts) > 1 else list(cells)
+        rows = [row for row in self.rows if len(row.cells) == self.width]
+        are_distinct = len({row.cells[0] for row in rows}) == len(rows) > 1
+        # Unless R has quoted them, an extra cell may as well come from a comma in a number.
+        are_marked = self.delimiter != "," or all(row.starts_quoted for row in rows)
+        return ["", *cells] if are_distinct and are_marked else list(cells)
 
 
 def find_layout(file: IO[str]) -> Layout:
@@ -173,7 +177,8 @@ def _rows(lines: dict[int, str], delimiter: str) -> Iterator[_Row]:
     numbers, reader = list(lines), csv.reader(lines.values(), delimiter=delimiter)
     try:
         for cells in reader:
-            yield _Row(numbers[reader.line_num - 1], cells if "".join(cells).strip() else [])
+            line = numbers[reader.line_num - 1]
+            yield _Row(line, cells if "".join(cells).strip() else [], lines[line].startswith('"'))
     except csv.Error:  # a cell is longer than this reader takes, and the rows so far must do
         return
 
@@ -185,7 +190,7 @@ def _header(split: _Split, comments: dict[int, str]) -> _Row:
     above = [list(run) for has, run in itertools.groupby(rows[:data], _has_cells) if has]
     for run in reversed(above) if data < len(rows) else above:  # a blank row ends a title
         if named := [row for row in run if split.could_name(row.cells)]:
-            return max(named, key=lambda row: len(row.cells))
+            return max(named, key=lambda row: (len(row.cells), _count_words(row.cells)))
     if data < len(rows):
         # `numpy.savetxt` writes its names as a comment, and a first name may begin with "#".
         earlier = {n: x.removeprefix("# ") for n, x in comments.items() if n < rows[data].line}
@@ -197,6 +202,10 @@ def _header(split: _Split, comments: dict[int, str]) -> _Row:
     if not above:
         raise BadInput("samples: the file has no rows; start it with a row of names")
     return above[-1][-1]
+
+
+def _count_words(cells: Sequence[str]) -> int:
+    return sum(bool(cell.strip()) and not is_number(cell) for cell in cells)
 
 
 def _has_cells(row: _Row) -> bool:

@@ -35,6 +35,7 @@ class Habits:
     doubtful_marks: set[str] = field(default_factory=set)  # those of cells such as `1.250`
     currencies: set[str] = field(default_factory=set)
     has_percent: bool = False
+    has_other_than_percent: bool = False  # 0 does not count
     has_bare_integer: bool = False  # such as `980`
     has_padded_doubt: bool = False  # such as `1.250`, which as a decimal would need no last 0
 
@@ -43,6 +44,7 @@ class Habits:
         self.doubtful_marks.update(mark for mark in ".," if amount.is_doubtful and mark in shape)
         self.currencies.update([amount.currency] if amount.currency else ())
         self.has_percent |= amount.is_percent
+        self.has_other_than_percent |= not amount.is_percent and "1" in shape
         self.has_bare_integer |= "." not in shape and "," not in shape
 
     def marks_thousands(self, delimiter: str, marks_in_file: set[str]) -> bool | None:
@@ -86,6 +88,7 @@ def numbers_of(cells: Any, habits: Habits) -> Numbers | int:
         return _by_shapes(cells, habits, None) if values is None else Numbers(values)
     if (values := _plain_numbers(cells)) is None:
         return _by_shapes(cells, habits, None)
+    habits.has_other_than_percent = habits.has_other_than_percent or bool(values.any())
     if "." not in habits.decimal_marks:
         first = read_amount(text_of(cells[0].as_py()))
         if first and first.shown_mark:  # one proof is enough, and spares a wide table much work

@@ -73,10 +73,10 @@ def _parsed(file: IO[bytes], encoding: str, layout: Layout) -> Iterator[Any]:
 
 
 def _misfit(row: Any, delimiter: str) -> BadInput:
-    first, *later = row.text.splitlines()
-    if later and first.count('"') % 2:
+    first = row.text.splitlines()[0]
+    if first.count('"') % 2 and row.actual_columns < row.expected_columns:
         return open_quote(f"the row {show(first)}")
-    remedy = f"quote any cell that holds {show(delimiter)}"
+    remedy = f"name every column, and quote any cell that holds {show(delimiter)}"
     if row.actual_columns < row.expected_columns:
         remedy = "complete the row, or remove it if it is a note"
     return BadInput(

@@ -18,11 +18,12 @@ _SIMULATION = "(sim|simulation|realisation|realization|replication|isim)"
 _OTHER_PATH = "(trial|iteration|iter|path|run|draw|sample|replicate|rep|scenario|world)"
 _SURELY_PATH = re.compile(f"{_SIMULATION}{_NUMBERED}?|(trial|iteration|path|draw){_NUMBERED}")
 _PATH = re.compile(f"({_SIMULATION}|{_OTHER_PATH}){_NUMBERED}?")
-_PERIOD = re.compile(f"(sim|simulated|simulation|trial)?(year|period|season){_NUMBERED}?")
+_PERIOD = re.compile(f"id|(sim|simulated|simulation|trial)?(year|period|season|game){_NUMBERED}?")
 _BATCH = re.compile(f"(chain|walker|batch|seed|worker|thread){_NUMBERED}?")
 _EVENT = re.compile(f"(event|occurrence){_NUMBERED}?")
 _EVENT_RATE = re.compile("(annual|event|occurrence)?(rate|freq|frequency|probability|lambda)")
 _LOSS = re.compile("loss|perspvalue")
+_OFTEN_FLAGS = ("draw", "trial", "event")
 _LEADING_COLUMNS = 4
 _MOST_IDS = 8
 
@@ -46,7 +47,7 @@ def check_ids(source: Columns) -> None:
     """Refuse a table in long format, and a table of losses with a row for each event."""
     keys = {label.name: label.codes for label in source.labels if label.codes is not None}
     for name in [name for name in source.names if is_id_name(name)][:_MOST_IDS]:
-        if _could_be_ids(values := source.read(name)):
+        if _could_be_ids(name, values := source.read(name)):
             keys[name] = values
     if source.names[:2] == ["scenario", "weight"]:  # as in a board's own download
         keys.pop("scenario", None)
@@ -74,10 +75,10 @@ def _count_distinct(values: NDArray[Any]) -> int:
     return int(np.count_nonzero(ordered[1:] != ordered[:-1])) + 1
 
 
-def _could_be_ids(values: NDArray[Any]) -> bool:
-    """Say whether these are whole numbers, and more than a flag of 0 and 1."""
-    is_whole = values.dtype.kind in "iu" or (values == np.floor(values)).all()
-    return bool(is_whole and values.dtype.kind != "b" and values.max() > 1)
+def _could_be_ids(name: str, values: NDArray[Any]) -> bool:
+    """Say whether a column holds whole numbers, and is not a flag such as a match's `draw`."""
+    is_flag = values.dtype.kind == "b" or (plain_name(name) in _OFTEN_FLAGS and values.max() <= 1)
+    return not is_flag and bool(values.dtype.kind != "f" or (values == np.floor(values)).all())
 
 
 def _is_unique_in_batches(name: str, keys: Keys) -> bool:
@@ -91,13 +92,17 @@ def _is_unique_in_batches(name: str, keys: Keys) -> bool:
 
 def _repeats_as_an_id(source: Columns, name: str, values: NDArray[Any], distinct: int) -> bool:
     """Say whether a column repeats in the orderly way of an id, and not as a measure or group."""
-    is_grouped = np.count_nonzero(values[1:] != values[:-1]) + 1 == distinct
-    is_cycle = (values[distinct:] == values[:-distinct]).all()
+    runs = np.diff(np.flatnonzero(np.r_[True, values[1:] != values[:-1], True]))
     sizes = np.unique(values, return_counts=True)[1]
-    is_shuffled_grid = distinct >= 6 and sizes.min() == sizes.max()
-    if distinct**2 >= source.rows and (is_grouped or is_cycle or is_shuffled_grid):
+    is_even = bool(sizes.min() == sizes.max())
+    is_sorted = name not in source.names or bool((values[1:] >= values[:-1]).all())
+    # A few measures may be in order by chance, but seldom when they start from 1 as well.
+    is_grouped = len(runs) == distinct and is_sorted and (source.rows >= 8 or values[0] <= 1)
+    is_cycle = is_even and (values[distinct:] == values[:-distinct]).all()
+    if distinct**2 >= source.rows and (is_grouped or is_cycle or (is_even and distinct >= 6)):
         return True
-    return any(_form_a_grid(values, other) for other in _leading_columns(source, name))
+    is_in_blocks = runs.min() == runs.max() or len(runs) == distinct
+    return is_in_blocks and any(_form_a_grid(values, x) for x in _leading_columns(source, name))
 
 
 def _leading_columns(source: Columns, besides: str) -> Iterator[Sequence[Any] | NDArray[Any]]:
@@ -138,7 +143,7 @@ def _check_first_column(source: Columns) -> None:
 def _check_events(source: Columns, keys: Keys, counts: Mapping[str, int]) -> None:
     """Refuse losses by event. Years without one are missing there, even if no year repeats."""
     events = _named(_EVENT, keys)
-    years = [*_named(_PATH, keys), *_named(_PERIOD, keys)]
+    years = [x for x in (*_named(_PATH, keys), *_named(_PERIOD, keys)) if plain_name(x) != "id"]
     has_losses = any(_LOSS.search(plain_name(name)) for name in source.names)
     if not (events and has_losses):
         return
@@ -146,7 +151,8 @@ def _check_events(source: Columns, keys: Keys, counts: Mapping[str, int]) -> Non
         if counts[name] == source.rows and (name not in source.names or _is_complete(keys[name])):
             return
     is_listed = plain_name(events[0]) != "event" or counts[events[0]] == source.rows
-    if years or is_listed or _named(_EVENT_RATE, source.names):
+    is_by_year = any((keys[name][1:] >= keys[name][:-1]).all() for name in years)
+    if is_by_year or is_listed or _named(_EVENT_RATE, source.names):
         raise BadInput(
             f"samples: {show(events[0])} shows that each row is an event, and not a path; give a "
             "row for each simulated year, with its losses added up and 0 for a year with no event"
