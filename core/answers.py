@@ -272,6 +272,13 @@ class History(Reply):
     next: int | None = Field(description="The `after` of the next page; null on the last")
 
 
+class Retained(Reply):
+    """The versions of a board that are left once old ones have been dropped."""
+
+    board: str
+    oldest: int = Field(description="The oldest version that is still retained")
+
+
 class Readiness(Reply):
     """Whether a server takes work, and on which engine."""
 

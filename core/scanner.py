@@ -265,7 +265,7 @@ class Scanner:
         from jointrank.samples.writing import paths_of
 
         names = [measures] if isinstance(measures, str) else list(measures)
-        return self._ask(paths_of(self._current, names))
+        return self._ask(paths_of(self._current, names)).to_arrow()
 
     def board(self) -> dict[str, Any]:
         """Return the board as it now stands."""

@@ -23,6 +23,7 @@ from jointrank.answers import (
     QueryAnswer,
     Readiness,
     ReferenceAnswer,
+    Retained,
     Samples,
     SelfTest,
     TicketsAnswer,
@@ -280,6 +281,13 @@ def history(name: str, *, after: int = 0, limit: int = 100) -> Call[History]:
     """One page of the retained versions beyond `after`, oldest first."""
     parameters = {"after": after, "limit": limit}
     return Call("GET", _path(name, "history"), History.model_validate_json, parameters)
+
+
+def drop_history(name: str, *, before: int | None = None) -> Call[Retained]:
+    """Drop the versions before `before`, or before the latest, and tables that only they used."""
+    path, read = _path(name, "history"), Retained.model_validate_json
+    # Without `before`, a second attempt would also drop the versions that came between the two.
+    return Call("DELETE", path, read, {"before": before}, repeatable=before is not None)
 
 
 def stream(name: str, options: AnswerOptions) -> Call[Answer]:

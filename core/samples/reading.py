@@ -4,9 +4,8 @@ import contextlib
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Mapping
-from pathlib import Path
-from typing import IO, Any
+from collections.abc import Iterator, Mapping
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -32,8 +31,30 @@ _UNREAD = {
 _DAMAGE = (pa.ArrowException, zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError)
 
 
-def read_table(file: IO[bytes], scratch: Path | None = None) -> KeptTable:
-    """Read a file, whose first bytes tell its format. CSV needs room in the folder `scratch`."""
+class FoundTable(NamedTuple):
+    """A file's table, whose size is known but which has not been built."""
+
+    form: str
+    source: Columns
+
+    @property
+    def cells(self) -> int:
+        return self.source.rows * len(self.source.names)
+
+    def keep(self) -> KeptTable:
+        """Check the rows and build the table, which takes four or eight bytes a cell."""
+        with _blaming_the_file(self.form):
+            return _keep_paths(self.source)
+
+
+def read_table(file: IO[bytes]) -> KeptTable:
+    """Read a file of any format."""
+    with tempfile.TemporaryFile() as spool:
+        return find_table(file, spool).keep()
+
+
+def find_table(file: IO[bytes], spool: IO[bytes]) -> FoundTable:
+    """Open a file by its first bytes. The numbers of a CSV file wait in the empty file `spool`."""
     file.seek(0)
     start = file.read(8)
     file.seek(0)
@@ -42,19 +63,24 @@ def read_table(file: IO[bytes], scratch: Path | None = None) -> KeptTable:
     for magic, what in _UNREAD.items():
         if start.startswith(magic):
             raise BadInput(f"samples: this is {what}")
-    kind = {b"PAR1": "Parquet", b"PK\x03\x04": ".npz"}.get(start[:4], "CSV")
+    form = {b"PAR1": "Parquet", b"PK\x03\x04": ".npz"}.get(start[:4], "CSV")
+    with _blaming_the_file(form):
+        if form == "CSV":
+            return FoundTable(form, csv_columns(file, spool))
+        return FoundTable(form, parquet_columns(file) if form == "Parquet" else _npz_columns(file))
+
+
+@contextlib.contextmanager
+def _blaming_the_file(form: str) -> Iterator[None]:
+    """Turn what a library raises for a damaged file into a refusal."""
     try:
-        with contextlib.ExitStack() as opened:
-            if kind == "CSV":
-                spool = opened.enter_context(tempfile.TemporaryFile(dir=scratch))
-                return _keep_paths(csv_columns(file, spool))
-            return _keep_paths(parquet_columns(file) if kind == "Parquet" else _npz_columns(file))
+        yield
     except BadInput:
         raise
     except (*_DAMAGE, OSError) as error:
         if isinstance(error, OSError) and error.errno:  # the disk's fault, not the file's
             raise
-        raise BadInput(f"samples: it cannot be read as {kind}: {show(str(error))}") from None
+        raise BadInput(f"samples: it cannot be read as {form}: {show(str(error))}") from None
 
 
 def table_of(source: object) -> KeptTable:
@@ -109,4 +135,5 @@ def _npz_columns(file: IO[bytes]) -> Columns:
         with archive.open(f"{name}.npy") as array:
             return np.asarray(npy.read_array(array, allow_pickle=False))
 
-    return Columns(max(lengths.values(), default=0), list(lengths), others, read)
+    check_size(rows := max(lengths.values(), default=0), len(lengths))
+    return Columns(rows, list(lengths), others, read)

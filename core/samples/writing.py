@@ -1,15 +1,17 @@
-"""Any board's paths as a table that can be uploaded again."""
+"""Write any board's paths as a table that can be uploaded again."""
 
-from collections.abc import Sequence
-from typing import IO, Any
+import io
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import csv, parquet
 
+from jointrank.board.compiled import CompiledBoard
 from jointrank.board.sums import measure_alone, shown
 from jointrank.engine.resolving import choose_measures
-from jointrank.engine.stopping import stop_point
+from jointrank.engine.sample import Values
 from jointrank.errors import BadInput, OverBudget, show
 from jointrank.pricing.truths import kept_values
 from jointrank.questions.needs import Steps, ValuesOf, Work
@@ -17,12 +19,73 @@ from jointrank.render.table import text_cell
 from jointrank.samples.columns import MAX_CELLS
 from jointrank.version import Version
 
-_CELLS_AT_ONCE = 2**24
-_OF_SCENARIOS = ("scenario", "weight")
+_CELLS_AT_ONCE = 2**18
+_BYTES_PER_CELL_IN_A_PIECE = 48  # as a number and as text, with their copies
+_LEAST_PARQUET_ROWS = 2**12  # the footer grows with every batch of every column
+_SCENARIO_COLUMNS = ("scenario", "weight")
 
 
-def paths_of(version: Version[Any], measures: Sequence[str]) -> Steps[Any]:
-    """Return an Arrow table of the named `measures`, or of all."""
+class PathTable:
+    """A board's paths, with a row for each scenario and path. Rows are made as they are needed."""
+
+    def __init__(self, board: CompiledBoard, values: Values, measures: Sequence[int]) -> None:
+        self._paths, self._cells = board.paths, values.measures
+        self._chances = values.weights / values.weights.sum()
+        self._sums = {board.measures[m]: measure_alone(board, m) for m in measures}
+        self._own_bytes = (
+            0 if board.source.is_fixed else sum(x.nbytes for x in self._cells.values())
+        )
+        for name in _SCENARIO_COLUMNS if len(self._chances) > 1 else ():
+            if name in self._sums:
+                raise BadInput(
+                    f"measure: {show(name)} is also the column that tells the scenarios apart; "
+                    "choose the other measures, or make every input certain"
+                )
+
+    @property
+    def memory_bytes(self) -> int:
+        """Estimate what writing the file holds: the simulated values, and one piece."""
+        cells = min(self._paths * len(self._sums), _CELLS_AT_ONCE)
+        return self._own_bytes + cells * _BYTES_PER_CELL_IN_A_PIECE
+
+    def to_arrow(self) -> Any:
+        """Return the whole table as a PyArrow table."""
+        return pa.Table.from_batches(self._batches(self._paths))
+
+    def file_pieces(self, form: str) -> Iterator[bytes]:
+        """Yield the table as "parquet" or "csv", a few MiB at a time. Making a piece blocks."""
+        schema, written = self._batch(0, slice(1)).schema, io.BytesIO()
+        rows = _CELLS_AT_ONCE // len(schema)
+        if form == "csv":
+            written.write((",".join(map(text_cell, schema.names)) + "\n").encode("utf-8-sig"))
+            options = csv.WriteOptions(include_header=False)
+            writer = csv.CSVWriter(written, schema, write_options=options)
+        else:
+            writer, rows = parquet.ParquetWriter(written, schema), max(rows, _LEAST_PARQUET_ROWS)
+        with writer:
+            for batch in self._batches(rows):
+                writer.write(batch)
+                yield written.getvalue()
+                written.truncate(written.seek(0))  # Arrow counts its position for itself
+        yield written.getvalue()
+
+    def _batches(self, most_rows: int) -> Iterator[Any]:
+        for scenario in range(len(self._chances)):
+            for first in range(0, self._paths, most_rows):
+                yield self._batch(scenario, slice(first, min(first + most_rows, self._paths)))
+
+    def _batch(self, scenario: int, paths: slice) -> Any:
+        cells = {measure: each[scenario, paths] for measure, each in self._cells.items()}
+        columns = {name: shown(kept_values(cells, s), s) for name, s in self._sums.items()}
+        if len(self._chances) > 1:
+            rows = len(range(self._paths)[paths])
+            labels = np.full(rows, scenario, np.int16), np.full(rows, self._chances[scenario])
+            columns = dict(zip(_SCENARIO_COLUMNS, labels, strict=True)) | columns
+        return pa.record_batch(columns)
+
+
+def paths_of(version: Version[Any], measures: Sequence[str]) -> Steps[PathTable]:
+    """Return a version's paths as a table of the named `measures`, or of all."""
     version.check_budget()
     board, state = version.board, version.state
     chosen = choose_measures(board, (), measures)
@@ -34,32 +97,4 @@ def paths_of(version: Version[Any], measures: Sequence[str]) -> Steps[Any]:
         )
     values = yield from ValuesOf(version, chosen, is_bulk=True)
     yield Work(is_long=True, is_bulk=True)
-    columns: dict[str, Any] = {}
-    if len(values.weights) > 1:
-        chances = values.weights / values.weights.sum()
-        each: Any = (np.arange(len(chances), dtype=np.int16), chances)
-        columns = {k: v.repeat(board.paths) for k, v in zip(_OF_SCENARIOS, each, strict=True)}
-    for measure in chosen:
-        name, total = board.measures[measure], measure_alone(board, measure)
-        if name in columns:
-            raise BadInput(
-                f"measure: {show(name)} is also the column that tells the scenarios apart; "
-                "choose the other measures, or make every input certain"
-            )
-        columns[name] = shown(kept_values(values.measures, total), total).ravel()
-    return pa.table(columns)
-
-
-def write_table(table: Any, file: IO[bytes], form: str) -> None:
-    """As "parquet" or "csv"."""
-    if form == "csv":
-        file.write((",".join(map(text_cell, table.column_names)) + "\n").encode("utf-8-sig"))
-        writer = csv.CSVWriter(
-            file, table.schema, write_options=csv.WriteOptions(include_header=False)
-        )
-    else:
-        writer = parquet.ParquetWriter(file, table.schema)
-    with writer:
-        for batch in table.to_batches(max(_CELLS_AT_ONCE // max(table.num_columns, 1), 1)):
-            stop_point()
-            writer.write(batch)
+    return PathTable(board, values, chosen)

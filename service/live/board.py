@@ -203,6 +203,21 @@ class LiveBoard:
         with self.queues.put:
             await self._write(attempt)
 
+    async def drop_versions(self, before: int | None) -> int:
+        """Drop the versions before `before`, or before the latest, and return the oldest left."""
+
+        async def attempt(latest: int | None) -> int:
+            if latest is None:
+                self._missing()
+            if (before or 0) > latest:
+                raise BadInput(f"before: the latest version is {latest}; give that or less")
+            return await self._store.drop_versions(self.name, before or latest) or self._missing()
+
+        with self.queues.put:
+            oldest = await self._write(attempt)
+            await self.runtime.tables.release(self.name, oldest)
+        return oldest
+
     @property
     def usage(self) -> Usage:
         if self.current is None:
@@ -363,7 +378,7 @@ class LiveBoard:
                 return await queue.run(scan_urgently, *asked)
 
     async def _write(self, attempt: Callable[[int | None], Awaitable[T]]) -> T:
-        """Make a PUT or a DELETE, again after each lost race.
+        """Make a write other than an event, again after each lost race.
 
         `attempt` gets the stored version's number, if any, even where the board has lost its table.
         """

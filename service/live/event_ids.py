@@ -53,6 +53,10 @@ class EventIds:
         place = bisect_right(self._hashes, wanted := hash(event_id)) - 1
         return int(self.older.versions[place]) if self._hashes[place] == wanted else None
 
+    def is_always_remembered(self, event_id: str) -> bool:
+        """Say whether an id is among the latest, which outlast any retention."""
+        return event_id in list(self.latest)[-ALWAYS_REMEMBERED:]
+
     def add(self, event_id: str, version: int) -> None:
         self.latest.pop(event_id, None)  # so that they stay in order
         self.latest[event_id] = version

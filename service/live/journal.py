@@ -76,11 +76,17 @@ class Journal:
         return await self._rebuild(self._queues.events, found.snapshot, found.events)
 
     async def entry_of(self, event_id: str) -> Entry | None:
-        """Return the retained entry that has this id."""
+        """Return the retained entry that has this id. Refuse a recent id whose entry is dropped."""
         if (number := self.ids.find(event_id)) is None:
             return None
         entries = await self._store.history(self.name, number - 1, 1)
-        return next((entry for entry in entries if entry.event_id == event_id), None)
+        found = next((entry for entry in entries if entry.event_id == event_id), None)
+        if found is None and self.ids.is_always_remembered(event_id):
+            raise Conflict(
+                f"id: {show(event_id)} made version {number}, which has been dropped, so nothing "
+                "was changed; give a new event an id of its own"
+            )
+        return found
 
     async def check_not_forgotten(self, event_id: str, age_s: float) -> None:
         """Refuse an unknown id that the board may have taken within `age_s` and then forgotten.

@@ -31,6 +31,9 @@ class Options(RankSettings, Extras):
         _means("The seconds since the first attempt, if this is a retry"),
     ] = None
     after: Annotated[int, integer(0, 2**53), _means("Start beyond this version")] = 0
+    before: Annotated[
+        int | None, integer(1, 2**53), _means("Keep this version and all later ones")
+    ] = None
     limit: Annotated[int, integer(1, 1000), _means("The most versions")] = 100
     input: Annotated[tuple[str, ...], _means("Give this input's measures")] = ()
     measure: Annotated[tuple[str, ...], _means("Give this measure")] = ()

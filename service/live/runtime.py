@@ -26,7 +26,7 @@ class Runtime:
         self.queues = Queues(settings.max_queue)
         self.memory = MemoryLimits(settings)
         self.tables = Tables(store, settings.samples_mib * MIB)
-        self.unpacking = asyncio.Lock()  # one whole table at a time is on its way in or out
+        self.unpacking = asyncio.Lock()  # one uploaded table at a time is read and stored
         self._tasks: set[asyncio.Task[None]] = set()
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:

@@ -6,6 +6,7 @@ import json
 import time
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from click.testing import CliRunner
@@ -16,7 +17,8 @@ from support.old_hashes import replayed_hits
 from support.sample_boards import TOSS_CONDITIONS, TOSSES, columns, table_board
 from support.service_rig import DICE, Rig, anywhere, dice, refusal
 
-from jointrank import AsyncClient, BadInput, Client, Scanner
+from jointrank import AsyncClient, BadInput, Client, Conflict, NotFound, OverBudget, Scanner
+from jointrank.samples import reading, writing
 from jointrank.service.cli import main
 from jointrank.service.http.routes import samples as routes
 from jointrank.service.store import table_notes
@@ -246,6 +248,63 @@ def test_a_table_that_is_taken_up_during_a_sweep_stays(local, monkeypatch):
         monkeypatch.setattr(table_notes, "DAY_S", 0)
         asyncio.run_coroutine_threadsafe(tables_.sweep(), server.loop).result()
         assert server.get(f"{UPLOAD}/{table}").is_success
+
+
+def test_old_versions_can_be_dropped_to_make_room(place, tmp_path):
+    def board(day):
+        samples = {"loss": np.arange(100_000) % 7 + day}
+        return {"samples": samples, "conditions": [{"id": "hit", "of": "loss", "min": 5}]}
+
+    with place.serve(samples_mib=1) as server, Client(server.url) as client:
+        client.put("daily", board(1))
+        first_table = client.board("daily")["samples"]
+        client.apply("daily", MOVED | {"id": "early"})
+        client.put("daily", board(2))
+        last = client.apply("daily", MOVED | {"id": "late"})
+        with pytest.raises(OverBudget, match="DELETE /v1/boards/daily/history"):
+            client.put("daily", board(3))
+        with pytest.raises(BadInput, match="latest version is 4"):
+            client.drop_history("daily", before=5)
+        assert client.drop_history("daily", before=2).oldest == 1
+        assert client.uploaded(first_table).paths == 100_000
+        assert client.drop_history("daily").oldest == 3
+        assert [entry.version for entry in client.iter_history("daily")] == [3, 4]
+        for gone in (lambda: client.uploaded(first_table), lambda: client.drop_history("other")):
+            with pytest.raises(NotFound):
+                gone()
+    place.run("export", tmp_path / "out")
+    moved = Place(tmp_path / "moved", None, place._cpu)
+    moved.run("import", tmp_path / "out")
+    for each in (place, moved):
+        with each.serve(samples_mib=1) as server, Client(server.url) as client:
+            assert client.apply("daily", MOVED | {"id": "late"}).hash == last.hash
+            with pytest.raises(Conflict, match="version 2, which has been dropped"):
+                client.apply("daily", MOVED | {"id": "early"})
+            assert client.put("daily", board(3)).version == 5
+
+
+@pytest.mark.parametrize(("form", "read"), [("parquet", pd.read_parquet), ("csv", pd.read_csv)])
+def test_a_download_is_written_in_pieces(local, cpu_engine, monkeypatch, form, read):
+    monkeypatch.setattr(writing, "_CELLS_AT_ONCE", 800)
+    monkeypatch.setattr(writing, "_LEAST_PARQUET_ROWS", 1)
+    maybe = [{"value": 1, "chance": 0.75}, {"value": "out", "chance": 0.25}]
+    board = table_board() | {"inputs": [{"id": "ann", "value": maybe}]}
+    with local.serve() as server, Client(server.url) as client:
+        client.put("tosses", board)
+        reply = server.get(f"{BOARD}/samples?format={form}")
+    assert reply.headers["transfer-encoding"] == "chunked"
+    found = read(io.BytesIO(reply.content))
+    assert found.weight.tolist() == [0.75] * 333 + [0.25] * 333
+    assert found.loss.tolist() == columns()["loss"].tolist() * 2
+    whole = Scanner(board, engine=cpu_engine).samples().to_pandas()
+    pd.testing.assert_frame_equal(found, whole, check_dtype=False)
+
+
+def test_a_table_too_large_for_the_memory_limit_is_refused_before_it_is_built(local, monkeypatch):
+    monkeypatch.setattr(reading, "keep", None)
+    flags_only = pd.DataFrame(np.zeros((2**20, 17), bool)).rename(columns=str).to_parquet()
+    with local.serve(host_memory_mib=64) as server:
+        refusal(server.post(UPLOAD, content=flags_only), 422, "over-budget", "--host-memory-mib")
 
 
 def test_tables_travel_in_an_export(place, tmp_path):

@@ -6,7 +6,7 @@ from typing import Any
 import orjson
 from fastapi import APIRouter, Response
 
-from jointrank.answers import AnchorAnswer, Answer, BoardList, BoardVersion, History
+from jointrank.answers import AnchorAnswer, Answer, BoardList, BoardVersion, History, Retained
 from jointrank.board.market_models import Anchor
 from jointrank.board.models import Board, Event
 from jointrank.board.reading import read_json
@@ -162,6 +162,20 @@ async def history(name: BoardName, call: Call) -> Response:
         "next": entries[-1].version if more else None,
     }
     return Response(orjson.dumps(page), media_type="application/json")
+
+
+@router.delete(
+    "/{name}/history",
+    summary="Drop old versions",
+    openapi_extra=takes(options=("before", *OF_A_WRITE)),
+)
+async def drop_history(name: BoardName, call: Call) -> Retained:
+    """Drops the versions before `before`, or before the latest, and tables that only they used.
+
+    The versions since the last PUT or snapshot stay, because later ones are replayed from there.
+    """
+    oldest = await call.service.boards[name].drop_versions(call.options.before)
+    return Retained(board=name, oldest=oldest)
 
 
 def _shown(entry: Entry) -> dict[str, Any]:

@@ -5,7 +5,6 @@ import contextlib
 import importlib
 import tempfile
 from collections.abc import AsyncIterator, Iterator
-from functools import partial
 from typing import IO, Annotated, Any
 
 from fastapi import APIRouter, Path, Response
@@ -18,11 +17,13 @@ from jointrank.board.table import ID_PATTERN, MAX_UPLOAD_BYTES
 from jointrank.errors import NotJson, StoreError, TooLarge
 from jointrank.service.http.gateway import UPLOAD_PATH, too_slow
 from jointrank.service.http.routes.common import BoardName, Call, takes
+from jointrank.service.live.memory import Claim
 from jointrank.service.live.questions import ask
 from jointrank.service.settings import MIB
 
 router = APIRouter(tags=["samples"])
 
+_READING_BYTES = 64 * MIB  # for the blocks of a file, or the columns, that are being converted
 _MEDIA_TYPES = {"parquet": "application/vnd.apache.parquet", "csv": "text/csv"}
 _FILE = {"schema": {"type": "string", "format": "binary"}}
 _EXAMPLE = {"schema": {"type": "string"}, "example": "ann.points,bob.points\n21,8\n14,17\n30,12\n"}
@@ -41,15 +42,20 @@ _EXAMPLE_ID = "6a3fa8c9d11b3ca6bc05db50742d9678582ca4b19a5ab4ce407f7d468f4dbaa2"
     },
 )
 async def upload(call: Call) -> Samples:
-    """Parquet, CSV or `.npz`, with a row for each path. A board names its `id` as `samples`."""
+    """Takes Parquet, CSV or `.npz` with a row for each path, and gives the `id` for a board."""
     _check_size(int(call.request.headers.get("content-length", 0)))
+    memory = call.runtime.memory
     with call.runtime.queues.common.tables as queue, _on_disk(call), _scratch(call) as file:
         async for part in _parts(call):
             await asyncio.to_thread(file.write, part)
         async with call.runtime.unpacking:
             reading = await queue.run(_with_arrow, "reading")
-            table, warnings = await queue.run(reading.read_table, file, call.runtime.settings.data)
-            await call.runtime.tables.add(table)
+            with _scratch(call) as spool, Claim(memory) as claim:
+                await claim.grow_to(min(_READING_BYTES, 4 * file.tell()))
+                found = await queue.run(reading.find_table, file, spool)
+                await claim.grow_to(_bytes_to_build(found.cells, memory.most_claim_bytes))
+                table, warnings = await queue.run(found.keep)
+                await call.runtime.tables.add(table)
     return Samples(id=table.id, paths=table.paths, columns=list(table.names), warnings=warnings)
 
 
@@ -61,8 +67,9 @@ async def uploaded(
     call: Call,
 ) -> Samples:
     with call.runtime.queues.common.load:
-        found = await call.runtime.tables.get(table)
-    return Samples(id=found.id, paths=found.paths, columns=list(found.names), warnings=[])
+        header = await call.runtime.tables.describe(table)
+    names = [column.name for column in header.columns]
+    return Samples(id=table, paths=header.paths, columns=names, warnings=[])
 
 
 @router.get(
@@ -76,27 +83,29 @@ async def samples(name: BoardName, call: Call) -> Response:
     """With several scenarios, the columns `scenario` and `weight` come first."""
     live, form = call.service.boards[name], call.format(tuple(_MEDIA_TYPES)) or "parquet"
     version = await live.version()
-    with _on_disk(call), contextlib.ExitStack() as held:
-        queue, file = held.enter_context(live.queues.tables), held.enter_context(_scratch(call))
+    with contextlib.ExitStack() as held:
+        queue, memory = held.enter_context(live.queues.tables), call.runtime.memory
         writing = await queue.run(_with_arrow, "writing")
-        async with call.runtime.unpacking:
-            table = await ask(
-                live, lambda: writing.paths_of(version, call.options.measure), call.watch
-            )
-            await queue.run(writing.write_table, table, file, form)
+        table = await ask(live, lambda: writing.paths_of(version, call.options.measure), call.watch)
+        claim = held.enter_context(Claim(memory))
+        await claim.grow_to(min(table.memory_bytes, memory.most_claim_bytes))
+
+        async def pieces() -> AsyncIterator[bytes]:
+            unwritten = table.file_pieces(form)
+            while (piece := await queue.run(next, unwritten, None)) is not None:
+                yield piece
+
         headers = {
             "board-version": str(version.number),
-            "content-length": str(file.tell()),
             "content-disposition": f'attachment; filename="{name}-{version.number}.{form}"',
         }
-        file.seek(0)
-        reply = _Download(iter(partial(file.read, MIB), b""), 200, headers, _MEDIA_TYPES[form])
+        reply = _Download(pieces(), 200, headers, _MEDIA_TYPES[form])
         reply.held = held.pop_all()
     return reply
 
 
 class _Download(StreamingResponse):
-    """It keeps its place in the queue until it is sent, which bounds the files on disk."""
+    """A streamed reply that keeps its place in the queue, and its memory, until it is sent."""
 
     held: contextlib.ExitStack
 
@@ -105,13 +114,19 @@ class _Download(StreamingResponse):
             await super().__call__(scope, receive, send)
 
 
+def _bytes_to_build(cells: int, limit_bytes: int) -> int:
+    """Return what to claim for a table. It passes the limit only if the narrowest cells would."""
+    widest = 8 * cells + min(8 * cells, _READING_BYTES)
+    return max(4 * cells, min(widest, limit_bytes))
+
+
 def _with_arrow(module: str) -> Any:
-    """PyArrow is loaded only when a table comes or goes, and never on the event loop."""
+    """Import a module of `samples`. It loads PyArrow, which is too slow for the event loop."""
     return importlib.import_module(f"jointrank.samples.{module}")
 
 
 def _scratch(call: Call) -> IO[bytes]:
-    """It has no name, so a crash leaves nothing behind."""
+    """Open a file in the data folder. It has no name, so a crash leaves nothing behind."""
     call.runtime.settings.data.mkdir(parents=True, exist_ok=True)
     return tempfile.TemporaryFile(dir=call.runtime.settings.data)
 
@@ -127,7 +142,7 @@ def _on_disk(call: Call) -> Iterator[None]:
 
 
 async def _parts(call: Call) -> AsyncIterator[bytearray]:
-    """The body, a few MiB at a time. Each has the time that a whole body has elsewhere."""
+    """Yield the body a few MiB at a time. Each part may take as long as another route's body."""
     settings, size, stream = call.runtime.settings, 0, call.request.stream()
     while True:
         part = bytearray()
