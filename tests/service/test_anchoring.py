@@ -138,6 +138,24 @@ def test_a_total_that_drifts_is_named_and_can_be_held(cpu_engine):
     assert held.version == 2
 
 
+@pytest.mark.parametrize(
+    ("row", "words"),
+    [
+        ({"of": "ann.n", "line": 2.5, "over": 1.01, "under": 1.7}, "add up to 158%"),
+        ({"of": "ann.n", "line": 2.5, "over": 9, "under": 4}, "add up to 36%"),
+        ({"outcomes": {"ann_3": 1.1, "!ann_3": 1.1}}, "add up to 182%"),
+        ({"outcomes": {"ann_3": 1.5, "cat_3": 2.6}}, "must exclude one another"),
+    ],
+)
+def test_a_row_that_is_no_market_is_named_and_moves_nothing(cpu_engine, row, words):
+    conditions = [{"id": f"{n}_3", "of": f"{n}.n", "min": 3} for n in ("ann", "bob", "cat")]
+    scanner = Scanner(dice(paths=10_000, conditions=conditions), engine=cpu_engine)
+    sound = {"outcomes": {"bob_3": 1.4, "!bob_3": 2.6}}
+    answer = scanner.anchor([sound, row], apply=False)
+    assert answer.scales == scanner.anchor([sound], apply=False).scales != {}
+    assert answer.market[0].met and all(words in one.reason for one in answer.market[2:])
+
+
 def test_a_target_that_no_scale_reaches_is_left_out(cpu_engine):
     board = dice(paths=10_000)
     board["moves"][1] |= {"weight": 0.01}

@@ -4,7 +4,7 @@ import itertools
 import math
 from functools import partial
 from statistics import NormalDist
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
@@ -17,7 +17,7 @@ from jointrank.engine.protocol import Resident
 from jointrank.engine.sample import Sample, Values, values_bytes
 from jointrank.engine.stopping import stop_point
 from jointrank.pricing.legs import SettledLeg, read_leg, settle
-from jointrank.questions.anchoring.market import Target, chances, read_market
+from jointrank.questions.anchoring.market import Target, chances, overlaps, read_market
 from jointrank.questions.anchoring.search import ROUND_PATHS, Search, with_scales
 from jointrank.questions.needs import Job, Steps, Work, what_if
 from jointrank.questions.ranking import Outcome
@@ -25,6 +25,7 @@ from jointrank.version import Version
 
 _DRIFT = 0.05
 _EXTREME, _FAR_SIGMAS = 0.005, 1.5  # a target this near 0 or 1, and this far away, is not chased
+_OFTEN = 0.05  # of the paths, on which several of a row's outcomes hold
 _WILD = math.log(5)
 _MOST_RESTARTS, _MOST_NUDGES = 3, 2
 
@@ -54,6 +55,13 @@ def with_report(outcome: Outcome[Any], request: Anchor, found: "Anchoring | None
     return orjson.dumps(document | report | {"warnings": document["warnings"] + report["warnings"]})
 
 
+class _Seen(NamedTuple):
+    """What the board's own paths show at one state."""
+
+    chances: Floats  # of each leg
+    overlaps: dict[int, float]
+
+
 class Anchoring:
     """A market as one version reads it. That version has had the request's `event` applied."""
 
@@ -69,7 +77,7 @@ class Anchoring:
             self._round_paths *= 4
         named.budgets.check(board, state, scans=self._round_paths // board.paths)
         named.budgets.check_table(board, state)
-        self._known: dict[object, Floats] = {}  # chances on the board's own paths, by engine
+        self._known: dict[object, _Seen] = {}  # by engine and state
         self.scales: dict[str, float] = {}
 
     @property
@@ -91,10 +99,15 @@ class Anchoring:
             return resident.fetch_values(state, self._measures, sample)
 
         values = resident.fetch_values(state, self._measures, self._fresh_sample())
-        wanted = self._wanted(before := self._chances(resident, state, values))
+        seen = self._seen(resident, state, values)
+        wanted, flaws = self._wanted(before := seen.chances), self._flaws(seen)
         if board.paths < self._round_paths:
             before = chances(values := simulate(state), self._legs)
-        live = [n for n, chance in enumerate(wanted.tolist()) if not _hopeless(before[n], chance)]
+        live = [
+            n
+            for n, chance in enumerate(wanted.tolist())
+            if not (flaws[n] or _hopeless(before[n], chance))
+        ]
         for _ in range(1 + _MOST_RESTARTS):
             if not live:
                 break
@@ -128,19 +141,21 @@ class Anchoring:
     def report(self, resident: Resident, state: State) -> dict[str, Any]:
         """Return the reply's own fields, for the state that the event made."""
         board = resident.board
-        before, after = (
-            self._chances(resident, _unscaled(board, state)),
-            self._chances(resident, state),
+        seen, after = (
+            self._seen(resident, _unscaled(board, state)),
+            self._seen(resident, state).chances,
         )
-        wanted, count = self._wanted(before), len(self._targets)
+        wanted, flaws = self._wanted(before := seen.chances), self._flaws(seen)
+        count = len(self._targets)
         unexplained = _CONFLICT if count > 1 else _OUT_OF_REACH
-        met, rows = _met(after[:count], wanted, board.paths).tolist(), []
+        is_sound = [flaw is None for flaw in flaws]
+        met, rows = (_met(after[:count], wanted, board.paths) & is_sound).tolist(), []
         for place, (target, was, now) in enumerate(
             zip(wanted.tolist(), before.tolist(), after.tolist(), strict=False)
         ):
             rows.append({"target": target, "before": was, "after": now, "met": met[place]})
             if not met[place]:
-                rows[-1]["reason"] = _hopeless(was, target) or unexplained
+                rows[-1]["reason"] = flaws[place] or _hopeless(was, target) or unexplained
         warnings = []
         if missed := count - sum(met):
             warnings.append(f"{missed} of {count} targets are not met; `market` gives each reason.")
@@ -156,12 +171,22 @@ class Anchoring:
             warnings.append("Another event came during the search, and has moved these chances.")
         return {"warnings": warnings, "scales": dict(state.process.setup.scales), "market": rows}
 
-    def _chances(self, resident: Resident, state: State, values: Values | None = None) -> Floats:
+    def _seen(self, resident: Resident, state: State, values: Values | None = None) -> _Seen:
         key = resident.engine_name, _key(state)
         if key not in self._known:
             values = values or resident.fetch_values(state, self._measures, self._fresh_sample())
-            self._known[key] = chances(values, self._legs)
+            self._known[key] = _Seen(chances(values, self._legs), overlaps(values, self._targets))
         return self._known[key]
+
+    def _flaws(self, seen: _Seen) -> list[str | None]:
+        """Give each target the reason, if there is one, why its row is no market to agree with."""
+        several = {
+            row: f"`outcomes` must exclude one another, but several hold on {share:.0%} of the "
+            "paths; give each a row of its own"
+            for row, share in seen.overlaps.items()
+            if share > _OFTEN
+        }
+        return [several.get(target.row, target.flaw) for target in self._targets]
 
     def _fresh_sample(self) -> Sample:
         return self.version.afresh().sample
@@ -176,7 +201,8 @@ class Anchoring:
         """Nudge the scales if the board's own paths, as one more sample, miss a target by luck."""
         paths, logs, best = resident.board.paths, search.logs, (math.inf, search.logs)
         for _ in range(1 + _MOST_NUDGES):
-            found = np.nan_to_num(self._chances(resident, search.state(logs))[live], nan=0.5)
+            seen = self._seen(resident, search.state(logs))
+            found = np.nan_to_num(seen.chances[live], nan=0.5)
             missed = int(np.count_nonzero(~_met(found, wanted[live], paths)))
             best = (missed, logs) if missed < best[0] else best
             search.logs = logs

@@ -5,6 +5,20 @@ from collections.abc import Callable, Sequence
 
 from jointrank.board.market_models import Devig
 
+_LEAST_BOOK = 0.9  # the best prices of several venues may add up to a little under 1
+_MOST_BOOK, _MOST_BOOK_PER_OUTCOME = 1.2, 0.05
+
+
+def impossible_margin(odds: Sequence[float]) -> str | None:
+    """Return why no venue offers these decimal odds as a whole market, if none does."""
+    book = sum(1 / each for each in odds)
+    if _LEAST_BOOK <= book <= _MOST_BOOK + _MOST_BOOK_PER_OUTCOME * len(odds):
+        return None
+    cause = "an outcome is missing" if book < 1 else "only a placeholder"
+    return (
+        f"its margin is impossible: the odds add up to {book:.0%}, so a price is wrong or {cause}"
+    )
+
 
 def without_margin(odds: Sequence[float], method: Devig) -> list[float]:
     """`odds` are decimal."""

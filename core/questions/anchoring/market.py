@@ -1,17 +1,18 @@
 """A market's rows as legs with targets, and those legs' chances on a sample."""
 
+import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from jointrank.board.compiled import CompiledBoard, Floats, State
-from jointrank.board.market_models import MAX_ROWS, Anchor, Devig, MarketRow
+from jointrank.board.market_models import MAX_ROWS, Anchor, MarketRow
 from jointrank.engine.sample import Values
 from jointrank.errors import BadInput, OverBudget
 from jointrank.pricing.legs import PushRule, Range, SettledLeg, inside, read_leg, settle
 from jointrank.pricing.truths import holds
-from jointrank.questions.anchoring.margins import without_margin
+from jointrank.questions.anchoring.margins import impossible_margin, without_margin
 from jointrank.units import decimal_odds
 
 _MAX_TARGETS = 2 * MAX_ROWS
@@ -21,6 +22,8 @@ class Target(NamedTuple):
     leg: SettledLeg
     test: Range  # the leg's, which is no group
     chance: float | None  # None holds it where it is with no scales
+    row: int = 0  # of the market, which the outcomes of one set share
+    flaw: str | None = None  # why its row's prices cannot be believed
 
     @property
     def question(self) -> object:
@@ -33,7 +36,10 @@ def read_market(board: CompiledBoard, state: State, request: Anchor) -> list[Tar
     for place, row in enumerate(request.market):
         field = ".outcomes" if row.outcomes else "" if row.leg is None else ".leg"
         try:
-            targets += _targets(board, state, row, request.devig)
+            odds = _odds_of(row)
+            flaw = impossible_margin(odds) if odds else None
+            own = _targets(board, state, row, without_margin(odds, request.devig) if odds else [])
+            targets += [target._replace(row=place, flaw=flaw) for target in own]
         except BadInput as error:
             raise inside(f"market[{place}]{field}", error) from None
         if len(targets) > _MAX_TARGETS:
@@ -59,12 +65,30 @@ def chances(values: Values, legs: Sequence[SettledLeg]) -> Floats:
     return np.array(found)
 
 
-def _targets(board: CompiledBoard, state: State, row: MarketRow, devig: Devig) -> list[Target]:
-    def fair(odds: Sequence[object]) -> list[float]:
-        return without_margin([decimal_odds(each) for each in odds], devig)
+def overlaps(values: Values, targets: Sequence[Target]) -> dict[int, float]:
+    """Return, for each row of several outcomes, the chance that more than one of them holds."""
+    found = {}
+    for row, members in itertools.groupby(targets, lambda target: target.row):
+        if len(legs := [target.leg for target in members]) > 1:
+            stands = ([[not leg.needs & out] for out in values.out.tolist()] for leg in legs)
+            held = sum(
+                (holds(values, leg.wins) & there).astype(np.int16)
+                for leg, there in zip(legs, stands, strict=True)
+            )
+            several = np.greater(held, 1).mean(axis=1)
+            found[row] = float(np.average(several, weights=values.weights))
+    return found
 
+
+def _odds_of(row: MarketRow) -> list[float]:
+    """List the decimal odds of a row's outcomes. A row of one leg has none."""
+    written = row.outcomes.values() if row.outcomes else (row.over, row.under)
+    return [decimal_odds(each) for each in written if each is not None]
+
+
+def _targets(board: CompiledBoard, state: State, row: MarketRow, fair: list[float]) -> list[Target]:
     if row.outcomes:
-        outcomes = list(zip(row.outcomes, fair(list(row.outcomes.values())), strict=True))
+        outcomes = list(zip(row.outcomes, fair, strict=True))
         refunded = [_target(board, state, *outcome, None) for outcome in outcomes]
         # Only two sides of one line leave a push to be refunded. Any other set has it as a loss.
         if len({target.leg.lands for target in refunded}) == 1:
@@ -73,7 +97,7 @@ def _targets(board: CompiledBoard, state: State, row: MarketRow, devig: Devig) -
     if row.leg is not None:
         return [_target(board, state, row.leg, row.probability, None)]
     over = {"of": row.of, "over": row.line}
-    return [_target(board, state, over, fair([row.over, row.under])[0], "drop")]
+    return [_target(board, state, over, fair[0], "drop")]
 
 
 def _target(
