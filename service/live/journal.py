@@ -9,6 +9,7 @@ from jointrank.board.compiled import CompiledBoard, State
 from jointrank.errors import Conflict, Overloaded, show
 from jointrank.service.live import event_ids
 from jointrank.service.live.event_ids import EventIds
+from jointrank.service.live.memory import HOST_BYTES_PER_BYTE, Claim
 from jointrank.service.live.replay import advance, rebuild
 from jointrank.service.live.runtime import Runtime
 from jointrank.service.live.thresholds import INLINE_BYTES
@@ -135,7 +136,11 @@ class Journal:
         self, queue: QueueShare, snapshot: Snapshot, events: list[Entry]
     ) -> Replayed:
         table = await self._runtime.tables.needed_by(self.name, snapshot)
-        board, state = await queue.run(rebuild, self.name, snapshot, table, events)
+        memory, longest = self._runtime.memory, max((len(each.body) for each in events), default=0)
+        size = HOST_BYTES_PER_BYTE * (len(snapshot.document) + longest)
+        with Claim(memory) as claim:
+            await claim.grow_to(min(size, memory.most_claim_bytes))  # a stored board must open
+            board, state = await queue.run(rebuild, self.name, snapshot, table, events)
         return Replayed(board, state, len(snapshot.document))
 
     async def _take_in(self, found: Log) -> None:

@@ -13,6 +13,9 @@ from jointrank.engine.sample import MOST_ROOM_BYTES
 from jointrank.errors import OverBudget
 from jointrank.service.settings import MIB, Settings
 
+HOST_BYTES_PER_BYTE = 25
+"""A compiled board's memory, for each byte of its JSON."""
+
 _TRIM_DELAY_S = 0.02
 _UNCLAIMED_BYTES = MIB  # less than this is bounded by the number of threads and connections
 _LEAST_CLAIM_LIMIT = 64 * MIB  # so that a very low limit evicts boards but refuses no usual request

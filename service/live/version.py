@@ -15,13 +15,12 @@ from jointrank.engine.stopping import Stop
 from jointrank.errors import Conflict, show
 from jointrank.questions import ranking
 from jointrank.service.live.failover import LazyResident
-from jointrank.service.live.memory import Holder
+from jointrank.service.live.memory import HOST_BYTES_PER_BYTE, Holder
 from jointrank.service.live.runtime import Runtime
 from jointrank.service.metrics import DESCRIBE, DEVICE, PREPARE, Stopwatch
 from jointrank.service.queues import BoardQueues
 from jointrank.version import NamedBoard, Version
 
-_HOST_BYTES_PER_BYTE = 25  # a compiled board's memory, per byte of its JSON
 _CPU_BYTES_PER_SLOT = 40  # the CPU engine lists its candidates, for each resident
 
 
@@ -84,7 +83,7 @@ class ServedBoard(NamedBoard):
         """Estimate the host memory of the compiled board, its table and its residents."""
         listed = 0 if self.runtime.engines.gpu else self.board.slots
         table = len(kept.data) if (kept := self.board.source.table) else 0
-        return self._size * _HOST_BYTES_PER_BYTE + listed * _CPU_BYTES_PER_SLOT + table
+        return self._size * HOST_BYTES_PER_BYTE + listed * _CPU_BYTES_PER_SLOT + table
 
     @property
     def device_bytes(self) -> int:

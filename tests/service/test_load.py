@@ -62,7 +62,7 @@ def test_32_clients_get_their_own_answers_while_boards_are_evicted(serve, gpu, c
 
 
 def test_an_unloaded_board_comes_back_whole(serve, gpu, monkeypatch):
-    monkeypatch.setattr(versions, "_HOST_BYTES_PER_BYTE", 2**20)
+    monkeypatch.setattr(versions, "HOST_BYTES_PER_BYTE", 2**20)
     with serve(gpu, host_memory_mib=1) as server:
         server.put(DICE, json=dice())
         first = server.post(f"{DICE}/events", json=OUT | {"id": "a"})

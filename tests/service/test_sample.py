@@ -98,7 +98,7 @@ def test_a_lying_gpus_sample_is_not_used_again(serve, gpu, cpu_engine):
 
 
 def test_samples_count_towards_the_memory_limit(serve, monkeypatch):
-    monkeypatch.setattr(versions, "_HOST_BYTES_PER_BYTE", 0)
+    monkeypatch.setattr(versions, "HOST_BYTES_PER_BYTE", 0)
     with serve(host_memory_mib=1) as server:
         server.put(DICE, json=dice(paths=100_000, steps=1))
         live = server.service.boards["dice"]
