@@ -23,7 +23,8 @@ from jointrank.service.settings import MIB
 
 router = APIRouter(tags=["samples"])
 
-_READING_BYTES = 64 * MIB  # for the blocks of a file, or the columns, that are being converted
+_READ_AHEAD_BYTES = 160 * MIB  # the blocks of a CSV file that Arrow holds at once
+_CONVERTING_BYTES = 64 * MIB  # the columns that are being converted at once
 _MEDIA_TYPES = {"parquet": "application/vnd.apache.parquet", "csv": "text/csv"}
 _FILE = {"schema": {"type": "string", "format": "binary"}}
 _EXAMPLE = {"schema": {"type": "string"}, "example": "ann.points,bob.points\n21,8\n14,17\n30,12\n"}
@@ -51,7 +52,9 @@ async def upload(call: Call) -> Samples:
         async with call.runtime.unpacking:
             reading = await queue.run(_with_arrow, "reading")
             with _scratch(call) as spool, Claim(memory) as claim:
-                await claim.grow_to(min(_READING_BYTES, 4 * file.tell()))
+                await claim.grow_to(
+                    min(_READ_AHEAD_BYTES, 2 * file.tell(), memory.most_claim_bytes)
+                )
                 found = await queue.run(reading.find_table, file, spool)
                 await claim.grow_to(_bytes_to_build(found.cells, memory.most_claim_bytes))
                 table, warnings = await queue.run(found.keep)
@@ -116,7 +119,7 @@ class _Download(StreamingResponse):
 
 def _bytes_to_build(cells: int, limit_bytes: int) -> int:
     """Return what to claim for a table. It passes the limit only if the narrowest cells would."""
-    widest = 8 * cells + min(8 * cells, _READING_BYTES)
+    widest = 8 * cells + min(8 * cells, _CONVERTING_BYTES)
     return max(4 * cells, min(widest, limit_bytes))
 
 
