@@ -82,9 +82,9 @@ def to_anchor(market: list[Document], sheet: str) -> list[Document]:
     return market
 
 
-def _distinct(matched: Iterable[Offered], notes: list[str]) -> dict[Meaning, Document]:
+def _distinct(matched: Sequence[Offered], notes: list[str]) -> dict[Meaning, Document]:
     """Return each bet that is on offer, with the last odds that the sheet gives it."""
-    by_book: dict[tuple[Meaning, str], Document | None] = {}
+    by_book: dict[tuple[Meaning, object], Document | None] = {}
     prices = defaultdict[Meaning, list[object]](list)
     for line, condition in matched:
         key = Meaning.of(condition)
@@ -95,6 +95,8 @@ def _distinct(matched: Iterable[Offered], notes: list[str]) -> dict[Meaning, Doc
     for line, condition in matched:
         if latest := by_book[(key := Meaning.of(condition)), line.book]:
             offers[key] = latest
+    if closed := len(prices) - len(offers):
+        notes.append(f"Sides with no offer: {closed:,}.")
     if repeats := sum(a != b for odds in prices.values() for a, b in itertools.pairwise(odds)):
         notes.append(f"Repeats at other odds: {repeats:,}. The last of each counts; see --where.")
     return offers

@@ -21,6 +21,7 @@ from jointrank.fit.template import Document
 
 _BOUNDS = {OVER: "over", ABOVE: "over", UNDER: "under", BELOW: "under"}
 _BOUNDS |= {AT_LEAST: "min", AT_MOST: "max"}
+_TEAM_OR_SIDE = "may be a team or a side; call the market `spread`, or write over or under"
 _BEFORE_OVERTIME = "it is settled before the overtime that the board plays"
 
 
@@ -55,6 +56,8 @@ def match_offers(
                 )
             if line.fault and (not (line.name or line.market) or reader.subject(line)):
                 offers.sheet.fault(line.row, line.fault)
+            elif line.code and reader.teams.knows(line.code):
+                offers.sheet.fault(line.row, f"{show(line.code)} {_TEAM_OR_SIDE}")
             elif line.bet:
                 matched.append(Offered(line, reader.condition(line, line.bet)))
         except NoMatch as error:

@@ -22,10 +22,10 @@ def own_games(
     if len(named) == 1:
         named = {game: game.teams for game in named}
     known = {game: sum(map(teams.knows, names)) for game, names in named.items()}
-    games = [game for game in named if not (known[game] == 1 and teams.rivals)]
-    if not games:
-        names = next(iter(named.values()))
-        ours, stranger = sorted(names, key=teams.knows, reverse=True)
+    halves = [game for game in named if known[game] == 1 and teams.rivals]
+    games = [game for game in named if game not in halves]
+    if halves and not any(owners[game] or known[game] for game in games):
+        ours, stranger = sorted(named[halves[0]], key=teams.knows, reverse=True)
         raise BadInput(
             f"the sheet has {show(ours)} against {show(stranger)}, but the board's sides are "
             f"{some(teams.rivals)}; if that is the same game, say so with --alias "

@@ -84,10 +84,9 @@ class _GameColumns:
         self._ends = [] if home is None or away is None else [home, away]
         team, opponent = sheet.first_of(["team"]), sheet.first_of(["opponent", "opp"])
         self._sides = [] if team is None or opponent is None else [team, opponent]
-        free = (place for place in range(len(sheet.header)) if place not in taken)
-        by_content = next(filter(holds_fixtures, free), None)
+        by_content = next(filter(holds_fixtures, range(len(sheet.header))), None)
         title = first(sheet.first_of(_TITLES), by_content, repeating("event"))
-        self._title = None if title in taken else title
+        self._title = by_content if title in taken else title
         self._start, self._day = sheet.first_of(_STARTS), sheet.first_of(["date", "week"])
 
     def game(self, row: list[str]) -> tuple[object, Game]:

@@ -36,6 +36,7 @@ _BOOKS = (
     *("bookmakers.key", "bookmaker key", "bookmaker", "book key", "book", "sportsbook"),
     *("bookie", "venue", "site", "source"),
 )
+_MARKET_IDS = ("market id", "market type")
 _PRICE_WORDS = {"odds", "price", "ask", "american", "decimal", "cents", "dollars", "percent", "pct"}
 _LOW, _HIGH = {"floor", "lower", "low", "min", "from"}, {"cap", "upper", "high", "max", "to"}
 _BOUND_WORDS = {"strike", "bound", "line", "range", "threshold"}
@@ -91,9 +92,11 @@ class OfferColumns:
         self._sheet, self._rows, self._notes = sheet, rows, notes
         self.name, self.market, self.side, self.line, odds = sheet.places[:5]
         self.relation, self.title = sheet.first_of(_RELATIONS), sheet.first_of(_TITLES)
-        self.book = sheet.first_of(_BOOKS)
+        self.book, self.market_id = sheet.first_of(_BOOKS), sheet.first_of(_MARKET_IDS)
         self.floor, self.cap = self._ends_of_a_range()
         self._trade = next(filter(self._holds_trades, range(len(sheet.header))), None)
+        self._lay = sheet.first_of(("is lay", "lay"))
+        self.doubtful_cap = sheet.first_of(("max", "to")) if self.cap is None else None
         self._find_sides(form)
         places = [odds] if odds is not None else self._sided_prices()
         if not places:
@@ -112,6 +115,8 @@ class OfferColumns:
 
     def is_lay(self, cells: list[str]) -> bool:
         """Say whether the row's price is one at which to take the other side."""
+        if self._lay is not None and plain(cells[self._lay]) in ("true", "yes", "1"):
+            return True
         return self._trade is not None and _TRADES.get(plain(cells[self._trade]), False)
 
     def _holds_trades(self, place: int) -> bool:
@@ -181,7 +186,7 @@ class OfferColumns:
             offer = (self.name, self.market, self.line, self.floor, self.cap)
             return place == self.name or distinct(place, *offer) > distinct(*offer)
 
-        others = (taken, self.line, self.relation)
+        others = (taken, self.line, self.relation, self._lay)
         found = [at for at in range(len(header)) if at not in others and is_of_sides(at)]
         if len(found) > 1:
             names = " and ".join(show(header[place]) for place in found)

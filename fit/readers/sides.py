@@ -27,6 +27,7 @@ _SIDES = {plain(w) or w: side for side, words in _SPELLINGS.items() for w in wor
 _WORDS_AROUND = re.compile(r"([^0-9+.,-]*)([+-]?[0-9.,]*[0-9])([^0-9]*)")
 _END = r"[$€£]?([+-]?[0-9.,]*[0-9])[°%]?"
 _RANGE = re.compile(rf"(?:between |from )?{_END} ?(?:-|to|and) ?{_END}(?: [^\W\d]+)?", re.I)
+_SPLIT = re.compile(r"[+-]?([0-9]+(?:\.[05])?) ?[,/] ?[+-]?([0-9]+(?:\.[05])?)")
 _FOR_LINES = {"pk": "0", "pick": "0", "pickem": "0"}
 _OPPOSITES = {ABOVE: AT_MOST, AT_MOST: ABOVE, BELOW: AT_LEAST, AT_LEAST: BELOW}
 _MIRRORS = {OVER: UNDER, ABOVE: BELOW, AT_LEAST: AT_MOST}
@@ -76,6 +77,9 @@ def read_line(cell: str, number: Callable[[str], float]) -> tuple[str | None, fl
     text = _FOR_LINES.get(plain(cell)) or plain_digits(cell).replace("1\u20442", ".5").replace(
         " .5", ".5"
     )
+    if (split := _SPLIT.fullmatch(text)) and abs(float(split[1]) - float(split[2])) == 0.5:
+        middle = (float(split[1]) + float(split[2])) / 2  # "-0.5,-1" is half a stake on each
+        return None, -middle if "-" in text else middle
     parts = _WORDS_AROUND.fullmatch(text)
     if parts and (side := side_of(parts[1] + parts[3])):
         return side, number(parts[2])

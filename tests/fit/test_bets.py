@@ -92,6 +92,11 @@ def test_a_draw_loses_a_three_way_result_whatever_a_request_says(cpu_engine):
             "3-Way Handicap,Owls,-1,3.6 | 3-Way Handicap,Draw,-1,3.9 | 3-Way Handicap,Foxes,1,1.8",
             BY_ONE | {"over 1": 2.7, "under 1": 1.45},
         ),
+        (
+            f"market_id,{HEAD} | 7,handicap,Owls,-1,3.6 | 7,handicap,Draw,-1,3.9 | "
+            "7,handicap,Foxes,1,1.8 | 8,handicap,Owls,-1,2.7 | 8,handicap,Foxes,1,1.45",
+            BY_ONE | {"over 1": 2.7, "under 1": 1.45},
+        ),
         ([game("Foxes", "Owls", spreads=[("Draw", 6, -1)])], {"min -1 max -1": 6}),
         (
             "team,market,side,line,odds | Owls,goals,over,1,3.6 | Owls,goals,exactly,1,3.9 | "
@@ -156,6 +161,17 @@ def test_a_team_may_be_called_no(sheet):
     assert bets(sheet, match("no", "atl")) == {"under -1.5": 4.6, "over -1.5": 1.2}
 
 
+def test_a_lone_no_on_the_level_is_refused_only_beside_such_a_team():
+    assert bets(f"{HEAD} | level,NO,1.5,1.2") == {"under 1.5": 1.2}
+    with pytest.raises(BadInput, match="'NO' may be a team or a side"):
+        lined(f"{HEAD} | level,NO,1.5,1.2", match("no", "atl"))
+
+
+def test_a_split_handicap_is_the_quarter_between():
+    sheet = f'{HEAD} | handicap,Owls,"-0.5,-1",2.2 | handicap,Foxes,0/0.5,2.1'
+    assert bets(sheet) == {"over 0.75": 2.2, "under 0.25": 2.1}
+
+
 def test_a_column_of_teams_is_not_one_of_sides():
     assert bets("team,market,line,odds | NO,goals,1.5,2", match("no", "atl")) == {"over 1.5": 2}
 
@@ -174,6 +190,7 @@ def two_games(column, ours, theirs):
     [
         [game(h2h=H2H), OTHER],
         [OTHER, game(h2h=H2H), game("Owls", "Hares", h2h=[("Owls", 1.1), ("Draw", 9)])],
+        two_games("name", "Owls v Foxes", "Bears v Hares"),
         two_games("game_id", "7", "8"),
         two_games("Partido", "Owls vs Foxes", "Bears vs Hares"),
         two_games("event", "Foxes @ Owls", "Hares @ Bears"),
@@ -239,6 +256,7 @@ TWICE = [game(fields={"id": day, "commence_time": day}, h2h=H2H) for day in ("a"
             [game("Bears", "Owls", h2h=[("Draw", 3)])],
             "'Owls' against 'Bears'.*--alias 'Bears=NAME'",
         ),
+        ([OTHER, game("Owls", "Foxes FC", h2h=H2H[:1])], "--alias 'Foxes FC=NAME'"),
         (two_games("note", "", ""), "add a `game` column"),
         (
             "date,team,market,line,odds | 1 May,Owls,goals,1.5,2 | 8 May,Owls,goals,1.5,3",
@@ -249,6 +267,7 @@ TWICE = [game(fields={"id": day, "commence_time": day}, h2h=H2H) for day in ("a"
             f"{HEAD} | handicap,Owls,-1,3.6 | handicap,Draw,-1,3.9 | handicap,Foxes,-1,1.8",
             "line 3: .*its own signed handicap",
         ),
+        ("team,market,line,max,yes_ask | Owls,goals,1.5,3.5,40", "end a range or limit the stake"),
         ("team,market,line,yes_ask | Owls,spread,1.5,40", "a handicap or a margin"),
         ("team,market,strike,strike_type,yes_ask | Owls,goals,2,between,40", "only one end"),
         ("team,market,side,line,odds | Owls,goals,over,2-3,2", "its line says between"),
@@ -301,9 +320,17 @@ def test_a_market_that_no_condition_expresses_is_listed(markets):
     assert next(iter(markets)) in listed
 
 
-def test_a_column_may_say_back_or_lay():
-    sheet = "market,runner,side,price | Match Odds,Owls,BACK,2 | Match Odds,Owls,LAY,2.02"
+def test_a_results_description_may_name_a_half():
+    sheet = "market,name,description,price | h2h,Owls,,2 | h2h,Owls,1st Half,2.6"
     assert bets(sheet) == {"over 0": 2}
+
+
+@pytest.mark.parametrize(
+    ("column", "back", "lay"), [("side", "BACK", "LAY"), ("is_lay", "no", "yes")]
+)
+def test_a_column_may_say_back_or_lay(column, back, lay):
+    rows = f"Match Odds,Owls,{back},2 | Match Odds,Owls,{lay},2.02"
+    assert bets(f"market,runner,{column},price | {rows}") == {"over 0": 2}
 
 
 @pytest.mark.parametrize(
@@ -315,7 +342,7 @@ def test_a_column_may_say_back_or_lay():
         ("strike,cap", "1.5,3.5", {}, "min 1.5 max 3.5"),
         ("lower,upper", "2,3", {}, "min 2 max 3"),
         ("min,max", "2,", {}, "over 1.5"),
-        ("line,max", "1.5,500", {}, "over 1.5"),
+        ("side,line,max", "over,1.5,500", {}, "over 1.5"),
         ("strike,yes_sub_title", "2,2 to 3", {}, "min 2 max 3"),
         ("floor_strike,cap_strike", "1.5,3.5", {"line": "floor_strike"}, "min 1.5 max 3.5"),
         ("strike_type,floor_strike,cap_strike", "between,2,3", {}, "min 2 max 3"),
