@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jointrank.fit.effects_shares import Shares
+from jointrank.fit.effects_shares import ActorShares
 from jointrank.fit.totals import Totals
 from jointrank.gpu.fit.effects import DeviceJudge
 from jointrank.gpu.runtime.device import Device
@@ -48,7 +48,7 @@ def find_effects(totals: Totals, device: Device | None = None) -> list[Verdict]:
     One input's gain is the others' loss, so a real effect casts shadows. Each pass therefore keeps
     only the strongest effect on or of an input, and the next tests the rest with it allowed for.
     """
-    shares = Shares(totals)
+    shares = ActorShares(totals)
     tests = shares.tests()
     if not len(tests):
         return []
@@ -105,7 +105,11 @@ def _z(score: int) -> float:
 
 
 def _verdict(
-    shares: Shares, counts: tuple[Any, Any], test: list[int], finding: list[int], threshold: int
+    shares: ActorShares,
+    counts: tuple[Any, Any],
+    test: list[int],
+    finding: list[int],
+    threshold: int,
 ) -> Verdict:
     without, subject, kind = test
     absent_runs, present_runs = (int(table[without, subject]) for table in counts)

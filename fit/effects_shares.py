@@ -43,7 +43,7 @@ def _table(rows: Integers, columns: Integers, amounts: Any, shape: tuple[int, in
     return cells.reshape(shape).astype(np.float64)
 
 
-class Shares:
+class ActorShares:
     """An actor is any input, or in the last column none. The first actors are `inputs`."""
 
     def __init__(self, totals: Totals) -> None:

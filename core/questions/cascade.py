@@ -1,6 +1,6 @@
 """An event alone, and then with one or two more inputs out."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import orjson
@@ -15,7 +15,7 @@ from jointrank.engine.stopping import stop_point
 from jointrank.questions.movers import chances_of, most_moved
 from jointrank.questions.needs import Job, Scan, Steps, what_if
 from jointrank.render.describe import Describer, with_fields
-from jointrank.version import Version
+from jointrank.version import B, Version
 
 Out = tuple[int, ...]
 """The inputs that go out in one follow-up."""
@@ -40,39 +40,28 @@ def cascade(
     if is_sent:
         _check_length(board, rank, extras.movers, len(outs))
     describer: Describer = version.named.describer
-    if not extras.movers:
-        found = zip(outs, (yield from rankings_of(version, rank, others, outs)), strict=True)
+    if extras.depth > 1 and not extras.movers:  # an engine scans all of these at once
+        job = Job(version, lambda resident: resident.cascade(state, rank, others), is_bulk=True)
+        found = zip(outs, (yield from job), strict=True)
         parts = [describer.followup(ranking, rank, state, out) for out, ranking in found]
         return describer.cascade(parts, version.number)
-    before, parts = (yield from chances_of(latest)), []
+    before, parts = (yield from chances_of(latest)) if extras.movers else {}, []
     for out in outs:
-        followup = _without(version, out)
-        ranking = yield from _BulkScan(followup, rank)
-        moved = most_moved(before, (yield from chances_of(followup)), extras.movers)
-        parts.append(with_fields(describer.followup(ranking, rank, state, out), movers=moved))
+        followup, ranking = yield from scan_without(version, out, rank)
+        part = describer.followup(ranking, rank, state, out)
+        if extras.movers:
+            after = yield from chances_of(followup)
+            part = with_fields(part, movers=most_moved(before, after, extras.movers))
+        parts.append(part)
     return describer.cascade(parts, version.number)
 
 
-def rankings_of(
-    version: Version[Any], rank: Rank, others: Sequence[int], outs: Sequence[Out]
-) -> Steps[list[Ranking]]:
-    """Scan some follow-ups of `others`. If `outs` has them all, an engine scans them at once."""
-    if outs == followups(others):
-        job = Job(version, lambda on: on.cascade(version.state, rank, others), is_bulk=True)
-        return (yield from job)
-    rankings = []
-    for out in outs:
-        rankings.append((yield from _BulkScan(_without(version, out), rank)))
-    return rankings
-
-
-class _BulkScan(Scan):
-    is_bulk = True
-
-
-def _without(version: Version[Any], out: Out) -> Version[Any]:
+def scan_without(version: Version[B], out: Out, rank: Rank) -> Steps[tuple[Version[B], Ranking]]:
+    """Return one follow-up and its ranking."""
     stop_point()
-    return version.at(version.number, version.board, with_out(version.board, version.state, out))
+    state = with_out(version.board, version.state, out)
+    followup = version.at(version.number, version.board, state)
+    return followup, (yield from Scan(followup, rank, is_bulk=True))
 
 
 def _check_length(board: CompiledBoard, rank: Rank, movers: int, scans: int) -> None:

@@ -114,7 +114,13 @@ class _Tabulator:
     def on_engine(self) -> Steps[Table]:
         version = self._version
         asked = (version.state, self._thresholds, version.sample)
-        found = yield from Job(version, lambda on: on.distributions(*asked), is_bulk=True)
+        scratch = values_bytes(version.board, version.state, 1 + SCRATCH_MEASURES)
+        found = yield from Job(
+            version,
+            lambda resident: resident.distributions(*asked),
+            is_bulk=True,
+            more_bytes=(scratch + version.sample.room_bytes) * (version.named.engine == "cpu"),
+        )
         summaries = {each: summary_in(found, each.total.measures[0]) for each in self._subjects}
 
         def row(subject: Subject, histogram: Histogram | None, _: float = 0) -> Tabulated:

@@ -68,8 +68,10 @@ class Need(ABC, Generic[T]):
 
 
 class Scan(Need[Ranking]):
-    def __init__(self, version: Version[Any], rank: Rank, masks: bool = False) -> None:
-        self.version, self.rank, self.masks = version, rank, masks
+    def __init__(
+        self, version: Version[Any], rank: Rank, masks: bool = False, *, is_bulk: bool = False
+    ) -> None:
+        self.version, self.rank, self.masks, self.is_bulk = version, rank, masks, is_bulk
 
     def run(self, resident: Resident) -> Ranking:
         return resident.scan(self.version.state, self.rank, self.masks, self.version.sample)
@@ -123,15 +125,25 @@ class ValuesOf(Need[Values]):
 
 
 class Job(Need[T]):
-    """Asks for any other call of a resident."""
+    """Asks for any other call of a resident, which takes `more_bytes` beyond a scan's memory."""
 
     def __init__(
-        self, version: Version[Any], call: Callable[[Resident], T], *, is_bulk: bool = False
+        self,
+        version: Version[Any],
+        call: Callable[[Resident], T],
+        *,
+        is_bulk: bool = False,
+        more_bytes: int = 0,
     ) -> None:
-        self.version, self._call, self.is_bulk = version, call, is_bulk
+        self.version, self.is_bulk = version, is_bulk
+        self._call, self._more_bytes = call, more_bytes
 
     def run(self, resident: Resident) -> T:
         return self._call(resident)
+
+    @property
+    def memory_bytes(self) -> int:
+        return super().memory_bytes + self._more_bytes
 
 
 def work_of(version: Version[Any], event: Event) -> Work:

@@ -32,13 +32,14 @@ def query(latest: Version[Any], request: Query) -> Steps[bytes]:
 def priced(version: Version[Any], questions: Questions) -> Steps[Prices]:
     """Price combinations on the host if they are few, and otherwise on the engine."""
     board, state, count = version.board, version.state, len(questions.literals)
+    sample = version.sample
     words, planes = count * state.choices * plane_words(board), None
     if words <= _HOST_WORDS and planes_bytes(board, state) <= _HOST_PLANES_BYTES:
         planes = yield from PlanesOf(version)
         yield Work(results=count, words=words)
         prices = price_questions(board, state, planes, questions)
     else:
-        prices = yield from Job(version, lambda on: on.query(state, questions, version.sample))
+        prices = yield from Job(version, lambda resident: resident.query(state, questions, sample))
     if state.lines.refunded and prices.rows[:, PAYOUT].any():
         if planes is None:
             planes = yield from PlanesOf(version)

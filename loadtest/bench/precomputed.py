@@ -1,9 +1,10 @@
 """Precompute over HTTP: the time of a hit, and what the work ahead costs every other event."""
 
+import functools
 import math
 import statistics
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import orjson
 
@@ -17,7 +18,8 @@ from jointrank.loadtest.workloads import servers
 
 _ROUTE = "/precompute"
 _ROUNDS = 3  # off and on take turns, so that drift falls on both
-_GPU_EFFORT, _CPU_EFFORT = (170, 100), (8, 10)  # live events in a round, and hits
+_GPU_EFFORT, _CPU_EFFORT = (50, 40), (8, 10)  # live events in a round, and hits
+_GPU_PATHS = 1_000_000  # a hit gains only where a scan outlasts the commit beside it
 _GAP_S = 0.0031  # beyond the server's quiet period, and well short of a whole cascade
 _SETTLE_S = 0.001  # for the server to finish with the request before
 _WARM_UP = 20
@@ -27,7 +29,9 @@ _READY_LIMIT_S = 60
 
 
 def measure_precompute(session: BenchSession) -> Figures:
-    document = session.settings.sized(servers())
+    document = session.settings.sized(
+        servers() | {"paths": _GPU_PATHS} if session.on_gpu else servers()
+    )
     effort = _GPU_EFFORT if session.on_gpu else _CPU_EFFORT
     live, hits = (math.ceil(count * session.settings.scale) for count in effort)
     with (
@@ -36,7 +40,8 @@ def measure_precompute(session: BenchSession) -> Figures:
         server.scratch_board(document) as board,
     ):
         trial = _Trial(server, board, [item["id"] for item in document["inputs"]])
-        figures = {"hits": trial.hits(hits), **trial.live(live)}
+        figures: Figures = {"paths": document["paths"], "misses": trial.misses(hits)}
+        figures |= {"hits": trial.hits(hits), **trial.live(live)}
     # The CPU engine's scans are too long, and too uneven, to aim an event between them.
     if session.on_gpu and not 1 <= figures["scans_between_events"] < 0.9 * figures["followups"]:
         raise JointrankError(f"events did not arrive while precompute was at work: {figures}")
@@ -48,17 +53,13 @@ class _Trial:
         self._server, self._board, self._first = server, board, inputs[0]
         self._fresh = fresh_events(inputs[1])
 
+    def misses(self, count: int) -> Figures:
+        """Time the events of `hits`, at the same pace, with precompute off."""
+        self._send(self._outs(lambda: time.sleep(_GAP_S)), Plan(2))
+        return percentiles(self._send(self._outs(lambda: time.sleep(_GAP_S)), Plan(count)).times_ns)
+
     def hits(self, count: int) -> Figures:
-        """Each follows an untimed change, so no two have the same answer."""
-
-        def events() -> Iterator[bytes]:
-            for fresh in self._fresh:
-                change = {"inputs": orjson.loads(fresh)["inputs"] | {self._first: 1}}
-                self._ask("POST", "/events", orjson.dumps(change))
-                self._await_first_followup()
-                time.sleep(_SETTLE_S)
-                yield orjson.dumps({"inputs": {self._first: "out"}})
-
+        events = functools.partial(self._outs, self._await_all_followups)
         self._ask("PUT")
         self._send(events(), Plan(2))
         before = self._ask("GET")["hits"]
@@ -92,6 +93,15 @@ class _Trial:
             "scans_between_events": round(scans / (_ROUNDS * plan.events), 1),
         }
 
+    def _outs(self, wait: Callable[[], None]) -> Iterator[bytes]:
+        """Put an input out after each untimed change, so that no two have the same answer."""
+        for fresh in self._fresh:
+            change = {"inputs": orjson.loads(fresh)["inputs"] | {self._first: 1}}
+            self._ask("POST", "/events", orjson.dumps(change))
+            wait()
+            time.sleep(_SETTLE_S)
+            yield orjson.dumps({"inputs": {self._first: "out"}})
+
     def _ask(self, method: str, route: str = _ROUTE, body: bytes = b"") -> Figures:
         reply: Figures = self._server.ask(method, self._board, route, body)
         return reply
@@ -103,10 +113,10 @@ class _Trial:
             raise JointrankError(f"events failed: {describe_failures(tally.failures)}")
         return tally
 
-    def _await_first_followup(self) -> None:
+    def _await_all_followups(self) -> None:
         deadline = time.monotonic() + _READY_LIMIT_S
         while time.monotonic() < deadline:
             time.sleep(_GAP_S)
-            if self._ask("GET")["ready"]:
+            if (status := self._ask("GET"))["ready"] == status["followups"]:
                 return
         raise JointrankError(f"nothing was computed ahead within {_READY_LIMIT_S} s")

@@ -227,7 +227,8 @@ def uploads_table(report: Figures) -> str:
 
 def precompute_table(report: Figures) -> str:
     titles = {
-        "hits": "an event that was computed ahead (a hit, not a scan)",
+        "misses": "an input out, precompute off",
+        "hits": "an input out that was computed ahead (a hit, not a scan)",
         "live_off": "any other event, precompute off",
         "live_on": "any other event, precompute on",
     }

@@ -9,11 +9,10 @@ from operator import is_
 from jointrank.answers import Precompute
 from jointrank.board.compiled import Options
 from jointrank.board.models import Event
-from jointrank.board.state import with_out
 from jointrank.engine.protocol import RANKED_COLUMNS, Engine, Ranking, followups
 from jointrank.engine.resolving import other_inputs
 from jointrank.errors import JointrankError, NotFound, OverBudget, Overloaded, show
-from jointrank.questions.cascade import Out, rankings_of
+from jointrank.questions.cascade import Out, scan_without
 from jointrank.questions.needs import Steps
 from jointrank.service.live.board import LiveBoard
 from jointrank.service.live.questions import ask
@@ -64,29 +63,26 @@ class Followups:
     async def _fill(self) -> None:
         while True:
             await asyncio.sleep(_QUIET_S)
-            if (version := self._live.current) is None:
-                return
             try:
-                rankings = await ask(self._live, partial(_scanned, version), Stopwatch())
+                if version := self._live.current:
+                    await ask(self._live, partial(self._scan_all, version), Stopwatch())
+                return
             except Overloaded:
                 continue
             except (JointrankError, MemoryError) as error:
                 log.warning("Precompute of %s waits for a change: %s", self._live.name, error)
                 return
-            self._rankings = rankings
-            self._made_for = (version.number, self._runtime.engines.current)
-            self.scans += len(rankings)
-            self._runtime.metrics.precompute_scans += len(rankings)
-            return
 
-
-def _scanned(version: ServedVersion) -> Steps[_Rankings]:
-    version.check_budget()
-    board, state, outs = version.board, version.state, _worth_keeping(version)
-    others = other_inputs(board, state, Event())
-    rankings = yield from rankings_of(version, board.rank, others, [(), *outs])
-    keys = (with_out(board, state, out).process.options for out in outs)
-    return dict(zip(keys, rankings[1:], strict=True))
+    def _scan_all(self, version: ServedVersion) -> Steps[None]:
+        """Scan one follow-up at a time, since an event may have to wait for a launch to end."""
+        version.check_budget()
+        rankings: _Rankings = {}
+        self._rankings, self._made_for = rankings, (version.number, self._runtime.engines.current)
+        for out in _worth_keeping(version):
+            self.scans += 1
+            self._runtime.metrics.precompute_scans += 1
+            followup, ranking = yield from scan_without(version, out, version.board.rank)
+            rankings[followup.state.process.options] = ranking
 
 
 def _worth_keeping(version: ServedVersion) -> Sequence[Out]:

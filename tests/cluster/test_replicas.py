@@ -9,6 +9,7 @@ from support.fake_gpu import FakeGpu
 from support.nats_cluster import shared_node
 from support.service_rig import DICE, Rig, anywhere, dice, eventually, expected, refusal
 
+from jointrank.service.live import streams
 from jointrank.service.store.jetstream_log import BoardLog
 
 pytestmark = pytest.mark.slow
@@ -206,3 +207,47 @@ def test_puts_and_scrapes_do_not_each_read_every_board(serve, monkeypatch):
         refusal(two.put("/v1/boards/d", json=dice()), 422, "over-budget", "--max-boards")
         one.delete("/v1/boards/b")
         assert two.put("/v1/boards/d", json=dice()).is_success
+
+
+def evict(server):
+    live = server.service.boards["dice"]
+    server.loop.call_soon_threadsafe(lambda: live.shrink(host=True))
+    eventually(lambda: live.current is None)
+    return live
+
+
+def test_an_idle_stream_does_not_load_an_evicted_board(pair, monkeypatch):
+    one, two = pair
+    with two.stream("GET", f"{DICE}/stream") as reply:
+        answers = messages(reply)
+        assert next(answers)["version"] == 1
+        live, looks, is_current = evict(two), [], two.store.is_current
+        monkeypatch.setattr(two.store, "is_current", lambda *a: looks.append(a) or is_current(*a))
+        eventually(lambda: len(looks) >= 3)
+        assert live.current is None
+        nudge(one, 2)
+        assert next(answers)["version"] == 2
+
+
+@pytest.mark.parametrize("is_evicted", [False, True])
+def test_a_stream_ends_if_another_replica_deletes_and_stores_its_board(
+    pair, monkeypatch, is_evicted
+):
+    monkeypatch.setattr(streams, "_POLL_S", 600)
+    one, two = pair
+    with two.stream("GET", f"{DICE}/stream") as reply:
+        answers = messages(reply)
+        assert next(answers)["version"] == 1
+        one.put(DICE, json=dice(seed=1))
+        two.get(DICE)
+        assert next(answers)["version"] == 2
+        if is_evicted:
+            evict(two)
+        one.delete(DICE)
+        one.put(DICE, json=dice())
+        with two.stream("GET", f"{DICE}/stream") as later:
+            assert list(answers) == [{"board": "dice"}]
+            later_answers = messages(later)
+            assert next(later_answers)["version"] == 3
+            nudge(two, 2)
+            assert next(later_answers)["version"] == 4

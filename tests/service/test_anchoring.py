@@ -1,6 +1,7 @@
 """Anchoring, in process and over HTTP."""
 
 import asyncio
+import contextlib
 import math
 import random
 import re
@@ -10,11 +11,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support.service_rig import DICE, anywhere, dice, refusal
+from support.service_rig import DICE, anywhere, dice, eventually, refusal
 
 from jointrank import AsyncClient, Client, Scanner
 from jointrank.board.reading import example_board
 from jointrank.gpu import GpuEngine
+from jointrank.questions.anchoring.anchoring import Anchoring
 from jointrank.questions.anchoring.margins import without_margin
 
 URL = f"{DICE}/anchor"
@@ -232,6 +234,87 @@ def test_a_leg_that_is_removed_during_the_search_stores_nothing(serve, gpu):
             server.post(f"{DICE}/events", json={"remove": ["bob_3"]})
         refusal(anchoring.result(), 422, "bad-input", "bob_3")
         assert server.get(f"{DICE}/ranking").json()["version"] == 2
+
+
+@contextlib.contextmanager
+def during_a_search(server, request):
+    """Hold up the first search for `request`, and yield the future of its reply."""
+    with ThreadPoolExecutor(2) as pool:
+        with server.gpu.holding(lambda call, on: call == "fetch_values") as held:
+            reply = pool.submit(server.post, URL, json=request)
+            assert held.wait(60)
+            yield reply, pool
+        reply.result()
+
+
+def moved(line):
+    return {"conditions": [{"id": "bob_3", "of": "bob.n", "min": line}]}
+
+
+HALF = {"market": [{"leg": "bob_3", "probability": 0.5}]}
+
+
+def test_a_line_that_moves_during_the_search_is_searched_for_again(serve, gpu):
+    with serve(gpu) as server:
+        server.put(DICE, json=dice(paths=4096))
+        with during_a_search(server, HALF) as (reply, _):
+            server.post(f"{DICE}/events", json=moved(6)).raise_for_status()
+        [target] = anywhere(reply.result())["market"]
+        assert target["met"] and target["before"] < 0.1 and abs(target["after"] - 0.5) < 0.03
+
+
+def test_a_line_that_keeps_moving_stores_nothing_and_new_odds_do_no_harm(serve, gpu, monkeypatch):
+    events, search = [], Anchoring.search
+
+    def disturbed(*given):
+        server.post(f"{DICE}/events", json=events.pop()).raise_for_status()
+        return search(*given)
+
+    monkeypatch.setattr(Anchoring, "search", disturbed)
+    with serve(gpu) as server:
+        server.put(DICE, json=dice())
+        events += [moved(4), moved(5), moved(6)]
+        refusal(server.post(URL, json=HALF), 409, "conflict", "moved during each of 3")
+        assert not events and "scales" not in server.get(DICE).json()
+        events.append({"conditions": [moved(4)["conditions"][0] | {"odds": 7}]})
+        assert anywhere(server.post(URL, json=HALF))["version"] == 6
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_search_outlasts_an_eviction_but_not_another_board(serve, gpu, seed):
+    with serve(gpu) as server:
+        server.put(DICE, json=dice())
+        live = server.service.boards["dice"]
+        with during_a_search(server, HALF) as (reply, _):
+            server.loop.call_soon_threadsafe(lambda: live.shrink(host=True))
+            eventually(lambda: live.current is None)
+            if seed:
+                server.put(DICE, json=dice(seed=seed))
+        if seed:
+            refusal(reply.result(), 409, "conflict", "stored anew")
+        else:
+            assert anywhere(reply.result())["version"] == 2
+
+
+def test_a_retry_waits_for_the_search_that_it_repeats(serve, gpu, monkeypatch):
+    searches, search = [], Anchoring.search
+    monkeypatch.setattr(Anchoring, "search", lambda *given: searches.append(1) or search(*given))
+    with serve(gpu) as server:
+        server.put(DICE, json=dice())
+        with during_a_search(server, HALF | {"id": "a"}) as (reply, pool):
+            retry = pool.submit(server.post, URL, json=HALF | {"id": "a"})
+            eventually(lambda: server.metric("queue_depth", queue="bulk") == 2)
+        assert anywhere(retry.result()) == anywhere(reply.result()) and len(searches) == 1
+
+
+def test_a_crowded_server_stores_exactly_the_anchorings_that_it_accepts(serve):
+    with serve(max_queue=2) as server, ThreadPoolExecutor(8) as pool:
+        server.put(DICE, json=dice())
+        replies = list(pool.map(lambda _: server.post(URL, json=HALF), range(40)))
+        refused = [reply for reply in replies if not reply.is_success]
+        for reply in refused:
+            refusal(reply, 503, "overloaded")
+        assert refused and server.get(f"{DICE}/ranking").json()["version"] == 41 - len(refused)
 
 
 @pytest.mark.parametrize(

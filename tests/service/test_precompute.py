@@ -104,11 +104,11 @@ def test_a_change_drops_what_was_ready_and_it_is_made_again(server, monkeypatch,
 
 
 def test_an_event_overtakes_a_scan_ahead_whose_result_is_then_not_used(server):
-    with server.gpu.holding(lambda call, resident: call == "cascade") as held:
+    with server.gpu.holding(lambda call, resident: call == "scan" and not resident.urgent) as held:
         server.put(PRECOMPUTE)
         assert held.wait(60)
         assert not is_hit(server.post(EVENTS, json={"inputs": {"bob": 5}}))
-    assert filled(server)["scans"] == 6
+    assert filled(server)["scans"] == 1 + 6
     hit = server.post(EVENTS, json=OUT)
     assert is_hit(hit) and hit.content == server.get(f"{DICE}/ranking").content
 
@@ -124,14 +124,14 @@ def test_nothing_from_a_failed_gpu_is_used(serve, gpu):
         assert not is_hit(reply) and reply.json()["engine"] == "cpu"
 
 
-@pytest.mark.parametrize("call", range(2))
+@pytest.mark.parametrize("call", range(3))
 def test_a_fault_while_computing_ahead_moves_it_to_the_cpu(serve, gpu, cpu_engine, call):
     with serve(gpu) as server:
         server.put(DICE, json=dice())
         gpu.calls.clear()
         gpu.fail_at(call)
         filled(server)
-        assert gpu.calls == ["load", "cascade"][: call + 1]
+        assert gpu.calls == ["load", "scan", "scan"][: call + 1]
         hit = server.post(EVENTS, json=OUT)
         assert is_hit(hit) and hit.json()["engine"] == "cpu"
         assert anywhere(hit) == expected(cpu_engine, dice(), OUT)
@@ -204,5 +204,5 @@ def test_the_benchmark_times_hits_apart_from_scans(cpu_engine):
     figures = measure_precompute(
         BenchSession(BenchSettings(scale=0.2, max_paths=64), cpu_engine, cpu_engine)
     )
-    counts = [figures[name]["repeats"] for name in ("hits", "live_off", "live_on")]
-    assert counts == [2, 6, 6]
+    counts = [figures[name]["repeats"] for name in ("hits", "misses", "live_off", "live_on")]
+    assert counts == [2, 2, 6, 6]

@@ -1,0 +1,95 @@
+"""`--host-memory-mib` bounds what requests build, as well as what boards keep."""
+
+import asyncio
+import itertools
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from support.service_rig import DICE, anywhere, dice, refusal
+
+from jointrank import OverBudget, Scanner
+from jointrank.service.live.memory import Claim, MemoryLimits
+from jointrank.service.settings import MIB, Settings
+
+LIMIT = 64
+NEVER = {"tickets": [{"legs": [{"of": "ann.n", "min": 9}]}], "precision": 0.1}
+
+
+def peak_mib(work, callers):
+    """Return the most that Python and NumPy held beyond the start, and the callers' results."""
+    tracemalloc.start()
+    try:
+        with ThreadPoolExecutor(callers) as pool:
+            results = list(pool.map(work, range(callers)))
+        return tracemalloc.get_traced_memory()[1] / MIB, results
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("what_ifs", [False, True])
+def test_deep_tickets_stay_within_the_limit_and_keep_their_answers(serve, cpu_engine, what_ifs):
+    board = dice(steps=1, paths=2**13)
+
+    def price(number):
+        name = "b0" if what_ifs else f"b{number}"
+        events = {name: {"inputs": {"bob": 2}}} if what_ifs else {}
+        return anywhere(server.post("/v1/tickets", json=NEVER | {"board": name, "events": events}))
+
+    with serve(host_memory_mib=LIMIT) as server:
+        for number in range(4):
+            server.put(f"/v1/boards/b{number}", json=board)
+        peak, replies = peak_mib(price, 4)
+    wanted = Scanner(board, engine=cpu_engine, name="b0").tickets(**NEVER).results[0]
+    assert wanted.paths == {"b0": 2**23}  # whose values alone take 160 MiB
+    assert replies[0]["results"] == [wanted.model_dump(exclude_unset=True)] and peak < LIMIT
+
+
+def test_a_request_that_can_never_fit_is_refused_before_it_is_built(serve):
+    with serve(host_memory_mib=LIMIT) as server:
+        server.put(DICE, json=dice(steps=1, paths=2**22))
+        peak, [reply] = peak_mib(lambda _: server.get(f"{DICE}/distributions?input=ann"), 1)
+        refusal(reply, 422, "over-budget", "--host-memory-mib")
+        quotes = [{"conditions": ["high"], "odds": 2}] * 100_000
+        refusal(server.post(f"{DICE}/events", json={"quotes": quotes}), 422, "over-budget", "MiB")
+        assert peak < LIMIT and server.post(f"{DICE}/events", json={}).json()["version"] == 2
+
+
+def test_quotes_count_and_old_ones_are_not_kept(serve):
+    conditions = [{"id": f"c{n}", "of": "level", "min": n} for n in range(60)]
+    pairs = itertools.combinations([each["id"] for each in conditions], 2)
+    quotes = [{"conditions": list(pair), "odds": 3} for pair in pairs]
+    with serve() as server:
+        server.put(DICE, json=dice(conditions=conditions, combinations=[{"size": 1}]))
+        live = server.service.boards["dice"]
+        before = live.usage.host_bytes
+        for number in range(3):
+            first = server.post(f"{DICE}/events", json={"id": str(number), "quotes": quotes})
+        assert live.usage.host_bytes > before + MIB and len(live._recent) == 1
+        repeat = server.post(f"{DICE}/events", json={"id": "0", "quotes": quotes})
+        assert anywhere(repeat) == anywhere(first) | {"version": 2}
+
+
+def test_claims_take_turns_and_all_end():
+    limits, held = MemoryLimits(Settings(Path(), host_memory_mib=LIMIT)), []
+
+    async def request():
+        with Claim(limits, for_body=True) as body, Claim(limits) as work:
+            for claim, size_mib in ((body, 10), (work, 5), (work, 30)):
+                await claim.grow_to(size_mib * MIB)
+                held.append(limits.claimed_bytes // MIB)
+                await asyncio.sleep(0)
+
+    async def crowd():
+        requests = [asyncio.create_task(request()) for _ in range(20)]
+        await asyncio.sleep(0)
+        requests.pop(10).cancel()
+        await asyncio.wait_for(asyncio.gather(*requests), 60)
+        with pytest.raises(OverBudget, match="65 MiB"):
+            await Claim(limits).grow_to(65 * MIB)
+
+    asyncio.run(crowd())
+    assert len(held) == 3 * 19 and limits.claimed_bytes == 0
+    assert LIMIT < max(held) <= LIMIT + 10 + 30  # one of each kind may go beyond, so that all end
