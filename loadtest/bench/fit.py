@@ -13,7 +13,7 @@ import orjson
 
 from jointrank.errors import JointrankError
 from jointrank.fit.effects import board_effects, find_effects, threshold_for
-from jointrank.fit.effects_shares import Shares
+from jointrank.fit.effects_shares import ActorShares
 from jointrank.fit.jsonl import read_jsonl
 from jointrank.fit.times import bucket_of
 from jointrank.gpu.fit.effects import DeviceJudge
@@ -145,7 +145,7 @@ def _pyarrow_ms(path: Path, repeats: int) -> float | None:
 def _measure_effects(device: Device, runs: int, repeats: int) -> Figures:
     rng = np.random.default_rng(0)
     totals = team_totals(rng, team_values(rng, runs, 20, _PLANTED), kinds=6, moves_per_run=400)
-    shares, judge = Shares(totals), DeviceJudge(device)
+    shares, judge = ActorShares(totals), DeviceJudge(device)
     tests = shares.tests()
     problem = shares.rates(), shares.states, tests, threshold_for(len(tests))
     expected = reference.judge(*problem)
