@@ -48,7 +48,10 @@ class _Connection(Generic[Http]):
         retries: int = 5,
         tls: ssl.SSLContext | None = None,
     ) -> None:
-        """`key` defaults to `JOINTRANK_API_KEY`. `timeout_s` bounds each wait for the network."""
+        """Prepare to call the server at `url`. No connection is made yet.
+
+        `key` defaults to `JOINTRANK_API_KEY`. `timeout_s` bounds each wait for the network.
+        """
         timeout_s, retries = plain_number(timeout_s), plain_number(retries)
         if not isinstance(timeout_s, int | float) or not 0 < timeout_s < math.inf:
             raise BadInput(f"timeout_s: must be a finite number above 0 (got {show(timeout_s)})")
@@ -171,7 +174,7 @@ def _awaitable(
 
 
 class Client(_Connection[httpx.Client]):
-    """A jointrank server. Threads may share one client. It raises only `JointrankError`s."""
+    """A client of a jointrank server, which threads may share. It raises only `JointrankError`s."""
 
     _http_class = httpx.Client
 
@@ -202,7 +205,7 @@ class Client(_Connection[httpx.Client]):
     metrics = _blocking(requests.metrics)
 
     def iter_history(self, name: str, *, after: int = 0) -> Generator[HistoryEntry, None, None]:
-        """Every retained version beyond `after`, fetched a page at a time."""
+        """Yield every retained version beyond `after`, fetching a page at a time."""
         start: int | None = after
         while start is not None:
             page = self.history(name, after=start, limit=_HISTORY_PAGE)
@@ -212,7 +215,7 @@ class Client(_Connection[httpx.Client]):
     def follow(
         self, name: str, *, reconnects: int = _RECONNECTS, **options: Unpack[AnswerOptions]
     ) -> Generator[Answer, None, None]:
-        """The current answer and then each new one. A slow reader skips versions.
+        """Yield the current answer and then each new one. A slow reader skips versions.
 
         A broken stream resumes at the present, unless `reconnects` attempts in a row fail.
         """
@@ -246,7 +249,7 @@ class Client(_Connection[httpx.Client]):
 
 
 class AsyncClient(_Connection[httpx.AsyncClient]):
-    """`Client` for asyncio. The tasks of one event loop may share it."""
+    """A client with the methods of `Client`, for asyncio. One event loop's tasks may share it."""
 
     _http_class = httpx.AsyncClient
 
@@ -279,7 +282,7 @@ class AsyncClient(_Connection[httpx.AsyncClient]):
     async def iter_history(
         self, name: str, *, after: int = 0
     ) -> AsyncGenerator[HistoryEntry, None]:
-        """As `Client.iter_history`."""
+        """Yield every retained version beyond `after`, fetching a page at a time."""
         start: int | None = after
         while start is not None:
             page = await self.history(name, after=start, limit=_HISTORY_PAGE)
@@ -290,7 +293,7 @@ class AsyncClient(_Connection[httpx.AsyncClient]):
     async def follow(
         self, name: str, *, reconnects: int = _RECONNECTS, **options: Unpack[AnswerOptions]
     ) -> AsyncGenerator[Answer, None]:
-        """As `Client.follow`."""
+        """Yield the current answer and then each new one. A slow reader skips versions."""
         request, follower = self._begin_stream(name, reconnects, options)
         while not self._http.is_closed:
             failure = None

@@ -1,6 +1,6 @@
-"""Plain calls on sockets that stay open. httpx and `http.client` take longer than the server does.
+"""Make HTTP calls on plain sockets, since httpx and `http.client` take longer than the server.
 
-It raises httpx's errors, so that one set of rules decides on retries.
+Failures are raised as httpx's errors, so that one set of rules decides on retries.
 """
 
 import contextlib
@@ -20,7 +20,7 @@ _FRAMING = (b"content-length", b"transfer-encoding")
 
 
 class DirectReply:
-    """The parser calls the `on_` methods."""
+    """One reply, read whole from a socket. The HTTP parser calls the `on_` methods."""
 
     def __init__(self, connection: socket.socket, request: httpx.Request) -> None:
         self.status, self.is_whole, self.keeps_alive = 0, False, False
@@ -33,7 +33,7 @@ class DirectReply:
             self.status < 200 or any(name.lower() in _FRAMING for name, _ in self._headers)
         ):
             raise ConnectionError("the server hung up before its reply was whole")
-        del self._parser  # which refers to this
+        del self._parser  # it refers back to this reply, which would make a cycle
         self.body = b"".join(self._parts)
 
     def on_header(self, name: bytes, value: bytes) -> None:
@@ -46,7 +46,7 @@ class DirectReply:
         self._parts.append(part)
 
     def on_message_complete(self) -> None:
-        self.is_whole = self.status >= 200  # the others come ahead of the real one
+        self.is_whole = self.status >= 200  # a 1xx reply is followed by the real one
         self.keeps_alive = self.is_whole and self._parser.should_keep_alive()
 
     def response(self) -> httpx.Response:
@@ -56,7 +56,7 @@ class DirectReply:
 
 
 class DirectConnections:
-    """To one server, with no proxy between. Any thread may call it."""
+    """A pool of sockets to one server, with no proxy between. Any thread may use it."""
 
     def __init__(
         self,
@@ -86,7 +86,7 @@ class DirectConnections:
         try:
             with contextlib.suppress(ConnectionError):  # a refusal may have come early
                 connection.sendall(head + b"\r\n" + body[:_SEND_BYTES])
-                for first in range(_SEND_BYTES, len(body), _SEND_BYTES):  # each has its timeout
+                for first in range(_SEND_BYTES, len(body), _SEND_BYTES):  # a timeout for each
                     connection.sendall(body[first : first + _SEND_BYTES])
             reply = DirectReply(connection, self._request)
             if is_kept := reply.keeps_alive and len(self._idle) < _MOST_IDLE:

@@ -39,7 +39,7 @@ from jointrank.board.ticket_models import (
     tickets_document,
 )
 from jointrank.errors import BadInput
-from jointrank.samples.sources import has_source, tell, upload_of
+from jointrank.samples.sources import has_source, log_warnings, upload_of
 from jointrank.units import dumps
 
 T = TypeVar("T")
@@ -72,7 +72,7 @@ class CascadeOptions(RankOptions, total=False):
 
 
 class TableOptions(TailOptions, total=False):
-    """The counters of `inputs` and the named `measures`; or `of`; with none, all of them."""
+    """Chooses distributions: those of `inputs` and `measures`, or of `of`, or else all."""
 
     inputs: Sequence[str]
     measures: Sequence[str]
@@ -85,7 +85,7 @@ class Call(Generic[T]):
 
     method: str
     path: str
-    read: Callable[[bytes], "T | Call[T]"]  # another call is made next
+    read: Callable[[bytes], "T | Call[T]"]  # if it returns a call, that is made next
     parameters: Mapping[str, Any] = field(default_factory=dict)
     body: bytes | None = None
     repeatable: bool = True  # sending it twice does no more than sending it once
@@ -96,7 +96,7 @@ class Call(Generic[T]):
 
 
 def boards() -> Call[dict[str, int]]:
-    """Every stored board's name and latest version."""
+    """Return every stored board's name and latest version."""
 
     def read(reply: bytes) -> dict[str, int]:
         return {board.name: board.version for board in BoardList.model_validate_json(reply).boards}
@@ -126,7 +126,7 @@ def put(
 
     def store_with_table(reply: bytes) -> Call[Answer]:
         uploaded = Samples.model_validate_json(reply)
-        tell(uploaded.warnings)
+        log_warnings(uploaded.warnings)
         return store({**document, "samples": uploaded.id})
 
     if not has_source(document):
@@ -140,13 +140,13 @@ def upload(table: Any) -> Call[Samples]:
 
 
 def uploaded(table_id: str) -> Call[Samples]:
-    """A stored table's size and columns."""
+    """Return a stored table's size and columns."""
     path = f"/v1/samples/{quote(table_id, safe='')}"
     return Call("GET", path, Samples.model_validate_json)
 
 
 def samples(name: str, measures: Sequence[str] = ()) -> Call[Any]:
-    """The board's paths as a PyArrow table."""
+    """Return the board's paths as a PyArrow table."""
 
     def read(reply: bytes) -> Any:
         from pyarrow import BufferReader, parquet
@@ -157,12 +157,12 @@ def samples(name: str, measures: Sequence[str] = ()) -> Call[Any]:
 
 
 def board(name: str) -> Call[dict[str, Any]]:
-    """The board as it now stands, fit to `put` again."""
+    """Return the board as it now stands, fit to `put` again."""
     return Call("GET", _path(name), orjson.loads)
 
 
 def board_and_version(name: str) -> Call[tuple[dict[str, Any], int]]:
-    """`board`, and the version to give as `if_version` when you put it back."""
+    """Return the board, and the version to give as `if_version` when you put it back."""
 
     def read(reply: bytes) -> tuple[dict[str, Any], int]:
         tag, _, body = reply.partition(b" ")
@@ -203,12 +203,12 @@ def anchor(
 
 
 def ranking(name: str, **options: Unpack[ChangeOptions]) -> Call[Answer]:
-    """The current answer. Its `movers` are those of the last event."""
+    """Return the current answer. Its `movers` are those of the last event."""
     return Call("GET", _path(name, "ranking"), Answer.model_validate_json, options)
 
 
 def what_if(name: str, event: EventLike, **options: Unpack[ChangeOptions]) -> Call[Answer]:
-    """The answer that `event` would give."""
+    """Return the answer that `event` would give, and store nothing."""
     path = _path(name, "what-if")
     return Call("POST", path, Answer.model_validate_json, options, _json(Event, event))
 
@@ -216,7 +216,7 @@ def what_if(name: str, event: EventLike, **options: Unpack[ChangeOptions]) -> Ca
 def reference(
     name: str, event: EventLike = None, **options: Unpack[AnswerOptions]
 ) -> Call[ReferenceAnswer]:
-    """A what-if on the server's CPU engine, set against its GPU."""
+    """Try `event` on the server's CPU engine, and compare the answer with its GPU's."""
     path = _path(name, "reference")
     return Call("POST", path, ReferenceAnswer.model_validate_json, options, _json(Event, event))
 
@@ -251,34 +251,34 @@ def tickets(
 
 
 def cascade(name: str, event: EventLike = None, **options: Unpack[CascadeOptions]) -> Call[Cascade]:
-    """`event` alone, then with each other input also out, then with each pair."""
+    """Rank after `event` alone, then with each other input also out, then with each pair."""
     path = _path(name, "cascade")
     return Call("POST", path, Cascade.model_validate_json, options, _json(Event, event))
 
 
 def distributions(name: str, **options: Unpack[TableOptions]) -> Call[DistributionsAnswer]:
-    """How the counters, the level and the clock end."""
+    """Return the distributions of the board's measures, or of sums of them."""
     return _distributions(name, options, DistributionsAnswer.model_validate_json, {})
 
 
 def distributions_csv(name: str, **options: Unpack[TableOptions]) -> Call[bytes]:
-    """The same as the bytes of a CSV file, safe to open in a spreadsheet."""
+    """Return distributions as the bytes of a CSV file, safe to open in a spreadsheet."""
     return _distributions(name, options, bytes, {"format": "csv"})
 
 
 def precompute(name: str) -> Call[Precompute]:
-    """Whether the server computes the board's follow-ups ahead, and how far it has got."""
+    """Say whether the server computes the board's follow-ups ahead, and how far it has got."""
     return Call("GET", _path(name, "precompute"), Precompute.model_validate_json)
 
 
 def set_precompute(name: str, *, enabled: bool) -> Call[Precompute]:
-    """Turn that on or off, until the server stops."""
+    """Turn the computing of follow-ups on or off, until the server stops."""
     method = "PUT" if enabled else "DELETE"
     return Call(method, _path(name, "precompute"), Precompute.model_validate_json)
 
 
 def history(name: str, *, after: int = 0, limit: int = 100) -> Call[History]:
-    """One page of the retained versions beyond `after`, oldest first."""
+    """Return one page of the retained versions beyond `after`, oldest first."""
     parameters = {"after": after, "limit": limit}
     return Call("GET", _path(name, "history"), History.model_validate_json, parameters)
 
@@ -291,7 +291,7 @@ def drop_history(name: str, *, before: int | None = None) -> Call[Retained]:
 
 
 def stream(name: str, options: AnswerOptions) -> Call[Answer]:
-    """The stream of a board's answers. `read` takes one message."""
+    """Describe the request for a board's stream of answers. Its `read` takes one message."""
     return Call("GET", _path(name, "stream"), Answer.model_validate_json, options)
 
 
@@ -301,12 +301,12 @@ def selftest() -> Call[SelfTest]:
 
 
 def readiness() -> Call[Readiness]:
-    """Whether the server takes work, and on which engine."""
+    """Say whether the server takes work, and on which engine."""
     return Call("GET", "/readyz", Readiness.model_validate_json, reports=True)
 
 
 def metrics() -> Call[str]:
-    """The server's metrics, as Prometheus text."""
+    """Return the server's metrics, as Prometheus text."""
     return Call("GET", "/metrics", bytes.decode)
 
 

@@ -1,4 +1,4 @@
-"""What a reply or a network failure means, and whether and when to try again. It does no I/O."""
+"""Decide what a reply or a network failure means, and when to try again. Nothing here does I/O."""
 
 import random
 import time
@@ -28,16 +28,16 @@ _ROUNDING_S = 0.0005  # an age is rounded up
 _JITTER = random.SystemRandom()  # leaves the caller's seeded numbers alone
 
 
-def _tree(root: type[JointrankError]) -> Iterator[type[JointrankError]]:
-    """The errors that a server can name, each before those that refine it."""
+def _server_errors(root: type[JointrankError]) -> Iterator[type[JointrankError]]:
+    """Yield the errors that a server can name, each before those that refine it."""
     yield root
     for kind in root.__subclasses__():
         if kind.__module__ == errors.__name__:
-            yield from _tree(kind)
+            yield from _server_errors(kind)
 
 
-_BY_TYPE = {f"urn:jointrank:problem:{kind.slug}": kind for kind in _tree(JointrankError)}
-# For a newer server's types, and for a proxy's own replies.
+_BY_TYPE = {f"urn:jointrank:problem:{kind.slug}": kind for kind in _server_errors(JointrankError)}
+# A newer server's types, and a proxy's own replies, are known only by their status.
 _BY_STATUS = {kind.status: kind for kind in reversed(_BY_TYPE.values())}
 _BY_STATUS |= {400: errors.BadInput, 429: Overloaded, 502: NoReply, 504: NoReply}
 
@@ -76,10 +76,10 @@ class Attempts(Generic[T]):
         except ValueError as error:
             self._in_doubt = True
             foreign = self.foreign(reply[:200].decode(errors="replace"))
-            raise self._last_word(foreign) from error
+            raise self._final_error(foreign) from error
 
     def foreign(self, reply: str) -> JointrankError:
-        """The error for a reply that no jointrank server gives."""
+        """Return the error for a reply that no jointrank server gives."""
         return JointrankError(
             f"{self._server} answered {self.call.path} with {show(reply)}; "
             "check that the URL is that of a jointrank server"
@@ -89,7 +89,7 @@ class Attempts(Generic[T]):
         self._failures, self._retries = 0, retries
 
     def pause_s(self, failure: httpx.HTTPError) -> float:
-        """How long to wait before the next attempt. If there must be none, raise the error."""
+        """Return the wait before the next attempt, or raise the error if there must be none."""
         if isinstance(failure, httpx.HTTPStatusError):
             error, cause = self._refusal(failure.response), None
             asked_s = _retry_after_s(failure.response.headers.get("retry-after", "0"))
@@ -100,7 +100,7 @@ class Attempts(Generic[T]):
         self._in_doubt |= error.status >= JointrankError.status and not never_begun
         safe = isinstance(error, Unavailable) and (self.call.repeatable or never_begun)
         if not safe or self._failures >= self._retries or asked_s > LONGEST_RETRY_AFTER_S:
-            raise self._last_word(error) from cause
+            raise self._final_error(error) from cause
         backed_off_s = min(FIRST_PAUSE_S * 2.0 ** min(self._failures, 32), LONGEST_PAUSE_S)
         self._failures += 1
         return asked_s + backed_off_s * _JITTER.uniform(0.5, 1)
@@ -128,8 +128,8 @@ class Attempts(Generic[T]):
         remedy = "; raise timeout_s if the work is long" if timed_out else ""
         return NoReply(f"no reply came from {self._server} ({reason}){remedy}")
 
-    def _last_word(self, error: JointrankError) -> JointrankError:
-        """A later refusal must not hide that an earlier attempt may have been applied."""
+    def _final_error(self, error: JointrankError) -> JointrankError:
+        """Return the error to raise, which says if an earlier attempt may have been applied."""
         event_id = self.call.event_id
         if not self._in_doubt or (self.call.repeatable and event_id is None):
             return error
@@ -142,7 +142,7 @@ class Attempts(Generic[T]):
 
 
 def _retry_after_s(header: str) -> float:
-    """`Retry-After` holds seconds or a date."""
+    """Return the seconds that a `Retry-After` header asks for. It may hold a date."""
     if header.isdecimal():
         return float(header)
     try:

@@ -13,8 +13,11 @@ _MAX_MESSAGE_BYTES = 64 * 2**20
 
 
 class Follower:
-    """Takes bytes: httpx's lines also end at characters that a name may hold, and httpx-sse
-    buffers a message without bound."""
+    """Turns the bytes of a stream into answers.
+
+    No library does this here: httpx's lines also end at characters that a name may hold, and
+    httpx-sse buffers a message without bound.
+    """
 
     def __init__(self, attempts: Attempts[Answer], reconnects: int) -> None:
         self._attempts, self._reconnects = attempts, reconnects
@@ -30,7 +33,7 @@ class Follower:
         self._line, self._data, self._kind = bytearray(), bytearray(), b""
 
     def feed(self, chunk: bytes) -> Iterator[Answer]:
-        """The answers that `chunk` completes, less the one that a reconnection repeats."""
+        """Yield the answers that `chunk` completes, except the one that a reconnection repeats."""
         *ends, rest = chunk.split(b"\n")
         for end in ends:
             line, self._line = bytes(self._line + end).removesuffix(b"\r"), bytearray()
@@ -46,7 +49,7 @@ class Follower:
             raise self._attempts.foreign("a message that does not end")
 
     def pause_s(self, failure: httpx.HTTPError | None) -> float:
-        """As `Attempts.pause_s`. A stream that ends cleanly is broken too."""
+        """Return the wait before reconnecting, or raise. Even a clean end counts as a break."""
         return self._attempts.pause_s(failure or httpx.ReadError("the stream ended"))
 
     def _finish_message(self) -> Answer | None:

@@ -1,1 +1,1 @@
-"""Tables of paths, from users and back to them. PyArrow is loaded only from here."""
+"""Read users' tables of paths, and write boards' paths as tables. These modules load PyArrow."""

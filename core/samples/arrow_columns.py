@@ -15,19 +15,21 @@ from jointrank.samples.columns import HEAD_ROWS, MOST_LABELS, TAIL_ROWS, Columns
 from jointrank.samples.ids import is_id_name
 
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__")  # of a pandas frame
+_MOST_LABEL_BYTES = 2**26
 _NUMERIC = (pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal)
 _TEXT = (pa.types.is_string, pa.types.is_large_string, pa.types.is_string_view)
 
 
 def frame_columns(table: Any) -> Columns:
     """Return the columns of a PyArrow table."""
-    return _columns(table.schema, table.num_rows, table.column)
+    return _columns(table.schema, table.num_rows, table.column, lambda name: True)
 
 
 def parquet_columns(file: IO[bytes]) -> Columns:
     """Return the columns of a Parquet file, each of which is unpacked when it is read."""
     metadata = parquet.read_metadata(file)
-    rows = sum(metadata.row_group(n).num_rows for n in range(metadata.num_row_groups))
+    groups = [metadata.row_group(n) for n in range(metadata.num_row_groups)]
+    rows = sum(group.num_rows for group in groups)
     check_size(rows, 0, metadata.num_columns)
     schema = metadata.schema.to_arrow_schema()
     # As a dictionary, a text that the file holds once is not unpacked once for every row.
@@ -37,10 +39,19 @@ def parquet_columns(file: IO[bytes]) -> Columns:
     def column(name: str) -> Any:
         return opened.read([name], use_threads=False).column(name)
 
-    return _columns(opened.schema_arrow, rows, column)
+    def is_small(name: str) -> bool:
+        chunks = (group.column(places[name]) for group in groups)
+        return sum(chunk.total_uncompressed_size for chunk in chunks) <= _MOST_LABEL_BYTES
+
+    places = {metadata.schema.column(n).path: n for n in range(metadata.num_columns)}
+    return _columns(opened.schema_arrow, rows, column, is_small)
 
 
-def _columns(schema: Any, rows: int, column: Callable[[str], Any]) -> Columns:
+def _columns(
+    schema: Any, rows: int, column: Callable[[str], Any], is_small: Callable[[str], bool]
+) -> Columns:
+    """Sort a schema's columns. One that is not kept is read as a label only if it `is_small`."""
+
     def read(name: str) -> NDArray[Any]:
         cells = _plain(column(name))
         if len(cells) != rows:
@@ -61,7 +72,7 @@ def _columns(schema: Any, rows: int, column: Callable[[str], Any]) -> Columns:
     readable.sort(key=lambda each: each[0])
     ids = [each for each in readable[MOST_LABELS:] if is_id_name(each[1])][:MOST_LABELS]
     chosen = readable[:MOST_LABELS] + ids if rows else []
-    labels = [_label(name, place, column(name)) for place, name in chosen]
+    labels = [_label(name, place, column(name)) for place, name in chosen if is_small(name)]
     others = [show(x.name) + " (the frame's index)" * (x.name in index) for _, x in rest]
     return Columns(rows, names, others, read, labels)
 

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import IO, NamedTuple
 
 from jointrank.amounts import read_amount
-from jointrank.errors import BadInput, OverBudget, show
+from jointrank.errors import BadInput, show
 from jointrank.render.table import unguarded
-from jointrank.samples.columns import MAX_COLUMNS, MAX_COLUMNS_OF_ANY_KIND
+from jointrank.samples.columns import MAX_COLUMNS_OF_ANY_KIND, check_size
 from jointrank.samples.csv_numbers import is_gap, is_number
 from jointrank.samples.csv_quotes import check_names_closed
 
@@ -81,7 +81,9 @@ def find_layout(file: IO[str]) -> Layout:
     if stated := _STATED_DELIMITER.fullmatch(lines.get(1, "")):
         del lines[1]
     split = _split(lines, stated[1]) if stated else _best_split(lines)
+    check_size(0, 0, split.width)
     header = _header(split, comments)
+    check_size(0, 0, len(header.cells))
     names = [unguarded(name.strip()) for name in split.names_with(header.cells)]
     _check_names(names)
     above = (" ".join(row.cells).strip() for row in split.rows if row.line < header.line)
@@ -93,10 +95,6 @@ def _head(file: IO[str]) -> dict[int, str]:
     """Return the first lines by their numbers. Comments do not count towards their number."""
     lines, room, rows = dict[int, str](), _HEAD_CHARACTERS, 0
     while rows < _HEAD_ROWS and (room > 0 or rows < 3) and (line := file.readline(2**22)):
-        if max(map(line.count, _DELIMITERS)) >= MAX_COLUMNS_OF_ANY_KIND and not rows:
-            raise OverBudget(
-                f"samples: the table has too many columns; the limit is {MAX_COLUMNS:,}"
-            )
         if "\0" in line and not rows:
             raise _not_text()
         lines[len(lines) + 1] = line
@@ -163,7 +161,8 @@ def _split(lines: dict[int, str], delimiter: str) -> _Split:
     width = max(widths, key=widths.__getitem__, default=1)
     typical = [cells for cells in of_numbers or filled_rows if len(cells) == width]
     typical = typical[-min(max(_TYPICAL_CELLS // width, 3), _TYPICAL_ROWS) :]
-    columns = [[cell for cell in column if cell.strip()] for column in zip(*typical, strict=True)]
+    allowed = itertools.islice(zip(*typical, strict=True), MAX_COLUMNS_OF_ANY_KIND)
+    columns = [[cell for cell in column if cell.strip()] for column in allowed]
     numeric = [n for n, cells in enumerate(columns) if _are_mostly_numbers(cells)]
     return _Split(delimiter, rows, width, numeric, [n for n, cells in enumerate(columns) if cells])
 

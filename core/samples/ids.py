@@ -18,7 +18,8 @@ _SIMULATION = "(sim|simulation|realisation|realization|replication|isim)"
 _OTHER_PATH = "(trial|iteration|iter|path|run|draw|sample|replicate|rep|scenario|world)"
 _SURELY_PATH = re.compile(f"{_SIMULATION}{_NUMBERED}?|(trial|iteration|path|draw){_NUMBERED}")
 _PATH = re.compile(f"({_SIMULATION}|{_OTHER_PATH}){_NUMBERED}?")
-_PERIOD = re.compile(f"id|(sim|simulated|simulation|trial)?(year|period|season|game){_NUMBERED}?")
+# These may number the paths too, but prove nothing when they happen to be unique.
+_PERHAPS_PATH = re.compile(f"id|(sim|simulated|trial)?(year|period|season|game){_NUMBERED}?")
 _BATCH = re.compile(f"(chain|walker|batch|seed|worker|thread){_NUMBERED}?")
 _EVENT = re.compile(f"(event|occurrence){_NUMBERED}?")
 _EVENT_RATE = re.compile("(annual|event|occurrence)?(rate|freq|frequency|probability|lambda)")
@@ -35,7 +36,7 @@ def plain_name(name: str) -> str:
 
 def is_id_name(name: str) -> bool:
     """Say whether a column of this name may number paths, years, batches or events."""
-    return any(kind.fullmatch(plain_name(name)) for kind in (_PATH, _PERIOD, _BATCH, _EVENT))
+    return any(kind.fullmatch(plain_name(name)) for kind in (_PATH, _PERHAPS_PATH, _BATCH, _EVENT))
 
 
 def is_path_name(name: str) -> bool:
@@ -55,7 +56,7 @@ def check_ids(source: Columns) -> None:
     keys = {name: values for name, values in keys.items() if counts[name] > 1}
     _check_events(source, keys, counts)
     has_own_ids = any(counts[name] == source.rows for name in _named(_PATH, keys))
-    for name in [*_named(_PATH, keys), *_named(_PERIOD, keys)]:
+    for name in [*_named(_PATH, keys), *_named(_PERHAPS_PATH, keys)]:
         if counts[name] == source.rows or _is_unique_in_batches(name, keys):
             has_own_ids = has_own_ids or is_path_name(name)
         elif _SURELY_PATH.fullmatch(plain_name(name)) or (
@@ -143,7 +144,9 @@ def _check_first_column(source: Columns) -> None:
 def _check_events(source: Columns, keys: Keys, counts: Mapping[str, int]) -> None:
     """Refuse losses by event. Years without one are missing there, even if no year repeats."""
     events = _named(_EVENT, keys)
-    years = [x for x in (*_named(_PATH, keys), *_named(_PERIOD, keys)) if plain_name(x) != "id"]
+    years = [
+        x for x in (*_named(_PATH, keys), *_named(_PERHAPS_PATH, keys)) if plain_name(x) != "id"
+    ]
     has_losses = any(_LOSS.search(plain_name(name)) for name in source.names)
     if not (events and has_losses):
         return

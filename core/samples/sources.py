@@ -1,4 +1,4 @@
-"""In a board file and in Python, `samples` may be a path, an array or a data frame."""
+"""Read a board's `samples` where they are a path, an array or a data frame, and not yet an id."""
 
 import io
 import logging
@@ -14,11 +14,12 @@ from jointrank.errors import BadInput, TooLarge
 
 log = logging.getLogger("jointrank")
 
-_tables = weakref.WeakValueDictionary[str, SampleTable]()  # so that `Scanner.board()` loads again
+# The tables in use are known by id, so that the result of `Scanner.board()` can be loaded again.
+_tables = weakref.WeakValueDictionary[str, SampleTable]()
 
 
 def has_source(document: Any) -> bool:
-    """Whether it is a board whose table has yet to be read. The rest of such a one is checked."""
+    """Say whether a board's table has yet to be read, and if so, check its other fields."""
     if not isinstance(document, Mapping) or is_table_id(document.get("samples", "0" * 64)):
         return False
     check_board({**document, "samples": "0" * 64})
@@ -26,7 +27,7 @@ def has_source(document: Any) -> bool:
 
 
 def with_table(document: Any) -> tuple[Any, SampleTable | None]:
-    """A board with an id in place of its source, and its table if it has one here."""
+    """Return a board with an id in place of its source, and its table if that is at hand."""
     if not has_source(document):
         spec = check_board(document)
         return spec, _tables.get(getattr(spec, "samples", ""))
@@ -38,13 +39,13 @@ def with_table(document: Any) -> tuple[Any, SampleTable | None]:
             table, warnings = read_table(file)
     else:
         table, warnings = table_of(source)
-    tell(warnings)
+    log_warnings(warnings)
     table = _tables.setdefault(table.id, table)
     return check_board({**document, "samples": table.id}), table
 
 
 def upload_of(source: object) -> bytes:
-    """A file as it is, and anything else as Parquet."""
+    """Return the bytes to upload: a file as it is, and anything else as Parquet."""
     if isinstance(source, bytes):
         return source
     if isinstance(source, str | PathLike):
@@ -58,7 +59,7 @@ def upload_of(source: object) -> bytes:
     return written.getvalue()
 
 
-def tell(warnings: Iterable[str]) -> None:
+def log_warnings(warnings: Iterable[str]) -> None:
     for warning in warnings:
         log.warning("samples: %s", warning)
 

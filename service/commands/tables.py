@@ -1,4 +1,4 @@
-"""Tables and warnings for a terminal."""
+"""Print tables of figures, and warnings, in a terminal."""
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -22,7 +22,7 @@ def figures_table(
     text: Callable[[Any], str] | None = None,
     written: Callable[[float, str], str] = _rounded,
 ) -> str:
-    """The figures that any result has. With `text`, rows are numbered and end with that."""
+    """Lay out the figures that any result has. With `text`, each row is numbered and labelled."""
     shown = [f for f in figures if any(getattr(result, f) is not None for result in results)]
     rows = [[name.replace("_", " ") for name in shown]]
     for result in results:
@@ -38,6 +38,7 @@ def figures_table(
 
 
 def few_hits(hits: Sequence[int], has_table: bool) -> list[str]:
+    """Return a warning if any of these results rests on too few paths to trust."""
     if not (few := [count for count in hits if count < _FEW_HITS]):
         return []
     factor = 10 if min(few) >= 10 else 100

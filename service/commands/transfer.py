@@ -100,7 +100,7 @@ async def _export(
 
 
 def _uses(pieces: Iterable[Piece]) -> list[tuple[str, int]]:
-    """Each table of a board, with the version at which it came into use."""
+    """List each table of a board, with the version at which it came into use."""
     named = ((table_named_in(s), s.version) for _, s in pieces if s)
     runs = itertools.groupby(named, key=lambda use: use[0])
     return [(table_id, next(run)[1]) for table_id, run in runs if table_id]

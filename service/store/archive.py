@@ -56,7 +56,7 @@ class _TableHeading(_Line):
 
 
 class _Bytes(_Line):
-    """Exactly what was stored: as text if it is UTF-8."""
+    """Stored bytes, kept exactly: as text if they are UTF-8, and otherwise as Base64."""
 
     text: str | None = None
     base64: str | None = None
@@ -146,7 +146,7 @@ class _Chain:
 
 
 async def write(store: Portable, heads: dict[str, tuple[int, bool]]) -> AsyncIterator[bytes]:
-    """The lines of a file with these boards, each up to its version in `heads`."""
+    """Yield the lines of a file with these boards, each up to its version in `heads`."""
     tables = Tables(store)
     table_ids = await tables.used_by(heads)
     yield orjson.dumps({"kind": _KIND, "format": FORMAT if table_ids else 1}) + b"\n"
@@ -200,7 +200,7 @@ class ArchiveReader:
         self._line = self._next()
 
     def tables(self) -> Iterator[SampleTable]:
-        """They come before the boards."""
+        """Yield the file's tables, which come before its boards."""
         while self._line.startswith(b'{"table"'):
             heading = self._parse(_TableHeading, self._line)
             data = bytearray()

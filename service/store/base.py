@@ -23,7 +23,7 @@ class LostRace(Unavailable):
 
 
 class Entry(NamedTuple):
-    """What made one version."""
+    """The PUT or the event that made one version."""
 
     version: int
     time_us: int
@@ -40,7 +40,7 @@ def marked_hash(digest: str) -> str:
 
 
 def read_hash(stored: str) -> tuple[int, str]:
-    """Return the arithmetic that made a stored hash, and the hash. The first left no mark."""
+    """Return the arithmetic that made a stored hash, and the hash. Arithmetic 1 left no mark."""
     arithmetic, _, digest = stored.rpartition(":")
     return int(arithmetic or 1), digest
 
@@ -62,7 +62,7 @@ class Events(NamedTuple):
 
 
 class Log(NamedTuple):
-    """What it takes to bring a reader up to `version`."""
+    """The part of a board's log that brings a reader up to `version`."""
 
     position: int
     version: int  # the last that the name has used, even if the board is deleted
@@ -111,7 +111,10 @@ class Shelf(ABC):
 
 
 class Store(ABC):
-    """Call it from the event loop. A failure is a `StoreError`; a write is whole or absent."""
+    """Keeps boards' logs. Call it from the event loop.
+
+    A failure is a `StoreError`, and a write is stored whole or not at all.
+    """
 
     shelf: Shelf
     shared = False
@@ -119,7 +122,7 @@ class Store(ABC):
 
     @property
     def trouble(self) -> str:
-        """Why no request can be served just now, if that is known."""
+        """Say why no request can be served just now, or return "" if all seems well."""
         return ""
 
     async def watch(self) -> None:  # noqa: B027
@@ -127,27 +130,27 @@ class Store(ABC):
 
     @abstractmethod
     async def boards(self) -> dict[str, int]:
-        """The latest version of every board that exists."""
+        """Return the latest version of every board that exists."""
 
     async def most_boards(self) -> int:
-        """An upper bound on the number of boards, for a store that is slow to list them."""
+        """Return an upper bound on the number of boards, which may be quicker than listing them."""
         return len(await self.boards())
 
     @abstractmethod
     async def is_current(self, name: str, position: int) -> bool:
-        """Whether nothing acknowledged, by any process, lies beyond `position`."""
+        """Say whether the log ends at `position`, counting what any process has acknowledged."""
 
     @abstractmethod
     async def read(self, name: str, after: int = 0) -> Log:
-        """The log beyond the position `after`: events alone if they suffice, else a snapshot."""
+        """Return the log beyond the position `after`, with a snapshot if events do not suffice."""
 
     @abstractmethod
     async def read_version(self, name: str, version: int) -> Log | None:
-        """A snapshot and the events from it up to `version`, or None if that is not retained."""
+        """Return a snapshot and the events from it to `version`, or None if it is not retained."""
 
     @abstractmethod
     async def history(self, name: str, after: int, limit: int) -> list[Entry]:
-        """Retained entries beyond the version `after`. Large ones may cut the page short."""
+        """Return retained entries beyond the version `after`. Large ones may shorten the page."""
 
     @abstractmethod
     async def append(self, name: str, after: int, entry: Entry) -> int:
@@ -197,7 +200,7 @@ class Store(ABC):
 
     @abstractmethod
     async def close(self) -> None:
-        """Finish what is pending and let go."""
+        """Finish the pending writes, and release the files or the connection."""
 
     async def __aenter__(self) -> Self:
         return self
@@ -211,11 +214,11 @@ class Portable(Store):
 
     @abstractmethod
     async def heads(self) -> dict[str, tuple[int, bool]]:
-        """Every used name's last version, and whether its board exists."""
+        """Return every used name's last version, and whether its board exists."""
 
     @abstractmethod
     async def snapshot_versions(self, name: str) -> list[int]:
-        """The versions that have a snapshot. Those of PUTs may be left out."""
+        """List the versions that have a snapshot. Those of PUTs may be left out."""
 
     @abstractmethod
     async def restore(self, name: str, version: int, pieces: Iterable[Piece]) -> None:

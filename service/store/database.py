@@ -109,7 +109,10 @@ def _connect(path: Path, options: str) -> sqlite3.Connection:
 
 
 def _connect_to_read(path: Path) -> sqlite3.Connection:
-    """A reader shares a `-shm` file with the writer. Where none can be made, there is no writer."""
+    """Connect without writing, even on a read-only mount.
+
+    A reader shares a `-shm` file with the writer. Where none can be made, there is no writer.
+    """
     if os.access(path.parent, os.W_OK) or Path(f"{path}-shm").exists():
         return _connect(path, "mode=ro")
     if not log_of(path).exists():
@@ -155,14 +158,14 @@ class Database:
             raise damaged(self.path, " ".join(verdict.split()))
 
     def heads(self) -> dict[str, tuple[int, bool]]:
-        """Every name's last version, and whether its board exists."""
+        """Return every name's last version, and whether its board exists."""
         with self.transaction():
             gone = self._execute("SELECT board, version FROM deleted").fetchall()
             kept = self._execute("SELECT board, max(version) FROM entries GROUP BY 1").fetchall()
         return {name: (v, False) for name, v in gone} | {name: (v, True) for name, v in kept}
 
     def entries(self, name: str, after: int, last: int, limit: int = -1) -> list[Entry]:
-        """With a `limit`, large entries end the list early as well."""
+        """Return the entries beyond `after`, up to `last`. Large ones cut a `limit` shorter."""
         entries, size = [], 0
         with contextlib.closing(self._execute(_ENTRIES, (name, after, last, limit))) as rows:
             for version, time_us, kind, body, crc, event_id, rank, digest in rows:
@@ -176,7 +179,7 @@ class Database:
         return entries
 
     def replay(self, name: str, version: int) -> tuple[Snapshot, list[Entry]] | None:
-        """The nearest snapshot and the events from it to `version`, if that is retained."""
+        """Return the nearest snapshot and the events from it to `version`, if that is retained."""
         with self.transaction():
             if not self.entries(name, version - 1, version):
                 return None
@@ -230,7 +233,7 @@ class Database:
             self._execute("DELETE FROM deleted WHERE board = ?", (name,))
 
     def add_part(self, name: str, version: int, place: int, data: memoryview) -> None:
-        """It means nothing until the snapshot follows."""
+        """Store one part of a large document. Readers ignore it until its snapshot is stored."""
         with self.transaction():
             if self._format == 1:
                 self._execute(_PARTS)
@@ -295,7 +298,7 @@ class Database:
         return [data for (data,) in self._execute(statement, (name, version))]
 
     def _add_snapshot(self, name: str, snapshot: Snapshot, *, has_parts: bool = True) -> None:
-        """With `has_parts`, a document over `PART_BYTES` has been added as parts."""
+        """Insert a snapshot. With `has_parts`, a large document has already been added as parts."""
         ids = orjson.dumps(snapshot.ids)
         crc = zlib.crc32(ids, zlib.crc32(snapshot.document))
         is_apart = has_parts and len(snapshot.document) > PART_BYTES
@@ -303,7 +306,10 @@ class Database:
         self._execute("INSERT OR IGNORE INTO snapshots VALUES (?, ?, ?, ?, ?)", row)
 
     def _prune(self, name: str, latest: Snapshot, retain: int) -> None:
-        """Versions go in whole runs from one snapshot to the next, so the rest can be replayed."""
+        """Drop the versions that neither `retain` nor the latest snapshot's ids need.
+
+        They go in whole runs from one snapshot to the next, so that the rest can be replayed.
+        """
         pinned = sorted(version for _, version in latest.ids)
         starts = self._execute(
             "SELECT version FROM snapshots WHERE board = ? AND version <= ? ORDER BY version",

@@ -210,7 +210,7 @@ class JetStreamStore(Portable):
         await prune(board, marks, latest, self._retain)
 
     async def _reading(self, name: str, work: Callable[[BoardLog, Record], Awaitable[T]]) -> T:
-        """Work from the last entry. A gap that another replica's pruning made is gone next time."""
+        """Run `work` from the log's last entry, and again if another replica prunes meanwhile."""
         board = self._log(name)
         for _ in range(_GAP_TRIES - 1):
             try:
@@ -222,7 +222,7 @@ class JetStreamStore(Portable):
     async def _tidying(
         self, name: str, work: Callable[[BoardLog, Record], Awaitable[None]]
     ) -> None:
-        """The write before this has succeeded, whatever happens here."""
+        """Run clean-up `work`, and only log a failure, since the write before it has succeeded."""
         try:
             await self._reading(name, work)
         except StoreError as error:

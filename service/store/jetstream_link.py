@@ -49,7 +49,10 @@ def error_code(reply: Reply) -> int:
 
 
 class Link:
-    """While `trouble` is set, every request fails at once, and a probe looks for the end of it."""
+    """Sends requests to one stream, and retries them.
+
+    While `trouble` is set, every request fails at once, and a probe looks for the end of it.
+    """
 
     def __init__(self, settings: NatsSettings) -> None:
         self.settings, self.stream, self.trouble = settings, settings.stream, ""
@@ -61,11 +64,11 @@ class Link:
 
     @property
     def part_bytes(self) -> int:
-        """The most to put in one message. A read sends it back a third larger."""
+        """Return the most to put in one message. A read sends it back a third larger."""
         return min(_PART_BYTES, self._client.max_payload // 2)
 
     def jetstream(self) -> JetStreamContext:
-        """The client's own interface, with none of our retries."""
+        """Return the NATS client's own interface, which has none of this class's retries."""
         if self.trouble:
             raise self.gave_up()
         return self._client.jetstream(timeout=self.settings.timeout_s)
@@ -82,7 +85,7 @@ class Link:
             await asyncio.wait_for(self._client.close(), _ATTEMPT_S)
 
     async def attempts(self, patience_s: float = 0) -> AsyncIterator[None]:
-        """Go round until patience ends. A pause of this process costs only one attempt."""
+        """Yield once for each attempt, until time is up. A stall of this process costs only one."""
         left_s = patience_s or self.settings.timeout_s
         while left_s > 0 and (patience_s or not self.trouble):
             began = monotonic()
@@ -91,7 +94,7 @@ class Link:
             left_s -= min(monotonic() - began, _ATTEMPT_S)
 
     def gave_up(self, fate: str = "Nothing was changed; try again") -> StoreError:
-        """The error for a request whose attempts are over."""
+        """Return the error for a request whose attempts are over, and refuse further requests."""
         self._report(self._no_answer())
         self._probe_due.set()
         return StoreError(f"{self.trouble}. {fate}")
@@ -99,7 +102,7 @@ class Link:
     async def send(
         self, subject: str, data: bytes, headers: dict[str, str] | None = None
     ) -> Reply | None:
-        """One attempt. None if nobody took it; `TimeoutError` if somebody may have."""
+        """Make one attempt. Return None if no node took it, or raise `TimeoutError` if unsure."""
         if not self._client.is_connected:  # the client would keep it, and send it much later
             return None
         try:
@@ -158,7 +161,7 @@ class Link:
         return await self._get(last_by_subj=subject)
 
     async def subjects(self, pattern: str, *, fresh: bool = False) -> list[str]:
-        """Those that hold a message. With `fresh`, none that was acknowledged is missing."""
+        """List the matching subjects that hold a message. With `fresh`, no new one is missed."""
         fence = await self.fence(f"{self.stream}.probe") if fresh else 0
         async for _ in self.attempts():
             found: list[str] = []
@@ -302,7 +305,7 @@ class Link:
                 await asyncio.sleep(_PAUSE_S)
 
     async def _probe(self) -> None:
-        """Only a commit shows a quorum: a leader without one goes on answering reads."""
+        """Check for a quorum by a commit, since a leader without one goes on answering reads."""
         if self._client.is_closed:
             await self._connect()
         patience_s = self.settings.timeout_s

@@ -45,7 +45,7 @@ class BoardLog:
         self._clear_to = 0  # no record lies between `_tail` and this sequence
 
     async def latest(self) -> Record:
-        """The last entry: never older than one that was acknowledged before this call.
+        """Return the last entry, never older than one that was acknowledged before this call.
 
         We commit a fence, and then ask for the next message that is either an entry or a fence. A
         node that answers with our fence, or a later one, has everything before it.
@@ -63,7 +63,7 @@ class BoardLog:
                     return self.head
                 found = await self.link.following(both + "*", seen)
                 if found and found.subject == self.entries:
-                    self._saw(self._decode(found))
+                    self._note_seen(self._decode(found))
                     await self.peek()
                 elif found and found.sequence >= fence:
                     self._clear_to = max(self._clear_to, found.sequence)
@@ -72,7 +72,7 @@ class BoardLog:
         raise self.link.gave_up()
 
     async def peek(self) -> Record:
-        """The last entry that the leader has, without the proof."""
+        """Return the last entry that the leader has, with no proof that it is the latest."""
         found = await self.link.last(self.entries)
         if found and found.sequence > self._tail:
             entry = await self.successor(max(self._decode(found).previous, self.head.sequence))
@@ -127,19 +127,19 @@ class BoardLog:
         return self._decode(found) if found else None
 
     async def successor(self, position: int) -> Record | None:
-        """The first retained entry beyond the entry at `position`."""
+        """Return the first retained entry beyond the entry at `position`."""
         after = position
         while record := await self.following(after):
             is_entry = record.previous >= position
             if is_entry or position == self.head.sequence:
-                self._saw(record)
+                self._note_seen(record)
             if is_entry:
                 return record
             after = record.sequence
         return None
 
     async def between(self, position: int, last: int) -> AsyncIterator[Record]:
-        """The retained entries beyond the entry at `position`, up to the one at `last`."""
+        """Yield the retained entries beyond the entry at `position`, up to the one at `last`."""
         while position < last:
             record = await self.successor(position)
             if record is None:
@@ -148,7 +148,7 @@ class BoardLog:
                 yield record
 
     async def seek(self, head: Record, version: int) -> Record | None:
-        """The first retained entry from `version` on, perhaps without its payload."""
+        """Return the first retained entry from `version` on, perhaps without its payload."""
         if version > head.version or not head.exists:
             return None
         found, low, high = head, head.floor, head.sequence - 1
@@ -161,7 +161,7 @@ class BoardLog:
         return found
 
     async def marks(self, floor: int) -> dict[int, int]:
-        """The sequence and version of each entry that has a snapshot message, in order."""
+        """Map the sequence of each entry that has a snapshot message to its version, in order."""
         subjects = await self.link.subjects(f"{self.snapshots}.>")
         found = sorted(tuple(map(int, subject.split(".")[-2:])) for subject in subjects)
         return {sequence: version for sequence, version in found if sequence > floor}
@@ -195,7 +195,7 @@ class BoardLog:
         return record.snapshot(await self.payload(record)), events[::-1]
 
     async def late_hashes(self, after: int, versions: set[int]) -> dict[int, str]:
-        """The hashes of `versions`, whose entries lie beyond the sequence `after`."""
+        """Find the hashes of `versions`, which were stored after the sequence `after`."""
         found: dict[int, str] = {}
         last, beyond = max(versions), 0
         # Replicas send theirs in any order, so look a little further than the last version.
@@ -214,7 +214,7 @@ class BoardLog:
         )
 
     async def _is_used(self) -> bool:
-        """Asked first, because a fence for each mistyped name would stay for ever."""
+        """Say whether the name has a log. A fence for a mistyped name would stay for ever."""
         return bool(
             (await self.peek()).sequence or await self.link.subjects(self.entries, fresh=True)
         )
@@ -227,7 +227,10 @@ class BoardLog:
         raise self._gap(sequence)
 
     async def _publish_once(self, record: Record) -> int:
-        """Every copy follows the same entry, so at most one of them counts."""
+        """Publish a record until it has won or lost, and return its sequence.
+
+        Every copy follows the same entry, so at most one of them counts.
+        """
         data, in_doubt = record.encode(), False
         async for _ in self.link.attempts():
             last = None
@@ -242,15 +245,15 @@ class BoardLog:
                 if error_code(reply) not in (0, *WRONG_SEQUENCE) and not in_doubt:
                     raise self.link.refusal(reply)
                 in_doubt |= not error_code(reply)
-                if sequence := await self._verdict(record, in_doubt):
+                if sequence := await self._winning_sequence(record, in_doubt):
                     return sequence
         raise self.link.gave_up(_UNKNOWN) if in_doubt else self.link.gave_up()
 
     def _expected(self, position: int) -> int:
         return self._tail if position == self.head.sequence else position
 
-    async def _verdict(self, record: Record, maybe_stored: bool) -> int:
-        """The sequence of `record` if it has won, or 0 while nothing has."""
+    async def _winning_sequence(self, record: Record, maybe_stored: bool) -> int:
+        """Return the sequence of `record` if it has won, or 0 while no record has."""
         try:
             winner = await self.successor(record.previous)
         except StoreError:
@@ -275,8 +278,8 @@ class BoardLog:
         except (ValueError, TypeError):
             raise self.damaged(f"message {message.sequence} cannot be read") from None
 
-    def _saw(self, record: Record) -> None:
-        """Take in an entry, or the next record behind `_tail`."""
+    def _note_seen(self, record: Record) -> None:
+        """Move `head` and `_tail` on, given an entry or the next record behind `_tail`."""
         if record.sequence > self._tail:
             self._tail = record.sequence
             if record.previous >= self.head.sequence:

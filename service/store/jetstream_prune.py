@@ -46,7 +46,7 @@ async def drop_before(log: BoardLog, first: Record) -> None:
 
 
 async def _drop_run(log: BoardLog, start: int, end: int, versions: range) -> None:
-    """A purge takes only the oldest, so a run behind a kept one goes a message at a time."""
+    """Drop a run that lies behind a kept one. A purge takes only the oldest, so it cannot."""
     doomed, after = [], start - 1
     while (record := await log.following(after)) and (after := record.sequence) < end:
         doomed.append((after, *record.parts))
@@ -62,7 +62,10 @@ async def _drop_run(log: BoardLog, start: int, end: int, versions: range) -> Non
 async def _drop_snapshot(
     log: BoardLog, sequence: int, version: int, *, keep_mark: bool = False
 ) -> None:
-    """The mark that ends a kept run stays, or that run would seem to reach to the next mark."""
+    """Drop a snapshot's messages, unless its mark must stay.
+
+    The mark that ends a kept run stays, or that run would seem to reach to the next mark.
+    """
     after = 0
     while not keep_mark and (found := await log.link.following(log.mark(sequence, version), after)):
         after = found.sequence

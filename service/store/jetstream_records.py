@@ -41,7 +41,7 @@ class Record(NamedTuple):
 
     @property
     def exists(self) -> bool:
-        """Whether there is a board, if this is the last entry."""
+        """Say whether there is a board, given that this is the last entry."""
         return self.kind != "delete" and not self.staged
 
     @property
@@ -75,7 +75,7 @@ def decode(sequence: int, data: bytes) -> Record:
 
 
 def record_of(entry: Entry | None, snapshot: Snapshot | None) -> Record:
-    """The record for an entry, a snapshot, or both."""
+    """Make the record for an entry, a snapshot, or both."""
     record, payload = Record(kind="snapshot"), b""
     if entry:
         version, time_us, kind, payload, event_id, rank, digest = entry

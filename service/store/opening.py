@@ -17,7 +17,7 @@ async def open_store(
     retain: int = Settings.retain,
     read_only: bool = False,
 ) -> Portable:
-    """JetStream if `nats` is given, and otherwise SQLite in the folder `data`."""
+    """Open JetStream if `nats` is given, and otherwise SQLite in the folder `data`."""
     if nats is None:
         return SqliteStore(data, sync=sync, retain=retain, read_only=read_only)
     if not find_spec("nats") or (nats.credentials and not find_spec("nkeys")):

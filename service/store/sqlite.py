@@ -43,10 +43,12 @@ log = logging.getLogger("jointrank")
 
 
 def _position(version: int, exists: bool) -> int:
+    """Return a log's position. A DELETE uses no version, so each version has two positions."""
     return 2 * version - exists
 
 
 def _head(position: int) -> tuple[int, bool]:
+    """Return the last version at a position, and whether the board exists there."""
     return (position + 1) // 2, bool(position % 2)
 
 
@@ -125,7 +127,7 @@ class SqliteStore(Portable):
             self._check_files()
 
     def _check_files(self) -> None:
-        """Damage lasts until a restart, since what was cut off cannot come back."""
+        """Raise if the files are damaged. That lasts until a restart, since nothing comes back."""
         if self._files and not self._damage:
             try:
                 self._files.check()
@@ -180,7 +182,7 @@ class SqliteStore(Portable):
         rows: list[Row] = []
         hashes, is_long = self._hashes, False
         for name, after, entries in batch:
-            self._follow(name, after)
+            self._check_position(name, after)
             for entry in entries:
                 rows.append((name, entry, hashes.get((name, entry.version - 1), "")))
                 is_long |= len(entry.body) > _INLINE_BYTES
@@ -198,7 +200,7 @@ class SqliteStore(Portable):
         return list(positions.values())
 
     async def put(self, name: str, after: int, entry: Entry, snapshot: Snapshot) -> int:
-        self._follow(name, after)
+        self._check_position(name, after)
         with self._changes(name):
             await self._add_parts(name, snapshot)
             await self._write(self._writer.put, name, entry, snapshot, self._retain)
@@ -206,7 +208,7 @@ class SqliteStore(Portable):
 
     async def delete(self, name: str, after: int) -> int:
         version, _ = _head(after)
-        self._follow(name, after)
+        self._check_position(name, after)
         await self._change(self._writer.delete, name, version)
         return self._wrote(name, _position(version, False), 0)
 
@@ -244,7 +246,7 @@ class SqliteStore(Portable):
         finally:
             self._opened.close()
 
-    def _follow(self, name: str, after: int) -> None:
+    def _check_position(self, name: str, after: int) -> None:
         """Check that a write may follow the position `after`."""
         if self._damage:
             raise StoreError(self._damage)
@@ -252,6 +254,7 @@ class SqliteStore(Portable):
             raise LostRace(f"{name} has changed meanwhile; try again")
 
     def _wrote(self, name: str, position: int, size: int) -> int:
+        """Note a committed write, schedule the upkeep that follows it, and return `position`."""
         self._positions[name] = position
         self._pages += 1 + size // 4096
         if self._tidying is None:
@@ -300,7 +303,7 @@ class SqliteStore(Portable):
             raise self._failure(error) from error
 
     async def _add_parts(self, name: str, snapshot: Snapshot) -> None:
-        """A large document goes a part at a time, so that other boards' events get in between."""
+        """Store a large document a part at a time, so that other boards' events get in between."""
         document, size = memoryview(snapshot.document), database.PART_BYTES
         for place, first in enumerate(range(0, len(document), size) if document[size:] else ()):
             part = document[first : first + size]
@@ -329,7 +332,7 @@ class SqliteStore(Portable):
         await asyncio.shield(future)
 
     def _commit(self, work: Callable[..., None], *arguments: Any) -> None:
-        """Call `work`, which writes to the database, and sync what it wrote. This blocks."""
+        """Call `work`, which writes to the database, and wait until what it wrote is synced."""
         self._disk.check()
         try:
             work(*arguments)

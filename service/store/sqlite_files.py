@@ -44,7 +44,7 @@ class WriteAheadLog:
 
     @property
     def syncs_quickly(self) -> bool:
-        """Whether the recent syncs were short enough to wait for on the event loop."""
+        """Say whether the recent syncs were short enough to wait for on the event loop."""
         return self._usual_s < _QUICK_S
 
     def reserve(self) -> None:

@@ -34,6 +34,8 @@ async def is_retained(store: Store, use: Note) -> bool:
 
 
 class Sweeper:
+    """Removes tables, in a way that is safe while other processes add and use them."""
+
     def __init__(self, store: Store) -> None:
         self._store, self._notes = store, Notes(store.shelf)
 

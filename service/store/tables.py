@@ -25,6 +25,8 @@ class MissingTable(StoreError):
 
 
 class Tables:
+    """A store's tables. Boards that use the same one share it in memory."""
+
     def __init__(self, store: Store, limit_bytes: int | None = None) -> None:
         self._store, self._limit_bytes = store, limit_bytes
         self._in_memory = weakref.WeakValueDictionary[str, SampleTable]()

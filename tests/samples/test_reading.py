@@ -202,6 +202,7 @@ def test_a_declared_size_is_refused_before_anything_is_unpacked(monkeypatch):
         (npz(1, 1029), "columns"),
         (npz(2**23, 33), "cells"),
         (as_parquet({"a": np.zeros(2**23 + 1, bool)}), "rows"),
+        (b"Title\n" + b"a " * 5000 + b"a\n" + b"1 " * 5000 + b"1\n", "columns"),
         (b"a," * 5000 + b"\n", "columns"),
         (as_parquet({f"x{n}": ["a"] for n in range(4113)}), "4,113 columns"),
     ):
