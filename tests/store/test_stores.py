@@ -55,16 +55,16 @@ async def test_a_reader_catches_up(open_store):
     async with await open_store() as store:
         positions = await fill(store, 4)
         assert not await store.is_current("b", positions[3])
-        assert await store.read("b", positions[2]) == (
+        assert await store.read("b", positions[2]) == Log(
             positions[4],
             4,
             True,
             None,
             [event(3), event(4)],
         )
-        assert await store.read("b", positions[4]) == (positions[4], 4, True, None, [])
+        assert await store.read("b", positions[4]) == Log(positions[4], 4, True, None, [])
         replaced = await put(store, positions[4], 5)
-        assert await store.read("b", positions[2]) == (replaced, 5, True, snapshot(5), [])
+        assert await store.read("b", positions[2]) == Log(replaced, 5, True, snapshot(5), [])
 
 
 async def test_one_of_several_racing_writers_wins(open_store):
@@ -88,10 +88,12 @@ async def test_a_deleted_board_keeps_only_its_version(open_store):
     async with await open_store() as store:
         assert await store.boards() == {}
         assert (
-            await store.read("b") == await store.read("b", before) == (deleted, 3, False, None, [])
+            await store.read("b")
+            == await store.read("b", before)
+            == Log(deleted, 3, False, None, [])
         )
         position = await put(store, deleted, 4)
-        assert await store.read("b", before) == (position, 4, True, snapshot(4), [])
+        assert (await store.read("b", before))[:5] == (position, 4, True, snapshot(4), [])
         assert [entry.version for entry in await store.history("b", 0, 10)] == [4]
         assert await store.read_version("b", 3) is None
 
@@ -116,8 +118,8 @@ async def test_a_snapshot_shortens_the_replay_but_not_the_history(open_store):
         await fill(store, 6)
         await store.save_snapshot("b", snapshot(4, [("x", 2)]))
     async with await open_store() as store:
-        assert (await store.read("b"))[3:] == (snapshot(4, [("x", 2)]), [event(5), event(6)])
-        assert (await store.read_version("b", 3))[3:] == (snapshot(1), [event(2), event(3)])
+        assert (await store.read("b"))[3:5] == (snapshot(4, [("x", 2)]), [event(5), event(6)])
+        assert (await store.read_version("b", 3))[3:5] == (snapshot(1), [event(2), event(3)])
         assert await store.read_version("b", 7) is None
         assert await store.history("b", 2, 3) == [event(3), event(4), event(5)]
 
@@ -133,7 +135,7 @@ async def test_retention_keeps_the_latest_and_what_remembered_ids_need(open_stor
         kept = await store.history("b", 0, 100)
         assert {4, *range(41, 51)} <= {entry.version for entry in kept}
         for entry in kept:
-            _, _, _, first, events = await store.read_version("b", entry.version)
+            first, events = (await store.read_version("b", entry.version))[3:5]
             assert first.version + len(events) == entry.version and entry.hash
         position = await store.append("b", position, event(51))
         await store.save_snapshot("b", snapshot(51))  # by now the id is forgotten
