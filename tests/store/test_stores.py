@@ -87,11 +87,8 @@ async def test_a_deleted_board_keeps_only_its_version(open_store):
         await store.save_snapshot("b", snapshot(3))  # one that was already on its way
     async with await open_store() as store:
         assert await store.boards() == {}
-        assert (
-            await store.read("b")
-            == await store.read("b", before)
-            == Log(deleted, 3, False, None, [])
-        )
+        gone = Log(deleted, 3, False, None, [])
+        assert await store.read("b") == await store.read("b", before) == gone
         position = await put(store, deleted, 4)
         assert (await store.read("b", before))[:5] == (position, 4, True, snapshot(4), [])
         assert [entry.version for entry in await store.history("b", 0, 10)] == [4]

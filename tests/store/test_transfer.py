@@ -202,7 +202,7 @@ async def test_an_import_that_is_cut_short_leaves_nothing(place, kind, then):
         with pytest.raises(BadInput):
             await store.restore("b", 9, pieces(1, 5, BadInput()))
         position, *rest = await store.read("b")
-        assert rest == [0, False, None, []] and await store.heads() == {}
+        assert rest == [0, False, None, [], 0] and await store.heads() == {}
         assert await store.history("b", 0, 10) == [] and not await store.read_version("b", 2)
         if then == "put":
             await store.put("b", position, *next(pieces(1, 1)))
