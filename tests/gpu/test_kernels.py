@@ -17,6 +17,7 @@ from jointrank.board.state import apply_event
 from jointrank.gpu import KERNELS, GpuEngine
 from jointrank.gpu.scan.pool import await_builds
 from jointrank.gpu.scan.shapes import Tuning
+from jointrank.gpu.scan.sources.packed import PackedMoves
 
 pytestmark = pytest.mark.slow
 
@@ -158,12 +159,24 @@ def test_basketball_keeps_the_relay_in_less_shared_memory(small_device, multipro
     assert GpuEngine(small_device).load(board).kernel_for(state) == "relay"
 
 
-@settings(max_examples=15)
-@given(document=boards())
-def test_a_relay_with_no_room_to_count_moves(device, cpu_engine, monkeypatch, document):
+def test_a_relay_with_no_room_to_count_moves(device, cpu_engine, monkeypatch):
+    """Only a board with wide counters may be refused, since those need the counts."""
     monkeypatch.setattr("jointrank.gpu.scan.sources.walk_shapes._RELAY_LAYOUTS", [(False, 11)])
-    with contextlib.suppress(OverBudget):  # wide counters need the counts
-        compare_scans(GpuEngine(device, kernel="relay"), cpu_engine, document)
+    engine, compared = GpuEngine(device, kernel="relay"), []
+
+    @settings(max_examples=15)
+    @given(boards())
+    def check(document):
+        board, _ = compile_board(document)
+        if PackedMoves(board, board.source, finals=False).wide:
+            with pytest.raises(OverBudget, match="relay"):
+                compare_scans(engine, cpu_engine, document)
+        else:
+            compare_scans(engine, cpu_engine, document)
+            compared.append(document)
+
+    check()
+    assert len(compared) >= 5
 
 
 def test_no_scan_waits_for_a_build_when_its_scenarios_double(device, cpu_engine):
