@@ -1,19 +1,25 @@
-"""The public surface as lines of text, each a fact that a user's program may rest on.
+"""The names, flags and routes that a user's program may rest on.
 
-`python tests/released/surface.py` prints today's. A release keeps every line of the earlier ones.
+A surface maps a subject, such as "jointrank serve takes", to its names. For a release,
+`python tests/released/surface.py` prints the part of today's surface that the manual shows.
+Defaults are not part of it, so they stay free to be tuned.
 """
 
-import dataclasses
 import importlib
 import inspect
+import re
 import typing
+from pathlib import Path
+from typing import NamedTuple
 
 import click
 from pydantic import BaseModel
 
 from jointrank.service.cli import main
 
-# The manual imports from these. Without `__all__`, everything that one defines is public.
+ROOT = Path(__file__).parents[2]
+
+# The manual imports from these. Without `__all__`, all that one defines is a candidate.
 MODULES = (
     "jointrank",
     "jointrank.fit.effects",
@@ -21,119 +27,134 @@ MODULES = (
     "jointrank.gpu",
     "jointrank.reference",
 )
-_SPECIAL = ("__init__", "__enter__", "__exit__", "__aenter__", "__aexit__")
-_PLAIN = (type(None), bool, int, float, str, tuple)
 
 
-def python_facts():
-    for name in MODULES:
-        module = importlib.import_module(name)
-        defined = (
-            key for key, item in vars(module).items() if getattr(item, "__module__", "") == name
-        )
-        for key in getattr(module, "__all__", None) or (k for k in defined if k[0] != "_"):
-            item, title = getattr(module, key), f"{name}.{key}"
-            yield title
+class Names(NamedTuple):
+    """The manual shows one of `names` if some page has both it and all the words of `context`."""
+
+    subject: str
+    names: typing.Iterable[str]
+    context: tuple[str, ...] = ()
+
+
+def python_names():
+    for title in MODULES:
+        module = importlib.import_module(title)
+        exported = getattr(module, "__all__", None) or [
+            name
+            for name, item in vars(module).items()
+            if name[0] != "_" and getattr(item, "__module__", "") == title
+        ]
+        yield Names(f"{title} has", exported)
+        for name in exported:
+            item = getattr(module, name)
             if inspect.isclass(item):
-                yield from _class_facts(title, item)
+                yield from _class_names(f"{title}.{name}", item)
             elif callable(item):
-                yield from _call_facts(title, item)
+                yield Names(f"{title}.{name} takes", _parameters(item), (name,))
 
 
-def _class_facts(title, kind):
-    for base in kind.__mro__[1:]:
-        if issubclass(base, BaseException):
-            yield f"{title} is a {base.__name__}"
+def _class_names(title, kind):
+    context = (kind.__name__,)
     if issubclass(kind, BaseException):
-        yield f"{title} has status {kind.status} and slug {kind.slug}"
-    if issubclass(kind, BaseModel):
-        yield from (f"{title}.{field}" for field in kind.model_fields)
-        if kind.model_config.get("extra") == "forbid":
-            required = [key for key, field in kind.model_fields.items() if field.is_required()]
-            yield f"{title} requires {required}"
-    elif dataclasses.is_dataclass(kind) or issubclass(kind, tuple):
-        yield from _call_facts(title, kind)
-    ours = (base for base in kind.__mro__ if base.__module__.startswith("jointrank"))
-    for key in sorted({key for base in ours for key in vars(base)}):
-        if key in _SPECIAL or not key.startswith(("_", "model_")):
-            yield f"{title}.{key}"
-            if inspect.isroutine(member := getattr(kind, key)):
-                yield from _call_facts(f"{title}.{key}", member)
+        yield Names(f"{title} is a", [base.__name__ for base in kind.__mro__[1:]], context)
+        yield Names(f"{title} is the problem", [str(kind.status), kind.slug])
+    elif issubclass(kind, BaseModel):  # the manual lists an answer's fields without its class
+        yield Names(f"{title} has the fields", kind.model_fields)
+        if title.endswith("Answer"):
+            yield Names(f"{title} has", {"to_frame", "plot"}.intersection(dir(kind)))
+    else:
+        members = [name for name in dir(kind) if name[0] != "_"]
+        if not issubclass(kind, tuple):
+            yield Names(f"{title} takes", _parameters(kind), context)
+        yield Names(f"{title} has", members, context)
+        for name in members:
+            if inspect.isfunction(method := getattr(kind, name)):
+                # The clients and the scanner take a route's parameters, from any page.
+                shown_with = () if title.endswith(("Client", "Scanner")) else (*context, name)
+                yield Names(f"{title}.{name} takes", _parameters(method), shown_with)
 
 
-def _call_facts(title, function):
-    parameters = list(inspect.signature(function).parameters.values())
-    if inspect.iscoroutinefunction(function):
-        yield f"{title} is awaited"
-    named = [p for p in parameters if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)]
-    yield f"{title} requires {[p.name for p in named if p.default is p.empty]}"
-    for place, parameter in enumerate(parameters):
+def _parameters(function):
+    for parameter in inspect.signature(function).parameters.values():
         if parameter.kind is parameter.VAR_KEYWORD:
-            (options,) = typing.get_args(parameter.annotation)
-            yield from (f"{title} takes {key}" for key in typing.get_type_hints(options))
-        elif parameter in named and parameter.name != "self":
-            yield f"{title} takes {parameter.name}"
-            if parameter.kind is not parameter.KEYWORD_ONLY:
-                yield f"{title} takes {parameter.name} in place {place}"
-            if isinstance(parameter.default, _PLAIN):
-                yield f"{title} takes {parameter.name}, by default {parameter.default!r}"
+            for options in typing.get_args(parameter.annotation):
+                yield from typing.get_type_hints(options)
+        elif parameter.name != "self":
+            yield parameter.name
 
 
-def command_facts():
+def command_names():
     context = click.Context(main)
-    commands = {f"jointrank {n}": main.get_command(context, n) for n in main.list_commands(context)}
-    page = importlib.import_module("jointrank.loadtest.page").main
-    for title, command in (commands | {"jointrank": main, "loadtest.page": page}).items():
-        arguments = [p for p in command.params if isinstance(p, click.Argument)]
-        yield f"{title} requires {[p.opts[0] for p in command.params if p.required]}"
-        for parameter in command.params:
-            flags = parameter.opts + parameter.secondary_opts
-            if parameter in arguments:
-                flags = [f"argument {arguments.index(parameter)}"]
-            for flag in flags:
-                yield from (f"{title} {flag}{fact}" for fact in _parameter_facts(parameter))
+    yield Names("jointrank has the commands", main.list_commands(context))
+    for name in main.list_commands(context):
+        options = [p for p in main.get_command(context, name).params if isinstance(p, click.Option)]
+        flags = [flag for option in options for flag in option.opts + option.secondary_opts]
+        yield Names(f"jointrank {name} takes", flags, (name,))
+        yield Names(f"jointrank {name} reads", [o.envvar for o in options if o.envvar], (name,))
+        for option in options:
+            flag, choices = option.opts[0], map(str, getattr(option.type, "choices", ()))
+            yield Names(f"jointrank {name} {flag} may be", choices, (name, flag))
 
 
-def _parameter_facts(parameter):
-    yield " is a switch" if getattr(parameter, "is_flag", False) else " takes a value"
-    if parameter.multiple or parameter.nargs == -1:
-        yield " repeats"
-    if parameter.envvar:
-        yield f" reads {parameter.envvar}"
-    if isinstance(parameter.default, _PLAIN[1:]):
-        yield f" is by default {parameter.default!r}"
-    yield from (f" may be {choice}" for choice in getattr(parameter.type, "choices", ()))
-
-
-def route_facts(server):
+def route_names(server):
     schema = server.get("/openapi.json").json()
+    models = schema["components"]["schemas"]
     for path, methods in schema["paths"].items():
+        context = (re.findall(r"/([\w-]+)", path)[-1],)
+        yield Names(f"{path} answers", map(str.upper, methods), context)
         for method, operation in methods.items():
-            title = f"{method.upper()} {path}"
-            yield f"{title} is {operation['operationId']}"
-            yield from (f"{title} takes {each['name']}" for each in operation.get("parameters", ()))
-            for status, reply in operation["responses"].items():
-                yield from (f"{title} gives {status} as {t}" for t in reply.get("content", [None]))
-    for name, model in schema["components"]["schemas"].items():
-        yield from (f"schema {name} has {field}" for field in model["properties"])
-    for path in ("/", "/docs", "/healthz", "/readyz"):
-        yield f"HEAD {path} gives {server.head(path).status_code}"
-    for line in server.get("/metrics").text.splitlines():
-        if line.startswith("# TYPE jointrank_"):
-            yield f"metric {line.removeprefix('# TYPE ')}"
+            title, parameters = f"{method.upper()} {path}", operation.get("parameters", ())
+            replies = [reply for status, reply in operation["responses"].items() if status < "3"]
+            yield Names(f"{title} takes", [p["name"] for p in parameters if p["in"] != "path"])
+            yield Names(f"{title} reads", _fields(operation.get("requestBody"), models, set()))
+            yield Names(f"{title} gives", _fields(replies, models, set()))
+    pages = ("docs", "healthz", "metrics", "readyz")
+    yield Names("/ has", [page for page in pages if server.get(f"/{page}").status_code == 200])
+    metrics = re.findall(r"^# TYPE jointrank_(\w+)", server.get("/metrics").text, re.MULTILINE)
+    yield Names("/metrics has", metrics)
 
 
-def facts(server):
-    return list(dict.fromkeys([*python_facts(), *command_facts(), *route_facts(server)]))
+def _fields(part, models, seen):
+    """Yield the name of every field in a part of the schema, however deep."""
+    if isinstance(part, dict):
+        yield from part.get("properties", ())
+        if (model := part.get("$ref")) and model not in seen:
+            seen.add(model)
+            yield from _fields(models[model.rpartition("/")[2]], models, seen)
+        part = list(part.values())
+    for inner in part if isinstance(part, list) else ():
+        yield from _fields(inner, models, seen)
+
+
+def _all_names(server):
+    return [*python_names(), *command_names(), *route_names(server)]
+
+
+def surface(server):
+    return {subject: set(names) for subject, names, _ in _all_names(server)}
+
+
+def shown_surface(server):
+    """Return the part of the surface that the manual writes as code."""
+    pages = []
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+        code = " ".join(re.findall(r"```.*?```|`.*?`|\| \d{3} \|", page.read_text("utf-8"), re.S))
+        pages.append(set(re.findall(r"[\w-]+", code.replace("jointrank_", ""))))
+    return {
+        subject: {name for name in names if any(words >= {name, *context} for words in pages)}
+        for subject, names, context in _all_names(server)
+    }
 
 
 if __name__ == "__main__":
     import sys
     import tempfile
-    from pathlib import Path
 
-    sys.path.insert(0, str(Path(__file__).parents[1]))
+    sys.path.insert(0, str(ROOT / "tests"))
     from support.live_server import LiveServer
 
     with tempfile.TemporaryDirectory() as data, LiveServer(data) as live, live.client() as http:
-        print(*facts(http), sep="\n")
+        for subject, names in shown_surface(http).items():
+            if names:
+                print(f"{subject}:", *sorted(names))

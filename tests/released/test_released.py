@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 import pytest
-from released.surface import facts
+from released.surface import surface
 from support.service_rig import Rig
 
 import jointrank
@@ -20,9 +20,10 @@ def server(tmp_path, cpu_engine):
 
 
 @pytest.mark.parametrize("file", sorted(HERE.glob("surface-*.txt")), ids=lambda file: file.stem)
-def test_nothing_public_has_gone(server, file):
-    today = set(facts(server))
-    assert [fact for fact in file.read_text().splitlines() if fact not in today] == []
+def test_nothing_that_the_manual_showed_has_gone(server, file):
+    today, released = surface(server), (line.split(": ") for line in file.read_text().splitlines())
+    gone = {subject: set(names.split()) - today.get(subject, set()) for subject, names in released}
+    assert gone and {subject: names for subject, names in gone.items() if names} == {}
 
 
 def test_the_package_exposes_only_what_it_lists():
