@@ -200,24 +200,23 @@ class Scanner:
         **options: Unpack[TicketOptions],
     ) -> TicketsAnswer:
         """Price tickets as venues settle them. A leg's `board` may name one of the `others`."""
-        from jointrank.questions.tickets import pricing
+        from jointrank.questions.tickets.pricing import tickets as prices_of
         from jointrank.questions.tickets.reading import TicketRequest
 
         request = TicketRequest(tickets_document(tickets, None, options), self.name)
         scanners, events = {each.name: each for each in (*others, self)}, request.rules.events or {}
         if len(scanners) < len({*others, self}):
             raise BadInput("others: two of these boards have one name; give each its own `name`")
-        for name in events.keys() - scanners.keys():
-            raise unknown("events", "board", name, scanners)
+        for name in events:
+            if name not in scanners:
+                raise unknown("events", "board", name, scanners)
         boards = {
             name: scanners[name]._current
             if name in scanners
             else NotFound(str(unknown("board", "board", name, scanners)))
             for name in request.boards
         }
-        return TicketsAnswer.model_validate_json(
-            self._ask(pricing.tickets(request, boards), others)
-        )
+        return TicketsAnswer.model_validate_json(self._ask(prices_of(request, boards), others))
 
     def cascade(
         self,

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 from collections import deque
 from collections.abc import Awaitable, Callable
+from functools import partial
 from time import perf_counter, time_ns
 from typing import NoReturn, Protocol, TypeVar
 
@@ -105,8 +106,7 @@ class LiveBoard:
 
     async def ask(self, question: Callable[[ServedVersion], Steps[T]], watch: Stopwatch) -> T:
         """Answer a question about the latest version."""
-        latest = await self.version()
-        return await questions.ask(self, lambda: question(latest), watch)
+        return await questions.ask(self, partial(question, await self.version()), watch)
 
     async def before(self, version: ServedVersion) -> ServedVersion | None:
         """Return the version that a stored one's event was applied to, if that is retained."""

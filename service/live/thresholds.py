@@ -3,9 +3,6 @@
 Each limit stands for about a tenth of a millisecond, which is what a thread's hand-over costs.
 """
 
-import math
-from operator import gt
-
 from jointrank.questions.needs import Work
 
 INLINE_BYTES = 4096
@@ -15,11 +12,14 @@ BRIEF_TOP = 500
 BRIEF_PLANES_BYTES = 2**19
 """The most planes that are copied from the GPU while the loop waits."""
 
-_BRIEF = (
-    *Work(text_bytes=INLINE_BYTES, results=128, words=2**15, values=2**19, quotes=1000)[:-1],
-    math.inf,  # memory takes no time
-)
-
 
 def is_long(work: Work) -> bool:
-    return any(map(gt, work, _BRIEF))
+    text_bytes, results, words, values, quotes, is_long, _, _ = work
+    return (
+        is_long
+        or text_bytes > INLINE_BYTES
+        or results > 128
+        or words > 2**15
+        or values > 2**19
+        or quotes > 1000
+    )

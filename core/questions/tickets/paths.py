@@ -19,7 +19,7 @@ from jointrank.version import Version
 
 class TestedPaths(NamedTuple):
     planes: Bits  # [1 + test, scenario, word]; the first has every path
-    values: Values  # for its scenarios; it has no measures
+    values: Values  # for its scenarios
 
 
 def deepest(version: Version[Any], measures: int, tests: int) -> int:
@@ -41,9 +41,10 @@ def tested(
 
     `work` is yielded before each run is tested, and `tidy` is called after it.
     """
-    runs = [(yield from _run(version, version.sample, tests, work, tidy))]
+    own = yield from _run(version, version.sample, tests, work, tidy)
     if not depth:
-        return runs[0]
+        return own
+    runs = [own]
     for paths in _further_runs(version, len(set[int]().union(*map(measures_of, tests))), depth):
         runs.append((yield from _run(version, version.sample.beyond(paths), tests, work, tidy)))
     values = runs[0].values._replace(cut_short=sum(run.values.cut_short for run in runs))
@@ -86,4 +87,4 @@ def _run(
                 stop_point()
                 planes[row] = known[test] = frozen(plane_of(values, test))
         tidy()
-    return TestedPaths(np.array(planes), tuple.__new__(Values, (*values[:3], {})))
+    return TestedPaths(np.array(planes), values._replace(measures={}) if sample.paths else values)

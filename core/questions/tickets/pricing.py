@@ -8,7 +8,7 @@ import numpy as np
 import orjson
 
 from jointrank.board.compiled import NONE
-from jointrank.engine.sample import Sample, values_bytes
+from jointrank.engine.sample import Sample
 from jointrank.engine.stopping import stop_point
 from jointrank.errors import BadInput, JointrankError, OverBudget
 from jointrank.pricing import settlement
@@ -23,6 +23,7 @@ MAX_MEASURES = 1024
 
 _RESULTS_PER_LEG = 4  # settling a leg takes about as long as writing this many
 _ROOMS_KEPT = 3  # two for what the samples keep, and one for the run that is being tested
+_VALUE_BYTES = 4
 _ELSEWHERE = (NONE,) * settlement.LEG_COLUMNS
 _NIL = "No path won, so the price of 0 may only mean that it is rare; ask for a `precision`."
 _IMPRECISE = "`precision` was not reached within the limits on paths."
@@ -35,19 +36,15 @@ Depths = dict[str, int]
 
 def tickets(request: TicketRequest, boards: Boards) -> Steps[bytes]:
     """Price tickets. `boards` has each board's latest version, or else why it is missing."""
-    events, is_deep = request.rules.events or {}, bool(request.rules.precision)
-    yield Work(results=_RESULTS_PER_LEG * len(request.entries), is_long=is_deep, is_bulk=is_deep)
-    versions = dict(boards)
-    for name, latest in boards.items():
-        if isinstance(latest, JointrankError):
-            if name in events:
-                raise latest
-        elif name in events:
-            try:
-                versions[name] = yield from what_if(latest, events[name])
-            except BadInput as error:
-                raise inside(f"events.{name}", error) from None
-    return (yield from _Pricing(request, versions).steps())
+    yield Work(0, _RESULTS_PER_LEG * len(request.entries))
+    for name, event in sorted(request.rules.events.items()) if request.rules.events else ():
+        if isinstance(latest := boards[name], JointrankError):
+            raise latest
+        try:
+            boards = {**boards, name: (yield from what_if(latest, event))}
+        except BadInput as error:
+            raise inside(f"events.{name}", error) from None
+    return (yield from _Pricing(request, boards).steps())
 
 
 class _Pricing:
@@ -59,15 +56,17 @@ class _Pricing:
         self._results: list[Any] = [None] * len(request.rules.tickets)
         self._entries, self._spans = np.array(request.entries, np.int64), np.array(request.spans)
         self._odds = np.array(request.odds)
-        for number, error in self._errors(self._settle(versions)):
-            self._results[number] = {"error": error.problem()}
-        self._values_read = self._check_work()
+        if (failures := self._settle(versions)) or request.errors:
+            for number, error in self._errors(failures):
+                self._results[number] = {"error": error.problem()}
+        self._work = self._check_work()
 
     def steps(self) -> Steps[bytes]:
         """Price every ticket, and then again on more paths those that lack their `precision`.
 
         Boards go in the order of their names, so that no ticket's figures depend on another.
         """
+        yield self._work
         good = [number for number, result in enumerate(self._results) if result is None]
         totals = Totals.of(self._odds)
         for name, legs in self._legs.items():
@@ -120,23 +119,31 @@ class _Pricing:
                     yield number, inside(whole, error) if isinstance(error, BadInput) else error
                     break
 
-    def _check_work(self) -> int:
-        """Refuse legs that read too much, and return how many values they read."""
-        measures = values = 0
+    def _check_work(self) -> Work:
+        """Refuse legs that read too much, and return the size of testing and settling them."""
+        measures = values = memory_bytes = 0
+        is_deep = bool(self._request.rules.precision)
         for name, legs in self._legs.items():
             if legs:
-                version = self._versions[name]
+                named, _, state, sample = self._versions[name]
                 read = [measure for leg in legs.values() for measure in leg.measures]
-                paths, budgets = version.state.choices * version.board.paths, version.named.budgets
-                budgets.check_table(version.board, version.state)
+                paths, budgets = state.process.choices * named.board.paths, named.budgets
+                budgets.check_table(named.board, state)
                 budgets.check_part("terms of legs", paths, len(read), budgets.conditions)
                 measures, values = measures + len(set(read)), values + paths * len(read)
+                kept = _ROOMS_KEPT * sample.room_bytes
+                if not is_deep:
+                    kept = min(
+                        kept, _VALUE_BYTES * paths * len(named.board.measures) * len(self._legs)
+                    )
+                memory_bytes = max(memory_bytes, kept + _VALUE_BYTES * paths * SCRATCH_MEASURES)
         if measures > MAX_MEASURES:
             raise OverBudget(
                 f"tickets: they read {measures:,} distinct measures and the limit is "
                 f"{MAX_MEASURES:,}; split the request"
             )
-        return values
+        results = _RESULTS_PER_LEG * len(self._request.entries)
+        return Work(0, results, 0, values, 0, is_deep, is_deep, memory_bytes)
 
     def _legs_of(self, name: str, tickets: Iterable[int]) -> dict[int, SettledLeg]:
         legs, entries_of = self._legs[name], self._request.entries_of
@@ -156,21 +163,30 @@ class _Pricing:
     def _add(
         self, name: str, depth: int, tickets: list[int], legs: dict[int, SettledLeg], totals: Totals
     ) -> Steps[None]:
+        """Add what one board says at one depth to the totals of these tickets."""
         stop_point()
-        version, tests = self._versions[name], dict[Test, int]()
-        table, odds = list[int](), np.zeros(len(self._request.legs))
-        for number in range(len(self._request.legs)):
+        version, work = self._versions[name], self._work
+        offered = version.state.prices.odds
+        tests: dict[Test, int] = {}
+        table: list[int] = []
+        odds = [0.0] * len(self._request.legs)
+        for number in range(len(odds)):
             if (leg := legs.get(number)) is None:
                 table += _ELSEWHERE
                 continue
-            for test in (leg.wins, leg.lands):
-                table.append(tests.setdefault(test, len(tests) + 1) if test else NONE)
-            odds[number] = leg.odds or (
-                leg.condition != NONE and version.state.prices.odds[leg.condition]
+            wins, needs, _, own_odds, condition, lands, halves_won, halves_back = leg
+            table += (
+                tests.setdefault(wins, len(tests) + 1),
+                tests.setdefault(lands, len(tests) + 1) if lands else NONE,
+                halves_won,
+                halves_back,
+                needs - (needs >> 63 << 64),  # as a signed word
             )
-            needs = leg.needs - (leg.needs >> 63 << 64)  # as a signed word
-            table += (leg.halves_won, leg.halves_back, needs)
-        yield (work := self._work(version, legs, depth))
+            odds[number] = own_odds or (0.0 if condition == NONE else offered[condition])
+        if depth:
+            yield work._replace(
+                memory_bytes=work.memory_bytes + 2 * _bytes_of(version, legs, depth)
+            )
         planes, values = yield from tested(version, list(tests), depth, work, self._tidy)
         if values.cut_short:
             self._cut_short.add((name, depth))
@@ -179,24 +195,13 @@ class _Pricing:
             values.weights.copy(),
             values.out.astype(np.int64),
             np.array(table),
-            odds,
+            np.array(odds, np.float64),
             self._entries,
             self._spans,
             np.array(tickets, np.int64),
             self._request.rules.scratch == "void",
             *totals,
         )
-
-    def _work(self, version: Version[Any], legs: dict[int, SettledLeg], depth: int) -> Work:
-        """Return the size of testing some legs on one board and of settling their tickets."""
-        board, state, is_deep = version.board, version.state, bool(self._request.rules.precision)
-        scratch = values_bytes(board, state, SCRATCH_MEASURES)
-        kept = _ROOMS_KEPT * version.sample.room_bytes
-        if not depth:
-            kept = min(kept, len(self._versions) * values_bytes(board, state, len(board.measures)))
-        memory_bytes = kept + scratch + 2 * _bytes_of(version, legs, depth)
-        results = _RESULTS_PER_LEG * len(self._request.entries)
-        return Work(0, results, 0, self._values_read, 0, is_deep, is_deep, memory_bytes)
 
     def _tidy(self) -> None:
         """Keep what all the request's samples hold within the memory that it has asked for."""

@@ -1,5 +1,7 @@
 """Routes that ask about boards and store nothing."""
 
+from functools import partial
+
 from fastapi import APIRouter, Response
 
 from jointrank.answers import Answer, QueryAnswer, ReferenceAnswer, TicketsAnswer
@@ -118,7 +120,7 @@ async def query(service: Service, name: str, _: Options, body: bytes, watch: Sto
 )
 async def tickets(service: Service, _: str, __: Options, body: bytes, watch: Stopwatch) -> bytes:
     """Stores nothing. A bad ticket gets an `error` of its own, and the rest are still priced."""
-    request = await ask(service.runtime, lambda: read_body(TicketRequest, body, watch), watch)
+    request = await ask(service.runtime, partial(read_body, TicketRequest, body, watch), watch)
     home: Home | None = None
     boards: dict[str, ServedVersion | JointrankError] = {}
     for name in request.boards:
@@ -127,4 +129,4 @@ async def tickets(service: Service, _: str, __: Options, body: bytes, watch: Sto
             home = live
         except (NotFound, MissingTable) as error:
             boards[name] = error
-    return await ask(home or service.runtime, lambda: prices_of(request, boards), watch)
+    return await ask(home or service.runtime, partial(prices_of, request, boards), watch)
