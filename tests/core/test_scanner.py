@@ -1,5 +1,7 @@
 import json
 import os
+import re
+from pathlib import Path
 
 import pytest
 from support.small_board import bent, small_board
@@ -130,3 +132,10 @@ def test_budgets(what, count):
         scanner.apply({"inputs": {"ann": MAYBE_OUT}})
     with pytest.raises(OverBudget, match=what):
         scanner.cascade()
+
+
+def test_the_question_in_the_architecture_runs(capsys):
+    page = (Path(__file__).parents[2] / "docs" / "architecture.md").read_text("utf-8")
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names := {})
+    levels = names["scanner"].samples(["level"])["level"].to_numpy()
+    assert int(capsys.readouterr().out) == (levels > 0).sum() > 0
