@@ -35,7 +35,7 @@ def source_of(function: FunctionType) -> Source:
     if not lines:
         raise BadInput(
             f"model: Python kept no source text for {code.co_name}(); define it in a file or a "
-            "notebook cell, or give the model as text"
+            "notebook cell without %%time, or give the model as text"
         )
     place = _place(code.co_filename)
     for reload in (False, True):

@@ -88,8 +88,10 @@ class PathGenerator:
 
     def multivariate_normal(self, mean: Any, cov: Any, size: Size = None) -> Any:
         factor = _checked(composed.cholesky, np.asarray(cov, float).tolist())
-        rows = [_checked(composed.correlated, self, mean, factor) for _ in range(_count(size))]
-        return np.asarray(_shaped(rows, size))
+        if np.shape(mean) != (len(factor),):
+            raise BadInput("multivariate_normal() needs a row of cov for each mean")
+        rows = [mean + factor @ self.standard_normal(len(factor)) for _ in range(_count(size))]
+        return _shaped(rows, size)
 
     def _draw(self, method: Callable[..., Any], size: Size, *given: Any, whole: int = 0) -> Any:
         """Apply a scalar method to each element. The first `whole` parameters are whole numbers."""

@@ -105,7 +105,7 @@ def test_numpys_forms_give_infinities():
     assert (elementary.exp_or_inf(710.0), elementary.log_or_inf(0.0)) == (math.inf, -math.inf)
     assert elementary.exp_or_inf(1.5) == elementary.exp(1.5)
     assert elementary.log_or_inf(1.5) == elementary.log(1.5)
-    assert outcome(elementary.log_or_inf, -1.0) == "fails"
+    assert math.isnan(elementary.log_or_inf(-1.0))
 
 
 def test_the_normal_quantile_needs_a_chance():

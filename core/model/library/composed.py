@@ -12,7 +12,6 @@ class Source(Protocol):
     """The scalar methods of `random` that this module uses."""
 
     def random(self) -> float: ...
-    def standard_normal(self) -> float: ...
     def integers(self, low: int, high: int) -> int: ...
 
 
@@ -89,17 +88,3 @@ def cholesky(cov: Sequence[Sequence[float]]) -> list[list[float]]:
                 possible = abs(rest) <= slack
             assert possible, "multivariate_normal() needs cov to be positive semidefinite"
     return factor
-
-
-def correlated(
-    random: Source, mean: Sequence[float], factor: Sequence[Sequence[float]]
-) -> list[float]:
-    """Draw a normal vector from a factor of its covariance, with one value for each element."""
-    n = len(mean)
-    assert len(factor) == n, "multivariate_normal() needs a row of cov for each mean"
-    normals = [random.standard_normal() for _ in range(n)]
-    values = [float(centre) for centre in mean]
-    for i in range(n):
-        for j in range(i + 1):
-            values[i] += factor[i][j] * normals[j]
-    return values

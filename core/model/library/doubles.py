@@ -1,6 +1,6 @@
 """Constants and small tools for working on doubles."""
 
-from jointrank.model.library.primitives import bits_float, float_bits
+from jointrank.model.library.primitives import bits_float, float_bits, fma
 
 INF = float("inf")
 NAN = float("nan")
@@ -12,7 +12,7 @@ def polynomial(coefficients: tuple[float, ...], x: float) -> float:
     """Evaluate a polynomial whose coefficients run from the highest power down."""
     total = coefficients[0]
     for i in range(1, len(coefficients)):
-        total = total * x + coefficients[i]
+        total = fma(total, x, coefficients[i])
     return total
 
 

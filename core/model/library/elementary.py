@@ -11,7 +11,7 @@ from jointrank.model.library.doubles import (
     upper_half,
     with_sign,
 )
-from jointrank.model.library.primitives import bits_float, float_bits, floor
+from jointrank.model.library.primitives import bits_float, float_bits, floor, fma
 from jointrank.model.library.tables import (
     CENTRE_INVERSES,
     CENTRE_LOGS,
@@ -52,15 +52,16 @@ def exp_or_inf(x: float) -> float:
 
 def _in_steps(x: float) -> tuple[int, float]:
     """Split `x` into a whole number of steps of ln(2) / 256, and the rest."""
-    rounded = x * STEPS_PER_UNIT + _ROUNDER
+    rounded = fma(x, STEPS_PER_UNIT, _ROUNDER)
     steps = rounded - _ROUNDER
-    return float_bits(rounded) - _ROUNDER_BITS, x - steps * STEP_HIGH - steps * STEP_LOW
+    rest = fma(steps, -STEP_LOW, fma(steps, -STEP_HIGH, x))
+    return float_bits(rounded) - _ROUNDER_BITS, rest
 
 
 def _plain_exp(x: float) -> float:
     steps, r = _in_steps(x)
     scale = bits_float(POWER_BITS[steps & 255] + (steps << 44))
-    return scale + scale * (r + r * r * (0.5 + r * (1 / 6 + r * (1 / 24))))
+    return fma(scale * r, fma(r, fma(r, fma(r, 1 / 24, 1 / 6), 0.5), 1.0), scale)
 
 
 def _far_exp(x: float) -> float:
@@ -73,8 +74,8 @@ def _exp_parts(high: float, low: float) -> tuple[int, float, float]:
     r += low
     j = steps & 255
     scale = bits_float(POWER_BITS[j] + (j << 44))
-    curve = r * r * (0.5 + r * (1 / 6 + r * (1 / 24 + r * (1 / 120))))
-    return steps >> 8, scale, scale * (r + (POWER_ERRORS[j] + curve))
+    curve = fma(r, fma(r, fma(r, 1 / 120, 1 / 24), 1 / 6), 0.5)
+    return steps >> 8, scale, scale * (r + fma(r * r, curve, POWER_ERRORS[j]))
 
 
 def exp_of_sum(high: float, low: float) -> float:
@@ -107,12 +108,12 @@ def log(x: float) -> float:
     """Return the natural logarithm, as `math.log` does."""
     if LEAST_NORMAL <= x < INF:
         return plain_log(x)
-    assert x != 0.0, "log() needs a number above 0"
+    assert not x <= 0.0, "log() needs a number above 0"
     return _far_log(x)
 
 
 def log_or_inf(x: float) -> float:
-    """Return the natural logarithm, which is minus infinity at 0, as `numpy.log` does."""
+    """Return the natural logarithm as `numpy.log` does: minus infinity at 0, and NaN below it."""
     if LEAST_NORMAL <= x < INF:
         return plain_log(x)
     return _far_log(x)
@@ -131,14 +132,13 @@ def plain_log(x: float) -> float:
     """Return the logarithm of an `x` that is known to be positive, finite and not subnormal."""
     exponent, j, _, offset = _near_centre(x)
     r = offset * CENTRE_INVERSES[j]
-    curve = r * r * (-0.5 + r * (1 / 3 + r * (-0.25 + r * (0.2 + r * (-1 / 6)))))
-    return (float(exponent) * LN2 + CENTRE_LOGS[j]) + (r + curve)
+    curve = fma(r, fma(r, fma(r, fma(r, -1 / 6, 0.2), -0.25), 1 / 3), -0.5)
+    return fma(float(exponent), LN2, CENTRE_LOGS[j]) + fma(r * r, curve, r)
 
 
 def _far_log(x: float) -> float:
-    assert not x < 0.0, "log() needs a number above 0"
-    if x == 0.0:
-        return -INF
+    if x <= 0.0:
+        return -INF if x == 0.0 else NAN
     return plain_log(x * _TWO_TO_54) - 54.0 * LN2 if x < 1.0 else x
 
 

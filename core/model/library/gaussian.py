@@ -4,9 +4,9 @@ The coefficients are fits that minimise the squared relative error at Chebyshev 
 to 1e-16 before rounding, and runs from the highest power down.
 """
 
-from jointrank.model.library.doubles import INF, polynomial, upper_half, with_sign
-from jointrank.model.library.elementary import exp_of_sum, log
-from jointrank.model.library.primitives import sqrt
+from jointrank.model.library.doubles import INF, polynomial, with_sign
+from jointrank.model.library.elementary import exp_of_sum, log_or_inf
+from jointrank.model.library.primitives import fma, sqrt
 
 _ERF = (  # erf(x) / x, in x * x up to 1
     -7.77682913736281e-10, 1.3709519207384055e-08, -1.6205964194101388e-07, 1.6447084274239356e-06,
@@ -55,8 +55,8 @@ def _beyond(x: float) -> float:
     """Return the chance that a standard normal value passes `x`, which is not negative."""
     if x > 39.0:
         return 0.0
-    high = upper_half(x)  # rounding x * x would cost the far tail three of its digits
-    bell = exp_of_sum(-0.5 * high * high, -0.5 * (x - high) * (x + high))
+    square = x * x  # its rounding would cost the far tail three digits, so that is put back
+    bell = exp_of_sum(-0.5 * square, -0.5 * fma(x, x, -square))
     return polynomial(_BEYOND_TOP, x) / polynomial(_BEYOND_BOTTOM, x) * bell
 
 
@@ -77,11 +77,11 @@ def norm_ppf(q: float) -> float:
     """Return the point that a standard normal value stays below with the chance `q`."""
     assert 0.0 <= q <= 1.0, "norm.ppf() needs a chance from 0 to 1"
     offset = q - 0.5
-    r = 0.1875 - offset * offset
+    r = fma(offset, -offset, 0.1875)
     if r >= 0.0:
         return offset * (polynomial(_MIDDLE_TOP, r) / polynomial(_MIDDLE_BOTTOM, r))
     tail = min(q, 1.0 - q)
     if tail == 0.0:
         return with_sign(INF, offset)
-    r = sqrt(-log(tail)) - 1.625
+    r = sqrt(-log_or_inf(tail)) - 1.625
     return with_sign(polynomial(_TAIL_TOP, r) / polynomial(_TAIL_BOTTOM, r), offset)

@@ -6,6 +6,7 @@ to the bit, so the GPU, the CPU engine and CPython agree.
 
 import math
 import struct
+from fractions import Fraction
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -30,6 +31,27 @@ def sqrt(x: float) -> float:
 def floor(x: float) -> float:
     """Round down to a whole float. Zeros keep their sign, and infinities and NaN are unchanged."""
     return float(math.floor(x)) if x and math.isfinite(x) else x
+
+
+def fma(a: float, b: float, c: float) -> float:
+    """Return `a * b + c`, rounded once."""
+    product = a * b
+    if 1e-100 < abs(a) < 1e100 and 1e-100 < abs(b) < 1e100:
+        # Dekker's split finds exactly what rounding took from the product.
+        a_scaled, b_scaled = a * 134217729.0, b * 134217729.0
+        a_high, b_high = a_scaled - (a_scaled - a), b_scaled - (b_scaled - b)
+        a_low, b_low = a - a_high, b - b_high
+        lost = a_high * b_high - product + a_high * b_low + a_low * b_high + a_low * b_low
+        return math.fsum((product, lost, c))
+    if not (a and b and math.isfinite(a) and math.isfinite(b)):
+        return product + c
+    if not math.isfinite(c):
+        return c
+    exact = Fraction(a) * Fraction(b) + Fraction(c)
+    try:
+        return float(exact)
+    except OverflowError:
+        return math.inf if exact > 0 else -math.inf
 
 
 def float_bits(x: float) -> int:

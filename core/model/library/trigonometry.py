@@ -1,7 +1,7 @@
 """The sine, cosine and tangent, within a few units in the last place for any finite angle."""
 
 from jointrank.model.library.doubles import INF, polynomial
-from jointrank.model.library.primitives import float_bits, floor
+from jointrank.model.library.primitives import float_bits, floor, fma
 from jointrank.model.library.tables import (
     HALF_PI,
     HALF_PI_1,
@@ -54,9 +54,9 @@ def sine_past(quarters: int, r: float) -> float:
     """Return the sine of a whole number of quarter turns plus `r`, which is within pi / 4 of 0."""
     s = r * r
     if (quarters & 1) == 0:
-        value = r + r * (s * polynomial(_SINE, s))
+        value = fma(r, s * polynomial(_SINE, s), r)
     else:
-        value = 1.0 + s * polynomial(_COSINE, s)
+        value = fma(s, polynomial(_COSINE, s), 1.0)
     return value if (quarters & 2) == 0 else -value
 
 
