@@ -148,7 +148,7 @@ class Quantile(Reply):
     """The least value that `share` of the paths end at or below."""
 
     share: float
-    value: int | float
+    value: int | float | None = Field(description="Null if it is infinite")
     shortfall: float | None = Field(None, description="The mean of the tail beyond it")
 
 

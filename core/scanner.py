@@ -45,8 +45,8 @@ R = TypeVar("R")
 class Scanner:
     """One board, resident on an engine. Use it from one thread at a time.
 
-    `board` is a JSON or YAML file, the name of an example board, a dict or a `Board`. Its `samples`
-    may be a file, an array or a data frame.
+    `board` is a JSON, YAML or Python file, the name of an example board, a dict or a `Board`. Its
+    `model` may be a function, and its `samples` a file, an array or a data frame.
     An event's `id`, `if_version` and `if_inputs` matter only to a server.
     """
 
@@ -62,8 +62,8 @@ class Scanner:
 
         if isinstance(board, str | PathLike):
             name, board = name or Path(board).stem, read_board_file(board)
-        compiled, state = compile_board(*with_table(_plain(board)))
         budgets = budgets or Budgets()
+        compiled, state = compile_board(*with_table(_plain(board)), budgets.steps)
         budgets.check(compiled, state)
         check_faults(compiled, state)
         self.engine = choose_engine(engine).engine if isinstance(engine, str) else engine
@@ -85,7 +85,7 @@ class Scanner:
 
     @property
     def measures(self) -> tuple[str, ...]:
-        """The level, the clock and the counters; or the columns of a board of samples."""
+        """The level, the clock and the counters; a table's columns; or what a model returns."""
         return self._current.board.measures
 
     def ranking(

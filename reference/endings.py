@@ -92,7 +92,7 @@ def _test(simulation: Paths, batch: list[Block], targets: Sequence[Bits]) -> Non
         _evaluate(cells, len(within), *sums, lines.low, lines.high, some)
         targets[place][:, within.start // 64 :][:, : some.shape[1]] = some
 
-    simulation.run(batch, keep)
+    simulation.run(batch, board.terms, keep)
 
 
 def whole_planes(simulation: Paths) -> Planes:
@@ -119,13 +119,18 @@ def planes_in_batches(simulation: Paths) -> Iterator[list[tuple[Block, Run]]]:
 
 def whole_values(paths: Paths, measures: Sequence[int]) -> Values:
     board, (weights, _, out), rows = paths.board, paths.scenarios, np.array(measures, np.intp)
-    kept = np.empty((len(measures), len(weights), board.paths), np.int32)
+    types = [board.source.cell_type(measure) for measure in measures]
+    alike = {each: rows[[own == each for own in types]] for each in set(types)}
+    kept = {each: np.empty((len(alike[each]), len(weights), board.paths), each) for each in alike}
 
     def keep(batch: list[Block], place: int, within: range, cells: Cells) -> None:
         scenario, numbers = batch[place]
-        ends = cells.body.view(np.int32).reshape(-1, len(within))  # as a walk leaves them
-        kept[:, scenario, part(numbers[part(within)])] = ends[rows]
+        for each, some in alike.items():
+            runs = np.lib.stride_tricks.sliding_window_view(cells.body.view(each), len(within))
+            ends = runs[cells.starts[some] // each.itemsize]
+            kept[each][:, scenario, part(numbers[part(within)])] = ends
 
     for batch in paths.batches(32 * len(board.measures)):
-        paths.run(batch, functools.partial(keep, batch))
-    return Values(weights, out, paths.cut_short, dict(zip(measures, kept, strict=True)))
+        paths.run(batch, rows, functools.partial(keep, batch))
+    found = {m: own for t in alike for m, own in zip(alike[t].tolist(), kept[t], strict=True)}
+    return Values(weights, out, paths.cut_short, found)

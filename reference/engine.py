@@ -148,10 +148,10 @@ class _CpuResident(Resident):
             for measure in some:
                 kept = out & np.uint64(needs_of(board, [measure], None, "")) == 0
                 if histogram := histogram_of(list(values[measure][kept]), weights[kept].tolist()):
-                    least, greatest, quantiles, cuts, reaching = summarise(
+                    least, greatest, quantiles, cuts, reaching, mass = summarise(
                         histogram, measure_alone(board, measure), thresholds, DEFAULT_QUANTILES
                     )
-                    masses = (reaching[0], weights.sum() * board.paths)
+                    masses = (mass, weights.sum() * board.paths)
                     spacing = (stride_between(least, greatest, thresholds), len(cuts))
                     summary[measure] = (*masses, least, greatest, *spacing, *quantiles)
                     table[measure, : len(cuts)] = reaching

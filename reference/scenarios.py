@@ -26,13 +26,14 @@ def expand(board: CompiledBoard, state: State) -> Scenarios:
     weights = np.rint(chance * CERTAINTY).astype(np.int64)
     chosen = choices[weights > 0, :, 0]
 
-    values, absent = np.maximum(chosen, 0), chosen <= 0
+    values, can_be_out = chosen.copy(), chosen[:, : source.voidable]
+    values[:, : source.voidable], absent = np.maximum(can_be_out, 0), can_be_out <= 0
     may_apply = absent[:, source.effects[:, 0]].any(axis=0)
     effects = zip(source.effects[may_apply].tolist(), source.effect_factors[may_apply], strict=True)
     for (without, target), factor in effects:
         changed = np.minimum(values[:, target] * factor, 100)
         values[:, target] = np.where(absent[:, without], changed, values[:, target])
 
-    bits = np.uint64(1) << np.arange(len(board.inputs), dtype=np.uint64)
-    out = (bits * (chosen == OUT)).sum(axis=1) & ~np.uint64(state.process.setup.origin.played)
+    bits = np.uint64(1) << np.arange(source.voidable, dtype=np.uint64)
+    out = (bits * (can_be_out == OUT)).sum(axis=1) & ~np.uint64(state.process.setup.origin.played)
     return Scenarios(weights[weights > 0], values, out)

@@ -70,8 +70,8 @@ class Paths(ABC):
         return [blocks[part(batch)] for batch in cut(range(len(blocks)), at_once)]
 
     @abstractmethod
-    def run(self, batch: list[Block], keep: Keep) -> None:
-        """Make the paths of a batch, and hand each piece of them to `keep`."""
+    def run(self, batch: list[Block], measures: Ints, keep: Keep) -> None:
+        """Make the paths of a batch, and hand `keep` each piece, with at least these measures."""
 
     def _pieces(self, batch: list[Block]) -> list[tuple[int, range]]:
         return [

@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from jointrank.board.compiled import CompiledBoard, State
+from jointrank.board.compiled import CompiledBoard, Ints, State
+from jointrank.board.sources.model import Simulator
 from jointrank.board.sources.moves import Moves
 from jointrank.board.sources.source import Source
 from jointrank.board.sources.table import Rows
 from jointrank.board.table import I4, SampleTable
+from jointrank.reference.model.paths import ModelPaths
 from jointrank.reference.simulation import Block, Cells, Keep, Paths, Spread
 from jointrank.reference.tables import Tables, make_tables
 from jointrank.reference.walk import Walker
@@ -36,7 +38,7 @@ class StoredPaths(Paths):
         assert not first_path, "a table has no further paths"
         self._table, self._cell_bytes = table, np.where(table.cell_types == I4, 4, 8)
 
-    def run(self, batch: list[Block], keep: Keep) -> None:
+    def run(self, batch: list[Block], measures: Ints, keep: Keep) -> None:
         def read(piece: tuple[int, range]) -> None:
             place, within = piece
             table, first = self._table, batch[place].paths[within.start]
@@ -56,7 +58,7 @@ class Simulation(Paths):
         self._walker, self._first_path, self._setup = walker, first_path, state.process.setup
         self._start = walker.start(self._setup.origin)
 
-    def run(self, batch: list[Block], keep: Keep) -> None:
+    def run(self, batch: list[Block], measures: Ints, keep: Keep) -> None:
         @functools.lru_cache(_TABLES_KEPT)
         def tables(scenario: int) -> Tables:
             values = self.scenarios.values[scenario]
@@ -77,6 +79,7 @@ class Simulation(Paths):
 
 _ADAPTERS: dict[type[Source], Callable[[Any], Adapter]] = {
     Moves: lambda source: functools.partial(Simulation, Walker(source)),
+    Simulator: lambda source: functools.partial(ModelPaths, source),
     Rows: lambda source: functools.partial(StoredPaths, source.table),
 }
 

@@ -25,14 +25,15 @@ _LUCKY_RANKINGS = 1 / 40  # half of what is promised, since a count is only roug
 
 
 def compile_board(
-    document: object, table: SampleTable | None = None
+    document: object, table: SampleTable | None = None, most_steps: int | None = None
 ) -> tuple[CompiledBoard, State]:
     """Validate a board, as parsed JSON or a model, and compile it with its first state.
 
-    `table` is the one that a board of samples names.
+    `table` is the one that the board's `samples` names. `most_steps` is the budget of one scan,
+    which a model can only be held to as it runs.
     """
     spec = check_board(document)
-    source = source_of(spec, table)
+    source = source_of(spec, table, most_steps)
     board = CompiledBoard(
         spec=spec,
         source=source,

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, TypeVar
 
+import numpy as np
 from pydantic import AfterValidator, Field, PlainValidator, WithJsonSchema
 from typing_extensions import TypedDict
 
@@ -25,7 +26,7 @@ TEXT_FAULTS = {
     "string_unicode": "holds a lone surrogate; write whole Unicode characters",
 }
 
-_MOST_FACTOR = 100
+MAX_FACTOR = 100
 
 
 class Rule:
@@ -135,7 +136,7 @@ def _odds(value: Any) -> Any:
 
 
 NAME = Rule(_name, {"type": "string", "minLength": 1, "maxLength": 128})
-FACTOR = number(0, _MOST_FACTOR, ppm)
+FACTOR = number(0, MAX_FACTOR, ppm)
 SCALE = number(0.05, 20, ppm)
 TIME = number(0, M, milli)
 FINITE = Rule(_finite, {"type": "number"})
@@ -167,10 +168,20 @@ def _certain(value: Any) -> Any:
         raise ValueError(f'{error}, or "out"') from None
 
 
-_CERTAIN = Rule(_certain, _CERTAIN_SCHEMA)
+def _any_certain(value: Any) -> Any:
+    value = plain_number(value.item() if isinstance(value, np.bool_) else value)
+    try:
+        is_word = type(value) is bool or (isinstance(value, str) and value == "out")
+        return value if is_word else _finite(value)
+    except ValueError:
+        raise ValueError('must be a finite number, true, false or "out"') from None
 
 
-def _option(place: int, option: Any) -> Option:
+CERTAIN = Rule(_certain, _CERTAIN_SCHEMA)
+_ANY_CERTAIN = Rule(_any_certain, {"anyOf": [FINITE.schema, {"type": "boolean"}, {"const": "out"}]})
+
+
+def _option(certain: Rule, place: int, option: Any) -> Option:
     if not isinstance(option, dict):
         raise ValueError(f"option {place} must be an object with a value and a chance")
     fields = ("value", "chance")
@@ -181,23 +192,34 @@ def _option(place: int, option: Any) -> Option:
     if len(option) < len(fields):
         raise ValueError(f"option {place} needs both a value and a chance")
     return Option(
-        value=_CERTAIN.part(f"the value of option {place}", option["value"]),
+        value=certain.part(f"the value of option {place}", option["value"]),
         chance=_CHANCE.part(f"the chance of option {place}", option["chance"]),
     )
 
 
-def _input_value(value: Any) -> Any:
-    if type(value) is float and 0 <= value <= _MOST_FACTOR:  # nearly every event
-        return value
-    if not isinstance(value, list):
-        return _certain(value)
-    if len(value) > MAX_CHOICES:
-        raise ValueError(f"an input has at most {MAX_CHOICES} options")
-    options = [_option(place, option) for place, option in enumerate(value)]
-    total = sum(ppm(option["chance"]) for option in options)
-    if abs(total - M) > 1000:
-        raise ValueError(f"the chances add up to {total / M}; make them add up to 1")
-    return options
+def _input_value(certain: Rule) -> Rule:
+    """Return the rule for a value that is either `certain`, or a list of such ones with chances."""
+
+    def check(value: Any) -> Any:
+        if type(value) is float and 0 <= value <= MAX_FACTOR:  # nearly every event
+            return value
+        if not isinstance(value, list):
+            return certain.check(value)
+        if len(value) > MAX_CHOICES:
+            raise ValueError(f"an input has at most {MAX_CHOICES} options")
+        options = [_option(certain, place, option) for place, option in enumerate(value)]
+        total = sum(ppm(option["chance"]) for option in options)
+        if abs(total - M) > 1000:
+            raise ValueError(f"the chances add up to {total / M}; make them add up to 1")
+        return options
+
+    option = {
+        "type": "object",
+        "properties": {"value": certain.schema, "chance": _CHANCE.schema},
+        "required": ["value", "chance"],
+        "additionalProperties": False,
+    }
+    return Rule(check, {"anyOf": [certain.schema, _list_of(option, 1, MAX_CHOICES)]})
 
 
 def _weight(value: Any) -> Any:
@@ -238,13 +260,6 @@ def _not_null(value: T | None) -> T:
     return value
 
 
-_OPTION_SCHEMA = {
-    "type": "object",
-    "properties": {"value": _CERTAIN_SCHEMA, "chance": _CHANCE.schema},
-    "required": ["value", "chance"],
-    "additionalProperties": False,
-}
-_VALUE = Rule(_input_value, {"anyOf": [_CERTAIN_SCHEMA, _list_of(_OPTION_SCHEMA, 1, MAX_CHOICES)]})
 _WEIGHT_MAP_SCHEMA = {"type": "object", "additionalProperties": _WEIGHT.schema}
 
 NOT_NULL = AfterValidator(_not_null)
@@ -257,7 +272,9 @@ Level = Annotated[int, integer(-(10**9), 10**9)]
 Amounts = Annotated[dict[Name, Annotated[int, integer(0, MAX)]], Field(max_length=1024)]
 Odds = Annotated[float | str, ODDS]
 OddsOrNull = Annotated[float | str | None, ODDS.or_null()]
-InputValue = Annotated[float | Literal["out"] | list[Option], _VALUE]
+InputValue = Annotated[float | Literal["out"] | list[Option], _input_value(CERTAIN)]
+AnyInputValue = Annotated[float | Literal["out"] | list[Option], _input_value(_ANY_CERTAIN)]
+"""A value that some kind of board takes. The board's own source then checks it."""
 Weight = Annotated[
     float | dict[str, float], Rule(_weight, {"anyOf": [_WEIGHT.schema, _WEIGHT_MAP_SCHEMA]})
 ]

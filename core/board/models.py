@@ -20,6 +20,7 @@ from jointrank.board.fields import (
     SCALE,
     TIME,
     Amounts,
+    AnyInputValue,
     InputValue,
     Level,
     Name,
@@ -36,6 +37,7 @@ from jointrank.board.fields import (
     number,
 )
 from jointrank.errors import BadInput, show, suggest
+from jointrank.model.typed import MOST_INPUTS
 from jointrank.units import M, milli, ppm
 
 MAX_TOP = 10_000
@@ -258,12 +260,15 @@ class StartChange(Model):
     horizon: Annotated[float | None, TIME.or_null()] = None
 
 
+_InputValues = Annotated[dict[Name, AnyInputValue], Field(max_length=MOST_INPUTS)]
+
+
 class Event(Model):
     """A change to a board. It applies whole or not at all."""
 
     noun: ClassVar[str] = "the event"
 
-    inputs: Annotated[dict[Name, InputValue] | None, Field(max_length=64), NOT_NULL] = None
+    inputs: Annotated[_InputValues | None, NOT_NULL] = None
     odds: Annotated[dict[Name, OddsOrNull] | None, Field(max_length=256), NOT_NULL] = None
     quotes: Annotated[Quotes | None, NOT_NULL] = None
     start: Annotated[StartChange | None, NOT_NULL] = None
@@ -279,7 +284,7 @@ class Event(Model):
     anchor: Annotated[str | None, NAME, Field(description="Marks what an anchoring asked")] = None
     id: Annotated[str | None, NAME] = None
     if_version: Annotated[int | None, integer(0, 2**53 - 1)] = None
-    if_inputs: Annotated[dict[Name, InputValue] | None, Field(max_length=64), NOT_NULL] = None
+    if_inputs: Annotated[_InputValues | None, NOT_NULL] = None
 
 
 EventLike = Event | Mapping[str, Any] | None
@@ -315,7 +320,7 @@ def check_name(name: object) -> None:
         ) from None
 
 
-def _path(location: tuple[int | str, ...]) -> str:
+def path_of(location: tuple[int | str, ...]) -> str:
     text = ""
     for part in location:
         if isinstance(part, int):
@@ -342,7 +347,7 @@ def _fields_at(model: type[Model], location: tuple[int | str, ...]) -> list[str]
 
 def _explain(model: type[Model], problem: ErrorDetails) -> str:
     location, kind = problem["loc"], problem["type"]
-    field = _path(location) or model.noun
+    field = path_of(location) or model.noun
     if kind == "extra_forbidden":
         remedy = suggest(str(location[-1]), _fields_at(model, location[:-1]))
         return f"{field}: unknown field; {remedy}"

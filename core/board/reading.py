@@ -13,12 +13,13 @@ from typing import Any, NoReturn
 import orjson
 
 from jointrank.board.long_json import SHORT_BYTES, BoundedDecoder, is_long
+from jointrank.board.scripts import board_of_script
 from jointrank.board.table import is_table_id
 from jointrank.errors import BadInput, NotJson, show
 
 EXAMPLE_BOARDS = ("servers", "basketball")
 
-_BOARD_SUFFIXES = (".json", ".yaml", ".yml")
+_BOARD_SUFFIXES = (".json", ".yaml", ".yml", ".py")
 _LOG_SUFFIXES = (
     *(".jsonl", ".ndjson", ".csv", ".tsv", ".xes", ".parquet", ".xlsx"),
     *(".zip", ".gz", ".bz2", ".xz", ".zst"),
@@ -47,16 +48,21 @@ def read_json(data: bytes) -> Any:
 
 
 def read_board_file(path: str | PathLike[str]) -> Any:
-    """Parse a JSON or YAML file. A bare name that is no file may name an example board.
+    """Parse a JSON or YAML file, or run a Python file that defines `board`.
 
-    A path in `samples` starts from the file's folder.
+    A bare name that is no file may name an example board. A path in `samples` starts from the
+    file's folder.
     """
     file = Path(path)
     if str(path) in EXAMPLE_BOARDS and not file.is_file():
         return example_board(str(path))
     try:
         data = file.read_bytes()
-        found = _read_yaml(data) if file.suffix.lower() in (".yaml", ".yml") else read_json(data)
+        suffix = file.suffix.lower()
+        if suffix == ".py":
+            found = board_of_script(file)
+        else:
+            found = _read_yaml(data) if suffix in (".yaml", ".yml") else read_json(data)
         table = found.get("samples") if isinstance(found, dict) else None
         is_path = isinstance(table, str) and not is_table_id(table)
         return found | {"samples": file.parent / str(table)} if is_path else found

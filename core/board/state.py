@@ -26,7 +26,7 @@ def members_of(quotes: Mapping[tuple[int, ...], float]) -> frozenset[int]:
 
 def initial_state(board: CompiledBoard) -> State:
     spec, source = board.spec, board.source
-    options = tuple(source.options_of(item.id, item.value) for item in spec.inputs)
+    options = tuple(map(source.options_of, source.inputs.names, source.first_values(spec)))
     choices, quotes = _count_choices(options), _quotes(board, spec.quotes)
     odds, written = tuple(map(odds_of, spec.conditions)), [each.written() for each in spec.quotes]
     prices = PriceList(odds, quotes, members_of(quotes), {}, written)

@@ -22,7 +22,7 @@ from jointrank.board.compiled import (
 )
 from jointrank.board.fields import Of
 from jointrank.board.table import MAX_DECIMALS, MAX_WHOLE
-from jointrank.errors import BadInput, unknown
+from jointrank.errors import BadInput, show, unknown
 
 _MOST_ROUNDED = 1e300
 _SIZE_BITS = 2**63 - 1
@@ -109,6 +109,8 @@ def needs_of(
     for name in names:
         if name not in board.inputs.numbers:
             raise unknown(field, "input", name, board.inputs.names)
+        if board.inputs.numbers[name] >= board.source.voidable:
+            raise BadInput(f"{field}: {show(name)} can never be out; name a key of `present`")
     return sum(1 << board.inputs.numbers[name] for name in names)
 
 

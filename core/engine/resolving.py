@@ -82,7 +82,7 @@ def other_inputs(board: CompiledBoard, state: State, event: Event) -> list[int]:
     """The inputs that a cascade puts out: those not set by `event` and not out already."""
     return [
         number
-        for number, name in enumerate(board.inputs.names)
+        for number, name in enumerate(board.inputs.names[: board.source.voidable])
         if name not in (event.inputs or ())
         and any(value != OUT for value, _ in state.process.options[number])
     ]

@@ -165,7 +165,7 @@ def planes_bytes(board: CompiledBoard, state: State) -> int:
 
 
 def values_bytes(board: CompiledBoard, state: State, measures: int) -> int:
-    return 4 * state.choices * measures * board.paths
+    return board.source.cell_bytes * state.choices * measures * board.paths
 
 
 def masks_of(bits: Bits, board: CompiledBoard) -> bytes:

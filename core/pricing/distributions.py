@@ -15,6 +15,7 @@ from jointrank.caches import jit
 from jointrank.engine.protocol import Distributions
 
 _CUT_DIGITS = 15  # thresholds between doubles are decimals no longer than this
+_INFINITE = int(ordinal(np.array(math.inf)))
 
 
 class Histogram(NamedTuple):
@@ -29,11 +30,12 @@ class Summary(NamedTuple):
     greatest: int
     quantiles: list[int]
     cuts: Ints  # [threshold]
-    reaching: Ints  # [threshold] -> mass(value >= threshold); the first is all of it
+    reaching: Ints  # [threshold] -> mass(value >= threshold)
+    mass: int  # of all the values
 
 
 class Moments(NamedTuple):
-    """A sum's mean, deviation and tails, in the user's unit."""
+    """A sum's mean, deviation and tails, in the user's unit. Infinite values leave some NaN."""
 
     mean: float
     standard_deviation: float
@@ -79,7 +81,8 @@ def summary_in(found: Distributions, measure: int) -> tuple[Summary, float] | No
     if not count:
         return None
     cuts = (least // stride + np.arange(count)) * stride
-    return Summary(least, greatest, quantiles, cuts, found.table[measure, :count]), standing / whole
+    reaching = found.table[measure, :count]
+    return Summary(least, greatest, quantiles, cuts, reaching, standing), standing / whole
 
 
 def histogram_in(summary: Summary) -> Histogram | None:
@@ -103,12 +106,13 @@ def summarise(
         stride = stride_between(least, greatest, thresholds)
         cuts = np.arange(least // stride, greatest // stride + 1) * stride
     else:
-        low, high = shown(values[[0, -1]], total).tolist()
+        finite = values[np.abs(values) < _INFINITE]
+        low, high = shown(finite[[0, -1]], total).tolist() if len(finite) else (0.0, 0.0)
         cuts = ordinal(_decimal_cuts(low, high, thresholds))
     goals = [-(-share.numerator * everything // share.denominator) for share in shares]
     quantiles = values[np.searchsorted(up_to[1:], np.array(goals, np.int64))].tolist()
     reaching = everything - up_to[np.searchsorted(values, cuts)]
-    return Summary(least, greatest, quantiles, cuts, reaching)
+    return Summary(least, greatest, quantiles, cuts, reaching, everything)
 
 
 def stride_between(least: int, greatest: int, thresholds: int) -> int:
@@ -140,7 +144,8 @@ def moments_of(
         values, marks = (kept - origin).astype(np.float64), (ends - origin).astype(np.float64)
     else:
         values = shown(kept, total)
-        origin, scale = 0, 2.0 ** (math.frexp(max(-values[0], values[-1]))[1] - 1)
+        largest = np.abs(values[np.isfinite(values)]).max(initial=0)
+        origin, scale = 0, 2.0 ** (math.frexp(largest)[1] - 1)
         values, marks = values / scale, shown(ends, total) / scale
     sides = [-1 if 2 * share.numerator < share.denominator else 1 for share in shares]
     beyond = np.array(sides, np.float64)
@@ -154,7 +159,11 @@ def moments_of(
         past = excess and side * excess / count / (parts / share.denominator)
         shortfalls.append((origin + mark + past) * scale / total.unit)
     mean = (origin * count + summed) / (count * total.unit) * scale
-    fair_line = (int(kept[line]), chance) if 0.25 <= chance <= 0.75 else None
+    fair_line = (
+        (int(kept[line]), chance)
+        if 0.25 <= chance <= 0.75 and math.isfinite(values[line])
+        else None
+    )
     return Moments(mean, deviation * scale / total.unit, shortfalls, fair_line)
 
 
@@ -187,6 +196,7 @@ def _moments(
     for number in range(len(marks)):
         side, excess = beyond[number], 0.0
         for place in range(len(values)):
-            excess += max(side * (values[place] - marks[number]), 0.0) * counts[place]
+            if side * values[place] > side * marks[number]:
+                excess += side * (values[place] - marks[number]) * counts[place]
         beyond[number] = excess
     return count, summed, math.sqrt(squares / count), line, line_count / count

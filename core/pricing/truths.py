@@ -32,9 +32,10 @@ def _rounded(cells: Mapping[int, NDArray[Any]], total: Sum) -> Ints:
 
     sums, sizes = np.zeros((2, *cells[total.terms[0][0]].shape))
     for measure, factor in total.terms:
-        term = np.multiply(cells[measure], factor, dtype=np.float64)
-        sums += term
-        sizes += np.abs(term, out=term)
+        with np.errstate(invalid="ignore", over="ignore"):  # a model's measures may be infinite
+            term = np.multiply(cells[measure], factor, dtype=np.float64)
+            sums += term
+            sizes += np.abs(term, out=term)
     round_sums(sums.reshape(-1), sizes.reshape(-1))
     return ordinal(sums)
 

@@ -53,7 +53,7 @@ def of_measures(
         for n in choose_measures(board, inputs, measures)
     ]
     tabulator = _Tabulator(version, subjects, check_thresholds(thresholds))
-    on_engine = tabulator.is_bulk and not board.source.is_fixed
+    on_engine = tabulator.is_bulk and board.source.is_tabulated_by_engines
     table = yield from tabulator.on_engine() if on_engine else tabulator.on_host()
     return _reply(version, table, as_csv)
 

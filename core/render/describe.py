@@ -95,7 +95,7 @@ class Describer:
             warnings.append(
                 f"Some combinations held on none of the {self._board.paths:,} paths. A probability "
                 "of 0 may only mean that they are rarer than that: "
-                + ("upload more rows." if self._board.source.is_fixed else "raise `paths`.")
+                + ("upload more rows." if self._board.source.table else "raise `paths`.")
             )
         return b'{"board":%s,"version":%d,"cut_short":%d,"warnings":%s,"results":[%s]}' % (
             self._name,

@@ -1,5 +1,6 @@
 """Write distributions as JSON or CSV."""
 
+import math
 import re
 from collections.abc import Sequence
 from fractions import Fraction
@@ -48,7 +49,8 @@ class Tabulated(NamedTuple):
             return {"stands": 0.0, "mean": None, "min": None, "max": None}
         least, greatest = self.shown(self.summary.least, self.summary.greatest)
         stands = as_written(self.stands)
-        return {"stands": stands, "mean": self.moments.mean, "min": least, "max": greatest}
+        mean = self.moments.mean if math.isfinite(self.moments.mean) else None
+        return {"stands": stands, "mean": mean, "min": least, "max": greatest}
 
     def quantiles(self) -> list[float]:
         return self.shown(*self.summary.quantiles) if self.summary else []
@@ -57,7 +59,7 @@ class Tabulated(NamedTuple):
         if (summary := self.summary) is None:
             return b""
         cuts = shown(summary.cuts, self.subject.total)
-        return threshold_rows(form, cuts, summary.reaching, summary.reaching[0])
+        return threshold_rows(form, cuts, summary.reaching, summary.mass)
 
 
 class Table(NamedTuple):

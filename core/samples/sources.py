@@ -8,7 +8,7 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from jointrank.board.sources import check_board
+from jointrank.board.sources import check_board, table_id_of
 from jointrank.board.table import MAX_UPLOAD_BYTES, SampleTable, is_table_id
 from jointrank.errors import BadInput, TooLarge
 
@@ -30,7 +30,7 @@ def with_table(document: Any) -> tuple[Any, SampleTable | None]:
     """Return a board with an id in place of its source, and its table if that is at hand."""
     if not has_source(document):
         spec = check_board(document)
-        return spec, _tables.get(getattr(spec, "samples", ""))
+        return spec, _tables.get(table_id_of(spec) or "")
     from jointrank.samples.reading import read_table, table_of
 
     source = document["samples"]

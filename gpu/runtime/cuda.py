@@ -21,6 +21,7 @@ DEFAULT_TIMEOUT_S = 10.0
 
 _SPIN_S = 0.001  # then poll between naps, so that a long launch does not keep a core busy
 _NAP_S = 0.00002
+_MODELS_KEPT = 256
 _HIGHEST_PRIORITY = -100  # CUDA clamps it to the GPU's range
 
 
@@ -45,7 +46,7 @@ class CudaDevice:
             from cuda.bindings import driver, runtime  # type: ignore
         self.driver, self.errors = driver, runtime.cudaError_t
         self.cuda, self.index, self.timeout_s = cupy.cuda, index, timeout_s
-        self._modules: dict[object, Any] = {}
+        self._modules: dict[tuple[object, ...], Any] = {}
         self._thread = threading.local()
         try:
             count = self.cuda.runtime.getDeviceCount()
@@ -90,19 +91,25 @@ class CudaDevice:
             )
         return DeviceFault(f"could not {action} on {self.name}: {error}")
 
-    def kernel(self, file: str, name: str, defines: Defines) -> Any:
+    def kernel(self, file: str, name: str, defines: Defines, code: str = "") -> Any:
         driver = self.cuda.driver
-        key = (file, *sorted(defines.items()))
+        key = (code, file, *sorted(defines.items()))
         with self.calling(f"load {file}"):
-            if key not in self._modules:
-                module = self.cuda.Module()
-                module.load(compile_file(file, defines, self.architecture).cubin)
-                self._modules.setdefault(key, module)
-            kernel = self._modules[key].get_function(name)
+            module = self._modules.get(key) or self._load(key, file, defines, code)
+            kernel = module.get_function(name)
             static = driver.funcGetAttribute(driver.CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, kernel.ptr)
             dynamic = driver.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
             driver.funcSetAttribute(kernel.ptr, dynamic, self.shared_bytes - static)
             return kernel
+
+    def _load(self, key: tuple[object, ...], file: str, defines: Defines, code: str) -> Any:
+        """Load a module. Of models' modules, only the latest few outlive the kernels in use."""
+        module = self.cuda.Module()
+        module.load(compile_file(file, defines, self.architecture, code=code).cubin)
+        module = self._modules.setdefault(key, module)
+        for old in [each for each in list(self._modules) if each[0]][:-_MODELS_KEPT]:
+            self.reclaimer.owner_of(self._modules.pop(old, None))  # unloading may wait for the GPU
+        return module
 
     def allocate(self, size: int) -> Memory:
         address, owner = self._take(f"allocate {size:,} bytes", self.cuda.Memory, max(size, 1))

@@ -80,8 +80,8 @@ class Device(Protocol):
     multiprocessors: int
     shared_bytes: int  # the most that one block may have
 
-    def kernel(self, file: str, name: str, defines: Defines) -> Any:
-        """An `extern "C"` kernel of `kernels/file`, compiled once per set of defines."""
+    def kernel(self, file: str, name: str, defines: Defines, code: str = "") -> Any:
+        """An `extern "C"` kernel of `kernels/file` and any `code` after it, compiled once."""
 
     def allocate(self, size: int) -> Memory:
         """Device memory with arbitrary contents."""

@@ -29,6 +29,7 @@ _SCALARS = {
     "u64": "u8",
     "f64": "f8",
 }
+_MODELS_CACHED = 512
 _OPTIONS = ("--std=c++17", "--fmad=false")  # a fused multiply-add would round otherwise than a CPU
 
 
@@ -93,18 +94,22 @@ def struct_dtype(file: str, name: str) -> np.dtype[Any]:
 
 
 def compile_file(
-    file: str, defines: Defines, architecture: str, more_options: Sequence[str] = ()
+    file: str, defines: Defines, architecture: str, more_options: Sequence[str] = (), code: str = ""
 ) -> Compiled:
-    """Machine code for an architecture such as `sm_90`, from the cache if it is there."""
+    """Machine code for an architecture such as `sm_90`, from the cache if it is there.
+
+    `code` follows the file's own.
+    """
     from cupy_backends.cuda.libs import nvrtc
 
+    text = f"{source(file)}\n{code}"
     options = [
         *_OPTIONS,
         *more_options,
         f"--gpu-architecture={architecture}",
         *(f"-D{name}={int(value)}" for name, value in sorted(defines.items())),
     ]
-    key = hashlib.sha256(repr((nvrtc.getVersion(), options, source(file))).encode()).hexdigest()
+    key = hashlib.sha256(repr((nvrtc.getVersion(), options, text)).encode()).hexdigest()
     folder = folder_for(cache_folder("kernels"), sources_hash())
     cached = folder / f"{file.replace('/', '-')}-{architecture}-{key}"
     with contextlib.suppress(OSError):
@@ -113,7 +118,7 @@ def compile_file(
             stored_log, _, stored_cubin = stored[32:].partition(b"\0")
             return Compiled(stored_cubin, stored_log.decode())
 
-    program = nvrtc.createProgram(source(file), file, [], [])
+    program = nvrtc.createProgram(text, file, [], [])
     try:
         nvrtc.compileProgram(program, options)
         cubin: bytes = nvrtc.getCUBIN(program)
@@ -129,4 +134,7 @@ def compile_file(
             entry = log.encode() + b"\0" + cubin
             partial.write(hashlib.sha256(entry).digest() + entry)
         os.replace(partial.name, cached)
+        alike = folder.glob(f"{file.replace('/', '-')}-*") if code else ()
+        for old in sorted(alike, key=lambda path: path.stat().st_mtime)[:-_MODELS_CACHED]:
+            old.unlink()
     return Compiled(cubin, log)

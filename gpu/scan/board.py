@@ -47,7 +47,7 @@ class DeviceBoard:
         self.request = Request(device)
         self._quotes: object = None
         self._refunded_lines: object = None
-        self.quotes_held = self._first_path = 0
+        self.quotes_held = self.first_path = 0
         self.fields: dict[str, Any] = {
             **{name: at for name, at in self._arena.addresses.items() if name != "clash"},
             "request": self.request.address,
@@ -68,11 +68,11 @@ class DeviceBoard:
         return self._arena.size
 
     def start_at(self, first_path: int) -> None:
-        if first_path != self._first_path:
+        if first_path != self.first_path:
             self.stream.upload(
                 self._arena.addresses["first_path"], np.array([first_path], np.uint32)
             )
-            self._first_path = first_path
+            self.first_path = first_path
 
     def set_state(self, state: State) -> None:
         """Upload the refunds and the quotes, unless they are those already there."""

@@ -124,7 +124,7 @@ class WorkspacePool:
         if self._has_spare and is_first:
             # Compile the general kernel now, even if no spare fits, so that no event waits for it.
             step = self._source.stage(key, GENERAL).steps["simulate"]
-            self._board.device.kernel(step.file, step.name, step.defines)
+            self._board.device.kernel(step.file, step.name, step.defines, step.code)
             self._spare = self._build_spare(key, stream)
         elif self._has_spare and self._scans:  # a board that has had one event will have more
             self._due = key

@@ -27,6 +27,7 @@ class Request:
     def __init__(self, device: Device) -> None:
         pinned = device.pin(_LAYOUT.itemsize)
         self.address, self._bytes = pinned.address, pinned.array.data
+        self.has_options = True  # unless the source hands its inputs over in its own way
         self._header: tuple[object, ...] = ()
         self._odds: tuple[float, ...] = ()
         self._certain: tuple[Options, ...] | None = None  # what is written, if none is uncertain
@@ -54,6 +55,8 @@ class Request:
             struct.pack_into(f"{len(odds)}d", memory, _ODDS_AT, *odds)
         if others:
             memory[_OTHER_AT : _OTHER_AT + len(others)] = bytes(others)
+        if not self.has_options:
+            return
         before, self._certain = self._certain, options if choices == 1 else None
         if before and self._certain:
             for number in compress(count(), map(is_not, options, before)):

@@ -102,6 +102,8 @@ class GpuResident(Resident):
         graph.brief_up_to = max(top, _ALWAYS_BRIEF_TOP) if waited_s <= _BRIEF_S else 0
         if not was_brief and waited_s <= _BRIEF_S / 4:
             self._pool.vouch_for_spare(graph.brief_up_to)
+        if reply.counts[3]:
+            self._check(workspace)
         if masked_choices:
             masks = masks_of(workspace.planes(masked_choices).bits, self.board)
             return _ranking(reply, masks)
@@ -119,7 +121,11 @@ class GpuResident(Resident):
         return self.scan(state, rank, False, sample)
 
     def fetch_planes(self, state: State, sample: Sample) -> Planes:
-        return self._simulated(state, sample, finals=False).planes(state.choices)
+        workspace = self._simulated(state, sample, finals=False)
+        planes = workspace.planes(state.choices)
+        if planes.cut_short:
+            self._check(workspace)
+        return planes
 
     def fetch_values(self, state: State, measures: Sequence[int], sample: Sample) -> Values:
         if (source := self.board.source).is_fixed:  # the host lacks only the scenarios
@@ -130,16 +136,18 @@ class GpuResident(Resident):
         paths = sample.paths or range(self.board.paths)
         resident = self._resident_for_runs(len(paths))
         size = resident.board.paths
-        values = {m: np.empty((state.choices, len(paths)), np.int32) for m in measures}
+        values = {m: np.empty((state.choices, len(paths)), source.cell_type(m)) for m in measures}
         runs = np.empty((len(paths) // size, state.choices), SCENARIO)
         for records, at in zip(runs, range(0, len(paths), size), strict=True):
             stop_point()
             workspace = resident._simulated(
                 state, Sample() if sample.paths else sample, finals=True, first_path=paths[at]
             )
-            workspace.copy_values(
-                records, {m: rows[:, at : at + size] for m, rows in values.items()}
-            )
+            starts, stride = resident._source.finals
+            targets = {starts[m]: rows[:, at : at + size] for m, rows in values.items()}
+            workspace.copy_values(records, targets, stride)
+            if records["cut_short"].any():
+                resident._check(workspace)
         return values_of(runs, values)
 
     def query(self, state: State, questions: Questions, sample: Sample | None = None) -> Prices:
@@ -151,6 +159,8 @@ class GpuResident(Resident):
         self._run(workspace, pricer, state, self.board.rank, sample, questions=count)
         self._stream.wait()
         _, scenarios, _, cut_short = pricer.buffers.reply[:4].tolist()
+        if cut_short:
+            self._check(workspace)
         rows = pricer.buffers.reply[RANKED_COLUMNS : RANKED_COLUMNS + count * PRICE_COLUMNS]
         return Prices(rows.reshape(count, PRICE_COLUMNS).copy(), scenarios, cut_short)
 
@@ -171,6 +181,8 @@ class GpuResident(Resident):
             self._run(workspace, pricer, state, rank, None, others=others, first_job=first)
             self._stream.wait()
             rankings += map(_ranking, pricer.buffers.replies[: jobs - first])
+            if any(each.cut_short for each in rankings[first:]):
+                self._check(workspace)
         return rankings
 
     def distributions(
@@ -218,6 +230,12 @@ class GpuResident(Resident):
             pool.close()
         for held in ("_running", "_for_runs", "_pool", "_source", "_loaded", "_stream"):
             vars(self).pop(held, None)
+
+    def _check(self, workspace: Workspace) -> None:
+        """Raise an error if the paths that were cut short are paths of a model that failed."""
+        key, workspace.sample_key = workspace.sample_key, None
+        self._source.refuse_failures(workspace.arena.addresses, workspace.key)
+        workspace.sample_key = key
 
     def _workspace(
         self, state: State, sample: Sample | None = None, *, finals: bool = False

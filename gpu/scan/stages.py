@@ -44,6 +44,7 @@ class Step(NamedTuple):
     shared_bytes: int = 0
     early: bool = True
     has_refunds: bool = False  # another kernel does its work where a line with a price can land
+    code: str = ""  # which follows the file
 
     def with_refunds(self) -> "Step":
         if not self.has_refunds:

@@ -104,18 +104,16 @@ class Workspace:
         return Planes(weights, out, cut_short, bits.take(kept, axis=0), held)
 
     def copy_values(
-        self, records: NDArray[np.void], targets: Mapping[int, NDArray[np.int32]]
+        self, records: NDArray[np.void], targets: Mapping[int, NDArray[Any]], stride: int = 0
     ) -> None:
-        """Fill in the record of each choice, and each measure's [choice, path]."""
-        at, stream, measures = (
-            self.arena.addresses,
-            self.board.stream,
-            self.board.fields["measures"],
-        )
+        """Fill in the record of each choice, and the [choice, path] of some columns.
+
+        `targets` has each by the byte at which it begins, and `stride` is the size of a scenario's.
+        """
+        at, stream = self.arena.addresses, self.board.stream
         copies: list[tuple[NDArray[Any], int]] = [(records, at["scenarios"])]
-        for measure, rows in targets.items():
-            first = at["finals"] + measure * rows[0].nbytes
-            copies += ((row, first + n * measures * row.nbytes) for n, row in enumerate(rows))
+        for start, rows in targets.items():
+            copies += ((row, at["finals"] + start + n * stride) for n, row in enumerate(rows))
         size = max(target.nbytes for target, _ in copies)
         if size > _STAGING_BYTES:
             for target, address in copies:
@@ -160,7 +158,7 @@ def _launches(workspace: Workspace, plan: NDArray[np.void], *stages: Stage) -> d
     for stage in stages:
         for title, usual in stage.steps.items():
             step = usual.with_refunds() if workspace.key.refunds else usual
-            kernel = workspace.board.device.kernel(step.file, step.name, step.defines)
+            kernel = workspace.board.device.kernel(step.file, step.name, step.defines, step.code)
             early = step.early and bool(launches)
             launches[title] = Launch(
                 kernel, step.blocks, step.threads, plan, step.shared_bytes, early
@@ -175,7 +173,7 @@ def _kept(scenarios: NDArray[np.void]) -> tuple[Any, Any, Any, int]:
     return kept, weights, scenarios["out"][kept], sum(scenarios["cut_short"].tolist())
 
 
-def values_of(runs: NDArray[np.void], measures: dict[int, NDArray[np.int32]]) -> Values:
+def values_of(runs: NDArray[np.void], measures: dict[int, NDArray[Any]]) -> Values:
     """From the records, [run, choice], and the values that `copy_values` filled in."""
     kept, weights, out, _ = _kept(runs[0])
     if len(kept) < runs.shape[1]:

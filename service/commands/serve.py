@@ -12,8 +12,10 @@ from jointrank.board.compiler import compile_board
 from jointrank.board.models import check_name
 from jointrank.board.reading import EXAMPLE_BOARDS, read_board_file
 from jointrank.board.sources import table_id_of
+from jointrank.board.state import board_document
 from jointrank.engine.choice import Preference, choose_engine
 from jointrank.errors import BadInput, show
+from jointrank.model.isolation import isolate_compilers
 from jointrank.samples.sources import with_table
 from jointrank.service.commands.nats_options import nats_options
 from jointrank.service.commands.options import (
@@ -150,7 +152,9 @@ def _read_files(paths: tuple[str, ...], settings: Settings) -> dict[str, Any]:
             check_name(name)
             spec, table = with_table(document)
             if table or not table_id_of(spec):  # else the store may have its table
-                settings.budgets.check(*compile_board(spec, table))
+                board, state = compile_board(spec, table)
+                settings.budgets.check(board, state)
+                document = board_document(board, state)  # as the server will give it back
             if name in files:
                 raise BadInput(f"another file also names the board {show(name)}; rename one")
         except BadInput as error:
@@ -166,6 +170,7 @@ async def _serve(
     from jointrank.service.http.server import Server, leave_if_stuck, listen
     from jointrank.service.live.service import Service
 
+    isolate_compilers()
     store = await open_store(
         settings.data, settings.nats, sync=settings.sync, retain=settings.retain
     )

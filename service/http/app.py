@@ -13,6 +13,7 @@ from starlette.routing import compile_path
 from jointrank.answers import Problem
 from jointrank.board.market_models import Anchor
 from jointrank.board.models import Board, Event, Query
+from jointrank.board.sources.model import ModelBoard
 from jointrank.board.sources.table import SampleBoard
 from jointrank.board.ticket_models import DistributionsRequest, Tickets
 from jointrank.errors import BadInput, JointrankError, NotFound, show
@@ -40,7 +41,17 @@ _ROUTERS = (
     precompute.router,
     operations.router,
 )
-_BODIES = (Board, SampleBoard, Event, Query, Tickets, DistributionsRequest, Anchor, Problem)
+_BODIES = (
+    Board,
+    SampleBoard,
+    ModelBoard,
+    Event,
+    Query,
+    Tickets,
+    DistributionsRequest,
+    Anchor,
+    Problem,
+)
 _SCHEMAS = "#/components/schemas/"
 
 

@@ -140,7 +140,8 @@ class Journal:
         size = HOST_BYTES_PER_BYTE * (len(snapshot.document) + longest)
         with Claim(memory) as claim:
             await claim.grow_to(min(size, memory.most_claim_bytes))  # a stored board must open
-            board, state = await queue.run(rebuild, self.name, snapshot, table, events)
+            asked = (self.name, snapshot, table, events, self._runtime.budgets.steps)
+            board, state = await queue.run(rebuild, *asked)
         return Replayed(board, state, len(snapshot.document))
 
     async def _take_in(self, found: Log) -> None:

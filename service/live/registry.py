@@ -119,7 +119,7 @@ class Registry:
             raise BadInput(str(error)) from None
 
     def _compile(self, spec: AnyBoard, table: SampleTable | None) -> tuple[CompiledBoard, State]:
-        board, state = compile_board(spec, table)
+        board, state = compile_board(spec, table, self._runtime.budgets.steps)
         self._runtime.budgets.check(board, state)
         return board, state
 

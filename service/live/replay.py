@@ -17,10 +17,14 @@ def stored_event(entry: Entry) -> Event:
 
 
 def rebuild(
-    name: str, snapshot: Snapshot, table: SampleTable | None, events: Iterable[Entry]
+    name: str,
+    snapshot: Snapshot,
+    table: SampleTable | None,
+    events: Iterable[Entry],
+    most_steps: int | None = None,
 ) -> tuple[CompiledBoard, State]:
     try:
-        board, state = compile_board(read_json(snapshot.document), table)
+        board, state = compile_board(read_json(snapshot.document), table, most_steps)
     except BadInput as error:
         raise _unreadable(name, snapshot.version, error) from error
     return advance(name, board, state, events)

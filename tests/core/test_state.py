@@ -94,4 +94,4 @@ def test_schemas_offer_null_only_where_it_is_taken(model, nullable):
 
 def test_an_optional_field_keeps_its_limits_in_the_schema():
     inputs = dict(described_fields(Event))["Event.inputs"]
-    assert (inputs["type"], inputs["maxProperties"]) == ("object", 64)
+    assert (inputs["type"], inputs["maxProperties"]) == ("object", 4096)

@@ -107,6 +107,8 @@ inline long long llabs(long long x) { return abs(x); }
 inline double fabs(double x) { return __builtin_fabs(x); }
 inline double fmax(double a, double b) { return __builtin_fmax(a, b); }
 inline double fmin(double a, double b) { return __builtin_fmin(a, b); }
+inline double floor(double x) { return __builtin_floor(x); }
+inline double fma(double a, double b, double c) { return __builtin_fma(a, b, c); }
 inline double rint(double x) { return __builtin_rint(x); }
 inline long long __double_as_longlong(double x) { return emulator::bits_of(x); }
 inline double __longlong_as_double(long long x) { return __builtin_bit_cast(double, x); }

@@ -96,8 +96,8 @@ class EmulatedDevice:
         with _LOCK:
             self._runtime = build.runtime(self._options)
 
-    def kernel(self, file, name, defines):
-        return self.kernel_from_text(sources.source(file), name, defines)
+    def kernel(self, file, name, defines, code=""):
+        return self.kernel_from_text(f"{sources.source(file)}\n{code}", name, defines)
 
     def kernel_from_text(self, text, name, defines):
         with _LOCK:

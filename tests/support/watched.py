@@ -27,8 +27,8 @@ class WatchedDevice:
     def stream(self, urgent=True):
         return WatchedDevice(self._call("stream", urgent), self)
 
-    def kernel(self, file, name, defines):
-        kernel = self._call("kernel", file, name, defines)
+    def kernel(self, file, name, defines, code=""):
+        kernel = self._call("kernel", file, name, defines, code)
         self._simulators += [kernel] * (name == "simulate")
         return kernel
 

@@ -54,6 +54,7 @@ class Moves(Source):
     credit_counter: Ints  # [move, 8] -> counter, then NONE
     credit_amount: Ints  # [move, 8]
 
+    is_tabulated_by_engines: ClassVar[bool] = True
     measure_noun: ClassVar[str] = "counter"
 
     @functools.cached_property

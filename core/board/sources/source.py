@@ -9,15 +9,17 @@ from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, ClassVar
 
+import numpy as np
 from numpy.typing import NDArray
 
 from jointrank.board.compiled import NONE, Floats, Ints, Numbering, Options, Process, Setup, no_rows
-from jointrank.board.models import Event
+from jointrank.board.fields import CERTAIN, MAX_FACTOR
+from jointrank.board.models import Event, path_of
 from jointrank.board.table import SampleTable
-from jointrank.errors import BadInput
+from jointrank.errors import BadInput, show
 from jointrank.units import OUT
 
-_CERTAINLY_OUT: Options = ((OUT, 1.0),)
+_NARROW = np.dtype("<i4")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -43,7 +45,16 @@ class Source(ABC):
     """Whether its paths are given, so that all scenarios share them and no more can be made."""
     can_refuse: ClassVar[bool] = False
     """Whether a path can fail, so that an event must be scanned before it is stored."""
+    is_tabulated_by_engines: ClassVar[bool] = False
+    """Whether `Resident.distributions` takes its measures. The host can tabulate any."""
+    cell_bytes: ClassVar[int] = 4
+    """The most that one simulated cell takes."""
     measure_noun: ClassVar[str] = "measure"
+
+    @functools.cached_property
+    def voidable(self) -> int:
+        """Count the inputs that can be out. They come first, and each has a bit in a mask."""
+        return len(self.inputs)
 
     @functools.cached_property
     def owners(self) -> list[int]:
@@ -67,15 +78,29 @@ class Source(ABC):
         """Return each measure's [scenario, path]. Only a source that `is_fixed` has them."""
         raise NotImplementedError
 
+    def cell_type(self, measure: int) -> np.dtype[Any]:
+        """Return the type in which an engine gives a measure's cells, unless they are fixed."""
+        return _NARROW
+
+    def first_values(self, spec: Any) -> list[Any]:
+        """List the value that the board gives each input, as it is written."""
+        return [item.value for item in spec.inputs]
+
     def options_of(self, name: str, value: Any) -> Options:
         """Read the value of the input `name`, which may be a list of uncertain ones."""
-        if type(value) is list:
-            whole = math.fsum(each["chance"] for each in value)
-            return tuple(
-                (self.options_of(name, each["value"])[0][0], each["chance"] / whole)
-                for each in value
-            )
-        return _CERTAINLY_OUT if value == "out" else ((float(value) if value > 0 else 0.0, 1.0),)
+        if type(value) is not list:
+            return ((self.value_of(name, value), 1.0),)
+        whole = math.fsum(each["chance"] for each in value)
+        return tuple((self.value_of(name, each["value"]), each["chance"] / whole) for each in value)
+
+    def value_of(self, name: str, value: Any) -> float:
+        """Read one value of an input, or refuse it."""
+        if type(value) is float and 0 < value <= MAX_FACTOR:  # nearly every event
+            return value
+        try:
+            return OUT if CERTAIN.check(value) == "out" else float(value) if value > 0 else 0.0
+        except ValueError as error:
+            raise BadInput(f"{path_of(('inputs', name))}: {error} (got {show(value)})") from None
 
     def first_setup(self) -> Setup:
         return Setup()

@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar
 
 from numpy.typing import NDArray
 
-from jointrank.board.compiled import Numbering, Options
+from jointrank.board.compiled import Numbering
 from jointrank.board.fields import Rule, Text, integer
 from jointrank.board.models import (
     EVERY_FAMILY,
@@ -34,7 +34,7 @@ def _table_id(value: Any) -> Any:
     return value
 
 
-_TABLE_ID = Rule(_table_id, {"type": "string", "pattern": f"^{ID_PATTERN}$"})
+TABLE_ID = Rule(_table_id, {"type": "string", "pattern": f"^{ID_PATTERN}$"})
 
 
 class SampleBoard(Model):
@@ -44,7 +44,7 @@ class SampleBoard(Model):
 
     format: Annotated[int, integer(1, 1)] = 1
     description: Text = ""
-    samples: Annotated[str, _TABLE_ID]
+    samples: Annotated[str, TABLE_ID]
     inputs: Annotated[list[Input], sized(0, 64)] = []
     conditions: Conditions
     combinations: Families = EVERY_FAMILY
@@ -72,10 +72,10 @@ class Rows(Source):
     def fixed_values(self, measures: Sequence[int], scenarios: int) -> dict[int, NDArray[Any]]:
         return self.table.values_of(measures, scenarios)
 
-    def options_of(self, name: str, value: Any) -> Options:
+    def value_of(self, name: str, value: Any) -> float:
         if value != 1 and value != "out":
             _check_value(f"inputs[{show(name)}]", value)
-        return super().options_of(name, value)
+        return super().value_of(name, value)
 
     def check_not_left_out(self, name: str, field: str) -> None:
         self.table.check_not_flawed(name, field)
@@ -84,12 +84,18 @@ class Rows(Source):
         return _needs_moves(field)
 
 
+def check_table(table_id: str, table: SampleTable | None) -> SampleTable:
+    """Return the table that a board names, or refuse the board if this is not it."""
+    if table is None or table.id != table_id:
+        raise BadInput(
+            f"samples: there is no table {table_id} here; upload it, or give its file or frame"
+        )
+    return table
+
+
 def rows_of(spec: SampleBoard, table: SampleTable | None) -> Rows:
     inputs = defined_once("inputs", [item.id for item in spec.inputs])
-    if table is None or table.id != spec.samples:
-        raise BadInput(
-            f"samples: there is no table {spec.samples} here; upload it, or give its file or frame"
-        )
+    table = check_table(spec.samples, table)
     return Rows(table=table, paths=table.paths, inputs=inputs, measures=Numbering([*table.names]))
 
 

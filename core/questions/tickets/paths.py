@@ -25,7 +25,7 @@ class TestedPaths(NamedTuple):
 def deepest(version: Version[Any], measures: int, tests: int) -> int:
     """Return the last depth within the budgets, for a ticket with this many measures and tests."""
     board, budgets = version.board, version.named.budgets
-    if board.source.is_fixed:
+    if board.source.table:  # it has no further rows
         return 0
     limits = (budgets.measures // max(measures, 1), budgets.conditions // max(tests, 1))
     depth, most = 0, min(MAX_PATHS, min(version.named.most_paths, *limits) // version.state.choices)

@@ -148,6 +148,22 @@ struct Plan {
     u32 guide_bits;
     u64* thresholds;
 
+    // A model. See model.cuh.
+    const u8* model_request;
+    const u8* constants;
+    const u8* outlets;
+    const u8* rows;  // [column][path], of the table's columns that it reads
+    u8* prepared;    // [scenario]
+    u8* scratch;     // [scenario][block]
+    u64* failures;   // [scenario]
+    i64* budget;
+    u64 table_stride;  // bytes from one scenario's columns in `finals` to the next's
+    u32 prepared_bytes;
+    u32 prepares_nearby;  // in shared memory
+    u32 scratch_bytes;    // per thread
+    u32 voidable;         // inputs
+    u32 reports_work;
+
     // The launch shape.
     u32 choices;  // room for scenarios, per job
     u32 request_words;
@@ -170,7 +186,7 @@ struct Plan {
     u8* planes;    // [scenario][test] -> a bit per path, padded with zeros to whole quads
     u32* singles;  // [scenario][test] -> paths on which it holds
     i32* finals;   // [scenario][measure][path]
-    const u8* table_body;  // on a board of samples
+    const u8* table_body;  // on a board of samples; a model's columns are in `finals`
     u64* keys;     // [job][fold block][key]
     Count* counts;  // [job][slot]
     u64* bests;    // [job][fold block] -> best key, slots ranked

@@ -22,7 +22,7 @@ struct RoundedSum {
     __device__ __forceinline__ i64 kept() const {
         const i32 exponent = (i32)(__double_as_longlong(size) >> 52) - 1022;
         const u32 decimals = (47 - exponent) * 1233 >> 12;  // 1233 / 4096 is about log10(2)
-        if (decimals > 22) return ordinal(sum);
+        if (decimals > 22) return sum == sum ? ordinal(sum) : 0;  // infinities may cancel
         u64 fives = 1;
         ROLLED for (u32 bit = 0, power = 5; bit < 4; ++bit, power *= power) {
             if (decimals >> bit & 1) fives *= power;

@@ -9,9 +9,9 @@
 enum { I4, I8, F8 };
 
 struct Addend {
-    u32 first;  // byte of its column
-    u32 cell;   // the type of that column's cells
+    u64 first;  // byte of its column
     i64 factor;
+    u32 cell;  // the type of that column's cells
 };
 
 extern "C" __global__ void __launch_bounds__(256) expand(const __grid_constant__ Plan plan) {
@@ -22,7 +22,8 @@ extern "C" __global__ void __launch_bounds__(256) expand(const __grid_constant__
 // Read a column on four paths, 32 apart. A double comes as its bits.
 __device__ __forceinline__ void load_cells(const Plan& plan, Addend addend, u32 path,
                                            i64 (&cells)[4]) {
-    const u8* column = plan.table_body + addend.first;
+    const u8* body = plan.table_body ? plan.table_body : (const u8*)plan.finals;
+    const u8* column = body + blockIdx.y * plan.table_stride + addend.first;
     const auto row = [&](u32 word) { return min(path + 32 * word, plan.paths - 1); };
     if (addend.cell == I4) {
 #pragma unroll
@@ -64,12 +65,13 @@ __device__ __forceinline__ void add_up(const Plan& plan, const Test& test, u32 p
     }
 }
 
-// A block puts one test to `span` quads, a warp to a quad.
+// A block puts one test to `span` quads, a warp to a quad. A model's paths have already made the
+// tests that have no terms here.
 extern "C" __global__ void __launch_bounds__(256) test_rows(const __grid_constant__ Plan plan) {
     const u32 number = blockIdx.x % plan.tests, first = blockIdx.x / plan.tests * plan.span;
     const Test test = ((const Test*)(plan.packed + plan.tests_at))[number];
     await_previous_kernel();
-    if (!plan.scenarios[blockIdx.y].weight) return;
+    if (!plan.scenarios[blockIdx.y].weight || test.first_term == test.end_term) return;
 
     const u64 plane = (u64)blockIdx.y * plan.tests + number;
     const u32 end = min(first + plan.span, plan.plane_quads);

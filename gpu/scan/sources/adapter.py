@@ -1,8 +1,11 @@
 """What the GPU engine needs of a source of paths."""
 
+import functools
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 
 from jointrank.board.compiled import State
+from jointrank.gpu.runtime.arena import round_up
 from jointrank.gpu.runtime.sources import struct_dtype
 from jointrank.gpu.scan.board import DeviceBoard
 from jointrank.gpu.scan.request import request_words
@@ -28,6 +31,23 @@ class DeviceSource(ABC):
     def _own_stage(self, key: SimulationKey, tests: int, tuning: Tuning) -> Stage:
         """Return the steps "tables" and "simulate", with their own buffers and fields."""
 
+    def refuse_failures(self, addresses: dict[str, int], key: SimulationKey) -> None:  # noqa: B027
+        """Raise the error of a path that failed. Call it if any path was reported as cut short."""
+
+    def column_layout(self, measures: Iterable[int]) -> tuple[list[int], int]:
+        """Return the byte at which each measure's column of a scenario begins, and their size."""
+        board, starts, end = self.board.board, [], 0
+        for measure in measures:
+            starts.append(end)
+            size = board.paths * board.source.cell_type(measure).itemsize
+            end += round_up(size, board.source.cell_bytes)
+        return starts, end
+
+    @functools.cached_property
+    def finals(self) -> tuple[list[int], int]:
+        """The layout of all the measures."""
+        return self.column_layout(range(len(self.board.board.measures)))
+
     def stage(self, key: SimulationKey, tuning: Tuning) -> Stage:
         """Return the stage that simulates, with the buffers that later stages read."""
         size, scenarios = self.board.fields, key.choices * key.jobs
@@ -36,7 +56,7 @@ class DeviceSource(ABC):
         # The first three lie together, so that one copy fetches a sample's planes.
         each = {"scenarios": SCENARIO.itemsize, "singles": 4 * tests}
         if key.finals:
-            each["finals"] = 4 * size["measures"] * size["paths"]
+            each["finals"] = self.finals[1]
         else:
             each["planes"] = 16 * tests * size["plane_quads"]
         buffers = {name: scenarios * count for name, count in each.items()}

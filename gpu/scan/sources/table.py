@@ -4,8 +4,9 @@ import threading
 import weakref
 
 import numpy as np
+from numpy.typing import NDArray
 
-from jointrank.board.compiled import State
+from jointrank.board.compiled import Ints, State
 from jointrank.board.sources.table import Rows
 from jointrank.board.table import SampleTable
 from jointrank.gpu.runtime.arena import Arena, divide_up
@@ -33,48 +34,81 @@ _copies = weakref.WeakValueDictionary[tuple[Device, str], _Copy]()
 """One on each device serves all the residents that read a table."""
 
 
+class ColumnTests:
+    """The tests that `test_rows` puts to columns. Each measure's has a start and a type."""
+
+    def __init__(
+        self,
+        loaded: DeviceBoard,
+        starts: Ints,
+        cell_types: Ints,
+        wanted: NDArray[np.bool_] | None = None,
+    ) -> None:
+        self._loaded, board = loaded, loaded.board
+        self._tests = blank_tests(board, refunds=True)  # a scan without refunds reads half of them
+        if wanted is not None:
+            self._tests["end_term"] = np.where(
+                np.tile(wanted, 2), self._tests["end_term"], self._tests["first_term"]
+            )
+        addends = np.zeros(len(board.terms), struct_dtype(_KERNEL_FILE, "Addend"))
+        addends["first"], addends["cell"] = starts[board.terms], cell_types[board.terms]
+        addends["factor"] = board.term_factors
+        packed = np.frombuffer(self._tests.tobytes() + addends.tobytes(), np.uint8)
+        self._arena = Arena(loaded.device, loaded.stream, {"packed": packed, "needs": board.needs})
+        self.memory_bytes = self._arena.size
+        self.fields = self._arena.addresses | {
+            "tests_at": 0,
+            "terms_at": self._tests.nbytes,
+            "span": _SPAN,
+        }
+        self._lines: object = None
+
+    def set_state(self, state: State) -> None:
+        if state.lines is not self._lines:
+            tests = self._tests[: len(state.lines.low)]
+            tests["low"], tests["high"] = state.lines.low, state.lines.high
+            self._loaded.stream.upload(self._arena.addresses["packed"], tests)
+            self._lines = state.lines
+
+    def step(self, tests: int, scenarios: int) -> Step:
+        blocks = tests * divide_up(self._loaded.fields["plane_quads"], _SPAN)
+        return Step(_KERNEL_FILE, "test_rows", {}, (blocks, scenarios), 256)
+
+
 class DeviceRows(DeviceSource):
     def __init__(self, loaded: DeviceBoard, source: Rows) -> None:
         super().__init__(loaded)
-        device, stream, board, table = loaded.device, loaded.stream, loaded.board, source.table
+        device, stream, table = loaded.device, loaded.stream, source.table
         self._copy = _copies.setdefault((device, table.id), _Copy())
         with self._copy.lock:
             self._table = self._copy.arena = self._copy.arena or _upload(device, stream, table)
             self._copy.readers.add(self)
-        self._tests = blank_tests(board, refunds=True)  # a scan without refunds reads half of them
-        addends = np.zeros(len(board.terms), struct_dtype(_KERNEL_FILE, "Addend"))
-        addends["first"], addends["cell"] = table.starts[board.terms], table.cell_types[board.terms]
-        addends["factor"] = board.term_factors
-        packed = np.frombuffer(self._tests.tobytes() + addends.tobytes(), np.uint8)
-        self._arena = Arena(device, stream, {"packed": packed, "needs": board.needs})
-        self._fields = self._arena.addresses | self._table.addresses
-        self._fields |= {"tests_at": 0, "terms_at": self._tests.nbytes, "span": _SPAN}
-        self._lines: object = None
+        self._tests = ColumnTests(loaded, table.starts, table.cell_types)
 
     @property
     def memory_bytes(self) -> int:
-        return self._arena.size + self._table.size // len(self._copy.readers)
+        return self._tests.memory_bytes + self._table.size // len(self._copy.readers)
 
     def set_state(self, state: State, key: SimulationKey) -> None:
-        if state.lines is not self._lines:
-            tests = self._tests[: len(state.lines.low)]
-            tests["low"], tests["high"] = state.lines.low, state.lines.high
-            self.board.stream.upload(self._arena.addresses["packed"], tests)
-            self._lines = state.lines
+        self._tests.set_state(state)
 
     def _own_stage(self, key: SimulationKey, tests: int, tuning: Tuning) -> Stage:
         scenarios = key.choices * key.jobs
-        blocks = tests * divide_up(self.board.fields["plane_quads"], _SPAN)
         steps = {
             "tables": Step(_KERNEL_FILE, "expand", {}, (1, scenarios), 256, early=False),
-            "simulate": Step(_KERNEL_FILE, "test_rows", {}, (blocks, scenarios), 256),
+            "simulate": self._tests.step(tests, scenarios),
         }
-        return Stage(steps, self._fields)
+        return Stage(steps, self._tests.fields | self._table.addresses)
 
 
 def _upload(device: Device, stream: Stream, table: SampleTable) -> Arena:
     arena = Arena(device, stream, {"table_body": table.body.nbytes})
-    for first in range(0, len(table.body), _BYTES_AT_ONCE):
-        stream.upload(arena.addresses["table_body"] + first, table.body[first:][:_BYTES_AT_ONCE])
-    stream.wait()
+    upload_slowly(stream, arena.addresses["table_body"], table.body)
     return arena
+
+
+def upload_slowly(stream: Stream, address: int, data: NDArray[np.uint8]) -> None:
+    """Upload in pieces, between which other threads can launch their work."""
+    for first in range(0, len(data), _BYTES_AT_ONCE):
+        stream.upload(address + first, data[first:][:_BYTES_AT_ONCE])
+    stream.wait()

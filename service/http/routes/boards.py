@@ -10,6 +10,7 @@ from jointrank.answers import AnchorAnswer, Answer, BoardList, BoardVersion, His
 from jointrank.board.market_models import Anchor
 from jointrank.board.models import Board, Event
 from jointrank.board.reading import read_json
+from jointrank.board.sources.model import ModelBoard
 from jointrank.board.sources.table import SampleBoard
 from jointrank.service.http.parsing import read_body
 from jointrank.service.http.preconditions import precondition, version_headers
@@ -65,7 +66,9 @@ async def list_boards(call: Call) -> BoardList:
     "/{name}",
     summary="Store a board",
     response_model=Answer,
-    openapi_extra=takes((Board, SampleBoard), _BOARD_EXAMPLE, options=OF_AN_ANSWER + OF_A_WRITE),
+    openapi_extra=takes(
+        (Board, SampleBoard, ModelBoard), _BOARD_EXAMPLE, options=OF_AN_ANSWER + OF_A_WRITE
+    ),
 )
 async def put_board(name: NewBoardName, call: Call) -> Response:
     """Creates or replaces the board, and gives its answer. `If-Match` takes a GET's `ETag`."""
@@ -79,7 +82,11 @@ async def put_board(name: NewBoardName, call: Call) -> Response:
 @router.get(
     "/{name}",
     summary="Read a board",
-    responses={200: {"content": {"application/json": {"schema": schema_of(Board, SampleBoard)}}}},
+    responses={
+        200: {
+            "content": {"application/json": {"schema": schema_of(Board, SampleBoard, ModelBoard)}}
+        }
+    },
 )
 async def get_board(name: BoardName, call: Call) -> Response:
     """The board with every event applied, fit to PUT again. `ETag` has its version."""

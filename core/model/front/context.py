@@ -1,0 +1,231 @@
+"""The state of one walk over a model, and the facts that outlast it."""
+
+import contextlib
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, NoReturn, TypeVar
+
+from jointrank.model.builder import Builder
+from jointrank.model.front.values import (
+    Refusal,
+    Scope,
+    Thing,
+    TooLarge,
+    Unreachable,
+    Value,
+)
+from jointrank.model.typed import Fault, Operand, Step, Var
+
+T = TypeVar("T", bound=Thing)
+R = TypeVar("R")
+
+MOST_STEPS = 60_000
+MOST_EFFORT = 4_000_000
+MOST_ELEMENTS = 2**16
+_MOST_WALKS = 100
+LIST_ROOM = 2048
+"""The room of a list whose greatest length cannot be worked out."""
+
+
+class Facts:
+    """What earlier walks have learned. A fact only ever gets worse, so the walks come to an end."""
+
+    def __init__(self) -> None:
+        self.known: dict[Hashable, Any] = {}
+        self.unrolled: set[Hashable] = set()
+        self.places: dict[Hashable, int] = {}
+        self.outlines: dict[object, Any] = {}  # what depends only on a node of the syntax tree
+        self.effort = 0
+
+
+@dataclass
+class Arrival:
+    """One way of reaching a point at which several meet. Steps may still be added to `tail`."""
+
+    tail: list[Step]
+    variables: dict[str, Value]
+    value: Value
+    appended: dict[Hashable, float]
+    time: int
+
+
+@dataclass(eq=False)
+class Label:
+    arrivals: list[Arrival] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class Region:
+    """An arm of a branch or the body of a loop: code that may run any number of times."""
+
+    start: int
+    loop: Hashable = None  # its site, if it is a loop
+    can_unroll: bool = False
+    most: float = 1  # a bound on its turns
+
+
+class Unroll(Exception):
+    """Asks the loop that has this region to start again, with a copy of its body for each turn."""
+
+    def __init__(self, region: Region) -> None:
+        self.region = region
+
+
+class Refused(Exception):
+    def __init__(self, fault: Fault) -> None:
+        self.fault = fault
+
+
+class Context(Builder):
+    def __init__(self, facts: Facts) -> None:
+        super().__init__()
+        self.facts, self.is_stale = facts, False
+        self.refusals: list[Fault] = []
+        self.last_failure: Fault | None = None
+        self.node: object = None
+        self.line = 0
+        self.is_trusted = False  # in the library, which needs no checks but its own asserts
+        self.is_wide = False  # in one of the many arms of a choice
+        self.frames: list[Scope] = []
+        self.regions: list[Region] = []
+        self.labels: list[Label] = []
+        self.things: dict[Hashable, Thing] = {}
+        self.appended: dict[Hashable, float] = {}  # to each list so far, at most
+        self.most: dict[Var, float] = {}  # a bound on each length that was asked for
+        self.at_the_end: list[Callable[[], None]] = []
+        self.columns: dict[str, int] = {}
+        self.table_kinds: dict[str, Any] = {}
+        self.size = self._time = self._place = 0
+        self._visits: dict[Hashable, int] = {}
+
+    @property
+    def frame(self) -> Scope:
+        return self.frames[-1]
+
+    def add(self, step: Step) -> None:
+        self.size += 1
+        if self.size > MOST_STEPS:
+            raise TooLarge(
+                f"the model has more than {MOST_STEPS:,} operations once its helpers are inlined; "
+                "call a long helper from one loop, and keep many values in a list and not a dict"
+            )
+        self.steps.append(step)
+
+    def exert(self, effort: int = 1) -> None:
+        """Count the compiler's own work, so that no text can keep it busy."""
+        self.facts.effort += effort
+        if self.facts.effort > MOST_EFFORT:
+            raise TooLarge(
+                "the model takes too long to compile; call a long helper from one loop, and keep "
+                "many values in an array or in parallel lists, and not in a dict each"
+            )
+
+    def now(self) -> int:
+        self._time += 1
+        return self._time
+
+    def site(self) -> Hashable:
+        """Name this point of the walk in a way that the next walk will repeat."""
+        key = (self._place, self.node)
+        visit = self._visits[key] = self._visits.get(key, 0) + 1
+        return self._number((*key, visit))
+
+    @contextlib.contextmanager
+    def inside(self, key: Hashable) -> Iterator[None]:
+        """Give the sites of a call, or of one copy of some code, names of their own."""
+        outer, self._place = self._place, self._number((self._place, key))
+        try:
+            yield
+        finally:
+            self._place = outer
+
+    def _number(self, key: Hashable) -> int:
+        return self.facts.places.setdefault(key, len(self.facts.places) + 1)
+
+    def new(self, kind: type[T], *fields: Any, **named: Any) -> T:
+        thing = kind(self.site(), self.now(), *fields, **named)
+        self.things[thing.site] = thing
+        return thing
+
+    def fact(self, *key: Hashable) -> Any:
+        return self.facts.known.get(key)
+
+    def learn(self, *key: Hashable, value: Any = True) -> None:
+        """Note a fact. If it is new, the steps of this walk are wrong and will be thrown away."""
+        if self.facts.known.get(key) != value:
+            self.facts.known[key], self.is_stale = value, True
+
+    def require(self, condition: Operand, message: str) -> None:
+        """Make the path fail unless the condition holds."""
+        if self.is_trusted:
+            return
+        if condition is False:
+            self.fail(message)
+        self.check(condition, Fault(self.line, message))
+
+    def fail(self, message: str) -> NoReturn:
+        self.last_failure = Fault(self.line, message)
+        self.check(False, self.last_failure)
+        raise Unreachable
+
+    def needs_constant(self, message: str) -> NoReturn:
+        """Unroll the nearest loop that can be, which may make a value constant, or else refuse."""
+        for region in reversed(self.regions):
+            if region.can_unroll:
+                raise Unroll(region)
+        raise Refusal(message)
+
+    def loop_since(self, time: int) -> Region | None:
+        """Return the outermost open loop that began after `time`."""
+        return next((each for each in self.regions if each.loop and each.start > time), None)
+
+    def is_straight_from(self, thing: Thing) -> bool:
+        """Tell whether this point is passed exactly once whenever the thing has been made."""
+        if self.regions and self.regions[-1].start > thing.born:
+            return False
+        return all(not each.arrivals or each.arrivals[-1].time < thing.born for each in self.labels)
+
+    def change(self, thing: Thing) -> None:
+        """Note that a container changes here, or refuse if it may not."""
+        if thing.frozen:
+            self.thaw(thing)
+        thing.changed = self.now()
+
+    def thaw(self, thing: Thing) -> NoReturn:
+        assert thing.frozen
+        if thing.frozen.loop is not None and thing.frozen.loop not in self.facts.unrolled:
+            self.facts.unrolled.add(thing.frozen.loop)
+            self.is_stale = True
+        raise Refusal(thing.frozen.reason)
+
+    def check_elements(self, count: float) -> None:
+        if count > MOST_ELEMENTS:
+            raise Refusal(
+                f"this needs more than {MOST_ELEMENTS:,} elements on each path; "
+                "keep running totals in place of every value"
+            )
+
+
+def walk_until_settled(facts: Facts, walk: Callable[[Context], R]) -> tuple[R, Context]:
+    """Repeat a walk until it learns nothing new. A refusal leaves as the `Fault` of `Refused`."""
+    for _ in range(_MOST_WALKS):
+        c, unrolled = Context(facts), len(facts.unrolled)
+        c.frames.append(Scope(None, frozenset()))
+        try:
+            result = walk(c)
+            failure = None
+        except Refusal as refusal:
+            failure = Fault(c.line, str(refusal))
+        except Unreachable:
+            failure = c.last_failure or Fault(0, "path() never returns; end its loop")
+        except TooLarge as error:
+            raise Refused(Fault(c.line, str(error))) from None
+        for settle in c.at_the_end:
+            settle()
+        if len(facts.unrolled) > unrolled:  # what the loop needed, its copies may not
+            facts.known.clear()
+        elif not c.is_stale:
+            if first := next(iter(c.refusals), failure):
+                raise Refused(first)
+            return result, c
+    raise Refused(Fault(0, "the types of the model's values never settle; give each name one type"))

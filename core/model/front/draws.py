@@ -1,0 +1,187 @@
+"""The methods of `random`. Arrays of values are drawn one by one in C order, as `trace` does."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import math
+from collections.abc import Callable
+
+from jointrank.errors import suggest
+from jointrank.model.front import (
+    arrays,
+    calls,
+    choices,
+    control,
+    items,
+    lists,
+    matrices,
+    natives,
+    numeric,
+    operators,
+    scalars,
+    series,
+)
+from jointrank.model.front.context import Context
+from jointrank.model.front.values import (
+    RANDOM,
+    Array,
+    Choice,
+    Mistake,
+    Refusal,
+    Value,
+    is_number,
+)
+from jointrank.model.library import composed, distributions
+from jointrank.model.typed import Operand, Var
+
+_SCALAR = (
+    *("random", "uniform", "normal", "standard_normal", "lognormal", "standard_t", "exponential"),
+    *("weibull", "pareto", "gamma", "beta", "poisson", "binomial"),
+)
+
+
+def _one(c: Context, function: Callable[..., Value], *parameters: Operand) -> Operand:
+    """Draw one value."""
+    names, types = list(inspect.signature(function).parameters)[1:], function.__annotations__
+    given = []
+    for name, value in zip(names, parameters, strict=True):
+        if types[name] is int:
+            given.append(choices.whole(c, value, f"{function.__name__}()'s {name}"))
+        else:
+            given.append(arrays.cast(c, value, "bool" if types[name] is bool else "float"))
+    draw = calls.Draw(c.produce("drawn", "int"), c.produce("draw", "int"))
+    return calls.library(c, function, draw, *given)
+
+
+def _many(c: Context, function: Callable[..., Value], size: Value, *parameters: Value) -> Value:
+    if size is None:
+        return arrays.elementwise(c, functools.partial(_one, c, function), *parameters)
+    operands = [arrays.convert(c, each) for each in parameters]
+    found = [each for each in operands if isinstance(each, Array)]
+    if isinstance(size, Var) and not found:
+        return _some(c, size, lambda _: _one(c, function, *operands))  # type: ignore[arg-type]
+    shape = numeric.shape_of(c, size)
+    if (
+        any(each.mask for each in found)
+        or arrays.broadcast([shape, *(e.shape for e in found)]) != shape
+    ):
+        raise Mistake(f"the parameters do not fit the size {shape}")
+    readers = [arrays.reader(c, each, shape) for each in operands]
+    return arrays.build(c, shape, lambda i: _one(c, function, *(read(i) for read in readers)))
+
+
+def _some(c: Context, size: Var, value: Callable[[Operand], Value]) -> Value:
+    """Draw a number of values that differs from path to path, such as the claims of a year."""
+    count = choices.whole(c, size, "size")
+    c.require(c.emit("le", 0, count), "size cannot be negative")
+    return arrays.convert(c, lists.build(c, count, c.most.get(size, math.inf), value))
+
+
+def _scalar_method(function: Callable[..., Value]) -> Callable[..., Value]:
+    """Give a function of the library NumPy's signature, in which `size` follows the parameters."""
+    own = list(inspect.signature(function).parameters.values())[1:]
+    size = inspect.Parameter("size", inspect.Parameter.POSITIONAL_OR_KEYWORD, default=None)
+    signature = inspect.Signature([*own, size])
+
+    def draw(c: Context, _: Value, /, *args: Value, **named: Value) -> Value:
+        try:
+            bound = signature.bind(*args, **named)
+        except TypeError as error:
+            names = ", ".join(signature.parameters)
+            raise Refusal(f"random.{function.__name__}() takes {names}: {error}") from None
+        bound.apply_defaults()
+        return _many(c, function, bound.args[-1], *bound.args[:-1])
+
+    return draw
+
+
+def _integers(
+    c: Context,
+    _: Value,
+    /,
+    low: Value,
+    high: Value = None,
+    size: Value = None,
+    *,
+    endpoint: Value = False,
+) -> Value:
+    bounds = (0, low) if high is None else (low, high)
+    return _many(c, distributions.integers, size, *bounds, endpoint)
+
+
+def _choice(
+    c: Context, _: Value, /, a: Value, size: Value = None, replace: Value = True, p: Value = None
+) -> Value:
+    is_count = all(map(is_number, a.options if isinstance(a, Choice) else (a,)))
+    pool = series.counting(c, 0, choices.whole(c, a, "a"), 1) if is_count else series.of(c, a)
+    if pool.is_iterator or pool.name.startswith("dict"):
+        raise Mistake("choice() needs a list, an array or a count; write list(...)")
+    count = pool.length()
+    c.require(c.emit("lt", 0, count), "choice() is given no items")
+    if p is not None:
+        is_fitting = c.emit("eq", series.of(c, p).length(), count)
+        c.require(is_fitting, "choice() needs one chance in p for each item")
+
+    def place(_: Operand) -> Value:
+        if p is None:
+            return _one(c, distributions.integers, 0, count, False)
+        return calls.composition(c, composed.pick, RANDOM, p)
+
+    is_distinct = not natives.constant(c, replace, "replace")
+    if size is None and not is_distinct:
+        return pool.item(place(0))
+    shape = None if size is None or isinstance(size, Var) else numeric.shape_of(c, size)
+    many = math.prod(shape) if shape else 1 if size is None else choices.whole(c, size, "size")
+    c.require(scalars.compare(c, ">=", many, 0), "size cannot be negative")
+    if not is_distinct:
+        places = lists.build(c, many, control.most_of(c, many), place)
+    elif p is None:
+        places = calls.composition(c, composed.pick_distinct, RANDOM, count, many)
+    else:
+        places = calls.composition(c, composed.pick_distinct_weighted, RANDOM, p, many)
+    if size is None:
+        return pool.item(items.get(c, places, 0))
+    length, room = lists.length_of(c, places), lists.room_of(places)
+    picked = lists.build(c, length, room, lambda i: pool.item(lists.read(c, places, i)))
+    with c.into([]):
+        are_numbers = is_number(pool.item(Var("int")))
+    if shape and len(shape) > 1:
+        return arrays.build(c, shape, lambda i: choices.number(c, lists.read(c, picked, i)))
+    return arrays.convert(c, picked) if are_numbers else picked
+
+
+def _multivariate_normal(
+    c: Context, _: Value, /, mean: Value, cov: Value, size: Value = None
+) -> Value:
+    centre, factor = numeric.as_array(c, mean), numeric.cholesky(c, cov)
+    if centre.shape != factor.shape[:1] or centre.mask:
+        raise Mistake("multivariate_normal() needs a row of cov for each mean")
+
+    def draw() -> Value:
+        normals = _many(c, distributions.standard_normal, centre.shape)
+        return operators.binary(c, "+", centre, matrices.product(c, factor, normals))
+
+    if size is None:
+        return draw()
+    made = arrays.blank(c, "float", (*numeric.shape_of(c, size), *centre.shape))
+    control.count_to(c, made.shape[0], lambda i: arrays.fill(c, arrays.at(c, made, i), draw()), 2)
+    return made
+
+
+@functools.cache
+def methods() -> dict[str, Callable[..., Value]]:
+    composite: dict[str, Callable[..., Value]] = {
+        "integers": _integers,
+        "choice": _choice,
+        "multivariate_normal": _multivariate_normal,
+    }
+    return {name: _scalar_method(getattr(distributions, name)) for name in _SCALAR} | composite
+
+
+def method(name: str) -> Callable[..., Value]:
+    if name not in methods():
+        other = natives.draw_for(name)
+        advice = f"write {other}" if other else suggest(name, methods())
+        raise Refusal(f"random has no method {name}; {advice}")
+    return methods()[name]

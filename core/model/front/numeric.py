@@ -1,0 +1,406 @@
+"""The functions of `math`, NumPy and `scipy.stats.norm`."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from jointrank.model.front import (
+    arrays,
+    calls,
+    choices,
+    control,
+    items,
+    matrices,
+    natives,
+    operators,
+    reductions,
+    scalars,
+)
+from jointrank.model.front.context import Context
+from jointrank.model.front.values import (
+    Array,
+    Generator,
+    Mistake,
+    Named,
+    Refusal,
+    Value,
+    describe,
+    is_number,
+)
+from jointrank.model.library import composed, elementary, gaussian, trigonometry
+from jointrank.model.typed import Kind, Operand, Var, kind_of, widest
+
+Scalar = Callable[..., Operand]
+
+_DTYPES: dict[str, Kind] = {
+    **dict.fromkeys(("bool", "bool_"), "bool"),
+    **dict.fromkeys(("int", "int64", "int_"), "int"),
+    **dict.fromkeys(("float", "float64"), "float"),
+}
+
+
+def _library(function: Callable[..., float], factor: float = 1.0) -> Scalar:
+    def apply(c: Context, *args: Operand) -> Operand:
+        return c.emit(
+            "mul", calls.library(c, function, *(scalars.real(c, x) for x in args)), factor
+        )
+
+    return apply
+
+
+def _logarithm(base: float, function: Callable[..., float]) -> Scalar:
+    """A logarithm that is exact for whole powers of its base, on which `int(log10(x))` relies."""
+
+    def apply(c: Context, x: Operand) -> Operand:
+        rough = c.emit("div", _library(function)(c, x), math.log(base))
+        whole = c.emit("rint", rough)
+        is_near = c.emit("lt", c.emit("abs", c.emit("sub", rough, whole)), 1e-12)
+
+        def exact() -> Operand:
+            power = calls.library(c, elementary.power, base, c.emit("select", is_small, whole, 0.0))
+            return c.emit("select", c.emit("eq", power, scalars.real(c, x)), whole, rough)
+
+        is_small = c.emit("lt", c.emit("abs", whole), 300.0)
+        return control.branch(c, is_near, exact, lambda: rough)  # type: ignore[no-any-return]
+
+    return apply
+
+
+def _is_finite(c: Context, x: Operand) -> Operand:
+    return c.emit("lt", c.emit("abs", scalars.real(c, x)), math.inf)
+
+
+def _sign(c: Context, x: Operand) -> Operand:
+    x = c.convert(x, widest("int", kind_of(x)))
+    one, minus_one = (c.convert(each, kind_of(x)) for each in (1, -1))
+    unless_positive = c.emit("select", scalars.compare(c, "<", x, 0), minus_one, x)
+    return c.emit("select", scalars.compare(c, ">", x, 0), one, unless_positive)
+
+
+_BOTH: dict[str, Scalar] = {
+    "sqrt": lambda c, x: scalars.square_root(c, x),
+    "log1p": _library(elementary.log1p),
+    "expm1": _library(elementary.expm1),
+    "sin": _library(trigonometry.sin),
+    "cos": _library(trigonometry.cos),
+    "tan": _library(trigonometry.tan),
+    "tanh": _library(elementary.tanh),
+    "fabs": lambda c, x: c.emit("abs", scalars.real(c, x)),
+    "isnan": lambda c, x: scalars.compare(c, "!=", x, x),
+    "isinf": lambda c, x: c.emit("eq", c.emit("abs", scalars.real(c, x)), math.inf),
+    "isfinite": _is_finite,
+    "radians": lambda c, x: c.emit("mul", scalars.real(c, x), math.pi / 180),
+}
+_MATH: dict[str, Scalar] = {
+    "exp": _library(elementary.exp),
+    "log2": _logarithm(2.0, elementary.log),
+    "log10": _logarithm(10.0, elementary.log),
+    "erf": _library(gaussian.erf),
+    "floor": lambda c, x: scalars.to_whole(c, x, "floor"),
+    "ceil": lambda c, x: scalars.to_whole(c, scalars.ceiling(c, x)),
+    "trunc": lambda c, x: scalars.to_whole(c, x),
+}
+_NUMPY: dict[str, Scalar] = {
+    "exp": _library(elementary.exp_or_inf),
+    "log": _library(elementary.log_or_inf),
+    "log2": _logarithm(2.0, elementary.log_or_inf),
+    "log10": _logarithm(10.0, elementary.log_or_inf),
+    "floor": lambda c, x: c.emit("floor", x) if kind_of(x) == "float" else x,
+    "ceil": lambda c, x: scalars.ceiling(c, x),
+    "rint": lambda c, x: c.emit("rint", scalars.real(c, x)),
+    "square": lambda c, x: scalars.arithmetic(c, "**", x, 2),
+    "sign": _sign,
+    "logical_not": lambda c, x: c.emit("not", scalars.is_true(c, x)),
+}
+_NUMPY_PAIRS: dict[str, Scalar] = {
+    "minimum": lambda c, a, b: scalars.extreme(c, a, b, greatest=False, keeps_nan=True),
+    "maximum": lambda c, a, b: scalars.extreme(c, a, b, greatest=True, keeps_nan=True),
+    "power": lambda c, a, b: scalars.arithmetic(c, "**", a, b),
+    "logical_and": lambda c, a, b: c.emit("and", scalars.is_true(c, a), scalars.is_true(c, b)),
+    "logical_or": lambda c, a, b: c.emit("or", scalars.is_true(c, a), scalars.is_true(c, b)),
+}
+
+
+def _each(c: Context, function: Scalar, *values: Value) -> Value:
+    """Apply a function of numbers as NumPy does, to numbers, arrays or lists."""
+    found = arrays.elementwise(c, functools.partial(function, c), *values)
+    if isinstance(found, Var) and not found.from_numpy:
+        return c.operate("select", (True, found, found), Var(found.kind, True))
+    return found
+
+
+def _or_nan(function: Scalar) -> Callable[..., Value]:
+    """Give NaN for an array's negative elements, as NumPy does, since np.where may drop them."""
+
+    def of_element(c: Context, x: Operand) -> Operand:
+        x = scalars.real(c, x)
+        return function(c, c.emit("select", c.emit("lt", x, 0.0), math.nan, x))
+
+    return lambda c, x, /: _each(c, function if is_number(x) else of_element, x)
+
+
+def absolute(c: Context, value: Value, /) -> Value:
+    return _each(c, lambda c, x: x if kind_of(x) == "bool" else scalars.absolute(c, x), value)
+
+
+def _log(c: Context, x: Value, base: Value = None, /) -> Operand:
+    log = _library(elementary.log)
+    found = log(c, choices.number(c, x))
+    return (
+        found
+        if base is None
+        else scalars.arithmetic(c, "/", found, log(c, choices.number(c, base)))
+    )
+
+
+def _hypot(c: Context, *values: Operand) -> Operand:
+    sizes = [c.emit("abs", scalars.real(c, each)) for each in values]
+    scale: Operand = 2.0**-1000  # dividing by the greatest keeps the squares from overflowing
+    for size in sizes:
+        scale = scalars.extreme(c, scale, size, greatest=True, keeps_nan=True)
+    total: Operand = 0.0
+    for size in sizes:
+        share = c.emit("div", size, scale)
+        total = c.emit("add", total, c.emit("mul", share, share))
+    length = c.emit("mul", c.emit("sqrt", total), scale)
+    return c.emit("select", c.emit("eq", scale, math.inf), scale, length)
+
+
+def _norm_cdf(c: Context, /, x: Value, loc: Value = 0.0, scale: Value = 1.0) -> Value:
+    def cdf(c: Context, x: Operand, loc: Operand, scale: Operand) -> Operand:
+        c.require(scalars.compare(c, ">", scale, 0), "norm.cdf() needs a scale above 0")
+        z = c.emit(
+            "div", c.emit("sub", scalars.real(c, x), scalars.real(c, loc)), scalars.real(c, scale)
+        )
+        return _library(gaussian.norm_cdf)(c, z)
+
+    return _each(c, cdf, x, loc, scale)
+
+
+def _norm_ppf(c: Context, /, q: Value, loc: Value = 0.0, scale: Value = 1.0) -> Value:
+    def ppf(c: Context, q: Operand, loc: Operand, scale: Operand) -> Operand:
+        c.require(scalars.compare(c, ">", scale, 0), "norm.ppf() needs a scale above 0")
+        z = _library(gaussian.norm_ppf)(c, q)
+        return c.emit("add", c.emit("mul", z, scalars.real(c, scale)), scalars.real(c, loc))
+
+    return _each(c, ppf, q, loc, scale)
+
+
+def digits_of(c: Context, value: Value) -> int:
+    digits = natives.constant(c, choices.whole(c, value, "the digits"), "the number of digits")
+    if abs(digits) > 22:
+        raise Refusal("rounding is supported to at most 22 digits")
+    return int(digits)
+
+
+def round_each(c: Context, /, a: Value, decimals: Value = 0) -> Value:
+    digits = digits_of(c, decimals)
+    return _each(c, lambda c, x: scalars.rounded(c, x, digits, as_numpy=True), a)
+
+
+def kind_named(dtype: Value, default: Kind | None = None) -> Kind | None:
+    name = dtype.name.rpartition(".")[2] if isinstance(dtype, Named) else dtype
+    if dtype is not None and not (isinstance(name, str) and name in _DTYPES):
+        raise Refusal("a dtype must be float, int or bool, which have 64 bits")
+    return default if dtype is None else _DTYPES[name]
+
+
+def shape_of(c: Context, value: Value) -> arrays.Shape:
+    """Return the shape that a number or a tuple of numbers describes."""
+    sizes = [value] if is_number(value) else items.unpacked(c, value)
+    if not 1 <= len(sizes) <= 2:
+        raise Refusal("an array may have one or two dimensions; use a list of arrays")
+    shape: tuple[Any, ...] = tuple(choices.whole(c, each, "an array's size") for each in sizes)
+    if any(isinstance(each, Var) for each in shape):
+        c.needs_constant(
+            "an array's size must be a constant, and cannot depend on an input or a draw; "
+            "use a list or a loop, or make the size a constant outside the function"
+        )
+    if min(shape) < 0:
+        raise Mistake("an array's size cannot be negative")
+    return shape
+
+
+def as_array(c: Context, value: Value) -> Array:
+    if isinstance(value, Generator):
+        raise Mistake("NumPy does not read a generator; write it as a list, in square brackets")
+    found = arrays.convert(c, value)
+    if not isinstance(found, Array):
+        raise Refusal(f"a list or an array is needed here, and this is {describe(value)}")
+    return found
+
+
+def _array(c: Context, /, object: Value, dtype: Value = None) -> Array:
+    found, kind = as_array(c, object), kind_named(dtype)
+    is_new = found is not object and kind in (None, found.memory.buffer.kind)
+    return found if is_new else arrays.copy(c, found, kind)
+
+
+def _asarray(c: Context, /, a: Value, dtype: Value = None) -> Array:
+    is_as_wanted = isinstance(a, Array) and kind_named(dtype) in (None, a.memory.buffer.kind)
+    return a if is_as_wanted else _array(c, a, dtype)
+
+
+def _full(c: Context, /, shape: Value, fill_value: Value, dtype: Value = None) -> Array:
+    number = choices.number(c, fill_value)
+    number = arrays.cast(c, number, kind_named(dtype) or kind_of(number))
+    return arrays.build(c, shape_of(c, shape), lambda _: number)
+
+
+def _filled(number: float) -> Callable[..., Array]:
+    return lambda c, /, shape, dtype=None: _full(c, shape, number, dtype)
+
+
+def _filled_like(number: int) -> Callable[..., Value]:
+    def make(c: Context, /, a: Value, dtype: Value = None) -> Value:
+        return _each(c, lambda c, x: arrays.cast(c, number, kind_named(dtype) or kind_of(x)), a)
+
+    return make
+
+
+def _worked_out(name: str) -> Callable[..., Array]:
+    """A function of constants that NumPy works out exactly, the same on any machine."""
+
+    def make(c: Context, /, *args: Value) -> Array:
+        known = [
+            natives.constant(c, choices.number(c, each), f"{name}()'s argument") for each in args
+        ]
+        if not 1 <= len(known) <= 3 or not all(map(math.isfinite, known)) or 0 in known[2:]:
+            raise Refusal(f"{name}() is not supported with these arguments")
+        if name == "arange":
+            start, stop, step = (0, *known, 1) if len(known) == 1 else (*known, 1)[:3]
+            c.check_elements(abs((stop - start) / step))
+        elif name == "linspace" and len(known) > 1:
+            c.check_elements(math.prod(shape_of(c, (*known, 50)[2])))
+        elif name == "eye" and len(known) == 1:
+            c.check_elements(shape_of(c, known[0])[0] ** 2)
+        else:
+            raise Refusal(f"{name}() is not supported with these arguments")
+        found = getattr(np, name)(*(each + 0 for each in known))
+        kind: Kind = "float" if found.dtype.kind == "f" else "int"
+        return arrays.of_table(c, c.table(kind, found), found.shape)
+
+    return make
+
+
+def _where(c: Context, condition: Value, yes: Value, no: Value, /) -> Value:
+    return _each(
+        c, lambda c, x, a, b: choices.either(c, scalars.is_true(c, x), a, b), condition, yes, no
+    )
+
+
+def clip(c: Context, /, a: Value, a_min: Value = None, a_max: Value = None) -> Value:
+    for name, bound in (("maximum", a_min), ("minimum", a_max)):
+        a = a if bound is None else _each(c, _NUMPY_PAIRS[name], a, bound)
+    return a
+
+
+def _outer(c: Context, a: Value, b: Value, /) -> Value:
+    return operators.binary(
+        c, "*", items.get(c, as_array(c, a), (slice(None), None)), as_array(c, b)
+    )
+
+
+def _diff(c: Context, a: Value, /) -> Value:
+    array = as_array(c, a)
+    if len(array.shape) > 1:
+        raise Refusal("diff() is supported in one dimension; subtract two slices")
+    later, earlier = (items.get(c, array, each) for each in (slice(1, None), slice(None, -1)))
+    return operators.binary(c, "-", later, earlier)
+
+
+def _concatenate(c: Context, parts: Value, /) -> Array:
+    found = [as_array(c, each) for each in items.unpacked(c, parts)]
+    if not found or any(len(each.shape) > 1 or each.mask for each in found):
+        raise Refusal("concatenate() is supported for arrays of one dimension and constant length")
+    zero = c.convert(False, widest(*(each.memory.buffer.kind for each in found)))
+    made, start = _full(c, sum(each.shape[0] for each in found), zero), 0
+    for each in found:
+        items.put(c, made, slice(start, start + each.shape[0]), each)
+        start += each.shape[0]
+    return made
+
+
+def cholesky(c: Context, matrix: Value, /) -> Array:
+    """Factor a covariance matrix, now if it is constant, and else when the model runs."""
+    array = as_array(c, matrix)
+    if len(array.shape) != 2 or not 0 < array.shape[0] == array.shape[1]:
+        raise Mistake(f"a covariance matrix must be square, and this has the shape {array.shape}")
+    known = arrays.constants_of(array)
+    if known is None:
+        return as_array(c, calls.composition(c, composed.cholesky, array))
+    key = ("factor", known.astype(float).tobytes())
+    if key not in c.facts.outlines:
+        c.exert(len(known) ** 3 // 64)
+        try:
+            c.facts.outlines[key] = composed.cholesky(known.astype(float).tolist())
+        except AssertionError as error:
+            c.fail(str(error))
+    return arrays.of_table(c, c.table("float", c.facts.outlines[key]), array.shape)
+
+
+def size_of(c: Context, array: Array) -> Value:
+    if not array.mask:
+        return math.prod(array.shape)
+    return reductions.total(c, arrays.elementwise(c, lambda _: 1, array))
+
+
+def functions() -> dict[str, Any]:
+    def of_number(function: Scalar) -> Callable[..., Value]:
+        return lambda c, x, /: function(c, choices.number(c, x))
+
+    def of_array(function: Scalar) -> Callable[..., Value]:
+        return lambda c, x, /: _each(c, function, x)
+
+    def of_pair(function: Scalar) -> Callable[..., Value]:
+        return lambda c, a, b, /: _each(c, function, a, b)
+
+    def of_type(kind: Kind) -> Callable[..., Value]:
+        return of_array(lambda c, x: arrays.cast(c, x, kind))
+
+    from_math = {name: of_number(each) for name, each in (_BOTH | _MATH).items()} | {
+        "log": _log,
+        "pow": lambda c, a, b, /: _library(elementary.power)(
+            c, *(choices.number(c, x) for x in (a, b))
+        ),
+        "hypot": lambda c, /, *values: _hypot(c, *(choices.number(c, each) for each in values)),
+        "prod": lambda c, value, /, *, start=1: calls.prelude(c, "product", value, start),
+    }
+    from_numpy = {
+        **{name: of_array(each) for name, each in (_BOTH | _NUMPY).items()},
+        **{name: of_pair(each) for name, each in (_NUMPY_PAIRS | {"hypot": _hypot}).items()},
+        **{name: of_type(kind) for name, kind in _DTYPES.items() if name not in ("int", "float")},
+        **{name: _worked_out(name) for name in ("arange", "linspace", "eye")},
+        **{name: _or_nan((_BOTH | _NUMPY)[name]) for name in ("sqrt", "log", "log2", "log10")},
+        **reductions.FUNCTIONS,
+        "abs": absolute,
+        "absolute": absolute,
+        "round": round_each,
+        "clip": clip,
+        "array": _array,
+        "asarray": _asarray,
+        "full": _full,
+        "where": _where,
+        "zeros": _filled(0.0),
+        "empty": _filled(0.0),
+        "ones": _filled(1.0),
+        "zeros_like": _filled_like(0),
+        "ones_like": _filled_like(1),
+        "outer": _outer,
+        "diff": _diff,
+        "concatenate": _concatenate,
+        "copy": lambda c, a, /: _array(c, a),
+        "dot": lambda c, a, b, /: matrices.product(c, a, b),
+        "linalg.cholesky": cholesky,
+    }
+    return {
+        **{f"math.{name}": each for name, each in from_math.items()},
+        **{f"numpy.{name}": each for name, each in from_numpy.items()},
+        "scipy.stats.norm.cdf": _norm_cdf,
+        "scipy.stats.norm.ppf": _norm_ppf,
+    }

@@ -1,0 +1,1 @@
+"""Passes over the typed core. None changes a bit of any measure."""

@@ -1,0 +1,367 @@
+"""Print a program as LLVM code that runs several paths at once, one in each lane of a vector.
+
+The lanes take every branch together, and a mask says which of them a step applies to. If any lane
+fails, the whole group ends, and its caller then runs those paths one by one to find the first.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from jointrank.model.passes.effects import Survey
+from jointrank.model.typed import (
+    CELL_BYTES,
+    OPERATIONS,
+    STOPPED,
+    Buffer,
+    Operand,
+    Program,
+    Routine,
+    Step,
+    Var,
+    bounds_of,
+    cell_type,
+    kind_of,
+    stored_type,
+    walk,
+    working_type,
+)
+from jointrank.reference.model import draws
+from jointrank.reference.model.assembly import Assembly, Value
+
+JOB = np.dtype(
+    [
+        *((name, np.uintp) for name in ("constants", "prepared", "scratch", "keys")),
+        ("rows", np.uintp),  # [column] -> the address of its cell for path 0
+        ("targets", np.uintp),  # [measure] -> the address of its cell for `first`, or 0
+        ("budget", np.uintp),  # the operations that the run has left, which threads share
+        ("first", np.int64),
+        ("count", np.int64),
+        ("done", np.int64),  # the paths before the group that failed
+    ]
+)
+"""The one argument of the functions `prepare` and `run`, which return a path's code."""
+
+LEAST_LANES = 4
+"""The set-up switches on only the first of these. LLVM mishandles masks of a single lane."""
+
+_POINTERS = ("constants", "prepared", "scratch", "keys", "rows", "targets", "budget")
+_MOST_UNGUARDED = 24  # a shorter arm runs even if no lane takes it, which beats a wrong guess
+_COSTLY = {"for", "each", "loop", "call", "try", "word", "report", "div", "sqrt", "quotient"}
+_SHARED_AT = 2**20  # operations, which a thread gathers before it takes them from the budget
+_ATTRIBUTES = 'nounwind "prefer-vector-width"="512" "min-legal-vector-width"="1024"'
+
+
+class Printer:
+    """`text` is the module, and `scratch_bytes` what a thread needs for its paths' arrays."""
+
+    def __init__(self, program: Program, lanes: int) -> None:
+        self.program, self.declarations, self.scratch_bytes = program, set[str](), 0
+        self._routines: dict[tuple[Routine, int], str] = {}
+        self._parts = draws.functions(lanes, self.declarations)
+        self._add_entry("prepare", program.setup, LEAST_LANES)
+        self._add_entry("run", program.body, lanes)
+        self.text = "\n".join(
+            [
+                *self._parts,
+                *sorted(self.declarations),
+                f"attributes #0 = {{ {_ATTRIBUTES} }}",
+                f"attributes #1 = {{ noinline {_ATTRIBUTES} }}",
+                '!0 = !{!"branch_weights", i32 1, i32 1000}',
+            ]
+        )
+
+    def _add_entry(self, name: str, steps: Sequence[Step], lanes: int) -> None:
+        code = _Function(self, lanes, "i32")
+        fields = {each: code.address("%job", JOB.fields[each][1]) for each in JOB.names or ()}  # type: ignore[index]
+        first, count, done = (
+            fields[each]._replace(type="i64") for each in ("first", "count", "done")
+        )
+        code.lines += [f"%{each} = load ptr, ptr {fields[each].text}" for each in _POINTERS]
+        code.entry.append(
+            f"%stock = alloca {code.llvm_type('u32', True)}, i32 {draws.STOCK_VECTORS}"
+        )
+        code.write(done, Value("0", "i64"))
+        first, count, group, end = code.read(first), code.read(count), code.name(), code.name()
+        code.jump(group)
+        code.begin(group)
+        code.place = code.read(done)
+        code.branch(code.binary("icmp slt", code.place, count), end)
+        places = code.binary("add", code.lane_numbers("i64"), code.place)
+        code.first = code.binary("add", first, code.place)
+        code.path = code.resized(code.binary("add", places, first), "u32")
+        draws.start(code)
+        code.run(steps, code.binary("icmp slt", places, count), True)
+        code.write(done, code.binary("add", code.place, lanes))
+        code.jump(group)
+        code.begin(end)
+        code.share_work()
+        self._parts += [
+            f"define i32 @{name}(ptr noalias %job) #0 {{",
+            *code.entry,
+            *code.lines,
+            "ret i32 0\n}",
+        ]
+        self.scratch_bytes = max(self.scratch_bytes, code.scratch_bytes)
+
+    def name_of(self, routine: Routine, lanes: int) -> str:
+        """Return the name of a routine's function, which gives its value and its fault's number."""
+        if (routine, lanes) not in self._routines:
+            name = self._routines[routine, lanes] = f"@routine{len(self._routines)}"
+            code = _Function(self, lanes, _returned(Assembly(lanes, set()), routine))
+            code.values = {
+                each: Value(code.name(), cell_type(each), True) for each in routine.parameters
+            }
+            mask = Value("%mask", "bool", True)
+            parameters = ", ".join(map(code.typed, (code.path, mask, *code.values.values())))
+            code.run(routine.body, mask, True)
+            value = code.typed(code.spread(code.get(routine.result, _result_type(routine))))
+            both = code.put(f"insertvalue {code.returns} zeroinitializer, {value}, 0", code.returns)
+            self._parts += [
+                f"define internal {code.returns} {name}(ptr %constants, ptr %keys, {parameters})",
+                "#1 {",
+                *(*code.entry, *code.lines, f"ret {code.typed(both)}\n}}"),
+            ]
+        return self._routines[routine, lanes]
+
+
+def _result_type(routine: Routine) -> str:
+    return "f64" if kind_of(routine.result) == "float" else "i64"
+
+
+def _returned(code: Assembly, routine: Routine) -> str:
+    return f"{{{code.llvm_type(_result_type(routine), True)}, i32}}"
+
+
+class _Function(Assembly):
+    def __init__(self, printer: Printer, lanes: int, returns: str) -> None:
+        super().__init__(lanes, printer.declarations)
+        self._printer, self.returns, self._survey = printer, returns, Survey()
+        self.values: dict[Var, Value] = {}
+        self.path = Value("%path", "u32", True)
+        self.place = self.first = Value("0", "i64")  # of the group in the job, and its first path
+        self.scratch_bytes = 0
+        self._cells: dict[Buffer, Value] = {}
+        self._arrays: dict[Buffer, int] = {}
+        self._left: dict[object, Value] = {}  # the lanes that have left for each label
+        self._failures: dict[Operand, Value] = {}
+        self._work = self.variable("i64", False)
+
+    def lane_numbers(self, kind: str) -> Value:
+        return Value(f"<{', '.join(f'{kind} {lane}' for lane in range(self.lanes))}>", kind, True)
+
+    def get(self, value: Operand, kind: str) -> Value:
+        if not isinstance(value, Var):
+            return self.constant(value, kind)
+        return self.resized(self.values[value], kind)
+
+    def run(self, steps: Sequence[Step], mask: Value, is_whole: bool) -> None:
+        """`is_whole` says that the lanes outside the mask will never be switched on again."""
+        for step in steps:
+            if step.op in OPERATIONS:
+                kinds = [
+                    "bool" if kind_of(arg) == "bool" else working_type(step) for arg in step.args
+                ]
+                result = self.operation(step, list(map(self.get, step.args, kinds)))
+            else:
+                result = getattr(self, f"_{step.op}")(step, mask, is_whole)
+            if step.result and result:
+                self.values[step.result] = self.resized(result, cell_type(step.result))
+            if (step.body or step.otherwise) and self._survey[step].leaves:
+                mask, is_whole = self._still_in(step, mask), False
+
+    def _still_in(self, step: Step, mask: Value) -> Value:
+        for label in sorted(self._survey[step].leaves):  # type: ignore[type-var]
+            mask = self.binary("and", mask, self.negated(self.read(self._left[label])))
+        return mask
+
+    def _end_if(self, condition: Value, code: Value) -> None:
+        goes_on = self.name()
+        self.branch(condition, goes_on, is_rare=True)
+        if self.returns != "i32":
+            code = self.put(
+                f"insertvalue {self.returns} zeroinitializer, i32 {code.text}, 1", self.returns
+            )
+        self.lines.append(f"ret {self.typed(code)}")
+        self.begin(goes_on)
+
+    def _check(self, step: Step, mask: Value, _: bool) -> None:
+        failing = self.binary("and", mask, self.negated(self.get(step.args[0], "bool")))
+        self._end_if(self.reduced("or", failing), Value(str(step.label), "i32"))
+
+    def _if(self, step: Step, mask: Value, is_whole: bool) -> None:
+        condition = self.get(step.args[0], "bool")
+        for steps, holds in ((step.body, condition), (step.otherwise, self.negated(condition))):
+            inside, after = list(walk(steps)), self.name()
+            taken = self.binary("and", mask, holds) if holds.varies else mask
+            is_short = len(inside) <= _MOST_UNGUARDED and _COSTLY.isdisjoint(s.op for s in inside)
+            if holds.varies and is_short:
+                self.run(steps, taken, False)
+            elif steps:
+                self.branch(self.reduced("or", taken) if holds.varies else holds, after)
+                self.run(steps, taken, is_whole and not holds.varies)
+                self.jump(after)
+                self.begin(after)
+
+    def _loop(self, step: Step, mask: Value, is_whole: bool) -> None:
+        counter, head, end = self.variable("i32", False), self.name(), self.name()
+        self.write(counter, Value("0", "i32"))
+        self.jump(head)
+        self.begin(head)
+        index, is_whole = self.read(counter), is_whole and not self._survey[step].leaves
+        mask = self._still_in(step, mask)
+        if step.result:
+            self.values[step.result] = index
+            kind = "i32" if max(map(abs, bounds_of(step.args[0]))) < 2**31 else "i64"
+            has_more = self.binary(
+                "icmp slt", self.resized(index, kind), self.get(step.args[0], kind)
+            )
+            if has_more.varies:
+                mask, is_whole = self.binary("and", mask, has_more), False
+            else:
+                self.branch(has_more, end)
+        if not (is_whole and step.result):
+            self.branch(self.reduced("or", mask), end)
+        self.run(step.body, mask, is_whole)
+        self.write(counter, self.binary("add", index, 1))
+        self.jump(head)
+        self.begin(end)
+
+    _for = _each = _loop
+
+    def _block(self, step: Step, mask: Value, is_whole: bool) -> None:
+        self._left[step.label] = self.variable("bool")
+        self.write(self._left[step.label], Value("false", "bool"))
+        self.run(step.body, mask, is_whole)
+
+    def _leave(self, step: Step, mask: Value, _: bool) -> None:
+        left = self._left[step.label]
+        self.write(left, self.binary("or", self.read(left), mask))
+
+    def _place(self, step: Step) -> tuple[Value, bool]:
+        """Return a cell's address, with its type, and whether each lane has its own address."""
+        buffer = step.buffer
+        assert buffer
+        kind, is_shared = cell_type(buffer), buffer.data is not None or buffer.prepared
+        if buffer.size == 1 and not is_shared:
+            return self._cells.get(buffer) or self._cells.setdefault(
+                buffer, self.variable(kind)
+            ), False
+        size, index = CELL_BYTES[kind], self.get(step.args[0], "i32")
+        kind, (low, high) = "u8" if kind == "bool" else kind, bounds_of(step.args[0])
+        if not (index.varies or 0 <= low <= high < buffer.size):  # no lane may be switched on
+            index = self.intrinsic("umin", index, self.constant(buffer.size - 1, "i32"))
+        if is_shared:
+            base = self.address("%prepared" if buffer.prepared else "%constants", buffer.start)
+            at = self.address(base.text, index, size)
+            return Value(at.text, kind, at.varies), at.varies
+        if buffer not in self._arrays:
+            self._arrays[buffer] = self.scratch_bytes
+            self.scratch_bytes += -(-buffer.size * size * self.lanes // 64) * 64
+        index = self.binary("mul", index, self.lanes)
+        index = self.binary("add", index, self.lane_numbers("i32")) if index.varies else index
+        at = self.address(self.address("%scratch", self._arrays[buffer]).text, index, size)
+        return Value(at.text, kind, True), at.varies
+
+    def _masked(self, how: str, at: Value, mask: Value, value: Value | None = None) -> Value:
+        """Gather, scatter, load or store the lanes under a mask."""
+        is_spread = how in ("gather", "scatter")
+        name = f"masked.{how}.{self.suffix(at)}.{f'v{self.lanes}' if is_spread else ''}p0"
+        args = (Value(at.text, "ptr", is_spread), Value("1", "i32"), mask)
+        if value:
+            self.lines.append(self.call(name, "void", self.spread(value), *args))
+            return value
+        others = Value("zeroinitializer", at.type, True)
+        return self.put(
+            self.call(name, self.llvm_type(at.type, True), *args, others), at.type, True
+        )
+
+    def _load(self, step: Step, mask: Value, _: bool) -> Value:
+        at, is_spread = self._place(step)
+        return self._masked("gather", at, mask) if is_spread else self.read(at)
+
+    def _store(self, step: Step, mask: Value, is_whole: bool) -> None:
+        assert step.buffer
+        at, is_spread = self._place(step)
+        value = self.resized(self.get(step.args[1], cell_type(step.buffer)), at.type)
+        if is_spread:
+            self._masked("scatter", at, mask, value)
+        elif not at.varies:  # the set-up's one lane writes to prepared memory
+            self._masked("store", at._replace(varies=True), mask, value)
+        else:
+            self.write(at, value if is_whole else self.select(mask, value, self.read(at)))
+
+    def _try(self, step: Step, mask: Value, _: bool) -> Value:
+        routine = step.routine
+        assert routine and step.result
+        given = [
+            self.spread(self.get(a, cell_type(p)))
+            for a, p in zip(step.args, routine.parameters, strict=True)
+        ]
+        args, pair = ", ".join(map(self.typed, (self.path, mask, *given))), _returned(self, routine)
+        name = self._printer.name_of(routine, self.lanes)
+        both = self.put(f"call {pair} {name}(ptr %constants, ptr %keys, {args})", pair)
+        self._failures[step.result] = self.put(f"extractvalue {self.typed(both)}, 1", "i32")
+        return self.put(f"extractvalue {self.typed(both)}, 0", _result_type(routine), True)
+
+    def _call(self, step: Step, mask: Value, is_whole: bool) -> Value:
+        value = self._try(step, mask, is_whole)
+        if isinstance(step.label, int) and step.result:
+            fault = self._failures[step.result]
+            self._end_if(
+                self.binary("icmp ne", fault, 0), self.binary("add", fault, step.label - 1)
+            )
+        return value
+
+    def _failure(self, step: Step, *_: object) -> Value:
+        return self._failures[step.args[0]]
+
+    def _drawn(self, *_: object) -> Value:
+        return draws.drawn(self)
+
+    def _draw(self, step: Step, mask: Value, _: bool) -> Value:
+        return draws.draw(self, mask, self.path)
+
+    def _word(self, step: Step, *_: object) -> Value:
+        return draws.word(self, self.path, *(self.get(arg, "u32") for arg in step.args))
+
+    def _cell(self, step: Step, mask: Value, _: bool) -> Value:
+        assert step.result
+        kind, column = (
+            "f64" if step.result.kind == "float" else "i64",
+            self.get(step.args[0], "i32"),
+        )
+        entries = self.address("%rows", self.spread(column), 8)
+        starts = self._masked("gather", Value(entries.text, "i64", True), mask)
+        places = self.binary("add", starts, self.binary("mul", self.resized(self.path, "i64"), 8))
+        return self._masked(
+            "gather", Value(self.convert("inttoptr", places, "ptr").text, kind, True), mask
+        )
+
+    def _output(self, step: Step, mask: Value, _: bool) -> None:
+        kind = stored_type(self._printer.program.measures[bounds_of(step.args[0])[0]])
+        target = self.read(self.address("%targets", self.get(step.args[0], "i32"), 8))
+        after = self.name()
+        self.branch(self.put(f"icmp ne ptr {target.text}, null", "bool"), after)
+        at = self.address(target.text, self.place, CELL_BYTES[kind])
+        self._masked("store", Value(at.text, kind, True), mask, self.get(step.args[1], kind))
+        self.jump(after)
+        self.begin(after)
+
+    def _report(self, step: Step, mask: Value, _: bool) -> None:
+        own = self.select(mask, self.get(step.args[0], "i64"), Value("0", "i64"))
+        work, after = (
+            self.binary("add", self.read(self._work), self.reduced("add", own)),
+            self.name(),
+        )
+        self.write(self._work, work)
+        self.branch(self.binary("icmp sge", work, _SHARED_AT), after, is_rare=True)
+        self.share_work()
+        self.jump(after)
+        self.begin(after)
+
+    def share_work(self) -> None:
+        work = self.read(self._work)
+        before = self.put(f"atomicrmw sub ptr %budget, {self.typed(work)} monotonic", "i64")
+        self.write(self._work, Value("0", "i64"))
+        self._end_if(self.binary("icmp slt", before, work), Value(str(STOPPED), "i32"))
