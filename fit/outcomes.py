@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 
 from jointrank.board.compiled import CLOCK, FIRST_COUNTER, LEVEL, CompiledBoard, State
 from jointrank.board.sources.moves import moves_of
+from jointrank.engine.truths import kept_values
 from jointrank.fit.tally import Flags, Floats, Tally, owner, sums
 from jointrank.fit.totals import AMOUNTS, BY, COUNTERS, SHIFT, Totals
-from jointrank.pricing.truths import kept_values
 
 COMMON = 0.05  # of the runs
 _MAX_PROPOSED = 40

@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from jointrank.board.compiled import EXACT, ROUNDED, Floats, Ints
 from jointrank.board.table import I4, I8
 from jointrank.caches import inlined, jit
+from jointrank.engine.rounding import round_sums
 from jointrank.engine.sample import Bits, Planes, Values, frozen, plane_words
 from jointrank.pricing.combinations import Run
-from jointrank.pricing.rounding import round_sums
 from jointrank.reference.simulation import Block, Cells, Paths, part
 
 

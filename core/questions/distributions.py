@@ -8,12 +8,14 @@ import numpy as np
 
 from jointrank.board.compiled import NONE, CompiledBoard
 from jointrank.board.fields import Of
+from jointrank.board.legs import HOLDS_OR_NOT, SettledLeg, inside, read_leg, settle
 from jointrank.board.sums import measure_alone, needs_of, sum_of
 from jointrank.board.ticket_models import DistributionsRequest
 from jointrank.engine.protocol import DEFAULT_QUANTILES, DEFAULT_THRESHOLDS
 from jointrank.engine.resolving import check_thresholds, choose_measures
 from jointrank.engine.sample import Values, values_bytes
 from jointrank.engine.stopping import stop_point
+from jointrank.engine.truths import holds, kept_values
 from jointrank.errors import BadInput
 from jointrank.pricing.distributions import (
     Histogram,
@@ -24,8 +26,6 @@ from jointrank.pricing.distributions import (
     summarise,
     summary_in,
 )
-from jointrank.pricing.legs import HOLDS_OR_NOT, SettledLeg, inside, read_leg, settle
-from jointrank.pricing.truths import holds, kept_values
 from jointrank.questions.needs import SCRATCH_MEASURES, Job, Steps, ValuesOf, Work, what_if
 from jointrank.render.table import Subject, Table, Tabulated
 from jointrank.version import NamedBoard, Version

@@ -12,8 +12,8 @@ from jointrank.board.compiled import CompiledBoard
 from jointrank.board.sums import measure_alone, shown
 from jointrank.engine.resolving import choose_measures
 from jointrank.engine.sample import Values
+from jointrank.engine.truths import kept_values
 from jointrank.errors import BadInput, OverBudget, show
-from jointrank.pricing.truths import kept_values
 from jointrank.questions.needs import Steps, ValuesOf, Work
 from jointrank.render.table import text_cell
 from jointrank.samples.columns import MAX_CELLS

@@ -10,13 +10,13 @@ import numpy as np
 import orjson
 
 from jointrank.board.compiled import CLOCK, CompiledBoard, Floats, State
+from jointrank.board.legs import SettledLeg, read_leg, settle
 from jointrank.board.market_models import Anchor
 from jointrank.board.models import Event
 from jointrank.board.sources.moves import moves_of
 from jointrank.engine.protocol import Resident
 from jointrank.engine.sample import Sample, Values, values_bytes
 from jointrank.engine.stopping import stop_point
-from jointrank.pricing.legs import SettledLeg, read_leg, settle
 from jointrank.questions.anchoring.market import Target, chances, overlaps, read_market
 from jointrank.questions.anchoring.search import ROUND_PATHS, Search, with_scales
 from jointrank.questions.needs import Job, Steps, Work, what_if

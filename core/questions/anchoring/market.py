@@ -7,11 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from jointrank.board.compiled import CompiledBoard, Floats, State
+from jointrank.board.legs import PushRule, Range, SettledLeg, inside, read_leg, settle
 from jointrank.board.market_models import MAX_ROWS, Anchor, MarketRow
 from jointrank.engine.sample import Values
+from jointrank.engine.truths import holds
 from jointrank.errors import BadInput, OverBudget
-from jointrank.pricing.legs import PushRule, Range, SettledLeg, inside, read_leg, settle
-from jointrank.pricing.truths import holds
 from jointrank.questions.anchoring.margins import impossible_margin, without_margin
 from jointrank.units import decimal_odds
 

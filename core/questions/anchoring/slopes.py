@@ -12,7 +12,7 @@ import numpy as np
 from jointrank.board.compiled import FIRST_COUNTER, LEVEL, NONE, Floats, Ints, Process
 from jointrank.board.sources.moves import Moves
 from jointrank.engine.sample import Values
-from jointrank.pricing.truths import holds
+from jointrank.engine.truths import holds
 from jointrank.questions.anchoring.market import Target
 
 _PATHS_PER_SUM, _LEAST_HITS = 100, 500

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from jointrank.board.legs import Test, measures_of
 from jointrank.board.models import MAX_PATHS
 from jointrank.engine.sample import Bits, Sample, Values, frozen, values_bytes
 from jointrank.engine.stopping import stop_point
-from jointrank.pricing.legs import Test, measures_of
-from jointrank.pricing.truths import packed, plane_of
+from jointrank.engine.truths import packed, plane_of
 from jointrank.questions.needs import SCRATCH_MEASURES, Steps, ValuesOf, Work
 from jointrank.version import Version
 

@@ -8,11 +8,11 @@ import numpy as np
 import orjson
 
 from jointrank.board.compiled import NONE
+from jointrank.board.legs import HOLDS_OR_NOT, SettledLeg, Test, inside, remembered
 from jointrank.engine.sample import Sample
 from jointrank.engine.stopping import stop_point
 from jointrank.errors import BadInput, JointrankError, OverBudget
 from jointrank.pricing import settlement
-from jointrank.pricing.legs import HOLDS_OR_NOT, SettledLeg, Test, inside, remembered
 from jointrank.pricing.settlement import NEVER_GIVEN, PRICED, VOID, Totals
 from jointrank.questions.needs import SCRATCH_MEASURES, Steps, Work, what_if
 from jointrank.questions.tickets.paths import deepest, tested

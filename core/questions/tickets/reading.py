@@ -3,9 +3,9 @@
 import functools
 from typing import Any, NamedTuple
 
+from jointrank.board.legs import LegKey, inside, leg_key, read_leg
 from jointrank.board.ticket_models import MAX_BOARDS, MAX_TICKET_LEGS, Leg, Ticket, Tickets
 from jointrank.errors import BadInput, OverBudget
-from jointrank.pricing.legs import LegKey, inside, leg_key, read_leg
 from jointrank.units import decimal_odds
 
 MAX_LEGS = 2**17

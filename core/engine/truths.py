@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jointrank.board.compiled import AS_UPLOADED, OPEN, ROUNDED, Ints, Sum
+from jointrank.board.legs import Group, Range, Test
 from jointrank.board.sums import ordinal
 from jointrank.engine.sample import Bits, Values
-from jointrank.pricing.legs import Group, Range, Test
 
 
 def kept_values(cells: Mapping[int, NDArray[Any]], total: Sum) -> NDArray[np.integer]:
@@ -28,7 +28,7 @@ def kept_values(cells: Mapping[int, NDArray[Any]], total: Sum) -> NDArray[np.int
 
 
 def _rounded(cells: Mapping[int, NDArray[Any]], total: Sum) -> Ints:
-    from jointrank.pricing.rounding import round_sums  # it loads Numba, which a fit seldom needs
+    from jointrank.engine.rounding import round_sums  # it loads Numba, which a fit seldom needs
 
     sums, sizes = np.zeros((2, *cells[total.terms[0][0]].shape))
     for measure, factor in total.terms:
