@@ -36,9 +36,13 @@ class Feed:
         self.farewell: bytes | None = None  # the last message, once it has ended
         self.readers: set[asyncio.Event] = set()
         self.stale = asyncio.Event()
-        self._boards, self._name, self.options = boards, name, options
+        self._boards, self._name, self._options = boards, name, options
         self._lock = asyncio.Lock()
         self._position: int | None = None  # in the board's log, when the feed was last up to date
+
+    def ranks_as(self, options: Options) -> bool:
+        """Compare only the options that were given, since the board's own ranking is the rest."""
+        return self._options.written() == options.written()
 
     def offer(self, outcome: Outcome | None) -> None:
         """Take an event's own answer if it is ranked alike, and otherwise ask for a scan."""
@@ -47,8 +51,8 @@ class Feed:
             self._deleted()
         elif (
             outcome
-            and outcome.rank == self.options.rank(outcome.version.board)
-            and outcome.has_masks == self.options.masks
+            and outcome.rank == self._options.rank(outcome.version.board)
+            and outcome.has_masks == self._options.masks
         ):
             self._take(outcome)
             self._position = live.journal.position
@@ -70,7 +74,7 @@ class Feed:
             if self._was_deleted(live):
                 self._deleted()
             elif version.number > self.number:
-                question = partial(ranked, live, version, self.options)
+                question = partial(ranked, live, version, self._options)
                 self._take(await ask(live, question, Stopwatch()))
             self._position = position
 
@@ -147,7 +151,7 @@ class Streams:
     async def open(self, name: str, options: Options) -> AsyncIterator[StreamReader]:
         """Open a reader whose first message, the current answer, is ready."""
         for feed in list(self._feeds.get(name, ())):  # so as to join none whose board has gone
-            if self._runtime.store.shared and feed.options == options:
+            if self._runtime.store.shared and feed.ranks_as(options):
                 await feed.refresh()
         limit = self._runtime.settings.max_streams
         if self._closed:
@@ -181,7 +185,7 @@ class Streams:
     def _feed(self, name: str, options: Options) -> Feed:
         feeds = self._feeds.setdefault(name, {})
         for feed in feeds:
-            if feed.options == options and feed.farewell is None:
+            if feed.ranks_as(options) and feed.farewell is None:
                 return feed
         feed = Feed(self._boards, name, options)
         feeds[feed] = self._runtime.spawn(feed.follow(shared=self._runtime.store.shared))

@@ -174,3 +174,12 @@ def test_it_follows_another_replica(serve, cpu_engine):
             assert anywhere(answer(messages)) == expected(cpu_engine, dice(), event)
             one.delete(DICE)
             assert [message["event"] for message in messages] == ["deleted"]
+
+
+def test_a_reader_who_spells_out_a_default_does_not_get_the_boards_own_ranking(serve):
+    with serve() as server:
+        server.put(DICE, json=dice(rank={"by": "probability", "top": 2}))
+        for options in ({"top": 10}, {"by": "lift"}):
+            with following(server) as plain, following(server, **options) as spelt_out:
+                assert answer(plain) == server.get(f"{DICE}/ranking").json()
+                assert answer(spelt_out) == server.get(f"{DICE}/ranking", params=options).json()
