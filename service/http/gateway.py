@@ -72,7 +72,7 @@ class Gateway:
         method, path, headers = scope["method"], scope["path"], dict(scope["headers"])
         fast = find_fast_route(path) if method == "POST" else None
         (work, watch), body = scope.get(BEGUN) or (None, Stopwatch()), b""
-        is_use, is_read, claim = work is not None, True, Claim(self._memory, for_body=True)
+        is_use, is_read, claim = work is not None, True, Claim(self._memory, "body")
         if is_reading(method, path) and (task := asyncio.current_task()):
             scope[ON_HANG_UP] = task.cancel
         try:

@@ -138,7 +138,7 @@ class Journal:
         table = await self._runtime.tables.needed_by(self.name, snapshot)
         memory, longest = self._runtime.memory, max((len(each.body) for each in events), default=0)
         size = HOST_BYTES_PER_BYTE * (len(snapshot.document) + longest)
-        with Claim(memory) as claim:
+        with Claim(memory, "board") as claim:
             await claim.grow_to(min(size, memory.most_claim_bytes))  # a stored board must open
             asked = (self.name, snapshot, table, events, self._runtime.budgets.steps)
             board, state = await queue.run(rebuild, *asked)

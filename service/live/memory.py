@@ -7,7 +7,7 @@ about to build something large first makes a `Claim`, and waits if there is no r
 import asyncio
 import itertools
 from collections import OrderedDict
-from typing import NamedTuple, Protocol, Self
+from typing import Literal, NamedTuple, Protocol, Self, get_args
 
 from jointrank.engine.sample import MOST_ROOM_BYTES
 from jointrank.errors import OverBudget
@@ -15,6 +15,9 @@ from jointrank.service.settings import MIB, Settings
 
 HOST_BYTES_PER_BYTE = 25
 """A compiled board's memory, for each byte of its JSON."""
+
+Purpose = Literal["body", "work", "board"]
+"""What a claim is for: parsing a body, a question's work, or reading a board from the store."""
 
 _TRIM_DELAY_S = 0.02
 _UNCLAIMED_BYTES = MIB  # less than this is bounded by the number of threads and connections
@@ -47,7 +50,7 @@ class MemoryLimits:
         self.most_claim_bytes = max(self._limits.host_bytes, _LEAST_CLAIM_LIMIT)
         self.sample_room_bytes = min(self.most_claim_bytes // _ROOMS_PER_LIMIT, MOST_ROOM_BYTES)
         self.claimed_bytes = 0
-        self.bodies, self.work = _Claimants(), _Claimants()
+        self.claimants = {purpose: _Claimants() for purpose in get_args(Purpose)}
         self.freed = asyncio.Event()  # set and replaced whenever a claim may have become possible
 
     @property
@@ -107,6 +110,10 @@ class MemoryLimits:
                         break
         return not self._lacks(size)
 
+    def can_grant(self, size: int) -> bool:
+        """Make room for a claim, but evict nothing if other claims alone leave too little."""
+        return self.claimed_bytes + size <= self._limits.host_bytes and self.make_room(size)
+
     def wake_claims(self) -> None:
         self.freed.set()
         self.freed = asyncio.Event()
@@ -130,14 +137,13 @@ class _Claimants:
 class Claim:
     """Host memory that one request has reserved. Leaving a `with` block gives it back.
 
-    A request may claim for its body, and then for its work. A claim that does not fit still goes
-    ahead once no other of its kind can, so every request ends, and they take turns when memory is
-    short.
+    A claim that does not fit waits only for others with the same purpose, and goes ahead once none
+    of them can. So every request ends, and an event whose board must load waits for no question.
     """
 
-    def __init__(self, limits: MemoryLimits, *, for_body: bool = False) -> None:
+    def __init__(self, limits: MemoryLimits, purpose: Purpose = "work") -> None:
         self._limits, self._size = limits, 0
-        self._peers = limits.bodies if for_body else limits.work
+        self._peers = limits.claimants[purpose]
 
     def covers(self, size: int) -> bool:
         return size <= self._size + _UNCLAIMED_BYTES
@@ -155,17 +161,18 @@ class Claim:
         if self._size:
             peers.waiting += 1
             try:
-                while not limits.make_room(size - self._size) and peers.waiting < peers.holding:
+                while peers.waiting < peers.holding and not limits.can_grant(size - self._size):
                     await limits.freed.wait()
             finally:
                 peers.waiting -= 1
         else:
             async with peers.line:
-                while not limits.make_room(size) and peers.holding:
+                while peers.holding and not limits.can_grant(size):
                     await limits.freed.wait()
             peers.holding += 1
         limits.claimed_bytes += size - self._size
         self._size = size
+        limits.make_room(0)
 
     def __enter__(self) -> Self:
         return self

@@ -76,7 +76,7 @@ def test_claims_take_turns_and_all_end():
     limits, held = MemoryLimits(Settings(Path(), host_memory_mib=LIMIT)), []
 
     async def request():
-        with Claim(limits, for_body=True) as body, Claim(limits) as work:
+        with Claim(limits, "body") as body, Claim(limits) as work:
             for claim, size_mib in ((body, 10), (work, 5), (work, 30)):
                 await claim.grow_to(size_mib * MIB)
                 held.append(limits.claimed_bytes // MIB)
@@ -93,3 +93,25 @@ def test_claims_take_turns_and_all_end():
     asyncio.run(crowd())
     assert len(held) == 3 * 19 and limits.claimed_bytes == 0
     assert LIMIT < max(held) <= LIMIT + 10 + 30  # one of each kind may go beyond, so that all end
+
+
+def test_boards_neither_wait_for_questions_nor_make_way_for_one_that_must_wait(serve):
+    def on_loop(work):
+        return asyncio.run_coroutine_threadsafe(work, server.loop)
+
+    with serve(host_memory_mib=LIMIT) as server:
+        for name in ("dice", "other"):
+            server.put(f"/v1/boards/{name}", json=dice(moves=dice()["moves"] * 200))
+        live, limits = server.service.boards["dice"], server.service.runtime.memory
+        running, waiting = Claim(limits), Claim(limits)
+        on_loop(running.grow_to(40 * MIB)).result()
+        queued = on_loop(waiting.grow_to(40 * MIB))
+        on_loop(asyncio.sleep(0)).result()
+        was_kept = live.current is not None
+        server.loop.call_soon_threadsafe(live.unload)
+        try:
+            assert server.post(f"{DICE}/events", json={}, timeout=30).json()["version"] == 2
+            assert was_kept and not queued.done()
+        finally:
+            server.loop.call_soon_threadsafe(running.release)
+        queued.result(60)
