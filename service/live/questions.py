@@ -34,11 +34,13 @@ async def ask(
     watch: Stopwatch,
     *,
     is_admitted: bool = False,
+    claim: Claim | None = None,
 ) -> R:
     """Answer a question, in the queues of the board `home`, or in those of no one board.
 
-    A full queue does not refuse a question that `is_admitted`. If the GPU fails meanwhile, the
-    question starts again, so that no part of its reply comes from there.
+    A full queue does not refuse a question that `is_admitted`. A caller that keeps a large reply
+    passes its own `claim`, which stays held. If the GPU fails meanwhile, the question starts again,
+    so that no part of its reply comes from there.
     """
     runtime = home if isinstance(home, Runtime) else home.runtime
     while True:
@@ -56,7 +58,9 @@ async def ask(
         except StopIteration as end:
             reply: R = end.value
         else:
-            reply = await _LongQuestion(runtime, home, steps, watch, is_admitted).finish(step)
+            with contextlib.nullcontext(claim) if claim else Claim(runtime.memory) as held:
+                rest = _LongQuestion(runtime, home, steps, watch, is_admitted, held)
+                reply = await rest.finish(step)
         if engine is runtime.engines.current:
             watch.lap(DESCRIBE)
             return reply
@@ -97,20 +101,20 @@ class _LongQuestion(Generic[R]):
         steps: Steps[R],
         watch: Stopwatch,
         is_admitted: bool,
+        claim: Claim,
     ) -> None:
         self._runtime, self._steps, self._watch = runtime, steps, watch
         self._queues = runtime.queues.common if isinstance(home, Runtime) else home.queues
-        self._is_admitted, self._claim = is_admitted, Claim(runtime.memory)
+        self._is_admitted, self._claim = is_admitted, claim
 
     async def finish(self, step: _Step) -> R:
-        with self._claim:
-            while not isinstance(step, _Reply):
-                if isinstance(step, Work):
-                    step = await self._work(step) if is_long(step) else self._send(None)
-                elif (found := _meet_briefly(step, self._watch)) is None:
-                    step = await self._meet(step)
-                else:
-                    step = self._send(found)
+        while not isinstance(step, _Reply):
+            if isinstance(step, Work):
+                step = await self._work(step) if is_long(step) else self._send(None)
+            elif (found := _meet_briefly(step, self._watch)) is None:
+                step = await self._meet(step)
+            else:
+                step = self._send(found)
         reply: R = step.value
         return reply
 

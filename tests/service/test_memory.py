@@ -115,3 +115,16 @@ def test_boards_neither_wait_for_questions_nor_make_way_for_one_that_must_wait(s
         finally:
             server.loop.call_soon_threadsafe(running.release)
         queued.result(60)
+
+
+def test_a_download_keeps_its_claim_from_simulating_to_sending(serve, gpu):
+    def download(_):
+        with server.stream("GET", f"{DICE}/samples") as reply:
+            return reply.status_code, sum(map(len, reply.iter_raw()))
+
+    with serve(gpu, host_memory_mib=LIMIT) as server:
+        server.put(DICE, json=dice(steps=1, paths=2**20))
+        alone = download(0)
+        peak, replies = peak_mib(download, 8)
+    assert replies == [alone] * 8 and alone[0] == 200
+    assert peak < 1.5 * LIMIT  # the eight tables take 160 MiB

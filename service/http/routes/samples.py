@@ -89,8 +89,10 @@ async def samples(name: BoardName, call: Call) -> Response:
     with contextlib.ExitStack() as held:
         queue, memory = held.enter_context(live.queues.tables), call.runtime.memory
         writing = await queue.run(_with_arrow, "writing")
-        table = await ask(live, lambda: writing.paths_of(version, call.options.measure), call.watch)
-        claim = held.enter_context(Claim(memory))
+        claim, measures = held.enter_context(Claim(memory)), call.options.measure
+        table = await ask(
+            live, lambda: writing.paths_of(version, measures), call.watch, claim=claim
+        )
         await claim.grow_to(min(table.memory_bytes, memory.most_claim_bytes))
 
         async def pieces() -> AsyncIterator[bytes]:
