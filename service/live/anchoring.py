@@ -72,7 +72,8 @@ async def _stored(
             raise Conflict("the board was stored anew during the search; anchor it again")
         event = found.event(current.state)
         current.named.check_guards(current, event)
-        if not found.holds_for(current.after(request.event)):
+        has_new_lines = current.state.lines is not latest.state.lines  # else spare the event loop
+        if has_new_lines and not found.holds_for(current.after(request.event)):
             raise _LineMoved
         return event, orjson.dumps(event.written())
 

@@ -1,0 +1,28 @@
+"""Work that may be long is done on a thread, where it holds up no event."""
+
+import threading
+
+from support.service_rig import DICE, dice
+
+from jointrank import version
+
+
+def threads_of(monkeypatch, owner, name):
+    """Return a list that gains the thread of each call of a function."""
+    threads, function = [], getattr(owner, name)
+
+    def noted(*arguments):
+        threads.append(threading.current_thread())
+        return function(*arguments)
+
+    monkeypatch.setattr(owner, name, noted)
+    return threads
+
+
+def test_the_conditions_that_come_with_an_anchoring(server, monkeypatch):
+    server.put(DICE, json=dice(combinations=[{"size": 1}]))
+    threads = threads_of(monkeypatch, version, "advanced")
+    event = {"conditions": [{"id": f"c{n}", "of": "ann.n", "min": n} for n in range(200)]}
+    market = [{"leg": "c3", "probability": 0.6}]
+    assert server.post(f"{DICE}/anchor", json={"market": market, "event": event}).is_success
+    assert threads and server._thread not in threads
