@@ -32,11 +32,13 @@ _SUMMARIES = {
 
 
 def printable(text: str) -> str:
-    """`text` on one line, with anything that could steer a terminal spelt out."""
+    """Return `text` on one line, with anything that could steer a terminal spelt out."""
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
 
 
 class _Commands(click.Group):
+    """Finds subcommands among the entry points, and prints our errors without a traceback."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         names = metadata.entry_points(group=_GROUP).names
         return [name for name in _SUMMARIES if name in names] + sorted(names - set(_SUMMARIES))

@@ -8,7 +8,10 @@ _INTERRUPTED = 128 + signal.SIGINT
 
 
 def _interrupt(number: int, frame: FrameType | None) -> None:
-    """Imports and compilers turn an interrupt into other errors, and have nothing to clean up."""
+    """Handle Ctrl-C: raise `KeyboardInterrupt`, or exit at once inside an import or Numba.
+
+    Those would turn an interrupt into other errors, and have nothing to clean up.
+    """
     while frame:
         if frame.f_globals.get("__name__", "").startswith(("importlib._bootstrap", "numba.core")):
             os._exit(_INTERRUPTED)

@@ -40,19 +40,19 @@ class Stopwatch:
         self.hit = False  # the answer was computed ahead
 
     def lap(self, stage: int) -> None:
-        """Give the time since the last lap to `stage`."""
+        """Add the time since the last lap to `stage`."""
         now = perf_counter()
         self.spent[stage] += now - self.last
         self.last = now
 
     def server_timing(self) -> bytes:
-        """The value of a `Server-Timing` header."""
+        """Return the value of a `Server-Timing` header."""
         a, b, c, d, e = self.spent
         return _SERVER_TIMING % (a * 1e3, b * 1e3, c * 1e3, d * 1e3, e * 1e3)
 
 
 class Histogram:
-    """Takes no lock, so only the event loop may observe."""
+    """Counts durations in buckets. It takes no lock, so only the event loop may add to it."""
 
     __slots__ = ("counts", "total_s")
 

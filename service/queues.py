@@ -20,7 +20,10 @@ _THREADS_PER_PLACE = 16
 
 
 class WorkQueue:
-    """Runs one kind of job. Up to `places` are within their slice, or belong to one board."""
+    """Runs one kind of job on its own threads.
+
+    `places` bounds both the jobs that are within their first slice and the jobs of one board.
+    """
 
     def __init__(self, name: str, places: int, limit: int) -> None:
         self.name, self.places, self.limit = name, places, limit
@@ -29,7 +32,7 @@ class WorkQueue:
         self._threads = ThreadPoolExecutor(places * _THREADS_PER_PLACE, name)
 
     def check_room(self, held: int) -> None:
-        """Refuse a board that holds an even share or more of a full queue."""
+        """Refuse a board whose `held` requests are an even share or more of a full queue."""
         even_share = max(1, self.limit // (self.boards + (not held)))
         if held >= even_share or self.depth >= 2 * self.limit:
             raise Overloaded(
@@ -38,7 +41,7 @@ class WorkQueue:
             )
 
     async def run(self, work: Callable[..., T], *arguments: Any) -> T:
-        """Call `work` on a thread. A cancelled caller stops it, and keeps its locks until then."""
+        """Call `work` on a thread. A cancelled caller stops the work, and waits for it to end."""
         await self._free.acquire()
         stop, sliced = Stop(), False
 
@@ -93,6 +96,7 @@ class QueueShare:
         queue.boards -= not self._held
 
     async def run(self, work: Callable[..., T], *arguments: Any) -> T:
+        """Call `work` on one of the queue's threads, once it is this board's turn."""
         async with self._running:
             return await self._queue.run(work, *arguments)
 
@@ -129,6 +133,7 @@ class Queues:
         self.common = BoardQueues(self)  # for work that belongs to no one board
 
     def of(self, board: str) -> BoardQueues:
+        """Return a board's shares of the queues, which last as long as anyone holds them."""
         return self._shares.get(board) or self._shares.setdefault(board, BoardQueues(self))
 
     def __iter__(self) -> Iterator[WorkQueue]:

@@ -63,7 +63,7 @@ class _Subject(NamedTuple):
 
     @property
     def is_plain(self) -> bool:
-        """It is slow and has no short cuts to check, so it is asked in one way only."""
+        """Say whether this is the plain Python engine, which is slow and so is asked in one way."""
         return isinstance(self.engine, PlainEngine)
 
 
@@ -117,7 +117,7 @@ def run_selftest(engines: Sequence[Engine]) -> SelfTest:
 
 
 def _plan(reduced: bool) -> Iterator[tuple[str, Any, dict[str, Any], Question]]:
-    """Each check's name, board, input values and question."""
+    """Yield each check's name, board, input values and question."""
 
     def example(name: str, few_paths: int, paths: int = 10_000, **when_reduced: Any) -> Any:
         changes = {"paths": few_paths, "rank": {"caution": 0.5}, **when_reduced}
@@ -160,7 +160,10 @@ def _check(
     answer: Callable[[Engine], Evidence],
     faults: dict[str, str],
 ) -> Check:
-    """An engine that fails is noted in `faults`, and is not asked again."""
+    """Put one question to every engine, and compare the answers.
+
+    An engine that fails is noted in `faults`, and is not asked again.
+    """
     answers: dict[str, Evidence] = {}
     problems = [] if len(engines) > 1 else ["there is no second implementation to compare with"]
     for label, engine in engines.items():
@@ -209,8 +212,8 @@ def _compare(ours: Evidence, here: str, theirs: Evidence, there: str) -> None:
 
 
 def _rankings(subject: _Subject) -> Evidence:
-    """The masks, and the rankings at top 5, top 100 and the full list, fused and from a sample."""
-    _, resident, board, state = subject
+    """Rank at top 5, top 100 and in full with masks, both afresh and from a sample."""
+    resident, board, state = subject.resident, subject.board, subject.state
     whole = resident.scan(state, board.rank._replace(top=MAX_TOP), True, sample := Sample())
     if not subject.is_plain:
         again = resident.scan(state, board.rank._replace(top=MAX_TOP), True, sample)
@@ -226,8 +229,8 @@ def _rankings(subject: _Subject) -> Evidence:
 
 
 def _as_an_event(subject: _Subject) -> Evidence:
-    """On a resident for events, whose general kernels stand in when the scenarios change."""
-    engine, _, board, state = subject
+    """Scan on a resident for events, whose general kernels stand in when the scenarios change."""
+    engine, board, state = subject.engine, subject.board, subject.state
     with contextlib.closing(engine.load(board)) as resident:
         if not subject.is_plain:
             resident.scan(initial_state(board), board.rank)
@@ -235,8 +238,8 @@ def _as_an_event(subject: _Subject) -> Evidence:
 
 
 def _subsets(subject: _Subject) -> Evidence:
-    """All subsets of eight conditions at once, against a query for each, and the host's prices."""
-    _, resident, board, state = subject
+    """Price all subsets of eight conditions at once, then one at a time, and then on the host."""
+    resident, board, state = subject.resident, subject.board, subject.state
     *names, last = board.conditions.names[:8]
     questions = resolve_query(board, state, [[*names, "!" + last]], subsets=True).questions
     together = resident.query(state, questions)
@@ -250,8 +253,8 @@ def _subsets(subject: _Subject) -> Evidence:
 
 
 def _cascade(subject: _Subject, inputs: int) -> Evidence:
-    """Each follow-up, against the same what-if."""
-    _, resident, board, state = subject
+    """Run a cascade, and compare each follow-up with the same what-if."""
+    resident, board, state = subject.resident, subject.board, subject.state
     others = other_inputs(board, state, Event())[:inputs]
     rankings, outs = resident.cascade(state, board.rank, others), followups(others)
     if len(rankings) != len(outs):
@@ -267,7 +270,7 @@ def _cascade(subject: _Subject, inputs: int) -> Evidence:
 
 
 def _distributions(subject: _Subject) -> Evidence:
-    """Every measure's table, against a query for its middle threshold."""
+    """Tabulate every measure, and compare its middle threshold with a query for the same."""
     engine, resident, board, state = subject
     distributions = resident.distributions(state, _THRESHOLDS)
     if not subject.is_plain:
@@ -292,7 +295,7 @@ def _distributions(subject: _Subject) -> Evidence:
 
 
 def _table(subject: _Subject) -> Evidence:
-    """A board of samples, made of this board's paths, ranks as this board does."""
+    """Rank a board of samples made of this board's paths. It must rank as this board does."""
     engine, resident, board, state = subject
     if subject.is_plain:
         return _evidence("ranking", resident.scan(state, board.rank, True))
@@ -314,7 +317,7 @@ def _table(subject: _Subject) -> Evidence:
 
 
 def _tickets(subject: _Subject) -> Evidence:
-    """Prices from each engine's paths, some of them deeper; and against exact fractions."""
+    """Price tickets, some on deeper paths. The plain engine checks them with exact fractions."""
     engine, resident, board, state = subject
     request = _TICKETS | {"precision": board.paths**-0.5}  # one or two deepenings
     version = Version(NamedBoard("board", board, Budgets(), engine.name), 1, state, Sample())

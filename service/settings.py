@@ -12,6 +12,8 @@ MIB = 2**20
 
 @dataclass(frozen=True)
 class NatsSettings:
+    """How to reach the NATS servers that hold a cluster's boards."""
+
     urls: tuple[str, ...] = field(repr=False)
     stream: str = "jointrank"
     replicas: int = 3
@@ -26,7 +28,7 @@ class NatsSettings:
 
     @property
     def addresses(self) -> str:
-        """The servers without any credentials, for messages."""
+        """List the servers without any credentials, for messages."""
         return ", ".join(urlsplit(url).netloc.rpartition("@")[2] for url in self.urls)
 
 

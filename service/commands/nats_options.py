@@ -28,6 +28,8 @@ _NEEDS = {"keyfile": "certfile", "user": "password", "password": "user"}
 
 
 def nats_options(command: F) -> F:
+    """Add the `--nats` options to a command, which gets them as the one argument `nats`."""
+
     @functools.wraps(command)
     def gathered(*, nats: str | None, **others: Any) -> Any:
         details = {field: others.pop(f"nats_{field}") for field in _DETAILS}

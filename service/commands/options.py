@@ -16,7 +16,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 
 def setting(flag: str, *names: str, **details: Any) -> Callable[[F], F]:
-    """An option that can also be given as `JOINTRANK_<FLAG>`."""
+    """Declare an option that can also be given as `JOINTRANK_<FLAG>`."""
     details.setdefault("envvar", "JOINTRANK_" + flag.removeprefix("--").replace("-", "_").upper())
     details.setdefault("show_default", True)
     return click.option(flag, *names, show_envvar=True, **details)
@@ -42,7 +42,7 @@ def device_option(command: F) -> F:
 
 
 def data_option(command: F) -> F:
-    """Also points the compile caches at the folder, so import engines inside the command."""
+    """Add `--data`. It also places the compile caches, so import engines inside the command."""
     return setting(
         "--data",
         type=click.Path(file_okay=False, path_type=Path),
@@ -63,6 +63,7 @@ def set_option(command: F) -> F:
 
 
 def inputs_of(changes: tuple[str, ...]) -> dict[str, Any]:
+    """Turn the values of `--set` into an event's `inputs`."""
     inputs: dict[str, Any] = {}
     for change in changes:
         name, equals, text = change.rpartition("=")
@@ -75,6 +76,7 @@ def inputs_of(changes: tuple[str, ...]) -> dict[str, Any]:
 
 
 def name_or_json(text: str) -> Any:
+    """Parse an argument as JSON if it opens an object or a list of names, or else keep it."""
     is_json = re.match(r'\s*(\{|\[\s*")', text)
     return read_json(text.encode(errors="replace")) if is_json else text
 

@@ -49,6 +49,7 @@ def replay(
 async def _replay(
     data: Path, nats: NatsSettings | None, name: str, last: int | None, every: bool, as_json: bool
 ) -> int:
+    """Print a verdict on each version, and return the number whose hashes differ."""
     from jointrank.render.describe import (  # Numba must first know the data folder
         Describer,
         ranking_hash,
@@ -82,7 +83,7 @@ async def _replay(
 async def _versions(
     store: Store, name: str, first: int, last: int
 ) -> AsyncIterator[tuple[Entry, CompiledBoard, State]]:
-    """Each retained version from `first` to `last`, with its board and state."""
+    """Yield each retained version from `first` to `last`, with its board and state."""
     reached, built, tables = first - 1, None, Tables(store)
     while reached < last and (
         page := await store.history(name, reached, min(_PAGE, last - reached))

@@ -28,7 +28,7 @@ def is_loopback(host: str) -> bool:
 
 
 def is_reading(method: str, path: str) -> bool:
-    """Whether a request changes nothing."""
+    """Say whether a request changes nothing."""
     return method in ("GET", "HEAD") or (method == "POST" and path.endswith(_READING_POSTS))
 
 
@@ -52,6 +52,8 @@ def _host_name(header: str) -> str:
 
 
 class Access:
+    """Checks each request's key, or on a server without keys its `Host` and `Origin`."""
+
     def __init__(self, settings: Settings) -> None:
         self._keys = [(key.encode(), True) for key in settings.write_keys]
         self._keys += [(key.encode(), False) for key in settings.read_keys]
@@ -87,9 +89,10 @@ class Access:
         )
 
     def _may_write(self, authorization: bytes) -> bool:
+        """Say whether the bearer key is a write key, and refuse one that is unknown."""
         scheme, _, given = authorization.partition(b" ")
         given, known, writes = given.strip(), False, False
-        for key, may_write in self._keys:
+        for key, may_write in self._keys:  # all of them, so that the time gives nothing away
             same = compare_digest(given, key)
             known |= same
             writes |= same & may_write

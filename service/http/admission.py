@@ -17,7 +17,7 @@ log = logging.getLogger("jointrank")
 
 
 def make_room_for(connections: int) -> int:
-    """Raise the soft limit on open files, and give how many of these connections it allows."""
+    """Raise the soft limit on open files, and return how many of these connections it allows."""
     try:
         import resource
     except ImportError:  # Windows has no such limit
@@ -38,7 +38,7 @@ def make_room_for(connections: int) -> int:
 
 
 class Admission:
-    """At the limit, a newcomer takes the place of the oldest that has sent no request, if any."""
+    """Counts open connections. Past the limit, it turns away the oldest that has asked nothing."""
 
     def __init__(self, limit: int, metrics: Metrics) -> None:
         self.limit, self._metrics = limit, metrics
@@ -53,6 +53,7 @@ class Admission:
             self._turn_away(next(iter(self._silent)))
 
     def heard_from(self, transport: asyncio.Transport) -> None:
+        """Note that a connection has sent a request, so that it is never turned away."""
         self._silent.pop(transport, None)
 
     def is_silent(self, transport: asyncio.Transport) -> bool:

@@ -83,6 +83,7 @@ def create_app(service: Service) -> Gateway:
 
 
 def _as_ours(request: Request, error: Exception) -> tuple[Exception, dict[str, str]]:
+    """Turn an error of FastAPI or Starlette into one of ours, with any headers for its reply."""
     path = request.scope["path"]
     if isinstance(error, RequestValidationError):
         first = error.errors()[0]
@@ -99,6 +100,7 @@ def _as_ours(request: Request, error: Exception) -> tuple[Exception, dict[str, s
 
 
 def _schema(app: FastAPI) -> dict[str, Any]:
+    """Return the OpenAPI schema, with the fast routes, the bodies and each route's refusals."""
     routes = [*DESCRIBED.routes, *app.routes]
     schema = get_openapi(
         title=app.title, version=app.version, description=app.description, routes=routes

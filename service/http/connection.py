@@ -20,7 +20,7 @@ _LOOKS_PER_TIMEOUT = 4
 
 
 class _Flow(FlowControl):
-    """Reads nothing more from the socket while some bytes are unparsed."""
+    """Flow control that reads nothing more from the socket while some bytes are unparsed."""
 
     unparsed = memoryview(b"")
 
@@ -30,6 +30,8 @@ class _Flow(FlowControl):
 
 
 class Connection(HttpToolsProtocol):
+    """One caller's connection. It limits the size of a head, read-ahead and idle time."""
+
     flow: _Flow
 
     def __init__(self, *arguments: Any, **named: Any) -> None:
@@ -95,6 +97,7 @@ class Connection(HttpToolsProtocol):
             self.end_request()
 
     def begin_request(self) -> None:
+        """Give uvicorn a request whose head has been read. `FastProtocol` may keep it instead."""
         super().on_headers_complete()
         self._unanswered.append(self.cycle)
 
@@ -135,7 +138,7 @@ class Connection(HttpToolsProtocol):
             flow.pause_reading()
 
     def _decline_upgrade(self, rest: memoryview) -> None:
-        """The parser skips the body of such a request, so read it again without the offer."""
+        """Parse a request again without `Upgrade`, which made the parser skip its body."""
         method, version = self.parser.get_method(), self.parser.get_http_version().encode()
         kept = [b"%s: %s\r\n" % header for header in self.headers if header[0] != b"upgrade"]
         if len(kept) == len(self.headers):

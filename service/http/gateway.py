@@ -30,16 +30,16 @@ MAX_BODY_BYTES = 16 * MIB
 MAX_BODIES_BYTES = 256 * MIB
 
 UPLOAD_PATH = "/v1/samples"
-"""Its route reads the body itself, as it arrives."""
+"""The one path whose route reads the body itself, as it arrives."""
 
 BEGUN = "jointrank.begun"
-"""The key in a request's scope of a fast route that is under way already, and of its stopwatch."""
+"""A key in a request's scope. It holds a fast route that has begun already, and its stopwatch."""
 
 STREAMING = "jointrank.streaming"
-"""The key in the scope of a request whose reply lasts until someone ends it."""
+"""A key in a request's scope. It marks a reply that lasts until someone ends it."""
 
 ON_HANG_UP = "jointrank.on_hang_up"
-"""The key in the scope of a request that changes nothing, of the call that stops its work."""
+"""A key in the scope of a request that changes nothing. It holds the call that stops the work."""
 
 HIT = (b"precompute", b"hit")
 """The header of an answer that was computed ahead."""
@@ -133,7 +133,8 @@ class Gateway:
         body: bytes,
         watch: Stopwatch,
     ) -> Coroutine[Any, Any, bytes]:
-        """Check the caller of a fast route, and give its work. The service must have started."""
+        """Check the caller and the options of a fast route, and return its handler's coroutine."""
+        assert self.is_started()
         self._access.check("POST", route.path, headers)
         if b"if-match" in headers:
             raise BadInput("If-Match: it is for PUT and DELETE; give the event an `if_version`")
@@ -143,6 +144,7 @@ class Gateway:
     async def _pass_on(
         self, scope: Scope, body: bytes, watch: Stopwatch, receive: Receive, send: Send
     ) -> None:
+        """Hand a request to FastAPI, and note in its scope when the reply begins."""
         if not self.is_started() and scope["path"].startswith("/v1"):
             await self._wait_for_start()
 
@@ -192,6 +194,7 @@ class Gateway:
 
 
 def too_slow(settings: Settings) -> Unavailable:
+    """Return the error for a body that did not arrive in time."""
     return Unavailable(f"the body did not arrive within {settings.body_timeout_s:g} s; try again")
 
 

@@ -24,7 +24,7 @@ class _Ahead:
         self._transport, self._sent, self._looks = transport, 0, 0
 
     def probe(self) -> None:
-        """The gaps double, so the nine bytes last for about a minute."""
+        """Send the next byte if it is due. The gaps double, so the nine last about a minute."""
         self._looks += 1
         if self._sent < len(_EVERY_REPLY) and self._looks >= 2**self._sent:
             self._transport.write(_EVERY_REPLY[self._sent : self._sent + 1])

@@ -1,4 +1,4 @@
-"""From the bytes of a request to checked values."""
+"""Turn a request's query string and body into checked values."""
 
 import functools
 from collections.abc import Callable

@@ -20,13 +20,14 @@ class BusyPoll:
         self._lull: tuple[float, asyncio.Future[None]] | None = None
 
     def extend(self) -> None:
+        """Keep the event loop awake for `--spin-us` from now."""
         self._extended_at = perf_counter()
         if not self._is_polling and self._spin_s:
             self._is_polling, loop = True, asyncio.get_running_loop()
             loop.call_soon(self._poll, loop)
 
     async def lull(self, seconds: float) -> None:
-        """Return when this long has passed with no call of `extend`. One caller at a time."""
+        """Wait until `seconds` have passed with no call of `extend`. Only one caller may wait."""
         self.extend()
         if seconds <= self._spin_s:
             self._lull = (seconds, asyncio.get_running_loop().create_future())

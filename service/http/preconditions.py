@@ -12,7 +12,7 @@ def version_headers(number: int) -> dict[str, str]:
 
 
 def precondition(headers: Headers) -> Callable[[int | None], None]:
-    """The check of a board's version, which is None if there is no board."""
+    """Return a check of these headers against a version number, or None for no board."""
     wanted, unwanted = _tags(headers, "if-match"), _tags(headers, "if-none-match")
 
     def check(number: int | None) -> None:

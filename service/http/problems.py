@@ -22,7 +22,7 @@ class WrongMethod(JointrankError):
 
 
 def problem(error: Exception, metrics: Metrics) -> Response:
-    """Count an error and give its reply. One that we did not raise ourselves goes to the log."""
+    """Count an error and return its reply. Bugs and the store's failures are also logged."""
     if isinstance(error, MemoryError):
         error = OverBudget(
             "the server has too little memory for this; use fewer paths or scenarios"

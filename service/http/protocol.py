@@ -54,6 +54,8 @@ class _Early(NamedTuple):
 
 
 class FastProtocol(Connection):
+    """Answers small requests to the fast routes itself, and leaves all others to uvicorn."""
+
     def __init__(self, *arguments: Any, **named: Any) -> None:
         super().__init__(*arguments, **named)
         self._reading: _Head | None = None  # whose body is being read
@@ -177,11 +179,12 @@ class FastProtocol(Connection):
         return None
 
     def _go_on(self, begun: _Begun) -> None:
-        """Finish as an ordinary request."""
+        """Give uvicorn the request being parsed, with the work that it has begun."""
         cast(dict[str, Any], self.scope)[BEGUN] = begun
         super().begin_request()
 
     def _is_free(self) -> bool:
+        """Say whether a reply can be written now, with no earlier one outstanding."""
         return (self.cycle is None or self.cycle.response_complete) and not self.flow.write_paused
 
     def _begin(self, head: _Head, body: bytes, unparsed: bytes) -> None:
@@ -210,6 +213,7 @@ class FastProtocol(Connection):
         return self._turns.give_way(self.loop)
 
     def _wake(self) -> None:
+        """Resume a parked event, now that its commit has ended."""
         if self._parked:
             (early, _), self._parked = self._parked, None
             if self.transport.is_closing():
@@ -245,11 +249,13 @@ class FastProtocol(Connection):
 
 
 def _is_question(data: bytes) -> bool:
+    """Say whether these bytes begin a request to a fast route that must take its turn."""
     fast = (line := _POST.match(data)) and find_fast_route(line[1].decode())
     return bool(fast and not fast[0].is_urgent)
 
 
 @types.coroutine
 def _fail(error: Exception) -> Generator[Any, Any, bytes]:
+    """Return work that raises `error` when it is awaited."""
     raise error
     yield

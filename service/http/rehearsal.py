@@ -41,7 +41,10 @@ _Connection = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
 
 class Rehearsal:
-    """`protocol_for` makes what the server would make for a connection, on another gateway."""
+    """Sends made-up events to a twin of the service while the real one is idle.
+
+    `protocol_for` makes the server's protocol for a connection to the twin's gateway.
+    """
 
     def __init__(
         self,
@@ -55,7 +58,7 @@ class Rehearsal:
         self._real_work = [queue for queue in queues if queue is not queues.background]
 
     async def run(self) -> None:
-        """Rehearse from each use of a board until the idle time is up."""
+        """Rehearse from each use of a board until `--rehearse-s` has passed."""
         gateway = self._gateway
         gateway.note_use()
         while self._runtime.engines.gpu:

@@ -48,6 +48,8 @@ def listen(settings: Settings) -> socket.socket:
 
 
 class Server(uvicorn.Server):
+    """uvicorn's server, which also starts the service, drains it and closes it."""
+
     def __init__(self, service: Service) -> None:
         self._service, settings = service, service.runtime.settings
         # The short cut logs nothing, and runs outside any task, which a network client may need.

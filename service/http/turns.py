@@ -1,4 +1,4 @@
-"""One question in each turn of the event loop, so that an event never waits for a crowd."""
+"""Allow one question in each turn of the event loop, so that an event never waits for a crowd."""
 
 import asyncio
 from collections import deque

@@ -1,4 +1,4 @@
-"""Whether any caller has sent something that the event loop has not read yet.
+"""Tell whether any caller has sent something that the event loop has not read yet.
 
 An event that is alone is committed at once. Otherwise its commit waits for the next turn of the
 loop, so that the events that came with it can share the commit.
@@ -21,4 +21,5 @@ class Unread:
             self._sockets.unregister(descriptor)
 
     def exists(self) -> bool:
+        """Say whether any watched socket has bytes waiting."""
         return bool(self._sockets.select(0))

@@ -1,1 +1,1 @@
-"""Boards as they change, whatever the protocol that asks."""
+"""The served boards, their events and their questions, apart from the protocol that asks."""

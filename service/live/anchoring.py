@@ -22,7 +22,7 @@ _MOST_SEARCHES = 3
 
 
 class _LineMoved(Exception):
-    """An event during the search has changed what the market asks."""
+    """An event during the search has moved a line that the market names."""
 
 
 async def anchor_board(
@@ -47,6 +47,7 @@ async def anchor_board(
 
 
 def _search(latest: ServedVersion, request: Anchor) -> Steps[Anchoring]:
+    """Check the request's `if_version`, and return the steps of the search."""
     latest.named.check_guards(latest, Event().model_copy(update={"if_version": request.if_version}))
     return anchor(latest, request)
 
@@ -54,6 +55,7 @@ def _search(latest: ServedVersion, request: Anchor) -> Steps[Anchoring]:
 def _tried(
     live: LiveBoard, latest: ServedVersion, request: Anchor, options: Options
 ) -> Steps[bytes]:
+    """Search for scales and report on the answer that they would give, storing nothing."""
     found = yield from _search(latest, request)
     outcome = yield from ranked(live, latest, options, found.event(latest.state))
     return (yield from with_report(outcome, request, found))
@@ -72,11 +74,12 @@ async def _stored(
             raise Conflict("the board was stored anew during the search; anchor it again")
         event = found.event(current.state)
         current.named.check_guards(current, event)
-        has_new_lines = current.state.lines is not latest.state.lines  # else spare the event loop
+        has_new_lines = current.state.lines is not latest.state.lines  # `after` can be slow
         if has_new_lines and not found.holds_for(current.after(request.event)):
             raise _LineMoved
         return event, orjson.dumps(event.written())
 
+    # Enough of an event to recognise a retry. `event_for` makes the one that is stored.
     mark = Event(id=request.id, anchor=request.digest()) if request.id else Event()
     for _ in range(_MOST_SEARCHES):
         latest = await live.version()

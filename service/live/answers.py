@@ -36,7 +36,7 @@ async def with_movers(live: LiveBoard, outcome: Outcome, count: int, watch: Stop
 async def with_movers_if_possible(
     live: LiveBoard, outcome: Outcome, count: int, watch: Stopwatch
 ) -> bytes:
-    """Do the same for an event that has just been stored, which must be answered in any case."""
+    """Add the movers, or null if they fail, since a stored event must still be answered."""
     try:
         return await with_movers(live, outcome, count, watch)
     except JointrankError:

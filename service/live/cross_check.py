@@ -1,4 +1,4 @@
-"""Set the GPU's answers against the CPU's, simulated afresh. A difference retires the GPU."""
+"""Compare the GPU's answers with the CPU's, simulated afresh. A difference retires the GPU."""
 
 import asyncio
 from time import perf_counter
@@ -31,7 +31,7 @@ async def reference_answer(version: ServedVersion, options: Options, watch: Stop
 
 
 class CrossCheck:
-    """While the GPU is trusted, recompute one of its answers now and then, each board in turn."""
+    """Recomputes a GPU answer on the CPU now and then, taking each board in turn."""
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
@@ -47,6 +47,7 @@ class CrossCheck:
         self._unchecked.pop(name, None)
 
     async def run(self) -> None:
+        """Check answers at intervals, for as long as the GPU is trusted."""
         rest_s = self._interval_s
         while rest_s and self._runtime.engines.gpu:
             await asyncio.sleep(rest_s)

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from jointrank.service.store.base import Ids
 
 ALWAYS_REMEMBERED = 1000
-"""So many of a board's latest ids outlast any retention."""
+"""A board remembers this many of its latest ids, however few versions it retains."""
 
 _BYTES_PER_TEXT = 160  # an estimate, with the dictionary's share
 
@@ -23,7 +23,7 @@ _version_of = itemgetter(1)
 
 
 class IdIndex(NamedTuple):
-    """Ids by their hashes, which hold within this process only."""
+    """Older ids as sorted hashes, with their versions. A hash is valid in this process only."""
 
     hashes: NDArray[np.int64] = np.empty(0, np.int64)
     versions: NDArray[np.int64] = np.empty(0, np.int64)
@@ -38,6 +38,8 @@ class IdIndex(NamedTuple):
 
 
 class EventIds:
+    """One board's ids: the latest as text, and the older ones in an index."""
+
     def __init__(self, latest: Ids = (), older: IdIndex = IdIndex()) -> None:  # noqa: B008
         self.latest = dict(latest)
         self._set_older(older)

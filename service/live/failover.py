@@ -31,7 +31,7 @@ class Engines:
 
     @property
     def gpu(self) -> Engine | None:
-        """The GPU engine, while it is trusted."""
+        """Return the GPU engine, or None if there is none or it has failed."""
         return None if self.current is self.cpu else self.current
 
     def fail(self, reason: str) -> None:
@@ -84,11 +84,12 @@ class LazyResident:
 
     @property
     def idle(self) -> Resident | None:
-        """The resident, if it is loaded on a trusted engine and not in use."""
+        """Return the resident, if it is loaded on a trusted engine and not in use."""
         usable = self.engine is self._engines.current and not self.lock.locked()
         return self.resident if usable else None
 
     def holds(self, sample: Sample) -> bool:
+        """Say whether the resident is idle and has this sample's planes on the device."""
         resident = self.idle
         return resident is not None and resident.holds(sample)
 
@@ -99,7 +100,7 @@ class LazyResident:
         return resident if usable and resident and resident.is_brief(state, rank, sample) else None
 
     def attempt(self, job: Callable[[Resident], T]) -> T | None:
-        """Do a brief `job` on the resident as it is, or give None if its GPU has failed."""
+        """Run a brief `job` on the loaded resident, and return None if its GPU has failed."""
         try:
             result = job(self._on(self.engine))
         except DeviceFault as fault:
@@ -108,7 +109,7 @@ class LazyResident:
         return result if self.engine is self._engines.current else None
 
     def run(self, job: Callable[[Resident], T]) -> tuple[T, str]:
-        """Do `job`, again on the CPU if the GPU fails, and name the engine.
+        """Run `job`, again on the CPU if the GPU fails, and return its result and engine's name.
 
         Call it off the event loop.
         """
@@ -124,7 +125,7 @@ class LazyResident:
         return job(self._on(engines.cpu)), engines.cpu.name
 
     def release(self) -> Callable[[], None]:
-        """Let go of the resident, and give the blocking call that frees its memory."""
+        """Let go of the resident, and return the blocking call that frees its memory."""
         engine, resident, self.resident = self.engine, self.resident, None
         return lambda: self._engines.free(engine, resident) if resident else None
 

@@ -19,7 +19,7 @@ from jointrank.service.store import Entry, Log, Snapshot
 from jointrank.service.store.base import Ids
 
 RACES = range(64)
-"""The attempts at one write, while other replicas keep writing first."""
+"""Numbers the attempts at one write. Each is lost if another replica writes first."""
 
 _SNAPSHOT_BYTES = 8 * 2**20
 
@@ -33,7 +33,7 @@ class Replayed(NamedTuple):
 
 
 class Journal:
-    """A name's log, as far as this process has read or written it. One writer uses it at a time."""
+    """Tracks how far this process has read or written a name's log. It has one writer at a time."""
 
     def __init__(self, runtime: Runtime, name: str, queues: BoardQueues) -> None:
         self.name, self.position = name, 0
@@ -45,6 +45,7 @@ class Journal:
         self._indexing = asyncio.Lock()
 
     async def is_current(self) -> bool:
+        """Say whether the log still ends where this process last saw it end."""
         return await self._store.is_current(self.name, self.position)
 
     def rewind(self) -> None:
@@ -106,6 +107,7 @@ class Journal:
                 raise forgotten(event_id)
 
     async def put(self, entry: Entry, document: bytes) -> None:
+        """Store a whole board as a new version, which is also a snapshot."""
         snapshot = Snapshot(entry.version, document, self.ids.for_snapshot(self._snapshot_number))
         self.position = await self._store.put(self.name, self.position, entry, snapshot)
         self.last_number = self._snapshot_number = entry.version
@@ -118,6 +120,7 @@ class Journal:
 
     def note_stored(self, entry: Entry, version: ServedVersion) -> None:
         """Take in an event that has just been committed, and start a snapshot if one is due."""
+        assert entry.version == self.last_number + 1
         self.last_number = entry.version
         if entry.event_id is not None:
             self.ids.add(entry.event_id, entry.version)
@@ -145,6 +148,7 @@ class Journal:
         return Replayed(board, state, len(snapshot.document))
 
     async def _take_in(self, found: Log) -> None:
+        """Move to the end of what was read from the log, and remember its ids."""
         if found.snapshot:
             self.ids = await self._ids_at(found.snapshot)
             self._snapshot_number, self._bytes_since_snapshot = found.snapshot.version, 0
@@ -178,6 +182,7 @@ class Journal:
         await self._index_older_ids(version.number)
 
     async def _index_older_ids(self, snapshot_number: int) -> None:
+        """Turn the ids that no later snapshot needs as text into hashes, which are smaller."""
         async with self._indexing:
             ids = self.ids
             if moving := ids.indexable(snapshot_number):

@@ -31,6 +31,7 @@ class TurnLock:
         self.is_held = True
 
     def release(self) -> None:
+        assert self.is_held
         self.is_held = False
         if self._freed and not self._freed.done():
             self._freed.set_result(None)

@@ -31,6 +31,8 @@ class Usage(NamedTuple):
 
 
 class Holder(Protocol):
+    """Something that holds memory and can give it back: a live board."""
+
     @property
     def usage(self) -> Usage: ...
 
@@ -62,6 +64,7 @@ class MemoryLimits:
 
     @property
     def exceeded(self) -> bool:
+        """Say whether the device or the host is over its limit."""
         return self.total.device_bytes > self._limits.device_bytes or self._lacks(0)
 
     def latest(self, count: int) -> list[Holder]:
@@ -79,7 +82,7 @@ class MemoryLimits:
             del self._counted[holder]
 
     def used(self, holder: Holder) -> None:
-        """Put a holder last in the line for eviction."""
+        """Put a holder last in the line for eviction, and count it again when next asked."""
         if holder in self._counted:
             self._counted.move_to_end(holder)
             self._stale.add(holder)
@@ -127,11 +130,11 @@ class MemoryLimits:
 
 
 class _Claimants:
-    """The requests that hold claims of one kind."""
+    """The requests that hold or want claims with one purpose."""
 
     def __init__(self) -> None:
-        self.holding = self.waiting = 0  # all of them, and those that wait for more
-        self.line = asyncio.Lock()  # of those that hold nothing yet
+        self.holding = self.waiting = 0  # the holders, and those of them that wait for more
+        self.line = asyncio.Lock()  # keeps in order the requests that hold nothing yet
 
 
 class Claim:
@@ -146,6 +149,7 @@ class Claim:
         self._peers = limits.claimants[purpose]
 
     def covers(self, size: int) -> bool:
+        """Say whether the request may use `size` bytes without claiming more."""
         return size <= self._size + _UNCLAIMED_BYTES
 
     async def grow_to(self, size: int) -> None:

@@ -24,6 +24,8 @@ def _means(description: str) -> Any:
 
 
 class Options(RankSettings, Extras):
+    """A checked query string. Where `top` or `by` is not given, the board's own applies."""
+
     masks: Annotated[bool, Rule(_flag, {"type": "boolean"}), _means("Add `masks_hash`")] = False
     age_s: Annotated[
         float | None,

@@ -27,7 +27,7 @@ log = logging.getLogger("jointrank")
 
 
 class Wait(asyncio.Future[None]):
-    """Ends when an event has been stored or has failed."""
+    """A future that ends when an event has been stored or has failed."""
 
     wake: Callable[[], None] | None = None  # resumes a waiter that runs outside any task
 
@@ -50,7 +50,8 @@ class Change:
         self._ranking: Ranking | None = None
 
     def wait(self) -> Wait:
-        """Return what to await, if the change has not ended yet."""
+        """Return a future for the end of this change, which must still be under way."""
+        assert not self.has_ended
         self._wait = Wait()
         return self._wait
 
@@ -100,6 +101,7 @@ class Change:
             self.version.named.release()
 
     def end(self) -> None:
+        """Mark the change as stored or failed, and resume whoever waits for it."""
         self.has_ended = True
         if (wait := self._wait) and not wait.cancelled():
             wait.set_result(None)
@@ -139,6 +141,7 @@ class Lane:
             self.pending[-1].collect()
 
     def add(self, change: Change, owner: Owner) -> None:
+        """Queue a change for the next commit."""
         if self.pending:
             assert change.base is self.pending[-1].version
             self.pending[-1].render()  # while the GPU scans the new one
@@ -221,6 +224,7 @@ class Pipeline:
             await asyncio.wait([self._committing])
 
     async def _commit_all(self, *, gathers: bool) -> None:
+        """Commit batches until none waits. With `gathers`, first let arriving events join in."""
         try:
             seen = 0
             while gathers and seen < self._arrivals < _MOST_GATHERED and self.more_may_come():

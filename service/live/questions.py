@@ -22,6 +22,8 @@ R = TypeVar("R")
 
 
 class _Reply(NamedTuple):
+    """What a question returned, which ends its steps."""
+
     value: Any
 
 
@@ -92,7 +94,7 @@ def _meet_briefly(need: Need[R], watch: Stopwatch) -> R | None:
 
 
 class _LongQuestion(Generic[R]):
-    """The rest of a question that has met a step too long for the event loop."""
+    """Drives the rest of a question that has met a step too long for the event loop."""
 
     def __init__(
         self,
@@ -119,6 +121,7 @@ class _LongQuestion(Generic[R]):
         return reply
 
     async def _work(self, work: Work) -> _Step:
+        """Claim the memory for long work on the host, and do it on a thread."""
         queues = self._queues
         queue = queues.load if work.text_bytes else queues.bulk if work.is_bulk else queues.side
         with contextlib.nullcontext() if self._is_admitted else queue:
@@ -126,6 +129,7 @@ class _LongQuestion(Generic[R]):
             return await queue.run(self._go_on, work)
 
     async def _meet(self, need: Need[Any]) -> _Step:
+        """Claim the memory for a need, and meet it on a thread that holds a resident."""
         served: ServedBoard = need.version.named
         lazy, queues = served.bulk if need.is_bulk else served.side, served.home.queues
         queue = queues.bulk if need.is_bulk else queues.side

@@ -28,6 +28,8 @@ log = logging.getLogger("jointrank")
 
 
 class Registry:
+    """Gives each name one `LiveBoard`, and stores new boards."""
+
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
         self._held: dict[str, LiveBoard] = {}  # those in memory
@@ -124,6 +126,7 @@ class Registry:
         return board, state
 
     async def _check_room(self, name: str) -> None:
+        """Refuse a new name that would pass `--max-boards`, counting the PUTs under way."""
         ahead, limit = set(self._arriving), self._runtime.settings.max_boards
         store = self._runtime.store
         if self[name].current or await store.most_boards() + len(ahead) <= limit:
@@ -142,6 +145,7 @@ def _read(body: bytes) -> tuple[AnyBoard, bytes]:
 
 
 def _unchanged(live: LiveBoard) -> Callable[[int | None], None]:
+    """Return a check that refuses a PUT if the board has been written since this call."""
     last_number = live.journal.last_number
 
     def check(_: int | None) -> None:

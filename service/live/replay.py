@@ -1,4 +1,4 @@
-"""From a stored log back to a board and its state."""
+"""Rebuild a board and its state from a stored log."""
 
 from collections.abc import Iterable
 
@@ -23,6 +23,7 @@ def rebuild(
     events: Iterable[Entry],
     most_steps: int | None = None,
 ) -> tuple[CompiledBoard, State]:
+    """Compile a snapshot, and apply the stored events that follow it."""
     try:
         board, state = compile_board(read_json(snapshot.document), table, most_steps)
     except BadInput as error:
@@ -33,6 +34,7 @@ def rebuild(
 def advance(
     name: str, board: CompiledBoard, state: State, events: Iterable[Entry]
 ) -> tuple[CompiledBoard, State]:
+    """Apply stored events. One that is refused now counts as a fault of the store."""
     for entry in events:
         try:
             board, state = advanced(board, state, stored_event(entry))

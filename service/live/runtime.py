@@ -18,6 +18,8 @@ log = logging.getLogger("jointrank")
 
 
 class Runtime:
+    """Holds a service's settings, engines, store, queues, memory limits and background tasks."""
+
     def __init__(
         self, settings: Settings, engines: Engines, store: Store, metrics: Metrics
     ) -> None:

@@ -43,7 +43,7 @@ class Service:
 
     @classmethod
     def of(cls, settings: Settings, choice: Choice, cpu: Engine, store: Store) -> Self:
-        """`cpu` is the chosen engine itself where there is no GPU."""
+        """Build a service. Where there is no GPU, `cpu` is the chosen engine itself."""
         metrics = Metrics()
         engines = Engines(choice.engine, cpu, choice.reason, metrics)
         return cls(Runtime(settings, engines, store, metrics))
@@ -72,7 +72,7 @@ class Service:
         )
 
     async def scrape(self) -> bytes:
-        """The metrics, as Prometheus text. They come even when the store does not answer."""
+        """Return the metrics as Prometheus text, even if the store does not answer."""
         if monotonic() >= self._recount_at:
             self._recount_at = monotonic() + _RECOUNT_SHARED_S * self.runtime.store.shared
             await asyncio.wait([self.runtime.spawn(self._count_boards())], timeout=_COUNT_BOARDS_S)
@@ -83,6 +83,7 @@ class Service:
             self._board_count = len(await self.runtime.store.boards())
 
     def collect(self) -> Iterator[Metric]:
+        """Yield the metrics. Prometheus's registry calls this."""
         engines = self.runtime.engines
         yield from self.runtime.metrics.collect()
         for name, meaning, value in (

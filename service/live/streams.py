@@ -41,7 +41,10 @@ class Feed:
         self._position: int | None = None  # in the board's log, when the feed was last up to date
 
     def ranks_as(self, options: Options) -> bool:
-        """Compare only the options that were given, since the board's own ranking is the rest."""
+        """Say whether a reader with these options may share the feed.
+
+        Only the options that were given count, since the board's own ranking supplies the rest.
+        """
         return self._options.written() == options.written()
 
     def offer(self, outcome: Outcome | None) -> None:
@@ -79,7 +82,7 @@ class Feed:
             self._position = position
 
     async def follow(self, *, shared: bool) -> None:
-        """Stay up to date. A lasting failure ends the feed, and a reconnect learns the cause."""
+        """Keep the feed up to date. A lasting failure ends it, and a reconnect learns the cause."""
         failures = 0
         try:
             while self.farewell is None and failures < _TRIES:
@@ -139,6 +142,8 @@ class StreamReader:
 
 
 class Streams:
+    """Opens readers, and keeps a feed for each board and ranking that has any."""
+
     def __init__(self, runtime: Runtime, boards: Registry) -> None:
         self.count = 0
         self._runtime, self._boards = runtime, boards

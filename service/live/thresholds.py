@@ -14,12 +14,12 @@ BRIEF_PLANES_BYTES = 2**19
 
 
 def is_long(work: Work) -> bool:
-    text_bytes, results, words, values, quotes, is_long, _, _ = work
+    """Say whether work would hold up the event loop, and so belongs on a thread."""
     return (
-        is_long
-        or text_bytes > INLINE_BYTES
-        or results > 128
-        or words > 2**15
-        or values > 2**19
-        or quotes > 1000
+        work.is_long
+        or work.text_bytes > INLINE_BYTES
+        or work.results > 128
+        or work.words > 2**15
+        or work.values > 2**19
+        or work.quotes > 1000
     )

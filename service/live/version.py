@@ -25,7 +25,7 @@ _CPU_BYTES_PER_SLOT = 40  # the CPU engine lists its candidates, for each reside
 
 
 class Home(Holder, Protocol):
-    """The name that a served board is kept under, as the board and its questions see it."""
+    """A `LiveBoard`, as the compiled board that it holds and its questions see it."""
 
     name: str
     runtime: Runtime
@@ -76,6 +76,7 @@ class ServedBoard(NamedBoard):
                 )
 
     def version(self, number: int, state: State) -> "ServedVersion":
+        """Return a version of this board with nothing simulated yet."""
         return Version(self, number, state, Sample(self.runtime.memory.sample_room_bytes))
 
     @property

@@ -89,7 +89,7 @@ async def put_board(name: NewBoardName, call: Call) -> Response:
     },
 )
 async def get_board(name: BoardName, call: Call) -> Response:
-    """The board with every event applied, fit to PUT again. `ETag` has its version."""
+    """Gives the board with every event applied, fit to PUT again. `ETag` has its version."""
     live = call.service.boards[name]
     version = await live.version()
     with live.queues.load as queue:
@@ -131,9 +131,10 @@ async def events(
 
 
 def _read_long_event(body: bytes) -> tuple[Event, bytes]:
-    """Return the event and the JSON to store. Padding would hold up the store's one writer."""
+    """Return the event and the JSON to store."""
     event = Event.check(read_json(body))
-    return event, orjson.dumps(event.written()) if len(body) > MIB else body
+    is_huge = len(body) > MIB  # its padding would hold up the store's one writer
+    return event, orjson.dumps(event.written()) if is_huge else body
 
 
 @router.post(
@@ -156,7 +157,7 @@ async def anchor(name: BoardName, call: Call) -> Response:
     openapi_extra=takes(options=("after", "limit")),
 )
 async def history(name: BoardName, call: Call) -> Response:
-    """The retained versions, oldest first, each with its time and the hash of its answer."""
+    """Lists the retained versions, oldest first, each with its time and the hash of its answer."""
     live = call.service.boards[name]
     latest = await live.version()
     with live.queues.side as queue:

@@ -1,4 +1,4 @@
-"""What the routes share. They read their own bodies, so the schema is declared beside them."""
+"""What the routes share. Each reads its own body, and so declares its schema with `takes`."""
 
 from collections.abc import Sequence
 from typing import Annotated, Any
@@ -23,7 +23,7 @@ BoardName = Annotated[
 NewBoardName = Annotated[
     str, Path(openapi_examples={"coin": {"value": "coin"}}, json_schema_extra=_NAME_SCHEMA)
 ]
-"""Its example is no example board, so that trying it replaces and deletes none."""
+"""A name for PUT and DELETE. Its example is unused, so that trying them in /docs harms no board."""
 
 EVENT_EXAMPLE = {"inputs": {"s03": "out"}}
 

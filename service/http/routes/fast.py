@@ -1,4 +1,4 @@
-"""The one table of the routes that are answered without FastAPI, whose routing is slower than they.
+"""The table of the routes that bypass FastAPI, whose routing takes longer than their own work.
 
 `protocol.py` looks here as soon as a small request is parsed, and `gateway.py` for all others.
 """
@@ -15,7 +15,7 @@ from jointrank.service.live.service import Service
 from jointrank.service.metrics import Stopwatch
 
 Handler = Callable[[Service, str, Options, bytes, Stopwatch], Coroutine[Any, Any, bytes]]
-"""Takes the board's name, the options and the body, and returns the reply's JSON."""
+"""A fast route's function, from the board's name, the options and the body to the reply's JSON."""
 
 H = TypeVar("H", bound=Handler)
 
@@ -31,10 +31,10 @@ class FastRoute(NamedTuple):
 
 
 DESCRIBED = APIRouter(generate_unique_id_function=lambda route: route.name)
-"""The fast routes, for the schema alone. It is not mounted."""
+"""A router that describes the fast routes in the schema. It is not mounted."""
 
 FAST_ROUTES: dict[tuple[bool, str], FastRoute] = {}
-"""By whether the path names a board, and by its last part. Each is a POST."""
+"""The fast routes, all POSTs, by whether the path names a board and by its last part."""
 
 
 def find_fast_route(path: str) -> tuple[FastRoute, str] | None:

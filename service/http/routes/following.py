@@ -34,7 +34,7 @@ _TAILS_EXAMPLE = {"of": ["level"], "given": ["s02_busy"], "quantiles": [0.5, 0.9
     openapi_extra=takes(Event, EVENT_EXAMPLE, required=False, options=_OF_A_CASCADE),
 )
 async def cascade(name: BoardName, call: Call) -> Response:
-    """Stores nothing. Each follow-up's hash is that of the same what-if."""
+    """Ranks each follow-up, and stores nothing. Its hash is that of the same what-if."""
 
     def question(latest: ServedVersion) -> Steps[bytes]:
         event = yield from read_what_if(call.body, call.watch)
@@ -51,7 +51,7 @@ async def cascade(name: BoardName, call: Call) -> Response:
     openapi_extra=takes(options=("input", "measure", "thresholds"), formats=_FORMATS),
 )
 async def distributions(name: BoardName, call: Call) -> Response:
-    """With neither `input` nor `measure`, every measure. With both, all that either names."""
+    """Tabulates every measure, or only those that `input` or `measure` names."""
     asked = (call.options.input, call.options.measure, call.options.thresholds)
     return await _reply(name, call, lambda at, as_csv: of_measures(at, *asked, as_csv=as_csv))
 
@@ -64,7 +64,10 @@ async def distributions(name: BoardName, call: Call) -> Response:
     openapi_extra=takes(DistributionsRequest, _TAILS_EXAMPLE, options=(), formats=_FORMATS),
 )
 async def tails(name: BoardName, call: Call) -> Response:
-    """Stores nothing. Each of `of` and `given` is written as in a ticket; `event` is a what-if."""
+    """Tabulates the sums in `of`, on the paths where `given` holds, and stores nothing.
+
+    Each of `of` and `given` is written as in a ticket; `event` is a what-if.
+    """
 
     def question(latest: ServedVersion, as_csv: bool) -> Steps[bytes]:
         request = yield from read_body(DistributionsRequest.check, call.body, call.watch)
@@ -76,6 +79,7 @@ async def tails(name: BoardName, call: Call) -> Response:
 async def _reply(
     name: str, call: Call, question: Callable[[ServedVersion, bool], Steps[bytes]]
 ) -> Response:
+    """Answer a question as JSON or CSV, whichever the request asks for."""
     live, as_csv = call.service.boards[name], (call.format(_FORMATS) or _accepted(call)) == "csv"
     latest = await live.version()
     reply = call.reply(await ask(live, lambda: question(latest, as_csv), call.watch))

@@ -24,7 +24,7 @@ async def healthz() -> dict[str, bool]:
 @router.head("/readyz", include_in_schema=False)
 @router.get("/readyz", summary="Boards are loaded and warm", responses={503: {"model": Readiness}})
 async def readyz(call: Call, response: Response) -> Readiness:
-    """Still 200, with `degraded`, while the CPU answers for a failed GPU."""
+    """Gives 200 once the server is ready, and still, with `degraded`, after its GPU has failed."""
     readiness = call.service.readiness()
     if not readiness.ready:
         response.status_code, response.headers["retry-after"] = 503, "1"
@@ -38,7 +38,7 @@ async def metrics(call: Call) -> Response:
 
 @router.get("/v1/selftest", summary="Compare the engines", responses={503: {"model": SelfTest}})
 async def selftest(call: Call, response: Response) -> SelfTest:
-    """200 only if at least two independent implementations ran and all their hashes agree."""
+    """Gives 200 only if at least two independent implementations ran and all their hashes agree."""
     state = call.request.app.state
     with call.runtime.queues.common.selftest:
         # Callers that arrive during a run share it.
@@ -51,6 +51,7 @@ async def selftest(call: Call, response: Response) -> SelfTest:
 
 
 async def _selftest(runtime: Runtime) -> SelfTest:
+    """Run the self-test, and retire the GPU if any check fails."""
     engines, gpu = runtime.engines, runtime.engines.gpu
     chosen = [gpu, engines.cpu] if gpu else [engines.cpu]
     report = await runtime.queues.selftest.run(run_selftest, chosen)

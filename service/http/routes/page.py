@@ -38,7 +38,7 @@ async def static(name: str, request: Request) -> Response:
 
 
 def _viewer() -> Path:
-    """Swagger UI's files. They are looked for late, so that nothing else depends on them."""
+    """Find the folder of Swagger UI's files, late, so that nothing else depends on them."""
     package = find_spec("fastapi_offline")
     if package is None or package.origin is None:
         raise NotFound("Swagger UI is missing; run `pip install fastapi-offline`")

@@ -15,7 +15,7 @@ async def get_precompute(name: BoardName, call: Call) -> Precompute:
 
 @router.put("", summary="Compute follow-ups ahead")
 async def put_precompute(name: BoardName, call: Call) -> Precompute:
-    """An event that only puts one or two inputs out is then answered without simulating."""
+    """Turns precompute on, so an event that only puts one or two inputs out needs no simulation."""
     version = await call.service.boards[name].version()
     call.service.precompute.enable(name)
     return call.service.precompute.status(version)

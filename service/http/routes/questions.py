@@ -48,7 +48,7 @@ _TICKETS_EXAMPLE = {"board": "basketball", "push": "drop", "tickets": [{"legs": 
     openapi_extra=takes(options=OF_AN_EVENT),
 )
 async def ranking(name: BoardName, call: Call) -> Response:
-    """`movers` are those of the event that made this version."""
+    """Ranks the latest version. `movers` are those of the event that made it."""
     live, options = call.service.boards[name], call.options
     outcome = await live.ask(lambda latest: ranked(live, latest, options), call.watch)
     if options.movers:
@@ -66,7 +66,7 @@ async def ranking(name: BoardName, call: Call) -> Response:
 async def what_if(
     service: Service, name: str, options: Options, body: bytes, watch: Stopwatch
 ) -> bytes:
-    """`version` is that of the board which the event was tried on."""
+    """Tries an event, and stores nothing. `version` is that of the board which it was tried on."""
     live = service.boards[name]
 
     def question(latest: ServedVersion) -> Steps[bytes]:
@@ -86,7 +86,7 @@ async def what_if(
     openapi_extra=takes(Event, EVENT_EXAMPLE, required=False),
 )
 async def reference(name: BoardName, call: Call) -> Response:
-    """An empty body is no change. A mismatch counts as a fault of the GPU."""
+    """Tries an event on both engines. An empty body is no change; a mismatch retires the GPU."""
 
     def tried(latest: ServedVersion) -> Steps[ServedVersion]:
         return (yield from needs.what_if(latest, (yield from read_what_if(call.body, call.watch))))
@@ -103,7 +103,7 @@ async def reference(name: BoardName, call: Call) -> Response:
     openapi_extra=takes(Query, _QUERY_EXAMPLE, options=()),
 )
 async def query(service: Service, name: str, _: Options, body: bytes, watch: Stopwatch) -> bytes:
-    """Results come in the order asked. `!id` is a condition's opposite; `event` is a what-if."""
+    """Prices combinations in the order asked. `!id` is an opposite; `event` is a what-if."""
 
     def question(latest: ServedVersion) -> Steps[bytes]:
         return (yield from query_of(latest, (yield from read_body(Query.check, body, watch))))
@@ -119,7 +119,7 @@ async def query(service: Service, name: str, _: Options, body: bytes, watch: Sto
     openapi_extra=takes(Tickets, _TICKETS_EXAMPLE, options=()),
 )
 async def tickets(service: Service, _: str, __: Options, body: bytes, watch: Stopwatch) -> bytes:
-    """Stores nothing. A bad ticket gets an `error` of its own, and the rest are still priced."""
+    """Prices each ticket, and stores nothing. A bad one gets an `error`, and fails no other."""
     request = await ask(service.runtime, partial(read_body, TicketRequest, body, watch), watch)
     home: Home | None = None
     boards: dict[str, ServedVersion | JointrankError] = {}

@@ -83,7 +83,7 @@ async def uploaded(
     openapi_extra=takes(options=("measure",), formats=tuple(_MEDIA_TYPES)),
 )
 async def samples(name: BoardName, call: Call) -> Response:
-    """With several scenarios, the columns `scenario` and `weight` come first."""
+    """Gives a row for each path. With several scenarios, `scenario` and `weight` come first."""
     live, form = call.service.boards[name], call.format(tuple(_MEDIA_TYPES)) or "parquet"
     version = await live.version()
     with contextlib.ExitStack() as held:

@@ -20,7 +20,7 @@ _HEADERS = [
 
 
 class _EventStream(Response):
-    """It opens before the status is sent, so a refusal is an ordinary problem document."""
+    """A reply of server-sent events. It opens before the status is sent, so it can be refused."""
 
     def __init__(self, opening: AbstractAsyncContextManager[StreamReader]) -> None:
         super().__init__()
@@ -55,7 +55,7 @@ class _EventStream(Response):
     openapi_extra=takes(),
 )
 async def stream(name: BoardName, call: Call) -> Response:
-    """An `answer` event now and for each new version, then `deleted` if the board goes.
+    """Sends an `answer` event now and for each new version, then `deleted` if the board goes.
 
     It never ends, so follow it in a terminal:
     `curl -N http://127.0.0.1:8000/v1/boards/servers/stream`
