@@ -20,7 +20,7 @@ _chosen: Path | None = None
 
 
 def default_data_folder() -> Path:
-    """`JOINTRANK_DATA`, or the user's data folder."""
+    """Return `JOINTRANK_DATA`, or else the user's data folder."""
     return Path(os.environ.get("JOINTRANK_DATA") or platformdirs.user_data_dir("jointrank"))
 
 
@@ -36,7 +36,7 @@ def cache_folder(kind: str) -> Path:
 
 @functools.cache
 def folder_for(parent: Path, sources_hash: str) -> Path:
-    """The folder in `parent` for code compiled from these sources. Any others are removed."""
+    """Return the folder in `parent` for code compiled from these sources, and remove all others."""
     folder = parent / sources_hash[:16]
     with contextlib.suppress(OSError):
         for old in set(parent.iterdir()) - {folder}:
@@ -46,7 +46,7 @@ def folder_for(parent: Path, sources_hash: str) -> Path:
 
 @functools.cache
 def _python_sources_hash() -> str:
-    """Numba itself checks only a function's own file, and not what it takes from others."""
+    """Hash all the compiled packages, since Numba checks only a function's own file for changes."""
     digest = hashlib.sha256()
     for package in filter(None, map(find_spec, _COMPILED_PACKAGES)):
         for file in sorted(Path(str(package.origin)).parent.rglob("*.py")):
@@ -70,5 +70,5 @@ def jit(function: F, **options: bool) -> F:
 
 
 def inlined(function: F) -> F:
-    """`jit` for a small function that compiled code calls."""
+    """Compile a small function with `jit`, to be inlined into the compiled code that calls it."""
     return jit(function, forceinline=True)

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 
 
 class JointrankError(Exception):
-    """The root of the tree."""
+    """The base class of every error that jointrank raises."""
 
     status = 500
     slug = "internal"
@@ -19,7 +19,7 @@ class JointrankError(Exception):
     """A client sets this if its event may have been stored. Resend the event under this `id`."""
 
     def problem(self) -> dict[str, object]:
-        """As an RFC 9457 problem document."""
+        """Return the error as an RFC 9457 problem document."""
         return {
             "type": f"urn:jointrank:problem:{self.slug}",
             "title": self.title,
@@ -128,7 +128,7 @@ def show(value: object) -> str:
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
-    """The remedy for a name that is not among `known`: the nearest one, or a few of them."""
+    """Word the remedy for a name that is not among `known`: the nearest one, or a few of them."""
     by_folded = {other.casefold(): other for other in known}
     typed = name[:256].casefold()
     if close := difflib.get_close_matches(typed, by_folded, n=32):
@@ -142,5 +142,5 @@ def suggest(name: str, known: Iterable[str]) -> str:
 
 
 def unknown(field: str, kind: str, name: str, known: Iterable[str]) -> BadInput:
-    """The error for a reference to something that does not exist."""
+    """Return the error for a reference to something that does not exist."""
     return BadInput(f"{field}: unknown {kind} {show(name)}; {suggest(name, known)}")

@@ -21,9 +21,11 @@ _PLAIN = "tex2jax_ignore mathjax_ignore"
 
 
 class View(NamedTuple):
-    facts: dict[str, Any]  # about the whole
+    """A reply laid out for display: some facts about the whole, and a table."""
+
+    facts: dict[str, Any]
     rows: list[dict[str, Any]]
-    columns: Sequence[str] = ()  # that it has without rows
+    columns: Sequence[str] = ()  # for a table with no rows
 
 
 class MissingPackage(JointrankError, ImportError):
@@ -31,6 +33,7 @@ class MissingPackage(JointrankError, ImportError):
 
 
 def optional(module: str) -> Any:
+    """Import a module that jointrank does not require, or say how to install it."""
     try:
         return importlib.import_module(module)
     except ImportError:
@@ -39,7 +42,7 @@ def optional(module: str) -> Any:
 
 
 def figure(value: float) -> str:
-    """Four decimals, and more where that would leave fewer than three significant figures."""
+    """Write four decimals, or more where that would leave fewer than three significant figures."""
     if _needs_exponent(value):
         return np.format_float_scientific(value, 4, trim="-", exp_digits=1)
     places = 2 - math.floor(math.log10(abs(value))) if 0 < abs(value) < 1 else 0
@@ -61,6 +64,7 @@ def _needs_exponent(value: float) -> bool:
 
 
 def distribution_row(found: Mapping[str, Any]) -> dict[str, Any]:
+    """Flatten one distribution into a row, with columns for its quantiles and shortfalls."""
     row = {key: found[key] for key in ("of", "stands", "mean", "standard_deviation", "min", "max")}
     row |= {
         "of": sum_in_words(found["of"]),
@@ -73,14 +77,14 @@ def distribution_row(found: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def frame_of(view: View) -> Any:
-    """The facts are in its `attrs`."""
+    """Return a view's rows as a pandas frame, with its facts in `attrs`."""
     frame = optional("pandas").DataFrame(view.rows, columns=None if view.rows else view.columns)
     frame.attrs = view.facts
     return frame
 
 
 def html_of(view: View) -> str:
-    facts, rows, _ = view
+    facts, rows = view.facts, view.rows
     plain = [(key, value) for key, value in facts.items() if isinstance(value, str | int | float)]
     about = ", ".join(f"{key.replace('_', ' ')} {_words(value, key)}" for key, value in plain)
     parts = [f"<p>{html.escape(about)}</p>"]

@@ -14,7 +14,7 @@ class Damaged(Exception):
 
 
 class _Unpacking(io.RawIOBase):
-    """Gives one error for those of all the codecs, which share no base."""
+    """A decompressing stream that raises `Damaged` for any codec's error, as they share no base."""
 
     def __init__(self, stream: Any) -> None:
         self._stream = stream
@@ -30,13 +30,13 @@ class _Unpacking(io.RawIOBase):
 
 
 def open_stored(path: str | PathLike[str]) -> io.BufferedReader:
-    """A file for `unpacked`. It has no name, since xopen would trust that over the content."""
+    """Open a file for `unpacked`, hiding its name, which xopen would trust over the content."""
     file = io.FileIO(path)
     file.name = file.fileno()
     return io.BufferedReader(file)
 
 
 def unpacked(file: IO[bytes]) -> IO[bytes]:
-    """A binary stream of what `file` holds, which is `file` itself if it is not compressed."""
+    """Return a binary stream of a file's content. That is `file` itself unless it is packed."""
     stream = xopen(file, "rb", threads=0)
     return file if stream is file else io.BufferedReader(_Unpacking(stream))

@@ -76,7 +76,7 @@ class Scanner:
 
     @property
     def version(self) -> int:
-        """The version's number, which starts at 1 and rises with each event."""
+        """Return the version's number, which starts at 1 and rises with each event."""
         return self._current.number
 
     @version.setter
@@ -85,7 +85,7 @@ class Scanner:
 
     @property
     def measures(self) -> tuple[str, ...]:
-        """The level, the clock and the counters; a table's columns; or what a model returns."""
+        """Name the level, the clock and the counters; a table's columns; or a model's results."""
         return self._current.board.measures
 
     def ranking(
@@ -123,7 +123,7 @@ class Scanner:
         masks: bool = False,
         movers: int | None = None,
     ) -> Answer:
-        """Apply `event` and give the new answer."""
+        """Apply `event` and return the new answer."""
         version = self._after(event, 1)
         rank = rank_with(version.board.rank, by, top, caution)
         return self._answer(version, rank, masks, movers, keep=True)
@@ -318,6 +318,7 @@ class Scanner:
         return named.describer.answer(ranking, rank, state, number, self.engine.name)
 
     def _keep(self, version: "Version[NamedBoard]", residents: "_Residents") -> None:
+        """Make a version the current one, taking over its resident if it has other conditions."""
         if version.named is not self._current.named:
             self._resident = residents.exchange(version, self._resident)
         self._current = version
@@ -330,7 +331,10 @@ class Scanner:
 
 
 class _Residents:
-    """Finds a resident for each version in one call. Those with other conditions need their own."""
+    """Finds the resident for each version during one call.
+
+    A version with other conditions gets a resident of its own, which is closed afterwards.
+    """
 
     def __init__(self, scanners: Sequence[Scanner]) -> None:
         self._scanners = scanners

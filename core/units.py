@@ -21,7 +21,7 @@ _ODDS_FORMS = 'a decimal number such as 2.5, or text such as "+150", "-110" or "
 
 
 def plain_number(value: Any) -> Any:
-    """One of NumPy's numbers as the Python number that it prints as; anything else as it is."""
+    """Turn one of NumPy's numbers into the Python number that it prints as. Keep anything else."""
     if type(value) in (int, float, bool) or not isinstance(value, numbers.Real):
         return value
     if isinstance(value, numbers.Integral):
@@ -30,12 +30,12 @@ def plain_number(value: Any) -> Any:
 
 
 def ppm(number: float) -> int:
-    """Parts per million, rounded half to even."""
+    """Convert to parts per million, rounding half to even."""
     return round(number * 1e6)
 
 
 def milli(number: float) -> int:
-    """Thousandths, rounded half to even."""
+    """Convert to thousandths, rounding half to even."""
     return round(number * 1e3)
 
 
@@ -66,7 +66,7 @@ def _odds_in_text(text: str) -> float:
 
 
 def dumps(document: object, **layout: Any) -> str:
-    """`json.dumps`, for Python's arguments, which may hold NumPy's numbers."""
+    """Write JSON as `json.dumps` does, but accept NumPy's numbers too."""
 
     def number(value: object) -> object:
         if (plain := plain_number(value)) is value:

@@ -19,7 +19,7 @@ _DECODE_THREADS = 256
 
 
 class DeviceBoard:
-    """Holds what every source needs. `fields` are its part of a `Plan`."""
+    """Holds the buffers that every source needs. `fields` is their part of the kernels' `Plan`."""
 
     def __init__(self, device: Device, stream: Stream, board: CompiledBoard) -> None:
         self.device, self.stream, self.board = device, stream, board
@@ -68,6 +68,7 @@ class DeviceBoard:
         return self._arena.size
 
     def start_at(self, first_path: int) -> None:
+        """Set the number of the first path that the next launch simulates."""
         if first_path != self.first_path:
             self.stream.upload(
                 self._arena.addresses["first_path"], np.array([first_path], np.uint32)
@@ -89,6 +90,7 @@ class DeviceBoard:
             self._quotes, self.quotes_held = offered, len(quotes)
 
     def _decode_slots(self) -> None:
+        """Work out on the device, once, which conditions each slot combines."""
         kernel = self.device.kernel("price/slots.cu", "decode_slots", {})
         members, clash = self._arena.addresses["members"], self._arena.addresses["clash"]
         for size, pool in self.board.families:

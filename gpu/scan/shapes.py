@@ -17,7 +17,7 @@ _MOST_FOLD_BLOCKS = 256
 
 @dataclass(frozen=True)
 class Tuning:
-    """Overrides, for tests and measurements. `None` leaves a choice to the rules."""
+    """Overrides of launch shapes, for tests and measurements. `None` lets the rules choose."""
 
     kernel: str = "auto"
     threads: int | None = None  # of a warp or lanes block
@@ -33,7 +33,7 @@ class Tuning:
 
 
 GENERAL = Tuning("general")
-"""Kernels that need no compiling for a board: see general.cu."""
+"""Selects the kernels that need no compiling for a board: see general.cu."""
 
 
 class FoldShape(NamedTuple):
@@ -44,6 +44,7 @@ class FoldShape(NamedTuple):
 
 
 def fold_shape(board: DeviceBoard, jobs: int, tuning: Tuning) -> FoldShape:
+    """Choose the blocks and threads of the kernels that score the slots and select the best."""
     slots = max(board.fields["slots"], 1)
     blocks = tuning.fold_blocks or min(
         max(board.device.multiprocessors // jobs, 1), _MOST_FOLD_BLOCKS

@@ -35,7 +35,7 @@ class DeviceSource(ABC):
         """Raise the error of a path that failed. Call it if any path was reported as cut short."""
 
     def column_layout(self, measures: Iterable[int]) -> tuple[list[int], int]:
-        """Return the byte at which each measure's column of a scenario begins, and their size."""
+        """Return the byte at which each measure's column begins, and one scenario's total size."""
         board, starts, end = self.board.board, [], 0
         for measure in measures:
             starts.append(end)
@@ -45,7 +45,7 @@ class DeviceSource(ABC):
 
     @functools.cached_property
     def finals(self) -> tuple[list[int], int]:
-        """The layout of all the measures."""
+        """Return the `column_layout` of all the measures."""
         return self.column_layout(range(len(self.board.board.measures)))
 
     def stage(self, key: SimulationKey, tuning: Tuning) -> Stage:

@@ -38,7 +38,10 @@ _INFINITE = int(ordinal(np.array(np.inf)))
 
 
 class DeviceModel(DeviceSource):
-    """A test of one measure alone is made as the path ends. Only longer sums go through columns."""
+    """Runs a compiled model on the device.
+
+    A test of one measure is made as the path ends. Only longer sums are stored in columns first.
+    """
 
     def __init__(self, loaded: DeviceBoard, source: Simulator) -> None:
         super().__init__(loaded)
@@ -85,7 +88,7 @@ class DeviceModel(DeviceSource):
         return self._arena.size + self._tests.memory_bytes
 
     def set_state(self, state: State, key: SimulationKey) -> None:
-        options, choices, _, _ = state.process
+        options, choices = state.process.options, state.process.choices
         if options is not self._options:
             self._write_inputs(options, choices)
         if (scenarios := choices * key.jobs) != self._scenarios:
@@ -102,7 +105,7 @@ class DeviceModel(DeviceSource):
             self._tests.set_state(state)
 
     def _write_inputs(self, options: tuple[Options, ...], choices: int) -> None:
-        """Most events change one value, so only what differs from the last request is written."""
+        """Write only the inputs that have changed, since most events change just one."""
         before, self._options = self._options or ((),) * len(options), options
         for number in compress(count(), map(is_not, options, before)):
             _VALUE.pack_into(self._memory, _REQUEST.itemsize + 8 * number, options[number][0][0])
@@ -118,9 +121,11 @@ class DeviceModel(DeviceSource):
             self._is_certain = choices == 1
 
     def _to_columns(self) -> NDArray[np.void]:
+        """Return the outlets that store every measure in its column."""
         return self._chained([], [], np.arange(len(self._types)), np.array(self.finals[0]))
 
     def _to_tests(self, state: State) -> NDArray[np.void]:
+        """Return the outlets that test each lone measure, and store those that sums read."""
         board, lines = self.board.board, state.lines
         sides = len(lines.low) // len(board.conditions)
         (tests,) = np.nonzero(np.tile(self._is_direct, sides))
@@ -139,7 +144,7 @@ class DeviceModel(DeviceSource):
     def _chained(
         self, tests: Any, measures: list[int], stored: NDArray[Any], starts: NDArray[Any]
     ) -> NDArray[np.void]:
-        """Lay out the tests of `measures` and the columns of `stored`, in a chain a measure."""
+        """Lay out the tests of `measures` and the columns of `stored`, linked by measure."""
         first = len(self._types)
         places, links, last = [], [0] * (first + len(measures) + len(stored)), dict[int, int]()
         for number, measure in enumerate([*measures, *stored.tolist()]):

@@ -50,6 +50,7 @@ _printed = weakref.WeakKeyDictionary[Program, ModelCode]()
 
 
 def code_of(program: Program) -> ModelCode:
+    """Return a program's CUDA code, which is printed once and then remembered."""
     if program not in _printed:
         names = {routine: f"routine{number}" for number, routine in enumerate(program.routines)}
         parts = [_Function(program, names).of_routine(each) for each in program.routines]
@@ -97,6 +98,7 @@ class _Function:
         return self._names.setdefault(thing, f"v{len(self._names)}")
 
     def get(self, value: Operand, kind: str) -> str:
+        """Return the expression for an operand, cast to `kind` if it has another type."""
         if not isinstance(value, Var):
             return _literal(value, kind)
         return self.name(value) if cell_type(value) == kind else f"({kind}){self.name(value)}"
@@ -106,6 +108,7 @@ class _Function:
             self.step(step)
 
     def step(self, step: Step) -> None:
+        """Print one step. An `op` that is no plain operation has a method named after it."""
         is_operation = step.op in OPERATIONS
         value = self._operation(step) if is_operation else getattr(self, f"_{step.op}")(step)
         if value and step.result:
@@ -140,6 +143,7 @@ class _Function:
         return f"{_FUNCTIONS.get(op, op)}({', '.join(args)})"
 
     def place(self, step: Step) -> str:
+        """Return the expression for the cell that a step loads or stores."""
         buffer = step.buffer
         assert buffer
         kind, index = cell_type(buffer), self.get(step.args[0], "u32")
@@ -220,7 +224,7 @@ class _Function:
 
 
 class _SetupFunction(_Function):
-    """Every thread of a block runs the set-up alike, except that they share out each `each`."""
+    """Prints the set-up. All threads of a block run it alike, but share out the turns of `each`."""
 
     _is_spread = False
 
@@ -255,6 +259,8 @@ class _SetupFunction(_Function):
 
 
 class _PathFunction(_Function):
+    """Prints the function that simulates one path on one thread."""
+
     def text(self) -> str:
         self.scratch_bytes, self._survey, self._stocks = 0, Survey(), 0
         own = {
@@ -300,7 +306,7 @@ class _PathFunction(_Function):
         return max(sum(map(self._draws, arm)) for arm in (step.body, step.otherwise)) or 1
 
     def run(self, steps: Sequence[Step]) -> None:
-        """Stock the words for a run of steps before it, where the warp is still together."""
+        """Print steps, making their random words ahead, where the warp is still together."""
         if self._is_stocked:
             return super().run(steps)
         counts, stocked = list(map(self._draws, steps)), 0.0

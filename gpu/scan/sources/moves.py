@@ -47,6 +47,8 @@ class _Packing:
 
 
 class DeviceMoves(DeviceSource):
+    """Keeps a board's moves on the device, and chooses the kernel that walks them."""
+
     def __init__(self, board: DeviceBoard, source: Moves) -> None:
         super().__init__(board)
         self.source = source

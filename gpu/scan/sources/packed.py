@@ -39,11 +39,11 @@ class Field(NamedTuple):
 _Layout = tuple[bool, dict[int, Field], Ints]
 _LAYOUTS_KEPT = 3
 _layouts = weakref.WeakKeyDictionary[Numbering, dict[frozenset[int], _Layout]]()
-"""By a board's counters, which it keeps when its conditions change, and by those tracked."""
+"""Recent layouts, by a board's counters (which outlast its conditions) and the tracked ones."""
 
 
 def padded(array: NDArray[Any]) -> bytes:
-    """An array's bytes, in whole quads."""
+    """Return an array's bytes, padded to a multiple of 16."""
     return array.tobytes() + bytes(-array.nbytes % 16)
 
 
@@ -56,7 +56,10 @@ def blank_tests(board: CompiledBoard, *, refunds: bool) -> NDArray[np.void]:
 
 
 class PackedMoves:
-    """With `finals` it tracks every counter; otherwise only those that a condition reads."""
+    """A board's moves, tests and terms as one block of bytes.
+
+    With `finals` it tracks every counter; otherwise only those that a condition reads.
+    """
 
     def __init__(
         self, board: CompiledBoard, source: Moves, *, finals: bool, refunds: bool = False
@@ -88,18 +91,18 @@ class PackedMoves:
             padded(board.term_factors) if has_factors else b"",
         ]
         self.data = b"".join(parts)
-        starts = np.cumsum([*map(len, parts)]).tolist()
-        self.credits_at, self.tests_at, self.terms_at, self.factors_at, _ = starts
+        starts = np.cumsum([*map(len, parts[:-1])]).tolist()
+        self.credits_at, self.tests_at, self.terms_at, self.factors_at = starts
 
     def cells(self, *, light: bool) -> NDArray[np.uint32]:
-        """Each move as the relay kernel's cell."""
+        """Return each move as the one word that the relay kernel reads."""
         link, info = self._moves[:, 0], self._moves[:, 1]
         number = np.arange(len(link), dtype=np.uint32) & 2047
         top = link >> 16 if light else info & 127
         return np.array(top << 21 | info & (STOP | STUCK) | number << 8 | link & 255, np.uint32)
 
     def tests(self, lines: Lines) -> NDArray[np.void]:
-        """Without sums, a kernel compares 32 bits."""
+        """Return the tests with these lines' bounds, cut to 32 bits on a board without sums."""
         low, high = lines.low, lines.high
         if not self.sums:
             never = (low > MAX) | (high < -MAX)
@@ -109,13 +112,13 @@ class PackedMoves:
         return self._tests
 
     def terms(self, counters: tuple[int, ...]) -> NDArray[np.void]:
-        """The terms, for paths that start with these amounts."""
+        """Return the terms for paths whose counters start with these amounts."""
         self._terms["start"] = np.array((0, 0, *counters))[self._measures]
         return self._terms
 
 
 def _layout(source: Moves, tracked: frozenset[int]) -> _Layout:
-    """Whether counters are wide, where each lives, and what each move adds."""
+    """Return whether any counter could overflow, where each one lives, and what each move adds."""
     credits = [
         {
             counter: amount
@@ -168,7 +171,7 @@ def _pack_counters(
 
 
 def _additions(credits: list[dict[int, int]], fields: dict[int, Field], padding: int) -> Ints:
-    """[move, credit] -> row, what to add to it. Adding 0 to row 0 stands for no credit."""
+    """Return, by [move, credit], a row and what to add to it. No credit adds 0 to row 0."""
     additions = np.zeros((len(credits) + padding, 8, 2), dtype=np.int64)
     for number, move in enumerate(credits):
         by_row: Counter[int] = Counter()
@@ -180,6 +183,7 @@ def _additions(credits: list[dict[int, int]], fields: dict[int, Field], padding:
 
 
 def _moves(source: Moves, first_credit: Ints) -> NDArray[np.uint32]:
+    """Return four words for each move, for a stuck move in each phase, and for an idle one."""
     nobody, phases = len(source.inputs), np.arange(len(source.phases))
     ends = source.move_next == NONE
 

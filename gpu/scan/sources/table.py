@@ -25,17 +25,22 @@ _BYTES_AT_ONCE = 2**20  # a copy from unpinned memory holds up other threads' la
 
 
 class _Copy:
+    """A table's one copy on a device, and the residents that read it."""
+
     def __init__(self) -> None:
         self.arena: Arena | None = None
         self.lock, self.readers = threading.Lock(), weakref.WeakSet[DeviceRows]()
 
 
 _copies = weakref.WeakValueDictionary[tuple[Device, str], _Copy]()
-"""One on each device serves all the residents that read a table."""
+"""The tables that are on a device, by device and id."""
 
 
 class ColumnTests:
-    """The tests that `test_rows` puts to columns. Each measure's has a start and a type."""
+    """The tests that the kernel `test_rows` puts to columns.
+
+    `starts` and `cell_types` describe each measure's column. `wanted` picks the conditions to test.
+    """
 
     def __init__(
         self,
@@ -76,6 +81,8 @@ class ColumnTests:
 
 
 class DeviceRows(DeviceSource):
+    """Tests the rows of an uploaded table, which all its boards on one device share."""
+
     def __init__(self, loaded: DeviceBoard, source: Rows) -> None:
         super().__init__(loaded)
         device, stream, table = loaded.device, loaded.stream, source.table

@@ -46,7 +46,7 @@ def _best_span(paths: int, scenarios: int, sms: int, step: int, overhead: int) -
 
 
 class Shapes:
-    """Finds the shapes for one board. `size` has the plan's fields, and `rules` those in use."""
+    """Finds one board's launch shapes. `size` has the plan's fields, and `rules` those in use."""
 
     def __init__(
         self,
@@ -69,6 +69,7 @@ class Shapes:
         self._rows: int = packed.tally_rows + size["keep_rows"]
 
     def simulation(self) -> SimulationShape:
+        """Choose `warp` for very few paths, `relay` if two waves cover them, and else `lanes`."""
         kernel = self._tuning.kernel
         paths_per_sm = self._paths * self._scenarios / self._sms
         if kernel == GENERAL.kernel:
