@@ -73,8 +73,8 @@ class _Mismatch(Exception):
 
 _PLAIN = "plain"
 _THRESHOLDS = 64
-_TWO = [{"value": 1, "chance": 0.6}, {"value": "out", "chance": 0.4}]
-_SEVEN = [{"value": n / 3, "chance": (n + 1) / 28} for n in range(7)]
+_IN_OR_OUT = [{"value": 1, "chance": 0.6}, {"value": "out", "chance": 0.4}]
+_SEVEN_VALUES = [{"value": n / 3, "chance": (n + 1) / 28} for n in range(7)]
 _EFFECTS = [{"without": "s01", "input": "s02", "factor": 1.7}]
 _SCALES = {"nikola_jokic.points": 1.3, "level": 0.9}
 _QUARTER = {"of": "nikola_jokic.rebounds", "under": 13.25, "odds": 1.9}
@@ -126,21 +126,26 @@ def _plan(reduced: bool) -> Iterator[tuple[str, Any, dict[str, Any], Question]]:
     pairs = [{"size": 2}]
     yield "servers: one scenario", example("servers", 70), {}, _rankings
     yield "servers: an input out", example("servers", 21), {"s03": "out"}, _rankings
-    yield "servers: two scenarios", example("servers", 17), {"s02": _TWO}, _rankings
+    yield "servers: two scenarios", example("servers", 17), {"s02": _IN_OR_OUT}, _rankings
     seven = example("servers", 9, 2_000, combinations=pairs)
-    yield "servers: seven scenarios", seven, {"s01": _SEVEN}, _rankings
+    yield "servers: seven scenarios", seven, {"s01": _SEVEN_VALUES}, _rankings
     game = example("basketball", 19, combinations=pairs) | {"payout": "product"}
     yield "basketball: an input out", game, {"jamal_murray": "out"}, _rankings
     landing = game | {"conditions": _LANDING + game["conditions"][:5], "rank": {"by": "edge"}}
-    yield "basketball: lines that land", landing, {"naz_reid": _TWO}, _rankings
-    yield "basketball: news that adds scenarios", game, {"naz_reid": _TWO}, _as_an_event
-    yield "servers: 255 subsets", example("servers", 17, 250), {"s02": _TWO}, _subsets
+    yield "basketball: lines that land", landing, {"naz_reid": _IN_OR_OUT}, _rankings
+    yield "basketball: news that adds scenarios", game, {"naz_reid": _IN_OR_OUT}, _as_an_event
+    yield "servers: 255 subsets", example("servers", 17, 250), {"s02": _IN_OR_OUT}, _subsets
     cascaded = example("servers", 7, 100, combinations=pairs) | {"effects": _EFFECTS}
     question = functools.partial(_cascade, inputs=2 if reduced else 15)
     yield "servers: cascade", cascaded, {}, question
-    yield "basketball: distributions", example("basketball", 11), {"naz_reid": _TWO}, _distributions
+    yield (
+        "basketball: distributions",
+        example("basketball", 11),
+        {"naz_reid": _IN_OR_OUT},
+        _distributions,
+    )
     scaled = example("basketball", 7, 1000, combinations=pairs) | {"scales": _SCALES}
-    yield "basketball: scales and tickets", scaled, {"naz_reid": _TWO}, _tickets
+    yield "basketball: scales and tickets", scaled, {"naz_reid": _IN_OR_OUT}, _tickets
     yield (
         "basketball: its paths as a table",
         example("basketball", 13, combinations=pairs),

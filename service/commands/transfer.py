@@ -78,7 +78,7 @@ def import_(
     """
     if not file.is_file():
         raise BadInput(f"FILE: {file} is read twice, so it cannot be a pipe; save it first")
-    found = {heading.board: _uses(pieces) for heading, pieces in _read(file)}
+    found = {heading.board: _table_uses(pieces) for heading, pieces in _read(file)}
     chosen = {name: found[name] for name in _chosen(names, found)}
     asyncio.run(_import(file, chosen, skip_existing, data, nats))
 
@@ -99,7 +99,7 @@ async def _export(
     return heads
 
 
-def _uses(pieces: Iterable[Piece]) -> list[tuple[str, int]]:
+def _table_uses(pieces: Iterable[Piece]) -> list[tuple[str, int]]:
     """List each table of a board, with the version at which it came into use."""
     named = ((table_named_in(s), s.version) for _, s in pieces if s)
     runs = itertools.groupby(named, key=lambda use: use[0])

@@ -60,13 +60,13 @@ class Access:
         self._hosts = {*map(_host_name, settings.allowed_hosts), settings.host.lower()}
         self._any_host = "*" in self._hosts or bool(self._keys and not settings.allowed_hosts)
         self._any_address = not is_loopback(settings.host)
-        self._is_ours = functools.lru_cache(64)(self._knows_host)
+        self._knows_host_cached = functools.lru_cache(64)(self._knows_host)
 
     def check(self, method: str, path: str, headers: Mapping[bytes, bytes]) -> None:
         if path in PROBES:
             return
         host = headers.get(b"host", b"localhost")
-        if not (self._any_host or self._is_ours(host)):
+        if not (self._any_host or self._knows_host_cached(host)):
             raise Forbidden(
                 f"Host: {show(host.decode('latin-1'))} is not a name of this server; "
                 "add it to --allowed-hosts"

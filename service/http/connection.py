@@ -16,7 +16,7 @@ from jointrank.service.http.hang_ups import HangUpProbe
 
 _PIECE_BYTES = 2**13  # parsed at a time, so that a flood of requests is read as it is answered
 _MAX_HEAD_BYTES = 2**17
-_LOOKS_PER_TIMEOUT = 4
+_CHECKS_PER_TIMEOUT = 4
 
 
 class _Flow(FlowControl):
@@ -40,21 +40,21 @@ class Connection(HttpToolsProtocol):
         self.between_requests = True
         self.waits_since: float | None = None  # for the caller; None after any progress
         self._head_bytes: int | None = None  # while a head is being read
-        self._offers_upgrade = self._has_ended = False
+        self._offers_upgrade = self._input_has_ended = False
         self._unanswered = deque[RequestResponseCycle]()
         self._unsent_bytes = 0
-        self._watch: asyncio.TimerHandle | None = None
+        self._timer: asyncio.TimerHandle | None = None
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self.flow = _Flow(transport)
         self.gateway.admission.enter(transport)
-        self._look()
+        self._check_timeouts()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self.gateway.admission.leave(self.transport)
-        if self._watch:
-            self._watch.cancel()
+        if self._timer:
+            self._timer.cancel()
         for cycle in self._unanswered:
             cycle.disconnected = True
             cycle.message_event.set()
@@ -71,7 +71,7 @@ class Connection(HttpToolsProtocol):
 
     def eof_received(self) -> bool:  # type: ignore[override]
         """Say whether to stay open, as a caller that has only stopped sending is owed answers."""
-        self._has_ended = True
+        self._input_has_ended = True
         if self.scheme == "https" or not self._owes_answer():
             return False
         first = self._unanswered[0]
@@ -108,7 +108,7 @@ class Connection(HttpToolsProtocol):
         self.waits_since = None
         if self._unanswered:
             self._unanswered.popleft()
-        if self._has_ended and not self._owes_answer():
+        if self._input_has_ended and not self._owes_answer():
             self.transport.close()
         super().on_response_complete()
         if not self.between_requests:  # the next has begun, so the connection is not idle
@@ -149,7 +149,7 @@ class Connection(HttpToolsProtocol):
         self.flow.unparsed = memoryview(head + rest + self.flow.unparsed)
         return None
 
-    def _look(self) -> None:
+    def _check_timeouts(self) -> None:
         """Close the connection if its caller has kept it waiting too long."""
         settings, now = self.gateway.settings, self.loop.time()
         unsent, self._unsent_bytes = self._unsent_bytes, self.transport.get_write_buffer_size()
@@ -163,7 +163,7 @@ class Connection(HttpToolsProtocol):
         else:
             limit_s = self.timeout_keep_alive if self.between_requests else settings.body_timeout_s
         shortest_s = min(settings.head_timeout_s, settings.body_timeout_s, self.timeout_keep_alive)
-        self._watch = self.loop.call_later(shortest_s / _LOOKS_PER_TIMEOUT, self._look)
+        self._timer = self.loop.call_later(shortest_s / _CHECKS_PER_TIMEOUT, self._check_timeouts)
         if now - self.waits_since >= limit_s:
             self.time_out()
 

@@ -13,11 +13,11 @@ from uvicorn.protocols.http.httptools_impl import RequestResponseCycle
 
 from jointrank.service.http.gateway import ON_HANG_UP
 
-_EVERY_REPLY = b"HTTP/1.1 "
+_REPLY_PREFIX = b"HTTP/1.1 "
 _LOOK_S = 0.2
 
 
-class _Ahead:
+class _ProbingTransport:
     """Stands in for a reply's transport, and leaves out what was sent ahead."""
 
     def __init__(self, transport: asyncio.Transport) -> None:
@@ -26,8 +26,8 @@ class _Ahead:
     def probe(self) -> None:
         """Send the next byte if it is due. The gaps double, so the nine last about a minute."""
         self._looks += 1
-        if self._sent < len(_EVERY_REPLY) and self._looks >= 2**self._sent:
-            self._transport.write(_EVERY_REPLY[self._sent : self._sent + 1])
+        if self._sent < len(_REPLY_PREFIX) and self._looks >= 2**self._sent:
+            self._transport.write(_REPLY_PREFIX[self._sent : self._sent + 1])
             self._sent += 1
 
     def write(self, data: bytes) -> None:
@@ -60,6 +60,6 @@ class HangUpProbe:
         cycle = self._unanswered[0]
         if ON_HANG_UP in cycle.scope and not cycle.response_started:
             if cycle.transport is transport:
-                cycle.transport = cast(asyncio.Transport, _Ahead(transport))
-            cast(_Ahead, cycle.transport).probe()
+                cycle.transport = cast(asyncio.Transport, _ProbingTransport(transport))
+            cast(_ProbingTransport, cycle.transport).probe()
         self._loop.call_later(_LOOK_S, self._look)

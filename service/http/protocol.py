@@ -44,7 +44,7 @@ class _Head(NamedTuple):
     length: int
 
 
-class _Early(NamedTuple):
+class _ShortCut(NamedTuple):
     """A request that is under way, and that uvicorn does not know of."""
 
     work: Coroutine[Any, Any, bytes]
@@ -64,8 +64,8 @@ class FastProtocol(Connection):
         self._parsed: _Head | None = None  # of the last request, if that took the short cut
         self._heads: dict[bytes, _Head] = {}
         self._begun: _Begun | None = None  # of a request that is being parsed after its start
-        self._parked: tuple[_Early, Wait] | None = None  # an event that waits for its commit
-        self._may_cut = False  # one request of each read may, so that a flood takes turns
+        self._parked: tuple[_ShortCut, Wait] | None = None  # an event that waits for its commit
+        self._may_short_cut = False  # one request of each read may, so that a flood takes turns
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
@@ -91,9 +91,9 @@ class FastProtocol(Connection):
     def connection_lost(self, exc: Exception | None) -> None:
         self.gateway.unread.forget(self._descriptor)
         if self._parked:  # the pipeline finishes the event by itself
-            (early, wait), self._parked = self._parked, None
+            (request, wait), self._parked = self._parked, None
             wait.wake = None
-            early.work.close()
+            request.work.close()
         super().connection_lost(exc)
 
     def on_message_begin(self) -> None:
@@ -108,7 +108,7 @@ class FastProtocol(Connection):
 
     def _receive(self, data: bytes) -> None:
         """Take in some bytes. A client sends few distinct heads, so each is parsed only once."""
-        self._may_cut = True
+        self._may_short_cut = True
         if not self.between_requests:
             return super().data_received(data)
         text, _, body = data.partition(b"\r\n\r\n")
@@ -126,12 +126,12 @@ class FastProtocol(Connection):
 
     def begin_request(self) -> None:
         url, parser, self._parsed = _PLAIN_URL.fullmatch(self.url), self.parser, None
-        may_cut, self._may_cut = self._may_cut, False
+        may_short_cut, self._may_short_cut = self._may_short_cut, False
         if url and parser.get_method() == b"POST" and (fast := find_fast_route(url[1].decode())):
             headers = dict(self.headers)
             length = int(headers.get(b"content-length", 0))
             if self._begun or (
-                may_cut
+                may_short_cut
                 and 0 < length <= INLINE_BYTES
                 and self._is_free()
                 and self.gateway.is_started()
@@ -156,7 +156,7 @@ class FastProtocol(Connection):
             return self._begin(self._parsed, self._body, b"")
         if self._begun:
             begun, self._begun = self._begun, None
-            self._go_on(begun)
+            self._begin_in_uvicorn(begun)
         return super().end_request()
 
     def shutdown(self) -> None:
@@ -174,11 +174,11 @@ class FastProtocol(Connection):
         if self._reading is None or self.flow.write_paused:
             return super().time_out()
         self._reading = None
-        self._go_on((_fail(too_slow(self.gateway.settings)), Stopwatch()))
+        self._begin_in_uvicorn((_fail(too_slow(self.gateway.settings)), Stopwatch()))
         self.cycle.keep_alive = False
         return None
 
-    def _go_on(self, begun: _Begun) -> None:
+    def _begin_in_uvicorn(self, begun: _Begun) -> None:
         """Give uvicorn the request being parsed, with the work that it has begun."""
         cast(dict[str, Any], self.scope)[BEGUN] = begun
         super().begin_request()
@@ -196,11 +196,11 @@ class FastProtocol(Connection):
             work = self.gateway.begin(route, board, query, headers, body, watch)
         except Exception as error:
             return self._hand_over(_fail(error), watch, unparsed)
-        return self._advance(tuple.__new__(_Early, (work, route, watch, unparsed)))
+        return self._advance(tuple.__new__(_ShortCut, (work, route, watch, unparsed)))
 
-    def _advance(self, early: _Early) -> None:
+    def _advance(self, request: _ShortCut) -> None:
         """Run a request until it ends or has to wait."""
-        work, route, watch, unparsed = early
+        work, route, watch, unparsed = request
         try:
             waiting = work.send(None)
         except StopIteration as done:
@@ -209,24 +209,24 @@ class FastProtocol(Connection):
             return self._hand_over(_fail(error), watch, unparsed)
         if type(waiting) is not Wait:
             return self._hand_over(resume(work, waiting), watch, unparsed)
-        self._parked, waiting.wake = (early, waiting), self._wake
+        self._parked, waiting.wake = (request, waiting), self._wake
         return self._turns.give_way(self.loop)
 
     def _wake(self) -> None:
         """Resume a parked event, now that its commit has ended."""
         if self._parked:
-            (early, _), self._parked = self._parked, None
+            (request, _), self._parked = self._parked, None
             if self.transport.is_closing():
-                early.work.close()
+                request.work.close()
             else:
-                self._advance(early)
+                self._advance(request)
 
     def _unpark(self) -> None:
         """Make a waiting event an ordinary request, before anything else uses the connection."""
         if self._parked:
-            (early, wait), self._parked = self._parked, None
+            (request, wait), self._parked = self._parked, None
             wait.wake = None
-            self._hand_over(resume(early.work, wait), early.watch, early.unparsed)
+            self._hand_over(resume(request.work, wait), request.watch, request.unparsed)
 
     def _hand_over(self, rest: _Rest, watch: Stopwatch, unparsed: bytes) -> None:
         """Give uvicorn a request whose work has begun."""
@@ -234,7 +234,7 @@ class FastProtocol(Connection):
             self._begun = (rest, watch)
             super().data_received(unparsed)
         else:
-            self._go_on((rest, watch))
+            self._begin_in_uvicorn((rest, watch))
             super().end_request()
 
     def _reply(self, answer: bytes, route: FastRoute, watch: Stopwatch) -> None:

@@ -30,11 +30,11 @@ async def anchor_board(
 ) -> bytes:
     """Search for scales, store them if the request says so, and report on them."""
     if not request.apply:
-        return await live.ask(lambda latest: _tried(live, latest, request, options), watch)
+        return await live.ask(lambda latest: _as_what_if(live, latest, request, options), watch)
     # One place in the queue lasts until the report, so that no stored anchoring is turned away.
     with live.queues.bulk:
         async with live.anchoring:
-            found, outcome = await _stored(live, request, options, watch)
+            found, outcome = await _search_and_store(live, request, options, watch)
         try:
             return await ask(
                 live, lambda: with_report(outcome, request, found), watch, is_admitted=True
@@ -52,7 +52,7 @@ def _search(latest: ServedVersion, request: Anchor) -> Steps[Anchoring]:
     return anchor(latest, request)
 
 
-def _tried(
+def _as_what_if(
     live: LiveBoard, latest: ServedVersion, request: Anchor, options: Options
 ) -> Steps[bytes]:
     """Search for scales and report on the answer that they would give, storing nothing."""
@@ -61,7 +61,7 @@ def _tried(
     return (yield from with_report(outcome, request, found))
 
 
-async def _stored(
+async def _search_and_store(
     live: LiveBoard, request: Anchor, options: Options, watch: Stopwatch
 ) -> tuple[Anchoring | None, Outcome]:
     """Search and store, and search again if a line of the market has moved in between."""

@@ -65,7 +65,7 @@ class MemoryLimits:
     @property
     def exceeded(self) -> bool:
         """Say whether the device or the host is over its limit."""
-        return self.total.device_bytes > self._limits.device_bytes or self._lacks(0)
+        return self.total.device_bytes > self._limits.device_bytes or self._lacks_room(0)
 
     def latest(self, count: int) -> list[Holder]:
         """List the holders that were used last, the latest first."""
@@ -104,14 +104,14 @@ class MemoryLimits:
 
         The board that was used last always stays.
         """
-        if self.exceeded or self._lacks(size):
+        if self.exceeded or self._lacks_room(size):
             for holder in list(self._counted)[:-1]:
-                if (over_host := self._lacks(size)) or self._counted[holder].device_bytes:
+                if (over_host := self._lacks_room(size)) or self._counted[holder].device_bytes:
                     self._stale.add(holder)
                     holder.shrink(host=over_host)
-                    if not (self.exceeded or self._lacks(size)):
+                    if not (self.exceeded or self._lacks_room(size)):
                         break
-        return not self._lacks(size)
+        return not self._lacks_room(size)
 
     def can_grant(self, size: int) -> bool:
         """Make room for a claim, but evict nothing if other claims alone leave too little."""
@@ -121,7 +121,7 @@ class MemoryLimits:
         self.freed.set()
         self.freed = asyncio.Event()
 
-    def _lacks(self, size: int) -> bool:
+    def _lacks_room(self, size: int) -> bool:
         return self.total.host_bytes + self.claimed_bytes + size > self._limits.host_bytes
 
     def _trim(self) -> None:

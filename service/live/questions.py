@@ -72,14 +72,14 @@ def _meet_briefly(need: Need[R], watch: Stopwatch) -> R | None:
     """Return what a need asks for, if an idle resident can give it while the loop waits."""
     served: ServedBoard = need.version.named
     state, sample = need.version.state, need.version.sample
-    is_held = served.home.is_quiet and served.urgent.holds(sample)
-    lazy = served.urgent if is_held and not isinstance(need, ValuesOf) else served.side
+    is_on_device = served.home.is_quiet and served.urgent.holds(sample)
+    lazy = served.urgent if is_on_device and not isinstance(need, ValuesOf) else served.side
     if need.is_bulk or (resident := lazy.idle) is None:
         return None
     if isinstance(need, Scan):
         is_brief = not need.masks and lazy.brief(state, need.rank, sample) is not None
     elif isinstance(need, PlanesOf):
-        is_brief = is_held and planes_bytes(served.board, state) <= BRIEF_PLANES_BYTES
+        is_brief = is_on_device and planes_bytes(served.board, state) <= BRIEF_PLANES_BYTES
     else:
         is_brief = isinstance(need, ValuesOf) and resident.fetches_briefly(
             state, len(need.measures)
@@ -126,7 +126,7 @@ class _LongQuestion(Generic[R]):
         queue = queues.load if work.text_bytes else queues.bulk if work.is_bulk else queues.side
         with contextlib.nullcontext() if self._is_admitted else queue:
             await self._claim.grow_to(work.memory_bytes)
-            return await queue.run(self._go_on, work)
+            return await queue.run(self._run_steps, work)
 
     async def _meet(self, need: Need[Any]) -> _Step:
         """Claim the memory for a need, and meet it on a thread that holds a resident."""
@@ -137,11 +137,11 @@ class _LongQuestion(Generic[R]):
             await self._claim.grow_to(need.memory_bytes)
             try:
                 async with served.holding(lazy):
-                    return await queue.run(served.life.run, self._go_on, need, served, lazy)
+                    return await queue.run(served.life.run, self._run_steps, need, served, lazy)
             finally:
                 self._runtime.memory.note_growth(served.home)
 
-    def _go_on(
+    def _run_steps(
         self, step: _Step, served: ServedBoard | None = None, lazy: LazyResident | None = None
     ) -> _Step:
         """Take steps on a thread, until one needs more memory or a resident other than `lazy`."""

@@ -32,18 +32,20 @@ class Registry:
 
     def __init__(self, runtime: Runtime) -> None:
         self._runtime = runtime
-        self._held: dict[str, LiveBoard] = {}  # those in memory
-        self._in_use = weakref.WeakValueDictionary[str, LiveBoard]()  # and any that a request has
-        self._arriving: list[str] = []
+        self._loaded: dict[str, LiveBoard] = {}
+        self._in_use = weakref.WeakValueDictionary[
+            str, LiveBoard
+        ]()  # also those that requests hold
+        self._being_put: list[str] = []
         self.listeners: list[Listener] = []
         self.cross_check, self.pipeline = CrossCheck(runtime), Pipeline(runtime.store)
 
     def __getitem__(self, name: str) -> LiveBoard:
         """Return the one object for this name, whether or not such a board exists."""
-        live = self._held.get(name)
+        live = self._loaded.get(name)
         if live is None:
             check_name(name)
-            shared = (self._held, self.listeners, self.cross_check, self.pipeline)
+            shared = (self._loaded, self.listeners, self.cross_check, self.pipeline)
             new = LiveBoard(self._runtime, name, *shared)
             live = self._in_use.setdefault(name, new)
         return live
@@ -62,12 +64,12 @@ class Registry:
             spec, text = await queue.run(_read, body)
             board, state = await queue.run(self._compile, spec, await self._table_of(spec))
             watch.lap(PARSE)
-            self._arriving.append(name)
+            self._being_put.append(name)
             try:
                 await self._check_room(name)
                 return await live.put(board, state, text, options, watch, check)
             finally:
-                self._arriving.remove(name)
+                self._being_put.remove(name)
 
     async def start_with(self, files: Mapping[str, Any], *, examples: bool) -> None:
         """Store the boards named on the command line, except over stored ones.
@@ -127,7 +129,7 @@ class Registry:
 
     async def _check_room(self, name: str) -> None:
         """Refuse a new name that would pass `--max-boards`, counting the PUTs under way."""
-        ahead, limit = set(self._arriving), self._runtime.settings.max_boards
+        ahead, limit = set(self._being_put), self._runtime.settings.max_boards
         store = self._runtime.store
         if self[name].current or await store.most_boards() + len(ahead) <= limit:
             return

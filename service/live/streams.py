@@ -51,7 +51,7 @@ class Feed:
         """Take an event's own answer if it is ranked alike, and otherwise ask for a scan."""
         live = self._boards[self._name]
         if (outcome is None and live.current is None) or self._was_deleted(live):
-            self._deleted()
+            self._end_as_deleted()
         elif (
             outcome
             and outcome.rank == self._options.rank(outcome.version.board)
@@ -75,7 +75,7 @@ class Feed:
                 return
             version, position = await live.version(), live.journal.position
             if self._was_deleted(live):
-                self._deleted()
+                self._end_as_deleted()
             elif version.number > self.number:
                 question = partial(ranked, live, version, self._options)
                 self._take(await ask(live, question, Stopwatch()))
@@ -91,7 +91,7 @@ class Feed:
                     await self.refresh()
                     failures = 0
                 except NotFound:
-                    self._deleted()
+                    self._end_as_deleted()
                 except Unavailable:
                     failures += 1
         finally:
@@ -106,7 +106,7 @@ class Feed:
         """Say whether another replica has deleted the board, even if it is there again now."""
         return self._position is not None and live.journal.deleted_at > self._position
 
-    def _deleted(self) -> None:
+    def _end_as_deleted(self) -> None:
         self.end(_DELETED % self._name.encode())
 
     def _take(self, outcome: Outcome) -> None:
@@ -126,7 +126,7 @@ class StreamReader:
         self.woken = asyncio.Event()
         self._feed, self._turn = feed, turn
 
-    async def pour(self, write: Callable[[bytes], Awaitable[None]]) -> None:
+    async def write_messages(self, write: Callable[[bytes], Awaitable[None]]) -> None:
         """Write messages until the feed ends."""
         feed, sent = self._feed, 0
         while feed.number > sent or feed.farewell is None:

@@ -24,7 +24,7 @@ _SPAN = 32  # quads of paths for each block
 _BYTES_AT_ONCE = 2**20  # a copy from unpinned memory holds up other threads' launches
 
 
-class _Copy:
+class _DeviceTable:
     """A table's one copy on a device, and the residents that read it."""
 
     def __init__(self) -> None:
@@ -32,7 +32,7 @@ class _Copy:
         self.lock, self.readers = threading.Lock(), weakref.WeakSet[DeviceRows]()
 
 
-_copies = weakref.WeakValueDictionary[tuple[Device, str], _Copy]()
+_device_tables = weakref.WeakValueDictionary[tuple[Device, str], _DeviceTable]()
 """The tables that are on a device, by device and id."""
 
 
@@ -86,7 +86,7 @@ class DeviceRows(DeviceSource):
     def __init__(self, loaded: DeviceBoard, source: Rows) -> None:
         super().__init__(loaded)
         device, stream, table = loaded.device, loaded.stream, source.table
-        self._copy = _copies.setdefault((device, table.id), _Copy())
+        self._copy = _device_tables.setdefault((device, table.id), _DeviceTable())
         with self._copy.lock:
             self._table = self._copy.arena = self._copy.arena or _upload(device, stream, table)
             self._copy.readers.add(self)

@@ -163,7 +163,7 @@ async def history(name: BoardName, call: Call) -> Response:
     with live.queues.side as queue:
         entries = await call.runtime.store.history(name, call.options.after, call.options.limit)
         more = entries and entries[-1].version < latest.number
-        events = await queue.run(lambda: orjson.dumps([_shown(entry) for entry in entries]))
+        events = await queue.run(lambda: orjson.dumps([_history_entry(entry) for entry in entries]))
     page = {
         "board": name,
         "events": orjson.Fragment(events),
@@ -186,7 +186,7 @@ async def drop_history(name: BoardName, call: Call) -> Retained:
     return Retained(board=name, oldest=oldest)
 
 
-def _shown(entry: Entry) -> dict[str, Any]:
+def _history_entry(entry: Entry) -> dict[str, Any]:
     time = _EPOCH + timedelta(microseconds=entry.time_us)
     arithmetic, digest = read_hash(entry.hash) if entry.hash else (None, None)
     shown = {

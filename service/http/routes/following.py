@@ -80,7 +80,10 @@ async def _reply(
     name: str, call: Call, question: Callable[[ServedVersion, bool], Steps[bytes]]
 ) -> Response:
     """Answer a question as JSON or CSV, whichever the request asks for."""
-    live, as_csv = call.service.boards[name], (call.format(_FORMATS) or _accepted(call)) == "csv"
+    live, as_csv = (
+        call.service.boards[name],
+        (call.format(_FORMATS) or _accepted_format(call)) == "csv",
+    )
     latest = await live.version()
     reply = call.reply(await ask(live, lambda: question(latest, as_csv), call.watch))
     reply.headers.update({"vary": "Accept", "board-version": str(latest.number)})
@@ -90,7 +93,7 @@ async def _reply(
     return reply
 
 
-def _accepted(call: Call) -> str:
+def _accepted_format(call: Call) -> str:
     """Return the format that `Accept` rates highest. JSON wins a tie."""
     ratings = {}
     for offer in call.request.headers.get("accept", "").lower().replace(" ", "").split(","):

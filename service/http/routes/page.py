@@ -10,7 +10,7 @@ from jointrank.errors import NotFound
 
 router = APIRouter(include_in_schema=False)
 
-_OURS = Path(__file__).parents[2] / "static"
+_STATIC_FOLDER = Path(__file__).parents[2] / "static"
 _POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
     "base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
@@ -24,17 +24,19 @@ _TYPES = {".js": "text/javascript; charset=utf-8", ".css": "text/css; charset=ut
 
 @router.api_route("/", methods=["GET", "HEAD"])
 async def page(request: Request) -> Response:
-    return await _file(request, _OURS, "index.html")
+    return await _file(request, _STATIC_FOLDER, "index.html")
 
 
 @router.api_route("/docs", methods=["GET", "HEAD"])
 async def docs(request: Request) -> Response:
-    return await _file(request, _OURS, "docs.html", _VIEWER_POLICY)
+    return await _file(request, _STATIC_FOLDER, "docs.html", _VIEWER_POLICY)
 
 
 @router.api_route("/static/{name}", methods=["GET", "HEAD"])
 async def static(name: str, request: Request) -> Response:
-    return await _file(request, _viewer() if name.startswith("swagger-ui") else _OURS, name)
+    return await _file(
+        request, _viewer() if name.startswith("swagger-ui") else _STATIC_FOLDER, name
+    )
 
 
 def _viewer() -> Path:

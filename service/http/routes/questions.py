@@ -88,10 +88,10 @@ async def what_if(
 async def reference(name: BoardName, call: Call) -> Response:
     """Tries an event on both engines. An empty body is no change; a mismatch retires the GPU."""
 
-    def tried(latest: ServedVersion) -> Steps[ServedVersion]:
+    def question(latest: ServedVersion) -> Steps[ServedVersion]:
         return (yield from needs.what_if(latest, (yield from read_what_if(call.body, call.watch))))
 
-    version = await call.service.boards[name].ask(tried, call.watch)
+    version = await call.service.boards[name].ask(question, call.watch)
     return call.reply(await reference_answer(version, call.options, call.watch))
 
 

@@ -37,7 +37,10 @@ class _EventStream(Response):
         async with self._opening as reader:
             scope[STREAMING] = True
             await send({"type": "http.response.start", "status": 200, "headers": _HEADERS})
-            tasks = [asyncio.create_task(reader.pour(write)), asyncio.create_task(hung_up())]
+            tasks = [
+                asyncio.create_task(reader.write_messages(write)),
+                asyncio.create_task(hung_up()),
+            ]
             try:
                 done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
                 done.pop().result()
