@@ -226,6 +226,8 @@ def _keeps_attribute(value: object, attribute: str, inner: object) -> bool:
 
 
 def _is_data(value: object) -> bool:
+    if isinstance(value, np.ndarray):  # which may be large
+        return True
     try:
         literal(value, lambda: "np")
     except (Unwritable, RecursionError):

@@ -1,5 +1,6 @@
 """Write the values that a function uses as a model's text: data as literals, and imports."""
 
+import copy
 import math
 import sys
 from collections.abc import Callable, Mapping
@@ -9,6 +10,7 @@ from types import FunctionType, ModuleType
 import numpy as np
 
 _LIBRARIES = {*sys.stdlib_module_names, "numpy", "scipy", "pandas", "polars", "jointrank"}
+_HOMES = (math, np, np.linalg, copy)  # of the functions that a text may import
 _MOST_ELEMENTS = 1 << 20
 
 
@@ -17,14 +19,14 @@ class Unwritable(Exception):
 
 
 def import_of(value: object, name: str) -> str | None:
-    """Write the import that binds `name` to a value, if that is from math, NumPy or SciPy."""
+    """Write the import that binds `name` to a value, if the compiler knows its module."""
     if value is math or value is np:
         statement = f"import {value.__name__}"
     elif value is not None and value is getattr(sys.modules.get("scipy.stats"), "norm", None):
         statement = "from scipy.stats import norm"
     else:
         own = getattr(value, "__name__", "") if callable(value) else ""
-        homes = [module for module in (math, np) if vars(module).get(own) is value]
+        homes = [module for module in _HOMES if vars(module).get(own) is value]
         if not own or not homes:
             return None
         statement = f"from {homes[0].__name__} import {own}"

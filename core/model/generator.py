@@ -88,6 +88,7 @@ class PathGenerator:
 
     def multivariate_normal(self, mean: Any, cov: Any, size: Size = None) -> Any:
         factor = _checked(composed.cholesky, np.asarray(cov, float).tolist())
+        factor = np.reshape(factor, np.shape(cov))
         if np.shape(mean) != (len(factor),):
             raise BadInput("multivariate_normal() needs a row of cov for each mean")
         rows = [mean + factor @ self.standard_normal(len(factor)) for _ in range(_count(size))]

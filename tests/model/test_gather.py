@@ -13,13 +13,13 @@ from jointrank.model.origins import origin
 
 SCRIPTS = {
     "aliased imports": """
-        import math as m, numpy, scipy.stats
+        import copy, math as m, numpy, scipy.stats
         from math import exp as e
         from numpy import sqrt
         from scipy.stats import norm as gauss
         def path(random):
             x = m.log(2) + numpy.e + e(m.pi) + sqrt(m.tau) + numpy.sum(numpy.ones(2))
-            return {"x": x + gauss.cdf(1) + scipy.stats.norm.ppf(0.2), "never": m.inf}
+            return {"x": x + gauss.cdf(1) + scipy.stats.norm.ppf(0.2), "y": copy.copy([m.inf])}
     """,
     "constants of every kind": """
         import numpy as np

@@ -333,7 +333,8 @@ def cholesky(c: Context, matrix: Value, /) -> Array:
         raise Mistake(f"a covariance matrix must be square, and this has the shape {array.shape}")
     known = arrays.constants_of(array)
     if known is None:
-        return as_array(c, calls.composition(c, composed.cholesky, array))
+        flat = as_array(c, calls.composition(c, composed.cholesky, array))
+        return arrays.view(c, flat, array.shape, arrays.strides_of(array.shape), flat.offset)
     key = ("factor", known.astype(float).tobytes())
     if key not in c.facts.outlines:
         c.exert(len(known) ** 3 // 64)

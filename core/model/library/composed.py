@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from math import sqrt
 from typing import Protocol
 
+Matrix = Sequence[Sequence[float]]
+
 
 class Source(Protocol):
     """The scalar methods of `random` that this module uses."""
@@ -64,27 +66,32 @@ def pick_distinct_weighted(random: Source, p: Sequence[float], size: int) -> lis
     return picked
 
 
-def cholesky(cov: Sequence[Sequence[float]]) -> list[list[float]]:
-    """Return the lower triangular factor of a covariance matrix, which may be singular."""
+def _unexplained(cov: Matrix, factor: list[float], i: int, j: int) -> float:
+    """Return the part of a covariance that the factor's columns before `j` leave over."""
+    rest, n = float(cov[i][j]), len(cov)
+    for k in range(n):  # later columns are still 0, and only a fixed count is shared out on a GPU
+        rest -= factor[i * n + k] * factor[j * n + k]
+    return rest
+
+
+def cholesky(cov: Matrix) -> list[float]:
+    """Return the lower triangular factor of a covariance matrix, flattened row after row.
+
+    The matrix may be singular. The work goes by columns, since a GPU can do all their rows at once.
+    """
     n = len(cov)
     assert len(cov[0]) == n, "multivariate_normal() needs cov to be square"
-    factor = [[0.0 for _ in range(n)] for _ in range(n)]
-    for i in range(n):
-        for j in range(i + 1):
+    factor, rests = [0.0] * (n * n), [0.0] * n
+    for j in range(n):
+        for i in range(n):
+            rests[i] = _unexplained(cov, factor, i, j)
+        root = sqrt(rests[j]) if rests[j] > 1e-13 * abs(cov[j][j]) else 0.0
+        for i in range(n):
             slack = 1e-6 * sqrt(abs(cov[i][i] * cov[j][j]))
-            assert abs(cov[i][j] - cov[j][i]) <= slack, (
-                "multivariate_normal() needs a symmetric cov"
-            )
-            rest = float(cov[i][j])
-            for k in range(j):
-                rest -= factor[i][k] * factor[j][k]
-            if i == j:
-                possible = rest >= -slack
-                factor[i][i] = sqrt(rest) if rest > 1e-7 * slack else 0.0
-            elif factor[j][j] > 0.0:
-                possible = True
-                factor[i][j] = rest / factor[j][j]
-            else:  # earlier variables fix variable j, so it has nothing more to share
-                possible = abs(rest) <= slack
+            symmetric = abs(cov[i][j] - cov[j][i]) <= slack
+            assert symmetric, "multivariate_normal() needs a symmetric cov"
+            # Without a root, earlier variables fix variable j, so it has nothing more to share.
+            possible = root > 0.0 or i < j or abs(rests[i]) <= slack
             assert possible, "multivariate_normal() needs cov to be positive semidefinite"
+            factor[i * n + j] = rests[i] / root if root > 0.0 and i >= j else 0.0
     return factor
