@@ -17,6 +17,7 @@ from jointrank.loadtest.bench import machine
 from jointrank.loadtest.bench.anchoring import measure_anchoring
 from jointrank.loadtest.bench.lone import measure_lone
 from jointrank.loadtest.bench.memory import measure_memory
+from jointrank.loadtest.bench.models.measure import measure_models
 from jointrank.loadtest.bench.peers.measure import measure_cpu, measure_peers
 from jointrank.loadtest.bench.precomputed import measure_precompute
 from jointrank.loadtest.bench.requests import measure_requests
@@ -53,6 +54,7 @@ SECTIONS: dict[str, Callable[[BenchSession], Figures]] = {
     "samples": measure_samples,
     "precompute": measure_precompute,
     "cpu": measure_cpu,
+    "models": measure_models,
     "fit": _measure_fit,
     "peers": measure_peers,
 }

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from jointrank.loadtest.bench import lone, requests, samples, tickets, traffic
 from jointrank.loadtest.bench.markdown import NOTHING, median, number, table, timed_parts
+from jointrank.loadtest.bench.models import tables as models
 from jointrank.loadtest.bench.session import part, reasons
 from jointrank.loadtest.bench.staircase import TITLES as STEPS
 from jointrank.loadtest.timing import PERCENTILES, Figures
@@ -322,6 +323,9 @@ TABLES: dict[str, Callable[[Figures], str]] = {
     "precompute": precompute_table,
     "peers": peers_table,
     "cpu": cpu_table,
+    "models": models.gpu_table,
+    "models_cpu": models.cpu_table,
+    "models_events": models.events_table,
     "fit": fit_table,
     "gaps": gaps_table,
 }

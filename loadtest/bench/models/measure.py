@@ -37,8 +37,8 @@ GPU_PEERS = {
     "jax": Listing("with_jax:JaxPeer", ("jax",), ("jax",)),
     "jax-rbg": Listing("with_jax:RbgPeer", ("jax",), ("jax",)),
 }
-_NUMPY = Listing("with_arrays:NumpyPeer", ("numpy",), ())
-_PYTHON = Listing("with_python:PythonPeer", (), ())
+NUMPY = Listing("with_arrays:NumpyPeer", ("numpy",), ())
+PYTHON = Listing("with_python:PythonPeer", (), ())
 _PYTHON_PATHS = 500  # its time is in proportion to its paths, and 10,000 would take minutes
 _CHECKED_PATHS = 200_000
 _MOST_ERRORS = 6
@@ -52,7 +52,7 @@ class Case(NamedTuple):
 
 
 def measure_models(session: BenchSession) -> Figures:
-    shares = {name: _shares(session, name) for name in MODELS}
+    shares = {name: shares_of(session, name) for name in MODELS}
     engines = {engine.name: engine for engine in (session.engine, session.reference)}
     return {
         "gpu": attempt(partial(_on_gpu, session, shares)),
@@ -62,7 +62,7 @@ def measure_models(session: BenchSession) -> Figures:
     }
 
 
-def _shares(session: BenchSession, name: str) -> list[float]:
+def shares_of(session: BenchSession, name: str) -> list[float]:
     model = MODELS[name]
     with Scanner(model.board(_CHECKED_PATHS), engine=session.reference) as scanner:
         answer = scanner.query([[condition] for condition in model.lines])
@@ -92,8 +92,8 @@ def _on_cpu(session: BenchSession, shares: dict[str, list[float]]) -> Figures:
     cases = _cases(session, shares, "small", SIZES["small"])
     orders = {
         "jointrank": Order({key: partial(_cpu_engine, case) for key, case in cases.items()}),
-        "numpy": order_for(_NUMPY, cases, None),
-        "python": order_for(_PYTHON, _cases(session, shares, "small", _PYTHON_PATHS), None),
+        "numpy": order_for(NUMPY, cases, None),
+        "python": order_for(PYTHON, _cases(session, shares, "small", _PYTHON_PATHS), None),
     }
     with on_two_cores():
         return carry_out(orders)
