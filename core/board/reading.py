@@ -17,7 +17,7 @@ from jointrank.board.scripts import board_of_script
 from jointrank.board.table import is_table_id
 from jointrank.errors import BadInput, NotJson, show
 
-EXAMPLE_BOARDS = ("servers", "basketball")
+EXAMPLE_BOARDS = ("servers", "basketball", "tennis")
 
 _BOARD_SUFFIXES = (".json", ".yaml", ".yml", ".py")
 _LOG_SUFFIXES = (

@@ -73,8 +73,8 @@ def price(
 ) -> None:
     """Price one ticket of LEGS on BOARD, or a file of tickets.
 
-    BOARD is a JSON or YAML file, or an example. A leg is a condition's id, !id for its opposite,
-    or JSON such as '{"of": "level", "over": 2.25}'. A bad ticket exits with 1.
+    BOARD is a JSON, YAML or Python file, or an example. A leg is a condition's id, !id for its
+    opposite, or JSON such as '{"of": "level", "over": 2.25}'. A bad ticket exits with 1.
     """
     if bool(legs) == bool(file) or (file and (odds or given)):
         raise click.UsageError("give either LEGS, perhaps with --odds and --given, or --file")

@@ -41,7 +41,8 @@ def query(
 ) -> None:
     """Price the combination of CONDITIONS on BOARD.
 
-    BOARD is a JSON or YAML file, or an example. A condition is an id, or !id for its opposite.
+    BOARD is a JSON, YAML or Python file, or an example. A condition is an id, or !id for its
+    opposite.
     """
     with Scanner(board, engine=choose_engine(engine, device).engine) as scanner:
         answer = scanner.query([conditions], subsets=subsets, event={"inputs": inputs_of(changes)})

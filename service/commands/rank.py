@@ -49,7 +49,7 @@ def rank(
 ) -> None:
     """Rank BOARD and print its best combinations.
 
-    BOARD is a JSON or YAML file, or an example: servers or basketball.
+    BOARD is a JSON, YAML or Python file, or an example: servers, basketball or tennis.
     """
     event = Event.check({"inputs": inputs_of(changes)})
     with Scanner(board, engine=choose_engine(engine, device).engine) as scanner:

@@ -120,8 +120,8 @@ def _list(flag: str, name: str, meaning: str) -> Callable[[F], F]:
 def serve(boards: tuple[str, ...], engine: Preference, device: int, **chosen: Any) -> None:
     """Serve BOARDS, and all stored boards, over HTTP.
 
-    Each of BOARDS is a JSON or YAML file, and names its board. With none, the examples servers
-    and basketball are loaded. A board that is stored already keeps its events.
+    Each of BOARDS is a JSON, YAML or Python file, and names its board. With none, the examples
+    servers, basketball and tennis are loaded. A board that is stored already keeps its events.
     """
     settings = Settings(**chosen)
     check_settings(settings)

@@ -28,7 +28,7 @@ def test_every_example_runs_from_top_to_bottom(visit, tmp_path):
             block.locator(".opblock-summary-control").click()
         assert len(statuses) > 20 and set(statuses.values()) == {200, 204}, statuses
         listed = api.get("/v1/boards").json()["boards"]
-        assert [board["name"] for board in listed] == ["basketball", "servers"]
+        assert [board["name"] for board in listed] == ["basketball", "servers", "tennis"]
         assert before == [
             api.get(f"/v1/boards/{n}").json()["moves"] for n in ("servers", "basketball")
         ]

@@ -109,7 +109,7 @@ def test_the_examples_and_the_environment(tmp_path):
     with LiveServer(tmp_path, env=env) as server, server.client(headers=key) as client:
         assert client.get("/v1/boards", headers={"authorization": ""}).status_code == 401
         names = [board["name"] for board in client.get("/v1/boards").json()["boards"]]
-        assert names == ["basketball", "servers"]
+        assert names == ["basketball", "servers", "tennis"]
         assert client.post("/v1/boards/servers/events", json={}).json()["version"] == 2
         report = client.get("/v1/selftest", timeout=500)
         assert report.status_code == 200 and report.json()["ok"]
