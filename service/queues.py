@@ -79,6 +79,7 @@ class QueueShare:
     def __init__(self, queue: WorkQueue) -> None:
         self._queue, self._held = queue, 0
         self._running = asyncio.Semaphore(queue.places)
+        self.claiming = asyncio.Lock()  # held by the board's one bulk question that has memory
 
     def __enter__(self) -> Self:
         queue = self._queue

@@ -148,6 +148,10 @@ class Claim:
         self._limits, self._size = limits, 0
         self._peers = limits.claimants[purpose]
 
+    @property
+    def is_empty(self) -> bool:
+        return not self._size
+
     def covers(self, size: int) -> bool:
         """Say whether the request may use `size` bytes without claiming more."""
         return size <= self._size + _UNCLAIMED_BYTES

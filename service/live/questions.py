@@ -5,6 +5,7 @@ for events if it holds the planes, or else the side one. All else goes to a thre
 the question as far as it can.
 """
 
+import asyncio
 import contextlib
 from collections.abc import Callable
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -17,6 +18,7 @@ from jointrank.service.live.runtime import Runtime
 from jointrank.service.live.thresholds import BRIEF_PLANES_BYTES, is_long
 from jointrank.service.live.version import Home, ServedBoard
 from jointrank.service.metrics import DESCRIBE, DEVICE, PREPARE, Stopwatch
+from jointrank.service.queues import QueueShare
 
 R = TypeVar("R")
 
@@ -108,24 +110,39 @@ class _LongQuestion(Generic[R]):
         self._runtime, self._steps, self._watch = runtime, steps, watch
         self._queues = runtime.queues.common if isinstance(home, Runtime) else home.queues
         self._is_admitted, self._claim = is_admitted, claim
+        self._turn: asyncio.Lock | None = None
 
     async def finish(self, step: _Step) -> R:
-        while not isinstance(step, _Reply):
-            if isinstance(step, Work):
-                step = await self._work(step) if is_long(step) else self._send(None)
-            elif (found := _meet_briefly(step, self._watch)) is None:
-                step = await self._meet(step)
-            else:
-                step = self._send(found)
+        try:
+            while not isinstance(step, _Reply):
+                if isinstance(step, Work):
+                    step = await self._work(step) if is_long(step) else self._send(None)
+                elif (found := _meet_briefly(step, self._watch)) is None:
+                    step = await self._meet(step)
+                else:
+                    step = self._send(found)
+        finally:
+            if self._turn:
+                self._turn.release()
         reply: R = step.value
         return reply
+
+    async def _reserve(self, step: Need[Any] | Work, queue: QueueShare) -> None:
+        """Claim a step's memory. A board runs one bulk question at a time, so the rest hold none.
+
+        Only a question with no memory waits for that turn, so it can hold up no other's claim.
+        """
+        if step.is_bulk and self._claim.is_empty and not self._claim.covers(step.memory_bytes):
+            await queue.claiming.acquire()
+            self._turn = queue.claiming
+        await self._claim.grow_to(step.memory_bytes)
 
     async def _work(self, work: Work) -> _Step:
         """Claim the memory for long work on the host, and do it on a thread."""
         queues = self._queues
         queue = queues.load if work.text_bytes else queues.bulk if work.is_bulk else queues.side
         with contextlib.nullcontext() if self._is_admitted else queue:
-            await self._claim.grow_to(work.memory_bytes)
+            await self._reserve(work, queue)
             return await queue.run(self._run_steps, work)
 
     async def _meet(self, need: Need[Any]) -> _Step:
@@ -134,7 +151,7 @@ class _LongQuestion(Generic[R]):
         lazy, queues = served.bulk if need.is_bulk else served.side, served.home.queues
         queue = queues.bulk if need.is_bulk else queues.side
         with contextlib.nullcontext() if self._is_admitted else queue:
-            await self._claim.grow_to(need.memory_bytes)
+            await self._reserve(need, queue)
             try:
                 async with served.holding(lazy):
                     return await queue.run(served.life.run, self._run_steps, need, served, lazy)

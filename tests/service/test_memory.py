@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
-from support.service_rig import DICE, anywhere, dice, refusal
+from support.service_rig import DICE, anywhere, dice, eventually, refusal
 
 from jointrank import OverBudget, Scanner
 from jointrank.service.live.memory import Claim, MemoryLimits
@@ -128,3 +128,17 @@ def test_a_download_keeps_its_claim_from_simulating_to_sending(serve, gpu):
         peak, replies = peak_mib(download, 8)
     assert replies == [alone] * 8 and alone[0] == 200
     assert peak < 1.5 * LIMIT  # the eight tables take 160 MiB
+
+
+def test_one_boards_queue_of_long_questions_holds_one_claim(serve, gpu):
+    with serve(gpu, host_memory_mib=LIMIT) as server, ThreadPoolExecutor(4) as pool:
+        server.put(DICE, json=dice(seed=1))
+        server.put("/v1/boards/other", json=dice(steps=1, paths=2**18))
+        queues = server.service.runtime.queues
+        request = {"board": "dice", "tickets": [{"legs": ["high"]}], "precision": 0.5}
+        with gpu.holding(lambda call, on: call == "fetch_values" and on.board.source.seed) as held:
+            deep = [pool.submit(server.post, "/v1/tickets", json=request) for _ in range(4)]
+            eventually(lambda: held.is_set() and queues.side.depth + queues.bulk.depth == 4)
+            assert server.service.runtime.memory.claimed_bytes < LIMIT * MIB // 2
+            assert server.get("/v1/boards/other/distributions?input=ann", timeout=30).is_success
+        assert all(reply.result().is_success for reply in deep)
