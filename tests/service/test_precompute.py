@@ -108,6 +108,7 @@ def test_an_event_overtakes_a_scan_ahead_whose_result_is_then_not_used(server):
         server.put(PRECOMPUTE)
         assert held.wait(60)
         assert not is_hit(server.post(EVENTS, json={"inputs": {"bob": 5}}))
+        eventually(lambda: server.get(PRECOMPUTE).json()["scans"] == 2)  # the next fill has begun
     assert filled(server)["scans"] == 1 + 6
     hit = server.post(EVENTS, json=OUT)
     assert is_hit(hit) and hit.content == server.get(f"{DICE}/ranking").content
