@@ -121,6 +121,7 @@ def _ticket(legs: tuple[str, ...], given: tuple[str, ...], odds: str | None) -> 
 
 
 def _read(file: Path) -> dict[str, Any]:
+    """Read a file of one ticket, a list of them or a whole request, and return a request."""
     if file.suffix.lower() not in (".jsonl", ".ndjson"):
         found = read_board_file(file)
         if isinstance(found, dict) and "legs" not in found:
