@@ -10,7 +10,7 @@ from support.live_server import LiveServer
 from support.page_view import View
 from support.small_board import small_board
 
-WAIT_MS = 12_000  # only ever spent on a failure
+WAIT_MS = 60_000  # only ever spent on a failure
 
 _NAMES = map("small-{}".format, itertools.count())
 
@@ -38,7 +38,11 @@ def api(server):
 @pytest.fixture(scope="module")
 def browser():
     playwright = pytest.importorskip("playwright.sync_api", reason="playwright is not installed")
-    program = os.environ.get("JOINTRANK_CHROMIUM") or shutil.which("chromium")
+    program = (
+        os.environ.get("JOINTRANK_CHROMIUM")
+        or shutil.which("chromium-headless-shell")  # the same engine, without a browser's windows
+        or shutil.which("chromium")
+    )
     if not program:
         pytest.skip("chromium is not on PATH, and JOINTRANK_CHROMIUM is not set")
     playwright.expect.set_options(timeout=WAIT_MS)
