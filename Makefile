@@ -7,16 +7,23 @@ comma := ,
 BIN := $(VENV)/bin
 PACKAGES := fit gpu loadtest reference service
 
-.PHONY: serve test test-quick sanitize bench lint types layers clean
+# Many tests wait for a server, so there are more workers than a small machine has cores. Each takes
+# a file at a time, in the order of tests/conftest.py, so that a file's fixtures are made once.
+WORKERS ?= 4
+PYTEST := $(BIN)/pytest -n $(WORKERS) --dist loadfile --no-loadscope-reorder
+
+.PHONY: serve dev test test-quick sanitize bench lint types layers clean
 
 serve: $(VENV)/.serve$(CUDA)
 	$(BIN)/jointrank serve $(ARGS)
 
+dev: $(VENV)/.dev$(CUDA)
+
 test: $(VENV)/.dev$(CUDA)
-	$(BIN)/pytest -n 2 $(ARGS)
+	$(PYTEST) $(ARGS)
 
 test-quick: $(VENV)/.dev$(CUDA)
-	$(BIN)/pytest -n 2 -m "not slow" $(ARGS)
+	$(PYTEST) -m "not slow" $(ARGS)
 
 SANITIZED := -q -m gpu tests/gpu/test_sanitizer_load.py tests/fit/test_effects.py tests/fit/test_ingest_device.py \
 	-k "every_kind or planted or ordinary or full_tables or small_buffers"

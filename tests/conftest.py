@@ -1,3 +1,6 @@
+import fcntl
+import functools
+import gc
 import os
 import tempfile
 from pathlib import Path
@@ -12,6 +15,10 @@ CACHES = Path(
 os.environ["JOINTRANK_DATA"] = str(CACHES)
 os.environ.setdefault("NUMBA_CACHE_DIR", str(CACHES / "cache" / "numba"))
 
+# At its default of 700, the collector spends a fifteenth of the run walking the imported libraries.
+gc.set_threshold(20_000)
+
+NVRTC_TESTS = Path(__file__).parent / "gpu" / "test_compile.py"
 COMPILED = ["cpu", "emulated", pytest.param("cuda", marks=pytest.mark.gpu)]
 
 settings.register_profile(
@@ -27,6 +34,34 @@ settings.load_profile("seeded")
 def pytest_addoption(parser):
     parser.addoption("--soak-rounds", type=int, default=40, help="events of each soak caller")
     parser.addoption("--soak-seed", type=int, default=1)
+
+
+def pytest_collection_modifyitems(config, items):
+    """Give parallel workers the long files first, so that none is left alone with one at the end.
+
+    NVRTC's file leads, because it alone can run while `numba_cache` holds the other workers up.
+    """
+    if hasattr(config, "workerinput"):
+        slow = {item.path for item in items if item.get_closest_marker("slow")}
+        items.sort(key=lambda item: (item.path != NVRTC_TESTS, item.path not in slow))
+
+
+@pytest.fixture(scope="module", autouse=True)
+def numba_cache(request):
+    """Have one parallel worker compile the CPU engine, for the others and their servers to load."""
+    if hasattr(request.config, "workerinput") and request.path != NVRTC_TESTS:
+        compile_cpu_engine()
+
+
+@functools.cache
+def compile_cpu_engine():
+    from jointrank.reference import CpuEngine
+    from jointrank.service.live.service import _warm
+
+    CACHES.mkdir(parents=True, exist_ok=True)
+    with (CACHES / "numba.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        _warm(CpuEngine())
 
 
 @pytest.fixture(scope="session")
