@@ -20,7 +20,8 @@ def session_of(engine, *peers):
 @pytest.mark.gpu
 def test_the_cuda_peer_gives_the_engines_masks(cuda_device, cpu_engine):
     section = measure.compare_with_peers(session_of(cpu_engine, "cuda"), gpu=0)
-    for size, ours in section["jointrank"].items():
+    for size in ("small", "large"):
+        ours = section["jointrank"][size]
         assert section["peers"]["cuda"][size]["masks_hash"] == ours["masks_hash"]
 
 
