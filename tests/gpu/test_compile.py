@@ -53,8 +53,10 @@ def compile_and_check(file, variant, architecture):
     source = sources.source(file)
     kernels = re.findall(r"(\w+)\(const __grid_constant__", source)
     assert kernels
-    used = {name: v for name, v in VARIANTS[variant].items() if re.search(rf"\b{name}\b", source)}
-    used = {name: value for name, value in used.items() if f"#define {name} " not in source}
+    # A file that reads none of the defines is compiled once, and its second variant is cached.
+    read = set(re.findall(r"\w+", re.sub("//.*", "", source)))
+    read -= set(re.findall(r"#define (\w+) ", source))
+    used = {name: value for name, value in VARIANTS[variant].items() if name in read}
     cubin, log = sources.compile_file(file, used, architecture, REPORT)
     assert all(f".text.{name}\0".encode() in cubin for name in kernels)
     spills = dict(re.findall(r"properties for (\w+)\n.* (\d+) bytes spill stores", log))
