@@ -21,7 +21,7 @@ def is_small(case):
 
 def assert_figures(got, wanted):
     if wanted == "error":
-        assert got is None or "error" in got
+        assert "error" in got
         return
     assert got.pop("paths", None) == wanted.get("paths")
     for name, value in wanted.items():
