@@ -39,6 +39,7 @@ from jointrank.engine.protocol import (
 from jointrank.engine.resolving import other_inputs, resolve_query
 from jointrank.engine.sample import Sample
 from jointrank.errors import JointrankError
+from jointrank.model.trace import trace
 from jointrank.pricing.combinations import price_questions
 from jointrank.questions.needs import drive
 from jointrank.questions.tickets.pricing import tickets
@@ -96,6 +97,17 @@ _TICKETS = {
         },
     ],
 }
+_MODEL = """
+def path(random, drift=0.1, skill={"ann": 1.0, "bob": 1.5}):
+    level, count, wins = 0.0, 0, {name: 0 for name in skill}
+    while count < 12 and level < 3:
+        level += random.normal(drift) + random.standard_t(5) / (1 + random.pareto(3))
+        level -= random.lognormal(-1, 0.5) * random.beta(2, 3) - random.weibull(2) % 0.3
+        times = {name: random.gamma(2, 1 / skill[name]) for name in skill}
+        wins[min(times, key=times.get)] += random.binomial(3, random.uniform(0.1, 0.3))
+        count += random.poisson(random.choice([0.5, 2, 14])) // random.integers(1, 4)
+    return {"level": level, "count": count, "wins": wins, "wait": random.exponential(2, size=3)}
+"""
 
 
 def run_selftest(engines: Sequence[Engine]) -> SelfTest:
@@ -152,6 +164,18 @@ def _plan(reduced: bool) -> Iterator[tuple[str, Any, dict[str, Any], Question]]:
         {},
         _table,
     )
+    yield "a model: every distribution", _model_board(reduced), {"drift": -0.25}, _model
+
+
+def _model_board(reduced: bool) -> Any:
+    conditions = [
+        {"id": "ahead", "of": "level", "over": 0.5},
+        {"id": "busy", "of": "count", "min": 12},
+        {"id": "first", "of": "ann.wins", "min": 1},
+        {"id": "sum", "of": {"level": 0.5, "count": -1}, "under": -11},
+    ]
+    paths = 70 if reduced else 10_000
+    return {"model": _MODEL, "paths": paths, "conditions": conditions, "rank": {"caution": 0.5}}
 
 
 def _answer(board: CompiledBoard, state: State, question: Question, engine: Engine) -> Evidence:
@@ -319,6 +343,23 @@ def _table(subject: _Subject) -> Evidence:
     stored, state = compile_board(shared, table)
     with contextlib.closing(engine.load(stored, urgent=False)) as other:
         return _evidence("ranking", other.scan(state, board.rank, True))
+
+
+def _model(subject: _Subject) -> Evidence:
+    """A model's measures, bit for bit, and its ranking. Plain Python runs the model as it is."""
+    engine, resident, board, state = subject
+    if subject.is_plain:
+        traced = [trace(_MODEL, n, inputs=state.process.written) for n in range(board.paths)]
+        found = {name: np.array([each[name] for each in traced], float) for name in board.measures}
+        table, _ = keep(Columns(board.paths, list(found), [], found.__getitem__))
+        shared = {field: board.spec.written()[field] for field in ("conditions", "rank")}
+        board, state = compile_board(shared | {"samples": table.id, "inputs": []}, table)
+        resident = engine.load(board, urgent=False)
+    else:
+        values = resident.fetch_values(state, range(len(board.measures)), Sample()).measures
+        found = {name: values[n][0].astype(float) for n, name in enumerate(board.measures)}
+    bits = {f"measure {name}": each.view("<i8") for name, each in found.items()}
+    return bits | _evidence("ranking", resident.scan(state, board.rank, True))
 
 
 def _tickets(subject: _Subject) -> Evidence:

@@ -17,13 +17,14 @@ A step is one of the operations in `OPERATIONS`, which have no effects and never
     try     the same, but if the routine fails the path goes on, and the result is any number
     failure result = 0 if the `try` that gave the argument succeeded, or else its fault's number
     drawn   result = how many values this path has drawn
-    draw    result = word 0 of the next value, which is then drawn
+    draw    result = the library's `unit(draw, 0)` of the next value, which is then drawn
     word    result = word k of value n, for the arguments n and k, where k is at least 1
     cell    result = this path's cell of the table, in `Program.columns[argument]`
     turn    count turns of a loop against the board's `steps`; no finished program has these
     report  add this many operations to the run's work; the path stops if the run is refused
     output  give measure number `index` a value
 
+The `label` of a loop that counts its turns as it runs is the board's `steps`.
 In a finished program, the `label` of a check is the code with which the path ends. That of a call
 is the code for its routine's fault number 1, and the routine's other faults follow.
 """

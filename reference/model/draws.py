@@ -4,9 +4,11 @@ Lanes that branch apart use up their words at different rates. So each keeps up 
 when any lane has none left, every lane that has room takes a new block.
 """
 
+from jointrank.model.library.primitives import float_bits
 from jointrank.reference.model.assembly import Assembly, Value
 
 _STOCK = 8
+_TAIL, _FINER = 1 << 12, 1 << 16  # this many words at each end are refined, by the word so numbered
 _DRAWN, _MADE = _STOCK, _STOCK + 1  # after the words, which lie at their numbers modulo `_STOCK`
 _MULTIPLIERS = (0xD2511F53, 0xCD9E8D57)
 
@@ -95,7 +97,29 @@ def draw(code: Assembly, mask: Value, path: Value) -> Value:
     code.jump(ready)
     code.begin(ready)
     code.write(_field(code, _DRAWN), code.binary("add", number, code.resized(mask, "u32")))
-    return _chosen(code, [code.read(_field(code, place)) for place in range(_STOCK)], number)
+    bits = _chosen(code, [code.read(_field(code, place)) for place in range(_STOCK)], number)
+    return _unit(code, mask, path, number, bits)
+
+
+def _unit(code: Assembly, mask: Value, path: Value, number: Value, bits: Value) -> Value:
+    """Turn a value's first word into its uniform value, as the library's `unit` does."""
+
+    def centred(fraction: Value, width: int) -> Value:
+        """Return `(fraction + 1/2) / 2 ** width`, by writing it into the bits of a double."""
+        base = 2.0 ** (52 - width)
+        whole = code.convert("bitcast", code.binary("or", fraction, float_bits(base)), "f64")
+        return code.binary("fsub", whole, base - 2.0 ** -(width + 1))
+
+    unit, wide, ready = code.variable("f64"), code.resized(bits, "i64"), code.name()
+    code.write(unit, centred(wide, 32))
+    is_far = code.binary("icmp ult", code.binary("add", bits, _TAIL), 2 * _TAIL)
+    code.branch(code.reduced("or", code.binary("and", mask, is_far)), ready, is_rare=True)
+    more = code.resized(word(code, path, number, code.constant(_FINER, "u32")), "i64")
+    finer = code.binary("or", code.binary("shl", wide, 20), code.binary("lshr", more, 12))
+    code.write(unit, code.select(is_far, centred(finer, 52), code.read(unit)))
+    code.jump(ready)
+    code.begin(ready)
+    return code.read(unit)
 
 
 def word(code: Assembly, path: Value, number: Value, k: Value) -> Value:

@@ -73,7 +73,7 @@ def test_the_cpu_engine_agrees_with_plain_python(cpu_engine):
     assert report.ok
     assert report.engines == ["cpu", "plain"]
     assert all(check.hashes["cpu"] == check.hashes["plain"] for check in report.checks)
-    assert len({check.hashes["cpu"] for check in report.checks}) == len(report.checks) == 12
+    assert len({check.hashes["cpu"] for check in report.checks}) == len(report.checks) == 13
 
 
 @pytest.mark.slow

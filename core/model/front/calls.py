@@ -36,10 +36,11 @@ from jointrank.model.front.values import (
     describe,
     is_number,
 )
-from jointrank.model.library import composed, counts, distributions, primitives
+from jointrank.model.library import composed, counts, distributions, primitives, uniforms
 from jointrank.model.passes.scopes import scoped
 from jointrank.model.typed import (
     KINDS,
+    MOST_PATH_WORK,
     Fault,
     Operand,
     Routine,
@@ -57,7 +58,7 @@ class Draw(NamedTuple):
     """Stands for `primitives.Draw`."""
 
     number: Operand
-    first_word: Operand
+    unit: Operand  # the uniform value of its first word
 
 
 def call(c: Context, callee: Value, args: Sequence[Value], named: Mapping[str, Value]) -> Value:
@@ -145,7 +146,7 @@ def _bind(
     keywords = [each.arg for each in (*signature.args, *signature.kwonlyargs)]
     bound = dict(zip(positional, args, strict=False))
     if signature.vararg:
-        bound[signature.vararg.arg] = tuple(args[len(positional) :])
+        bound[signature.vararg.arg] = c.tuple_of(args[len(positional) :])
     elif len(args) > len(positional):
         raise Mistake(f"{name}() takes {len(positional)} arguments and is given {len(args)}")
     others = {key: value for key, value in named.items() if key not in keywords}
@@ -181,6 +182,8 @@ def _inline_our_own(c: Context, function: Any, args: Sequence[Value]) -> Value:
 def _call_our_own(c: Context, function: Any, args: Sequence[Value]) -> Value:
     if function.__module__ == primitives.__name__:
         return _primitive(c, function.__name__, args)
+    if function is uniforms.unit and not isinstance(args[1], Var) and args[1] == 0:
+        return args[0].unit
     if function.__module__ in (prelude_module.__name__, composed.__name__):
         return _inline_our_own(c, function, args)
     are_scalars = all(is_number(each) or isinstance(each, Draw) for each in args)
@@ -207,10 +210,10 @@ def _primitive(c: Context, name: str, args: Sequence[Value]) -> Operand:
     if name != "word":
         return c.emit(name, *args)
     draw, k = args
-    if not isinstance(k, Var) and k == 0:
-        return draw.first_word  # type: ignore[no-any-return]
-    later = c.produce("word", "int", draw.number, k)
-    return c.emit("select", c.emit("eq", k, 0), draw.first_word, later)
+    # Doubles near this sum lie 2 ** -32 apart, so it ends with the word that `unit` was made from.
+    moved = c.emit("add", c.emit("sub", draw.unit, 2.0**-33), 1.5 * 2**20)
+    first = c.emit("and", c.emit("float_bits", moved), 2**32 - 1)
+    return c.emit("select", c.emit("eq", k, 0), first, c.produce("word", "int", draw.number, k))
 
 
 def _flattened(args: Sequence[Value]) -> tuple[Any, ...]:
@@ -224,10 +227,9 @@ def _routine(function: Callable[..., Any], *signature: Any) -> Routine:
     def parameter(kind: Any) -> Value:
         if kind is not Draw:
             return Var(kind) if kind in KINDS else kind
-        draw = Draw(Var("int"), Var("int"))
-        for each in draw:
-            each.low, each.high = 0, 2**32 - 1  # type: ignore[union-attr]
-        return draw
+        number = Var("int")
+        number.low, number.high = 0, MOST_PATH_WORK
+        return Draw(number, Var("float"))
 
     def once(c: Context) -> Routine:
         c.is_trusted = True

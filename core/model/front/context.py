@@ -1,7 +1,7 @@
 """The state of one walk over a model, and the facts that outlast it."""
 
 import contextlib
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NoReturn, TypeVar
 
@@ -126,6 +126,7 @@ class Context(Builder):
 
     def site(self) -> Hashable:
         """Name this point of the walk in a way that the next walk will repeat."""
+        self.exert()
         key = (self._place, self.node)
         visit = self._visits[key] = self._visits.get(key, 0) + 1
         return self._number((*key, visit))
@@ -197,6 +198,16 @@ class Context(Builder):
             self.facts.unrolled.add(thing.frozen.loop)
             self.is_stale = True
         raise Refusal(thing.frozen.reason)
+
+    def tuple_of(self, items: Iterable[Value]) -> tuple[Value, ...]:
+        """Make a tuple. Its whole size counts as effort, as (t, t) doubles it at little cost."""
+        made = tuple(items)
+        waiting = [made]
+        while waiting:
+            inner = waiting.pop()
+            self.exert(1 + len(inner) // 8)
+            waiting += [each for each in inner if type(each) is tuple]
+        return made
 
     def check_elements(self, count: float) -> None:
         if count > MOST_ELEMENTS:

@@ -179,7 +179,7 @@ def repeat(
 def _repeat(
     c: Context, count: Operand | None, turn: Callable[[Var], None], loop: Loop, region: Region
 ) -> None:
-    frame, index = c.frame, Var("int")
+    frame, index, line = c.frame, Var("int"), c.line
     c.most[index] = region.most - 1
     carried = slots.Carried(c, region, sorted(loop.assigned & loop.live - _shared(c)), loop.live)
     carried.write()
@@ -203,11 +203,11 @@ def _repeat(
         for jump in label.arrivals:
             if jump.time > region.start:
                 jump.appended = _greatest([jump.appended, c.appended])
-    mark = SHORT if c.is_trusted else None
+    mark, place = SHORT if c.is_trusted else None, Fault(line, "")
     if count is None:
-        c.add(Step("loop", body=steps, label=mark))
+        c.add(Step("loop", body=steps, label=mark, fault=place))
         raise Unreachable
-    c.add(Step("for", (count,), index, body=steps, label=mark))
+    c.add(Step("for", (count,), index, body=steps, label=mark, fault=place))
     frame.variables = kept | carried.read()
 
 

@@ -50,7 +50,7 @@ def _one(c: Context, function: Callable[..., Value], *parameters: Operand) -> Op
             given.append(choices.whole(c, value, f"{function.__name__}()'s {name}"))
         else:
             given.append(arrays.cast(c, value, "bool" if types[name] is bool else "float"))
-    draw = calls.Draw(c.produce("drawn", "int"), c.produce("draw", "int"))
+    draw = calls.Draw(c.produce("drawn", "int"), c.produce("draw", "float"))
     return calls.library(c, function, draw, *given)
 
 

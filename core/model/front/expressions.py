@@ -270,7 +270,7 @@ def _slice(c: Context, node: ast.Slice, scope: Scope) -> slice:
 _HANDLERS: dict[type, Callable[[Context, Any, Scope], Value]] = {
     ast.Constant: _constant,
     ast.Name: _name,
-    ast.Tuple: lambda c, node, scope: tuple(spread(c, node.elts, scope)),
+    ast.Tuple: lambda c, node, scope: c.tuple_of(spread(c, node.elts, scope)),
     ast.List: lambda c, node, scope: lists.new(c, spread(c, node.elts, scope)),
     ast.Dict: _dict,
     ast.GeneratorExp: _generator,

@@ -247,7 +247,7 @@ def _dict(c: Context, source: Value = (), /, **more: Value) -> Dict:
 
 
 def _tuple(c: Context, value: Value = (), /) -> Value:
-    return tuple(items.unpacked(c, value))
+    return c.tuple_of(items.unpacked(c, value))
 
 
 def _map(c: Context, function: Value, /, *values: Value) -> Generator:

@@ -88,7 +88,7 @@ def _of_containers(c: Context, op: str, a: Value, b: Value) -> Value:
 def _short(c: Context, value: Value) -> Value:
     c.exert(len(value) // 16)
     c.check_elements(len(value))
-    return short_text(value) if isinstance(value, str) else value
+    return short_text(value) if isinstance(value, str) else c.tuple_of(value)
 
 
 def short_text(text: str) -> str:

@@ -162,7 +162,7 @@ def zipped(c: Context, values: Sequence[Value], name: str = "zip") -> Series:
         name,
         length,
         min((each.most for each in parts), default=0),
-        lambda place: tuple(each.item(place) for each in parts),
+        lambda place: c.tuple_of(each.item(place) for each in parts),
         may_resize=any(each.may_resize for each in parts),
         is_written_out=any(each.is_written_out for each in parts),
         is_constant=all(each.is_constant for each in parts),

@@ -19,7 +19,6 @@ from jointrank.model.typed import (
     Operand,
     Routine,
     Step,
-    walk,
 )
 
 TOO_MUCH_WORK = (
@@ -28,6 +27,7 @@ TOO_MUCH_WORK = (
 _REPORTED_AT = 2**18  # operations, so that a run over its budget ends soon
 _MOST_ASSUMED = 256  # an arm of a branch that costs no more is charged whether it runs or not
 _SHORT_TURNS = 4
+_DRAW_WORK = 42  # which also keeps a path below 2 ** 22 draws, as the GPU's count of them needs
 
 
 def gather_turns(steps: Sequence[Step]) -> list[Step]:
@@ -73,6 +73,7 @@ def _plain_cost(steps: Sequence[Step]) -> int:
     total = 0
     for step in steps:
         inside = max(_plain_cost(step.body), _plain_cost(step.otherwise))
+        total += _DRAW_WORK * (step.op == "draw")
         total += 1 + inside * (_SHORT_TURNS if step.op in ("for", "loop") else 1)
         if step.routine and not step.routine.name.startswith("_far_"):
             total += cost_of(step.routine)
@@ -133,15 +134,15 @@ class Meter(Builder):
         is_fixed = (
             step.op == "for" and isinstance(step.args[0], int) and not self._survey[step].leaves
         )
-        lines = (each.fault.line for each in walk(step.body) if each.fault)
-        self._line = next(lines, self._line)
         step.body, cost = self._body(step.body)
+        self._line = step.fault.line if step.fault else self._line
         cost = max(cost, WORK_PER_STEP if turn or is_fixed else LEAST_TURN_WORK)
         if is_fixed:
             return cost * int(step.args[0])  # type: ignore[arg-type]
         # A loop that counts its turns is bounded by `steps`, and need not look at its work.
         is_bounded = turn is not None and cost * self._most_turns <= MOST_PATH_WORK // 4
         step.body = self._charged(step.body, cost, not is_bounded)
+        step.label = self._most_turns if turn else None
         return 1
 
     def _count_turns(self, step: Step) -> None:

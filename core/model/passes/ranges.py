@@ -27,7 +27,7 @@ MOST_TURNS = 2 * MOST_PATH_WORK // LEAST_TURN_WORK
 _ANY: Range = (LEAST, GREATEST)
 _EITHER: Range = (0, 1)
 _WORD: Range = (0, 2**32 - 1)
-_FIXED = {"draw": _WORD, "word": _WORD, "drawn": (0, MOST_PATH_WORK), "leading_zeros": (0, 32)}
+_FIXED = {"word": _WORD, "drawn": (0, MOST_PATH_WORK), "leading_zeros": (0, 32)}
 
 
 def prove(*bodies: Sequence[Step]) -> None:
@@ -54,7 +54,9 @@ class _Proof:
             if step.op in ("for", "each", "loop"):
                 count = step.args[0] if step.args else None
                 turns = count if isinstance(count, int) else MOST_TURNS
-            self._gather(step.body, min(runs * turns, MOST_TURNS))
+            is_counted = turns > 1 and isinstance(step.label, int)  # all its turns, against `steps`
+            inner = runs + step.label if is_counted else runs * turns  # type: ignore[operator]
+            self._gather(step.body, min(inner, runs * turns, MOST_TURNS))
             self._gather(step.otherwise, runs)
 
     def _sources(self, node: Node) -> list[Node]:

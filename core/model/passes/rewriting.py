@@ -225,9 +225,8 @@ class Rewriter(Builder):
         if step.result and index:
             copy.values[step.result] = index
         self._forget(step, copy)
-        self.add(
-            Step(step.op, args, index, body=self._nested(step.body, copy)[0], label=step.label)
-        )
+        body, place = self._nested(step.body, copy)[0], step.fault and _placed(step, copy)
+        self.add(Step(step.op, args, index, body=body, label=step.label, fault=place))
         return step.op != "loop"
 
     def _block(self, step: Step, args: tuple[Operand, ...], copy: Copy) -> bool:

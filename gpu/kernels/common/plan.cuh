@@ -152,6 +152,7 @@ struct Plan {
     const u8* model_request;
     const u8* constants;
     const u8* outlets;
+    const u8* routes;
     const u8* rows;  // [column][path], of the table's columns that it reads
     u8* prepared;    // [scenario]
     u8* scratch;     // [scenario][block]

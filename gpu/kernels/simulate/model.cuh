@@ -10,7 +10,9 @@
 
 constexpr u32 PATH_THREADS = 128;  // so a block fills one quad of each plane
 constexpr u32 SETUP_THREADS = 256;
-constexpr u32 STOCK = 16;
+constexpr u32 STOCK = 16;          // uniform values that a thread has room for
+constexpr u32 ROW = 8 * PATH_THREADS;  // bytes of the stock
+constexpr u32 TAIL = 1 << 12, FINER = 1 << 16;  // as in the library's uniforms.py
 constexpr i32 STOPPED = -1;
 constexpr u64 NO_FAILURE = ~0ull;
 constexpr u64 OVER_BUDGET = NO_FAILURE - 1;  // any other failure is its path, and then its code
@@ -24,15 +26,21 @@ struct ModelRequest {
     f64 options[260];  // value and chance
 };
 
-// Where a measure goes. Outlet number m is the first of measure m, and is never a column.
-enum { NOWHERE, TO_A_TEST, TO_A_COLUMN };
+// Where a measure goes. Its truths go to the block's row of the same number: where it lies within
+// these bounds or, for a boolean, where it holds. Its values go to a column only if one is wanted.
 struct Outlet {
-    i64 low;   // of the test, or the bits of a double for a measure of doubles
-    i64 high;  // the same, or the byte at which the column begins
-    u32 kind;
-    u32 test;
-    u32 next;  // or 0
-    u32 spare;
+    i64 low;  // the bits of a double, for a measure of doubles
+    i64 high;
+    i64 column;  // the byte at which it begins, or below 0
+    u64 spare;
+};
+
+// Where a test finds its truths. One that `test_rows` makes from columns has NO_ROW.
+constexpr u32 NO_ROW = ~0u;
+struct Route {
+    u32 row;
+    u32 where_set;    // all ones if the test holds where the row's bit is set
+    u32 where_clear;  // the same where it is not
 };
 
 // What the library's routines need.
@@ -104,86 +112,94 @@ __device__ inline u32 lowest_failure(const Plan& plan) {
     return *(const volatile u64*)&plan.failures[blockIdx.y] >> 32;
 }
 
-__device__ __forceinline__ bool holds(const Outlet& outlet, i32 value) {
-    return (i32)outlet.low <= value && value <= (i32)outlet.high;
+__device__ __forceinline__ bool holds(const Outlet*, bool value) { return value; }
+
+__device__ __forceinline__ bool holds(const Outlet* outlet, i32 value) {
+    const uint4 bounds = __ldg((const uint4*)outlet);
+    return ((i32)bounds.x <= value) & (value <= (i32)bounds.z);
 }
 
-__device__ __forceinline__ bool holds(const Outlet& outlet, i64 value) {
-    return outlet.low <= value && value <= outlet.high;
+__device__ __forceinline__ bool holds(const Outlet* outlet, i64 value) {
+    const longlong2 bounds = __ldg((const longlong2*)outlet);
+    return (bounds.x <= value) & (value <= bounds.y);
 }
 
-__device__ __forceinline__ bool holds(const Outlet& outlet, f64 value) {
-    return __longlong_as_double(outlet.low) <= value && value <= __longlong_as_double(outlet.high);
+__device__ __forceinline__ bool holds(const Outlet* outlet, f64 value) {
+    const longlong2 bounds = __ldg((const longlong2*)outlet);
+    return (__longlong_as_double(bounds.x) <= value) & (value <= __longlong_as_double(bounds.y));
 }
 
-__device__ __forceinline__ Outlet outlet_at(const Outlet* outlets, u32 number) {
-    const uint4* halves = (const uint4*)(outlets + number);
-    const uint4 bounds = __ldg(halves), rest = __ldg(halves + 1);
-    const i64 low = bounds.x | (u64)bounds.y << 32, high = bounds.z | (u64)bounds.w << 32;
-    return {low, high, rest.x, rest.y, rest.z, 0};
+// The uniform value of a word, which is written straight into the bits of a double.
+__device__ __forceinline__ f64 unit_of(u32 word) {
+    return __longlong_as_double(0x4130000000000000ll | word) - (0x1p20 - 0x1p-33);
 }
 
-// Where one thread's measures go. A whole warp sends each together.
-struct Sink {
-    const Outlet* outlets;
-    u32* words;  // this warp's in the scenario's first plane
-    u8* columns;
-    u32* hits;  // the block's, for each test
-    u32 plane_words, path;
-    bool is_real;  // the threads past the last path repeat it, and keep nothing
-
-    template <typename T>
-    __device__ __forceinline__ void test(const Outlet& outlet, T value) const {
-        const u32 bits = __ballot_sync(ALL_LANES, is_real && holds(outlet, value));
-        if (lane_id() == 0 && outlet.kind == TO_A_TEST) {
-            words[outlet.test * plane_words] = bits;
-            atomicAdd(&hits[outlet.test], (u32)__popc(bits));
-        }
+// Give 20 more bits to those of a thread's `count` newest values that lie at either end.
+__device__ __noinline__ void refine(Context context, f64* stock, u32 made, u32 count) {
+    ROLLED for (u32 number = made - count; number < made; ++number) {
+        f64& unit = stock[number % STOCK * PATH_THREADS];
+        const u32 word = unit * 0x1p32;
+        if (word + TAIL >= 2 * TAIL) continue;
+        unit = ((f64)((u64)word << 20 | later_word(context, number, FINER) >> 12) + 0.5) * 0x1p-52;
     }
-};
-
-template <typename T>
-__device__ __noinline__ void send_on(Sink sink, u32 number, T value) {
-    do {
-        const Outlet outlet = outlet_at(sink.outlets, number);
-        if (outlet.kind != TO_A_COLUMN) {
-            sink.test(outlet, value);
-        } else if (sink.is_real) {
-            ((T*)(sink.columns + outlet.high))[sink.path] = value;
-        }
-        number = outlet.next;
-    } while (number);
 }
 
 struct Path {
     const Plan& plan;
     Context context;
-    Sink sink;
+    u32 number;    // in this launch. The threads past the last path repeat it
+    bool is_real;  // so only the others' work counts
     const u8* prepared;
-    u32* words;  // the stock: word n lies at [n % STOCK * PATH_THREADS]
-    u32 drawn, made;
-    u32 work;  // not yet taken from the budget
+    u8* columns;
+    u32* truths;  // this warp's word of the first row
+    f64* stock;   // [value % STOCK][thread]
+    u32 drawn, made;  // values, times ROW, plus the thread's own byte in a row
+    u32 work;         // not yet taken from the budget
 
-    // Make sure of `count` words. Lanes that branch apart use their words at different rates, so
-    // when any needs a block, all that have room take one, and few lanes sit a block out.
-    template <bool IS_INLINE>
-    __device__ __forceinline__ void stock(u32 count) {
-        while (__any_sync(__activemask(), made - drawn < count)) {
-            if (made - drawn > STOCK - 4) continue;
-            const uint4 block = IS_INLINE ? philox(plan.round_keys, context.path, made / 4, 0)
-                                          : keyed_philox(context, made / 4, 0, 0);
-            u32* place = words + made % STOCK * PATH_THREADS;
-            place[0] = block.x, place[PATH_THREADS] = block.y;
-            place[2 * PATH_THREADS] = block.z, place[3 * PATH_THREADS] = block.w;
-            made += 4;
+    __device__ __forceinline__ f64* place(u32 count) const {
+        return (f64*)((u8*)stock + count % (STOCK * ROW));
+    }
+
+    template <u32 BLOCKS, bool IS_INLINE>
+    __device__ __forceinline__ void make() {
+        u32 nearest = ~0u;
+#pragma unroll
+        for (u32 each = 0; each < BLOCKS; ++each) {
+            const uint4 words = IS_INLINE ? philox(plan.round_keys, context.path, made / (4 * ROW), 0)
+                                          : keyed_philox(context, made / (4 * ROW), 0, 0);
+            f64* units = place(made);
+            units[0] = unit_of(words.x), units[PATH_THREADS] = unit_of(words.y);
+            units[2 * PATH_THREADS] = unit_of(words.z), units[3 * PATH_THREADS] = unit_of(words.w);
+            nearest = min(min(nearest, words.x + TAIL), min(words.y + TAIL, min(words.z + TAIL, words.w + TAIL)));
+            made += 4 * ROW;
+        }
+        if (nearest < 2 * TAIL) refine(context, stock + threadIdx.x, made / ROW, 4 * BLOCKS);
+    }
+
+    // Make sure of `count` values, BLOCKS of four at a time. Lanes that branch apart use theirs at
+    // different rates. So when any lane needs more, all that have room take more, and few sit idle.
+    template <u32 BLOCKS, bool IS_INLINE, bool IS_EVEN>
+    __device__ __forceinline__ void take_stock(u32 count) {
+        const auto is_short = [&] { return made - drawn < count * ROW; };
+        ROLLED while (IS_EVEN ? is_short() : __any_sync(__activemask(), is_short())) {
+            if (IS_EVEN || made - drawn <= (STOCK - 4 * BLOCKS) * ROW) make<BLOCKS, IS_INLINE>();
         }
     }
 
-    __device__ __forceinline__ u32 draw() { return words[drawn++ % STOCK * PATH_THREADS]; }
+    template <u32 COUNT>
+    __device__ __forceinline__ void look_ahead(f64 (&units)[COUNT]) const {
+#pragma unroll
+        for (u32 each = 0; each < COUNT; ++each) units[each] = *place(drawn + each * ROW);
+    }
+
+    __device__ __forceinline__ f64 draw() {
+        drawn += ROW;
+        return *place(drawn - ROW);
+    }
 
     template <typename T>
     __device__ __forceinline__ T cell(u32 column) const {
-        return ((const T*)plan.rows)[(u64)column * plan.paths + sink.path];
+        return ((const T*)plan.rows)[(u64)column * plan.paths + number];
     }
 
     // A large array lies in device memory, with the threads' elements side by side.
@@ -193,21 +209,22 @@ struct Path {
         return (T*)(plan.scratch + (block * plan.scratch_bytes + start) * PATH_THREADS) + threadIdx.x;
     }
 
-    template <typename T>
+    template <typename Cell, typename T>
     __device__ __forceinline__ void output(u32 measure, T value) const {
-        const Outlet outlet = outlet_at(sink.outlets, measure);
-        sink.test(outlet, value);
-        if (outlet.next) send_on(sink, outlet.next, value);
+        const Outlet* outlets = (const Outlet*)plan.outlets;
+        truths[4 * measure] = __ballot_sync(ALL_LANES, holds(outlets + measure, value));
+        const i64 column = __ldg(&outlets[measure].column);
+        if (column >= 0) ((Cell*)(columns + column))[number] = value;
     }
 
     // Tell whether the path may go on. The first always may, as its failure is the best to report.
     __device__ __forceinline__ bool report(u32 more) {
-        work += sink.is_real ? more : 0;
+        work += is_real ? more : 0;
         if (more < 1 << 18) return true;
         const bool is_within = spend(plan, work);
         work = 0;
         if (!is_within) note_failure(plan, 0, STOPPED);
-        return sink.path == 0 || (is_within && lowest_failure(plan) > sink.path);
+        return number == 0 || (is_within && lowest_failure(plan) > number);
     }
 };
 
@@ -303,44 +320,62 @@ extern "C" __global__ void __launch_bounds__(SETUP_THREADS)
     }
 }
 
+// Write the block's truths to the planes, and count them.
+__device__ inline void keep_truths(const Plan& plan, const uint4* rows, u32 quad) {
+    const u32 paths = plan.paths - quad * PATH_THREADS;
+    ROLLED for (u32 test = threadIdx.x; test < plan.tests; test += PATH_THREADS) {
+        const Route route = ((const Route*)plan.routes)[test];
+        if (route.row == NO_ROW) continue;
+        u32 hits = 0;
+        const auto kept = [&](u32 bits, u32 first) {
+            const u32 real = paths <= first ? 0 : paths - first < 32 ? (1u << (paths - first)) - 1 : ~0u;
+            bits = ((bits & route.where_set) | (~bits & route.where_clear)) & real;
+            hits += __popc(bits);
+            return bits;
+        };
+        const uint4 row = rows[route.row];
+        const u64 plane = (u64)blockIdx.y * plan.tests + test;
+        ((uint4*)plan.planes)[plane * plan.plane_quads + quad] =
+            make_uint4(kept(row.x, 0), kept(row.y, 32), kept(row.z, 64), kept(row.w, 96));
+        if (hits) atomicAdd(&plan.singles[plane], hits);
+    }
+}
+
 // A thread runs a path. One that fails ends its thread, which no vote or barrier then waits for.
-extern "C" __global__ void __launch_bounds__(PATH_THREADS)
+extern "C" __global__ void __launch_bounds__(PATH_THREADS, 3)
     simulate(const __grid_constant__ Plan plan) {
-    __shared__ u32 stock[STOCK * PATH_THREADS], hits[MOST_TESTS];
-    __shared__ u64 work;
-    ROLLED for (u32 test = threadIdx.x; test < plan.tests; test += PATH_THREADS) hits[test] = 0;
-    if (threadIdx.x == 0) work = 0;
+    DYNAMIC_SHARED(rows);
+    __shared__ f64 stock[STOCK * PATH_THREADS];
+    __shared__ u64 work[PATH_THREADS / 32];
     const u8* prepared = plan.prepared + (u64)blockIdx.y * plan.prepared_bytes;
-    const u32 first_path = *plan.first_path;
+    u8* const columns = (u8*)plan.finals + blockIdx.y * plan.table_stride;
+    const u32 first_path = *plan.first_path, start = 8 * threadIdx.x;
 
     await_previous_kernel();
 #ifdef __CUDA_ARCH__
     asm volatile("" : "+l"(prepared));  // so that no cached load of it moves above the wait
 #endif
-    const bool is_over = lowest_failure(plan) <= blockIdx.x * PATH_THREADS ||
-                         (blockIdx.x && *(const volatile i64*)plan.budget < 0);
-    if (__syncthreads_or(is_over || !plan.scenarios[blockIdx.y].weight)) return;
-
-    const u32 plane_words = 4 * plan.plane_quads;
-    u32* const planes = (u32*)plan.planes + (u64)blockIdx.y * plan.tests * plane_words;
-    u8* const columns = (u8*)plan.finals + blockIdx.y * plan.table_stride;
+    const bool is_dropped = !plan.scenarios[blockIdx.y].weight;
     ROLLED for (u32 quad = blockIdx.x; quad < plan.plane_quads; quad += gridDim.x) {
+        const bool is_over_budget = *(const volatile i64*)plan.budget < 0 && quad;
+        const bool has_failed = lowest_failure(plan) <= quad * PATH_THREADS;
+        if (__syncthreads_or(is_dropped | is_over_budget | has_failed)) return;
+
         const u32 own = quad * PATH_THREADS + threadIdx.x, number = min(own, plan.paths - 1);
-        const Context context = {plan.constants, first_path + number, plan.round_keys[0], plan.round_keys[1]};
-        const Sink sink = {(const Outlet*)plan.outlets, planes + own / 32, columns, hits, plane_words, number, own == number};
-        Path path = {plan, context, sink, prepared, stock + threadIdx.x, 0, 0, 0};
+        const u32* keys = plan.round_keys;
+        const Context context = {plan.constants, first_path + number, keys[0], keys[1]};
+        u32* const truths = (u32*)rows + warp_id();
+        Path path = {plan, context, number, own == number, prepared, columns, truths, stock, start, start, 0};
         if (const i32 code = simulate_path(path)) {
             if (code != STOPPED) note_failure(plan, number, code);
             return;
         }
-        if (plan.reports_work) {
-            const u64 sum = sum_of_lanes(path.work);
-            if (lane_id() == 0) atomicAdd(&work, sum);
+        if (plan.reports_work) work[warp_id()] = sum_of_lanes(path.work);
+        __syncthreads();
+        if (plan.planes) keep_truths(plan, (const uint4*)rows, quad);
+        const bool is_last = plan.reports_work && threadIdx.x == PATH_THREADS - 1;
+        if (is_last && !spend(plan, work[0] + work[1] + work[2] + work[3])) {
+            note_failure(plan, 0, STOPPED);
         }
     }
-    __syncthreads();
-    ROLLED for (u32 test = threadIdx.x; test < plan.tests; test += PATH_THREADS) {
-        if (hits[test]) atomicAdd(&plan.singles[(u64)blockIdx.y * plan.tests + test], hits[test]);
-    }
-    if (threadIdx.x == 0 && work && !spend(plan, work)) note_failure(plan, 0, STOPPED);
 }
