@@ -250,6 +250,22 @@ class BoardList(Reply):
     boards: list[BoardVersion]
 
 
+class InputOutline(Reply):
+    """An input, and which values it takes."""
+
+    id: str
+    kind: str = Field(description="factor, presence, float, int or bool")
+
+
+class Outline(Reply):
+    """The names that a board's events and conditions may use."""
+
+    board: str
+    version: int
+    inputs: list[InputOutline]
+    measures: list[str]
+
+
 class HistoryEntry(Reply):
     """What made one version of a board."""
 

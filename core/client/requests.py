@@ -19,6 +19,7 @@ from jointrank.answers import (
     Cascade,
     DistributionsAnswer,
     History,
+    Outline,
     Precompute,
     QueryAnswer,
     Readiness,
@@ -264,6 +265,11 @@ def distributions(name: str, **options: Unpack[TableOptions]) -> Call[Distributi
 def distributions_csv(name: str, **options: Unpack[TableOptions]) -> Call[bytes]:
     """Return distributions as the bytes of a CSV file, safe to open in a spreadsheet."""
     return _distributions(name, options, bytes, {"format": "csv"})
+
+
+def outline(name: str) -> Call[Outline]:
+    """List the board's inputs, each with its kind, and its measures."""
+    return Call("GET", _path(name, "outline"), Outline.model_validate_json)
 
 
 def precompute(name: str) -> Call[Precompute]:

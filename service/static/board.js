@@ -8,11 +8,23 @@ import { isOut } from "./values.js";
 const HISTORY_PAGE = 1000;
 
 const columnsOf = new Map(); // a table's id is a hash of what it holds
+const outlines = new Map(); // by board, with the model's text and the table that it is for
+
+/** A model's measures and the kinds of its inputs, which only the compiler can tell. */
+async function outlineOf(name, version, { model, samples }, signal) {
+  const known = outlines.get(name);
+  if (known?.model === model && known.samples === samples) return known.outline;
+  const outline = await call(boardPath(name, "/outline"), { signal });
+  if (outline.version === version) outlines.set(name, { model, samples, outline });
+  return outline;
+}
 
 export async function readBoard(name, signal) {
   const { version, scanMs, ...written } = await call(boardPath(name), { signal });
-  const { samples, moves, inputs = [], conditions, quotes = [], scales = {} } = written;
-  if (samples && !columnsOf.has(samples)) {
+  const { model, samples, moves, inputs = [], conditions, quotes = [], scales = {} } = written;
+  const outline = model && (await outlineOf(name, version, written, signal));
+  const kinds = new Map(outline?.inputs.map(({ id, kind }) => [id, kind]));
+  if (samples && !model && !columnsOf.has(samples)) {
     columnsOf.set(samples, (await call(`v1/samples/${samples}`, { signal })).columns);
   }
   const counters = new Set(moves?.flatMap((move) => Object.keys(move.credit ?? {})));
@@ -20,10 +32,11 @@ export async function readBoard(name, signal) {
     name,
     version,
     written,
-    isSamples: Boolean(samples),
+    isSamples: Boolean(samples) && !model,
+    kindOf: (id) => kinds.get(id) ?? (model ? "float" : samples ? "presence" : "factor"),
     inputs: new Map(inputs.map((input) => [input.id, input.value ?? 1])),
     conditions: new Map(conditions.map((condition) => [condition.id, condition])),
-    measures: columnsOf.get(samples) ?? ["level", "clock", ...[...counters].sort()],
+    measures: outline?.measures ?? columnsOf.get(samples) ?? ["level", "clock", ...[...counters].sort()],
     quotes,
     scaled: Object.keys(scales).length,
   };

@@ -30,9 +30,9 @@ export class Draft {
 
   /** The edits that bring an input back at a value of 1, for want of its former one. */
   get guessed() {
-    const { inPlay, isSamples } = this.#board;
+    const { inPlay, kindOf } = this.#board;
     const isGuess = ({ id }) => !inPlay.has(id) && !("value" in this.#entries.get(id).typed);
-    return isSamples ? [] : this.edits.filter(isGuess);
+    return this.edits.filter((edit) => kindOf(edit.id) === "factor" && isGuess(edit));
   }
 
   /** The what-if as an event, or null. */
@@ -46,7 +46,7 @@ export class Draft {
 
   /** The value that an input has when it is not out. */
   inPlay(id) {
-    return this.#board.isSamples ? 1 : (this.#board.inPlay.get(id) ?? 1);
+    return this.#board.kindOf(id) === "presence" ? 1 : (this.#board.inPlay.get(id) ?? 1);
   }
 
   fields(id, entry = this.#entries.get(id)) {
@@ -102,7 +102,7 @@ export class Draft {
       id,
       base: entry.base,
       applied: this.#board.inputs.get(id),
-      ...valueOf(this.fields(id, entry), this.inPlay(id)),
+      ...valueOf(this.fields(id, entry), this.inPlay(id), this.#board.kindOf(id)),
     });
     const all = this.#board ? [...entries].map(read) : [];
     return all.filter(({ value, applied }) => !sameValue(value, applied));

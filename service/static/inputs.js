@@ -1,23 +1,24 @@
-// The inputs: each has a value, a chance of being out, and a switch that puts it out.
+// The inputs. By its kind, each has a value, or a chance of being out and a switch, or all three.
 
 import { columns, field, h, named } from "./dom.js";
 import { heading } from "./parts.js";
-import { fieldsOf, inBrief, inWords, sameValue, typed } from "./values.js";
+import { fieldsOf, inBrief, inWords, isTrue, KINDS, sameValue, typed } from "./values.js";
 
-const FIELDS = {
-  value: { label: "Value of", step: 0.1 },
-  chance: { label: "Percent chance out of", step: 5 },
-};
+const LABELS = { value: "Value of", chance: "Percent chance out of" };
+const CHANCE = { least: 0, most: 100, step: 5 };
+
+export const canGoOut = (board) => [...board.inputs.keys()].some((id) => KINDS[board.kindOf(id)].canBeOut);
 
 export function drawInputs(desk) {
-  const { isSamples, written: { description } } = desk.board;
+  const { isSamples, written: { description, moves } } = desk.board;
+  const hasOuts = canGoOut(desk.board);
   const edits = new Map(desk.draft.edits.map((edit) => [edit.id, edit]));
-  const rows = [...desk.board.inputs.keys()].map((id) => row(desk, id, edits.get(id)));
+  const rows = [...desk.board.inputs.keys()].map((id) => row(desk, id, edits.get(id), hasOuts));
   const head = columns(
     ["Input", { class: "text" }],
-    !isSamples && ["Value", { title: "Multiplies the weight of the input's moves" }],
-    ["% out", { title: "The chance that the input is out" }],
-    ["Out", { title: `Conditions that need it are void${isSamples ? "" : ", and it makes no moves"}` }],
+    !isSamples && ["Value", moves ? { title: "Multiplies the weight of the input's moves" } : { class: "wide" }],
+    hasOuts && ["% out", { title: "The chance that the input is out" }],
+    hasOuts && ["Out", { title: `Conditions that need it are void${moves ? ", and it makes no moves" : ""}` }],
   );
   return [
     heading("Inputs"),
@@ -26,7 +27,9 @@ export function drawInputs(desk) {
   ];
 }
 
-function row(desk, id, edit) {
+function row(desk, id, edit, hasOuts) {
+  const kind = desk.board.kindOf(id);
+  const { canBeOut } = KINDS[kind];
   const { out } = desk.draft.fields(id);
   const onchange = (event) => desk.draft.edit(id, { out: event.target.checked });
   const applied = desk.board.inputs.get(id);
@@ -38,13 +41,30 @@ function row(desk, id, edit) {
     h("th.text", { scope: "row" },
       h("span", null, named(id), hasMoved && h("small", null, `was ${inBrief(was)}`)),
     ),
-    !desk.board.isSamples && h("td", null, stepper(desk.draft, id, "value", edit)),
-    h("td", null, stepper(desk.draft, id, "chance", edit)),
-    h("td", null, h("input", { type: "checkbox", "aria-label": `${id} is out`, checked: out, onchange })),
+    !desk.board.isSamples && h("td", null, valueControl(desk.draft, id, kind, edit)),
+    hasOuts && h("td", null, canBeOut && stepper(desk.draft, id, "chance", CHANCE, edit)),
+    hasOuts && h("td", null,
+      canBeOut && h("input", { type: "checkbox", "aria-label": `${id} is out`, checked: out, onchange }),
+    ),
   );
 }
 
-function stepper(draft, id, name, edit) {
+function valueControl(draft, id, kind, edit) {
+  if (kind !== "bool") return kind !== "presence" && stepper(draft, id, "value", KINDS[kind], edit);
+  return h("input", {
+    type: "checkbox",
+    "aria-label": `${LABELS.value} ${id}`,
+    checked: isTrue(draft.fields(id)),
+    onchange: (event) => draft.edit(id, { value: String(event.target.checked) }),
+  });
+}
+
+/** A model's numbers may have any scale, so one steps by the second digit of its applied value. */
+function stepFor(applied) {
+  return Number(applied) ? 10 ** (Math.floor(Math.log10(Math.abs(applied))) - 1) : 0.1;
+}
+
+function stepper(draft, id, name, { least, most, step = stepFor(draft.inPlay(id)) }, edit) {
   const fields = draft.fields(id);
   const isMixed = fieldsOf(draft.inPlay(id)).value === "";
   const type = (text) => draft.edit(id, { [name]: text });
@@ -52,11 +72,12 @@ function stepper(draft, id, name, edit) {
     const sign = { ArrowUp: 1, ArrowDown: -1 }[event.key];
     if (!sign) return;
     event.preventDefault();
-    const next = (typed(draft.fields(id), name) || 0) + sign * FIELDS[name].step;
-    type(String(Number(Math.max(0, Math.min(100, next)).toFixed(12))));
+    const next = (typed(draft.fields(id), name) || 0) + sign * step;
+    const kept = Math.max(least, Math.min(most, next));
+    type(String(Math.abs(kept) < step * 1e-9 ? 0 : Number(kept.toPrecision(14))));
   };
-  return field(`${FIELDS[name].label} ${id}`, fields[name], type, {
-    inputmode: "decimal",
+  return field(`${LABELS[name]} ${id}`, fields[name], type, {
+    inputmode: least < 0 ? "text" : "decimal",
     maxlength: 24,
     "aria-invalid": edit?.field === name,
     placeholder: name === "chance" ? "–" : isMixed && "mixed",

@@ -53,7 +53,7 @@ export class Ticket {
     const isPrecise = precise && sameValue(precise.versions, live?.versions);
     const reply = isPrecise ? precise : live;
     const follows = ticket.legs === null;
-    const isSimulated = states.some(({ board }) => board && !board.isSamples);
+    const isSimulated = states.some(({ board }) => board && !board.written.samples);
     return [
       parts.heading("Ticket",
         parts.basis(reply?.isTrial, reply?.versions[desk.name]),

@@ -4,7 +4,7 @@ import { Cascade } from "./cascade.js";
 import { Change } from "./change.js";
 import { Distribution } from "./distribution.js";
 import { patch } from "./dom.js";
-import { drawInputs } from "./inputs.js";
+import { canGoOut, drawInputs } from "./inputs.js";
 import { Market } from "./market.js";
 import { drawMovers } from "./movers.js";
 import { Ranking } from "./ranking.js";
@@ -46,8 +46,8 @@ export class Workspace {
       ranking: this.ranking.draw(this.ticket.legs),
       ticket: this.ticket.draw(),
       distribution: this.distribution.draw(),
-      cascade: hasInputs && this.cascade.draw(),
-      market: isSimulated && this.market.draw(),
+      cascade: canGoOut(desk.board) && this.cascade.draw(),
+      market: Boolean(desk.board.written.moves) && this.market.draw(),
     };
     for (const [id, content] of Object.entries(panels)) {
       place(id).hidden = !content;

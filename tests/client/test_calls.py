@@ -70,6 +70,14 @@ def test_precompute_is_turned_on_and_off(client, name):
         assert client.precompute(name).enabled is enabled
 
 
+def test_an_outline_names_the_inputs_and_the_measures(client, name):
+    outline = client.outline(name)
+    assert [(each.id, each.kind) for each in outline.inputs] == [
+        (item["id"], "factor") for item in small_board()["inputs"]
+    ]
+    assert outline.measures == [each.of for each in client.distributions(name).distributions]
+
+
 def test_every_route_has_a_call(server):
     source = inspect.getsource(requests)
     with server.client() as http:

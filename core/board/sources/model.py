@@ -30,7 +30,7 @@ from jointrank.board.models import (
     sized,
 )
 from jointrank.board.names import defined_once, look_up
-from jointrank.board.sources.source import Source
+from jointrank.board.sources.source import InputKind, Source
 from jointrank.board.sources.table import TABLE_ID, check_table
 from jointrank.board.table import SampleTable
 from jointrank.errors import BadInput, OverBudget, show
@@ -127,6 +127,10 @@ class Simulator(Source):
 
     def cell_type(self, measure: int) -> np.dtype[Any]:
         return _DTYPES[stored_type(self.program.measures[measure])]
+
+    def input_kind(self, number: int) -> InputKind:
+        parameter = self.program.inputs[number]
+        return "presence" if parameter.is_presence else parameter.kind
 
     def first_values(self, spec: Any) -> list[Any]:
         defined_once("inputs", [item.id for item in spec.inputs])

@@ -7,7 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +18,8 @@ from jointrank.board.models import Event, path_of
 from jointrank.board.table import SampleTable
 from jointrank.errors import BadInput, show
 from jointrank.units import OUT
+
+InputKind = Literal["factor", "presence", "float", "int", "bool"]
 
 _NARROW = np.dtype("<i4")
 
@@ -81,6 +83,10 @@ class Source(ABC):
     def cell_type(self, measure: int) -> np.dtype[Any]:
         """Return the type in which an engine gives a measure's cells, unless they are fixed."""
         return _NARROW
+
+    def input_kind(self, number: int) -> InputKind:
+        """Say which values an input takes."""
+        return "factor"
 
     def first_values(self, spec: Any) -> list[Any]:
         """List the value that the board gives each input, as it is written."""

@@ -23,7 +23,7 @@ from jointrank.board.models import (
     sized,
 )
 from jointrank.board.names import defined_once
-from jointrank.board.sources.source import Source
+from jointrank.board.sources.source import InputKind, Source
 from jointrank.board.table import ID_PATTERN, SampleTable, is_table_id
 from jointrank.errors import BadInput, show
 
@@ -71,6 +71,9 @@ class Rows(Source):
 
     def fixed_values(self, measures: Sequence[int], scenarios: int) -> dict[int, NDArray[Any]]:
         return self.table.values_of(measures, scenarios)
+
+    def input_kind(self, number: int) -> InputKind:
+        return "presence"
 
     def value_of(self, name: str, value: Any) -> float:
         if value != 1 and value != "out":

@@ -6,7 +6,16 @@ from typing import Any
 import orjson
 from fastapi import APIRouter, Response
 
-from jointrank.answers import AnchorAnswer, Answer, BoardList, BoardVersion, History, Retained
+from jointrank.answers import (
+    AnchorAnswer,
+    Answer,
+    BoardList,
+    BoardVersion,
+    History,
+    InputOutline,
+    Outline,
+    Retained,
+)
 from jointrank.board.market_models import Anchor
 from jointrank.board.models import Board, Event
 from jointrank.board.reading import read_json
@@ -95,6 +104,20 @@ async def get_board(name: BoardName, call: Call) -> Response:
     with live.queues.load as queue:
         document = await queue.run(document_of, version)
     return Response(document, 200, version_headers(version.number), "application/json")
+
+
+@router.get("/{name}/outline", summary="List a board's inputs and measures")
+async def outline(name: BoardName, call: Call) -> Outline:
+    """Gives the names that events and conditions may use, which a model's text only implies."""
+    version = await call.service.boards[name].version()
+    source = version.board.source
+    inputs = [
+        InputOutline(id=each, kind=source.input_kind(number))
+        for number, each in enumerate(source.inputs.names)
+    ]
+    return Outline(
+        board=name, version=version.number, inputs=inputs, measures=list(source.measures.names)
+    )
 
 
 @router.delete(
