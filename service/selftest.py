@@ -346,20 +346,22 @@ def _table(subject: _Subject) -> Evidence:
 
 
 def _model(subject: _Subject) -> Evidence:
-    """A model's measures, bit for bit, and its ranking. Plain Python runs the model as it is."""
+    """Compare a model's measures with Python's own, and its ranking with a table's of them."""
     engine, resident, board, state = subject
     if subject.is_plain:
         traced = [trace(_MODEL, n, inputs=state.process.written) for n in range(board.paths)]
         found = {name: np.array([each[name] for each in traced], float) for name in board.measures}
-        table, _ = keep(Columns(board.paths, list(found), [], found.__getitem__))
-        shared = {field: board.spec.written()[field] for field in ("conditions", "rank")}
-        board, state = compile_board(shared | {"samples": table.id, "inputs": []}, table)
-        resident = engine.load(board, urgent=False)
     else:
         values = resident.fetch_values(state, range(len(board.measures)), Sample()).measures
         found = {name: values[n][0].astype(float) for n, name in enumerate(board.measures)}
-    bits = {f"measure {name}": each.view("<i8") for name, each in found.items()}
-    return bits | _evidence("ranking", resident.scan(state, board.rank, True))
+        table, _ = keep(Columns(board.paths, list(found), [], found.__getitem__))
+        shared = {field: board.spec.written()[field] for field in ("conditions", "rank")}
+        stored, first = compile_board(shared | {"samples": table.id}, table)
+        with contextlib.closing(engine.load(stored, urgent=False)) as other:
+            theirs = _evidence("ranking", other.scan(first, board.rank, True))
+        ours = _evidence("ranking", resident.scan(state, board.rank, True))
+        _compare(ours, "of the model", theirs, "of its paths as a table")
+    return {f"measure {name}": each.view("<i8") for name, each in found.items()}
 
 
 def _tickets(subject: _Subject) -> Evidence:
