@@ -1,12 +1,17 @@
 """What users get back, as typed models. Fields that a newer server adds are ignored."""
 
 from datetime import datetime
-from typing import Any, Literal, get_args
+from typing import Annotated, Any, Literal, get_args
 
 from pydantic import BaseModel, ConfigDict, Field
 
 from jointrank import notebook
 from jointrank.board.models import By
+
+EffectivePaths = Annotated[
+    int | float | None,
+    Field(description="How many paths of equal weight the figures are worth, after any `given`"),
+]
 
 
 class Reply(BaseModel):
@@ -64,6 +69,7 @@ class Answer(Reply):
     by: By
     hash: str = Field(description="SHA-256 of the counts behind the results")
     paths: int
+    effective_paths: EffectivePaths = None
     scenarios: int
     ranked: int
     cut_short: int
@@ -116,6 +122,7 @@ class QueryAnswer(Reply):
 
     board: str
     version: int
+    effective_paths: EffectivePaths = None
     cut_short: int
     warnings: list[str]
     results: list[Price]
@@ -196,6 +203,7 @@ class DistributionsAnswer(Reply):
     board: str
     version: int
     engine: Literal["gpu", "cpu"]
+    effective_paths: EffectivePaths = None
     cut_short: int
     warnings: list[str]
     distributions: list[Distribution]

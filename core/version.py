@@ -6,7 +6,8 @@ from jointrank.board.budgets import Budgets
 from jointrank.board.compiled import CompiledBoard, State
 from jointrank.board.edits import advanced
 from jointrank.board.models import Event
-from jointrank.board.state import apply_event, check_faults
+from jointrank.board.state import apply_event, check_faults, has_mass
+from jointrank.engine.mass import held_mass
 from jointrank.engine.sample import Sample
 from jointrank.render.describe import Describer
 
@@ -54,7 +55,7 @@ class Version(NamedTuple, Generic[B]):
         named, number, before, sample = self
         if event.if_version is not None or event.if_inputs:
             named.check_guards(self, event)
-        if event.conditions or event.remove:
+        if event.edits_board:
             named, number, state, sample = self.at(number, *advanced(named.board, before, event))
         else:
             state = apply_event(named.board, before, event)
@@ -69,6 +70,18 @@ class Version(NamedTuple, Generic[B]):
         """Return another version, which inherits as much of the sample as still holds."""
         named = self.named if board is self.named.board else self.named.reshaped(board)
         return _new(Version, (named, number, state, _inherited(self.sample, self.state, state)))
+
+    @property
+    def has_mass(self) -> bool:
+        return has_mass(self.board, self.state)
+
+    @property
+    def may_refuse(self) -> bool:
+        """Say whether a scan may show that this version cannot be, so that it must come first."""
+        named, _, state, sample = self
+        if (state.given or named.board.weighting) and not held_mass(sample, named.engine, state):
+            return True
+        return named.board.source.can_refuse
 
     def afresh(self) -> "Version[B]":
         """Return this version with nothing simulated yet."""

@@ -2,14 +2,16 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from jointrank.board.compiled import CompiledBoard, Floats, Ints, Rank, State
+from jointrank.board.state import has_mass
 from jointrank.board.sums import measure_alone, needs_of
+from jointrank.engine.mass import fetch_mass
 from jointrank.engine.protocol import (
     DEFAULT_QUANTILES,
     GRADE,
@@ -39,6 +41,7 @@ from jointrank.pricing.combinations import Literals, PricingContext, Run
 from jointrank.pricing.distributions import histogram_of, stride_between, summarise
 from jointrank.pricing.refunds import add_refunds
 from jointrank.pricing.scores import BY
+from jointrank.pricing.under_mass import pricer_under
 from jointrank.reference import endings, slots
 from jointrank.reference.scenarios import expand
 from jointrank.reference.simulation import BLOCK_PATHS, Paths, Spread, cut, part
@@ -47,6 +50,11 @@ from jointrank.reference.workers import Workers, usable_cores
 
 _PIECE_WORDS = 2**21
 _PIECE_PRICES = 2**14
+_NO_ROWS = np.zeros((0, RANKED_COLUMNS), np.int64)
+
+_Places = slice | NDArray[np.intp]
+_Counted = tuple[Callable[[_Places, Ints, bool], None], Ranking, int]
+"""How to price some candidates, perhaps with refunds; all else of the ranking; a piece's size."""
 
 
 class CpuEngine:
@@ -87,33 +95,55 @@ class _CpuResident(Resident):
     def scan(
         self, state: State, rank: Rank, masks: bool = False, sample: Sample | None = None
     ) -> Ranking:
-        (numbers, literals), quoted = self._candidates, self._quoted_odds(state)
-        kept: list[bytes] | None = [] if masks else None
-        board, planes = self.board, self._planes(state, sample)
-        if state.lines.refunded:  # refunds read the planes again, so they must all be at hand
-            planes = planes or self.fetch_planes(state, Sample())
-        context, tallies, cut_short = self._count(state, planes, literals, kept)
+        (numbers, literals), board = self._candidates, self.board
+        counting = self._count_under_mass if has_mass(board, state) else self._count_all
+        price, found, at_once = counting(state, masks, sample or Sample())
+        paths, is_weighted, _ = found.basis or (board.paths, False, False)
 
-        def rows_at(places: slice | NDArray[np.intp], *, refunds: bool) -> Ints:
-            some = literals[places]
-            rows = np.zeros((len(some), RANKED_COLUMNS), np.int64)
-            combinations.price(context, some, quoted[places], tallies[places], rows)
-            if refunds and planes and state.lines.refunded:
-                add_refunds(board, state, planes, some, rows)
-            slots.grade(rows, BY[rank.by], board.paths, rank.caution_milli)
+        def rows_at(places: _Places, *, refunds: bool) -> Ints:
+            rows = np.zeros((len(numbers[places]), RANKED_COLUMNS), np.int64)
+            price(places, rows, refunds)
+            slots.grade(rows, BY[rank.by], float(paths), is_weighted, rank.caution_milli)
             return rows
 
         def grade(places: range) -> None:
             grades[part(places)] = rows_at(part(places), refunds=rank.by == "edge")[:, GRADE]
 
         grades = np.empty(len(literals), np.int64)
-        self._spread(grade, cut(range(len(grades)), _PIECE_PRICES // len(context.weights)))
+        self._spread(grade, cut(range(len(grades)), at_once))
         ranked = int(np.count_nonzero(grades != slots.UNRANKED))
         best = slots.best_first(grades, min(rank.top, ranked))
         rows = rows_at(best, refunds=True)
         rows[:, SLOT], rows[:, MEMBERS:] = numbers[best], literals[best]
-        joined = None if kept is None else b"".join(kept)
-        return Ranking(rows, len(context.weights), ranked, cut_short, joined)
+        return found._replace(rows=rows, ranked=ranked)
+
+    def _count_all(self, state: State, masks: bool, sample: Sample) -> _Counted:
+        literals, quoted = self._candidates.literals, self._quoted_odds(state)
+        kept: list[bytes] | None = [] if masks else None
+        planes = self._planes(state, sample)
+        if state.lines.refunded:  # refunds read the planes again, so they must all be at hand
+            planes = planes or sample.planes(self, state)
+        context, tallies, cut_short = self._count(state, planes, literals, kept)
+
+        def price(places: _Places, rows: Ints, refunds: bool) -> None:
+            combinations.price(context, literals[places], quoted[places], tallies[places], rows)
+            if refunds and planes and state.lines.refunded:
+                add_refunds(self.board, state, planes, literals[places], rows)
+
+        scenarios, joined = len(context.weights), None if kept is None else b"".join(kept)
+        return price, Ranking(_NO_ROWS, scenarios, 0, cut_short, joined), _PIECE_PRICES // scenarios
+
+    def _count_under_mass(self, state: State, masks: bool, sample: Sample) -> _Counted:
+        literals, quoted = self._candidates.literals, self._quoted_odds(state)
+        mass, planes = fetch_mass(self, state, sample).check_some_left(), sample.planes(self, state)
+        pricer = pricer_under(self.board, state, planes, mass)
+        joined = masks_of(planes.bits, self.board) if masks else None
+        scenarios = int(np.count_nonzero(mass.left))
+        return (
+            lambda places, rows, _: pricer(literals[places], quoted[places], rows),
+            Ranking(_NO_ROWS, scenarios, 0, planes.cut_short, joined, mass.basis),
+            max(_PIECE_WORDS // (mass.mask.size * (1 if mass.each is None else 8)), 1),
+        )
 
     def fetch_planes(self, state: State, sample: Sample) -> Planes:
         return endings.whole_planes(self._simulation(state))
@@ -129,6 +159,7 @@ class _CpuResident(Resident):
         return endings.whole_values(simulation, wanted)
 
     def query(self, state: State, questions: Questions, sample: Sample | None = None) -> Prices:
+        assert not has_mass(self.board, state)
         literals, quoted = questions.literals.copy(), questions.quoted.copy()
         context, tallies, cut_short = self._count(state, self._planes(state, sample), literals)
         rows = np.zeros((len(literals), PRICE_COLUMNS), np.int64)
@@ -151,7 +182,7 @@ class _CpuResident(Resident):
                     least, greatest, quantiles, cuts, reaching, mass = summarise(
                         histogram, measure_alone(board, measure), thresholds, DEFAULT_QUANTILES
                     )
-                    masses = (mass, weights.sum() * board.paths)
+                    masses = (int(mass), weights.sum() * board.paths)
                     spacing = (stride_between(least, greatest, thresholds), len(cuts))
                     summary[measure] = (*masses, least, greatest, *spacing, *quantiles)
                     table[measure, : len(cuts)] = reaching

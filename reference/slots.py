@@ -13,14 +13,12 @@ from jointrank.engine.protocol import (
     GRADE,
     HITS,
     INDEPENDENT,
-    MASS,
     PAYOUT,
     PRICED,
     REFUND,
-    STANDING,
     STATUS,
 )
-from jointrank.pricing.scores import BY_EDGE, grade_of
+from jointrank.pricing.scores import BY_EDGE, chance_of, grade_of, standard_error
 
 UNRANKED = -1
 """The grade of a slot that is not ranked."""
@@ -80,7 +78,7 @@ def quoted_odds(
 
 
 @jit
-def grade(rows: Ints, by: int, paths: int, caution_milli: int) -> None:
+def grade(rows: Ints, by: int, paths: float, is_weighted: bool, caution_milli: int) -> None:
     """Fill in the GRADE of priced rows."""
     doubles, caution = rows.view(np.float64), caution_milli / 1000
     for row in range(len(rows)):
@@ -88,9 +86,10 @@ def grade(rows: Ints, by: int, paths: int, caution_milli: int) -> None:
         if rows[row, STATUS] != PRICED or not rows[row, HITS] or (by == BY_EDGE and not payout):
             rows[row, GRADE] = UNRANKED
             continue
-        chance = rows[row, MASS] / rows[row, STANDING]
+        chance = chance_of(rows[row], is_weighted)
         chance += doubles[row, REFUND] if by == BY_EDGE else 0.0
-        rows[row, GRADE] = grade_of(by, chance, independent, payout, paths, caution)
+        error = standard_error(rows[row], chance, paths, is_weighted)
+        rows[row, GRADE] = grade_of(by, chance, independent, payout, error, caution)
 
 
 def best_first(scores: Ints, count: int) -> NDArray[np.intp]:

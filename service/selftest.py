@@ -85,6 +85,8 @@ _LANDING = [
     {"id": "half won", "of": "naz_reid.threes", "under": 2.25, "odds": 1.9},
     {"id": "thirds", "of": {"nikola_jokic.assists": 1 / 3, "level": 0.1}, "over": 3, "odds": 2},
 ]
+_KNOWN = {"duel": {"of": "level", "over": -12}, "not whole": "!thirds"}
+_TAIL = {"tail": {"of": "anthony_edwards.points", "beyond": 0.7}}
 _TICKETS = {
     "board": "board",
     "push": "drop",
@@ -145,6 +147,15 @@ def _plan(reduced: bool) -> Iterator[tuple[str, Any, dict[str, Any], Question]]:
     yield "basketball: an input out", game, {"jamal_murray": "out"}, _rankings
     landing = game | {"conditions": _LANDING + game["conditions"][:5], "rank": {"by": "edge"}}
     yield "basketball: lines that land", landing, {"naz_reid": _IN_OR_OUT}, _rankings
+    if not reduced:  # the plain engine takes no `given` and no weights
+        yield (
+            "basketball: what is known",
+            landing | {"given": _KNOWN},
+            {"naz_reid": _IN_OR_OUT},
+            _rankings,
+        )
+        weighted = landing | {"given": _KNOWN | _TAIL, "weight": {"log": "naz_reid.threes"}}
+        yield "basketball: weights and a tail", weighted, {"naz_reid": _IN_OR_OUT}, _rankings
     yield "basketball: news that adds scenarios", game, {"naz_reid": _IN_OR_OUT}, _as_an_event
     yield "servers: 255 subsets", example("servers", 17, 250), {"s02": _IN_OR_OUT}, _subsets
     cascaded = example("servers", 7, 100, combinations=pairs) | {"effects": _EFFECTS}
@@ -220,7 +231,7 @@ def _evidence(title: str, outcome: Ranking | Prices | Distributions) -> Evidence
             np.frombuffer(value, np.uint8) if isinstance(value, bytes) else np.asarray(value, "<i8")
         )
         for field, value in outcome._asdict().items()
-        if value is not None
+        if value is not None and field != "basis"
     }
 
 

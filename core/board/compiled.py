@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from jointrank.board.models import By, Condition
 
 if TYPE_CHECKING:
+    from jointrank.board.given import Given
     from jointrank.board.sources import AnyBoard
     from jointrank.board.sources.source import Source
 
@@ -54,6 +55,14 @@ class Sum(NamedTuple):
     @property
     def is_whole(self) -> bool:
         return self.kind == EXACT and self.unit == 1
+
+
+class Weighting(NamedTuple):
+    """How a board weighs its paths."""
+
+    kind: str  # "relative", "log" or "ratio"
+    measure: str
+    total: Sum
 
 
 class Rank(NamedTuple):
@@ -148,6 +157,7 @@ class State(NamedTuple):
     process: Process
     lines: Lines
     prices: PriceList
+    given: "Mapping[str, Given]"
 
     @property
     def choices(self) -> int:
@@ -183,6 +193,7 @@ class CompiledBoard:
     paths: int
     product_payout: bool
     rank: Rank
+    weighting: Weighting | None = None
 
     conditions: Numbering = Numbering([])
     sums: tuple[Sum, ...] = ()  # [condition]; the next four fields say the same for kernels

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from jointrank.board.compiled import EXACT, CompiledBoard, Ints, Numbering, Rank, State, Sum, ints
+from jointrank.board.given import weighting_of
 from jointrank.board.models import RankSettings
 from jointrank.board.names import defined_once, look_up
 from jointrank.board.sources import AnyBoard, check_board, source_of
@@ -41,7 +42,7 @@ def compile_board(
         product_payout=spec.payout == "product",
         rank=Rank(spec.rank.by, spec.rank.top, 0),  # its caution depends on the conditions
     )
-    board = with_conditions(board, spec, {})
+    board = with_conditions(dataclasses.replace(board, weighting=weighting_of(board)), spec, {})
     return board, initial_state(board)
 
 

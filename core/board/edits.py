@@ -1,9 +1,11 @@
 """Apply any event, including one that changes conditions.
 
 A moved line changes only the state, so engines keep the board loaded. Any other change to the
-conditions makes a new compiled board, which shares the old one's source.
+conditions, or to the number of paths, makes a new compiled board,
+which shares the old one's source.
 """
 
+import dataclasses
 from collections.abc import Collection
 
 from jointrank.board.compiled import CompiledBoard, PriceList, State
@@ -20,21 +22,31 @@ def advanced(board: CompiledBoard, state: State, event: Event) -> tuple[Compiled
     """Return the board and the state after `event`. The board is the same object if it can be."""
     if event.conditions or event.remove:
         board, state = _edited(board, state, event)
+    if event.paths is not None:
+        board, state = _with_paths(board, state, event.paths)
     return board, apply_event(board, state, event)
 
 
 def reshapes(board: CompiledBoard, state: State, event: Event) -> bool:
-    """Say whether `event` does more to the conditions than move their lines and odds."""
+    """Say whether `event` needs a new compiled board, as moving lines and odds does not."""
     numbers, known = board.conditions.numbers, state.lines.conditions
-    return bool(event.remove) or any(
+    return bool(event.remove or event.paths) or any(
         new.id not in numbers
         or (new.of, new.needs) != ((old := known[numbers[new.id]]).of, old.needs)
         for new in event.conditions or ()
     )
 
 
+def _with_paths(board: CompiledBoard, state: State, paths: int) -> tuple[CompiledBoard, State]:
+    if board.source.table:
+        raise BadInput("paths: each row of the board's table is one path; upload a longer table")
+    spec = board.spec.model_copy(update={"paths": paths})
+    process = state.process._replace()  # a new object, so that it gets a new sample
+    return dataclasses.replace(board, spec=spec, paths=paths), state._replace(process=process)
+
+
 def _edited(board: CompiledBoard, state: State, event: Event) -> tuple[CompiledBoard, State]:
-    given, removed = _given(event), set(event.remove or ())
+    given, removed = _named(event), set(event.remove or ())
     for name in event.remove or ():
         look_up(board.conditions, name, "remove", "condition")
     numbers, known = board.conditions.numbers, state.lines.conditions
@@ -69,10 +81,10 @@ def _edited(board: CompiledBoard, state: State, event: Event) -> tuple[CompiledB
         odds[board.conditions.numbers[name]] = odds_of(new)
     quoted = prices.quoted if quotes is prices.quotes else members_of(quotes)
     prices = PriceList(tuple(odds), quotes, quoted, written_odds, written_quotes)
-    return board, State(state.process, with_prices(lines, prices), prices)
+    return board, state._replace(lines=with_prices(lines, prices), prices=prices)
 
 
-def _given(event: Event) -> dict[str, Condition]:
+def _named(event: Event) -> dict[str, Condition]:
     given: dict[str, Condition] = {}
     for place, item in enumerate(event.conditions or ()):
         if item.id in given or item.id in (event.remove or ()):

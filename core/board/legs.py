@@ -48,6 +48,7 @@ class SettledLeg(NamedTuple):
     lands: Range | None = None
     halves_won: int = 0  # of the stake, where it lands
     halves_back: int = 0
+    beyond: float | None = None  # of a `given` that keeps only the tail of its sum past this share
 
 
 HOLDS_OR_NOT: Final = "holds or not"
@@ -105,6 +106,8 @@ def settle(board: CompiledBoard, state: State, leg: Leg, push: PushRule) -> Sett
         needs = functools.reduce(int.__or__, (each.needs for each in members))
         group = Group(tests, leg.at_least or 0)
         return SettledLeg(group, needs, measures_of(group), odds)
+    if leg.beyond is not None and push != HOLDS_OR_NOT:
+        raise BadInput("beyond: only a `given` can have this; a bet needs a line")
     item: Bounded = leg
     opposite, number, stated = 0, NONE, leg.push
     if leg.condition is None:
@@ -122,7 +125,9 @@ def settle(board: CompiledBoard, state: State, leg: Leg, push: PushRule) -> Sett
     is_over = (item.over is not None) != bool(opposite)
     landing = None if push == HOLDS_OR_NOT else landing_of(item, total, stated or push, is_over)
     if landing is None:
-        return SettledLeg(Range(total, *bounds_of(item, total), bool(opposite)), *common)
+        return SettledLeg(
+            Range(total, *bounds_of(item, total), bool(opposite)), *common, beyond=leg.beyond
+        )
     value, halves_won, halves_back = landing
     wins = Range(total, value + 1, OPEN) if is_over else Range(total, -OPEN, value - 1)
     return SettledLeg(wins, *common, Range(total, value, value), halves_won, halves_back)
@@ -136,7 +141,7 @@ def measures_of(test: Test) -> frozenset[int]:
 def _member(board: CompiledBoard, state: State, written: object, place: int) -> SettledLeg:
     try:
         leg = read_leg(written)
-        if stray := leg.model_fields_set & {"legs", "board", "odds", "push"}:
+        if stray := leg.model_fields_set & {"legs", "board", "odds", "push", "beyond"}:
             raise BadInput(f"{min(stray)}: a member of a group cannot have this; remove it")
         return settle(board, state, leg, HOLDS_OR_NOT)
     except BadInput as error:

@@ -7,7 +7,15 @@ import re
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal, Protocol, Self, get_args
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    WithJsonSchema,
+    model_validator,
+)
 from pydantic_core import ErrorDetails
 
 from jointrank.board import fields
@@ -44,6 +52,7 @@ MAX_TOP = 10_000
 MAX_RESULTS = 10_000
 MAX_COMBINATION = 16
 MAX_CONDITIONS = 256
+MAX_GIVEN = 256
 MAX_PATHS = 2**23
 MAX_THRESHOLDS = 2048
 NAME_PATTERN = "[A-Za-z0-9_-]{1,64}"
@@ -206,6 +215,20 @@ class RankSettings(Model):
     ] = None
 
 
+class PathWeight(Model):
+    """The measure that weighs each path, and how it does."""
+
+    relative: Annotated[str | None, NAME] = None
+    log: Annotated[str | None, NAME] = None
+    ratio: Annotated[str | None, NAME] = None
+
+    @model_validator(mode="after")
+    def _has_one_kind(self) -> Self:
+        if len(self.model_fields_set) != 1:
+            raise ValueError("give exactly one of relative, log and ratio, or write null")
+        return self
+
+
 class Extras(Model):
     """What a call may ask for beside its ranking."""
 
@@ -220,6 +243,12 @@ Families = Annotated[list[Family], sized(0, 4)]
 Exclusions = Annotated[list[Names], sized(0, 1024)]
 Quotes = Annotated[list[Quote], sized(0, 10_000)]
 Payout = Literal["quotes", "product"]
+
+_GIVEN_LEG = WithJsonSchema(
+    {"type": ["string", "object", "null"], "description": "As a ticket's leg"}
+)
+GivenLegs = Annotated[dict[Name, Annotated[Any, _GIVEN_LEG]], Field(max_length=2 * MAX_GIVEN)]
+"""Each leg is checked when it is settled on the board. An event may remove as many as it adds."""
 
 EVERY_FAMILY = [Family(size=size) for size in (2, 3, 4)]
 
@@ -248,6 +277,8 @@ class Board(Model):
     quotes: Quotes = []
     payout: Payout = "quotes"
     rank: RankSettings = RankSettings()
+    given: GivenLegs = {}
+    weight: PathWeight | None = None
 
 
 class StartChange(Model):
@@ -281,10 +312,17 @@ class Event(Model):
     conditions: Annotated[Annotated[list[Condition], sized(0, MAX_CONDITIONS)] | None, NOT_NULL] = (
         None
     )
+    given: Annotated[GivenLegs | None, NOT_NULL] = None
+    paths: Annotated[int | None, integer(1, MAX_PATHS)] = None
     anchor: Annotated[str | None, NAME, Field(description="Marks what an anchoring asked")] = None
     id: Annotated[str | None, NAME] = None
     if_version: Annotated[int | None, integer(0, 2**53 - 1)] = None
     if_inputs: Annotated[_InputValues | None, NOT_NULL] = None
+
+    @property
+    def edits_board(self) -> bool:
+        """Say whether it changes the conditions or the number of paths, and not only the state."""
+        return bool(self.conditions or self.remove or self.paths)
 
 
 EventLike = Event | Mapping[str, Any] | None

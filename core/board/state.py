@@ -7,6 +7,7 @@ from typing import Any
 
 from jointrank.board.compiled import CompiledBoard, Options, PriceList, Process, State
 from jointrank.board.fields import MAX_CHOICES
+from jointrank.board.given import unstated_weights, with_given, written_given
 from jointrank.board.lines import lines_of, with_prices
 from jointrank.board.models import Condition, Event, Quote
 from jointrank.board.names import look_up
@@ -31,7 +32,8 @@ def initial_state(board: CompiledBoard) -> State:
     odds, written = tuple(map(odds_of, spec.conditions)), [each.written() for each in spec.quotes]
     prices = PriceList(odds, quotes, members_of(quotes), {}, written)
     process = Process(options, choices, {}, source.first_setup())
-    return State(process, with_prices(lines_of(board, spec.conditions), prices), prices)
+    state = State(process, with_prices(lines_of(board, spec.conditions), prices), prices, {})
+    return state._replace(given=with_given(board, state, spec.given))
 
 
 def apply_event(board: CompiledBoard, state: State, event: Event) -> State:
@@ -39,7 +41,7 @@ def apply_event(board: CompiledBoard, state: State, event: Event) -> State:
 
     `state` itself never changes, so an error applies nothing.
     """
-    process, lines, prices = state
+    process, lines, prices, given = state
     if event.inputs:
         process = _with_inputs(board, process, event.inputs)
     if event.odds or event.quotes is not None:
@@ -47,18 +49,29 @@ def apply_event(board: CompiledBoard, state: State, event: Event) -> State:
         lines = with_prices(lines, prices)
     if event.start is not None or event.scales:
         process = process._replace(setup=board.source.setup_after(process.setup, event))
-    return _new(State, (process, lines, prices))
+    if event.given:
+        given = with_given(board, state, event.given)
+    return _new(State, (process, lines, prices, given))
 
 
 def check_faults(
     board: CompiledBoard, state: State, replaced: tuple[CompiledBoard, State] | None = None
 ) -> None:
-    """Refuse a fault of the source, unless the board that this one replaces has it too."""
-    if faults := list(board.source.faults(state.process.setup)):
-        old = set(replaced[0].source.faults(replaced[1].process.setup)) if replaced else ()
+    """Refuse what a stored board may have and a new one may not, unless the replaced one has it."""
+    if faults := _faults(board, state):
+        old = set(_faults(*replaced)) if replaced else ()
         for fault in faults:
             if fault not in old:
                 raise BadInput(fault)
+
+
+def _faults(board: CompiledBoard, state: State) -> list[str]:
+    return [*board.source.faults(state.process.setup), *unstated_weights(board)]
+
+
+def has_mass(board: CompiledBoard, state: State) -> bool:
+    """Say whether some paths count for more than others of their scenario, or not at all."""
+    return bool(state.given or board.weighting)
 
 
 def has_value(board: CompiledBoard, state: State, name: str, value: Any) -> bool:
@@ -78,7 +91,7 @@ def with_out(board: CompiledBoard, state: State, inputs: tuple[int, ...]) -> Sta
 
 def board_document(board: CompiledBoard, state: State) -> dict[str, Any]:
     """Return the board as it now stands. Compiling it gives the same answers as `state`."""
-    document, (process, lines, prices) = board.spec.written(), state
+    document, (process, lines, prices, given) = board.spec.written(), state
     board.source.write(process, document)
     document["conditions"] = [item.written() for item in lines.conditions]
     for item in document["conditions"]:
@@ -88,6 +101,11 @@ def board_document(board: CompiledBoard, state: State) -> dict[str, Any]:
                 del item["odds"]
     if prices.written_quotes or "quotes" in document:
         document["quotes"] = copy.deepcopy(prices.written_quotes)  # the caller may edit it
+    document["given"] = written_given(state)
+    if not given:
+        del document["given"]
+    if any(unstated_weights(board)):  # only a board that was stored long ago lacks the field
+        document["weight"] = None
     return document
 
 

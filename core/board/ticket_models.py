@@ -29,7 +29,7 @@ MAX_BOARDS = 64
 Scratch = Literal["void", "drop"]
 
 _BOUNDS = ("min", "max", "over", "under")
-_FORMS = {"condition": set(), "of": {*_BOUNDS, "needs"}, "legs": {"at_least"}}
+_FORMS = {"condition": set(), "of": {*_BOUNDS, "needs", "beyond"}, "legs": {"at_least"}}
 _OF_ANY_FORM = {"board", "odds", "push"}
 
 
@@ -56,6 +56,9 @@ class Leg(Model):
     max: Annotated[float | None, FINITE] = None
     over: Annotated[float | None, FINITE] = None
     under: Annotated[float | None, FINITE] = None
+    beyond: Annotated[
+        _Share | None, NOT_NULL, Field(description="In a `given`: keep the tail past this share")
+    ] = None
     needs: Annotated[Names | None, NOT_NULL] = None
     legs: Annotated[Annotated[Legs, sized(2, 64)] | None, NOT_NULL] = None
     at_least: Annotated[int | None, integer(1, 64)] = None
@@ -71,7 +74,9 @@ class Leg(Model):
         (form,) = forms
         if stray := given - forms - _FORMS[form] - _OF_ANY_FORM:
             raise ValueError(f"`{min(stray)}` does not go with `{form}`")
-        if form == "of" and given.isdisjoint(_BOUNDS):
+        if self.beyond is not None and (stray := given.intersection(_BOUNDS)):
+            raise ValueError(f"`{min(stray)}` does not go with `beyond`; make it a leg of its own")
+        if form == "of" and given.isdisjoint((*_BOUNDS, "beyond")):
             raise ValueError("give at least one of min, max, over and under")
         if self.legs and not 1 <= (self.at_least or 0) <= len(self.legs):
             raise ValueError(f"give `at_least`, from 1 to {len(self.legs)}")

@@ -19,6 +19,8 @@ from jointrank.engine.sample import Planes, Sample, Values
 #   INDEPENDENT, PAYOUT       the bits of doubles; a payout of 0 is none
 #   REFUND                    the same: what landing lines add to its chance of the whole payout
 SLOT, GRADE, HITS, MASS, STANDING, WHOLE, INDEPENDENT, PAYOUT, REFUND = range(9)
+# Where paths differ in weight, the three masses give way to the doubles that follow from them.
+CHANCE, STANDS, ERROR = MASS, STANDING, WHOLE
 HASHED = STATUS = 9
 PRICE_COLUMNS = 10
 # A ranked row goes on with its conditions, rising, padded with NONE.
@@ -38,6 +40,14 @@ SUMMARY_COLUMNS = FIRST_QUANTILE + len(DEFAULT_QUANTILES)
 DEFAULT_THRESHOLDS = 512
 
 
+class Basis(NamedTuple):
+    """What the figures of a board with a `given` or weights rest on."""
+
+    effective_paths: float
+    is_weighted: bool  # so rows have CHANCE, STANDS and ERROR
+    is_ratio: bool
+
+
 class Ranking(NamedTuple):
     """The outcome of a scan."""
 
@@ -46,6 +56,7 @@ class Ranking(NamedTuple):
     ranked: int
     cut_short: int
     masks: bytes | None = None  # the bytes behind `masks_hash`, when asked for
+    basis: Basis | None = None
 
 
 class Questions(NamedTuple):
@@ -61,6 +72,7 @@ class Prices(NamedTuple):
     rows: Ints  # [combination, PRICE_COLUMNS]; SLOT and GRADE are 0
     scenarios: int
     cut_short: int
+    basis: Basis | None = None
 
 
 class Distributions(NamedTuple):
@@ -109,7 +121,7 @@ class Resident(ABC):
     def fetch_values(self, state: State, measures: Sequence[int], sample: Sample) -> Values:
         """Copy these measures of the sample's paths, and any others that come for nothing."""
 
-    # Work too large for the host is done where the paths lie.
+    # Work too large for the host is done where the paths lie, unless they have a mass.
 
     @abstractmethod
     def query(self, state: State, questions: Questions, sample: Sample | None = None) -> Prices:

@@ -9,12 +9,15 @@ simulates afresh.
 
 from collections.abc import Mapping, Sequence
 from types import MappingProxyType
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from jointrank.board.compiled import CompiledBoard, Ints, State
+
+if TYPE_CHECKING:
+    from jointrank.engine.mass import KnownMass
 
 A = TypeVar("A", bound=NDArray[Any])
 Bits = NDArray[np.uint64]
@@ -47,6 +50,8 @@ class Values(NamedTuple):
 class Fetcher(Protocol):
     """The part of a `Resident` from which a sample gets its parts."""
 
+    board: CompiledBoard
+
     @property
     def engine_name(self) -> str: ...
 
@@ -67,6 +72,7 @@ class Sample:
     _values: tuple[str, Values] | None = None
     _tested: tuple[str, dict[object, Bits]] | None = None
     _further: "Mapping[range, Sample]" = MappingProxyType({})
+    known: "KnownMass | None" = None  # the last mass that was made
     paths: range | None = None  # their numbers, where they lie beyond the board's own
 
     def __init__(self, room_bytes: int = MOST_ROOM_BYTES) -> None:
@@ -77,6 +83,7 @@ class Sample:
         """Return a sample that shares all the parts that do not depend on the conditions."""
         sample = Sample(self.room_bytes)
         sample._values, sample._tested, sample._further = self._values, self._tested, self._further
+        sample.known = self.known
         return sample
 
     def beyond(self, paths: range) -> "Sample":
@@ -117,7 +124,11 @@ class Sample:
         known = values.measures if values else {}
         missing = [measure for measure in measures if measure not in known]
         if values is None or missing:
-            values = fetcher.fetch_values(state, missing, self)
+            source = fetcher.board.source
+            if values and source.is_fixed:  # only the scenarios ever take an engine
+                values = values._replace(measures=source.fixed_values(missing, len(values.weights)))
+            else:
+                values = fetcher.fetch_values(state, missing, self)
             if _size(known) + _size(values.measures) > self.room_bytes:
                 known = {measure: known[measure] for measure in measures if measure in known}
             fetched = {measure: frozen(array) for measure, array in values.measures.items()}
@@ -130,6 +141,7 @@ class Sample:
     def memory_bytes(self) -> int:
         planes = self._planes
         own = (planes[1].bits.nbytes if planes else 0) + self._values_bytes() + self._tested_bytes()
+        own += known.mass.memory_bytes if (known := self.known) else 0
         return own + sum(sample.memory_bytes for sample in self._further.values())
 
     @staticmethod
@@ -144,7 +156,7 @@ class Sample:
         for part in reversed(parts):
             if excess > 0:
                 excess -= part._tested_bytes()
-                part._tested = part._planes = None
+                part._tested = part._planes = part.known = None
 
     def _values_bytes(self) -> int:
         held = self._values

@@ -61,6 +61,19 @@ def packed(truth: NDArray[np.bool_]) -> Bits:
     return plane
 
 
+def unpacked(plane: Bits, paths: int) -> NDArray[np.bool_]:
+    """Undo `packed`."""
+    each = np.ascontiguousarray(plane, "<u8").view(np.uint8)
+    return np.unpackbits(each, axis=1, count=paths, bitorder="little").view(np.bool_)
+
+
+def every_path(scenarios: int, paths: int) -> Bits:
+    """Return the plane of a test that always holds."""
+    plane = np.full((scenarios, (paths + 63) // 64), 2**64 - 1, np.uint64)
+    plane[:, -1] >>= np.uint64(-paths % 64)
+    return plane
+
+
 def _within(sums: NDArray[np.integer], test: Range) -> NDArray[np.bool_]:
     if test.high == OPEN:
         return sums >= test.low

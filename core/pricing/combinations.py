@@ -1,9 +1,8 @@
 """Count combinations on bit planes, and price the counts, in Numba."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from jointrank.board.compiled import NONE, OPPOSITE, CompiledBoard, Floats, Ints, State
@@ -23,7 +22,8 @@ from jointrank.engine.protocol import (
     Prices,
     Questions,
 )
-from jointrank.engine.sample import Bits, Planes
+from jointrank.engine.sample import Bits, Planes, frozen
+from jointrank.engine.words import popcount
 
 Literals = NDArray[np.int16]
 
@@ -31,6 +31,7 @@ Literals = NDArray[np.int16]
 _HITS, _WEIGHTED_HITS, _MATTERS = range(3)
 TALLY_COLUMNS = 3
 _ALL, _NO_BITS = np.uint64(2**64 - 1), np.uint64(0)
+_ALL_LEFT, _NO_MASK = frozen(np.zeros(0, np.int64)), frozen(np.zeros(0, np.uint64))
 
 
 class PricingContext(NamedTuple):
@@ -43,6 +44,7 @@ class PricingContext(NamedTuple):
     weights: Ints  # [scenario]
     out: Bits  # [scenario]
     held: Ints  # [scenario, test] -> paths on which it holds
+    left: Ints = _ALL_LEFT  # [scenario] -> paths that count, if any are ruled out
 
 
 class Run(NamedTuple):
@@ -53,11 +55,7 @@ class Run(NamedTuple):
     paths: int
     weight: int
     out: np.uint64
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def popcount(_context: Any, word: Any) -> Any:
-    return word(word), lambda _context, builder, _signature, values: builder.ctpop(values[0])
+    mask: Bits = _NO_MASK  # [word] -> the paths that count, if any are ruled out
 
 
 @jit
@@ -75,6 +73,8 @@ def _fails_alone(run: Run, literals: Literals, row: int, member: int) -> bool:
     """Whether the other members all hold on some path on which this one does not."""
     for word in range((run.paths + 63) // 64):
         bits = _ALL >> np.uint64(max(64 * word + 64 - run.paths, 0))
+        if len(run.mask):
+            bits &= run.mask[run.first_word + word]
         for other in range(literals.shape[1]):
             literal = literals[row, other]
             if literal != NONE:
@@ -95,6 +95,8 @@ def tally(run: Run, needs: Bits, literals: Literals, tallies: Ints) -> None:
             continue
         joint[:] = _ALL
         joint[-1] >>= np.uint64(-run.paths % 64)
+        for word in range(len(joint) if len(run.mask) else 0):
+            joint[word] &= run.mask[run.first_word + word]
         for member in range(size):
             plane = run.planes[literals[row, member] % OPPOSITE, run.first_word :]
             flip = _ALL if literals[row, member] >= OPPOSITE else _NO_BITS
@@ -111,14 +113,13 @@ def tally(run: Run, needs: Bits, literals: Literals, tallies: Ints) -> None:
 
 
 @jit
-def _payout(context: PricingContext, literals: Literals, row: int, size: int) -> float:
-    """What an unquoted combination pays, or 0."""
-    if size > 1 and not context.product_payout:
+def unquoted_payout(is_product: bool, odds: Floats, members: Literals) -> float:
+    """Return what a combination pays without a quote, or 0."""
+    if len(members) > 1 and not is_product:
         return 0.0
     payout = 1.0
-    for member in range(size):
-        literal = literals[row, member]
-        payout *= 0.0 if literal >= OPPOSITE else context.odds[literal]
+    for literal in members:
+        payout *= 0.0 if literal >= OPPOSITE else odds[literal]
     return payout
 
 
@@ -128,10 +129,9 @@ def _mass(context: PricingContext, needed: np.uint64, literal: np.int64) -> int:
     total = 0
     for scenario in range(len(context.weights)):
         if not needed & context.out[scenario]:
-            held = context.paths if literal == NONE else context.held[scenario, literal % OPPOSITE]
-            total += context.weights[scenario] * (
-                context.paths - held if literal >= OPPOSITE else held
-            )
+            left = context.left[scenario] if len(context.left) else context.paths
+            held = left if literal == NONE else context.held[scenario, literal % OPPOSITE]
+            total += context.weights[scenario] * (left - held if literal >= OPPOSITE else held)
     return total
 
 
@@ -155,7 +155,9 @@ def price(
         rows[row, HITS], rows[row, MASS] = tallies[row, _HITS], tallies[row, _WEIGHTED_HITS]
         rows[row, STANDING], rows[row, WHOLE] = standing, whole
         doubles[row, INDEPENDENT] = independent
-        doubles[row, PAYOUT] = quoted[row] or _payout(context, literals, row, size)
+        doubles[row, PAYOUT] = quoted[row] or unquoted_payout(
+            context.product_payout, context.odds, literals[row, :size]
+        )
         rows[row, STATUS] = REDUNDANT if redundant else PRICED
 
 
@@ -176,9 +178,9 @@ def _price_planes(
     """It takes no tuple, which Numba is slow to look into."""
     tallies = np.zeros((len(literals), TALLY_COLUMNS), np.int64)
     for scenario in range(len(weights)):
-        run = Run(bits[scenario], np.int64(0), paths, weights[scenario], out[scenario])  # type: ignore[arg-type]
+        run = Run(bits[scenario], np.int64(0), paths, weights[scenario], out[scenario], _NO_MASK)  # type: ignore[arg-type]
         tally(run, needs, literals, tallies)
-    context = PricingContext(paths, product_payout, needs, odds, weights, out, held)
+    context = PricingContext(paths, product_payout, needs, odds, weights, out, held, _ALL_LEFT)
     price(context, literals, quoted, tallies, rows)
 
 

@@ -13,6 +13,7 @@ from jointrank.board.compiled import EXACT, Floats, Ints, Sum
 from jointrank.board.sums import ordinal, shown
 from jointrank.caches import jit
 from jointrank.engine.protocol import Distributions
+from jointrank.engine.weights import tail_edge
 
 _CUT_DIGITS = 15  # thresholds between doubles are decimals no longer than this
 _INFINITE = int(ordinal(np.array(math.inf)))
@@ -20,7 +21,8 @@ _INFINITE = int(ordinal(np.array(math.inf)))
 
 class Histogram(NamedTuple):
     values: Ints  # those that some path has, rising, as their sum keeps them
-    mass: Ints  # of each: its paths, each counting its scenario's weight
+    mass: NDArray[Any]  # of each: its paths, each counting its scenario's weight or its own
+    whole: float | None = None  # what chances are shares of, where the paths have their own weights
 
 
 class Summary(NamedTuple):
@@ -30,8 +32,8 @@ class Summary(NamedTuple):
     greatest: int
     quantiles: list[int]
     cuts: Ints  # [threshold]
-    reaching: Ints  # [threshold] -> mass(value >= threshold)
-    mass: int  # of all the values
+    reaching: NDArray[Any]  # [threshold] -> mass(value >= threshold)
+    mass: float  # of all the values
 
 
 class Moments(NamedTuple):
@@ -99,9 +101,8 @@ def histogram_in(summary: Summary) -> Histogram | None:
 def summarise(
     histogram: Histogram, total: Sum, thresholds: int, shares: Sequence[Fraction]
 ) -> Summary:
-    values, mass = histogram
-    least, greatest, up_to = int(values[0]), int(values[-1]), np.append(0, mass.cumsum())
-    everything = int(up_to[-1])
+    values, mass, whole = histogram
+    least, greatest = int(values[0]), int(values[-1])
     if total.kind == EXACT:
         stride = stride_between(least, greatest, thresholds)
         cuts = np.arange(least // stride, greatest // stride + 1) * stride
@@ -109,10 +110,23 @@ def summarise(
         finite = values[np.abs(values) < _INFINITE]
         low, high = shown(finite[[0, -1]], total).tolist() if len(finite) else (0.0, 0.0)
         cuts = ordinal(_decimal_cuts(low, high, thresholds))
+    if whole is not None:
+        places = [_weighted_quantile(mass, float(share), whole) for share in shares]
+        reaching = np.append(mass[::-1].cumsum()[::-1], 0)[np.searchsorted(values, cuts)]
+        return Summary(least, greatest, values[places].tolist(), cuts, reaching, whole)
+    up_to = np.append(0, mass.cumsum())
+    everything = int(up_to[-1])
     goals = [-(-share.numerator * everything // share.denominator) for share in shares]
     quantiles = values[np.searchsorted(up_to[1:], np.array(goals, np.int64))].tolist()
     reaching = everything - up_to[np.searchsorted(values, cuts)]
     return Summary(least, greatest, quantiles, cuts, reaching, everything)
+
+
+def _weighted_quantile(mass: Floats, share: float, whole: float) -> int:
+    """Return the place of the least value at or below which `share` of the mass lies."""
+    place, taken = tail_edge(mass, share, whole)
+    is_past = share >= 0.5 and taken == 1  # the upper tail has all of that value's mass
+    return max(place - is_past, 0)
 
 
 def stride_between(least: int, greatest: int, thresholds: int) -> int:
@@ -137,7 +151,10 @@ def moments_of(
     histogram: Histogram, total: Sum, quantiles: Sequence[int], shares: Sequence[Fraction]
 ) -> Moments:
     """Work out the figures that are no counts, on values small enough to square."""
-    kept, mass = histogram
+    kept, mass, whole = histogram
+    counts = _reduced(mass) if whole is None else mass / whole
+    present = counts.sum().item() if whole is None else math.fsum(counts.tolist())
+    count = present if whole is None else 1.0
     ends = np.array(quantiles, np.int64)
     if total.kind == EXACT:  # long whole numbers keep their digits when measured from the nearest
         origin, scale = min(max(0, int(kept[0])), int(kept[-1])), 1.0
@@ -149,7 +166,8 @@ def moments_of(
         values, marks = values / scale, shown(ends, total) / scale
     sides = [-1 if 2 * share.numerator < share.denominator else 1 for share in shares]
     beyond = np.array(sides, np.float64)
-    count, summed, deviation, line, chance = _moments(values, mass, marks, beyond)
+    offset = origin * (present / count - 1)  # likelihood ratios need not add up to their count
+    summed, deviation, line, chance = _moments(values, counts, count, offset, marks, beyond)
 
     shortfalls = []
     for share, side, mark, excess in zip(
@@ -158,7 +176,7 @@ def moments_of(
         parts = share.numerator if side < 0 else share.denominator - share.numerator
         past = excess and side * excess / count / (parts / share.denominator)
         shortfalls.append((origin + mark + past) * scale / total.unit)
-    mean = (origin * count + summed) / (count * total.unit) * scale
+    mean = (origin * present + summed) / (count * total.unit) * scale
     fair_line = (
         (int(kept[line]), chance)
         if 0.25 <= chance <= 0.75 and math.isfinite(values[line])
@@ -168,20 +186,28 @@ def moments_of(
 
 
 @jit
-def _moments(
-    values: Floats, mass: Ints, marks: Floats, beyond: Floats
-) -> tuple[int, float, float, int, float]:
-    """Return the values' count, sum and deviation, and the fair line's place and chance.
-
-    Each of `beyond` comes as a side, 1 or -1, and leaves as the sum of what lies past its mark.
-    The sums run in one order, so the doubles are the same on every machine.
-    """
+def _reduced(mass: Ints) -> Ints:
+    """Divide masses by their common factor, so that more of their products are exact."""
     common = mass[0]
     for each in mass:
         common = math.gcd(common, each) if each % common else common
-    counts = mass // common  # smaller, so that more of their products are exact
-    count, summed, lost, squares = counts.sum(), 0.0, 0.0, 0.0
-    line, line_count, reaching = 0, count, count
+    counts: Ints = mass // common
+    return counts
+
+
+@jit
+def _moments(
+    values: Floats, counts: NDArray[Any], count: float, offset: float, marks: Floats, beyond: Floats
+) -> tuple[float, float, int, float]:
+    """Return the values' sum and deviation, and the fair line's place and chance.
+
+    The deviation is from their mean plus `offset`. Each of `beyond` comes as a side, 1 or -1, and
+    leaves as the sum of what lies past its mark. The sums run in one order, so the doubles are the
+    same on every machine.
+    """
+    summed, lost, squares = 0.0, 0.0, 0.0
+    line = 0
+    line_count = reaching = counts.sum()
     for place in range(len(values)):
         term = values[place] * counts[place]
         rounded = summed + term  # Neumaier's sum keeps what this loses
@@ -192,11 +218,11 @@ def _moments(
         reaching -= counts[place]
     summed += lost
     for place in range(len(values)):
-        squares += (values[place] - summed / count) ** 2 * counts[place]
+        squares += (values[place] - (summed / count + offset)) ** 2 * counts[place]
     for number in range(len(marks)):
         side, excess = beyond[number], 0.0
         for place in range(len(values)):
             if side * values[place] > side * marks[number]:
                 excess += side * (values[place] - marks[number]) * counts[place]
         beyond[number] = excess
-    return count, summed, math.sqrt(squares / count), line, line_count / count
+    return summed, math.sqrt(squares / count), line, line_count / count

@@ -50,21 +50,27 @@ def _add_refunds(
             kept[scenario] = 0 if out[scenario] & needed else weights[scenario]
         for place, member in enumerate(members):
             holds, lands = _mass(kept, held, member), _mass(kept, held, count + member)
-            won, back = halves[member]
-            if size == 1 or odds[member]:
-                chance = 1 / (payout if size == 1 else odds[member])
-            else:  # a leg without odds drops out at its own fair chance, if it has one
-                chance = (2 * holds - won * lands) / (2 * standing - back * lands)
-            worths[place], can_land = won / 2 + back / 2 * chance, can_land or lands > 0
+            quoted = payout if size == 1 else odds[member]
+            worths[place] = worth_of(halves[member], quoted, holds, lands, standing)
+            can_land = can_land or lands > 0
         if not can_land:
             continue
         total = 0.0
         for stands in np.flatnonzero(kept):
             for pattern, paths in enumerate(_count_patterns(bits[stands], members)):
                 if paths:
-                    gain = _gain(pattern, members, halves, worths, 1 / payout)
+                    gain = gain_of(pattern, members, halves, worths, 1 / payout)
                     total += paths * kept[stands] * gain
         doubles[row, REFUND] = math.nan if np.isnan(worths[:size]).any() else total / standing
+
+
+@jit
+def worth_of(halves: Ints, odds: float, holds: float, lands: float, standing: float) -> float:
+    """Return the share of its odds that a leg pays where it lands. The last three are masses."""
+    won, back = halves
+    # A leg without odds drops out at its own fair chance, if it has one.
+    chance = 1 / odds if odds else (2 * holds - won * lands) / (2 * standing - back * lands)
+    return float(won / 2 + back / 2 * chance)
 
 
 @jit
@@ -95,7 +101,7 @@ def _count_patterns(planes: Bits, members: Literals) -> Ints:
 
 
 @jit
-def _gain(pattern: int, members: Literals, halves: Ints, worths: Floats, stake: float) -> float:
+def gain_of(pattern: int, members: Literals, halves: Ints, worths: Floats, stake: float) -> float:
     """Return the share of the payout that a pattern pays, less the 1 that a hit counts already."""
     share, wins, is_hit = 1.0, False, True
     for place in range(len(members)):

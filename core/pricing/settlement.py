@@ -1,19 +1,22 @@
 """Sum what tickets pay over one board's paths, and turn the sums into figures, in Numba.
 
 A path on which every leg is won outright pays 1, so those are counted 64 at a time. Only a path
-on which some line lands exactly is visited alone.
+on which some line lands exactly is visited alone. Where paths have weights of their own, `each`
+is one of their two masses by [scenario, path], and counts become sums. Otherwise it is None.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from jointrank.board.compiled import NONE, Floats, Ints
 from jointrank.board.ticket_models import MAX_TICKET_LEGS
 from jointrank.caches import inlined, jit
 from jointrank.engine.sample import Bits
-from jointrank.pricing.combinations import popcount
+from jointrank.engine.weights import OWN, SQUARED
+from jointrank.engine.words import lowest_bit, popcount
 from jointrank.pricing.top_ups import MOST_RATIOS, STAKE, add_ratio, combine, top_up
 
 # A leg: the rows of its planes, and then as in `SettledLeg`. One of another board has no `_WINS`.
@@ -49,40 +52,86 @@ class _Part(NamedTuple):
     odds: Floats  # [place]
     given: Ints  # [place] -> row
     kept: Ints  # [scenario] -> its weight, or 0
-    halves: Ints  # [place] -> of the stake on all paths, by weight: won, back
+    halves: NDArray[Any]  # [place] -> of the stake on all paths, by weight: won, back
     rates: Floats  # [place] -> its own chance, and the offered one
     mask: Bits  # [word]
     outright: Bits
     spread: Floats
 
 
+class Weights(NamedTuple):
+    """What settling reads of a `Mass` whose paths differ in weight."""
+
+    each: Floats
+    totals: Floats  # [scenario] -> what its chances are shares of
+    ratio_paths: int  # their number if the weights are likelihood ratios, or else 0
+    effective_paths: float
+
+
 @inlined
-def _restrict(planes: Bits, part: _Part, givens: int, scenario: int) -> int:
-    """Mask and count the paths on which all `given` hold. Row 0 has every path."""
+def _amounts(each: Floats | None, shape: tuple[int, int]) -> NDArray[Any]:
+    if each is None:
+        return np.empty(shape, np.int64)
+    return np.empty(shape, np.float64)
+
+
+@inlined
+def _masses(weights: Weights | None, which: int) -> Floats | None:
+    if weights is None:
+        return None
+    return weights.each[:, :, which]
+
+
+@inlined
+def _mass_at(each: Floats | None, scenario: int, word: int, bit: np.uint64) -> float:
+    if each is None:
+        return 1.0
+    return float(each[scenario, 64 * word + lowest_bit(bit)])
+
+
+@inlined
+def _restrict(planes: Bits, each: Floats | None, part: _Part, givens: int, scenario: int) -> Any:
+    """Mask and count the paths on which all `given` hold. Row 0 has every path that counts."""
     mask = part.mask
     for word in range(len(mask)):
         mask[word] = planes[0, scenario, word]
     for place in range(givens):
         for word in range(len(mask)):
             mask[word] &= planes[part.given[place], scenario, word]
-    return _count(planes, 0, scenario, mask)
+    return _count(planes, each, 0, scenario, mask)
 
 
 @inlined
-def _count(planes: Bits, row: int, scenario: int, mask: Bits) -> int:
-    count = np.int64(0)
+def _count(planes: Bits, each: Floats | None, row: int, scenario: int, mask: Bits) -> Any:
+    if each is None:
+        count = np.int64(0)
+        for word in range(len(mask)):
+            count += np.int64(popcount(mask[word] & planes[row, scenario, word]))
+        return count
+    mass = 0.0
     for word in range(len(mask)):
-        count += np.int64(popcount(mask[word] & planes[row, scenario, word]))
-    return int(count)
+        bits = mask[word] & planes[row, scenario, word]
+        while bits:
+            mass += _mass_at(each, scenario, word, bits)
+            bits &= bits - _ONE
+    return mass
 
 
 @jit
-def _weigh(planes: Bits, counts: Ints, outs: Ints, part: _Part, size: int, givens: int) -> int:
+def _weigh(
+    planes: Bits,
+    each: Floats | None,
+    counts: NDArray[Any],
+    outs: Ints,
+    part: _Part,
+    size: int,
+    givens: int,
+) -> Any:
     """Fill in `halves`, and give the weight of the paths that count."""
     legs, halves, mass = part.legs, part.halves, 0
     halves[:size] = 0
     for scenario, weight in enumerate(part.kept):
-        paths = _restrict(planes, part, givens, scenario) if givens else counts[0, scenario]
+        paths = _restrict(planes, each, part, givens, scenario) if givens else counts[0, scenario]
         mass += weight * paths
         for place in range(size if weight else 0):
             if legs[place, _NEEDS] & outs[scenario]:
@@ -92,7 +141,7 @@ def _weigh(planes: Bits, counts: Ints, outs: Ints, part: _Part, size: int, given
                 row = legs[place, column]
                 if row != NONE:
                     on = (
-                        _count(planes, row, scenario, part.mask)
+                        _count(planes, each, row, scenario, part.mask)
                         if givens
                         else counts[row, scenario]
                     )
@@ -106,7 +155,14 @@ def _weigh(planes: Bits, counts: Ints, outs: Ints, part: _Part, size: int, given
 
 @jit
 def _pay(
-    planes: Bits, part: _Part, size: int, out: int, scenario: int, odds: float, ratios: int
+    planes: Bits,
+    each: Floats | None,
+    part: _Part,
+    size: int,
+    out: int,
+    scenario: int,
+    odds: float,
+    ratios: int,
 ) -> tuple[float, float, float, int, float, int]:
     """Settle the masked paths of one scenario.
 
@@ -127,7 +183,7 @@ def _pay(
             outright[word] &= planes[wins, scenario, word]
         for word in range(len(mask)):
             mask[word] &= planes[wins, scenario, word] | planes[either, scenario, word]
-    count = _count(planes, 0, scenario, outright)
+    count = _count(planes, each, 0, scenario, outright)
     sums, squares, offers = float(count), float(count), float(count)
     none_won = float(count * (voids == size))
     if odds and count:
@@ -143,11 +199,13 @@ def _pay(
                     x *= won + back * rates[place, 0]
                     offer *= won + back * rates[place, 1]
                     stake, not_won = stake * (won + back), not_won + (not won)
-            some, some_squares, some_offers = some + x, some_squares + x * x, some_offers + offer
-            none_won += stake * (not_won == size)
+            mass = _mass_at(each, scenario, word, bit)
+            some, some_squares = some + mass * x, some_squares + mass * x * x
+            some_offers += mass * offer
+            none_won += mass * stake * (not_won == size)
             if odds:
                 ratios = add_ratio(
-                    part.spread, ratios, offered * offer / stake, weight * stake, odds
+                    part.spread, ratios, offered * offer / stake, weight * mass * stake, odds
                 )
         sums, squares, offers = sums + some, squares + some_squares, offers + some_offers
     all_won = count * (not voids)
@@ -155,9 +213,39 @@ def _pay(
 
 
 @jit
+def _weighted_variance(
+    planes: Bits,
+    weights: Weights,
+    outs: Ints,
+    part: _Part,
+    size: int,
+    givens: int,
+    worth: float,
+    mass: float,
+) -> float:
+    """Return the variance of the weighted mean `worth / mass`, as a share of its square."""
+    each, mean = weights.each[:, :, SQUARED], worth / mass
+    everything, sums, squares, standing = 0.0, 0.0, 0.0, 0.0
+    for scenario in range(len(part.kept)):
+        if not part.kept[scenario]:
+            continue
+        everything += _restrict(planes, each, part, givens, scenario)
+        paid = _pay(planes, each, part, size, outs[scenario], scenario, 0.0, int(np.int64(0)))
+        sums, squares = sums + paid[0], squares + paid[1]
+        standing += weights.totals[scenario]
+    stands = standing / weights.totals.sum()
+    if weights.ratio_paths and not givens:
+        variance = squares * stands / worth / worth - 1 / weights.ratio_paths
+    else:
+        variance = (squares - 2 * mean * sums + mean * everything * mean) * stands / worth / worth
+    return max(variance, (mean > 0.5) / weights.effective_paths**2)
+
+
+@jit
 def _add_part(
     planes: Bits,
-    counts: Ints,
+    weights: Weights | None,
+    counts: NDArray[Any],
     outs: Ints,
     part: _Part,
     size: int,
@@ -166,7 +254,8 @@ def _add_part(
     spread: Floats,
 ) -> None:
     halves, rates, most_back = part.halves, part.rates, 0.0
-    mass = _weigh(planes, counts, outs, part, size, givens)
+    each = _masses(weights, OWN)
+    mass = _weigh(planes, each, counts, outs, part, size, givens)
     if not mass:
         total[_NEVER_GIVEN] = 1
         return
@@ -182,8 +271,8 @@ def _add_part(
     worth, squares, offered, all_won, none_won, ratios = 0.0, 0.0, 0.0, 0, 0.0, int(np.int64(0))
     for scenario, weight in enumerate(part.kept):
         if weight:
-            _restrict(planes, part, givens, scenario)
-            paid = _pay(planes, part, size, outs[scenario], scenario, total[_ODDS], ratios)
+            _restrict(planes, each, part, givens, scenario)
+            paid = _pay(planes, each, part, size, outs[scenario], scenario, total[_ODDS], ratios)
             worth, squares = worth + weight * paid[0], squares + weight * paid[1]
             offered, all_won = offered + weight * paid[2], all_won + weight * paid[3]
             none_won, ratios = none_won + weight * paid[4], paid[5]
@@ -195,16 +284,22 @@ def _add_part(
         for row in range(ratios):
             part.spread[row, STAKE] /= mass
         total[_RATIOS] = combine(spread, int(total[_RATIOS]), part.spread[:ratios], total[_ODDS])
-    if worth:
+    if not worth:
+        return
+    if weights is None:
         paths = mass / part.kept.sum()
         variance = max(squares / worth * (mass / worth) - 1, 1 / paths)
         total[_VARIANCE] += variance / (paths * (1 - most_back) ** 2)
+    else:
+        variance = _weighted_variance(planes, weights, outs, part, size, givens, worth, mass)
+        total[_VARIANCE] += variance / (1 - most_back) ** 2
 
 
 @jit
 def add_board(
     planes: Bits,
-    weights: Ints,
+    scenario_weights: Ints,
+    weights: Weights | None,
     outs: Ints,
     legs: Ints,
     leg_odds: Floats,
@@ -217,17 +312,21 @@ def add_board(
 ) -> None:
     """Add one board to the `Totals` of these tickets. `voids` is the scratch rule.
 
-    `planes` is [row, scenario, word], and `TicketRequest` explains `entries` and `spans`.
+    `planes` is [row, scenario, word], and `TicketRequest` explains `entries` and `spans`. With
+    `weights`, which allow for the scenarios, each scenario's own weight is 1.
     """
     (rows, scenarios, words), most = planes.shape, MAX_TICKET_LEGS
-    counts, kept = np.empty((rows, scenarios), np.int64), np.empty(scenarios, np.int64)
+    each = _masses(weights, OWN)
+    counts, kept = _amounts(each, (rows, scenarios)), np.empty(scenarios, np.int64)
     own, given = np.empty((most, LEG_COLUMNS), np.int64), np.empty(most, np.int64)
-    halves, masks = np.empty((most, 2), np.int64), np.empty((2, words), np.uint64)
+    halves, masks = _amounts(each, (most, 2)), np.empty((2, words), np.uint64)
     odds, rates, spread = np.empty(most), np.empty((most, 2)), np.empty((MOST_RATIOS, 2))
     part = _Part(own, odds, given, kept, halves, rates, masks[0], masks[1], spread)
     for scenario in range(scenarios):
         for row in range(rows):
-            counts[row, scenario] = _count(planes, row, scenario, planes[0, scenario])
+            counts[row, scenario] = _count(planes, each, row, scenario, planes[0, scenario])
+        if weights is not None:
+            counts[0, scenario] = weights.totals[scenario]
     for ticket in tickets:
         first, first_given, end = spans[3 * ticket], spans[3 * ticket + 1], spans[3 * ticket + 2]
         size, givens, needed, total = 0, 0, 0, totals[ticket]
@@ -243,12 +342,16 @@ def add_board(
                 needed |= legs[at + _NEEDS]
         if size and first_given - first == 1:
             total[_ODDS] = odds[0] = total[_ODDS] or odds[0]
-        for scenario in range(scenarios):
-            kept[scenario] = 0 if outs[scenario] & needed else weights[scenario]
-        total[_STANDS] *= kept.sum() / weights.sum()
-        total[_VOID] += not kept.sum()
+        standing = whole = 0
+        for scenario, weight in enumerate(scenario_weights):
+            is_kept = counts[0, scenario] and not outs[scenario] & needed
+            kept[scenario] = weight if is_kept else 0
+            standing += kept[scenario] * counts[0, scenario]
+            whole += weight * counts[0, scenario]
+        total[_STANDS] *= standing / whole
+        total[_VOID] += not standing
         if size + givens:
-            _add_part(planes, counts, outs, part, size, givens, total, spreads[:, ticket])
+            _add_part(planes, weights, counts, outs, part, size, givens, total, spreads[:, ticket])
 
 
 @jit

@@ -1,21 +1,26 @@
 """How measures and sums end: their quantiles, moments and tails."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from jointrank.board.compiled import NONE, CompiledBoard
+from jointrank.board.compiled import NONE, CompiledBoard, Ints
 from jointrank.board.fields import Of
+from jointrank.board.given import check_one_tail
 from jointrank.board.legs import HOLDS_OR_NOT, SettledLeg, inside, read_leg, settle
 from jointrank.board.sums import measure_alone, needs_of, sum_of
 from jointrank.board.ticket_models import DistributionsRequest
+from jointrank.engine import weights
+from jointrank.engine.mass import Mass, columns_of, distinct
 from jointrank.engine.protocol import DEFAULT_QUANTILES, DEFAULT_THRESHOLDS
 from jointrank.engine.resolving import check_thresholds, choose_measures
 from jointrank.engine.sample import Values, values_bytes
 from jointrank.engine.stopping import stop_point
-from jointrank.engine.truths import holds, kept_values
+from jointrank.engine.truths import kept_values, plane_of, unpacked
 from jointrank.errors import BadInput
 from jointrank.pricing.distributions import (
     Histogram,
@@ -26,7 +31,16 @@ from jointrank.pricing.distributions import (
     summarise,
     summary_in,
 )
-from jointrank.questions.needs import SCRATCH_MEASURES, Job, Steps, ValuesOf, Work, what_if
+from jointrank.questions.needs import (
+    SCRATCH_MEASURES,
+    WEIGHED_PATH_BYTES,
+    Job,
+    MassOf,
+    Steps,
+    ValuesOf,
+    Work,
+    what_if,
+)
 from jointrank.render.table import Subject, Table, Tabulated
 from jointrank.version import NamedBoard, Version
 
@@ -53,7 +67,7 @@ def of_measures(
         for n in choose_measures(board, inputs, measures)
     ]
     tabulator = _Tabulator(version, subjects, check_thresholds(thresholds))
-    on_engine = tabulator.is_bulk and board.source.is_tabulated_by_engines
+    on_engine = tabulator.is_bulk and board.source.is_tabulated_by_engines and not version.has_mass
     table = yield from tabulator.on_engine() if on_engine else tabulator.on_host()
     return _reply(version, table, as_csv)
 
@@ -65,6 +79,7 @@ def of_sums(
     version = yield from what_if(latest, request.event)
     subjects = [_subject(version.board, of, f"of[{n}]") for n, of in enumerate(request.of)]
     given = [_given(version, leg, f"given[{n}]") for n, leg in enumerate(request.given)]
+    check_one_tail(given)
     asked = request.quantiles
     shares = DEFAULT_QUANTILES if asked is None else [Fraction(str(share)) for share in asked]
     thresholds = request.thresholds or DEFAULT_THRESHOLDS
@@ -94,6 +109,8 @@ class _Tabulator:
     ) -> None:
         self._version, self._subjects, self._thresholds = version, subjects, thresholds
         self._given, self._shares = given, shares
+        self._mass: Mass | None = None  # of the paths that count, unless all do
+        self._amounts: NDArray[Any] | None = None  # of each scenario, before the request's `given`
         read = [measure for each in subjects for measure in each.total.measures]
         read += (measure for leg in given for measure in leg.measures)
         board, state, budgets = version.board, version.state, version.named.budgets
@@ -108,8 +125,11 @@ class _Tabulator:
             return self._row(subject, histogram, histogram and summarise(histogram, *asked), stands)
 
         values = yield from self._fetch([] if self.is_bulk else self._measures)
+        if self._given or self._version.has_mass:
+            yield from self._weigh()
         rows = yield from self._rows(self._subjects, row)
-        return Table(rows, self._shares, len(values.weights), values.cut_short)
+        basis = self._mass and self._mass.basis
+        return Table(rows, self._shares, len(values.weights), values.cut_short, basis)
 
     def on_engine(self) -> Steps[Table]:
         version = self._version
@@ -151,32 +171,56 @@ class _Tabulator:
         values = yield from ValuesOf(self._version, measures, is_bulk=self.is_bulk)
         memory_bytes = values_bytes(board, state, len(measures) + SCRATCH_MEASURES)
         if board.source.is_fixed:
-            values = values._replace(measures={n: values.measures[n][:1] for n in measures})
             memory_bytes = values_bytes(board, state, SCRATCH_MEASURES) // state.choices
+        if self._version.has_mass or any(leg.beyond for leg in self._given):
+            memory_bytes += WEIGHED_PATH_BYTES * state.choices * board.paths
         yield Work(is_long=True, is_bulk=self.is_bulk, memory_bytes=memory_bytes)
-        return values
+        return distinct(board, values)
+
+    def _weigh(self) -> Steps[None]:
+        """Find the mass of the paths on which the board's `given` and the request's both hold."""
+        mass = (yield from MassOf(self._version, is_bulk=self.is_bulk)).check_some_left()
+        planes, values = [], None
+        for leg in sorted(self._given, key=lambda leg: leg.beyond is not None):  # a tail goes last
+            values = yield from self._fetch(sorted(leg.measures))
+            planes.append(plane_of(values, leg.wins))
+        self._amounts = mass.amounts
+        self._mass = mass.narrowed(self._given, planes, columns_of(values)) if values else mass
 
     def _rows(self, subjects: Sequence[Subject], row: _RowMaker) -> Steps[list[Tabulated]]:
-        board, rows, counts, needed = self._version.board, [], None, 0
+        board, rows, needed = self._version.board, [], 0
         for leg in self._given:
-            truth = holds((yield from self._fetch(sorted(leg.measures))), leg.wins)
-            counts, needed = truth if counts is None else counts & truth, needed | leg.needs
+            needed |= leg.needs
         room = self._version.sample.room_bytes // values_bytes(board, self._version.state, 1)
         for batch, measures in _batches(subjects, room):
             values = yield from self._fetch(measures)
+            amounts = values.weights if self._amounts is None else self._amounts
             for each in batch:
                 stop_point()
                 needs = needed | needs_of(board, each.total.measures, None, "of")
-                (kept,) = np.nonzero(values.out & np.uint64(needs) == 0)
-                sums = kept_values(values.measures, each.total)
-                weights = values.weights[kept].tolist()
-                if board.source.is_fixed and weights:
-                    kept, weights = np.zeros(1, np.intp), [sum(weights)]
-                counted = [sums[n] if counts is None else sums[n][counts[n]] for n in kept]
-                if (histogram := histogram_of(counted, weights)) is None and weights:
+                (kept,) = np.nonzero((values.out & np.uint64(needs) == 0) & (amounts > 0))
+                histogram = self._histogram(kept_values(values.measures, each.total), values, kept)
+                if histogram is None and len(kept):
                     raise BadInput("given: it holds on no path; loosen it, or use more paths")
-                rows.append(row(each, histogram, sum(weights) / int(values.weights.sum())))
+                rows.append(
+                    row(each, histogram, sum(amounts[kept].tolist()) / sum(amounts.tolist()))
+                )
         return rows
+
+    def _histogram(self, sums: NDArray[Any], values: Values, kept: Ints) -> Histogram | None:
+        """Return the histogram of a sum over the scenarios that are `kept`, if any path counts."""
+        mass, is_fixed = self._mass, self._version.board.source.is_fixed
+        if mass and mass.each is not None:
+            found = weights.histogram(sums if is_fixed else sums[kept], mass.dense()[kept])
+            whole = math.fsum(mass.amounts[kept].tolist())
+            return Histogram(*found, whole) if len(found[0]) else None
+        kept_weights = values.weights[kept].tolist()
+        if is_fixed and kept_weights:
+            kept, kept_weights = kept[:1], [sum(kept_weights)]
+        rows = [sums[0 if is_fixed else scenario] for scenario in kept]
+        if mass:
+            rows = list(map(np.compress, unpacked(mass.mask[kept], mass.paths), rows))
+        return histogram_of(rows, kept_weights)
 
 
 def _batches(subjects: Sequence[Subject], room: int) -> Iterator[tuple[list[Subject], list[int]]]:

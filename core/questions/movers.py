@@ -7,7 +7,7 @@ import numpy as np
 
 from jointrank.board.compiled import NONE
 from jointrank.board.models import MAX_COMBINATION
-from jointrank.engine.protocol import MASS, STANDING, Questions
+from jointrank.engine.protocol import CHANCE, MASS, STANDING, STANDS, Questions
 from jointrank.questions.needs import Steps
 from jointrank.questions.query import priced
 from jointrank.render.text import as_written
@@ -23,6 +23,9 @@ def chances_of(version: Version[Any]) -> Steps[Chances]:
     literals = np.full((len(names), MAX_COMBINATION), NONE, np.int16)
     literals[:, 0] = range(len(names))
     prices = yield from priced(version, Questions(literals, np.zeros(len(names))))
+    if prices.basis and prices.basis.is_weighted:
+        rows = zip(names, prices.rows.view(np.float64)[:, [CHANCE, STANDS]].tolist(), strict=True)
+        return {name: chance for name, (chance, stands) in rows if stands}
     rows = zip(names, prices.rows[:, [MASS, STANDING]].tolist(), strict=True)
     return {name: mass / standing for name, (mass, standing) in rows if standing}
 

@@ -13,6 +13,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from jointrank.board.compiled import Rank
 from jointrank.board.edits import reshapes
 from jointrank.board.models import Event
+from jointrank.engine.mass import Mass, fetch_mass, held_mass, measures_of_mass, sums_of
 from jointrank.engine.protocol import Ranking, Resident
 from jointrank.engine.sample import Planes, Sample, Values, planes_bytes, values_bytes
 from jointrank.version import B, Version
@@ -21,6 +22,9 @@ T = TypeVar("T")
 
 SCRATCH_MEASURES = 6
 """Adding up a sum and testing it takes about as much memory as this many measures."""
+
+WEIGHED_PATH_BYTES = 64
+"""Making the mass of paths that differ in weight takes about this much for each."""
 
 _SCAN_BYTES_PER_SLOT = 64
 
@@ -64,7 +68,7 @@ class Need(ABC, Generic[T]):
         """Estimate the most host memory that `run` takes."""
         board, room_bytes = self.version.board, self.version.sample.room_bytes
         whole = planes_bytes(board, self.version.state) + _SCAN_BYTES_PER_SLOT * board.slots
-        return min(whole, 4 * room_bytes)  # a larger scan goes in batches
+        return min(whole, 4 * room_bytes) + mass_bytes(self.version)  # a large scan goes in batches
 
 
 class Scan(Need[Ranking]):
@@ -124,6 +128,32 @@ class ValuesOf(Need[Values]):
         return max(each * len(self.measures), min(each * len(board.measures), sample.room_bytes))
 
 
+class MassOf(Need[Mass]):
+    """Asks for the mass of a version's own paths. It may have none left."""
+
+    def __init__(self, version: Version[Any], *, is_bulk: bool = False) -> None:
+        self.version, self.is_bulk = version, is_bulk
+
+    def recall(self) -> Mass | None:
+        return held_mass(self.version.sample, self.version.named.engine, self.version.state)
+
+    def run(self, resident: Resident) -> Mass:
+        return fetch_mass(resident, self.version.state, self.version.sample)
+
+    @property
+    def memory_bytes(self) -> int:
+        version = self.version
+        measures = sorted(measures_of_mass(version.board, version.state))
+        return ValuesOf(version, measures).memory_bytes + mass_bytes(version)
+
+
+def mass_bytes(version: Version[Any]) -> int:
+    """Estimate the memory that it takes to make a version's mass from its values."""
+    board, state = version.board, version.state
+    is_weighed = bool(sums_of(board, (each.leg for each in state.given.values())))
+    return state.choices * board.paths * (WEIGHED_PATH_BYTES if is_weighed else version.has_mass)
+
+
 class Job(Need[T]):
     """Asks for any other call of a resident, which takes `more_bytes` beyond a scan's memory."""
 
@@ -149,7 +179,11 @@ class Job(Need[T]):
 def work_of(version: Version[Any], event: Event) -> Work:
     """Return the size of applying an event, which may have to compile conditions."""
     quotes = len(event.quotes or ()) + bool(event.conditions) * len(version.state.prices.quotes)
-    return Work(quotes=quotes, is_long=reshapes(version.board, version.state, event))
+    return Work(
+        results=4 * len(event.given or ()),
+        quotes=quotes,
+        is_long=reshapes(version.board, version.state, event),
+    )
 
 
 def what_if(latest: Version[B], event: Event) -> Steps[Version[B]]:
@@ -157,7 +191,7 @@ def what_if(latest: Version[B], event: Event) -> Steps[Version[B]]:
     if not event.model_fields_set:
         latest.check_budget()
         return latest
-    if event.conditions or event.remove or event.quotes:
+    if event.edits_board or event.quotes or event.given:
         yield work_of(latest, event)
     return latest.after(event)
 

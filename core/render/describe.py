@@ -1,20 +1,25 @@
 """Turn an engine's counts into the JSON that users read."""
 
+import functools
 import hashlib
 from collections.abc import Sequence
 
 import orjson
 
 from jointrank.board.compiled import CompiledBoard, Rank, State
-from jointrank.engine.protocol import HASHED, Prices, Ranking
+from jointrank.engine.protocol import HASHED, Basis, Prices, Ranking
 from jointrank.engine.resolving import ResolvedQuery
 from jointrank.render.jsonrows import RowWriter
 from jointrank.render.table import Table
 
 _ANSWER = (
-    b'{"board":%s,"version":%d,"engine":"%s","by":"%s","hash":"%s","paths":%d,"scenarios":%d,'
-    b'"ranked":%d,"cut_short":%d,"warnings":%s,"results":[%s]}'
+    b'{"board":%s,"version":%d,"engine":"%s","by":"%s","hash":"%s","paths":%d,'
+    b'"effective_paths":%s,"scenarios":%d,"ranked":%d,"cut_short":%d,"warnings":%s,"results":[%s]}'
 )
+_PRICES = (
+    b'{"board":%s,"version":%d,"effective_paths":%s,"cut_short":%d,"warnings":%s,"results":[%s]}'
+)
+_FEW_PATHS = 100
 
 
 def ranking_hash(ranking: Ranking) -> str:
@@ -47,6 +52,7 @@ class Describer:
         self._board = board
         self._name = orjson.dumps(name)
         self._rows = RowWriter(board.conditions.names, board.paths)
+        self._all_paths = b"%d" % board.paths
         self._doubts = list(board.source.warnings)
 
     def answer(
@@ -59,8 +65,8 @@ class Describer:
         digest: str | None = None,
     ) -> bytes:
         """An answer. Pass `digest` if the ranking's hash is known already."""
-        rows, scenarios, ranked, cut_short, masks = ranking
-        warn = cut_short or not ranked or self._doubts
+        rows, scenarios, ranked, cut_short, masks, basis = ranking
+        warn = cut_short or not ranked or self._doubts or basis
         document = _ANSWER % (
             self._name,
             version,
@@ -68,38 +74,38 @@ class Describer:
             rank.by.encode(),
             (digest or ranking_hash(ranking)).encode(),
             self._board.paths,
+            self._effective(basis) if basis else self._all_paths,
             scenarios,
             ranked,
             cut_short,
             orjson.dumps(self._warnings(ranking, rank, state)) if warn else b"[]",
-            self._rows.ranked(rows, rank),
+            self._rows.ranked(rows, rank, basis),
         )
         return document if masks is None else with_fields(document, masks_hash=masks_hash(ranking))
 
     def prices(self, prices: Prices, asked: ResolvedQuery, version: int) -> bytes:
         """The reply to a query."""
+        priced = functools.partial(self._rows.priced, basis=prices.basis)
         if asked.subsets:
             results, first = [], 0
             for place, end in enumerate(asked.ends):
                 rows, literals = prices.rows[first:end], asked.questions.literals[first:end]
-                whole = self._rows.priced(rows[-1:], asked.as_written[place : place + 1])
-                results.append(whole[:-1] + b',"subsets":[%s]}' % self._rows.priced(rows, literals))
+                whole = priced(rows[-1:], asked.as_written[place : place + 1])
+                results.append(whole[:-1] + b',"subsets":[%s]}' % priced(rows, literals))
                 first = end
         else:
-            results = [self._rows.priced(prices.rows, asked.as_written)]
-        warnings = self._doubts + cut_short_warnings(
-            self._board, prices.scenarios, prices.cut_short
-        )
+            results = [priced(prices.rows, asked.as_written)]
+        warnings = self._doubts_about(prices)
         listed = b",".join(results)
         if b'"hits":0,' in listed:
             warnings.append(
                 f"Some combinations held on none of the {self._board.paths:,} paths. A probability "
-                "of 0 may only mean that they are rarer than that: "
-                + ("upload more rows." if self._board.source.table else "raise `paths`.")
+                f"of 0 may only mean that they are rarer than that: {self._more_paths()}"
             )
-        return b'{"board":%s,"version":%d,"cut_short":%d,"warnings":%s,"results":[%s]}' % (
+        return _PRICES % (
             self._name,
             version,
+            self._effective(prices.basis),
             prices.cut_short,
             orjson.dumps(warnings),
             listed,
@@ -110,7 +116,7 @@ class Describer:
             orjson.dumps([self._board.inputs.names[number] for number in out]),
             ranking_hash(ranking).encode(),
             orjson.dumps(self._warnings(ranking, rank, state)),
-            self._rows.ranked(ranking.rows, rank),
+            self._rows.ranked(ranking.rows, rank, ranking.basis),
         )
 
     def cascade(self, followups: Sequence[bytes], version: int) -> bytes:
@@ -118,14 +124,31 @@ class Describer:
         return b'{"board":%s,"version":%d,"followups":[%s]}' % (self._name, version, listed)
 
     def distributions(self, table: Table, version: int, engine: str) -> bytes:
-        warnings = self._doubts + cut_short_warnings(self._board, table.scenarios, table.cut_short)
-        return table.json(orjson.loads(self._name), version, engine, warnings)
+        effective = orjson.Fragment(self._effective(table.basis))
+        opening = {"board": orjson.Fragment(self._name), "version": version, "engine": engine}
+        return table.json(opening | {"effective_paths": effective}, self._doubts_about(table))
+
+    def _effective(self, basis: Basis | None) -> bytes:
+        return self._all_paths if basis is None else b"%.12g" % basis.effective_paths
+
+    def _more_paths(self) -> str:
+        return "upload more rows." if self._board.source.table else "raise `paths`."
+
+    def _doubts_about(self, found: Ranking | Prices | Table) -> list[str]:
+        warnings = self._doubts + cut_short_warnings(self._board, found.scenarios, found.cut_short)
+        # Likelihood ratios that serve a tail well are very uneven, so their count says little.
+        if (basis := found.basis) and not basis.is_ratio and 0 < basis.effective_paths < _FEW_PATHS:
+            warnings.append(
+                f"Only {basis.effective_paths:.3g} effective paths are left, so every figure is "
+                f"rough. For more, {self._more_paths()}"
+            )
+        return warnings
 
     def _warnings(self, ranking: Ranking, rank: Rank, state: State) -> list[str]:
-        warnings = self._doubts + cut_short_warnings(
-            self._board, ranking.scenarios, ranking.cut_short
-        )
-        if not ranking.ranked:
+        warnings = self._doubts_about(ranking)
+        if ranking.basis and not ranking.basis.effective_paths:
+            warnings.append("Nothing could be ranked: no path is left on which `given` holds.")
+        elif not ranking.ranked:
             warnings.append(f"Nothing could be ranked: {self._why_none(rank, state)}.")
         return warnings
 

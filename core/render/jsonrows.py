@@ -15,18 +15,27 @@ from jointrank.caches import inlined, jit
 from jointrank.engine.protocol import (
     HITS,
     INDEPENDENT,
-    MASS,
     MEMBERS,
     PAYOUT,
     REDUNDANT,
     REFUND,
     SLOT,
     STANDING,
+    STANDS,
     STATUS,
     VOID,
     WHOLE,
+    Basis,
 )
-from jointrank.pricing.scores import BY, BY_EDGE, figure_of, reduced, standard_error
+from jointrank.pricing.scores import (
+    BY,
+    BY_EDGE,
+    chance_of,
+    double_at,
+    figure_of,
+    reduced,
+    standard_error,
+)
 from jointrank.render.text import NUMBER_BYTES, Bytes, pack_pieces, put, put_figure, put_whole
 
 # The pieces of text: every literal's name, then these. A figure's key is at _KEYS plus its place.
@@ -48,6 +57,7 @@ _OPEN, _SLOT, _SCORE, _VOID, _NOT_VOID, _HITS, _NULL, _REDUNDANT, _NEEDED, _KEYS
 )
 _ROW_BYTES = sum(map(len, _FIXED)) + 12 * NUMBER_BYTES
 _COMMA = ord(",")
+_LEAST_CHANCE = 1e-308  # whose fair odds a double holds
 
 
 class RowWriter:
@@ -62,19 +72,23 @@ class RowWriter:
             *unused,
             *_FIXED,
         ]
-        self._text, self._paths = pack_pieces(pieces), paths
+        self._text, self._plain = pack_pieces(pieces), Basis(float(paths), False, False)
         self._name_bytes = max(map(len, pieces[: 2 * OPPOSITE])) + 1
 
-    def ranked(self, rows: Ints, rank: Rank) -> bytes:
+    def ranked(self, rows: Ints, rank: Rank, basis: Basis | None = None) -> bytes:
         """Ranked results, separated by commas."""
         out = np.empty(len(rows) * (_ROW_BYTES + 4 * self._name_bytes), dtype=np.uint8)
-        end = _write_ranked(out, self._text, rows, self._paths, BY[rank.by], rank.caution_milli)
+        paths, is_weighted, _ = basis or self._plain
+        end = _write_ranked(
+            out, self._text, rows, paths, is_weighted, BY[rank.by], rank.caution_milli
+        )
         return out[:end].tobytes()
 
-    def priced(self, rows: Ints, literals: NDArray[np.int16]) -> bytes:
+    def priced(self, rows: Ints, literals: NDArray[np.int16], basis: Basis | None = None) -> bytes:
         """Query results, separated by commas."""
         out = np.empty(len(rows) * (_ROW_BYTES + 16 * self._name_bytes), dtype=np.uint8)
-        return out[: _write_priced(out, self._text, rows, self._paths, literals)].tobytes()
+        paths, is_weighted, _ = basis or self._plain
+        return out[: _write_priced(out, self._text, rows, paths, is_weighted, literals)].tobytes()
 
 
 class ThresholdFormat(NamedTuple):
@@ -87,7 +101,9 @@ class ThresholdFormat(NamedTuple):
     closing: bytes
 
 
-def threshold_rows(form: ThresholdFormat, cuts: NDArray[Any], reaching: Ints, mass: int) -> bytes:
+def threshold_rows(
+    form: ThresholdFormat, cuts: NDArray[Any], reaching: NDArray[Any], mass: float
+) -> bytes:
     """Write each threshold, with the share that `reaching` is of `mass`, and its fair odds."""
     listed = np.frombuffer(orjson.dumps(cuts, option=orjson.OPT_SERIALIZE_NUMPY), np.uint8)
     out = np.empty(len(cuts) * (sum(map(len, form)) + 3 * NUMBER_BYTES), dtype=np.uint8)
@@ -109,29 +125,26 @@ def _put_conditions(out: Bytes, at: int, text: Ints, literals: Ints) -> int:
 
 
 @inlined
-def _double(row: Ints, column: int) -> float:
-    return float(np.int64(row[column]).view(np.float64))
-
-
-@inlined
 def _gain(returned: float) -> float:
     """Take the stake off a return. Rounding drops the noise that would hide an even bet's 0."""
     return float(np.rint((returned - 1) * 1e14) / 1e14)
 
 
 @inlined
-def _put_figures(out: Bytes, at: int, text: Ints, row: Ints, paths: int) -> int:
-    chance, independent = row[MASS] / row[STANDING], _double(row, INDEPENDENT)
-    payout = _double(row, PAYOUT) or math.nan
+def _put_figures(
+    out: Bytes, at: int, text: Ints, row: Ints, paths: float, is_weighted: bool
+) -> int:
+    chance, independent = chance_of(row, is_weighted), double_at(row, INDEPENDENT)
+    payout = double_at(row, PAYOUT) or math.nan
     figures = (
         chance,
-        standard_error(chance, paths),
-        1 / chance if chance else math.nan,
+        standard_error(row, chance, paths, is_weighted),
+        1 / chance if chance > _LEAST_CHANCE else math.nan,
         independent,
         chance / independent if chance else 0.0,
         payout,
-        _gain((chance + _double(row, REFUND)) * payout),
-        row[STANDING] / row[WHOLE],
+        _gain((chance + double_at(row, REFUND)) * payout),
+        double_at(row, STANDS) if is_weighted else row[STANDING] / row[WHOLE],
     )
     at = put_whole(out, put(out, at, text, _HITS), row[HITS])
     for place, figure in enumerate(figures):
@@ -142,24 +155,26 @@ def _put_figures(out: Bytes, at: int, text: Ints, row: Ints, paths: int) -> int:
 
 @jit
 def _write_ranked(
-    out: Bytes, text: Ints, rows: Ints, paths: int, by: int, caution_milli: int
+    out: Bytes, text: Ints, rows: Ints, paths: float, is_weighted: bool, by: int, caution_milli: int
 ) -> int:
     at, score = 0, math.inf
     for row in rows:
-        chance = row[MASS] / row[STANDING] + (_double(row, REFUND) if by == BY_EDGE else 0.0)
-        sure = reduced(chance, paths, caution_milli / 1000)
+        chance = chance_of(row, is_weighted) + (double_at(row, REFUND) if by == BY_EDGE else 0.0)
+        sure = reduced(
+            chance, standard_error(row, chance, paths, is_weighted), caution_milli / 1000
+        )
         # Scores that agree to ten digits tie, and the later one must not read as the higher.
-        score = min(score, figure_of(by, sure, _double(row, INDEPENDENT), _double(row, PAYOUT)))
+        score = min(score, figure_of(by, sure, double_at(row, INDEPENDENT), double_at(row, PAYOUT)))
         at = _put_conditions(out, at, text, row[MEMBERS:])
         at = put_whole(out, put(out, at, text, _SLOT), row[SLOT])
         at = put_figure(out, put(out, at, text, _SCORE), _gain(score) if by == BY_EDGE else score)
-        at = _put_figures(out, at, text, row, paths)
+        at = _put_figures(out, at, text, row, paths, is_weighted)
     return at
 
 
 @jit
 def _write_priced(
-    out: Bytes, text: Ints, rows: Ints, paths: int, literals: NDArray[np.int16]
+    out: Bytes, text: Ints, rows: Ints, paths: float, is_weighted: bool, literals: NDArray[np.int16]
 ) -> int:
     at = 0
     for place, row in enumerate(rows):
@@ -167,12 +182,14 @@ def _write_priced(
         if row[STATUS] == VOID:
             at = put(out, at, text, _VOID)
         else:
-            at = _put_figures(out, put(out, at, text, _NOT_VOID), text, row, paths)
+            at = _put_figures(out, put(out, at, text, _NOT_VOID), text, row, paths, is_weighted)
     return at
 
 
 @jit
-def _write_thresholds(out: Bytes, text: Ints, listed: Bytes, reaching: Ints, mass: int) -> int:
+def _write_thresholds(
+    out: Bytes, text: Ints, listed: Bytes, reaching: NDArray[Any], mass: float
+) -> int:
     """`listed` is the thresholds as a JSON array, from which each is copied in turn."""
     opening, before_chance, before_odds, no_odds, closing = 0, 1, 2, 3, 4
     at, read = 0, 1
@@ -183,6 +200,10 @@ def _write_thresholds(out: Bytes, text: Ints, listed: Bytes, reaching: Ints, mas
         chance, read = part / mass, read + 1
         at = put_figure(out, put(out, at, text, before_chance), chance)
         at = put(out, at, text, before_odds)
-        at = put_figure(out, at, 1 / chance) if chance else put(out, at, text, no_odds)
+        at = (
+            put_figure(out, at, 1 / chance)
+            if chance > _LEAST_CHANCE
+            else put(out, at, text, no_odds)
+        )
         at = put(out, at, text, closing)
     return at

@@ -13,6 +13,7 @@ from jointrank.board.budgets import check_reply
 from jointrank.board.compiled import Sum
 from jointrank.board.fields import Of
 from jointrank.board.sums import shown, sum_in_words
+from jointrank.engine.protocol import Basis
 from jointrank.pricing.distributions import Moments, Summary
 from jointrank.render.jsonrows import ThresholdFormat, threshold_rows
 from jointrank.render.text import as_written
@@ -67,14 +68,13 @@ class Table(NamedTuple):
     shares: Sequence[Fraction]
     scenarios: int
     cut_short: int
+    basis: Basis | None = None
 
-    def json(self, name: str, version: int, engine: str, warnings: list[str]) -> bytes:
+    def json(self, opening: dict[str, Any], warnings: list[str]) -> bytes:
         self._check_size([_JSON_ROW] * len(self.rows))
         return orjson.dumps(
             {
-                "board": name,
-                "version": version,
-                "engine": engine,
+                **opening,
                 "cut_short": self.cut_short,
                 "warnings": warnings,
                 "distributions": list(map(self._described, self.rows)),

@@ -10,11 +10,12 @@ from pyarrow import csv, parquet
 
 from jointrank.board.compiled import CompiledBoard
 from jointrank.board.sums import measure_alone, shown
+from jointrank.engine.mass import Mass
 from jointrank.engine.resolving import choose_measures
 from jointrank.engine.sample import Values
 from jointrank.engine.truths import kept_values
 from jointrank.errors import BadInput, OverBudget, show
-from jointrank.questions.needs import Steps, ValuesOf, Work
+from jointrank.questions.needs import MassOf, Steps, ValuesOf, Work
 from jointrank.render.table import text_cell
 from jointrank.samples.columns import MAX_CELLS
 from jointrank.version import Version
@@ -22,31 +23,37 @@ from jointrank.version import Version
 _CELLS_AT_ONCE = 2**18
 _BYTES_PER_CELL_IN_A_PIECE = 48  # as a number and as text, with their copies
 _LEAST_PARQUET_ROWS = 2**12  # the footer grows with every batch of every column
-_SCENARIO_COLUMNS = ("scenario", "weight")
+_LABELS = ("scenario", "weight")
 
 
 class PathTable:
     """A board's paths, with a row for each scenario and path. Rows are made as they are needed."""
 
-    def __init__(self, board: CompiledBoard, values: Values, measures: Sequence[int]) -> None:
+    def __init__(
+        self, board: CompiledBoard, values: Values, measures: Sequence[int], mass: Mass | None
+    ) -> None:
         self._paths, self._cells = board.paths, values.measures
         self._chances = values.weights / values.weights.sum()
         self._sums = {board.measures[m]: measure_alone(board, m) for m in measures}
         self._own_bytes = (
             0 if board.source.is_fixed else sum(x.nbytes for x in self._cells.values())
         )
-        for name in _SCENARIO_COLUMNS if len(self._chances) > 1 else ():
-            if name in self._sums:
-                raise BadInput(
-                    f"measure: {show(name)} is also the column that tells the scenarios apart; "
-                    "choose the other measures, or make every input certain"
-                )
+        self._labels = _LABELS[len(self._chances) == 1 :] if mass or len(self._chances) > 1 else ()
+        self._weights = None if mass is None else mass.shares() * board.paths
+        if mass and board.weighting and board.weighting.measure == "weight":
+            self._sums.pop("weight", None)  # the table's own column takes its place
+        for name in self._sums.keys() & self._labels:
+            raise BadInput(
+                f"measure: {show(name)} is also the column that tells the scenarios apart or "
+                "weighs the rows; choose the other measures"
+            )
 
     @property
     def memory_bytes(self) -> int:
         """Estimate what writing the file holds: the simulated values, and one piece."""
         cells = min(self._paths * len(self._sums), _CELLS_AT_ONCE)
-        return self._own_bytes + cells * _BYTES_PER_CELL_IN_A_PIECE
+        weights_bytes = 0 if self._weights is None else self._weights.nbytes
+        return self._own_bytes + weights_bytes + cells * _BYTES_PER_CELL_IN_A_PIECE
 
     def to_arrow(self) -> Any:
         """Return the whole table as a PyArrow table."""
@@ -77,11 +84,12 @@ class PathTable:
     def _batch(self, scenario: int, paths: slice) -> Any:
         cells = {measure: each[scenario, paths] for measure, each in self._cells.items()}
         columns = {name: shown(kept_values(cells, s), s) for name, s in self._sums.items()}
-        if len(self._chances) > 1:
-            rows = len(range(self._paths)[paths])
-            labels = np.full(rows, scenario, np.int16), np.full(rows, self._chances[scenario])
-            columns = dict(zip(_SCENARIO_COLUMNS, labels, strict=True)) | columns
-        return pa.record_batch(columns)
+        rows = len(range(self._paths)[paths])
+        weight = (
+            self._chances[scenario] if self._weights is None else self._weights[scenario, paths]
+        )
+        labels = {"scenario": np.full(rows, scenario, np.int16), "weight": np.full(rows, weight)}
+        return pa.record_batch({name: labels[name] for name in self._labels} | columns)
 
 
 def paths_of(version: Version[Any], measures: Sequence[str]) -> Steps[PathTable]:
@@ -96,5 +104,8 @@ def paths_of(version: Version[Any], measures: Sequence[str]) -> Steps[PathTable]
             "choose some measures"
         )
     values = yield from ValuesOf(version, chosen, is_bulk=True)
+    mass = (
+        (yield from MassOf(version, is_bulk=True)).check_some_left() if version.has_mass else None
+    )
     yield Work(is_long=True, is_bulk=True)
-    return PathTable(board, values, chosen)
+    return PathTable(board, values, chosen, mass)

@@ -94,7 +94,7 @@ class WorkspacePool:
 
     def vouch_for_spare(self, top: int) -> None:
         """Until it has run, the spare counts as brief if a special graph is very much so."""
-        if self._scans == 1 and self._spare:
+        if self._scans == 1 and self._spare and self._ranking in self._spare.pricers:
             self._spare.pricers[self._ranking].fused.brief_up_to = top
 
     def workspace(self, key: SimulationKey) -> Workspace:

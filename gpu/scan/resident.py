@@ -11,10 +11,13 @@ import numpy as np
 
 from jointrank.board.compiled import NONE, CompiledBoard, Rank, State
 from jointrank.board.models import MAX_RESULTS, MAX_TOP
+from jointrank.board.state import has_mass
+from jointrank.engine.mass import Mass, fetch_mass, held_mass
 from jointrank.engine.protocol import (
     PRICE_COLUMNS,
     RANKED_COLUMNS,
     SUMMARY_COLUMNS,
+    Basis,
     Distributions,
     Prices,
     Questions,
@@ -61,8 +64,12 @@ class GpuResident(Resident):
         self._for_runs: GpuResident | None = None
 
     def is_brief(self, state: State, rank: Rank, sample: Sample | None = None) -> bool:
-        workspace = self._pool.at_hand(_key(state), sample)
-        if workspace is None or (pricer := workspace.pricers.get(self._ranking)) is None:
+        workspace, key = self._pool.at_hand(_key(state), sample), self._ranking
+        if state.given or self.board.weighting:
+            if not (sample and (mass := held_mass(sample, self.engine_name, state))):
+                return False
+            key = self._ranking_under(mass)
+        if workspace is None or (pricer := workspace.pricers.get(key)) is None:
             return False
         # Pricing alone is no slower than pricing after simulating.
         if rank.top <= pricer.fused.brief_up_to:
@@ -84,15 +91,21 @@ class GpuResident(Resident):
     def launch(
         self, state: State, rank: Rank, masks: bool = False, sample: Sample | None = None
     ) -> None:
+        key, mass = self._ranking, None
+        if state.given or self.board.weighting:
+            mass = fetch_mass(self, state, sample := sample or Sample()).check_some_left()
+            key = self._ranking_under(mass)
         workspace = self._pool.for_scan(_key(state), sample)
-        pricer = workspace.pricers.get(self._ranking) or self._pricer(workspace, self._ranking)
+        pricer = workspace.pricers.get(key) or self._pricer(workspace, key)
+        if mass:
+            pricer.buffers.mass.set(mass)
         reply = pricer.buffers.replies[0]
         reply.counts[-1] = 0
         graph = self._run(workspace, pricer, state, rank, sample)
-        self._running = (workspace, reply, graph, rank.top, masks and state.choices)
+        self._running = (workspace, reply, graph, rank.top, masks and state.choices, mass)
 
     def collect(self) -> Ranking:
-        workspace, reply, graph, top, masked_choices = self._running
+        workspace, reply, graph, top, masked_choices, mass = self._running
         del self._running
         self._pool.prepare()
         # Timed from here, since a slow commit may lie between the launch and this call.
@@ -104,10 +117,10 @@ class GpuResident(Resident):
             self._pool.vouch_for_spare(graph.brief_up_to)
         if reply.counts[3]:
             self._check(workspace)
-        if masked_choices:
-            masks = masks_of(workspace.planes(masked_choices).bits, self.board)
-            return _ranking(reply, masks)
-        return _ranking(reply)
+        masks = (
+            masks_of(workspace.planes(masked_choices).bits, self.board) if masked_choices else None
+        )
+        return _ranking(reply, masks, mass and mass.basis)
 
     def scan(
         self, state: State, rank: Rank, masks: bool = False, sample: Sample | None = None
@@ -151,6 +164,7 @@ class GpuResident(Resident):
         return values_of(runs, values)
 
     def query(self, state: State, questions: Questions, sample: Sample | None = None) -> Prices:
+        assert not has_mass(self.board, state)
         count, workspace = len(questions.literals), self._workspace(state, sample)
         room = 256 if count <= 256 else max(count, MAX_RESULTS)
         pricer = self._pricer(workspace, PricingKey("query", room))
@@ -165,8 +179,8 @@ class GpuResident(Resident):
         return Prices(rows.reshape(count, PRICE_COLUMNS).copy(), scenarios, cut_short)
 
     def cascade(self, state: State, rank: Rank, others: Sequence[int]) -> list[Ranking]:
-        if not others:
-            return [self.scan(state, rank)]
+        if not others or has_mass(self.board, state):
+            return super().cascade(state, rank, others)
         jobs, ranking = len(followups(others)), PricingKey("rank", min(rank.top, self.board.slots))
         key = SimulationKey(*_key(state))._replace(jobs=jobs)
         if key not in self._pool.ready or ranking not in self._pool.ready[key].pricers:
@@ -244,6 +258,9 @@ class GpuResident(Resident):
             return holding
         return self._pool.workspace(SimulationKey(*_key(state, finals=finals)))
 
+    def _ranking_under(self, mass: Mass) -> PricingKey:
+        return PricingKey("masked" if mass.each is None else "weighted", self._ranking.rows)
+
     def _pricer(self, workspace: Workspace, key: PricingKey) -> Pricer:
         return workspace.pricer(key, self._stream)
 
@@ -297,7 +314,7 @@ class GpuResident(Resident):
     def _batches(self, key: SimulationKey, ranking: PricingKey) -> int:
         """How many launches a cascade takes: one, unless it would need too much memory."""
         needed = self._source.stage(key, self._tuning).size_bytes
-        pricing = pricing_stage(self._loaded, ranking, key.jobs, self._tuning)
+        pricing = pricing_stage(self._loaded, ranking, key, self._tuning)
         needed += pricing.size_bytes + 7 * sum(pricing.pinned.values())  # pinned memory is scarcer
         most_jobs = _MOST_SCENARIOS_IN_A_LAUNCH // key.choices
         return max(divide_up(needed, _CASCADE_BATCH_BYTES), divide_up(key.jobs, most_jobs))
@@ -327,8 +344,8 @@ def _graph(workspace: Workspace, pricer: Pricer, sample: Sample | None) -> Graph
     return pricer.alone if sample and workspace.sample_key is sample.key else pricer.fused
 
 
-def _ranking(reply: ReplyViews, masks: bytes | None = None) -> Ranking:
+def _ranking(reply: ReplyViews, masks: bytes | None = None, basis: Basis | None = None) -> Ranking:
     results, scenarios, ranked, cut_short, _ = reply.counts.tolist()
     return tuple.__new__(
-        Ranking, (reply.rows[:results].copy(), scenarios, ranked, cut_short, masks)
+        Ranking, (reply.rows[:results].copy(), scenarios, ranked, cut_short, masks, basis)
     )

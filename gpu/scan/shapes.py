@@ -12,7 +12,7 @@ from jointrank.gpu.scan.board import DeviceBoard
 
 KERNELS = ("warp", "relay", "lanes")
 
-_MOST_FOLD_BLOCKS = 256
+MOST_FOLD_BLOCKS = 256
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,7 @@ def fold_shape(board: DeviceBoard, jobs: int, tuning: Tuning) -> FoldShape:
     """Choose the blocks and threads of the kernels that score the slots and select the best."""
     slots = max(board.fields["slots"], 1)
     blocks = tuning.fold_blocks or min(
-        max(board.device.multiprocessors // jobs, 1), _MOST_FOLD_BLOCKS
+        max(board.device.multiprocessors // jobs, 1), MOST_FOLD_BLOCKS
     )
     quads = board.fields["plane_quads"]
     team = tuning.team or (4 if slots > 64 * blocks and quads < 512 else 32)

@@ -10,11 +10,14 @@ from jointrank.engine.protocol import PRICE_COLUMNS, RANKED_COLUMNS, SUMMARY_COL
 from jointrank.gpu.runtime.arena import divide_up, round_up, size_of
 from jointrank.gpu.runtime.sources import Defines, struct_dtype
 from jointrank.gpu.scan.board import DeviceBoard
-from jointrank.gpu.scan.shapes import Tuning, fold_shape
+from jointrank.gpu.scan.shapes import MOST_FOLD_BLOCKS, Tuning, fold_shape
 
 SCENARIO = struct_dtype("common/plan.cuh", "Scenario")
+KNOWN = struct_dtype("common/plan.cuh", "Known")
+RANKINGS = ("rank", "masked", "weighted")
 
-_SHORTLIST, _MOST_WINNERS = 2048, 16_384  # as in select.cu
+_SHORTLIST, _MOST_WINNERS = 2048, 16_384  # as in select.cuh
+_RUNS, _SLOTS_AT_ONCE = 128, 4  # as in weigh.cu
 _REFUND_THREADS = 512  # as in refund.cuh
 
 
@@ -31,7 +34,7 @@ class SimulationKey(NamedTuple):
 class PricingKey(NamedTuple):
     """All else that decides the stage after it."""
 
-    kind: Literal["rank", "query", "tabulate", "none"]
+    kind: Literal["rank", "masked", "weighted", "query", "tabulate", "none"]
     rows: int = 0  # room for results per job, questions, or thresholds per measure
 
 
@@ -68,9 +71,15 @@ REQUEST_STAGE = Stage({"request": Step("price/request.cu", "fetch_request", {}, 
 """Stands in for the simulation, where the paths are there already."""
 
 
-def pricing_stage(board: DeviceBoard, key: PricingKey, jobs: int, tuning: Tuning) -> Stage:
+def pricing_stage(
+    board: DeviceBoard, key: PricingKey, paths: SimulationKey, tuning: Tuning
+) -> Stage:
     if key.kind == "rank":
-        return _rank_stage(board, key.rows, jobs, tuning)
+        return _rank_stage(board, key.rows, paths.jobs, tuning)
+    if key.kind == "masked":
+        return _after_masking(board, paths, _rank_stage(board, key.rows, 1, tuning))
+    if key.kind == "weighted":
+        return _after_masking(board, paths, _weighted_stage(board, key.rows, paths))
     if key.kind == "query":
         return _query_stage(board, key.rows)
     return _tabulate_stage(board, key.rows) if key.kind == "tabulate" else Stage()
@@ -92,14 +101,62 @@ def _rank_stage(board: DeviceBoard, rows: int, jobs: int, tuning: Tuning) -> Sta
             "price/select.cu", "select_top", {}, (1, jobs), shape.select_threads, has_refunds=True
         ),
     }
+    return _selecting(
+        steps, shape.fields, {"counts": 16 * jobs * board.fields["slots"]}, rows, jobs
+    )
+
+
+def _weighted_stage(board: DeviceBoard, rows: int, paths: SimulationKey) -> Stage:
+    size, file = board.fields, "price/weigh.cu"
+    tests, groups = (
+        size["conditions"] * (1 + paths.refunds),
+        divide_up(max(size["slots"], 1), _SLOTS_AT_ONCE),
+    )
+    blocks = min(groups, 2 * board.device.multiprocessors, MOST_FOLD_BLOCKS)
+    keys = _SLOTS_AT_ONCE * divide_up(groups, blocks)
+    steps = {
+        "singles": Step(file, "weigh_tests", {}, (tests, paths.choices), _RUNS),
+        "fold": Step(
+            file, "weigh_slots", {}, (blocks, 1), _SLOTS_AT_ONCE * _RUNS, has_refunds=True
+        ),
+        "select": Step(file, "select_weighed", {}, (1, 1), 512),
+    }
+    fields = {"fold_blocks": blocks, "fold_keys": keys, "fold_key_bits": (keys - 1).bit_length()}
     buffers = {
-        "keys": 8 * jobs * blocks << shape.fields["fold_key_bits"],
-        "counts": 16 * jobs * board.fields["slots"],
-        "bests": 16 * jobs * blocks,
+        "masses": 16 * paths.choices * size["paths"],
+        "test_masses": 8 * paths.choices * tests,
+        "weighed": struct_dtype("common/plan.cuh", "Weighed").itemsize * size["slots"],
+    }
+    return _selecting(steps, fields, buffers, rows, 1)
+
+
+def _selecting(
+    steps: dict[str, Step], fields: dict[str, int], own: dict[str, int], rows: int, jobs: int
+) -> Stage:
+    """Return a stage that ranks, with its `own` buffers and those that select.cuh reads."""
+    buffers = {
+        "keys": 8 * jobs * fields["fold_blocks"] << fields["fold_key_bits"],
+        "bests": 16 * jobs * fields["fold_blocks"],
         "winners": 8 * jobs * _MOST_WINNERS * (rows > _SHORTLIST),
     }
     pinned = {"reply": 8 * jobs * (1 + rows) * RANKED_COLUMNS}
-    return Stage(steps, shape.fields | {"reply_rows": rows}, buffers, pinned)
+    return Stage(steps, fields | {"reply_rows": rows}, own | buffers, pinned)
+
+
+def _after_masking(board: DeviceBoard, paths: SimulationKey, stage: Stage) -> Stage:
+    """Put mask.cu before a stage, which then reads its copies in place of the simulation's."""
+    tests, choices = board.fields["conditions"] * (1 + paths.refunds), paths.choices
+    plane_bytes = 16 * board.fields["plane_quads"]
+    steps = {"mask": Step("price/mask.cu", "mask_planes", {}, (tests, choices), 256), **stage.steps}
+    if "singles" not in steps:  # fold.cu reads the scenarios before it waits for the last kernel
+        steps["fold"] = steps["fold"]._replace(early=False)
+    copies = {
+        "known": KNOWN.itemsize + choices * plane_bytes,
+        "scenarios": choices * SCENARIO.itemsize,
+        "singles": 4 * choices * tests,
+        "planes": choices * tests * plane_bytes,
+    }
+    return stage._replace(steps=steps, buffers={**stage.buffers, **copies})
 
 
 def _query_stage(board: DeviceBoard, rows: int) -> Stage:

@@ -14,8 +14,10 @@ from jointrank.gpu.runtime.arena import Arena
 from jointrank.gpu.runtime.device import Launch, Pinned, Stream
 from jointrank.gpu.runtime.sources import struct_dtype
 from jointrank.gpu.scan.board import DeviceBoard
+from jointrank.gpu.scan.known import DeviceMass
 from jointrank.gpu.scan.shapes import Tuning
 from jointrank.gpu.scan.stages import (
+    RANKINGS,
     REQUEST_STAGE,
     SCENARIO,
     PricingKey,
@@ -47,14 +49,21 @@ class PricingBuffers:
     """Where a pricing stage works, and leaves its reply."""
 
     def __init__(
-        self, board: DeviceBoard, stream: Stream, key: PricingKey, jobs: int, tuning: Tuning
+        self,
+        board: DeviceBoard,
+        stream: Stream,
+        key: PricingKey,
+        paths: SimulationKey,
+        tuning: Tuning,
     ) -> None:
-        self.stage = pricing_stage(board, key, jobs, tuning)
+        self.stage = pricing_stage(board, key, paths, tuning)
         self.arena = Arena(board.device, stream, self.stage.buffers)
         self.pinned = {name: board.device.pin(size) for name, size in self.stage.pinned.items()}
         self.replies: list[ReplyViews] = []
-        if key.kind == "rank":
-            each = self.reply.reshape(jobs, -1, RANKED_COLUMNS)
+        if "known" in self.arena.addresses:
+            self.mass = DeviceMass(board, self.arena.addresses, paths.choices)
+        if key.kind in RANKINGS:
+            each = self.reply.reshape(paths.jobs, -1, RANKED_COLUMNS)
             self.replies = [ReplyViews(job[0, :5].data, job[0, 4:5], job[1:]) for job in each]
 
     @property
@@ -84,9 +93,7 @@ class Workspace:
         if key not in self.pricers:
             if len(self.pricers) == _MOST_PRICERS:
                 del self.pricers[next(iter(self.pricers))]
-            buffers = buffers or PricingBuffers(
-                self.board, stream, key, self.key.jobs, self._tuning
-            )
+            buffers = buffers or PricingBuffers(self.board, stream, key, self.key, self._tuning)
             self.pricers[key] = Pricer(self, stream, buffers)
         return self.pricers[key]
 
@@ -140,30 +147,41 @@ class Pricer:
 
     def __init__(self, workspace: Workspace, stream: Stream, buffers: PricingBuffers) -> None:
         self.buffers, board, stage = buffers, workspace.board, buffers.stage
-        plan: NDArray[np.void] = np.zeros((), struct_dtype("common/plan.cuh", "Plan"))
         pinned = {name: memory.address for name, memory in buffers.pinned.items()}
-        simulation = (board.fields, workspace.stage.fields, workspace.arena.addresses)
-        for fields in (*simulation, stage.fields, buffers.arena.addresses, pinned):
-            for name, value in fields.items():
-                plan[name] = value
-        self.fused = self.alone = Graph(stream, _launches(workspace, plan, workspace.stage, stage))
-        if stage.steps:
-            first = _launches(workspace, plan, REQUEST_STAGE)
-            self.alone = Graph(stream, first | _launches(workspace, plan, stage))
-
-
-def _launches(workspace: Workspace, plan: NDArray[np.void], *stages: Stage) -> dict[str, Launch]:
-    """The first starts only when all before it has ended."""
-    launches: dict[str, Launch] = {}
-    for stage in stages:
-        for title, usual in stage.steps.items():
-            step = usual.with_refunds() if workspace.key.refunds else usual
-            kernel = workspace.board.device.kernel(step.file, step.name, step.defines, step.code)
-            early = step.early and bool(launches)
-            launches[title] = Launch(
-                kernel, step.blocks, step.threads, plan, step.shared_bytes, early
+        own = workspace.arena.addresses
+        simulation = {**board.fields, **workspace.stage.fields, **own}
+        whole = {"whole_scenarios": own["scenarios"], "whole_planes": own.get("planes", 0)}
+        pricing = {**simulation, **whole, **stage.fields, **buffers.arena.addresses, **pinned}
+        first, last = (
+            _launches(workspace, simulation, workspace.stage),
+            _launches(workspace, pricing, stage),
+        )
+        self.fused = self.alone = Graph(stream, _in_turn(first, last))
+        if last:
+            self.alone = Graph(
+                stream, _in_turn(_launches(workspace, simulation, REQUEST_STAGE)) | _in_turn(last)
             )
+
+
+def _launches(workspace: Workspace, fields: Mapping[str, Any], stage: Stage) -> dict[str, Launch]:
+    plan: NDArray[np.void] = np.zeros((), struct_dtype("common/plan.cuh", "Plan"))
+    for name, value in fields.items():
+        plan[name] = value
+    launches: dict[str, Launch] = {}
+    for title, usual in stage.steps.items():
+        step = usual.with_refunds() if workspace.key.refunds else usual
+        kernel = workspace.board.device.kernel(step.file, step.name, step.defines, step.code)
+        launches[title] = Launch(
+            kernel, step.blocks, step.threads, plan, step.shared_bytes, step.early
+        )
     return launches
+
+
+def _in_turn(*stages: dict[str, Launch]) -> dict[str, Launch]:
+    """Join launches, of which the first starts only when all before it has ended."""
+    launches = {title: launch for stage in stages for title, launch in stage.items()}
+    title, first = next(iter(launches.items()))
+    return launches | {title: first._replace(early=False)}
 
 
 def _kept(scenarios: NDArray[np.void]) -> tuple[Any, Any, Any, int]:

@@ -31,6 +31,7 @@ from jointrank.engine.protocol import (
     Resident,
 )
 from jointrank.engine.sample import Bits, Planes, Sample, Values
+from jointrank.errors import BadInput
 from jointrank.reference.plain.numbers import (
     Document,
     PlainBet,
@@ -148,6 +149,8 @@ class _Paths:
     def __init__(
         self, board: Document, pause: Callable[[], None], numbers: range | None = None
     ) -> None:
+        if board.get("given") or board.get("weight"):
+            raise BadInput("the board: the plain engine takes no `given` and no `weight`")
         self._board, self._pause, numbers = (
             board,
             pause,

@@ -313,7 +313,7 @@ class LiveBoard:
     ) -> Change:
         """Apply an event and launch its scan. A scan that may refuse the event is finished here."""
         base, run = self._tip(), self.queues.events.run
-        edits = event.conditions or event.remove
+        edits = event.edits_board or event.given
         if len(body) > INLINE_BYTES or (edits and is_long(work_of(base, event))):
             version = await run(base.after, event, 1)
             self.runtime.memory.note_growth(self)

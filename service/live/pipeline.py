@@ -56,13 +56,19 @@ class Change:
         return self._wait
 
     def launch(self) -> bool:
-        """Start the scan if it is brief and cannot refuse the event. Say whether it began."""
+        """Start the scan if it is brief, and say whether it began.
+
+        A scan that may refuse the event is also finished here, so that its error stores nothing.
+        """
         served, state, sample = self.version.named, self.version.state, self.version.sample
         resident = served.urgent.brief(state, self.rank, sample)
-        if resident is None or served.board.source.can_refuse:
+        if resident is None:
             return False
         self.watch.lap(PREPARE)
         try:
+            if self.version.may_refuse:
+                self._ranking = resident.scan(state, self.rank, False, sample)
+                return True
             resident.launch(state, self.rank, False, sample)
         except DeviceFault as fault:
             served.runtime.engines.fail(str(fault))

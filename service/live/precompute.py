@@ -82,7 +82,8 @@ class Followups:
             self.scans += 1
             self._runtime.metrics.precompute_scans += 1
             followup, ranking = yield from scan_without(version, out, version.board.rank)
-            rankings[followup.state.process.options] = ranking
+            if ranking.scenarios:  # or else the event must be refused
+                rankings[followup.state.process.options] = ranking
 
 
 def _worth_keeping(version: ServedVersion) -> Sequence[Out]:

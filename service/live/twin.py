@@ -109,6 +109,8 @@ def _small_copy(board: CompiledBoard) -> tuple[bytes, bytes]:
         "combinations": [{"size": 1}],
         "exclude": [],
         "quotes": [],
+        "given": {},
+        "weight": None,
         "rank": {"by": "probability", "top": min(board.rank.top, _TOP)},
     }
     return orjson.dumps(document), orjson.dumps(document["inputs"][0]["id"])

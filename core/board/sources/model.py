@@ -23,7 +23,9 @@ from jointrank.board.models import (
     Conditions,
     Exclusions,
     Families,
+    GivenLegs,
     Model,
+    PathWeight,
     Payout,
     Quotes,
     RankSettings,
@@ -84,6 +86,8 @@ class ModelBoard(Model):
     quotes: Quotes = []
     payout: Payout = "quotes"
     rank: RankSettings = RankSettings()
+    given: GivenLegs = {}
+    weight: PathWeight | None = None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

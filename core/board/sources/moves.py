@@ -29,6 +29,7 @@ from jointrank.board.sources.source import Source
 from jointrank.errors import unknown
 from jointrank.units import MAX
 
+_NOT_RULES = ("spec", "paths")
 _TIMES = ("clock", "horizon")
 
 
@@ -132,7 +133,9 @@ class Moves(Source):
         """Say whether another source has the same rules, as this one has once it is reloaded."""
 
         def rules(source: Source) -> list[object]:
-            parts = (getattr(source, each.name) for each in fields(source) if each.name != "spec")
+            parts = (
+                getattr(source, each.name) for each in fields(source) if each.name not in _NOT_RULES
+            )
             return [
                 part.tobytes() if isinstance(part, np.ndarray) else getattr(part, "names", part)
                 for part in parts

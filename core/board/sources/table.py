@@ -15,8 +15,10 @@ from jointrank.board.models import (
     Conditions,
     Exclusions,
     Families,
+    GivenLegs,
     Input,
     Model,
+    PathWeight,
     Payout,
     Quotes,
     RankSettings,
@@ -52,6 +54,8 @@ class SampleBoard(Model):
     quotes: Quotes = []
     payout: Payout = "quotes"
     rank: RankSettings = RankSettings()
+    given: GivenLegs = {}
+    weight: PathWeight | None = None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

@@ -14,10 +14,11 @@ from jointrank.board.legs import SettledLeg, read_leg, settle
 from jointrank.board.market_models import Anchor
 from jointrank.board.models import Event
 from jointrank.board.sources.moves import moves_of
+from jointrank.engine.mass import measures_of_mass
 from jointrank.engine.protocol import Resident
-from jointrank.engine.sample import Sample, Values, values_bytes
+from jointrank.engine.sample import Sample, values_bytes
 from jointrank.engine.stopping import stop_point
-from jointrank.questions.anchoring.market import Target, chances, overlaps, read_market
+from jointrank.questions.anchoring.market import Round, Target, chances, overlaps, read_market
 from jointrank.questions.anchoring.search import ROUND_PATHS, Search, with_scales
 from jointrank.questions.needs import Job, Steps, Work, what_if
 from jointrank.questions.ranking import Outcome
@@ -60,6 +61,7 @@ class _Seen(NamedTuple):
 
     chances: Floats  # of each leg
     overlaps: dict[int, float]
+    paths: float  # that those are worth
 
 
 class Anchoring:
@@ -92,13 +94,13 @@ class Anchoring:
         board, state = resident.board, _unscaled(resident.board, self.version.state)
         starts = itertools.count(board.paths, self._round_paths)
 
-        def simulate(state: State) -> Values:
+        def simulate(state: State) -> Round:
             stop_point()
             first = next(starts)
             sample = self._fresh_sample().beyond(range(first, first + self._round_paths))
-            return resident.fetch_values(state, self._measures, sample)
+            return self._round(resident, state, sample)
 
-        values = resident.fetch_values(state, self._measures, self._fresh_sample())
+        values = self._round(resident, state, self._fresh_sample())
         seen = self._seen(resident, state, values)
         wanted, flaws = self._wanted(before := seen.chances), self._flaws(seen)
         if board.paths < self._round_paths:
@@ -113,7 +115,7 @@ class Anchoring:
                 break
             search = Search(board, state, [self._targets[n] for n in live], wanted[live], simulate)
             search.run(values)
-            spoilers = _spoilers(search, [self._targets[n] for n in live], self._round_paths)
+            spoilers = _spoilers(search, [self._targets[n] for n in live], values.effective_paths)
             if not spoilers:
                 return search.scales(self._polished(resident, search, live, wanted))
             live = [n for place, n in enumerate(live) if place not in spoilers]
@@ -141,15 +143,13 @@ class Anchoring:
     def report(self, resident: Resident, state: State) -> dict[str, Any]:
         """Return the reply's own fields, for the state that the event made."""
         board = resident.board
-        seen, after = (
-            self._seen(resident, _unscaled(board, state)),
-            self._seen(resident, state).chances,
-        )
+        seen = self._seen(resident, _unscaled(board, state))
+        after, _, paths = self._seen(resident, state)
         wanted, flaws = self._wanted(before := seen.chances), self._flaws(seen)
         count = len(self._targets)
         unexplained = _CONFLICT if count > 1 else _OUT_OF_REACH
         is_sound = [flaw is None for flaw in flaws]
-        met, rows = (_met(after[:count], wanted, board.paths) & is_sound).tolist(), []
+        met, rows = (_met(after[:count], wanted, paths) & is_sound).tolist(), []
         for place, (target, was, now) in enumerate(
             zip(wanted.tolist(), before.tolist(), after.tolist(), strict=False)
         ):
@@ -171,12 +171,17 @@ class Anchoring:
             warnings.append("Another event came during the search, and has moved these chances.")
         return {"warnings": warnings, "scales": dict(state.process.setup.scales), "market": rows}
 
-    def _seen(self, resident: Resident, state: State, values: Values | None = None) -> _Seen:
+    def _seen(self, resident: Resident, state: State, values: Round | None = None) -> _Seen:
         key = resident.engine_name, _key(state)
         if key not in self._known:
-            values = values or resident.fetch_values(state, self._measures, self._fresh_sample())
-            self._known[key] = _Seen(chances(values, self._legs), overlaps(values, self._targets))
+            values = values or self._round(resident, state, self._fresh_sample())
+            found = (chances(values, self._legs), overlaps(values, self._targets))
+            self._known[key] = _Seen(*found, max(values.effective_paths, 1))
         return self._known[key]
+
+    def _round(self, resident: Resident, state: State, sample: Sample) -> Round:
+        measures = sorted(measures_of_mass(resident.board, state).union(self._measures))
+        return Round.of(resident.board, state, resident.fetch_values(state, measures, sample))
 
     def _flaws(self, seen: _Seen) -> list[str | None]:
         """Give each target the reason, if there is one, why its row is no market to agree with."""
@@ -199,10 +204,10 @@ class Anchoring:
         self, resident: Resident, search: Search, live: list[int], wanted: Floats
     ) -> Floats:
         """Nudge the scales if the board's own paths, as one more sample, miss a target by luck."""
-        paths, logs, best = resident.board.paths, search.logs, (math.inf, search.logs)
+        logs, best = search.logs, (math.inf, search.logs)
         for _ in range(1 + _MOST_NUDGES):
             seen = self._seen(resident, search.state(logs))
-            found = np.nan_to_num(seen.chances[live], nan=0.5)
+            found, paths = np.nan_to_num(seen.chances[live], nan=0.5), seen.paths
             missed = int(np.count_nonzero(~_met(found, wanted[live], paths)))
             best = (missed, logs) if missed < best[0] else best
             search.logs = logs
@@ -217,10 +222,16 @@ def _unscaled(board: CompiledBoard, state: State) -> State:
 
 def _key(state: State) -> object:
     options, _, _, setup = state.process
-    return options, setup.origin, frozenset(setup.scales.items())
+    return options, setup.origin, frozenset(setup.scales.items()), _known(state)
 
 
-def _met(found: Floats, wanted: Floats, paths: int) -> Any:
+def _known(state: State) -> frozenset[object]:
+    return frozenset(
+        (each.leg.wins, each.leg.needs, each.leg.beyond) for each in state.given.values()
+    )
+
+
+def _met(found: Floats, wanted: Floats, paths: float) -> Any:
     """Say which chances are within three standard errors of their targets. NaN is not."""
     return np.abs(found - wanted) <= 3 * np.sqrt(wanted * (1 - wanted) / paths)
 
@@ -237,13 +248,13 @@ def _hopeless(chance: float, wanted: float) -> str | None:
     return _OUT_OF_REACH if abs(next(sigmas) - next(sigmas)) > _FAR_SIGMAS else None
 
 
-def _spoilers(search: Search, targets: list[Target], paths: int) -> set[int]:
+def _spoilers(search: Search, targets: list[Target], paths: float) -> set[int]:
     """For each wild scale, find the target that reads it and is furthest from being met."""
     gaps, spoilers = np.abs(search.gaps), set()
     for measure, log in zip(search.measures, search.logs, strict=True):
         readers = [n for n, target in enumerate(targets) if measure in target.leg.measures]
         if abs(log) > _WILD and gaps[worst := max(readers, key=gaps.__getitem__)] > 3 / math.sqrt(
-            paths
+            max(paths, 1)
         ):
             spoilers.add(worst)
     return spoilers

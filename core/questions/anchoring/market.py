@@ -1,16 +1,20 @@
 """A market's rows as legs with targets, and those legs' chances on a sample."""
 
 import itertools
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from jointrank.board.compiled import CompiledBoard, Floats, State
 from jointrank.board.legs import PushRule, Range, SettledLeg, inside, read_leg, settle
 from jointrank.board.market_models import MAX_ROWS, Anchor, MarketRow
+from jointrank.board.state import has_mass
+from jointrank.engine.mass import columns_of, mass_of
 from jointrank.engine.sample import Values
-from jointrank.engine.truths import holds
+from jointrank.engine.truths import every_path, holds, plane_of
 from jointrank.errors import BadInput, OverBudget
 from jointrank.questions.anchoring.margins import impossible_margin, without_margin
 from jointrank.units import decimal_odds
@@ -47,27 +51,49 @@ def read_market(board: CompiledBoard, state: State, request: Anchor) -> list[Tar
     return targets
 
 
-def chances(values: Values, legs: Sequence[SettledLeg]) -> Floats:
-    """Each leg's own chance where it stands; NaN if it is void or always drops out."""
-    scenarios = list(enumerate(zip(values.weights.tolist(), values.out.tolist(), strict=True)))
-    found = []
+class Round(NamedTuple):
+    """Some paths of one state, with the mass of each [scenario, path] unless they weigh alike."""
+
+    values: Values
+    masses: Floats | None
+    amounts: list[float]  # [scenario] -> the mass of all its paths
+    effective_paths: float
+
+    @classmethod
+    def of(cls, board: CompiledBoard, state: State, values: Values) -> "Round":
+        paths = next(iter(values.measures.values())).shape[1]
+        if not has_mass(board, state):
+            return cls(values, None, (values.weights * paths).tolist(), paths)
+        truths = [plane_of(values, each.leg.wins) for each in state.given.values()]
+        planes = [every_path(len(values.weights), paths), *truths]
+        mass = mass_of(board, state, values, planes, columns_of(values), paths)
+        return cls(values, mass.dense(), mass.amounts.tolist(), mass.effective_paths)
+
+    def mass(self, scenario: int, truth: NDArray[np.bool_]) -> float:
+        if self.masses is None:
+            return int(self.values.weights[scenario]) * int(np.count_nonzero(truth[scenario]))
+        return math.fsum(self.masses[scenario, truth[scenario]].tolist())
+
+
+def chances(paths: Round, legs: Sequence[SettledLeg]) -> Floats:
+    """Return each leg's own chance where it stands, or NaN if it is void or always drops out."""
+    values, found = paths.values, []
     for leg in legs:
         wins, lands = holds(values, leg.wins), leg.lands and holds(values, leg.lands)
-        won, at_stake, paths = 0, 0, values.measures[min(leg.measures)].shape[1]
-        for scenario, (weight, out) in scenarios:
+        won: float = 0
+        at_stake: float = 0
+        for scenario, out in enumerate(values.out.tolist()):
             if not leg.needs & out:
-                landed = 0 if lands is None else int(np.count_nonzero(lands[scenario]))
-                won += weight * (
-                    2 * int(np.count_nonzero(wins[scenario])) + leg.halves_won * landed
-                )
-                at_stake += weight * (2 * paths - leg.halves_back * landed)
+                landed = 0 if lands is None else paths.mass(scenario, lands)
+                won += 2 * paths.mass(scenario, wins) + leg.halves_won * landed
+                at_stake += 2 * paths.amounts[scenario] - leg.halves_back * landed
         found.append(won / at_stake if at_stake else np.nan)
     return np.array(found)
 
 
-def overlaps(values: Values, targets: Sequence[Target]) -> dict[int, float]:
+def overlaps(paths: Round, targets: Sequence[Target]) -> dict[int, float]:
     """Return, for each row of several outcomes, the chance that more than one of them holds."""
-    found = {}
+    values, found = paths.values, {}
     for row, members in itertools.groupby(targets, lambda target: target.row):
         if len(legs := [target.leg for target in members]) > 1:
             stands = ([[not leg.needs & out] for out in values.out.tolist()] for leg in legs)
@@ -75,8 +101,8 @@ def overlaps(values: Values, targets: Sequence[Target]) -> dict[int, float]:
                 (holds(values, leg.wins) & there).astype(np.int16)
                 for leg, there in zip(legs, stands, strict=True)
             )
-            several = np.greater(held, 1).mean(axis=1)
-            found[row] = float(np.average(several, weights=values.weights))
+            several = sum(paths.mass(n, np.greater(held, 1)) for n in range(len(values.out)))
+            found[row] = several and several / sum(paths.amounts)
     return found
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from jointrank.board.compiled import CompiledBoard, Floats, State
 from jointrank.board.sources.moves import moves_of
 from jointrank.engine.sample import Values
-from jointrank.questions.anchoring.market import Target, chances
+from jointrank.questions.anchoring.market import Round, Target, chances
 from jointrank.questions.anchoring.slopes import slopes
 
 MOST_ROUNDS = 24
@@ -34,7 +34,7 @@ class Search:
         state: State,
         targets: Sequence[Target],
         wanted: Floats,
-        simulate: Callable[[State], Values],
+        simulate: Callable[[State], Round],
     ) -> None:
         self._board, self._unscaled, self._targets = board, state, targets
         self._wanted, self._simulate = _angles(wanted), simulate
@@ -53,16 +53,16 @@ class Search:
     def state(self, logs: Floats) -> State:
         return with_scales(self._board, self._unscaled, self.scales(logs))
 
-    def run(self, values: Values) -> None:
+    def run(self, values: Round) -> None:
         """From some paths with no scales."""
-        paths, legs = values.measures[self.measures[0]].shape[1], [t.leg for t in self._targets]
+        paths, legs = max(values.effective_paths, 1), [target.leg for target in self._targets]
         state, sloped_at, trust, averaged = self._unscaled, self.logs + np.inf, 1.0, 0
         expected = last_gaps = np.zeros(len(legs))
         for _ in range(MOST_ROUNDS):
             found = np.nan_to_num(chances(values, legs), nan=0.5)
             gaps = self._wanted - _angles(found)
             if np.abs(self.logs - sloped_at).max() > _STALE_AFTER:
-                self._take_slopes(state, values, found, paths)
+                self._take_slopes(state, values.values, found, paths)
                 sloped_at = self.logs
             if expected @ expected > 25 * len(legs) / paths:  # far above the noise
                 achieved = float(expected @ (last_gaps - gaps) / (expected @ expected))
@@ -89,14 +89,14 @@ class Search:
         step: Floats = self._inverse @ (self._slopes.T @ gaps - _PULL_TO_ONE * logs)
         return step
 
-    def nudged(self, found: Floats, paths: int) -> Floats:
+    def nudged(self, found: Floats, paths: float) -> Floats:
         """Logs that bring the chances of one unlucky sample back within two standard errors."""
         gaps, allowed = self._wanted - _angles(found), 2 / math.sqrt(paths)
         is_luck = np.abs(self.gaps) < allowed
         step = self.step_for(is_luck * (gaps - gaps.clip(-allowed, allowed)))
         return (self.logs + step).clip(-_LIMIT, _LIMIT)
 
-    def _take_slopes(self, state: State, values: Values, found: Floats, paths: int) -> None:
+    def _take_slopes(self, state: State, values: Values, found: Floats, paths: float) -> None:
         spread = np.maximum(found * (1 - found), 1 / paths)
         rates = slopes(
             moves_of(self._board), state.process, values, self._targets, self.measures, spread.min()

@@ -3,23 +3,34 @@
 Depth 0 is the board's own paths, and each further depth has four times as many.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from jointrank.board.compiled import Sum
 from jointrank.board.legs import Test, measures_of
 from jointrank.board.models import MAX_PATHS
+from jointrank.engine.mass import Mass, mass_of, sums_of
 from jointrank.engine.sample import Bits, Sample, Values, frozen, values_bytes
 from jointrank.engine.stopping import stop_point
-from jointrank.engine.truths import packed, plane_of
-from jointrank.questions.needs import SCRATCH_MEASURES, Steps, ValuesOf, Work
+from jointrank.engine.truths import every_path, kept_values, plane_of
+from jointrank.questions.needs import (
+    SCRATCH_MEASURES,
+    WEIGHED_PATH_BYTES,
+    MassOf,
+    Steps,
+    ValuesOf,
+    Work,
+)
 from jointrank.version import Version
 
 
 class TestedPaths(NamedTuple):
     planes: Bits  # [1 + test, scenario, word]; the first has every path
     values: Values  # for its scenarios
+    columns: Mapping[Sum, NDArray[Any]] = {}  # [scenario, path], with the planes' padding
 
 
 def deepest(version: Version[Any], measures: int, tests: int) -> int:
@@ -27,6 +38,7 @@ def deepest(version: Version[Any], measures: int, tests: int) -> int:
     board, budgets = version.board, version.named.budgets
     if board.source.table:  # it has no further rows
         return 0
+    measures += version.has_mass * WEIGHED_PATH_BYTES // board.source.cell_bytes
     limits = (budgets.measures // max(measures, 1), budgets.conditions // max(tests, 1))
     depth, most = 0, min(MAX_PATHS, min(version.named.most_paths, *limits) // version.state.choices)
     while board.paths * 4 ** (depth + 1) <= most:
@@ -35,20 +47,58 @@ def deepest(version: Version[Any], measures: int, tests: int) -> int:
 
 
 def tested(
-    version: Version[Any], tests: Sequence[Test], depth: int, work: Work, tidy: Callable[[], None]
+    version: Version[Any],
+    tests: Sequence[Test],
+    depth: int,
+    work: Work,
+    tidy: Callable[[], None],
+    sums: Sequence[Sum] = (),
 ) -> Steps[TestedPaths]:
-    """Test all the paths up to a depth, a run at a time.
+    """Test all the paths up to a depth, a run at a time, and keep the values of `sums`.
 
     `work` is yielded before each run is tested, and `tidy` is called after it.
     """
-    own = yield from _run(version, version.sample, tests, work, tidy)
+    own = yield from _run(version, version.sample, tests, sums, work, tidy)
     if not depth:
         return own
-    runs = [own]
-    for paths in _further_runs(version, len(set[int]().union(*map(measures_of, tests))), depth):
-        runs.append((yield from _run(version, version.sample.beyond(paths), tests, work, tidy)))
-    values = runs[0].values._replace(cut_short=sum(run.values.cut_short for run in runs))
-    return TestedPaths(np.concatenate([run.planes for run in runs], axis=2), values)
+    runs, measures = [own], _measures(tests, sums)
+    for paths in _further_runs(version, len(measures), depth):
+        sample = version.sample.beyond(paths)
+        runs.append((yield from _run(version, sample, tests, sums, work, tidy)))
+    values = own.values._replace(cut_short=sum(run.values.cut_short for run in runs))
+    columns = {total: np.hstack([_padded(run.columns[total]) for run in runs]) for total in sums}
+    return TestedPaths(np.concatenate([run.planes for run in runs], axis=2), values, columns)
+
+
+def tested_with_mass(
+    version: Version[Any],
+    tests: Sequence[Test],
+    depth: int,
+    work: Work,
+    tidy: Callable[[], None],
+    sums: Sequence[Sum] = (),
+) -> Steps[tuple[TestedPaths, Mass]]:
+    """Do as `tested` does, and also return the mass of all those paths."""
+    board, state = version.board, version.state
+    if not depth:
+        mass = (yield from MassOf(version)).check_some_left()
+        yield work
+        return (yield from tested(version, tests, depth, work, tidy, sums)), mass
+    given = [each.leg for each in state.given.values()]
+    wanted = ([*tests, *(leg.wins for leg in given)], depth, work, tidy)
+    found = yield from tested(version, *wanted, [*sums, *sums_of(board, given)])
+    planes = [found.planes[0], *found.planes[1 + len(tests) :]]
+    paths = board.paths << 2 * depth
+    mass = mass_of(board, state, found.values, planes, found.columns.__getitem__, paths)
+    return found._replace(planes=found.planes[: 1 + len(tests)]), mass
+
+
+def _measures(tests: Iterable[Test], sums: Iterable[Sum]) -> list[int]:
+    return sorted(set[int]().union(*map(measures_of, tests), *(each.measures for each in sums)))
+
+
+def _padded(column: NDArray[Any]) -> NDArray[Any]:
+    return np.pad(column, ((0, 0), (0, -column.shape[1] % 64)))
 
 
 def _further_runs(version: Version[Any], measures: int, depth: int) -> Iterator[range]:
@@ -69,22 +119,24 @@ def _run(
     version: Version[Any],
     sample: Sample,
     tests: Sequence[Test],
+    sums: Sequence[Sum],
     work: Work,
     tidy: Callable[[], None],
 ) -> Steps[TestedPaths]:
-    known = sample.tested(engine := version.named.engine)
+    known, columns = sample.tested(engine := version.named.engine), {}
     planes, values = list(map(known.get, (None, *tests))), sample.held_values(engine)
-    if values is None or any(plane is None for plane in planes):
+    if values is None or sums or any(plane is None for plane in planes):
         missing = [test for test, plane in zip(tests, planes[1:], strict=True) if plane is None]
-        wanted = sorted(set[int]().union(*map(measures_of, missing)))
-        values = yield from ValuesOf(version, wanted, sample)
+        values = yield from ValuesOf(version, _measures(missing, sums), sample)
         yield work
         if planes[0] is None:
-            shape = (len(values.weights), len(sample.paths or range(version.board.paths)))
-            planes[0] = known[None] = frozen(packed(np.ones(shape, np.bool_)))
+            paths = len(sample.paths or range(version.board.paths))
+            planes[0] = known[None] = frozen(every_path(len(values.weights), paths))
         for row, test in enumerate(tests, 1):
             if planes[row] is None:
                 stop_point()
                 planes[row] = known[test] = frozen(plane_of(values, test))
+        columns = {total: np.array(kept_values(values.measures, total)) for total in sums}
         tidy()
-    return TestedPaths(np.array(planes), values._replace(measures={}) if sample.paths else values)
+    values = values._replace(measures={}) if sample.paths else values
+    return TestedPaths(np.array(planes), values, columns)

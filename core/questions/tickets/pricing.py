@@ -7,15 +7,17 @@ from typing import Any
 import numpy as np
 import orjson
 
-from jointrank.board.compiled import NONE
+from jointrank.board.compiled import NONE, Ints
 from jointrank.board.legs import HOLDS_OR_NOT, SettledLeg, Test, inside, remembered
+from jointrank.engine.mass import Mass, sums_of
 from jointrank.engine.sample import Sample
 from jointrank.engine.stopping import stop_point
+from jointrank.engine.weights import OWN
 from jointrank.errors import BadInput, JointrankError, OverBudget
 from jointrank.pricing import settlement
 from jointrank.pricing.settlement import NEVER_GIVEN, PRICED, VOID, Totals
-from jointrank.questions.needs import SCRATCH_MEASURES, Steps, Work, what_if
-from jointrank.questions.tickets.paths import deepest, tested
+from jointrank.questions.needs import SCRATCH_MEASURES, WEIGHED_PATH_BYTES, Steps, Work, what_if
+from jointrank.questions.tickets.paths import TestedPaths, deepest, tested, tested_with_mass
 from jointrank.questions.tickets.reading import TicketRequest
 from jointrank.version import Version
 
@@ -32,6 +34,8 @@ _LACKS_ODDS = "`edge` needs the odds of a leg that always drops out; give that l
 
 Boards = Mapping[str, Version[Any] | JointrankError]
 Depths = dict[str, int]
+_Group = tuple[list[int], Ints, settlement.Weights | None]
+"""Some tickets, with the weights of the scenarios and of the paths that they are settled on."""
 
 
 def tickets(request: TicketRequest, boards: Boards) -> Steps[bytes]:
@@ -56,6 +60,7 @@ class _Pricing:
         self._results: list[Any] = [None] * len(request.rules.tickets)
         self._entries, self._spans = np.array(request.entries, np.int64), np.array(request.spans)
         self._odds = np.array(request.odds)
+        self._has_tails = False
         if (failures := self._settle(versions)) or request.errors:
             for number, error in self._errors(failures):
                 self._results[number] = {"error": error.problem()}
@@ -105,6 +110,7 @@ class _Pricing:
                 failures[number] = error
                 continue
             self._legs[name][number] = settled
+            self._has_tails |= settled.beyond is not None
         return failures
 
     def _errors(self, failures: dict[int, JointrankError]) -> Iterator[tuple[int, JointrankError]]:
@@ -121,7 +127,7 @@ class _Pricing:
 
     def _check_work(self) -> Work:
         """Refuse legs that read too much, and return the size of testing and settling them."""
-        measures = values = memory_bytes = 0
+        measures = values = memory_bytes = words = 0
         is_deep = bool(self._request.rules.precision)
         for name, legs in self._legs.items():
             if legs:
@@ -137,13 +143,16 @@ class _Pricing:
                         kept, _VALUE_BYTES * paths * len(named.board.measures) * len(self._legs)
                     )
                 memory_bytes = max(memory_bytes, kept + _VALUE_BYTES * paths * SCRATCH_MEASURES)
+                if self._has_tails or named.board.weighting or state.given:
+                    memory_bytes += WEIGHED_PATH_BYTES * paths
+                    words += paths * len(self._request.entries)
         if measures > MAX_MEASURES:
             raise OverBudget(
                 f"tickets: they read {measures:,} distinct measures and the limit is "
                 f"{MAX_MEASURES:,}; split the request"
             )
         results = _RESULTS_PER_LEG * len(self._request.entries)
-        return Work(0, results, 0, values, 0, is_deep, is_deep, memory_bytes)
+        return Work(0, results, words, values, 0, is_deep, is_deep, memory_bytes)
 
     def _legs_of(self, name: str, tickets: Iterable[int]) -> dict[int, SettledLeg]:
         legs, entries_of = self._legs[name], self._request.entries_of
@@ -174,7 +183,7 @@ class _Pricing:
             if (leg := legs.get(number)) is None:
                 table += _ELSEWHERE
                 continue
-            wins, needs, _, own_odds, condition, lands, halves_won, halves_back = leg
+            wins, needs, _, own_odds, condition, lands, halves_won, halves_back, _ = leg
             table += (
                 tests.setdefault(wins, len(tests) + 1),
                 tests.setdefault(lands, len(tests) + 1) if lands else NONE,
@@ -183,25 +192,69 @@ class _Pricing:
                 needs - (needs >> 63 << 64),  # as a signed word
             )
             odds[number] = own_odds or (0.0 if condition == NONE else offered[condition])
+        has_mass = self._has_tails or version.has_mass
         if depth:
-            yield work._replace(
-                memory_bytes=work.memory_bytes + 2 * _bytes_of(version, legs, depth)
+            more = (
+                has_mass * WEIGHED_PATH_BYTES * version.state.choices * version.board.paths
+                << 2 * depth
             )
-        planes, values = yield from tested(version, list(tests), depth, work, self._tidy)
-        if values.cut_short:
+            yield work._replace(
+                memory_bytes=work.memory_bytes + more + 2 * _bytes_of(version, legs, depth)
+            )
+        asked = (version, list(tests), depth, work, self._tidy)
+        if has_mass:
+            tails = sums_of(version.board, legs.values())[bool(version.board.weighting) :]
+            paths, mass = yield from tested_with_mass(*asked, tails)
+            groups: Iterable[_Group] = self._by_tail(tickets, legs, tests, paths, mass)
+        else:
+            paths = yield from tested(*asked)
+            groups = [(tickets, paths.values.weights.copy(), None)]
+        if paths.values.cut_short:
             self._cut_short.add((name, depth))
-        settlement.add_board(
-            planes,
-            values.weights.copy(),
-            values.out.astype(np.int64),
-            np.array(table),
-            np.array(odds, np.float64),
-            self._entries,
-            self._spans,
-            np.array(tickets, np.int64),
-            self._request.rules.scratch == "void",
-            *totals,
-        )
+        for some, scenario_weights, weights in groups:
+            settlement.add_board(
+                paths.planes,
+                scenario_weights,
+                weights,
+                paths.values.out.astype(np.int64),
+                np.array(table),
+                np.array(odds, np.float64),
+                self._entries,
+                self._spans,
+                np.array(some, np.int64),
+                self._request.rules.scratch == "void",
+                *totals,
+            )
+
+    def _by_tail(
+        self,
+        tickets: list[int],
+        legs: dict[int, SettledLeg],
+        tests: dict[Test, int],
+        paths: TestedPaths,
+        mass: Mass,
+    ) -> Iterator[_Group]:
+        """Group tickets that have one mass, and put its mask in row 0 of the planes for each.
+
+        A `given` with a tail has a mass of its own. Any other is only one more plane.
+        """
+        groups = defaultdict[tuple[int, ...], list[int]](list)
+        for ticket in tickets:
+            given = tuple(number for number in self._request.given_of(ticket) if number in legs)
+            groups[given if any(legs[number].beyond for number in given) else ()].append(ticket)
+        for given, some in groups.items():
+            stop_point()
+            planes = [paths.planes[tests[legs[number].wins]] for number in given]
+            own = mass.narrowed([legs[n] for n in given], planes, paths.columns.__getitem__)
+            if not own.effective_paths:
+                own = mass  # the given legs then show why none is left
+            paths.planes[0] = own.mask
+            if own.each is None or own.totals is None:
+                yield some, own.weights.copy(), None
+            else:
+                amounts, ratio_paths = own.totals[:, OWN].copy(), own.paths * own.is_ratio
+                weights = settlement.Weights(own.each, amounts, ratio_paths, own.effective_paths)
+                yield some, np.ones_like(own.weights), weights
 
     def _tidy(self) -> None:
         """Keep what all the request's samples hold within the memory that it has asked for."""

@@ -3,6 +3,7 @@
 import functools
 from typing import Any, NamedTuple
 
+from jointrank.board.given import check_one_tail
 from jointrank.board.legs import LegKey, inside, leg_key, read_leg
 from jointrank.board.ticket_models import MAX_BOARDS, MAX_TICKET_LEGS, Leg, Ticket, Tickets
 from jointrank.errors import BadInput, OverBudget
@@ -46,6 +47,9 @@ class TicketRequest:
     def entries_of(self, ticket: int) -> list[int]:
         return self.entries[self.spans[3 * ticket] : self.spans[3 * ticket + 2]]
 
+    def given_of(self, ticket: int) -> list[int]:
+        return self.entries[self.spans[3 * ticket + 1] : self.spans[3 * ticket + 2]]
+
     def _read(self, number: int, written: Any) -> None:
         entries = self.entries
         first = len(entries)
@@ -54,6 +58,7 @@ class TicketRequest:
             self._enter(legs, False)
             if given:
                 self._enter(given, True)
+                check_one_tail(self.legs[number].leg for number in entries[first + len(legs) :])
             self.spans += (first, first + len(legs), len(entries))
             self.odds.append(odds)
         except BadInput as error:

@@ -25,6 +25,9 @@ struct Header {
     u32 questions;
     u32 others;     // in a cascade, how many inputs may go out
     u32 first_job;  // and the follow-up that this batch starts with
+    // Under a `given` or weights, mask.cu sets these. Otherwise they are 0.
+    f64 one_path;   // 1 / the effective paths
+    u64 lost_mass;  // of the paths that are ruled out
 };
 
 // Lives in pinned host memory. Only a graph's first kernel reads it, and copies for the rest.
@@ -41,6 +44,28 @@ struct Scenario {
     u64 out;     // a bit for each input that voids its conditions
     u64 weight;  // 0 if it is dropped
     u32 cut_short;
+    u32 ruled_out;  // paths
+};
+
+// The paths' mass, as the host has made it. Dropped scenarios are left out. The masks follow it.
+struct Known {
+    f64 one_path;
+    u64 lost_mass;
+    u32 scenarios;
+    u32 is_ratio;
+    u64 unused;  // so that the masks are aligned
+    u32 ruled_out[128];
+    f64 totals[256];  // [scenario] -> both masses of its paths, where they differ in weight
+};
+
+// A slot's figures, where paths differ in weight.
+struct Weighed {
+    f64 chance;
+    f64 stands;
+    f64 error;
+    f64 independent;
+    f64 refund;
+    u64 hits;
 };
 
 // A test holds when the sum of its terms lies within its bounds. There is one for each condition,
@@ -192,6 +217,13 @@ struct Plan {
     Count* counts;  // [job][slot]
     u64* bests;    // [job][fold block] -> best key, slots ranked
     u64* winners;  // [job][16384], for a top too long to sort in shared memory
+    // Under a mass, `scenarios`, `planes` and `singles` are masked copies of the simulation's.
+    const Known* known;
+    const Scenario* whole_scenarios;
+    const u8* whole_planes;
+    const f64* masses;  // [scenario][path] -> its mass, and that times its mass in all scenarios
+    f64* test_masses;   // [scenario][test]
+    Weighed* weighed;   // [slot]
     const i16* literals;
     const f64* quoted;
     i64* reply;

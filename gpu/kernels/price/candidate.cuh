@@ -32,14 +32,15 @@ struct Job {
             needs[place] = plan.needs[place];
         }
         if (warp_id() == 0) {
+            const u64 lost_mass = plan.header->lost_mass;
             u64 out = 0, sum = 0;
             ROLLED for (u32 choice = lane_id(); choice < plan.choices; choice += 32) {
                 const Scenario& scenario = plan.scenarios[first(plan) + choice];
-                scenarios[choice] = {scenario.out, scenario.weight, 0};
+                scenarios[choice] = {scenario.out, scenario.weight, 0, scenario.ruled_out};
                 out |= scenario.out, sum += scenario.weight;
             }
             out = or_of_lanes(out), sum = sum_of_lanes(sum);
-            if (lane_id() == 0) ever_out = out, mass = sum * plan.paths;
+            if (lane_id() == 0) ever_out = out, mass = sum * plan.paths - lost_mass;
         }
         __syncthreads();
     }

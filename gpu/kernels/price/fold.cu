@@ -99,7 +99,8 @@ __device__ __forceinline__ u64 score_slot(const Plan& plan, const Job& job, u32 
         make_ulonglong2(count.mass, count.hits);
     const Standing standing = job.standing(plan, members);
     const f64 chance = standing.chance(count.mass) + refund;
-    const f64 error = sqrt(fmax(chance * (1 - chance), plan.one_path) * plan.one_path);
+    const f64 one_path = job.header.one_path ? job.header.one_path : plan.one_path;
+    const f64 error = sqrt(fmax(chance * (1 - chance), one_path) * one_path);
     const f64 sure = chance - job.header.caution * error;
     f64 figure = sure > 0 ? sure : chance;
     if (job.header.by == BY_EDGE) figure *= job.payout(plan, members);

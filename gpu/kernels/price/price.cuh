@@ -22,7 +22,8 @@ struct Standing {
     __device__ Standing needing(const Plan& plan, u64 inputs) const {
         Standing other = {scenarios, singles, inputs, 0};
         ROLLED for (u32 choice = 0; choice < plan.choices; ++choice) {
-            if (other.stands_in(choice)) other.mass += scenarios[choice].weight * plan.paths;
+            const u32 left = plan.paths - scenarios[choice].ruled_out;
+            if (other.stands_in(choice)) other.mass += scenarios[choice].weight * left;
         }
         return other;
     }

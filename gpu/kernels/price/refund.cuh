@@ -28,7 +28,9 @@ struct Landings {
     }
 };
 
-__device__ __forceinline__ Landings landings_of(const Plan& plan, const Standing& standing,
+// `standing` has the `mass` of the scenarios in which the slot stands, and the `mass_of` each test.
+template <typename Masses>
+__device__ __forceinline__ Landings landings_of(const Plan& plan, const Masses& standing,
                                                 u32 members, f64 payout) {
     const u32 size = size_of(members);
     Landings landings = {{}, 0, 0, (1u << size) - 1};
@@ -37,7 +39,7 @@ __device__ __forceinline__ Landings landings_of(const Plan& plan, const Standing
         const u32 won = plan.halves[2 * member], back = plan.halves[2 * member + 1];
         f64 numerator = 1, denominator = size == 1 ? payout : plan.odds[member];
         if (back && !denominator) {  // a leg without odds drops out at its own fair chance
-            const u64 lands = standing.mass_of(plan, plan.conditions + member);
+            const auto lands = standing.mass_of(plan, plan.conditions + member);
             numerator = 2 * standing.mass_of(plan, member) - won * lands;
             denominator = 2 * standing.mass - back * lands;
         }

@@ -138,9 +138,18 @@ __device__ __forceinline__ u64 exact_floor(const Source& source, u64 floor, u32 
 constexpr u32 PARTS = 4;
 
 // Together the parts fill a row. Each waits on loads of its own, so each gets a warp.
+template <bool WEIGHTED>
 __device__ __forceinline__ void write_part(const Plan& plan, const Job& job, u64 key, u32 part,
                                            i64* row) {
     const u32 slot = slot_of(key);
+    if (WEIGHTED && part < 2) {
+        if (part) return;
+        const i64* figures = (const i64*)(plan.weighed + slot);  // the bits of its doubles
+        row[SLOT] = slot, row[GRADE] = key >> SLOT_BITS, row[STATUS] = PRICED;
+        row[MASS] = figures[0], row[STANDING] = figures[1], row[WHOLE] = figures[2];
+        row[INDEPENDENT] = figures[3], row[REFUND] = figures[4], row[HITS] = figures[5];
+        return;
+    }
     if (part == 0) {
         const Count count = plan.counts[(u64)blockIdx.y * plan.slots + slot];
         row[SLOT] = slot, row[GRADE] = key >> SLOT_BITS, row[STATUS] = PRICED, row[REFUND] = 0;
@@ -163,7 +172,7 @@ __device__ __forceinline__ void write_part(const Plan& plan, const Job& job, u64
 }
 
 // Rows cross the bus in whole lines, so they are laid out in shared memory first.
-template <bool REFUNDS>
+template <bool REFUNDS, bool WEIGHTED>
 __device__ __forceinline__ void write_rows(const Plan& plan, const Job& job, const u64* keys,
                                            u32 count, i64* target) {
     __shared__ i64 rows[ROWS_AT_ONCE][ROW + 1];
@@ -172,7 +181,8 @@ __device__ __forceinline__ void write_rows(const Plan& plan, const Job& job, con
     ROLLED for (u32 base = 0; base < count; base += at_once) {
         const u32 batch = min(count - base, at_once);
         if (base) __syncthreads();
-        if (own < batch) write_part(plan, job, keys[base + own], warp_id() % PARTS, rows[own]);
+        const u32 part = warp_id() % PARTS;
+        if (own < batch) write_part<WEIGHTED>(plan, job, keys[base + own], part, rows[own]);
         __syncthreads();
         ROLLED for (u32 row = warp_id(); REFUNDS && row < batch; row += blockDim.x / 32) {
             const f64 refund = refund_of(plan, job, plan.members[rows[row][SLOT]], 32);
@@ -197,7 +207,7 @@ __device__ __forceinline__ void announce(i64* reply) {
 }
 
 // The block is a multiple of 128 threads, and has one for each fold block.
-template <bool REFUNDS>
+template <bool REFUNDS, bool WEIGHTED = false>
 __device__ __forceinline__ void select_slots(const Plan& plan) {
     __shared__ Job job;
     __shared__ u64 bests[MOST_FOLD_BLOCKS], spare[MOST_FOLD_BLOCKS], shortlist[SHORTLIST];
@@ -205,7 +215,7 @@ __device__ __forceinline__ void select_slots(const Plan& plan) {
     i64* reply = plan.reply + (u64)blockIdx.y * (plan.reply_rows + 1) * ROW;
     if (threadIdx.x == 0) ranked = 0, chosen = 0, found = 0, found_again = 0;
     job.load(plan);
-    job.price_singles(plan);
+    if (!WEIGHTED) job.price_singles(plan);
 
     await_previous_kernel();
     const bool is_block = threadIdx.x < plan.fold_blocks;
@@ -239,6 +249,6 @@ __device__ __forceinline__ void select_slots(const Plan& plan) {
     if (count <= 64) place_keys(shortlist, count, list = spare);
     else if (list == shortlist) sort_keys(shortlist, count);  // named, for shared-memory loads
     else sort_keys(list, count);
-    write_rows<REFUNDS>(plan, job, list, top, reply + ROW);
+    write_rows<REFUNDS, WEIGHTED>(plan, job, list, top, reply + ROW);
     announce(reply);
 }

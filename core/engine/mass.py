@@ -1,0 +1,241 @@
+"""The paths' mass: how much each path counts, once what is given and the weights are allowed for.
+
+It is made once for a sample, on the host, and every question and both engines read it. Where the
+paths that are left weigh alike it is only a mask, and counts stay whole numbers.
+"""
+
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jointrank.board.compiled import CompiledBoard, Floats, Ints, State, Sum
+from jointrank.board.given import Given
+from jointrank.board.legs import Range, SettledLeg
+from jointrank.board.sums import shown
+from jointrank.engine import weights
+from jointrank.engine.protocol import Basis
+from jointrank.engine.sample import Bits, Fetcher, Sample, Values, frozen
+from jointrank.engine.truths import every_path, kept_values, packed, plane_of, unpacked
+from jointrank.engine.weights import OWN
+from jointrank.errors import BadInput, show
+from jointrank.units import CERTAINTY
+
+Columns = Callable[[Sum], NDArray[np.integer]]
+"""Gives a sum's kept values by [scenario, path]. Fixed paths may come as one scenario."""
+
+
+class Mass(NamedTuple):
+    """Its scenarios are those of `Values`."""
+
+    weights: Ints  # [scenario]
+    out: Bits  # [scenario]
+    mask: Bits  # [scenario, word] -> the paths that count
+    left: Ints  # [scenario] -> how many they are
+    paths: int
+    effective_paths: float
+    each: Floats | None = None  # [scenario, path] -> OWN, SQUARED; None if those paths weigh alike
+    totals: Floats | None = None  # [scenario] -> the sums of those
+    is_ratio: bool = False  # the OWN total is the number of paths, and not the sum
+
+    @property
+    def basis(self) -> Basis:
+        return Basis(self.effective_paths, self.each is not None, self.is_ratio)
+
+    @property
+    def amounts(self) -> NDArray[Any]:
+        """Return each scenario's mass, which its chances are shares of."""
+        return self.weights * self.left if self.totals is None else self.totals[:, OWN]
+
+    @property
+    def memory_bytes(self) -> int:
+        return self.mask.nbytes + (0 if self.each is None else self.each.nbytes)
+
+    def dense(self, width: int | None = None) -> Floats:
+        """Return the mass of each [scenario, path], in the unit of `amounts`."""
+        if self.each is not None:
+            return self.each[..., OWN]
+        return np.where(unpacked(self.mask, width or self.paths), self.weights[:, None], 0.0)
+
+    def shares(self) -> Floats:
+        """Return each [scenario, path]'s share of the whole. Ratios need not add up to 1."""
+        return self.dense() / math.fsum(self.amounts.tolist())
+
+    def check_some_left(self) -> "Mass":
+        if not self.effective_paths:
+            raise BadInput(
+                "given: no path is left on which it all holds with a weight above 0; loosen or "
+                "remove a leg, or use more `paths`"
+            )
+        return self
+
+    def narrowed(
+        self, legs: Sequence[SettledLeg], planes: Iterable[Bits], columns: Columns
+    ) -> "Mass":
+        """Return the mass that is left once more legs are given. `planes` are their truths."""
+        if not legs:
+            return self
+        mask = _masked(self.mask, self.out, legs, planes)
+        if self.each is None or self.totals is None:
+            mass = _alike(self.weights, self.out, mask, self.paths)
+        else:
+            masses = self.dense() * unpacked(mask, self.each.shape[1])
+            stands = self.totals[:, OWN] * _stands(self.out, legs)
+            mass = _weighed(self, masses, stands if self.is_ratio and _only_tail(legs) else None)
+        return _with_tail(mass, legs, columns)
+
+
+class KnownMass(NamedTuple):
+    """A sample's mass, and what it was made for."""
+
+    engine: str
+    given: Mapping[str, Given]
+    mask: Bits  # of the given legs, before any weight or tail
+    mass: Mass
+
+
+def measures_of_mass(board: CompiledBoard, state: State) -> set[int]:
+    weighted = board.weighting.total.measures if board.weighting else ()
+    return set(weighted).union(*(each.leg.measures for each in state.given.values()))
+
+
+def held_mass(sample: Sample, engine: str, state: State) -> Mass | None:
+    known = sample.known
+    return known.mass if known and known.engine == engine and known.given is state.given else None
+
+
+def fetch_mass(fetcher: Fetcher, state: State, sample: Sample) -> Mass:
+    """Return a sample's mass. If legs were only added since its last, only those are tested."""
+    board, engine, known = fetcher.board, fetcher.engine_name, sample.known
+    if mass := held_mass(sample, engine, state):
+        return mass
+    if not (known and known.engine == engine and known.given.items() <= state.given.items()):
+        known = None
+    legs = [each.leg for each in state.given.values()]
+    new = [each.leg for name, each in state.given.items() if not (known and name in known.given)]
+    wanted = set[int]().union(
+        *(leg.measures for leg in new), *(s.measures for s in sums_of(board, legs))
+    )
+    values = distinct(board, sample.values(fetcher, state, sorted(wanted)))
+    mask = known.mask if known else every_path(len(values.weights), board.paths)
+    mask = _masked(mask, values.out, new, (plane_of(values, leg.wins) for leg in new))
+    mass = _from_mask(board, values, mask, legs, columns_of(values), board.paths)
+    sample.known = KnownMass(engine, state.given, mask, mass)
+    return mass
+
+
+def mass_of(
+    board: CompiledBoard,
+    state: State,
+    scenarios: Values,
+    planes: Sequence[Bits],
+    columns: Columns,
+    paths: int,
+) -> Mass:
+    """Return the mass of any paths of a state. `planes` has every path, and then each given leg."""
+    legs = [each.leg for each in state.given.values()]
+    mask = _masked(planes[0], scenarios.out, legs, planes[1:])
+    return _from_mask(board, scenarios, mask, legs, columns, paths)
+
+
+def sums_of(board: CompiledBoard, legs: Iterable[SettledLeg]) -> list[Sum]:
+    """List the sums whose values a mass needs: the weight's and the tail's."""
+    tails = [leg.wins.total for leg in legs if leg.beyond and isinstance(leg.wins, Range)]
+    return [board.weighting.total, *tails] if board.weighting else tails
+
+
+def columns_of(values: Values) -> Columns:
+    return lambda total: kept_values(values.measures, total)
+
+
+def distinct(board: CompiledBoard, values: Values) -> Values:
+    """Cut fixed paths down to one scenario, since they are the same in all."""
+    if not board.source.is_fixed or len(values.weights) == 1:
+        return values
+    return values._replace(measures={n: cells[:1] for n, cells in values.measures.items()})
+
+
+def _stands(out: Bits, legs: Iterable[SettledLeg]) -> NDArray[np.bool_]:
+    needs = 0
+    for leg in legs:
+        needs |= leg.needs
+    return np.asarray(out & np.uint64(needs) == 0)
+
+
+def _only_tail(legs: Iterable[SettledLeg]) -> bool:
+    return all(leg.beyond for leg in legs)
+
+
+def _masked(mask: Bits, out: Bits, legs: Sequence[SettledLeg], planes: Iterable[Bits]) -> Bits:
+    """Keep the paths on which all the legs hold, in the scenarios in which none is void."""
+    for plane in planes:
+        mask = mask & plane
+    if any(leg.needs for leg in legs) and out.any():
+        mask = mask * _stands(out, legs)[:, None]
+    return frozen(mask)
+
+
+def _alike(scenario_weights: Ints, out: Bits, mask: Bits, paths: int) -> Mass:
+    left = np.bitwise_count(mask).sum(axis=1, dtype=np.int64)
+    effective = left.item() if len(left) == 1 else weights.effective_paths(scenario_weights, mask)
+    return Mass(scenario_weights, out, mask, left, paths, float(min(effective, paths)))
+
+
+def _weighed(like: Mass, masses: Floats, ratio_totals: Floats | None = None) -> Mass:
+    each, totals, effective = weights.summed(masses)
+    if ratio_totals is not None:
+        totals[:, OWN] = ratio_totals
+    mask = frozen(packed(masses > 0))
+    left = np.bitwise_count(mask).sum(axis=1, dtype=np.int64)
+    weighed = (min(effective, like.paths), frozen(each), frozen(totals), ratio_totals is not None)
+    return Mass(like.weights, like.out, mask, left, like.paths, *weighed)
+
+
+def _from_mask(
+    board: CompiledBoard,
+    scenarios: Values,
+    mask: Bits,
+    legs: Sequence[SettledLeg],
+    columns: Columns,
+    paths: int,
+) -> Mass:
+    mass = _alike(scenarios.weights, scenarios.out, mask, paths)
+    if (weighting := board.weighting) is None:
+        return _with_tail(mass, legs, columns)
+    kind, measure, total = weighting
+    cells = shown(columns(total), total)
+    cells = np.broadcast_to(cells, (len(mask), cells.shape[1])).astype(np.float64, "C")
+    is_left = unpacked(mask, cells.shape[1])
+    is_wrong = (cells == math.inf) | ((cells < 0) & (kind != "log"))
+    for scenario, path in np.argwhere(is_wrong)[:1].tolist():
+        raise BadInput(
+            f"weight.{kind}: {show(measure)} is {cells[scenario, path]:g} on path {path:,}, and a "
+            'weight is finite and not negative; for logarithms, write {"log": ...}'
+        )
+    is_ratio = kind == "ratio" and _only_tail(legs)
+    one = weights.scaled(cells, is_left, kind == "log", 1.0 if is_ratio else -math.inf)
+    chances = scenarios.weights / CERTAINTY
+    ratio_totals = chances * (one * paths) * _stands(mass.out, legs) if is_ratio else None
+    mass = _weighed(mass, cells * chances[:, None], ratio_totals)
+    if not (legs or mass.effective_paths):
+        raise BadInput(f"weight.{kind}: every path weighs 0 by {show(measure)}; name another")
+    return _with_tail(mass, legs, columns)
+
+
+def _with_tail(mass: Mass, legs: Iterable[SettledLeg], columns: Columns) -> Mass:
+    """Keep only the tail that one of the legs may ask for. Paths that tie share what remains."""
+    for leg in legs:
+        if leg.beyond and isinstance(leg.wins, Range) and mass.effective_paths:
+            kept = columns(leg.wins.total)
+            masses = mass.dense(kept.shape[1])
+            values, each = weights.histogram(kept, masses)
+            whole = math.fsum(mass.amounts.tolist())
+            place, taken = weights.tail_edge(each, leg.beyond, whole)
+            is_past = kept > values[place] if leg.beyond >= 0.5 else kept < values[place]
+            if mass.each is None and taken == 1:
+                mask = mass.mask & packed(is_past | (kept == values[place]))
+                return _alike(mass.weights, mass.out, frozen(mask), mass.paths)
+            return _weighed(mass, masses * np.where(kept == values[place], taken, is_past))
+    return mass

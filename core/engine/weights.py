@@ -1,0 +1,119 @@
+"""The arithmetic of paths' weights, in Numba, so that every sum has one order on every machine."""
+
+import math
+from fractions import Fraction
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jointrank.board.compiled import Floats, Ints
+from jointrank.caches import inlined, jit
+from jointrank.engine.sample import Bits
+from jointrank.engine.words import lowest_bit, popcount
+
+OWN, SQUARED = range(2)
+"""A path's mass, and that times its mass in all scenarios, from which standard errors follow."""
+
+_TOP_EXPONENT = 440  # of the heaviest path. Squares then neither overflow nor vanish for 10^290
+_LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
+_LEAST_LOG = -1100.0
+_ROUNDING = 1e-11  # of a long sum, so that equal weights give the quantiles of a count
+
+
+@inlined
+def _scaled_exp(log: float) -> float:
+    """Return `exp(log) * 2^_TOP_EXPONENT` for a `log` up to 0, in the same bits on any machine."""
+    if log < _LEAST_LOG:
+        return 0.0
+    twos = np.rint(log / math.log(2))
+    rest, total = log - twos * _LN2_HIGH - twos * _LN2_LOW, 1.0
+    for power in range(14, 0, -1):
+        total = 1 + total * rest / power
+    return math.ldexp(total, int(twos) + _TOP_EXPONENT)
+
+
+@jit
+def scaled(weights: Floats, mask: NDArray[np.bool_], is_log: bool, least_top: float) -> float:
+    """Scale weights in place, and zero those outside `mask`. Return what 1 has become.
+
+    The scale fits the heaviest path that is left, or `least_top` if that is heavier.
+    """
+    top = least_top
+    flat, counts = weights.reshape(-1), mask.reshape(-1)
+    for place in range(len(flat)):
+        if counts[place]:
+            top = max(top, float(flat[place]))
+    shift = 0 if is_log else _TOP_EXPONENT - math.frexp(top)[1]
+    for place in range(len(flat)):
+        weight = float(flat[place])
+        if not counts[place] or weight == -math.inf:
+            flat[place] = 0.0
+        else:
+            flat[place] = _scaled_exp(weight - top) if is_log else math.ldexp(weight, shift)
+    return math.ldexp(1.0, min(shift, _TOP_EXPONENT))
+
+
+@jit
+def summed(masses: Floats) -> tuple[Floats, Floats, float]:
+    """From each [scenario, path]'s mass, return `each`, `totals` and the effective paths."""
+    scenarios, paths = masses.shape
+    each, totals = np.empty((scenarios, paths, 2)), np.zeros((scenarios, 2))
+    across = np.zeros(paths)
+    for scenario in range(scenarios):
+        across += masses[scenario]
+    for scenario in range(scenarios):
+        own_total = squared_total = 0.0
+        for path in range(paths):
+            own = each[scenario, path, OWN] = masses[scenario, path]
+            squared = each[scenario, path, SQUARED] = own * across[path]
+            own_total, squared_total = own_total + own, squared_total + squared
+        totals[scenario, OWN], totals[scenario, SQUARED] = own_total, squared_total
+    whole, squares = totals[:, OWN].sum(), totals[:, SQUARED].sum()
+    return each, totals, min(whole * (whole / squares), paths) if squares else 0.0
+
+
+@jit
+def effective_paths(weights: Ints, mask: Bits) -> float:
+    """Return the effective paths of a mask, where a path weighs as the scenarios that keep it."""
+    shares, whole, squares = weights / weights.max(), 0.0, 0.0
+    for first in range(len(mask)):
+        for second in range(first + 1):
+            both = np.int64(0)
+            for word in range(mask.shape[1]):
+                both += np.int64(popcount(mask[first, word] & mask[second, word]))
+            squares += shares[first] * shares[second] * both * (1 if first == second else 2)
+            whole += shares[first] * both * (first == second)
+    return whole * (whole / squares) if squares else 0.0
+
+
+@inlined
+def add_masses(
+    each: Floats, word: int, bits: np.uint64, own: float, squared: float
+) -> tuple[float, float]:
+    """Add both masses of the paths that one word of a plane has, in order."""
+    while bits:
+        path = 64 * word + lowest_bit(bits)
+        own, squared = own + each[path, OWN], squared + each[path, SQUARED]
+        bits &= bits - np.uint64(1)
+    return own, squared
+
+
+def histogram(kept: NDArray[np.integer], masses: Floats) -> tuple[Ints, Floats]:
+    """Return the values that have any mass, rising, and the mass of each."""
+    has_mass = masses > 0
+    values, places = np.unique(np.broadcast_to(kept, masses.shape)[has_mass], return_inverse=True)
+    return values.astype(np.int64), np.bincount(places, masses[has_mass]).astype(np.float64)
+
+
+def tail_edge(masses: Floats, share: float, whole: float) -> tuple[int, float]:
+    """Find where the tail past `share` of a histogram begins, counting from the nearer end.
+
+    Return the place of the last value that the tail reaches, and how much of its mass it takes.
+    """
+    is_upper = share >= 0.5
+    goal = float(1 - Fraction(str(share)) if is_upper else share) * whole
+    reached = (masses[::-1] if is_upper else masses).cumsum()
+    count = min(int(reached.searchsorted(goal * (1 - _ROUNDING))), len(masses) - 1)
+    place = len(masses) - 1 - count if is_upper else count
+    taken = (goal - (reached[count - 1] if count else 0.0)) / masses[place]
+    return place, 1.0 if taken > 1 - 1e3 * _ROUNDING else float(taken)

@@ -1,0 +1,51 @@
+"""Price combinations on a board with a `given` or weights."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from jointrank.board.compiled import CompiledBoard, Floats, Ints, State
+from jointrank.engine.mass import Mass
+from jointrank.engine.sample import Planes, frozen
+from jointrank.pricing.combinations import (
+    TALLY_COLUMNS,
+    Literals,
+    PricingContext,
+    Run,
+    price,
+    tally,
+)
+from jointrank.pricing.refunds import add_refunds
+from jointrank.pricing.weighted import WeightedPaths, price_weighted
+
+Pricer = Callable[[Literals, Floats, Ints], None]
+"""Takes combinations and their quotes, and fills in their zeroed rows. Any thread may call it."""
+
+
+def pricer_under(board: CompiledBoard, state: State, planes: Planes, mass: Mass) -> Pricer:
+    odds, (weights, out, _, bits, _) = np.array(state.prices.odds), planes
+    if mass.each is not None and mass.totals is not None:
+        halves = state.lines.halves()[: len(odds) if state.lines.refunded else 0]
+        singles = np.full((*bits.shape[:2], 2), np.nan)
+        weighed = (bits, mass.mask, mass.each, mass.totals, out, singles, mass.paths)
+        priced = (board.needs, odds, halves, board.product_payout)
+        on = WeightedPaths(*weighed, mass.effective_paths, mass.is_ratio, *priced)
+        return lambda literals, quoted, rows: price_weighted(on, literals, quoted, rows)
+
+    bits = frozen(bits & mass.mask[:, None])
+    held = frozen(np.bitwise_count(bits).sum(axis=2, dtype=np.int64))
+    rules = (board.paths, board.product_payout, board.needs, odds)
+    context = PricingContext(*rules, weights, out, held, frozen(mass.left))
+    runs = [
+        Run(bits[n], 0, board.paths, weights[n], out[n], mass.mask[n]) for n in range(len(bits))
+    ]
+
+    def price_masked(literals: Literals, quoted: Floats, rows: Ints) -> None:
+        tallies = np.zeros((len(literals), TALLY_COLUMNS), np.int64)
+        for run in runs:
+            tally(run, board.needs, literals, tallies)
+        price(context, literals, quoted, tallies, rows)
+        if state.lines.refunded:
+            add_refunds(board, state, planes._replace(bits=bits, held=held), literals, rows)
+
+    return price_masked
