@@ -35,6 +35,7 @@ class Mass(NamedTuple):
     mask: Bits  # [scenario, word] -> the paths that count
     left: Ints  # [scenario] -> how many they are
     paths: int
+    width: int  # the paths, with any padding between the runs in which they were made
     effective_paths: float
     each: Floats | None = None  # [scenario, path] -> OWN, SQUARED; None if those paths weigh alike
     totals: Floats | None = None  # [scenario] -> the sums of those
@@ -53,11 +54,11 @@ class Mass(NamedTuple):
     def memory_bytes(self) -> int:
         return self.mask.nbytes + (0 if self.each is None else self.each.nbytes)
 
-    def dense(self, width: int | None = None) -> Floats:
+    def dense(self) -> Floats:
         """Return the mass of each [scenario, path], in the unit of `amounts`."""
         if self.each is not None:
             return self.each[..., OWN]
-        return np.where(unpacked(self.mask, width or self.paths), self.weights[:, None], 0.0)
+        return np.where(unpacked(self.mask, self.width), self.weights[:, None], 0.0)
 
     def shares(self) -> Floats:
         """Return each [scenario, path]'s share of the whole. Ratios need not add up to 1."""
@@ -79,12 +80,21 @@ class Mass(NamedTuple):
             return self
         mask = _masked(self.mask, self.out, legs, planes)
         if self.each is None or self.totals is None:
-            mass = _alike(self.weights, self.out, mask, self.paths)
+            mass = _alike(self, mask)
         else:
-            masses = self.dense() * unpacked(mask, self.each.shape[1])
+            masses = self.dense() * unpacked(mask, self.width)
             stands = self.totals[:, OWN] * _stands(self.out, legs)
             mass = _weighed(self, masses, stands if self.is_ratio and _only_tail(legs) else None)
         return _with_tail(mass, legs, columns)
+
+
+class _Shape(NamedTuple):
+    """The parts of a `Mass` that no `given` changes."""
+
+    weights: Ints
+    out: Bits
+    paths: int
+    width: int
 
 
 class KnownMass(NamedTuple):
@@ -121,7 +131,8 @@ def fetch_mass(fetcher: Fetcher, state: State, sample: Sample) -> Mass:
     values = distinct(board, sample.values(fetcher, state, sorted(wanted)))
     mask = known.mask if known else every_path(len(values.weights), board.paths)
     mask = _masked(mask, values.out, new, (plane_of(values, leg.wins) for leg in new))
-    mass = _from_mask(board, values, mask, legs, columns_of(values), board.paths)
+    shape = _Shape(values.weights, values.out, board.paths, board.paths)
+    mass = _from_mask(board, shape, mask, legs, columns_of(values))
     sample.known = KnownMass(engine, state.given, mask, mass)
     return mass
 
@@ -133,11 +144,13 @@ def mass_of(
     planes: Sequence[Bits],
     columns: Columns,
     paths: int,
+    width: int,
 ) -> Mass:
     """Return the mass of any paths of a state. `planes` has every path, and then each given leg."""
     legs = [each.leg for each in state.given.values()]
     mask = _masked(planes[0], scenarios.out, legs, planes[1:])
-    return _from_mask(board, scenarios, mask, legs, columns, paths)
+    shape = _Shape(scenarios.weights, scenarios.out, paths, width)
+    return _from_mask(board, shape, mask, legs, columns)
 
 
 def sums_of(board: CompiledBoard, legs: Iterable[SettledLeg]) -> list[Sum]:
@@ -177,10 +190,18 @@ def _masked(mask: Bits, out: Bits, legs: Sequence[SettledLeg], planes: Iterable[
     return frozen(mask)
 
 
-def _alike(scenario_weights: Ints, out: Bits, mask: Bits, paths: int) -> Mass:
+def _alike(like: "Mass | _Shape", mask: Bits) -> Mass:
     left = np.bitwise_count(mask).sum(axis=1, dtype=np.int64)
-    effective = left.item() if len(left) == 1 else weights.effective_paths(scenario_weights, mask)
-    return Mass(scenario_weights, out, mask, left, paths, float(min(effective, paths)))
+    effective = left.item() if len(left) == 1 else weights.effective_paths(like.weights, mask)
+    return Mass(
+        like.weights,
+        like.out,
+        mask,
+        left,
+        like.paths,
+        like.width,
+        float(min(effective, like.paths)),
+    )
 
 
 def _weighed(like: Mass, masses: Floats, ratio_totals: Floats | None = None) -> Mass:
@@ -190,20 +211,20 @@ def _weighed(like: Mass, masses: Floats, ratio_totals: Floats | None = None) -> 
     mask = frozen(packed(masses > 0))
     left = np.bitwise_count(mask).sum(axis=1, dtype=np.int64)
     weighed = (min(effective, like.paths), frozen(each), frozen(totals), ratio_totals is not None)
-    return Mass(like.weights, like.out, mask, left, like.paths, *weighed)
+    return Mass(like.weights, like.out, mask, left, like.paths, like.width, *weighed)
 
 
 def _from_mask(
     board: CompiledBoard,
-    scenarios: Values,
+    shape: _Shape,
     mask: Bits,
     legs: Sequence[SettledLeg],
     columns: Columns,
-    paths: int,
 ) -> Mass:
-    mass = _alike(scenarios.weights, scenarios.out, mask, paths)
+    mass = _alike(shape, mask)
     if (weighting := board.weighting) is None:
-        return _with_tail(mass, legs, columns)
+        mass = _with_tail(mass, legs, columns)
+        return _weighed(mass, mass.dense()) if _is_uneven(mass) else mass
     kind, measure, total = weighting
     cells = shown(columns(total), total)
     cells = np.broadcast_to(cells, (len(mask), cells.shape[1])).astype(np.float64, "C")
@@ -216,12 +237,23 @@ def _from_mask(
         )
     is_ratio = kind == "ratio" and _only_tail(legs)
     one = weights.scaled(cells, is_left, kind == "log", 1.0 if is_ratio else -math.inf)
-    chances = scenarios.weights / CERTAINTY
-    ratio_totals = chances * (one * paths) * _stands(mass.out, legs) if is_ratio else None
+    chances = shape.weights / CERTAINTY
+    ratio_totals = chances * (one * shape.paths) * _stands(mass.out, legs) if is_ratio else None
     mass = _weighed(mass, cells * chances[:, None], ratio_totals)
     if not (legs or mass.effective_paths):
         raise BadInput(f"weight.{kind}: every path weighs 0 by {show(measure)}; name another")
     return _with_tail(mass, legs, columns)
+
+
+def _is_uneven(mass: Mass) -> bool:
+    """Say whether one number of effective paths would not do for every combination.
+
+    That is so if some combinations are void in some scenarios, and scenarios keep different paths.
+    """
+    if mass.each is not None or len(mass.left) == 1:
+        return False
+    out, mask = mass.out[mass.left > 0], mass.mask[mass.left > 0]
+    return bool((out != out[:1]).any() and (mask != mask[:1]).any())
 
 
 def _with_tail(mass: Mass, legs: Iterable[SettledLeg], columns: Columns) -> Mass:
@@ -229,13 +261,13 @@ def _with_tail(mass: Mass, legs: Iterable[SettledLeg], columns: Columns) -> Mass
     for leg in legs:
         if leg.beyond and isinstance(leg.wins, Range) and mass.effective_paths:
             kept = columns(leg.wins.total)
-            masses = mass.dense(kept.shape[1])
+            masses = mass.dense()
             values, each = weights.histogram(kept, masses)
             whole = math.fsum(mass.amounts.tolist())
             place, taken = weights.tail_edge(each, leg.beyond, whole)
             is_past = kept > values[place] if leg.beyond >= 0.5 else kept < values[place]
             if mass.each is None and taken == 1:
                 mask = mass.mask & packed(is_past | (kept == values[place]))
-                return _alike(mass.weights, mass.out, frozen(mask), mass.paths)
+                return _alike(mass, frozen(mask))
             return _weighed(mass, masses * np.where(kept == values[place], taken, is_past))
     return mass

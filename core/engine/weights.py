@@ -12,7 +12,11 @@ from jointrank.engine.sample import Bits
 from jointrank.engine.words import lowest_bit, popcount
 
 OWN, SQUARED = range(2)
-"""A path's mass, and that times its mass in all scenarios, from which standard errors follow."""
+"""A path's mass, and a multiple of its square from which standard errors follow.
+
+Scenarios share their random numbers, so their errors are taken to add up. Dividing each scenario's
+squares by the root of their sum makes one sum over any scenarios give that bound: see `spread_of`.
+"""
 
 _TOP_EXPONENT = 440  # of the heaviest path. Squares then neither overflow nor vanish for 10^290
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
@@ -58,18 +62,33 @@ def summed(masses: Floats) -> tuple[Floats, Floats, float]:
     """From each [scenario, path]'s mass, return `each`, `totals` and the effective paths."""
     scenarios, paths = masses.shape
     each, totals = np.empty((scenarios, paths, 2)), np.zeros((scenarios, 2))
-    across = np.zeros(paths)
+    across, roots = np.zeros(paths), np.empty(scenarios)
     for scenario in range(scenarios):
         across += masses[scenario]
+        roots[scenario] = math.sqrt(_sum_of_squares(masses[scenario]))
     for scenario in range(scenarios):
-        own_total = squared_total = 0.0
+        share, own_total, squared_total = roots[scenario] / roots.max(), 0.0, 0.0
         for path in range(paths):
             own = each[scenario, path, OWN] = masses[scenario, path]
-            squared = each[scenario, path, SQUARED] = own * across[path]
+            squared = each[scenario, path, SQUARED] = own * own / share if share > 0 else 0.0
             own_total, squared_total = own_total + own, squared_total + squared
         totals[scenario, OWN], totals[scenario, SQUARED] = own_total, squared_total
-    whole, squares = totals[:, OWN].sum(), totals[:, SQUARED].sum()
+    whole, squares = totals[:, OWN].sum(), _sum_of_squares(across)
     return each, totals, min(whole * (whole / squares), paths) if squares else 0.0
+
+
+@inlined
+def _sum_of_squares(masses: Floats) -> float:
+    total = 0.0
+    for mass in masses:
+        total += mass * mass
+    return total
+
+
+@inlined
+def spread_of(totals: Floats, squares: float) -> float:
+    """Return what multiplies a sum of SQUARED masses, over scenarios whose total is `squares`."""
+    return float(squares / totals[:, SQUARED].max())
 
 
 @jit

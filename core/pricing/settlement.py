@@ -15,7 +15,7 @@ from jointrank.board.compiled import NONE, Floats, Ints
 from jointrank.board.ticket_models import MAX_TICKET_LEGS
 from jointrank.caches import inlined, jit
 from jointrank.engine.sample import Bits
-from jointrank.engine.weights import OWN, SQUARED
+from jointrank.engine.weights import OWN, SQUARED, spread_of
 from jointrank.engine.words import lowest_bit, popcount
 from jointrank.pricing.top_ups import MOST_RATIOS, STAKE, add_ratio, combine, top_up
 
@@ -63,7 +63,7 @@ class Weights(NamedTuple):
     """What settling reads of a `Mass` whose paths differ in weight."""
 
     each: Floats
-    totals: Floats  # [scenario] -> what its chances are shares of
+    totals: Floats
     ratio_paths: int  # their number if the weights are likelihood ratios, or else 0
     effective_paths: float
 
@@ -232,12 +232,12 @@ def _weighted_variance(
         everything += _restrict(planes, each, part, givens, scenario)
         paid = _pay(planes, each, part, size, outs[scenario], scenario, 0.0, int(np.int64(0)))
         sums, squares = sums + paid[0], squares + paid[1]
-        standing += weights.totals[scenario]
-    stands = standing / weights.totals.sum()
+        standing += weights.totals[scenario, SQUARED]
+    times = spread_of(weights.totals, standing)
     if weights.ratio_paths and not givens:
-        variance = squares * stands / worth / worth - 1 / weights.ratio_paths
+        variance = squares * times / worth / worth - 1 / weights.ratio_paths
     else:
-        variance = (squares - 2 * mean * sums + mean * everything * mean) * stands / worth / worth
+        variance = (squares - 2 * mean * sums + mean * everything * mean) * times / worth / worth
     return max(variance, (mean > 0.5) / weights.effective_paths**2)
 
 
@@ -326,7 +326,7 @@ def add_board(
         for row in range(rows):
             counts[row, scenario] = _count(planes, each, row, scenario, planes[0, scenario])
         if weights is not None:
-            counts[0, scenario] = weights.totals[scenario]
+            counts[0, scenario] = weights.totals[scenario, OWN]
     for ticket in tickets:
         first, first_given, end = spans[3 * ticket], spans[3 * ticket + 1], spans[3 * ticket + 2]
         size, givens, needed, total = 0, 0, 0, totals[ticket]

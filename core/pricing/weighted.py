@@ -25,7 +25,7 @@ from jointrank.engine.protocol import (
     VOID,
 )
 from jointrank.engine.sample import Bits
-from jointrank.engine.weights import OWN, SQUARED, add_masses
+from jointrank.engine.weights import OWN, SQUARED, add_masses, spread_of
 from jointrank.engine.words import lowest_bit, popcount
 from jointrank.pricing.combinations import Literals, size_and_needs, unquoted_payout
 from jointrank.pricing.refunds import gain_of, worth_of
@@ -33,7 +33,7 @@ from jointrank.pricing.refunds import gain_of, worth_of
 RUNS = 128
 LEAST_INDEPENDENT = 1e-300  # so that a lift is finite
 
-_NO_BITS, _ONE = np.uint64(0), np.uint64(1)
+_NO_BITS, _ONE, _ALL = np.uint64(0), np.uint64(1), np.uint64(2**64 - 1)
 
 
 class WeightedPaths(NamedTuple):
@@ -61,22 +61,28 @@ def _words_of(run: int, words: int) -> range:
 
 
 @jit
+def _mass_in(plane: Bits, flip: np.uint64, mask: Bits, each: Floats) -> float:
+    total = 0.0
+    for run in range(RUNS):
+        own = 0.0
+        for word in _words_of(run, len(mask)):
+            own = add_masses(each, word, (plane[word] ^ flip) & mask[word], own, 0.0)[0]
+        total += own
+    return total
+
+
+@jit
 def _single(on: WeightedPaths, needed: np.uint64, test: int, is_opposite: int) -> float:
     """Return the mass on which one test holds, or fails, where the needed inputs are in."""
-    total, flip = 0.0, ~_NO_BITS if is_opposite else _NO_BITS
+    total, flip = 0.0, _ALL if is_opposite else _NO_BITS
     for scenario in range(len(on.out)):
         if needed & on.out[scenario]:
             continue
-        if math.isnan(mass := on.singles[scenario, test, is_opposite]):
-            plane, mask, mass = on.bits[scenario, test], on.mask[scenario], 0.0
-            for run in range(RUNS):
-                own = 0.0
-                for word in _words_of(run, len(mask)):
-                    bits = (plane[word] ^ flip) & mask[word]
-                    own, _ = add_masses(on.each[scenario], word, bits, own, 0.0)
-                mass += own
-            on.singles[scenario, test, is_opposite] = mass
-        total += mass
+        known = on.singles[scenario, test]
+        if math.isnan(known[is_opposite]):
+            plane = on.bits[scenario, test]
+            known[is_opposite] = _mass_in(plane, flip, on.mask[scenario], on.each[scenario])
+        total += known[is_opposite]
     return total
 
 
@@ -114,7 +120,8 @@ def _refund(
     """Return what lines that land add to the chance of the whole payout, as `refunds` does."""
     count, worths, can_land = len(on.needs), np.empty(len(members)), False
     for place, member in enumerate(members):
-        holds, lands = _single(on, needed, member, 0), _single(on, needed, count + member, 0)
+        test, side = np.int64(member), np.int64(0)  # of the types that `_single` is compiled for
+        holds, lands = _single(on, needed, test, side), _single(on, needed, count + test, side)
         quoted = payout if len(members) == 1 else on.odds[member]
         worths[place] = worth_of(on.halves[member], quoted, holds, lands, standing)
         can_land = can_land or lands > 0
@@ -161,11 +168,12 @@ def price_weighted(on: WeightedPaths, literals: Literals, quoted: Floats, rows: 
         chance, stands, independent = mass / standing, standing / whole, 1.0
         for literal in members:
             independent *= _single(on, needed, literal % OPPOSITE, literal // OPPOSITE) / standing
+        times = spread_of(on.totals, squares)
         if on.is_ratio:
-            spread = squared * stands - mass * (mass / on.paths)
+            spread = squared * times - mass * (mass / on.paths)
         else:
             misses = chance * (squares - squared) * chance
-            spread = ((1 - chance) * squared * (1 - chance) + misses) * stands
+            spread = ((1 - chance) * squared * (1 - chance) + misses) * times
         error = math.sqrt(max(spread, 0.0)) / standing
         if not hits or chance > 0.5:  # the paths that would show the error are few or none
             error = max(error, 1 / on.effective_paths)

@@ -66,7 +66,7 @@ class Round(NamedTuple):
             return cls(values, None, (values.weights * paths).tolist(), paths)
         truths = [plane_of(values, each.leg.wins) for each in state.given.values()]
         planes = [every_path(len(values.weights), paths), *truths]
-        mass = mass_of(board, state, values, planes, columns_of(values), paths)
+        mass = mass_of(board, state, values, planes, columns_of(values), paths, paths)
         return cls(values, mass.dense(), mass.amounts.tolist(), mass.effective_paths)
 
     def mass(self, scenario: int, truth: NDArray[np.bool_]) -> float:

@@ -88,8 +88,8 @@ def tested_with_mass(
     wanted = ([*tests, *(leg.wins for leg in given)], depth, work, tidy)
     found = yield from tested(version, *wanted, [*sums, *sums_of(board, given)])
     planes = [found.planes[0], *found.planes[1 + len(tests) :]]
-    paths = board.paths << 2 * depth
-    mass = mass_of(board, state, found.values, planes, found.columns.__getitem__, paths)
+    paths, width = board.paths << 2 * depth, 64 * found.planes.shape[2]
+    mass = mass_of(board, state, found.values, planes, found.columns.__getitem__, paths, width)
     return found._replace(planes=found.planes[: 1 + len(tests)]), mass
 
 

@@ -12,7 +12,6 @@ from jointrank.board.legs import HOLDS_OR_NOT, SettledLeg, Test, inside, remembe
 from jointrank.engine.mass import Mass, sums_of
 from jointrank.engine.sample import Sample
 from jointrank.engine.stopping import stop_point
-from jointrank.engine.weights import OWN
 from jointrank.errors import BadInput, JointrankError, OverBudget
 from jointrank.pricing import settlement
 from jointrank.pricing.settlement import NEVER_GIVEN, PRICED, VOID, Totals
@@ -252,8 +251,8 @@ class _Pricing:
             if own.each is None or own.totals is None:
                 yield some, own.weights.copy(), None
             else:
-                amounts, ratio_paths = own.totals[:, OWN].copy(), own.paths * own.is_ratio
-                weights = settlement.Weights(own.each, amounts, ratio_paths, own.effective_paths)
+                ratio_paths = own.paths * own.is_ratio
+                weights = settlement.Weights(own.each, own.totals, ratio_paths, own.effective_paths)
                 yield some, np.ones_like(own.weights), weights
 
     def _tidy(self) -> None:

@@ -221,7 +221,7 @@ struct Plan {
     const Known* known;
     const Scenario* whole_scenarios;
     const u8* whole_planes;
-    const f64* masses;  // [scenario][path] -> its mass, and that times its mass in all scenarios
+    const f64* masses;  // [scenario][path] -> its mass, and a multiple of the square
     f64* test_masses;   // [scenario][test]
     Weighed* weighed;   // [slot]
     const i16* literals;

@@ -73,14 +73,14 @@ struct WeighedStanding {
     const Scenario* scenarios;
     u32 count;
     u64 needs;
-    f64 mass, squared, whole;
+    f64 mass, squared, whole, most_squared;
 
     __device__ WeighedStanding(const Plan& plan, const Job& job, u32 members)
         : scenarios(job.scenarios), count(plan.known->scenarios), needs(job.missed_by(members)) {
-        mass = squared = whole = 0;
+        mass = squared = whole = most_squared = 0;
         ROLLED for (u32 scenario = 0; scenario < count; ++scenario) {
             const f64* totals = plan.known->totals + 2 * scenario;
-            whole += totals[0];
+            whole += totals[0], most_squared = fmax(most_squared, totals[1]);
             if (stands_in(scenario)) mass += totals[0], squared += totals[1];
         }
     }
@@ -178,9 +178,10 @@ __device__ __forceinline__ u64 score_weighed(const Plan& plan, const Job& job,
     }
     independent = fmax(independent, LEAST_INDEPENDENT);
     const f64 misses = chance * (standing.squared - squared) * chance;
+    const f64 times = standing.squared / standing.most_squared;
     const f64 spread = plan.known->is_ratio
-                           ? squared * stands - mass * (mass / plan.paths)
-                           : ((1 - chance) * squared * (1 - chance) + misses) * stands;
+                           ? squared * times - mass * (mass / plan.paths)
+                           : ((1 - chance) * squared * (1 - chance) + misses) * times;
     f64 error = sqrt(fmax(spread, 0.0)) / standing.mass;
     if (chance > 0.5) error = fmax(error, job.header.one_path);
     const f64 refund = tally.runs[2][RUNS] / standing.mass;
