@@ -51,7 +51,7 @@ class _Part(NamedTuple):
     legs: Ints  # [place, LEG_COLUMNS]
     odds: Floats  # [place]
     given: Ints  # [place] -> row
-    kept: Ints  # [scenario] -> its weight, or 0
+    kept: NDArray[Any]  # [scenario] -> its weight, or 0
     halves: NDArray[Any]  # [place] -> of the stake on all paths, by weight: won, back
     rates: Floats  # [place] -> its own chance, and the offered one
     mask: Bits  # [word]
@@ -62,24 +62,10 @@ class _Part(NamedTuple):
 class Weights(NamedTuple):
     """What settling reads of a `Mass` whose paths differ in weight."""
 
-    each: Floats
+    squared: Floats  # the `each` from which errors follow
     totals: Floats
     ratio_paths: int  # their number if the weights are likelihood ratios, or else 0
     effective_paths: float
-
-
-@inlined
-def _amounts(each: Floats | None, shape: tuple[int, int]) -> NDArray[Any]:
-    if each is None:
-        return np.empty(shape, np.int64)
-    return np.empty(shape, np.float64)
-
-
-@inlined
-def _masses(weights: Weights | None, which: int) -> Floats | None:
-    if weights is None:
-        return None
-    return weights.each[:, :, which]
 
 
 @inlined
@@ -224,7 +210,7 @@ def _weighted_variance(
     mass: float,
 ) -> float:
     """Return the variance of the weighted mean `worth / mass`, as a share of its square."""
-    each, mean = weights.each[:, :, SQUARED], worth / mass
+    each, mean = weights.squared, worth / mass
     everything, sums, squares, standing = 0.0, 0.0, 0.0, 0.0
     for scenario in range(len(part.kept)):
         if not part.kept[scenario]:
@@ -244,6 +230,7 @@ def _weighted_variance(
 @jit
 def _add_part(
     planes: Bits,
+    each: Floats | None,
     weights: Weights | None,
     counts: NDArray[Any],
     outs: Ints,
@@ -254,7 +241,6 @@ def _add_part(
     spread: Floats,
 ) -> None:
     halves, rates, most_back = part.halves, part.rates, 0.0
-    each = _masses(weights, OWN)
     mass = _weigh(planes, each, counts, outs, part, size, givens)
     if not mass:
         total[_NEVER_GIVEN] = 1
@@ -298,7 +284,8 @@ def _add_part(
 @jit
 def add_board(
     planes: Bits,
-    scenario_weights: Ints,
+    scenario_weights: NDArray[Any],
+    each: Floats | None,
     weights: Weights | None,
     outs: Ints,
     legs: Ints,
@@ -313,13 +300,13 @@ def add_board(
     """Add one board to the `Totals` of these tickets. `voids` is the scratch rule.
 
     `planes` is [row, scenario, word], and `TicketRequest` explains `entries` and `spans`. With
-    `weights`, which allow for the scenarios, each scenario's own weight is 1.
+    `weights`, which allow for the scenarios, each scenario's own weight is the double 1.
     """
     (rows, scenarios, words), most = planes.shape, MAX_TICKET_LEGS
-    each = _masses(weights, OWN)
-    counts, kept = _amounts(each, (rows, scenarios)), np.empty(scenarios, np.int64)
+    amount = scenario_weights.dtype
+    counts, kept = np.empty((rows, scenarios), amount), np.empty(scenarios, amount)
     own, given = np.empty((most, LEG_COLUMNS), np.int64), np.empty(most, np.int64)
-    halves, masks = _amounts(each, (most, 2)), np.empty((2, words), np.uint64)
+    halves, masks = np.empty((most, 2), amount), np.empty((2, words), np.uint64)
     odds, rates, spread = np.empty(most), np.empty((most, 2)), np.empty((MOST_RATIOS, 2))
     part = _Part(own, odds, given, kept, halves, rates, masks[0], masks[1], spread)
     for scenario in range(scenarios):
@@ -351,7 +338,9 @@ def add_board(
         total[_STANDS] *= standing / whole
         total[_VOID] += not standing
         if size + givens:
-            _add_part(planes, weights, counts, outs, part, size, givens, total, spreads[:, ticket])
+            _add_part(
+                planes, each, weights, counts, outs, part, size, givens, total, spreads[:, ticket]
+            )
 
 
 @jit

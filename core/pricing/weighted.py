@@ -120,7 +120,10 @@ def _refund(
     """Return what lines that land add to the chance of the whole payout, as `refunds` does."""
     count, worths, can_land = len(on.needs), np.empty(len(members)), False
     for place, member in enumerate(members):
-        test, side = np.int64(member), np.int64(0)  # of the types that `_single` is compiled for
+        test, side = (
+            int(np.int64(member)),
+            int(np.int64(0)),
+        )  # of the types that `_single` is compiled for
         holds, lands = _single(on, needed, test, side), _single(on, needed, count + test, side)
         quoted = payout if len(members) == 1 else on.odds[member]
         worths[place] = worth_of(on.halves[member], quoted, holds, lands, standing)

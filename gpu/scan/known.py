@@ -29,7 +29,8 @@ class DeviceMass:
             return
         count, words = mass.mask.shape
         self._ruled_out[:count] = ruled_out = mass.paths - mass.left
-        head = (1 / mass.effective_paths, mass.weights @ ruled_out, count, mass.is_ratio)
+        lost_mass = mass.weights @ (ruled_out % mass.paths)  # an empty scenario is dropped
+        head = (1 / mass.effective_paths, lost_mass, count, mass.is_ratio)
         _HEAD.pack_into(self._bytes.data, 0, *head)
         self._masks[:count, :words] = mass.mask
         if mass.each is not None:

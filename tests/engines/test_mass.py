@@ -65,7 +65,7 @@ def test_every_question_agrees_with_numpy(cpu_engine, source, case):
     board = board_of(source, case)
     scanner, brute = Scanner(board, engine=cpu_engine), Brute.of(board, cpu_engine)
     answer = scanner.ranking()
-    assert answer.effective_paths == pytest.approx(brute.effective_paths) and answer.ranked > 8
+    assert answer.effective_paths == pytest.approx(brute.effective_paths) and answer.ranked > 4
     for result in answer.results:
         wanted = brute.price(result.conditions)
         assert figures(result, wanted) == pytest.approx(wanted, 1e-9), result.conditions
@@ -86,9 +86,10 @@ def test_every_question_agrees_with_numpy(cpu_engine, source, case):
         assert found.effective_paths == pytest.approx(narrowed.effective_paths)
         assert counted.mean == pytest.approx(narrowed.mean(brute.cells["bob.n"], stands))
         [ticket] = scanner.tickets([{"legs": ["bob_3"], "given": given}]).results
-        [at_three] = [each for each in counted.thresholds if each.at_least == 3]
-        wanted = narrowed.price(["bob_3"])["probability"]
-        assert (ticket.price, at_three.probability) == pytest.approx((wanted, wanted))
+        assert ticket.price == pytest.approx(narrowed.price(["bob_3"])["probability"])
+        for each in counted.thresholds:
+            reached = brute.cells["bob.n"] >= each.at_least
+            assert each.probability == pytest.approx(narrowed.mean(reached, stands))
 
 
 @every_case

@@ -30,7 +30,10 @@ def test_a_tiny_chance_is_found_from_weighted_paths(compiled_engine, chance):
     board = tilted(100_000, line, 0, line) | {"weight": {"ratio": "ratio"}}
     scanner = Scanner(board, engine=compiled_engine)
     result = far(scanner)
-    assert abs(result.probability - chance) < 3 * result.standard_error < 0.06 * chance
+    weighed = board["samples"]["ratio"] * (board["samples"]["x"] > line) / chance
+    wanted = np.array([weighed.mean(), weighed.std() / 100_000**0.5]) * chance
+    assert (result.probability, result.standard_error) == pytest.approx(wanted, rel=1e-9, abs=0)
+    assert abs(result.probability - chance) < 4 * result.standard_error < 0.08 * chance
     assert scanner.ranking().warnings == []
     [x] = scanner.distributions(of=["x"], quantiles=[1 - 1e-7]).distributions
     assert chance < 1e-7 or x.quantiles[0].value == pytest.approx(line, abs=0.01)

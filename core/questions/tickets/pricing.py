@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 import orjson
+from numpy.typing import NDArray
 
-from jointrank.board.compiled import NONE, Ints
+from jointrank.board.compiled import NONE, Floats
 from jointrank.board.legs import HOLDS_OR_NOT, SettledLeg, Test, inside, remembered
 from jointrank.engine.mass import Mass, sums_of
 from jointrank.engine.sample import Sample
 from jointrank.engine.stopping import stop_point
+from jointrank.engine.weights import OWN, SQUARED
 from jointrank.errors import BadInput, JointrankError, OverBudget
 from jointrank.pricing import settlement
 from jointrank.pricing.settlement import NEVER_GIVEN, PRICED, VOID, Totals
@@ -33,7 +35,7 @@ _LACKS_ODDS = "`edge` needs the odds of a leg that always drops out; give that l
 
 Boards = Mapping[str, Version[Any] | JointrankError]
 Depths = dict[str, int]
-_Group = tuple[list[int], Ints, settlement.Weights | None]
+_Group = tuple[list[int], NDArray[Any], Floats | None, settlement.Weights | None]
 """Some tickets, with the weights of the scenarios and of the paths that they are settled on."""
 
 
@@ -207,13 +209,14 @@ class _Pricing:
             groups: Iterable[_Group] = self._by_tail(tickets, legs, tests, paths, mass)
         else:
             paths = yield from tested(*asked)
-            groups = [(tickets, paths.values.weights.copy(), None)]
+            groups = [(tickets, paths.values.weights.copy(), None, None)]
         if paths.values.cut_short:
             self._cut_short.add((name, depth))
-        for some, scenario_weights, weights in groups:
+        for some, scenario_weights, each, weights in groups:
             settlement.add_board(
                 paths.planes,
                 scenario_weights,
+                each,
                 weights,
                 paths.values.out.astype(np.int64),
                 np.array(table),
@@ -249,11 +252,13 @@ class _Pricing:
                 own = mass  # the given legs then show why none is left
             paths.planes[0] = own.mask
             if own.each is None or own.totals is None:
-                yield some, own.weights.copy(), None
+                yield some, own.weights.copy(), None, None
             else:
                 ratio_paths = own.paths * own.is_ratio
-                weights = settlement.Weights(own.each, own.totals, ratio_paths, own.effective_paths)
-                yield some, np.ones_like(own.weights), weights
+                weights = settlement.Weights(
+                    own.each[..., SQUARED], own.totals, ratio_paths, own.effective_paths
+                )
+                yield some, np.ones(len(own.weights)), own.each[..., OWN], weights
 
     def _tidy(self) -> None:
         """Keep what all the request's samples hold within the memory that it has asked for."""

@@ -27,7 +27,7 @@ struct Header {
     u32 first_job;  // and the follow-up that this batch starts with
     // Under a `given` or weights, mask.cu sets these. Otherwise they are 0.
     f64 one_path;   // 1 / the effective paths
-    u64 lost_mass;  // of the paths that are ruled out
+    u64 lost_mass;  // of the paths that are ruled out, in the scenarios that are left
 };
 
 // Lives in pinned host memory. Only a graph's first kernel reads it, and copies for the rest.
