@@ -12,6 +12,7 @@ from jointrank.board.names import look_up_literal
 from jointrank.board.sums import sum_of
 from jointrank.board.ticket_models import Leg
 from jointrank.errors import BadInput, show
+from jointrank.units import dumps
 
 _OTHER_SIDE = {"min": "under", "over": "max", "max": "over", "under": "min"}
 _WEIGHT_COLUMN = re.compile(
@@ -74,7 +75,7 @@ def unstated_weights(board: CompiledBoard) -> Iterator[str]:
             kind = "ratio" if letters.startswith("likelihood") else kind
             yield (
                 f"weight: the column {show(name)} may weigh the rows, and the board does not say; "
-                f'if it does, give "weight": {{"{kind}": {show(name)}}}, where the kind is '
+                f'if it does, give "weight": {dumps({kind: name})}, where the kind is '
                 'relative, log or ratio; if the rows weigh alike, give "weight": null'
             )
             return

@@ -103,11 +103,6 @@ def _warnings(source: Columns, flaws: Sequence[Flaw], rounded: Sequence[str]) ->
     warnings += [*_flaw_warnings(flaws), *source.warnings]
     if rounded:
         warnings.append(f"Kept as doubles, since they reach 2^62: {_listed(rounded)}.")
-    if weights := [name for name in source.names if name.casefold() == "weight"]:
-        warnings.append(
-            f"Rows weigh alike, and {show(weights[0])} is a column like any other. "
-            "If it holds weights, resample by them first."
-        )
     return warnings
 
 

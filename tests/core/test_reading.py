@@ -111,7 +111,7 @@ def test_a_missing_file(tmp_path):
         ("rally", "did you mean 'rally.yaml'?"),
         ("raly.json", "did you mean 'rally.yaml'?"),
         ("server", "did you mean 'servers'?"),
-        ("tennis.json", "No such file or directory"),
+        ("squash.json", "No such file or directory"),
         ("nowhere/rally.yaml", "No such file or directory"),
         ("log.jsonl", "`jointrank fit` makes one from a log"),
     ],

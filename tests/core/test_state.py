@@ -84,7 +84,10 @@ def described_fields(model):
 
 @pytest.mark.parametrize(
     ("model", "nullable"),
-    [(Board, {"Move.next", "Regime.clock", "Regime.level"}), (Query, {"StartChange.horizon"})],
+    [
+        (Board, {"Board.weight", "Move.next", "Regime.clock", "Regime.level"}),
+        (Query, {"StartChange.horizon"}),
+    ],
 )
 def test_schemas_offer_null_only_where_it_is_taken(model, nullable):
     fields = dict(described_fields(model))

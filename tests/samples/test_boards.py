@@ -84,7 +84,7 @@ def test_scenarios_come_with_their_weights(cpu_engine):
     ]
     assert found[333:].loss.tolist() == columns()["loss"].tolist()
     assert found[333:].debt.tolist() == columns()["debt"].tolist()
-    clash = table_board(columns() | {"weight": np.ones(333)})
+    clash = table_board(columns() | {"weight": np.ones(333)}, weight=None)
     with pytest.raises(BadInput, match="'weight' is also"):
         Scanner(clash, engine=cpu_engine).samples()
 

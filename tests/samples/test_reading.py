@@ -116,7 +116,7 @@ def test_what_is_left_out_is_named(monkeypatch):
     table, warnings = read(b"a,late,Weight,team\n" + b"1,2,3,caf\xe9\n" * 40 + b"1.5,oops,3,x\n")
     assert (table.names, decimals_of(table)) == (("a", "Weight"), (1, 0))
     assert "'team' (row 1 is" in warnings[0] and "'late' (row 41 is 'oops')" in warnings[0]
-    assert "Rows weigh alike" in warnings[1]
+    assert len(warnings) == 1
     table, [warning] = read(b"a;none\n1,5;\n2;\n")
     assert table.names == ("a",) and "'none' (it is empty)" in warning
     assert decimals_of(read(b"a;b\n1.5;2\n").table) == (1, 0)
