@@ -142,3 +142,15 @@ def test_one_boards_queue_of_long_questions_holds_one_claim(serve, gpu):
             assert server.service.runtime.memory.claimed_bytes < LIMIT * MIB // 2
             assert server.get("/v1/boards/other/distributions?input=ann", timeout=30).is_success
         assert all(reply.result().is_success for reply in deep)
+
+
+def test_conditions_that_an_anchoring_only_watches_cost_it_no_memory(serve):
+    totals = [{"id": f"c{n}", "of": "level", "min": n} for n in range(250)]
+    board = dice(steps=2, paths=2**16, conditions=totals, combinations=[{"size": 1}])
+    market = [{"leg": {"of": "ann.n", "min": 1}, "probability": 0.5}]
+    with serve(host_memory_mib=LIMIT) as server:
+        server.put(DICE, json=board)
+        peak, [reply] = peak_mib(
+            lambda _: server.post(f"{DICE}/anchor", json={"market": market}), 1
+        )
+    assert anywhere(reply)["market"][0]["met"] and peak < LIMIT

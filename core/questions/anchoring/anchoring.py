@@ -20,13 +20,14 @@ from jointrank.engine.sample import Sample, values_bytes
 from jointrank.engine.stopping import stop_point
 from jointrank.questions.anchoring.market import Round, Target, chances, overlaps, read_market
 from jointrank.questions.anchoring.search import ROUND_PATHS, Search, with_scales
-from jointrank.questions.needs import Job, Steps, Work, what_if
+from jointrank.questions.needs import SCRATCH_MEASURES, Job, Steps, Work, what_if
 from jointrank.questions.ranking import Outcome
 from jointrank.version import Version
 
 _DRIFT = 0.05
 _EXTREME, _FAR_SIGMAS = 0.005, 1.5  # a target this near 0 or 1, and this far away, is not chased
 _OFTEN = 0.05  # of the paths, on which several of a row's outcomes hold
+_SLOPE_PATHS = 100_000  # what the slopes read for a leg whose chance is `_EXTREME`
 _WILD = math.log(5)
 _MOST_RESTARTS, _MOST_NUDGES = 3, 2
 
@@ -84,10 +85,12 @@ class Anchoring:
 
     @property
     def memory_bytes(self) -> int:
-        """Estimate the most memory of a search, which holds two rounds and tests each leg."""
-        board, held = self.version.board, len(self._measures) + len(self._legs)
-        each = values_bytes(board, self.version.state, 1) * self._round_paths // board.paths
-        return 2 * max(each * held, min(each * len(board.measures), self.version.sample.room_bytes))
+        """Estimate the memory of a search: two rounds of values, and two arrays for the slopes."""
+        board, room_bytes = self.version.board, self.version.sample.room_bytes
+        per_path = values_bytes(board, self.version.state, 1) // board.paths
+        each, held = per_path * self._round_paths, len(self._measures) + SCRATCH_MEASURES
+        slopes_bytes = per_path * min(self._round_paths, _SLOPE_PATHS) * len(self._targets)
+        return 2 * (max(each * held, min(each * len(board.measures), room_bytes)) + slopes_bytes)
 
     def search(self, resident: Resident) -> dict[str, float]:
         """Return the scales that come nearest to the market."""
