@@ -2,9 +2,13 @@
 
 import threading
 
-from support.service_rig import DICE, dice
+import pytest
+from support.service_rig import DICE, anywhere, dice
 
 from jointrank import version
+from jointrank.questions.tickets.pricing import _Pricing
+
+GROUP = {"at_least": 1, "legs": [{"of": "ann.n", "min": n} for n in range(32)]}
 
 
 def threads_of(monkeypatch, owner, name):
@@ -17,6 +21,15 @@ def threads_of(monkeypatch, owner, name):
 
     monkeypatch.setattr(owner, name, noted)
     return threads
+
+
+@pytest.mark.parametrize("tickets", [[{"legs": []}] * 1000, [{"legs": [GROUP]}] * 2])
+def test_tickets_that_are_long_with_few_legs(server, monkeypatch, tickets):
+    threads = threads_of(monkeypatch, _Pricing, "_finish")
+    for _ in range(2):  # the second finds its paths in the sample
+        reply = server.post("/v1/tickets", json={"board": "dice", "tickets": tickets})
+        assert len(anywhere(reply)["results"]) == len(tickets)
+    assert threads and server._thread not in threads
 
 
 def test_the_conditions_that_come_with_an_anchoring(server, monkeypatch):

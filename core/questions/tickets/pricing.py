@@ -41,7 +41,7 @@ _Group = tuple[list[int], NDArray[Any], Floats | None, settlement.Weights | None
 
 def tickets(request: TicketRequest, boards: Boards) -> Steps[bytes]:
     """Price tickets. `boards` has each board's latest version, or else why it is missing."""
-    yield Work(0, _RESULTS_PER_LEG * len(request.entries))
+    yield Work(results=_RESULTS_PER_LEG * request.size)
     for name, event in sorted(request.rules.events.items()) if request.rules.events else ():
         if isinstance(latest := boards[name], JointrankError):
             raise latest
@@ -152,7 +152,7 @@ class _Pricing:
                 f"tickets: they read {measures:,} distinct measures and the limit is "
                 f"{MAX_MEASURES:,}; split the request"
             )
-        results = _RESULTS_PER_LEG * len(self._request.entries)
+        results = _RESULTS_PER_LEG * self._request.size
         return Work(0, results, words, values, 0, is_deep, is_deep, memory_bytes)
 
     def _legs_of(self, name: str, tickets: Iterable[int]) -> dict[int, SettledLeg]:

@@ -44,6 +44,11 @@ class TicketRequest:
                 "split the request"
             )
 
+    @property
+    def size(self) -> int:
+        """Count the legs, the members of groups and the bad tickets, which each take as long."""
+        return len(self.entries) + self._members + len(self.errors)
+
     def entries_of(self, ticket: int) -> list[int]:
         return self.entries[self.spans[3 * ticket] : self.spans[3 * ticket + 2]]
 
