@@ -20,7 +20,7 @@ from jointrank.engine.sample import Sample, values_bytes
 from jointrank.engine.stopping import stop_point
 from jointrank.questions.anchoring.market import Round, Target, chances, overlaps, read_market
 from jointrank.questions.anchoring.search import ROUND_PATHS, Search, with_scales
-from jointrank.questions.needs import SCRATCH_MEASURES, Job, Steps, Work, what_if
+from jointrank.questions.needs import SCRATCH_MEASURES, Job, Steps, Work, mass_bytes, what_if
 from jointrank.questions.ranking import Outcome
 from jointrank.version import Version
 
@@ -90,7 +90,9 @@ class Anchoring:
         per_path = values_bytes(board, self.version.state, 1) // board.paths
         each, held = per_path * self._round_paths, len(self._measures) + SCRATCH_MEASURES
         slopes_bytes = per_path * min(self._round_paths, _SLOPE_PATHS) * len(self._targets)
-        return 2 * (max(each * held, min(each * len(board.measures), room_bytes)) + slopes_bytes)
+        round_bytes = max(each * held, min(each * len(board.measures), room_bytes))
+        making_mass = mass_bytes(self.version) * self._round_paths // board.paths
+        return 2 * (round_bytes + slopes_bytes) + making_mass
 
     def search(self, resident: Resident) -> dict[str, float]:
         """Return the scales that come nearest to the market."""
