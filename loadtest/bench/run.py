@@ -15,6 +15,7 @@ from jointrank.errors import BadInput
 from jointrank.gpu.runtime.sources import sources_hash
 from jointrank.loadtest.bench import machine
 from jointrank.loadtest.bench.anchoring import measure_anchoring
+from jointrank.loadtest.bench.known import measure_known
 from jointrank.loadtest.bench.lone import measure_lone
 from jointrank.loadtest.bench.memory import measure_memory
 from jointrank.loadtest.bench.models.measure import measure_models
@@ -52,6 +53,7 @@ SECTIONS: dict[str, Callable[[BenchSession], Figures]] = {
     "tickets": measure_tickets,
     "anchoring": measure_anchoring,
     "samples": measure_samples,
+    "known": measure_known,
     "precompute": measure_precompute,
     "cpu": measure_cpu,
     "models": measure_models,

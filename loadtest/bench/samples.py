@@ -43,35 +43,35 @@ Table = dict[str, NDArray[np.float64]]
 
 def measure_samples(session: BenchSession) -> Figures:
     trial = session.settings.max_paths
-    table = _table(min(_ROWS, trial or _ROWS), _FEW_CONDITIONS if trial else _CONDITIONS)
-    with Scanner(_board(table, table), engine=session.reference) as reference:
+    table = normal_table(min(_ROWS, trial or _ROWS), _FEW_CONDITIONS if trial else _CONDITIONS)
+    with Scanner(board_of(table, table), engine=session.reference) as reference:
         few = Effort(3, 1, 2).scaled(session.settings.scale)
         rows = {
             "rank": partial(_rank, session, table, reference),
             "cupy": partial(_products, session, table, reference, "cupy", few.scaled(3)),
             "numpy": partial(_products, session, table, reference, "numpy", few),
-            "cpu": partial(time_calls, reference.apply_json, _moved_lines(table), few),
+            "cpu": partial(time_calls, reference.apply_json, moved_lines(table), few),
             "line": partial(_line, session, dict(list(table.items())[:_FEW_CONDITIONS])),
         }
         figures = {name: attempt(row) for name, row in rows.items()}
-    large = _table(min(_UPLOAD_ROWS, trial or _UPLOAD_ROWS), _UPLOAD_COLUMNS)
+    large = normal_table(min(_UPLOAD_ROWS, trial or _UPLOAD_ROWS), _UPLOAD_COLUMNS)
     return figures | {"upload": {form: attempt(partial(_upload, large, form)) for form in FORMATS}}
 
 
-def _table(rows: int, columns: int) -> Table:
+def normal_table(rows: int, columns: int) -> Table:
     """Normal columns with one common factor, to two decimals."""
     draw = np.random.default_rng(0)
     common = 0.6 * draw.standard_normal(rows)
     return {f"x{n}": (common + 0.8 * draw.standard_normal(rows)).round(2) for n in range(columns)}
 
 
-def _board(table: Table, samples: object) -> Document:
+def board_of(table: Table, samples: object) -> Document:
     conditions = [{"id": name, "of": name, "over": _LINE} for name in table]
     families = [{"size": 2}, {"size": 3}]
     return {"samples": samples, "conditions": conditions, "combinations": families}
 
 
-def _moved_lines(table: Table) -> Iterator[bytes]:
+def moved_lines(table: Table) -> Iterator[bytes]:
     for name, step in zip(itertools.cycle(table), itertools.count(1)):
         line = round(_LINE + step * 37 % 41 / 100, 2)
         yield orjson.dumps({"conditions": [{"id": name, "of": name, "over": line}]})
@@ -79,10 +79,10 @@ def _moved_lines(table: Table) -> Iterator[bytes]:
 
 def _rank(session: BenchSession, table: Table, reference: Scanner) -> Figures:
     """Each event moves a line, so every condition is tested and every slot counted again."""
-    with Scanner(_board(table, table), engine=session.engine) as scanner:
+    with Scanner(board_of(table, table), engine=session.engine) as scanner:
         ours, theirs = (each.ranking(masks=True) for each in (scanner, reference))
         require_same(ours.model_dump(), theirs.model_dump(exclude={"engine"}))
-        return time_calls(scanner.apply_json, _moved_lines(table), session.effort().scaled(0.1))
+        return time_calls(scanner.apply_json, moved_lines(table), session.effort().scaled(0.1))
 
 
 def _products(
@@ -120,11 +120,13 @@ def _line(session: BenchSession, table: Table) -> Figures:
         running_server(session.engine.name, session.settings.device) as url,
         RemoteServer(url) as server,
         Client(url) as client,
-        Scanner(_board(table, table), engine=session.reference),  # for the check to find the table
-        RemoteBoard.scratch(session, server, _board(table, client.upload(table).id)) as board,
+        Scanner(
+            board_of(table, table), engine=session.reference
+        ),  # for the check to find the table
+        RemoteBoard.scratch(session, server, board_of(table, client.upload(table).id)) as board,
         board.caller("events") as call,
     ):
-        events = _moved_lines(table)
+        events = moved_lines(table)
         board.check(orjson.loads(call(next(events))), Scanner.ranking)
         return time_calls(call, events, session.effort())
 

@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Callable
 
-from jointrank.loadtest.bench import lone, requests, samples, tickets, traffic
+from jointrank.loadtest.bench import known, lone, requests, samples, tickets, traffic
 from jointrank.loadtest.bench.markdown import NOTHING, median, number, table, timed_parts
 from jointrank.loadtest.bench.models import tables as models
 from jointrank.loadtest.bench.session import part, reasons
@@ -226,6 +226,16 @@ def uploads_table(report: Figures) -> str:
     return table(("Upload", "MB", "Seconds", "Memory, in tables"), rows)
 
 
+def known_table(report: Figures) -> str:
+    gpu, cpu = (part(report, f"sections/known/{name}") for name in ("gpu", "cpu"))
+    rows = (
+        (title, median(part(gpu, name)), median(part(cpu, name)))
+        for name, title in known.TITLES.items()
+        if name in cpu
+    )
+    return table(("An event on 100,000 rows and 3,276 slots", "GPU p50 µs", "CPU p50 µs"), rows)
+
+
 def precompute_table(report: Figures) -> str:
     titles = {
         "misses": "an input out, precompute off",
@@ -320,6 +330,7 @@ TABLES: dict[str, Callable[[Figures], str]] = {
     "anchoring": anchoring_table,
     "samples": samples_table,
     "uploads": uploads_table,
+    "known": known_table,
     "precompute": precompute_table,
     "peers": peers_table,
     "cpu": cpu_table,

@@ -15,6 +15,7 @@ from jointrank.service.commands.options import (
     data_option,
     device_option,
     engine_option,
+    given_option,
     inputs_of,
     name_or_json,
     set_option,
@@ -27,7 +28,7 @@ _SUMMARY = ("mean", "standard_deviation", "min", "max", "stands")
 @click.command()
 @click.argument("board")
 @click.argument("measures", nargs=-1)
-@click.option("--given", multiple=True, metavar="LEG", help="Count only the paths where it holds.")
+@given_option
 @click.option(
     "--quantile", "quantiles", multiple=True, type=float, metavar="SHARE", help="Such as 0.99."
 )

@@ -62,6 +62,20 @@ def set_option(command: F) -> F:
     )(command)
 
 
+def given_option(command: F) -> F:
+    return click.option(
+        "--given",
+        multiple=True,
+        metavar="LEG",
+        help="Count only the paths on which this holds: an id, !id or JSON. May be repeated.",
+    )(command)
+
+
+def given_of(legs: tuple[str, ...]) -> dict[str, Any]:
+    """Turn the values of `--given` into an event's `given`."""
+    return {f"--given {number}": name_or_json(leg) for number, leg in enumerate(legs, 1)}
+
+
 def inputs_of(changes: tuple[str, ...]) -> dict[str, Any]:
     """Turn the values of `--set` into an event's `inputs`."""
     inputs: dict[str, Any] = {}

@@ -12,6 +12,8 @@ from jointrank.service.commands.options import (
     data_option,
     device_option,
     engine_option,
+    given_of,
+    given_option,
     inputs_of,
     set_option,
 )
@@ -26,6 +28,7 @@ _FIGURES = ("hits", "probability", "standard_error", "fair_odds", "lift", "payou
 @click.option("--subsets", is_flag=True, help="Price every subset too.")
 @click.option("--json", "as_json", is_flag=True, help="Print the answer as JSON.")
 @set_option
+@given_option
 @engine_option
 @device_option
 @data_option
@@ -35,6 +38,7 @@ def query(
     subsets: bool,
     as_json: bool,
     changes: tuple[str, ...],
+    given: tuple[str, ...],
     engine: Preference,
     device: int,
     data: Path,
@@ -44,8 +48,9 @@ def query(
     BOARD is a JSON, YAML or Python file, or an example. A condition is an id, or !id for its
     opposite.
     """
+    event = {"inputs": inputs_of(changes), "given": given_of(given)}
     with Scanner(board, engine=choose_engine(engine, device).engine) as scanner:
-        answer = scanner.query([conditions], subsets=subsets, event={"inputs": inputs_of(changes)})
+        answer = scanner.query([conditions], subsets=subsets, event=event)
         has_table = "samples" in scanner.board()
     if as_json:
         click.echo(answer.model_dump_json(exclude_unset=True))

@@ -14,6 +14,8 @@ from jointrank.service.commands.options import (
     data_option,
     device_option,
     engine_option,
+    given_of,
+    given_option,
     inputs_of,
     set_option,
 )
@@ -25,6 +27,7 @@ _FIGURES = ("score", "probability", "fair_odds", "lift", "payout", "edge")
 @click.command()
 @click.argument("board")
 @set_option
+@given_option
 @click.option("--by", type=click.Choice(get_args(By)), help="What to rank by.")
 @click.option("--top", type=int, help="How many combinations to show.")
 @click.option(
@@ -39,6 +42,7 @@ _FIGURES = ("score", "probability", "fair_odds", "lift", "payout", "edge")
 def rank(
     board: str,
     changes: tuple[str, ...],
+    given: tuple[str, ...],
     by: By | None,
     top: int | None,
     caution: float | None,
@@ -51,7 +55,7 @@ def rank(
 
     BOARD is a JSON, YAML or Python file, or an example: servers, basketball or tennis.
     """
-    event = Event.check({"inputs": inputs_of(changes)})
+    event = Event.check({"inputs": inputs_of(changes), "given": given_of(given)})
     with Scanner(board, engine=choose_engine(engine, device).engine) as scanner:
         answer = scanner.what_if(event, by=by, top=top, caution=caution)
         has_table = "samples" in scanner.board()

@@ -148,6 +148,11 @@ def test_a_table_is_timed_beside_products_and_uploaded_in_every_format(cpu_engin
     assert len(rows["upload"]) == 3 and len({each["id"] for each in rows["upload"].values()}) == 1
 
 
+def test_given_and_weights_are_timed(cpu_engine):
+    rows = run.SECTIONS["known"](BenchSession(BenchSettings(**TINY), cpu_engine, cpu_engine))
+    assert [row["p50_us"] > 0 for row in rows["cpu"].values()] == [True] * 6
+
+
 def test_anchoring_is_timed_and_judged(cpu_engine):
     rows = run.SECTIONS["anchoring"](BenchSession(BenchSettings(**TINY), cpu_engine, cpu_engine))
     assert rows["cpu"]["p50_us"] > 0 and 0 < rows["cpu"]["mean_miss"] < rows["cpu"]["worst_miss"]
