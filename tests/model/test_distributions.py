@@ -46,13 +46,11 @@ def test_a_uniform_value_has_fine_tails_and_never_reaches_an_end(at):
 
 
 def test_every_piece_of_the_normal_is_its_quantile(at):
-    tails = np.exp2(-np.arange(1, 45, 1 / 101))
+    tails = np.exp2(-np.arange(1, 52, 1 / 101))
     for chances in (tails, 1 - tails):
         uniform = np.array([draw.random(at(chance)) for chance in chances])
         normal = np.array([draw.standard_normal(at(chance)) for chance in chances])
-        # The last of the finer bits is not used.
-        slack = 2e-6 + 2**-52 / stats.norm.pdf(normal)
-        assert (abs(normal - stats.norm.ppf(uniform)) < slack).all()
+        assert (abs(normal - stats.norm.ppf(uniform)) < 2e-6).all()
     assert -draw.standard_normal(at(0)) == draw.standard_normal(at(1 - 2**-53)) > 8
 
 

@@ -1,4 +1,4 @@
-"""Turn random words into uniform, normal and whole values, almost wholly in integers.
+"""Turn random words into uniform, normal and whole values, with few operations on doubles.
 
 Each value rises with its word. One word is too coarse for the last millionth of a tail, so there a
 second word adds 20 more bits.
