@@ -290,7 +290,6 @@ OPERATIONS: dict[str, tuple[Kind | None, Callable[..., Any] | None]] = {
     "remainder": ("int", lambda a, b: a % b if b else 0),
     "shl": ("int", _wrapped(lambda a, b: a << (b & 63))),
     "shr": ("int", lambda a, b: a >> (b & 63)),
-    "leading_zeros": ("int", lambda a: primitives.leading_zeros(a & 0xFFFFFFFF)),
     "within": ("bool", lambda index, length: 0 <= index < length),  # no length is negative
     "add_fits": ("bool", _fits(operator.add)),
     "sub_fits": ("bool", _fits(operator.sub)),

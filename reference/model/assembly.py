@@ -105,9 +105,8 @@ class Assembly:
     def intrinsic(self, function: str, *given: Value) -> Value:
         args = self.alike(*given)
         kind, varies = args[0].type, args[0].varies
-        flags = [Value("false", "bool")] if function == "ctlz" else []
         name, result = f"{function}.{self.suffix(args[0])}", self.llvm_type(kind, varies)
-        return self.put(self.call(name, result, *args, *flags), kind, varies)
+        return self.put(self.call(name, result, *args), kind, varies)
 
     def reduced(self, op: str, vector: Value) -> Value:
         name = f"vector.reduce.{op}.{self.suffix(vector)}"
@@ -176,8 +175,6 @@ class Assembly:
                 self.call(f"s{op[:3]}.with.overflow.{self.suffix(a)}", pair, a, b), pair
             )
             return self.negated(self.put(f"extractvalue {pair} {both.text}, 1", "bool", a.varies))
-        if op == "leading_zeros":
-            return self.intrinsic("ctlz", self.resized(a, "u32"))
         if op == "float":
             return self.convert(f"{sign}itofp", a, "f64")
         if op == "bits_float":

@@ -12,7 +12,6 @@ from jointrank.model.library.primitives import (
     float_bits,
     floor,
     fma,
-    leading_zeros,
     word,
 )
 from jointrank.reference.plain.walk import philox
@@ -67,7 +66,3 @@ def test_fma_has_the_special_cases_of_ieee_754(a, b, c, result):
 def test_bits_are_signed():
     assert float_bits(-0.0) == -(2**63)
     assert bits_float(1023 << 52) == 1.0
-
-
-def test_leading_zeros_are_those_of_32_bits():
-    assert [leading_zeros(value) for value in (0, 1, 2**31)] == [32, 31, 0]

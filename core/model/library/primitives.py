@@ -66,11 +66,6 @@ def bits_float(bits: int) -> float:
     return x
 
 
-def leading_zeros(word: int) -> int:
-    """Count the zeros above the highest set bit of an unsigned 32-bit word. Zero has 32."""
-    return 32 - word.bit_length()
-
-
 def word(draw: Draw, k: int) -> int:
     """Return unsigned 32-bit word number `k` of a value.
 

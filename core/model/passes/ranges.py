@@ -27,7 +27,7 @@ MOST_TURNS = 2 * MOST_PATH_WORK // LEAST_TURN_WORK
 _ANY: Range = (LEAST, GREATEST)
 _EITHER: Range = (0, 1)
 _WORD: Range = (0, 2**32 - 1)
-_FIXED = {"word": _WORD, "drawn": (0, MOST_PATH_WORK), "leading_zeros": (0, 32)}
+_FIXED = {"word": _WORD, "drawn": (0, MOST_PATH_WORK)}
 
 
 def prove(*bodies: Sequence[Step]) -> None:

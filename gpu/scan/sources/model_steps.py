@@ -26,7 +26,7 @@ _INFIX = {
     "lt": "<", "le": "<=", "eq": "==", "ne": "!=",
 }  # fmt: skip
 _FUNCTIONS = {
-    "abs": "fabs", "truncate": "(i64)", "float": "(f64)", "leading_zeros": "__clz", "not": "!",
+    "abs": "fabs", "truncate": "(i64)", "float": "(f64)", "not": "!",
     "float_bits": "__double_as_longlong", "bits_float": "__longlong_as_double",
 }  # fmt: skip
 
