@@ -37,7 +37,10 @@ def await_builds() -> None:
 
 
 class WorkspacePool:
-    """`ranking` is the pricer of a scan. Without `has_spare`, a scan waits for its workspace."""
+    """Finds or builds the workspace for each call of one resident.
+
+    `ranking` is the key of a scan's pricer. Without `has_spare`, a scan waits for its workspace.
+    """
 
     def __init__(
         self, source: DeviceSource, tuning: Tuning, ranking: PricingKey, *, has_spare: bool
@@ -60,21 +63,21 @@ class WorkspacePool:
         return _bytes_of([self._spare, *list(self.ready.values()), *waiting])
 
     def holding(self, sample: Sample) -> Workspace | None:
-        """The one whose planes are this sample's."""
+        """Return the workspace that holds this sample's planes, if any."""
         for each in (self._spare, *self.ready.values()):
             if each and each.sample_key is sample.key and not each.key.finals:
                 return each
         return None
 
     def at_hand(self, key: KeyFields, sample: Sample | None) -> Workspace | None:
-        """The workspace that a scan would use, if nothing has to be built."""
+        """Return the workspace that a scan would use, if nothing has to be built."""
         spare = self._spare
         if spare and sample and spare.sample_key is sample.key:
             return spare
         return self.ready.get(key) or (spare if _stands_in(spare, key) else None)
 
     def for_scan(self, key: KeyFields, sample: Sample | None) -> Workspace:
-        """Call `prepare` once the scan is launched."""
+        """Return the workspace for a scan. Call `prepare` once the scan is launched."""
         workspace = self.at_hand(key, sample)
         if workspace is None or workspace is self._spare or self._scans < 2:
             return self._for_unusual_scan(SimulationKey(*key), sample)
@@ -93,12 +96,12 @@ class WorkspacePool:
                 self._ordered[each] = _builder.submit(self._build_ahead, each, key)
 
     def vouch_for_spare(self, top: int) -> None:
-        """Until it has run, the spare counts as brief if a special graph is very much so."""
+        """Let the spare's untimed graph run inline, as the first special graph was very quick."""
         if self._scans == 1 and self._spare and self._ranking in self._spare.pricers:
             self._spare.pricers[self._ranking].fused.brief_up_to = top
 
     def workspace(self, key: SimulationKey) -> Workspace:
-        """The special one, however long it takes."""
+        """Return the special workspace for `key`, and build it now if there is none."""
         if key not in self.ready:
             self._make_room()
             stage = self._source.stage(key, self._tuning)
@@ -110,6 +113,7 @@ class WorkspacePool:
             order.cancel()
 
     def _for_unusual_scan(self, key: SimulationKey, sample: Sample | None) -> Workspace:
+        """Return a workspace for one of the first two scans, or for one that has no special one."""
         stream, is_first = self._board.stream, self._replies is None and not self.is_hurried
         for ordered in (None, key):
             if ordered in self._ordered and self._ordered[ordered].done():
@@ -132,6 +136,7 @@ class WorkspacePool:
         return workspace
 
     def _take_delivery(self, key: SimulationKey | None) -> None:
+        """Put to use a workspace that has been built in the background."""
         workspace = self._ordered[key].result()
         if workspace is None:
             return  # it does not fit, and its order stays so as not to be made again
@@ -143,7 +148,7 @@ class WorkspacePool:
             self._spare = workspace
 
     def _build_ahead(self, key: SimulationKey | None, last: SimulationKey) -> Workspace | None:
-        """On the builder's thread."""
+        """Build a workspace, or a spare if `key` is None, on the builder's thread."""
         time.sleep(_ANSWER_S)
         with contextlib.suppress(OverBudget):
             stream = self._board.device.stream()

@@ -19,7 +19,7 @@ _flatten = chain.from_iterable
 
 
 def request_words(inputs: int, choices: int) -> int:
-    """The 64-bit words of the request up to the last of at most `inputs + choices - 1` options."""
+    """Count a request's 64-bit words. It has at most `inputs + choices - 1` options."""
     return _OPTIONS_AT // 8 + 2 * (inputs + choices - 1)
 
 
@@ -41,7 +41,7 @@ class Request:
         others: Sequence[int] = (),
         first_job: int = 0,
     ) -> None:
-        """Most events change one value, so only what differs from the last request is written."""
+        """Write the next launch's request. Most events change one value, so only changes go in."""
         memory, (options, choices, _, setup), odds = self._bytes, state.process, state.prices.odds
         header = (setup.origin, choices, rank, quotes, questions, len(others), first_job)
         if header != self._header:

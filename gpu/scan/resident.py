@@ -105,6 +105,7 @@ class GpuResident(Resident):
         self._running = (workspace, reply, graph, rank.top, masks and state.choices, mass)
 
     def collect(self) -> Ranking:
+        assert hasattr(self, "_running"), "launch must come before collect"
         workspace, reply, graph, top, masked_choices, mass = self._running
         del self._running
         self._pool.prepare()
@@ -214,12 +215,12 @@ class GpuResident(Resident):
         return Distributions(summary, table, scenarios, cut_short)
 
     def kernel_for(self, state: State) -> str:
-        """The simulation kernel that scans this state."""
+        """Name the simulation kernel that scans this state."""
         stage = self._source.stage(SimulationKey(*_key(state)), self._tuning)
         return PurePath(stage.steps["simulate"].file).stem
 
     def profile_scan(self, state: State, rank: Rank, repeats: int) -> dict[str, float]:
-        """Each kernel's median device time in seconds, launched apart from the graph."""
+        """Return each kernel's median device time in seconds, launched apart from the graph."""
         workspace = self._workspace(state)
         pricer = self._pricer(workspace, self._ranking)
         self._run(workspace, pricer, state, rank, None)
@@ -228,7 +229,7 @@ class GpuResident(Resident):
     def profile_distributions(
         self, state: State, thresholds: int, repeats: int
     ) -> dict[str, float]:
-        """As `profile_scan`."""
+        """Time the kernels of `distributions`, as `profile_scan` does those of a scan."""
         self.distributions(state, thresholds)
         pricers = self._workspace(state, finals=True).pricers
         return self._profile(pricers[PricingKey("tabulate", thresholds)].fused, repeats)
@@ -265,7 +266,10 @@ class GpuResident(Resident):
         return workspace.pricer(key, self._stream)
 
     def _resident_for_runs(self, paths: int) -> "GpuResident":
-        """A board with few paths makes this many on a copy with more, in fewer launches."""
+        """Return the resident on which to simulate `paths` paths.
+
+        For a board with few, that is a copy with more, which needs fewer launches.
+        """
         size = self.board.paths
         while 4 * size <= _RUN_PATHS and paths % (4 * size) == 0:
             size *= 4
@@ -279,6 +283,7 @@ class GpuResident(Resident):
     def _simulated(
         self, state: State, sample: Sample, *, finals: bool, first_path: int = 0
     ) -> Workspace:
+        """Return a workspace that holds the sample's paths, simulating them if none does."""
         workspace = self._workspace(state, sample, finals=finals)
         if workspace.sample_key is not sample.key:
             pricer = self._pricer(workspace, _SIMULATE_ONLY)
@@ -312,7 +317,7 @@ class GpuResident(Resident):
         return graph
 
     def _batches(self, key: SimulationKey, ranking: PricingKey) -> int:
-        """How many launches a cascade takes: one, unless it would need too much memory."""
+        """Count the launches that a cascade takes: one, unless it would need too much memory."""
         needed = self._source.stage(key, self._tuning).size_bytes
         pricing = pricing_stage(self._loaded, ranking, key, self._tuning)
         needed += pricing.size_bytes + 7 * sum(pricing.pinned.values())  # pinned memory is scarcer

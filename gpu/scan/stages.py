@@ -22,7 +22,7 @@ _REFUND_THREADS = 512  # as in refund.cuh
 
 
 class SimulationKey(NamedTuple):
-    """All that decides the stage that simulates."""
+    """Everything that decides the kernels and buffers of the stage that simulates."""
 
     finals: bool  # it keeps each measure's values, and no planes
     choices: int  # room for scenarios, in each job
@@ -32,13 +32,15 @@ class SimulationKey(NamedTuple):
 
 
 class PricingKey(NamedTuple):
-    """All else that decides the stage after it."""
+    """What decides the stage that prices, beside the simulation's own key."""
 
     kind: Literal["rank", "masked", "weighted", "query", "tabulate", "none"]
     rows: int = 0  # room for results per job, questions, or thresholds per measure
 
 
 class Step(NamedTuple):
+    """One kernel of a stage, with its launch shape."""
+
     file: str
     name: str
     defines: Defines
@@ -57,6 +59,8 @@ class Step(NamedTuple):
 
 
 class Stage(NamedTuple):
+    """The kernels of one part of a graph, with the plan's fields and the buffers that they need."""
+
     steps: Mapping[str, Step] = {}
     fields: Mapping[str, Any] = {}
     buffers: Mapping[str, int | NDArray[Any]] = {}
@@ -68,7 +72,7 @@ class Stage(NamedTuple):
 
 
 REQUEST_STAGE = Stage({"request": Step("price/request.cu", "fetch_request", {}, (1, 1), 512)})
-"""Stands in for the simulation, where the paths are there already."""
+"""The stage that replaces the simulation when the paths are on the device already."""
 
 
 def pricing_stage(

@@ -1,4 +1,4 @@
-"""Stages made real: their buffers and recorded graphs. Running one allocates nothing."""
+"""Allocate the stages' buffers and record their graphs, so that running one allocates nothing."""
 
 import functools
 from collections.abc import Mapping
@@ -89,7 +89,7 @@ class Workspace:
     def pricer(
         self, key: PricingKey, stream: Stream, buffers: PricingBuffers | None = None
     ) -> "Pricer":
-        """A new one may take the `buffers` of another workspace's pricer with the same key."""
+        """Return the pricer for `key`. A new one may share the `buffers` of another workspace's."""
         if key not in self.pricers:
             if len(self.pricers) == _MOST_PRICERS:
                 del self.pricers[next(iter(self.pricers))]
@@ -98,7 +98,7 @@ class Workspace:
         return self.pricers[key]
 
     def planes(self, choices: int) -> Planes:
-        """Of the last simulation, which had this many choices."""
+        """Copy to the host the planes of the last simulation, which had this many choices."""
         at, size = self.arena.addresses, self.board.fields
         singles_at, planes_at = at["singles"] - at["scenarios"], at["planes"] - at["scenarios"]
         shape = (choices, self.stage.fields["tests"], 2 * size["plane_quads"])
@@ -138,7 +138,7 @@ class Workspace:
 
     @functools.cached_property
     def _staging(self) -> Pinned:
-        """A copy to unpinned memory holds up its caller, and other threads' launches."""
+        """Pin a buffer, since a copy to unpinned memory holds up other threads' launches."""
         return self.board.device.pin(_STAGING_BYTES)
 
 
@@ -185,14 +185,14 @@ def _in_turn(*stages: dict[str, Launch]) -> dict[str, Launch]:
 
 
 def _kept(scenarios: NDArray[np.void]) -> tuple[Any, Any, Any, int]:
-    """The numbers, weights and inputs out of those not dropped, and the paths cut short."""
+    """Return the kept scenarios' numbers, weights and inputs out, and the paths cut short."""
     kept = scenarios["weight"].nonzero()[0]
     weights = scenarios["weight"][kept].astype(np.int64)
     return kept, weights, scenarios["out"][kept], sum(scenarios["cut_short"].tolist())
 
 
 def values_of(runs: NDArray[np.void], measures: dict[int, NDArray[Any]]) -> Values:
-    """From the records, [run, choice], and the values that `copy_values` filled in."""
+    """Assemble `Values` from what `copy_values` filled in. `runs` is [run, choice] records."""
     kept, weights, out, _ = _kept(runs[0])
     if len(kept) < runs.shape[1]:
         measures = {measure: rows[kept] for measure, rows in measures.items()}

@@ -21,7 +21,10 @@ _INFINITE = int(ordinal(np.array(np.inf)))
 
 
 class Routing:
-    """With `finals`, every measure goes to its column. `fields` are this part of a `Plan`."""
+    """Decides where each of a model's measures goes as a path ends: to tests, or to a column.
+
+    With `finals`, every measure goes to its column. `fields` are this part of a `Plan`.
+    """
 
     def __init__(
         self, owner: DeviceSource, source: Simulator, *, finals: bool, refunds: bool
