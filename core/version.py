@@ -39,7 +39,7 @@ class NamedBoard:
 
 
 class Version(NamedTuple, Generic[B]):
-    """Later events do not change a version, so work on one may take its time."""
+    """A board at one moment. No event changes it, so work on it may take its time."""
 
     named: B
     number: int

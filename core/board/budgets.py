@@ -12,7 +12,7 @@ _TERMS_PER_CONDITION = 64
 
 @dataclass(frozen=True)
 class Budgets:
-    """Each field limits the scenarios times the paths times the thing that it names."""
+    """Limits on work. Each field bounds the scenarios times the paths times the thing it names."""
 
     steps: int = 2**34
     conditions: int = 2**33
@@ -47,6 +47,7 @@ class Budgets:
 
     @staticmethod
     def check_part(what: str, paths: int, count: int, budget: int, remedy: str = "") -> None:
+        """Refuse work whose `paths` times `count` of `what` is over `budget`."""
         if paths * count > budget:
             raise OverBudget(
                 f"paths: {paths:,} paths over all scenarios, times {count:,} {what}, is "

@@ -27,7 +27,7 @@ NONE = -1
 OPEN = 2**63 - 2
 """The size of an open bound, which no sum reaches."""
 OPPOSITE = 256
-"""Added to a condition's number for its opposite. Either is a literal."""
+"""A *literal* is a condition's number, or that number plus this for the condition's opposite."""
 
 # A measure is something that a path ends with. Those of a board of moves come in this order.
 LEVEL, CLOCK, FIRST_COUNTER = 0, 1, 2
@@ -117,7 +117,7 @@ class Lines(NamedTuple):
     key: object  # stands for these conditions of this board
 
     def halves(self) -> Ints:
-        """Return each condition's halves of the stake that are won, and given back, if it lands."""
+        """Return each condition's halves of the stake that are won, and returned, if it lands."""
         halves = np.zeros((len(self.conditions), 2), np.int64)
         for number in self.refunded:
             halves[number] = self.landings[number][1:]
@@ -129,7 +129,7 @@ Options = tuple[tuple[float, float], ...]
 
 
 class Process(NamedTuple):
-    """All that decides how a board's paths end."""
+    """Everything that decides how a board's paths end."""
 
     options: tuple[Options, ...]  # per input
     choices: int  # the product of the option counts: scenarios before any is dropped
@@ -148,7 +148,7 @@ class PriceList(NamedTuple):
 
 
 class State(NamedTuple):
-    """What events change.
+    """The parts of a board that events change.
 
     A part that an event leaves alone stays the same object. So work is reused by comparing whole
     parts with `is`, and a new field in a part can never get a stale answer.

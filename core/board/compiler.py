@@ -85,6 +85,7 @@ def overridden(rank: Rank, settings: RankSettings) -> Rank:
 
 
 def _conditions(board: CompiledBoard, spec: AnyBoard, places: Mapping[str, int]) -> dict[str, Any]:
+    """Compile the conditions and the families, as fields for a `CompiledBoard`."""
     conditions = defined_once("conditions", [item.id for item in spec.conditions])
     sums, needs = [], []
     for place, item in enumerate(spec.conditions):
@@ -115,6 +116,7 @@ def _conditions(board: CompiledBoard, spec: AnyBoard, places: Mapping[str, int])
 
 
 def _factor_words(total: Sum) -> Ints:
+    """Return a sum's factors as 64-bit words: integers if it is exact, or else doubles' bits."""
     factors = [factor for _, factor in total.terms]
     return np.array(factors, np.int64 if total.kind == EXACT else np.float64).view(np.int64)
 

@@ -46,6 +46,7 @@ def _with_paths(board: CompiledBoard, state: State, paths: int) -> tuple[Compile
 
 
 def _edited(board: CompiledBoard, state: State, event: Event) -> tuple[CompiledBoard, State]:
+    """Apply an event's `conditions` and `remove`, and drop the quotes that they make stale."""
     given, removed = _named(event), set(event.remove or ())
     for name in event.remove or ():
         look_up(board.conditions, name, "remove", "condition")
@@ -105,6 +106,7 @@ def _reshaped(
     removed: set[str],
     given: Collection[str],
 ) -> CompiledBoard:
+    """Compile the board anew with these conditions, less the families that are now too small."""
     if not 1 <= len(conditions) <= MAX_CONDITIONS:
         raise BadInput(
             f"conditions: this would leave {len(conditions)}, and a board has 1 to "

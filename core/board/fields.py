@@ -56,6 +56,7 @@ class Rule:
 
 
 def number(low: float, high: float, convert: Callable[[float], float]) -> Rule:
+    """Return the rule for a number within limits. It is compared after `convert` rounds it."""
     least, most = convert(low), convert(high)
 
     def check(value: Any) -> Any:

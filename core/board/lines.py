@@ -25,7 +25,7 @@ def bounds_of(item: Bounded, total: Sum) -> tuple[int, int]:
 
 
 def line_of(item: Bounded, total: Sum) -> float | None:
-    """Return its `over` or `under`, if that is its only bound and it does not read the clock."""
+    """Return an item's `over` or `under`, if that is its only bound and it ignores the clock."""
     if item.min is not None or item.max is not None or total.reads_clock:
         return None
     return item.under if item.over is None else item.over if item.under is None else None
@@ -53,7 +53,7 @@ def lines_of(board: CompiledBoard, conditions: Sequence[Condition]) -> Lines:
 
 
 def moved(board: CompiledBoard, lines: Lines, changes: Mapping[int, Condition]) -> Lines:
-    """Put these conditions in their numbers' places. `with_prices` must follow here too."""
+    """Replace the conditions with these numbers. The caller must then call `with_prices`."""
     conditions, landings = list(lines.conditions), dict(lines.landings)
     low, high = lines.low[: len(conditions)].copy(), lines.high[: len(conditions)].copy()
     for number, item in changes.items():

@@ -24,17 +24,18 @@ _Scan = Callable[[str, int], tuple[Any, int]]
 
 
 def is_long(data: bytes) -> bool:
-    """Whether parsing it in one go could take more than a few milliseconds."""
+    """Say whether parsing `data` in one go could take more than a few milliseconds."""
     return len(data) > 2**20 or sum(map(data.count, b",:[")) > 2**15
 
 
 def pause_after(size: int) -> None:
-    """After one call on this many bytes, let a whole event through before the next such call."""
+    """Sleep after a call on many bytes, so that an event can get through before the next."""
     if size > _LONG_STEP:
         time.sleep(_PAUSE_S)
 
 
 def _space(text: str, place: int) -> Any:
+    """Skip white space in bounded steps, as the decoder's own pattern would in one."""
     while (found := _SOME_SPACE.match(text, place)) and found.end() - place == 65536:
         place = found.end()
     return found

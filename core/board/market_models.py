@@ -72,13 +72,13 @@ class Anchor(Model):
         return self
 
     def digest(self) -> str:
-        """Stands for what it asks, when its `id` comes again."""
+        """Hash what the request asks, so that a retry with the same `id` can be recognised."""
         asked = [self.written()["market"], self.devig, self.event.written()]
         return hashlib.sha256(dumps(asked, sort_keys=True).encode()).hexdigest()
 
 
 def anchor_request(market: Sequence[Mapping[str, Any]], options: Mapping[str, Any]) -> Anchor:
-    """From Python's arguments."""
+    """Build a checked request from Python's arguments, leaving out those that are None."""
     given = {key: value for key, value in options.items() if value is not None}
     return Anchor.check(
         {"market": list(market) if isinstance(market, Sequence) else market, **given}

@@ -56,7 +56,7 @@ MAX_GIVEN = 256
 MAX_PATHS = 2**23
 MAX_THRESHOLDS = 2048
 NAME_PATTERN = "[A-Za-z0-9_-]{1,64}"
-"""Of a board's name."""
+"""What a board's name must match."""
 
 By = Literal["lift", "edge", "probability"]
 Push = Literal["lose", "drop"]
@@ -73,7 +73,7 @@ def _without_nulls(value: Any) -> Any:
 
 
 def _absent_is_not_null(schema: dict[str, Any], model: type[BaseModel]) -> None:
-    """`None` marks an absent field in Python, so keep it out of the schema."""
+    """Remove `null` from a schema, since `None` only marks an absent field in Python."""
     for name, field in model.model_fields.items():
         described = schema["properties"][field.alias or name]
         if NOT_NULL in field.metadata:
@@ -103,7 +103,7 @@ class Model(BaseModel):
         return model
 
     def written(self) -> dict[str, Any]:
-        """The fields that were given, as JSON values."""
+        """Return the fields that were given, as JSON values."""
         return self.model_dump(by_alias=True, exclude_unset=True, warnings=False)
 
 
@@ -282,7 +282,7 @@ class Board(Model):
 
 
 class StartChange(Model):
-    """Merged into `start` key by key; `horizon: null` drops the override."""
+    """A change that is merged into `start` key by key; `horizon: null` drops the override."""
 
     phase: Annotated[str | None, NAME] = None
     clock: Annotated[float | None, TIME] = None
@@ -359,6 +359,7 @@ def check_name(name: object) -> None:
 
 
 def path_of(location: tuple[int | str, ...]) -> str:
+    """Write the location of a validation error as a field's path, such as `moves[3].next`."""
     text = ""
     for part in location:
         if isinstance(part, int):
@@ -384,6 +385,7 @@ def _fields_at(model: type[Model], location: tuple[int | str, ...]) -> list[str]
 
 
 def _explain(model: type[Model], problem: ErrorDetails) -> str:
+    """Word one of pydantic's errors as the field, the reason and the value."""
     location, kind = problem["loc"], problem["type"]
     field = path_of(location) or model.noun
     if kind == "extra_forbidden":

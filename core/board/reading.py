@@ -80,13 +80,13 @@ def read_board_file(path: str | PathLike[str]) -> Any:
 
 
 def example_board(name: str) -> Any:
-    """One of `EXAMPLE_BOARDS`, as a fresh JSON value."""
+    """Return one of `EXAMPLE_BOARDS`, as a fresh JSON value."""
     file = resources.files("jointrank.board") / "examples" / f"{name}.json"
     return orjson.loads(file.read_bytes())
 
 
 def _likely_meant(file: Path) -> str:
-    """The remedy for a missing board file, if a file beside it or an example has a close name."""
+    """Suggest a file beside a missing one, or an example, if any has a similar name."""
     try:
         names = [str(p) for p in file.parent.iterdir() if p.suffix.lower() in _BOARD_SUFFIXES]
     except OSError:
@@ -175,7 +175,7 @@ def _read_yaml(data: bytes) -> Any:
 
 
 def _with_merges(members: dict[str, Any]) -> dict[str, Any]:
-    """`<<` brings in the keys of a mapping, or of a list of them in which the first wins."""
+    """Apply YAML's `<<`, which merges in a mapping, or a list of them in which the first wins."""
     sources = members["<<"] if isinstance(members.get("<<"), list) else [members.get("<<")]
     if not all(isinstance(source, dict) for source in sources):
         return members

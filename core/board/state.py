@@ -22,6 +22,7 @@ def odds_of(condition: Condition) -> float:
 
 
 def members_of(quotes: Mapping[tuple[int, ...], float]) -> frozenset[int]:
+    """Return the conditions that appear in any quote."""
     return frozenset[int]().union(*quotes)
 
 

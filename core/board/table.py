@@ -58,7 +58,7 @@ def is_table_id(value: object) -> bool:
 
 
 class Column(NamedTuple):
-    """A column's cells hold `x * 10^decimals` as integers, or else `x` itself as a double."""
+    """One column. Its cells hold `x * 10^decimals` as integers, or else `x` itself as a double."""
 
     name: str
     decimals: int | None
@@ -121,7 +121,7 @@ def _first_line(data: Buffer) -> bytes:
 
 
 class SampleTable:
-    """The table in `data`, which nobody changes afterwards. It must have the id `expected`."""
+    """A table, read in place from `data`. It is damaged if its id is not the `expected` one."""
 
     def __init__(self, data: Buffer, expected: str | None = None) -> None:
         self.data, self.id = data, hashlib.sha256(data.data).hexdigest()

@@ -10,6 +10,8 @@ Preference = Literal["auto", "gpu", "cpu"]
 
 
 class Choice(NamedTuple):
+    """The engine that was chosen, and why."""
+
     engine: Engine
     reason: str
 
@@ -17,9 +19,9 @@ class Choice(NamedTuple):
 def choose_engine(
     preference: Preference = "auto", device: int = 0, timeout_s: float | None = None
 ) -> Choice:
-    """The GPU if it is wanted and usable, else the CPU. `gpu` raises `NoGpu` instead.
+    """Return the GPU engine if it is wanted and usable, and otherwise the CPU engine.
 
-    A launch that outlasts `timeout_s` counts as hung.
+    With `gpu`, a missing GPU raises `NoGpu`. A launch that outlasts `timeout_s` counts as hung.
     """
     if preference not in get_args(Preference):
         raise unknown("engine", "engine", preference, get_args(Preference))

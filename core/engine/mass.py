@@ -28,7 +28,7 @@ Columns = Callable[[Sum], NDArray[np.integer]]
 
 
 class Mass(NamedTuple):
-    """Its scenarios are those of `Values`."""
+    """How much each path of a sample counts. Its scenarios are those of `Values`."""
 
     weights: Ints  # [scenario]
     out: Bits  # [scenario]
@@ -65,6 +65,7 @@ class Mass(NamedTuple):
         return self.dense() / math.fsum(self.amounts.tolist())
 
     def check_some_left(self) -> "Mass":
+        """Return the mass, or refuse it if what is given leaves no path."""
         if not self.effective_paths:
             raise BadInput(
                 "given: no path is left on which it all holds with a weight above 0; loosen or "
@@ -191,6 +192,7 @@ def _masked(mask: Bits, out: Bits, legs: Sequence[SettledLeg], planes: Iterable[
 
 
 def _alike(like: "Mass | _Shape", mask: Bits) -> Mass:
+    """Return the mass in which the paths of `mask` count, and weigh alike within a scenario."""
     left = np.bitwise_count(mask).sum(axis=1, dtype=np.int64)
     effective = left.item() if len(left) == 1 else weights.effective_paths(like.weights, mask)
     return Mass(
@@ -205,6 +207,7 @@ def _alike(like: "Mass | _Shape", mask: Bits) -> Mass:
 
 
 def _weighed(like: Mass, masses: Floats, ratio_totals: Floats | None = None) -> Mass:
+    """Return the mass in which each [scenario, path] has its own weight in `masses`."""
     each, totals, effective = weights.summed(masses)
     if ratio_totals is not None:
         totals[:, OWN] = ratio_totals
@@ -221,6 +224,7 @@ def _from_mask(
     legs: Sequence[SettledLeg],
     columns: Columns,
 ) -> Mass:
+    """Apply the board's weights, and any tail among the legs, to the paths of `mask`."""
     mass = _alike(shape, mask)
     if (weighting := board.weighting) is None:
         mass = _with_tail(mass, legs, columns)

@@ -28,7 +28,7 @@ MEMBERS = 10
 RANKED_COLUMNS = 14
 
 ARITHMETIC = 2
-"""Rises whenever the same board would get other hashes."""
+"""The version of the arithmetic. It rises whenever the same board would get other hashes."""
 
 # The values of STATUS. All other columns of a void row are 0.
 PRICED, REDUNDANT, VOID = range(3)
@@ -92,7 +92,7 @@ class Distributions(NamedTuple):
 
 
 def followups(others: Sequence[int], depth: int = 2) -> list[tuple[int, ...]]:
-    """Nothing, then each of `others`, then each pair."""
+    """List the sets of inputs that a cascade puts out: none, each of `others`, then each pair."""
     return [out for size in range(depth + 1) for out in itertools.combinations(others, size)]
 
 
@@ -140,18 +140,18 @@ class Resident(ABC):
     # A scan in two halves, for an event loop.
 
     def is_brief(self, state: State, rank: Rank, sample: Sample | None = None) -> bool:
-        """Whether this scan is known to take under a millisecond, with nothing to build first."""
+        """Say whether this scan is known to take under a millisecond, with nothing to build."""
         return False
 
     def fetches_briefly(self, state: State, measures: int) -> bool:
-        """The same for `fetch_values` of this many measures of the board's own paths."""
+        """Say whether `fetch_values` of this many measures of the board's own paths is brief."""
         return False
 
     def hurry(self) -> None:  # noqa: B027
-        """An event waits for the first scan, so compile nothing for it."""
+        """Use general kernels for the first scan, since an event is waiting for it."""
 
     def holds(self, sample: Sample) -> bool:
-        """Whether the planes of this sample are on the device."""
+        """Say whether the planes of this sample are on the device."""
         return False
 
     def launch(
@@ -162,7 +162,8 @@ class Resident(ABC):
 
     def collect(self) -> Ranking:
         """Finish the scan that `launch` began. Call it before any other method."""
-        return self.scan(*self._launched)
+        assert hasattr(self, "_launched"), "launch must come before collect"
+        return self.scan(*vars(self).pop("_launched"))
 
     def rehearse(self, state: State, rank: Rank, sample: Sample) -> Ranking | None:
         """Simulate and rank once more, only to keep the host's caches warm, if that is of use."""
@@ -170,7 +171,7 @@ class Resident(ABC):
 
     @property
     def memory_bytes(self) -> int:
-        """The device memory held now."""
+        """Return the device memory that is held now."""
         return 0
 
     def close(self) -> None:  # noqa: B027
@@ -178,14 +179,14 @@ class Resident(ABC):
 
 
 class Engine(Protocol):
-    """Safe to call from any thread."""
+    """Loads boards on a GPU or on the CPU. Any thread may call it."""
 
     @property
     def name(self) -> Literal["gpu", "cpu"]: ...
 
     @property
     def description(self) -> str:
-        """The hardware in words, such as "NVIDIA H200" or "Numba on 16 cores"."""
+        """Name the hardware, such as "NVIDIA H200" or "Numba on 16 cores"."""
 
     def load(self, board: CompiledBoard, *, urgent: bool = True) -> Resident:
         """Make a board resident. Urgent work overtakes the other kind."""

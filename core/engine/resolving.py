@@ -66,7 +66,7 @@ def check_thresholds(thresholds: object) -> int:
 def choose_measures(
     board: CompiledBoard, inputs: Sequence[str], measures: Sequence[str]
 ) -> list[int]:
-    """The counters of `inputs` and the named `measures`, in board order. With neither, all."""
+    """List the counters of `inputs` and the named `measures` in board order, or else all."""
     known = board.source.measures
     if not (inputs or measures):
         return list(range(len(known)))
@@ -79,7 +79,7 @@ def choose_measures(
 
 
 def other_inputs(board: CompiledBoard, state: State, event: Event) -> list[int]:
-    """The inputs that a cascade puts out: those not set by `event` and not out already."""
+    """List the inputs that a cascade puts out: those not set by `event` and not out already."""
     return [
         number
         for number, name in enumerate(board.inputs.names[: board.source.voidable])
@@ -89,6 +89,7 @@ def other_inputs(board: CompiledBoard, state: State, event: Event) -> list[int]:
 
 
 def _row_ends(sizes: list[int], subsets: bool) -> Sequence[int]:
+    """Return where each combination's rows end, and refuse a query that makes too many."""
     most = MAX_SUBSETS_OF if subsets else MAX_COMBINATION
     if sizes and not 1 <= min(sizes) <= max(sizes) <= most:
         place = next(place for place, size in enumerate(sizes) if not 1 <= size <= most)
@@ -115,7 +116,7 @@ def _arrange(
     as_written: NDArray[np.int16],
     ordered: NDArray[np.int16],
 ) -> int:
-    """Deal the literals out to rows. Gives the first row with an unknown or a repeat, or NONE."""
+    """Lay out the literals in rows. Return the first row with an unknown or a repeat, or NONE."""
     as_written[:], ordered[:], taken = NONE, NONE, 0
     for row in range(len(sizes)):
         for column in range(np.int64(sizes[row])):
@@ -141,7 +142,7 @@ def _refuse(board: CompiledBoard, names: Sequence[str], field: str) -> None:
 
 @functools.cache
 def _subset_places(size: int) -> NDArray[np.intp]:
-    """Each subset's places in a row of literals, padded with the last place, which is NONE."""
+    """Return each subset's places in a row of literals, padded with a place that holds NONE."""
     places = [
         subset + (MAX_COMBINATION - 1,) * (MAX_COMBINATION - count)
         for count in range(1, size + 1)

@@ -23,7 +23,7 @@ A = TypeVar("A", bound=NDArray[Any])
 Bits = NDArray[np.uint64]
 
 MOST_ROOM_BYTES = 128 * 2**20
-"""A sample's room, unless a server's limit on memory makes it less."""
+"""The most that a sample keeps of one part, unless a server's limit on memory makes it less."""
 
 _ENTRY_BYTES = 512  # of a test and its array's object
 
@@ -101,10 +101,12 @@ class Sample:
         return held[1]
 
     def held_planes(self, engine: str) -> Planes | None:
+        """Return the planes, if they are on the host and this engine made them."""
         held = self._planes
         return held[1] if held and held[0] == engine else None
 
     def held_values(self, engine: str) -> Values | None:
+        """Return the values that are on the host, if this engine made them."""
         held = self._values
         return held[1] if held and held[0] == engine else None
 

@@ -1,4 +1,4 @@
-"""Call off long work. An engine looks between its pieces, each a few milliseconds long."""
+"""Call off long work. Engines check between pieces of it, each a few milliseconds long."""
 
 import copy
 from collections.abc import Callable
@@ -13,7 +13,7 @@ _watched = ContextVar[tuple["Stop", ...]]("watched", default=())
 
 
 class Stop:
-    """Once any thread sets `reason`, the work that runs under it raises that."""
+    """Ends the work that runs under it. Once any thread sets `reason`, `stop_point` raises it."""
 
     reason: JointrankError | None = None
 
@@ -27,6 +27,7 @@ class Stop:
 
 
 def stop_point() -> None:
+    """Raise an error if the work that this thread is doing has been called off."""
     for stop in _watched.get():
         if stop.reason:
             raise copy.copy(stop.reason)

@@ -1,4 +1,4 @@
-"""On which paths a test holds, from the values that the paths ended with."""
+"""Find the paths on which a test holds, from the values that the paths ended with."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -41,7 +41,7 @@ def _rounded(cells: Mapping[int, NDArray[Any]], total: Sum) -> Ints:
 
 
 def holds(values: Values, test: Test) -> NDArray[np.bool_]:
-    """[scenario, path]."""
+    """Return, by [scenario, path], whether a test holds."""
     if isinstance(test, Group):
         count: NDArray[np.uint8] = sum(holds(values, m).view(np.uint8) for m in test.members)  # type: ignore[assignment]
         return count >= test.at_least
@@ -54,7 +54,7 @@ def plane_of(values: Values, test: Test) -> Bits:
 
 
 def packed(truth: NDArray[np.bool_]) -> Bits:
-    """[scenario, path // 64] -> bit `path % 64`, with zeros past the last path."""
+    """Pack each path's truth into bit `path % 64` of word `path // 64`, and pad with zeros."""
     some = np.packbits(truth, axis=1, bitorder="little")
     plane = np.zeros((len(truth), (truth.shape[1] + 63) // 64), "<u8")
     plane.view(np.uint8)[:, : some.shape[1]] = some

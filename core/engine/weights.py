@@ -59,7 +59,7 @@ def scaled(weights: Floats, mask: NDArray[np.bool_], is_log: bool, least_top: fl
 
 @jit
 def summed(masses: Floats) -> tuple[Floats, Floats, float]:
-    """From each [scenario, path]'s mass, return `each`, `totals` and the effective paths."""
+    """Return a `Mass`'s `each`, `totals` and effective paths, from masses by [scenario, path]."""
     scenarios, paths = masses.shape
     each, totals = np.empty((scenarios, paths, 2)), np.zeros((scenarios, 2))
     across, roots = np.zeros(paths), np.empty(scenarios)

@@ -60,7 +60,7 @@ class Run(NamedTuple):
 
 @jit
 def size_and_needs(literals: Literals, row: int, needs: Bits) -> tuple[int, np.uint64]:
-    """A combination's size and the inputs that it needs."""
+    """Return a combination's size, and a bit for each input that it needs."""
     size, needed = 0, _NO_BITS
     while size < literals.shape[1] and literals[row, size] != NONE:
         needed |= needs[literals[row, size] % OPPOSITE]
@@ -70,7 +70,7 @@ def size_and_needs(literals: Literals, row: int, needs: Bits) -> tuple[int, np.u
 
 @jit
 def _fails_alone(run: Run, literals: Literals, row: int, member: int) -> bool:
-    """Whether the other members all hold on some path on which this one does not."""
+    """Say whether the other members all hold on some path on which this one does not."""
     for word in range((run.paths + 63) // 64):
         bits = _ALL >> np.uint64(max(64 * word + 64 - run.paths, 0))
         if len(run.mask):
@@ -125,7 +125,7 @@ def unquoted_payout(is_product: bool, odds: Floats, members: Literals) -> float:
 
 @jit
 def _mass(context: PricingContext, needed: np.uint64, literal: np.int64) -> int:
-    """Of one literal, or of the sure thing for NONE, where the needed inputs are in."""
+    """Return the mass of a literal, or of all paths for NONE, where the needed inputs are in."""
     total = 0
     for scenario in range(len(context.weights)):
         if not needed & context.out[scenario]:
@@ -175,7 +175,7 @@ def _price_planes(
     quoted: Floats,
     rows: Ints,
 ) -> None:
-    """It takes no tuple, which Numba is slow to look into."""
+    """Tally and price combinations. The arguments are flat, as Numba is slow to open tuples."""
     tallies = np.zeros((len(literals), TALLY_COLUMNS), np.int64)
     for scenario in range(len(weights)):
         run = Run(bits[scenario], np.int64(0), paths, weights[scenario], out[scenario], _NO_MASK)  # type: ignore[arg-type]

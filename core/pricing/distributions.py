@@ -52,7 +52,7 @@ def _add_counts(row: NDArray[Any], least: int, weight: int, mass: Ints) -> None:
 
 
 def histogram_of(rows: Sequence[NDArray[Any]], weights: Sequence[int]) -> Histogram | None:
-    """Of each scenario's values, or None if there are none."""
+    """Merge the scenarios' values into one weighted histogram, or return None if there are none."""
     parts = [(row, weight) for row, weight in zip(rows, weights, strict=True) if len(row)]
     if not parts:
         return None
@@ -101,6 +101,7 @@ def histogram_in(summary: Summary) -> Histogram | None:
 def summarise(
     histogram: Histogram, total: Sum, thresholds: int, shares: Sequence[Fraction]
 ) -> Summary:
+    """Find a histogram's range, its quantiles and the mass that reaches each threshold."""
     values, mass, whole = histogram
     least, greatest = int(values[0]), int(values[-1])
     if total.kind == EXACT:

@@ -20,8 +20,9 @@ _ONE = np.uint64(1)
 def add_refunds(
     board: CompiledBoard, state: State, planes: Planes, literals: Literals, rows: Ints
 ) -> None:
-    """Fill in the REFUND of priced rows. Call it only if the state has lines that are refunded."""
-    weights, out, _, bits, held = planes
+    """Fill in the REFUND of priced rows. The state must have lines that are refunded."""
+    assert state.lines.refunded
+    weights, out, bits, held = planes.weights, planes.out, planes.bits, planes.held
     prices = (np.array(state.prices.odds), state.lines.halves())
     _add_refunds(board.needs, *prices, weights, out, bits, held, literals, rows)
 

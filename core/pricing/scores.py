@@ -1,4 +1,4 @@
-"""From a chance to its standard error, its cautious score and the grade that orders scores."""
+"""Turn a chance into its standard error, its cautious score and the grade that orders scores."""
 
 import math
 
@@ -36,6 +36,7 @@ def standard_error(row: Ints, chance: float, paths: float, is_weighted: bool) ->
 
 @inlined
 def reduced(chance: float, error: float, caution: float) -> float:
+    """Return a chance less `caution` standard errors, but not below 0."""
     return max(chance - caution * error, 0.0)
 
 

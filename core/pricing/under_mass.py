@@ -23,7 +23,8 @@ Pricer = Callable[[Literals, Floats, Ints], None]
 
 
 def pricer_under(board: CompiledBoard, state: State, planes: Planes, mass: Mass) -> Pricer:
-    odds, (weights, out, _, bits, _) = np.array(state.prices.odds), planes
+    """Return a function that prices combinations on these planes under this mass."""
+    odds, weights, out, bits = np.array(state.prices.odds), planes.weights, planes.out, planes.bits
     if mass.each is not None and mass.totals is not None:
         halves = state.lines.halves()[: len(odds) if state.lines.refunded else 0]
         singles = np.full((*bits.shape[:2], 2), np.nan)

@@ -37,7 +37,7 @@ _NO_BITS, _ONE, _ALL = np.uint64(0), np.uint64(1), np.uint64(2**64 - 1)
 
 
 class WeightedPaths(NamedTuple):
-    """All that pricing reads. `singles` is filled in as it is needed, by any thread."""
+    """Everything that pricing reads. Any thread may fill in `singles` as it needs them."""
 
     bits: Bits  # [scenario, test, word]
     mask: Bits

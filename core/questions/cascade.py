@@ -1,4 +1,4 @@
-"""An event alone, and then with one or two more inputs out."""
+"""Rank an event alone, and then with one or two more inputs out."""
 
 from collections.abc import Callable
 from typing import Any
@@ -43,9 +43,8 @@ def cascade(
     if version.has_mass:
         (yield from MassOf(version)).check_some_left()
     describer: Describer = version.named.describer
-    if extras.depth > 1 and not (
-        extras.movers or version.has_mass
-    ):  # an engine scans all of these at once
+    scans_at_once = extras.depth > 1 and not (extras.movers or version.has_mass)
+    if scans_at_once:
         job = Job(version, lambda resident: resident.cascade(state, rank, others), is_bulk=True)
         found = zip(outs, (yield from job), strict=True)
         parts = [describer.followup(ranking, rank, state, out) for out, ranking in found]
@@ -75,6 +74,7 @@ def scan_without(version: Version[B], out: Out, rank: Rank) -> Steps[tuple[Versi
 
 
 def _check_length(board: CompiledBoard, rank: Rank, movers: int, scans: int) -> None:
+    """Refuse a cascade whose reply would be too long."""
     longest = max(len(orjson.dumps(name)) for name in board.conditions.names)
     size = min(rank.top, board.slots) * (_RESULT_BYTES + 4 * longest)
     size += min(movers, len(board.conditions)) * (_MOVER_BYTES + longest)

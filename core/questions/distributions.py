@@ -132,6 +132,7 @@ class _Tabulator:
         return Table(rows, self._shares, len(values.weights), values.cut_short, basis)
 
     def on_engine(self) -> Steps[Table]:
+        """Let the engine tabulate, and fetch values only where the moments need them."""
         version = self._version
         asked = (version.state, self._thresholds, version.sample)
         scratch = values_bytes(version.board, version.state, 1 + SCRATCH_MEASURES)
@@ -188,6 +189,7 @@ class _Tabulator:
         self._mass = mass.narrowed(self._given, planes, columns_of(values)) if values else mass
 
     def _rows(self, subjects: Sequence[Subject], row: _RowMaker) -> Steps[list[Tabulated]]:
+        """Make each subject's row from its histogram, fetching values in batches that fit."""
         board, rows, needed = self._version.board, [], 0
         for leg in self._given:
             needed |= leg.needs

@@ -31,6 +31,7 @@ def chances_of(version: Version[Any]) -> Steps[Chances]:
 
 
 def movers(before: Version[Any], after: Version[Any], count: int) -> Steps[Movers]:
+    """List the `count` conditions whose chance differs most between two versions."""
     return most_moved((yield from chances_of(before)), (yield from chances_of(after)), count)
 
 

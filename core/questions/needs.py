@@ -72,6 +72,8 @@ class Need(ABC, Generic[T]):
 
 
 class Scan(Need[Ranking]):
+    """Asks for a version's ranking."""
+
     def __init__(
         self, version: Version[Any], rank: Rank, masks: bool = False, *, is_bulk: bool = False
     ) -> None:
@@ -82,6 +84,8 @@ class Scan(Need[Ranking]):
 
 
 class PlanesOf(Need[Planes]):
+    """Asks for a version's planes on the host."""
+
     def __init__(self, version: Version[Any]) -> None:
         self.version = version
 

@@ -22,6 +22,7 @@ _WEIGHED_WORD = 64  # takes as long as this many that are only counted
 
 
 def query(latest: Version[Any], request: Query) -> Steps[bytes]:
+    """Answer a query, after its what-if if it has one."""
     version = yield from what_if(latest, request.event)
     named: NamedBoard = version.named
     board, state, budgets = named.board, version.state, named.budgets

@@ -29,6 +29,7 @@ def ranking(version: Version[B], rank: Rank, masks: bool = False) -> Steps[Outco
 
 
 def outcome_of(version: Version[Any], found: Ranking, rank: Rank, engine: str) -> Outcome[Any]:
+    """Write a ranking as a version's answer."""
     digest = ranking_hash(found)
     answer = version.named.describer.answer(
         found, rank, version.state, version.number, engine, digest

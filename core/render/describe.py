@@ -31,7 +31,7 @@ def masks_hash(ranking: Ranking) -> str | None:
 
 
 def with_fields(document: bytes, **fields: object) -> bytes:
-    """A JSON object with more fields at its end."""
+    """Return a JSON object with more fields at its end."""
     return document[:-1] + b"," + orjson.dumps(fields)[1:]
 
 
@@ -64,7 +64,7 @@ class Describer:
         engine: str,
         digest: str | None = None,
     ) -> bytes:
-        """An answer. Pass `digest` if the ranking's hash is known already."""
+        """Write a ranking as an answer. Pass `digest` if its hash is known already."""
         rows, scenarios, ranked, cut_short, masks, basis = ranking
         warn = cut_short or not ranked or self._doubts or basis
         document = _ANSWER % (
@@ -84,7 +84,7 @@ class Describer:
         return document if masks is None else with_fields(document, masks_hash=masks_hash(ranking))
 
     def prices(self, prices: Prices, asked: ResolvedQuery, version: int) -> bytes:
-        """The reply to a query."""
+        """Write the reply to a query."""
         priced = functools.partial(self._rows.priced, basis=prices.basis)
         if asked.subsets:
             results, first = [], 0

@@ -76,7 +76,7 @@ class RowWriter:
         self._name_bytes = max(map(len, pieces[: 2 * OPPOSITE])) + 1
 
     def ranked(self, rows: Ints, rank: Rank, basis: Basis | None = None) -> bytes:
-        """Ranked results, separated by commas."""
+        """Write a ranking's results, separated by commas."""
         out = np.empty(len(rows) * (_ROW_BYTES + 4 * self._name_bytes), dtype=np.uint8)
         paths, is_weighted, _ = basis or self._plain
         end = _write_ranked(
@@ -85,7 +85,7 @@ class RowWriter:
         return out[:end].tobytes()
 
     def priced(self, rows: Ints, literals: NDArray[np.int16], basis: Basis | None = None) -> bytes:
-        """Query results, separated by commas."""
+        """Write a query's results, separated by commas."""
         out = np.empty(len(rows) * (_ROW_BYTES + 16 * self._name_bytes), dtype=np.uint8)
         paths, is_weighted, _ = basis or self._plain
         return out[: _write_priced(out, self._text, rows, paths, is_weighted, literals)].tobytes()
@@ -190,7 +190,7 @@ def _write_priced(
 def _write_thresholds(
     out: Bytes, text: Ints, listed: Bytes, reaching: NDArray[Any], mass: float
 ) -> int:
-    """`listed` is the thresholds as a JSON array, from which each is copied in turn."""
+    """Write a row for each threshold, copying its text from the JSON array `listed`."""
     opening, before_chance, before_odds, no_odds, closing = 0, 1, 2, 3, 4
     at, read = 0, 1
     for part in reaching:

@@ -27,6 +27,8 @@ _FORMULA = re.compile(r'(^|[;\t\r\n])(?=[\s\x00-\x1f"]*[-=+@\uff0d\uff1d\uff0b\u
 
 
 class Subject(NamedTuple):
+    """The measure or sum that one distribution is of."""
+
     of: Of  # as it was asked for
     input: str | None
     total: Sum
@@ -64,6 +66,8 @@ class Tabulated(NamedTuple):
 
 
 class Table(NamedTuple):
+    """The distributions of one reply."""
+
     rows: Sequence[Tabulated]
     shares: Sequence[Fraction]
     scenarios: int
@@ -82,7 +86,7 @@ class Table(NamedTuple):
         )
 
     def csv(self) -> bytes:
-        """A line for each threshold, which repeats its measure's summary. A void one has one."""
+        """Write a line for each threshold, with its measure's summary. A void measure gets one."""
         formats = [_CSV_ROW._replace(opening=self._csv_summary(row)) for row in self.rows]
         self._check_size(formats)
         lines = (
@@ -129,11 +133,11 @@ class Table(NamedTuple):
 
 
 def text_cell(text: str) -> str:
-    """Quoted, and with an apostrophe wherever a spreadsheet could start to read a formula."""
+    """Quote text for CSV, with an apostrophe wherever a spreadsheet could start a formula."""
     return '"' + _FORMULA.sub(r"\1'", text).replace('"', '""') + '"'
 
 
 def unguarded(text: str) -> str:
-    """What `text_cell` was given, if `text` is what it put between its quotes."""
+    """Undo `text_cell`'s apostrophes, if `text` is what it would put between its quotes."""
     plain = re.sub(r"(^|[;\t\r\n])'", r"\1", text)
     return plain if _FORMULA.sub(r"\1'", plain) == text else text

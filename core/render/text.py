@@ -30,7 +30,7 @@ _TRIMMED = np.array([len((b"%03d" % number).rstrip(b"0")) for number in range(10
 
 
 def pack_pieces(pieces: Sequence[bytes]) -> Ints:
-    """Pieces of text for `put`: each one's first word and length, and then their words."""
+    """Pack pieces of text for `put`: each one's first word and length, and then their words."""
     lengths = np.fromiter(map(len, pieces), np.int64)
     words = (lengths + 7) // 8
     index = np.stack([2 * len(pieces) + words.cumsum() - words, lengths], axis=1)

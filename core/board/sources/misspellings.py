@@ -1,4 +1,4 @@
-"""Any text names a phase, so a slip in a move's `phase` would drop the move in silence."""
+"""Warn of misspelt phases. Any text names one, so a slip would drop a move in silence."""
 
 import string
 import unicodedata
@@ -11,7 +11,7 @@ _SHORTEST_MISSPELT = 4
 
 
 def misspelt_phases(spec: Board, phases: Sequence[str]) -> tuple[str, ...]:
-    """A warning for each phase that no move leads to and that is one slip from another."""
+    """Return a warning for each phase that no move leads to and that is one slip from another."""
 
     def loosely(name: str) -> str:
         return unicodedata.normalize("NFKC", name).casefold().strip(string.punctuation + " \t")
@@ -28,7 +28,10 @@ def misspelt_phases(spec: Board, phases: Sequence[str]) -> tuple[str, ...]:
 
 
 def _is_one_slip(typed: str, meant: str) -> bool:
-    """One letter added, dropped or swapped. A changed letter or a digit more often marks a twin."""
+    """Say whether two names differ by one letter that is added, dropped or swapped.
+
+    A changed letter, or any digit, more often marks a name that is meant to be different.
+    """
     if len(meant) < _SHORTEST_MISSPELT or abs(len(typed) - len(meant)) > 1:
         return False
     while typed[:1] == meant[:1] != "":

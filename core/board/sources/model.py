@@ -92,7 +92,10 @@ class ModelBoard(Model):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Simulator(Source):
-    """The inputs that can be out come first. `steps` is what every path is sure to cost."""
+    """A compiled model as a source of paths.
+
+    The inputs that can be out come first. `steps` is what every path is sure to cost.
+    """
 
     program: Program
     most_steps: int | None  # of one scan, over all its paths and scenarios

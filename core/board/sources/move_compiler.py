@@ -104,6 +104,7 @@ def _move_arrays(
     counters: Numbering,
     ticks: int,
 ) -> dict[str, Any]:
+    """Return the fields of `Moves` that have a row for each move, sorted by phase."""
     rows, weights = [], []
     credits = np.zeros((2, len(spec.moves), MAX_CREDITS), dtype=np.int64)
     credits[0] = NONE

@@ -35,7 +35,10 @@ _TIMES = ("clock", "horizon")
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Moves(Source):
-    """Moves are grouped by phase and keep their board order within it. Regime 0 is `normal`."""
+    """A table of moves as arrays.
+
+    Moves are grouped by phase and keep their board order within it. Regime 0 is `normal`.
+    """
 
     spec: Board
     ticks: int  # of the clock, in each of the user's units of time

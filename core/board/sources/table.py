@@ -60,7 +60,7 @@ class SampleBoard(Model):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Rows(Source):
-    """Each column is a measure. An input can only be in or out, since nothing can move a row."""
+    """A table's rows as paths, with a measure for each column. An input can only be in or out."""
 
     table: SampleTable
 
@@ -68,7 +68,8 @@ class Rows(Source):
     measure_noun: ClassVar[str] = "column"
 
     def cells(self, measure: int) -> tuple[Fraction | int | None, float]:
-        _, decimals, largest, _ = self.table.columns[measure]
+        column = self.table.columns[measure]
+        decimals, largest = column.decimals, column.largest
         if decimals is None:
             return None, largest
         return 10**decimals if decimals >= 0 else Fraction(10) ** decimals, largest

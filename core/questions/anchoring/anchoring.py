@@ -47,7 +47,7 @@ def anchor(latest: Version[Any], request: Anchor) -> Steps["Anchoring"]:
 
 
 def with_report(outcome: Outcome[Any], request: Anchor, found: "Anchoring | None") -> Steps[bytes]:
-    """Add to the answer that the scales gave how near each leg came. A repeat has no search."""
+    """Add to an answer how near each leg came to its target. `found` is None for a retry."""
     version = outcome.version
     if found is None or not found.reads_as(version):
         yield Work(is_long=True)
@@ -66,7 +66,10 @@ class _Seen(NamedTuple):
 
 
 class Anchoring:
-    """A market as one version reads it. That version has had the request's `event` applied."""
+    """A market as one version reads it, with the search for its scales and the report on them.
+
+    That version has had the request's `event` applied.
+    """
 
     def __init__(self, version: Version[Any], request: Anchor) -> None:
         self.version, named, board, state = version, version.named, version.board, version.state
@@ -149,7 +152,8 @@ class Anchoring:
         """Return the reply's own fields, for the state that the event made."""
         board = resident.board
         seen = self._seen(resident, _unscaled(board, state))
-        after, _, paths = self._seen(resident, state)
+        scaled = self._seen(resident, state)
+        after, paths = scaled.chances, scaled.paths
         wanted, flaws = self._wanted(before := seen.chances), self._flaws(seen)
         count = len(self._targets)
         unexplained = _CONFLICT if count > 1 else _OUT_OF_REACH
@@ -202,6 +206,7 @@ class Anchoring:
         return self.version.afresh().sample
 
     def _wanted(self, before: Floats) -> Floats:
+        """Return each target's chance. A leg that is only held keeps the one it had `before`."""
         given = (target.chance for target in self._targets)
         return np.array([before[n] if chance is None else chance for n, chance in enumerate(given)])
 
@@ -226,8 +231,9 @@ def _unscaled(board: CompiledBoard, state: State) -> State:
 
 
 def _key(state: State) -> object:
-    options, _, _, setup = state.process
-    return options, setup.origin, frozenset(setup.scales.items()), _known(state)
+    """Return what decides a state's paths, in a form that can be hashed and compared."""
+    setup = state.process.setup
+    return state.process.options, setup.origin, frozenset(setup.scales.items()), _known(state)
 
 
 def _known(state: State) -> frozenset[object]:

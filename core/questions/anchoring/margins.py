@@ -1,4 +1,4 @@
-"""From the odds of outcomes, of which exactly one happens, to their chances without the margin."""
+"""Take the margin off the odds of outcomes of which exactly one happens."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -21,7 +21,7 @@ def impossible_margin(odds: Sequence[float]) -> str | None:
 
 
 def without_margin(odds: Sequence[float], method: Devig) -> list[float]:
-    """`odds` are decimal."""
+    """Turn the decimal odds of a whole market into chances that add up to 1."""
     implied = [1 / each for each in odds]
     book = sum(implied)
 
@@ -40,7 +40,7 @@ def without_margin(odds: Sequence[float], method: Devig) -> list[float]:
 
 
 def _adding_up(chances: Callable[[float], list[float]], low: float, high: float) -> list[float]:
-    """The chances where their sum, which falls from `low` to `high`, is 1."""
+    """Bisect for the chances that add up to 1. Their sum must fall from `low` to `high`."""
     for _ in range(50):
         found = chances(middle := (low + high) / 2)
         low, high = (middle, high) if sum(found) > 1 else (low, middle)

@@ -23,6 +23,8 @@ _MAX_TARGETS = 2 * MAX_ROWS
 
 
 class Target(NamedTuple):
+    """One leg of a market, and the chance that it should have."""
+
     leg: SettledLeg
     test: Range  # the leg's, which is no group
     chance: float | None  # None holds it where it is with no scales

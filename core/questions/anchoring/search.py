@@ -26,7 +26,10 @@ _LIMIT = math.log(20)
 
 
 class Search:
-    """`simulate` gives new paths each time. `state` has no scales."""
+    """One search for the scales that meet some targets.
+
+    `state` must have no scales, and `simulate` must give new paths each time.
+    """
 
     def __init__(
         self,
@@ -54,7 +57,7 @@ class Search:
         return with_scales(self._board, self._unscaled, self.scales(logs))
 
     def run(self, values: Round) -> None:
-        """From some paths with no scales."""
+        """Step `logs` towards the targets, starting from the `values` of paths with no scales."""
         paths, legs = max(values.effective_paths, 1), [target.leg for target in self._targets]
         state, sloped_at, trust, averaged = self._unscaled, self.logs + np.inf, 1.0, 0
         expected = last_gaps = np.zeros(len(legs))
@@ -85,12 +88,12 @@ class Search:
             values = self._simulate(state := self.state(self.logs))
 
     def step_for(self, gaps: Floats, logs: Floats | float = 0) -> Floats:
-        """The change of log scales that best closes these gaps, and draws `logs` towards 0."""
+        """Return the change of log scales that best closes these gaps and draws `logs` to 0."""
         step: Floats = self._inverse @ (self._slopes.T @ gaps - _PULL_TO_ONE * logs)
         return step
 
     def nudged(self, found: Floats, paths: float) -> Floats:
-        """Logs that bring the chances of one unlucky sample back within two standard errors."""
+        """Return log scales that bring one unlucky sample back within two standard errors."""
         gaps, allowed = self._wanted - _angles(found), 2 / math.sqrt(paths)
         is_luck = np.abs(self.gaps) < allowed
         step = self.step_for(is_luck * (gaps - gaps.clip(-allowed, allowed)))

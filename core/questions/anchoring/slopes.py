@@ -28,7 +28,10 @@ def slopes(
     measures: list[int],
     rarest: float,
 ) -> Floats:
-    """[target, measure]. `rarest` is the least chance of any leg or its opposite."""
+    """Return, by [target, measure], how fast a leg's chance moves with a measure's log scale.
+
+    `rarest` is the least chance of any leg or its opposite.
+    """
     sums = list(dict.fromkeys(target.test.total.terms for target in targets))
     factors = np.zeros((len(sums), len(measures)))
     for row, terms in zip(factors, sums, strict=True):
@@ -60,10 +63,11 @@ def slopes(
 
 
 def _shifts_of_means(moves: Moves, process: Process, measures: list[int], means: Floats) -> Floats:
-    """[measure, scaled measure], for a chain with no regimes that ends at a steady rate.
+    """Estimate, by [measure, scaled measure], how a log scale moves a measure's mean.
 
-    A scale favours some moves over the others of their phase. Each is then worth its own credit and
-    what is to come after it, less what was to come anyway.
+    It treats the board as a chain with no regimes that ends at a steady rate. A scale favours some
+    moves over the others of their phase. Each is then worth its own credit and what is to come
+    after it, less what was to come anyway.
     """
     phases, origin = len(moves.phases), process.setup.origin
     phase = np.arange(phases).repeat(np.diff(moves.phase_start))
@@ -97,7 +101,7 @@ def _shifts_of_means(moves: Moves, process: Process, measures: list[int], means:
 
 
 def _gains(moves: Moves, measures: list[int]) -> Ints:
-    """[move, measure]."""
+    """Return, by [move, measure], what a move adds to a measure."""
     columns = np.full(len(moves.measures), len(measures))  # one more takes all the rest
     columns[measures] = range(len(measures))
     gains = np.zeros((len(moves.move_by), len(measures) + 1), np.int64)
