@@ -38,7 +38,7 @@ log = logging.getLogger("jointrank")
 
 
 def _field(flag: str, meaning: str, **details: Any) -> Callable[[F], F]:
-    """The option for a field of `Settings`, with its default."""
+    """Declare the option for a field of `Settings`, with that field's default."""
     default = getattr(Settings, flag.removeprefix("--").replace("-", "_"))
     return setting(flag, default=default, is_flag=default is False, help=meaning, **details)
 
@@ -48,6 +48,8 @@ class _Listed(click.types.StringParamType):
 
 
 def _list(flag: str, name: str, meaning: str) -> Callable[[F], F]:
+    """Declare an option that takes several values, repeated or separated by commas."""
+
     def split(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> Any:
         if given and not "".join(given).strip(", "):
             raise click.BadParameter("it is empty")
@@ -147,6 +149,7 @@ def _new_loop() -> asyncio.AbstractEventLoop:
 
 
 def _read_files(paths: tuple[str, ...], settings: Settings) -> dict[str, Any]:
+    """Read and check the board files, and return their documents by name."""
     files: dict[str, Any] = {}
     for path in paths:
         name, document = Path(path).stem, read_board_file(path)

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from functools import partial
 from time import perf_counter, time_ns
-from typing import NoReturn, Protocol, TypeVar
+from typing import NamedTuple, NoReturn, Protocol, TypeVar
 
 from jointrank.board.compiled import CompiledBoard, State
 from jointrank.board.models import Event
@@ -57,7 +57,21 @@ never raise.
 """
 
 
+class _Base(NamedTuple):
+    """The version that the last event followed, without its sample, which may be large."""
+
+    served: ServedBoard
+    number: int
+    state: State
+
+    @classmethod
+    def of(cls, version: ServedVersion) -> "_Base":
+        return tuple.__new__(cls, version[:3])  # in half the time of its constructor
+
+
 class Precomputed(Protocol):
+    """A cache of rankings that were computed ahead, as a board sees it."""
+
     hits: int
 
     def find(self, base: ServedVersion, version: ServedVersion) -> Ranking | None:
@@ -65,7 +79,7 @@ class Precomputed(Protocol):
 
 
 class LiveBoard:
-    """A name's latest version. It is read from the store when first needed."""
+    """Holds a name's latest version, which is read from the store when first needed."""
 
     def __init__(
         self,
@@ -87,11 +101,11 @@ class LiveBoard:
         # A shared store commits each board's events apart, and so several boards' at once.
         self._lane = Lane(Pipeline(self._store) if self._store.shared else pipeline)
         self._recent = deque[tuple[int, State]](maxlen=_RECENT)  # so that a retry needs no replay
-        self._before: tuple[ServedBoard, int, State] | None = None  # the last event's base
+        self._before: _Base | None = None  # so that movers need no replay
 
     @property
     def is_quiet(self) -> bool:
-        """Whether no write is under way, so that the resident for events is free."""
+        """Say whether no write is under way, so that the resident for events is free."""
         return not (self._lane.pending or self._lock.locked())
 
     async def version(self) -> ServedVersion:
@@ -111,13 +125,13 @@ class LiveBoard:
     async def before(self, version: ServedVersion) -> ServedVersion | None:
         """Return the version that a stored one's event was applied to, if that is retained."""
         number = version.number - 1
-        if self._before is None or self._before[1] != number:
+        if self._before is None or self._before.number != number:
             with self.queues.load:
                 entries = await self._store.history(self.name, number - 1, 2)
                 if [(e.version, e.kind) for e in entries[1:]] != [(version.number, "event")]:
                     return None
-                self._before = (await self._past(number) or self._missing())[:3]
-        served, _, state = self._before
+                self._before = _Base.of(await self._past(number) or self._missing())
+        served, state = self._before.served, self._before.state
         if served is version.named:
             return version.at(number, served.board, state)
         return served.version(number, state)
@@ -145,7 +159,7 @@ class LiveBoard:
             if change.error:
                 raise change.error
             outcome = change.outcome or await self._answer_on_cpu(change)
-        self._before = change.base[:3]
+        self._before = _Base.of(change.base)
         return outcome
 
     async def put(
@@ -157,9 +171,9 @@ class LiveBoard:
         watch: Stopwatch,
         check: Callable[[int | None], None] | None = None,
     ) -> Outcome:
-        """Store a board, whose JSON is `text`, and give its answer.
+        """Store a board, whose JSON is `text`, and return its answer.
 
-        `check` gets the version that it would replace, or None, and may raise.
+        `check` gets the number of the version that would be replaced, or None, and may raise.
         """
         served, rank = ServedBoard(self, board, len(text)), options.rank(board)
 
@@ -191,6 +205,8 @@ class LiveBoard:
             raise
 
     async def delete(self, check: Callable[[int | None], None] | None = None) -> None:
+        """Delete the board and its history. `check` gets its version number, and may raise."""
+
         async def attempt(deleted: int | None) -> None:
             if deleted is None:
                 self._missing()
@@ -222,12 +238,13 @@ class LiveBoard:
     def usage(self) -> Usage:
         if self.current is None:
             return Usage()
-        served, _, state, sample = self.current
+        served, state, sample = self.current.named, self.current.state, self.current.sample
         host_bytes = served.host_bytes + sample.memory_bytes + self.journal.ids.memory_bytes
         host_bytes += 2 * _BYTES_PER_QUOTE * len(state.prices.quotes)  # `_before` has others
         return Usage(served.device_bytes, host_bytes)
 
     def shrink(self, *, host: bool) -> None:
+        """Give back device memory, and with `host` all the rest, unless a write is under way."""
         if self.current and self.is_quiet:
             self.current.named.release()
             if host:
@@ -400,6 +417,7 @@ class LiveBoard:
         raise self.journal.contended()
 
     async def _past(self, number: int) -> ServedVersion | None:
+        """Rebuild an earlier version from the log, if it is retained."""
         if (past := await self.journal.past(number)) is None:
             return None
         served = ServedBoard(self, past.board, 0)
@@ -419,7 +437,7 @@ class LiveBoard:
         if found is None:
             self._end()
         elif known and not found.document_bytes:
-            self._before = known[:3]
+            self._before = _Base.of(known)
             self._set_current(known.at(number, found.board, found.state))
         else:
             served = ServedBoard(self, found.board, found.document_bytes)
@@ -464,6 +482,7 @@ class LiveBoard:
 
 
 def _same_change(event: Event, first: Entry) -> bool:
+    """Say whether a retry asks for what the stored entry did, whatever its guards say."""
     stored, unconditional = stored_event(first), {"if_version": None, "if_inputs": None}
     if event.anchor is not None:  # a search need not find the same scales twice
         return event.anchor == stored.anchor

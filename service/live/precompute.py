@@ -43,16 +43,19 @@ class Followups:
         self._filling: asyncio.Task[None] | None = None
 
     def ready(self, version: ServedVersion) -> _Rankings:
+        """Return the rankings so far, if they were made for this version on the current engine."""
         is_valid = self._made_for == (version.number, self._runtime.engines.current)
         return self._rankings if is_valid else {}
 
     def find(self, base: ServedVersion, version: ServedVersion) -> Ranking | None:
+        """Return the kept ranking of `version`, if it differs from `base` in its inputs alone."""
         (process, *rest), (old_process, *old_rest) = version.state, base.state
         if process.setup is old_process.setup and all(map(is_, rest, old_rest)):
             return self.ready(base).get(process.options)
         return None
 
     def refill(self) -> None:
+        """Start computing the follow-ups of the latest version, in place of any earlier one's."""
         self.stop()
         self._filling = self._runtime.spawn(self._fill())
 
@@ -94,7 +97,7 @@ def _worth_keeping(version: ServedVersion) -> Sequence[Out]:
 
 
 class Precomputer:
-    """Knows which boards are computed ahead. The choice lives in this process alone."""
+    """Keeps the list of boards that are computed ahead. The list is not stored."""
 
     def __init__(self, runtime: Runtime, boards: Registry) -> None:
         self._runtime, self._boards = runtime, boards

@@ -32,6 +32,8 @@ _SNAPSHOT_EVERY = 20_000
 
 
 class TwinBoard(NamedTuple):
+    """A small copy of a real board, with what a rehearsal needs to send it an event."""
+
     name: str
     original: weakref.ref[ServedBoard]
     first_input: bytes  # its id, as JSON
@@ -43,7 +45,7 @@ class Twin:
         self._boards: dict[str, TwinBoard] = {}
 
     async def boards(self) -> list[TwinBoard]:
-        """Bring the copies a step nearer to the boards that were used last, and return them."""
+        """Return the copies, after dropping stale ones and making at most one that is missing."""
         latest = self._real.runtime.memory.latest(_BOARDS)
         wanted = {
             live.name: live.current.named
@@ -99,7 +101,7 @@ def _nameless_store(data: Path) -> SqliteStore:
 
 
 def _small_copy(board: CompiledBoard) -> tuple[bytes, bytes]:
-    """Return a like board that costs the GPU next to nothing, and the id of its first input."""
+    """Return a similar board that costs the GPU next to nothing, and its first input's id."""
     document, names = board.source.stand_in(), board.conditions.names[:_CONDITIONS]
     document |= {
         "paths": _PATHS,
