@@ -53,7 +53,7 @@ class WorkspacePool:
         self._spare: Workspace | None = None
         self._ordered: dict[SimulationKey | None, Future[Workspace | None]] = {}  # None: a spare
         self._replies: PricingBuffers | None = None  # all the scans' workspaces share them
-        self._due: SimulationKey | None = None
+        self._key_to_build: SimulationKey | None = None
         self._scans = 0
 
     @property
@@ -85,9 +85,9 @@ class WorkspacePool:
 
     def prepare(self) -> None:
         """Order what the last scan lacked, and what the next is likely to need."""
-        if (key := self._due) is None:
+        if (key := self._key_to_build) is None:
             return
-        self._due, doubled = None, key._replace(choices=2 * key.choices)
+        self._key_to_build, doubled = None, key._replace(choices=2 * key.choices)
         wanted: list[SimulationKey | None] = [key]
         if doubled.choices <= MAX_CHOICES:
             wanted = [key, doubled] if _stands_in(self._spare, doubled) else [None, key]
@@ -131,7 +131,7 @@ class WorkspacePool:
             self._board.device.kernel(step.file, step.name, step.defines, step.code)
             self._spare = self._build_spare(key, stream)
         elif self._has_spare and self._scans:  # a board that has had one event will have more
-            self._due = key
+            self._key_to_build = key
         self._scans += 1
         return workspace
 

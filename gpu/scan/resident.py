@@ -117,7 +117,7 @@ class GpuResident(Resident):
         if not was_brief and waited_s <= _BRIEF_S / 4:
             self._pool.vouch_for_spare(graph.brief_up_to)
         if reply.counts[3]:
-            self._check(workspace)
+            self._raise_if_paths_failed(workspace)
         masks = (
             masks_of(workspace.planes(masked_choices).bits, self.board) if masked_choices else None
         )
@@ -138,7 +138,7 @@ class GpuResident(Resident):
         workspace = self._simulated(state, sample, finals=False)
         planes = workspace.planes(state.choices)
         if planes.cut_short:
-            self._check(workspace)
+            self._raise_if_paths_failed(workspace)
         return planes
 
     def fetch_values(self, state: State, measures: Sequence[int], sample: Sample) -> Values:
@@ -161,7 +161,7 @@ class GpuResident(Resident):
             targets = {starts[m]: rows[:, at : at + size] for m, rows in values.items()}
             workspace.copy_values(records, targets, stride)
             if records["cut_short"].any():
-                resident._check(workspace)
+                resident._raise_if_paths_failed(workspace)
         return values_of(runs, values)
 
     def query(self, state: State, questions: Questions, sample: Sample | None = None) -> Prices:
@@ -175,7 +175,7 @@ class GpuResident(Resident):
         self._stream.wait()
         _, scenarios, _, cut_short = pricer.buffers.reply[:4].tolist()
         if cut_short:
-            self._check(workspace)
+            self._raise_if_paths_failed(workspace)
         rows = pricer.buffers.reply[RANKED_COLUMNS : RANKED_COLUMNS + count * PRICE_COLUMNS]
         return Prices(rows.reshape(count, PRICE_COLUMNS).copy(), scenarios, cut_short)
 
@@ -197,7 +197,7 @@ class GpuResident(Resident):
             self._stream.wait()
             rankings += map(_ranking, pricer.buffers.replies[: jobs - first])
             if any(each.cut_short for each in rankings[first:]):
-                self._check(workspace)
+                self._raise_if_paths_failed(workspace)
         return rankings
 
     def distributions(
@@ -246,7 +246,7 @@ class GpuResident(Resident):
         for held in ("_running", "_for_runs", "_pool", "_source", "_loaded", "_stream"):
             vars(self).pop(held, None)
 
-    def _check(self, workspace: Workspace) -> None:
+    def _raise_if_paths_failed(self, workspace: Workspace) -> None:
         """Raise an error if the paths that were cut short are paths of a model that failed."""
         key, workspace.sample_key = workspace.sample_key, None
         self._source.refuse_failures(workspace.arena.addresses, workspace.key)

@@ -85,7 +85,7 @@ class LiveBoard:
         self,
         runtime: Runtime,
         name: str,
-        held: "dict[str, LiveBoard]",
+        loaded: "dict[str, LiveBoard]",
         listeners: list[Listener],
         cross_check: CrossCheck,
         pipeline: Pipeline,
@@ -96,7 +96,7 @@ class LiveBoard:
         self.queues, self._lock, self.life = runtime.queues.of(name), TurnLock(), Stop()
         self.anchoring = asyncio.Lock()  # so that a retry waits for the search that it repeats
         self.journal = Journal(runtime, name, self.queues)
-        self.runtime, self._store, self._held = runtime, runtime.store, held
+        self.runtime, self._store, self._loaded = runtime, runtime.store, loaded
         self._listeners, self.cross_check = listeners, cross_check
         # A shared store commits each board's events apart, and so several boards' at once.
         self._lane = Lane(Pipeline(self._store) if self._store.shared else pipeline)
@@ -305,7 +305,7 @@ class LiveBoard:
                     await journal.check_not_forgotten(event.id, age_s)
             try:
                 if revise:
-                    event, body = revise(self._tip())
+                    event, body = revise(self._last_accepted())
                 change = await self._prepare(event, body, options, watch)
             except LostRace:
                 continue
@@ -320,7 +320,7 @@ class LiveBoard:
                 return change
         raise journal.contended()
 
-    def _tip(self) -> ServedVersion:
+    def _last_accepted(self) -> ServedVersion:
         """Return the version that the next event follows."""
         pending = self._lane.pending
         return pending[-1].version if pending else self.current or self._missing()
@@ -329,7 +329,7 @@ class LiveBoard:
         self, event: Event, body: bytes, options: Options, watch: Stopwatch
     ) -> Change:
         """Apply an event and launch its scan. A scan that may refuse the event is finished here."""
-        base, run = self._tip(), self.queues.events.run
+        base, run = self._last_accepted(), self.queues.events.run
         edits = event.edits_board or event.given
         if len(body) > INLINE_BYTES or (edits and is_long(work_of(base, event))):
             version = await run(base.after, event, 1)
@@ -354,7 +354,7 @@ class LiveBoard:
                 async with served.urgent.lock:
                     change.outcome = await run(scan_urgently, version, rank, masks, watch)
                 self.runtime.memory.note_growth(self)
-            if base is not self._tip():
+            if base is not self._last_accepted():
                 raise LostRace("the event before this one was not stored")
         except BaseException:
             change.abandon()
@@ -463,10 +463,10 @@ class LiveBoard:
         self.cross_check.forget(self.name)
         if version:
             version.named.is_retired = False
-            self._held[self.name] = self
+            self._loaded[self.name] = self
             self.runtime.memory.add(self)
         else:
-            self._held.pop(self.name, None)
+            self._loaded.pop(self.name, None)
             self.runtime.memory.remove(self)
 
     def _publish(self, outcome: Outcome | None) -> None:

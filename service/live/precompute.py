@@ -101,7 +101,7 @@ class Precomputer:
 
     def __init__(self, runtime: Runtime, boards: Registry) -> None:
         self._runtime, self._boards = runtime, boards
-        self._ahead: dict[str, Followups] = {}
+        self._followups: dict[str, Followups] = {}
         boards.listeners.append(self._changed)
 
     async def start(self) -> None:
@@ -114,25 +114,25 @@ class Precomputer:
             self.enable(name)
 
     def enable(self, name: str) -> None:
-        if name not in self._ahead:
-            if len(self._ahead) >= MAX_BOARDS:
+        if name not in self._followups:
+            if len(self._followups) >= MAX_BOARDS:
                 raise OverBudget(
                     f"name: {show(name)} would be one more than the {MAX_BOARDS} boards that can "
                     "be computed ahead; turn precompute off for another"
                 )
             live = self._boards[name]
-            live.precomputed = self._ahead[name] = Followups(live)
-            self._ahead[name].refill()
+            live.precomputed = self._followups[name] = Followups(live)
+            self._followups[name].refill()
 
     def disable(self, name: str) -> None:
-        if ahead := self._ahead.pop(name, None):
+        if ahead := self._followups.pop(name, None):
             ahead.stop()
             self._boards[name].precomputed = None
 
     def status(self, version: ServedVersion) -> Precompute:
         name = version.named.name
-        enabled = name in self._ahead
-        ahead = self._ahead.get(name) or Followups(self._boards[name])
+        enabled = name in self._followups
+        ahead = self._followups.get(name) or Followups(self._boards[name])
         return Precompute(
             board=name,
             version=version.number,
@@ -144,7 +144,7 @@ class Precomputer:
         )
 
     def _changed(self, name: str, outcome: Outcome | None) -> None:
-        if ahead := self._ahead.get(name):
+        if ahead := self._followups.get(name):
             ahead.refill()
             deleted = outcome is None and self._boards[name].current is None
             if deleted and name not in self._runtime.settings.precompute:

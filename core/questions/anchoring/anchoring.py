@@ -116,7 +116,7 @@ class Anchoring:
         live = [
             n
             for n, chance in enumerate(wanted.tolist())
-            if not (flaws[n] or _hopeless(before[n], chance))
+            if not (flaws[n] or _why_hopeless(before[n], chance))
         ]
         for _ in range(1 + _MOST_RESTARTS):
             if not live:
@@ -164,7 +164,7 @@ class Anchoring:
         ):
             rows.append({"target": target, "before": was, "after": now, "met": met[place]})
             if not met[place]:
-                rows[-1]["reason"] = flaws[place] or _hopeless(was, target) or unexplained
+                rows[-1]["reason"] = flaws[place] or _why_hopeless(was, target) or unexplained
         warnings = []
         if missed := count - sum(met):
             warnings.append(f"{missed} of {count} targets are not met; `market` gives each reason.")
@@ -176,12 +176,12 @@ class Anchoring:
                     f"To hold it, add {row} to the market."
                 )
         own = self.version.state
-        if _key(_unscaled(board, state)) != _key(_unscaled(board, own)):
+        if _paths_key(_unscaled(board, state)) != _paths_key(_unscaled(board, own)):
             warnings.append("Another event came during the search, and has moved these chances.")
         return {"warnings": warnings, "scales": dict(state.process.setup.scales), "market": rows}
 
     def _seen(self, resident: Resident, state: State, values: Round | None = None) -> _Seen:
-        key = resident.engine_name, _key(state)
+        key = resident.engine_name, _paths_key(state)
         if key not in self._known:
             values = values or self._round(resident, state, self._fresh_sample())
             found = (chances(values, self._legs), overlaps(values, self._targets))
@@ -230,7 +230,7 @@ def _unscaled(board: CompiledBoard, state: State) -> State:
     return with_scales(board, state, dict.fromkeys(state.process.setup.scales))
 
 
-def _key(state: State) -> object:
+def _paths_key(state: State) -> object:
     """Return what decides a state's paths, in a form that can be hashed and compared."""
     setup = state.process.setup
     return state.process.options, setup.origin, frozenset(setup.scales.items()), _known(state)
@@ -247,7 +247,7 @@ def _met(found: Floats, wanted: Floats, paths: float) -> Any:
     return np.abs(found - wanted) <= 3 * np.sqrt(wanted * (1 - wanted) / paths)
 
 
-def _hopeless(chance: float, wanted: float) -> str | None:
+def _why_hopeless(chance: float, wanted: float) -> str | None:
     """Return why a target is left out of the search, if it is."""
     if math.isnan(chance):
         return _VOID

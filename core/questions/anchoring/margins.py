@@ -33,13 +33,15 @@ def without_margin(odds: Sequence[float], method: Devig) -> list[float]:
         return [(root - insiders) / (2 * (1 - insiders)) for root in roots]
 
     if method == "power":
-        return _adding_up(raised, -20, 20)
+        return _solve_for_sum_of_one(raised, -20, 20)
     if method == "shin" and book > 1:
-        return _adding_up(shin, 0, 1)
+        return _solve_for_sum_of_one(shin, 0, 1)
     return [each / book for each in implied]
 
 
-def _adding_up(chances: Callable[[float], list[float]], low: float, high: float) -> list[float]:
+def _solve_for_sum_of_one(
+    chances: Callable[[float], list[float]], low: float, high: float
+) -> list[float]:
     """Bisect for the chances that add up to 1. Their sum must fall from `low` to `high`."""
     for _ in range(50):
         found = chances(middle := (low + high) / 2)
