@@ -358,3 +358,17 @@ def test_the_manuals_example():
     page = (Path(__file__).parents[2] / "docs" / "markets.md").read_text("utf-8")
     exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names := {})
     assert all(target.met for target in names["answer"].market)
+
+
+def test_the_report_is_of_the_paths_that_the_board_has_by_then(server, monkeypatch):
+    def search_and_add_paths(*arguments):
+        scales = search(*arguments)
+        server.post(f"{DICE}/events", json={"paths": 1000}).raise_for_status()
+        return scales
+
+    search = Anchoring.search
+    monkeypatch.setattr(Anchoring, "search", search_and_add_paths)
+    reply = anywhere(server.post(URL, json={"market": [{"leg": "bob_3", "probability": 0.7}]}))
+    [now] = server.post(f"{DICE}/query", json={"combinations": [["bob_3"]]}).json()["results"]
+    assert reply["paths"] == 1000
+    assert reply["market"][0]["after"] == pytest.approx(now["probability"])

@@ -83,7 +83,7 @@ class Anchoring:
             self._round_paths *= 4
         named.budgets.check(board, state, scans=self._round_paths // board.paths)
         named.budgets.check_table(board, state)
-        self._known: dict[object, _Seen] = {}  # by engine and state
+        self._known: dict[object, _Seen] = {}  # by engine, number of paths and state
         self.scales: dict[str, float] = {}
 
     @property
@@ -181,7 +181,7 @@ class Anchoring:
         return {"warnings": warnings, "scales": dict(state.process.setup.scales), "market": rows}
 
     def _seen(self, resident: Resident, state: State, values: Round | None = None) -> _Seen:
-        key = resident.engine_name, _paths_key(state)
+        key = resident.engine_name, resident.board.paths, _paths_key(state)
         if key not in self._known:
             values = values or self._round(resident, state, self._fresh_sample())
             found = (chances(values, self._legs), overlaps(values, self._targets))
