@@ -12,6 +12,7 @@ from jointrank.model.passes.loops import fused, mark_independent
 from jointrank.model.passes.metering import Meter, gather_turns
 from jointrank.model.passes.ranges import prove
 from jointrank.model.passes.rewriting import Rewriter, pruned, splittable
+from jointrank.model.passes.scheduling import overlapped
 from jointrank.model.passes.scopes import scoped
 from jointrank.model.typed import DEFAULT_STEPS, Buffer, Kind, Operand, Program, Step, Var, walk
 
@@ -74,7 +75,7 @@ def _optimised(
     setup, body = _simplified(Rewriter(inlines=inlining(body, lambda _: True)), setup, body)
     setup, body = _simplified(Rewriter(), setup, body)
     mark_independent(setup, body)
-    return setup, body, meter.certain_work
+    return setup, overlapped(body), meter.certain_work
 
 
 def _handed_over(turns: Operand, setup: list[Step], paths: Builder) -> Operand:

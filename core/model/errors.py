@@ -14,7 +14,7 @@ class ModelError(BadInput):
         place = "model" + (f", {origin(text, line) or f'line {line}'}" if line else "")
         place += "" if path is None else f", on path {path}"
         quoted = line_of(text, line)
-        advice = "" if path is None else f"\njointrank.trace(model, path={path}) runs it in Python"
+        advice = "" if path is None else f"\njointrank.trace(model, path={path}) runs it in Python, given the board's seed and inputs"
         super().__init__(f"{place}: {reason}" + (f"\n    {quoted}" if quoted else "") + advice)
 
     def __reduce__(self) -> tuple[type["ModelError"], tuple[object, ...]]:

@@ -3,6 +3,7 @@
 import inspect
 import linecache
 import math
+import textwrap
 from collections.abc import Callable, Iterator, Mapping
 from numbers import Integral, Real
 from typing import Any
@@ -56,7 +57,7 @@ def _defined_by(text: str) -> Any:
     """Run a model's text, and keep its lines where tracebacks and debuggers look for them."""
     linecache.cache[_TEXT_FILE] = (len(text), None, text.splitlines(keepends=True), _TEXT_FILE)
     names: dict[str, Any] = {}
-    exec(compile(text, _TEXT_FILE, "exec"), names)
+    exec(compile(textwrap.dedent(text), _TEXT_FILE, "exec"), names)
     return names.get("path")
 
 

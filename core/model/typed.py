@@ -122,6 +122,11 @@ class Routine:
     is_distribution: bool = False  # it is inlined early, to expose the work on its parameters
     faults: Sequence[str] = ()  # numbered from 1
 
+    @property
+    def is_rare(self) -> bool:
+        """Whether it handles only rare arguments, so that it is never worth inlining."""
+        return self.name.startswith("_far_")
+
 
 class Input(NamedTuple):
     id: str

@@ -106,6 +106,7 @@ def compile_file(
     options = [
         *_OPTIONS,
         *more_options,
+        *(["--minimal"] if code else []),  # which saves a model a tenth of a second
         f"--gpu-architecture={architecture}",
         *(f"-D{name}={int(value)}" for name, value in sorted(defines.items())),
     ]

@@ -214,6 +214,10 @@ class GpuResident(Resident):
         summary = pricer.buffers.reply[RANKED_COLUMNS:].reshape(measures, SUMMARY_COLUMNS).copy()
         return Distributions(summary, table, scenarios, cut_short)
 
+    def simulate(self, state: State) -> None:
+        """Make the paths and their planes, and wait for them. Nothing is priced or copied."""
+        self._simulated(state, Sample(), finals=False)
+
     def kernel_for(self, state: State) -> str:
         """Name the simulation kernel that scans this state."""
         stage = self._source.stage(SimulationKey(*_key(state)), self._tuning)

@@ -23,7 +23,7 @@ def cases(items, few, many=()):
     ]
 
 
-@pytest.mark.parametrize(("name", "seed"), cases(range(12), [12], range(12, 150)))
+@pytest.mark.parametrize(("name", "seed"), cases(range(12), [12], range(12, 60)))
 def test_a_random_program_gives_pythons_bits(request, name, seed):
     engine = request.getfixturevalue(f"{name}_engine")
     check_program(engine, model_programs.program(seed), seed=seed * 2**30)

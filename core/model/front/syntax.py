@@ -1,6 +1,7 @@
 """Parse a model's text, refuse the syntax that the language lacks, and find where names live."""
 
 import ast
+import textwrap
 import warnings
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
@@ -51,11 +52,16 @@ def parse(text: str) -> ast.Module:
             f"the text has {size:,} bytes and the limit is {MOST_TEXT_BYTES:,}; "
             "put large data in a table of samples"
         )
+    if text.strip().endswith(".py") and "\n" not in text.strip():
+        raise ModelError(
+            "this must be the source text itself, and a server opens no file; a .py file that "
+            "defines `board` can be given wherever a board file can"
+        )
     too_deep = "the text is nested too deeply; split long expressions and chains of `elif`"
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            module = ast.parse(text)
+            module = ast.parse(textwrap.dedent(text))
     except SyntaxError as error:
         raise ModelError(f"this is not Python: {error.msg}", error.lineno or 0, text) from None
     except ValueError as error:

@@ -21,42 +21,44 @@ from jointrank.model.typed import (
 )
 
 _MOST_INLINED = 2500
-"""Inlining may add this many steps. The engines' compilers take about a second for 5,000."""
+"""Inlining may add this many steps. The engines' compilers take about a second for so many."""
+_ALWAYS_INLINED = 64
+_MOST_SITES = 24  # a longer routine stays a call where that makes a smaller share of all the calls
+_USUAL_TURNS = 16  # a guess, for a loop of unknown length
 _DTYPES = {"bool": "u1", "i32": "<i4", "u32": "<u4", "i64": "<i8", "f64": "<f8"}
-
-
-def _is_rare(routine: Routine) -> bool:
-    return routine.name.startswith("_far_")
 
 
 @functools.cache
 def _size(routine: Routine) -> int:
     inner = [step.routine for step in walk(routine.body)]
-    return len(inner) + sum(_size(each) for each in inner if each and not _is_rare(each))
+    return len(inner) + sum(_size(each) for each in inner if each and not each.is_rare)
 
 
 def inlining(
     steps: Sequence[Step], is_wanted: Callable[[Routine], bool]
 ) -> Callable[[Step, bool], bool]:
-    """Choose calls for a `Rewriter`: first those in the deepest loops, and of them the shortest."""
-    calls: list[tuple[int, int, Step]] = []
+    """Choose calls for a `Rewriter`: those that run most often, and of them the shortest."""
+    calls: list[tuple[float, int, Step]] = []
 
-    def find(body: Sequence[Step], depth: int) -> None:
+    def find(body: Sequence[Step], runs: float) -> None:
         for step in body:
-            if step.op == "call" and step.routine and is_wanted(step.routine):
-                calls.append((-depth, _size(step.routine), step))
-            find([*step.body, *step.otherwise], depth + (step.op in ("for", "loop")))
+            if step.op == "call" and step.routine:
+                calls.append((runs, _size(step.routine), step))
+            is_fixed = step.op == "for" and isinstance(step.args[0], int)
+            turns = step.args[0] if is_fixed else _USUAL_TURNS if step.op in ("for", "loop") else 1
+            find([*step.body, *step.otherwise], runs * turns)  # type: ignore[operator]
 
-    find(steps, 0)
-    chosen, room = set(), _MOST_INLINED
-    for _, size, step in sorted(calls, key=lambda call: call[:2]):
-        if size <= room:
+    find(steps, 1.0)
+    chosen, room, total = set(), _MOST_INLINED, sum(runs for runs, _, _ in calls)
+    for runs, size, step in sorted(calls, key=lambda call: (-call[0], call[1])):
+        is_worthwhile = size <= _ALWAYS_INLINED or runs >= total / _MOST_SITES
+        if step.routine and is_wanted(step.routine) and is_worthwhile and size <= room:
             chosen.add(step)
             room -= size
 
     def inlines(call: Step, is_nested: bool) -> bool:
         assert call.routine
-        return not _is_rare(call.routine) and (
+        return not call.routine.is_rare and (
             is_wanted(call.routine) if is_nested else call in chosen
         )
 
@@ -114,7 +116,7 @@ def _own_routines(steps: Sequence[Step], routines: dict[Routine, Routine]) -> No
 
 
 def _is_small(call: Step) -> bool:
-    return bool(call.routine and not _is_rare(call.routine) and _size(call.routine) <= 64)
+    return bool(call.routine and not call.routine.is_rare and _size(call.routine) <= _ALWAYS_INLINED)
 
 
 def _lay_out(program: Program, given: Buffer) -> None:

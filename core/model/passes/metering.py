@@ -75,7 +75,7 @@ def _plain_cost(steps: Sequence[Step]) -> int:
         inside = max(_plain_cost(step.body), _plain_cost(step.otherwise))
         total += _DRAW_WORK * (step.op == "draw")
         total += 1 + inside * (_SHORT_TURNS if step.op in ("for", "loop") else 1)
-        if step.routine and not step.routine.name.startswith("_far_"):
+        if step.routine and not step.routine.is_rare:
             total += cost_of(step.routine)
     return total
 

@@ -129,6 +129,22 @@ __device__ __forceinline__ bool holds(const Outlet* outlet, f64 value) {
     return (__longlong_as_double(bounds.x) <= value) & (value <= __longlong_as_double(bounds.y));
 }
 
+// Send one measure of a path to its outlet. A whole warp calls this together.
+template <typename Cell, typename T>
+__device__ __forceinline__ void send(const Outlet* outlet, u32* truths, u8* columns, u32 path,
+                                     T value) {
+    *truths = __ballot_sync(ALL_LANES, holds(outlet, value));
+    const i64 column = __ldg(&outlet->column);
+    if (column >= 0) ((Cell*)(columns + column))[path] = value;
+}
+
+// The same as a call, which is quicker to compile where a model has many.
+template <typename Cell, typename T>
+__device__ __noinline__ void send_apart(const Outlet* outlet, u32* truths, u8* columns, u32 path,
+                                        T value) {
+    send<Cell>(outlet, truths, columns, path, value);
+}
+
 // The uniform value of a word, which is written straight into the bits of a double.
 __device__ __forceinline__ f64 unit_of(u32 word) {
     return __longlong_as_double(0x4130000000000000ll | word) - (0x1p20 - 0x1p-33);
@@ -160,18 +176,33 @@ struct Path {
         return (f64*)((u8*)stock + count % (STOCK * ROW));
     }
 
-    template <u32 BLOCKS, bool IS_INLINE>
-    __device__ __forceinline__ void make() {
-        u32 nearest = ~0u;
+    // Work out the next few blocks of words, which `keep` then adds to the stock.
+    template <bool IS_INLINE, u32 BLOCKS>
+    __device__ __forceinline__ void make(uint4 (&words)[BLOCKS]) const {
 #pragma unroll
         for (u32 each = 0; each < BLOCKS; ++each) {
-            const uint4 words = IS_INLINE ? philox(plan.round_keys, context.path, made / (4 * ROW), 0)
-                                          : keyed_philox(context, made / (4 * ROW), 0, 0);
+            const u32 block = made / (4 * ROW) + each;
+            words[each] = IS_INLINE ? philox(plan.round_keys, context.path, block, 0)
+                                    : keyed_philox(context, block, 0, 0);
+        }
+    }
+
+    template <u32 BLOCKS>
+    __device__ __forceinline__ bool has_room(const uint4 (&)[BLOCKS]) const {
+        return made - drawn <= (STOCK - 4 * BLOCKS) * ROW;
+    }
+
+    template <u32 BLOCKS>
+    __device__ __forceinline__ void keep(const uint4 (&words)[BLOCKS]) {
+        u32 nearest = ~0u;
+#pragma unroll
+        for (u32 each = 0; each < BLOCKS; ++each, made += 4 * ROW) {
             f64* units = place(made);
-            units[0] = unit_of(words.x), units[PATH_THREADS] = unit_of(words.y);
-            units[2 * PATH_THREADS] = unit_of(words.z), units[3 * PATH_THREADS] = unit_of(words.w);
-            nearest = min(min(nearest, words.x + TAIL), min(words.y + TAIL, min(words.z + TAIL, words.w + TAIL)));
-            made += 4 * ROW;
+#pragma unroll
+            for (u32 lane = 0; lane < 4; ++lane) {
+                units[lane * PATH_THREADS] = unit_of(word_of(words[each], lane));
+                nearest = min(nearest, word_of(words[each], lane) + TAIL);
+            }
         }
         if (nearest < 2 * TAIL) refine(context, stock + threadIdx.x, made / ROW, 4 * BLOCKS);
     }
@@ -182,7 +213,8 @@ struct Path {
     __device__ __forceinline__ void take_stock(u32 count) {
         const auto is_short = [&] { return made - drawn < count * ROW; };
         ROLLED while (IS_EVEN ? is_short() : __any_sync(__activemask(), is_short())) {
-            if (IS_EVEN || made - drawn <= (STOCK - 4 * BLOCKS) * ROW) make<BLOCKS, IS_INLINE>();
+            uint4 words[BLOCKS];
+            if (IS_EVEN || has_room(words)) make<IS_INLINE>(words), keep(words);
         }
     }
 
@@ -209,12 +241,11 @@ struct Path {
         return (T*)(plan.scratch + (block * plan.scratch_bytes + start) * PATH_THREADS) + threadIdx.x;
     }
 
-    template <typename Cell, typename T>
+    template <typename Cell, bool IS_INLINE, typename T>
     __device__ __forceinline__ void output(u32 measure, T value) const {
-        const Outlet* outlets = (const Outlet*)plan.outlets;
-        truths[4 * measure] = __ballot_sync(ALL_LANES, holds(outlets + measure, value));
-        const i64 column = __ldg(&outlets[measure].column);
-        if (column >= 0) ((Cell*)(columns + column))[number] = value;
+        const Outlet* outlet = (const Outlet*)plan.outlets + measure;
+        if (IS_INLINE) return send<Cell>(outlet, truths + 4 * measure, columns, number, value);
+        send_apart<Cell>(outlet, truths + 4 * measure, columns, number, value);
     }
 
     // Tell whether the path may go on. The first always may, as its failure is the best to report.

@@ -67,7 +67,8 @@ __device__ __forceinline__ void add_up(const Plan& plan, const Test& test, u32 p
 
 // A block puts one test to `span` quads, a warp to a quad. A model's paths have already made the
 // tests that have no terms here.
-extern "C" __global__ void __launch_bounds__(256) test_rows(const __grid_constant__ Plan plan) {
+extern "C" __global__ void __launch_bounds__(256, 1)
+    test_rows(const __grid_constant__ Plan plan) {
     const u32 number = blockIdx.x % plan.tests, first = blockIdx.x / plan.tests * plan.span;
     const Test test = ((const Test*)(plan.packed + plan.tests_at))[number];
     await_previous_kernel();

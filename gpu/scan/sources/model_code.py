@@ -2,14 +2,17 @@
 
 import math
 import weakref
+from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from jointrank.gpu.scan.sources.model_steps import Function, literal
+from jointrank.model.library.primitives import float_bits
 from jointrank.model.passes.effects import Survey
 from jointrank.model.typed import (
     CELL_BYTES,
     Buffer,
+    Operand,
     Program,
     Routine,
     Step,
@@ -22,9 +25,11 @@ from jointrank.model.typed import (
 
 _MOST_LOCAL_BYTES = 2048  # the driver reserves local memory for every thread that the GPU can hold
 _MOST_STOCKED = 12  # values, which leaves a block's room in the stock
-_MOST_INLINE_STOCKS = 4
+_MOST_INLINE_STOCKS, _MOST_INLINE_OUTPUTS = 4, 8
 _BLOCKS = 2  # are made at a time, so that their rounds overlap
-_UNROLLED_DRAWS, _UNROLLED_STEPS = 8, 400
+_UNROLLED_STEPS = 500
+_PIPELINES, _MOST_PIPED = True, 8
+_MOST_HELD = 12
 
 
 class ModelCode(NamedTuple):
@@ -91,6 +96,7 @@ class _Path(Function):
         super().__init__(program, routines)
         self.scratch_bytes, self._survey, self._stocks = 0, Survey(), 0
         self._is_stocked = False
+        self._held: dict[str, str] = {}
         self._loaded: dict[Step, str] = {}  # the draws whose values are in registers already
         arrays = [
             step.buffer for step in walk(program.body) if step.buffer and step.buffer.size > 1
@@ -101,16 +107,38 @@ class _Path(Function):
             self._far |= {buffer} if local > _MOST_LOCAL_BYTES else set()
 
     def text(self) -> str:
+        held = self._hold_constants()
         self.run(self.program.body)
+        outputs = sum(step.op == "output" for step in walk(self.program.body))
         is_inline = self._stocks <= _MOST_INLINE_STOCKS
         self.declarations += [
-            f"constexpr bool IS_INLINE = {literal(is_inline, 'bool')};",
-            f"constexpr bool IS_EVEN = {literal(self._is_even(self.program.body), 'bool')};",
-            f"constexpr u32 BLOCKS = {_BLOCKS if is_inline else 1};",
+            f"[[maybe_unused]] constexpr bool IS_INLINE = {literal(is_inline, 'bool')};",
+            f"[[maybe_unused]] constexpr bool IS_EVEN = {literal(self._is_even(self.program.body), 'bool')};",
+            f"[[maybe_unused]] constexpr bool FEW_OUTPUTS = {literal(outputs <= _MOST_INLINE_OUTPUTS, 'bool')};",
+            f"[[maybe_unused]] constexpr u32 BLOCKS = {_BLOCKS if is_inline else 1};",
             "[[maybe_unused]] const Context context = path.context;",
             "[[maybe_unused]] const u8* prepared = path.prepared;",
         ]
-        return self.defined("__device__ __forceinline__ i32 simulate_path(Path& path)", "0")
+        return held + self.defined("__device__ __forceinline__ i32 simulate_path(Path& path)", "0")
+
+    def _hold_constants(self) -> str:
+        """Keep the long constants of a short loop in registers, where each use is free.
+
+        They are loaded from a variable, since the compiler would make a literal anew at each use.
+        """
+        loops = (list(walk(step.body)) for step in walk(self.program.body) if step.op in ("for", "loop"))
+        short = [step for body in loops if len(body) <= _UNROLLED_STEPS for step in body]
+        uses = Counter(arg for step in short for arg in step.args if type(arg) is float)
+        long = [value for value, _ in uses.most_common() if math.isfinite(value) and float_bits(value) % 2**32]
+        values = [literal(value, "f64") for value in long[:_MOST_HELD]]
+        for place, value in enumerate(values):
+            self.declarations.append(f"const f64 held{place} = held[{place}];")
+            self._held[value] = f"held{place}"
+        return f"__device__ f64 held[] = {{{', '.join(values)}}};\n" if values else ""
+
+    def get(self, value: Operand, kind: str) -> str:
+        text = super().get(value, kind)
+        return self._held.get(text, text)
 
     def is_read_only(self, buffer: Buffer) -> bool:
         return buffer.data is not None or buffer.prepared
@@ -146,19 +174,18 @@ class _Path(Function):
             return math.inf
         return max(sum(map(self._draws, arm)) for arm in (step.body, step.otherwise)) or 1
 
-    def _take_stock(self, steps: Sequence[Step], turns: int = 1, turn: str = "0") -> None:
-        """Make sure of the values for some steps. If none is conditional, load them all at once."""
-        each = int(sum(map(self._draws, steps)))
-        count, draws = turns * each, [step for step in steps if step.op == "draw"]
-        blocks = "BLOCKS" if count <= 9 else 1
+    def _take_stock(self, count: int, blocks: object = "BLOCKS") -> None:
+        blocks = blocks if count <= 9 else 1
         self.lines.append(f"path.take_stock<{blocks}, IS_INLINE, IS_EVEN>({count});")
         self._stocks += 1
-        if len(draws) == each:
-            units = f"units{self._stocks}"
-            self.lines.append(f"f64 {units}[{count}]; path.look_ahead({units});")
-            self._loaded |= {
-                step: f"{units}[{turn} * {each} + {at}]" for at, step in enumerate(draws)
-            }
+
+    def _look_ahead(self, steps: Sequence[Step], turns: int = 1, turn: str = "0") -> None:
+        """Load the values of some steps all at once, unless any of their draws is conditional."""
+        draws, units = [step for step in steps if step.op == "draw"], f"units{len(self._loaded)}"
+        if len(draws) == sum(map(self._draws, steps)):
+            self.lines.append(f"f64 {units}[{turns * len(draws)}]; path.look_ahead({units});")
+            for place, step in enumerate(draws):
+                self._loaded[step] = f"{units}[{turn} * {len(draws)} + {place}]"
 
     def run(self, steps: Sequence[Step]) -> None:
         counts, start = list(map(self._draws, steps)), 0
@@ -167,7 +194,8 @@ class _Path(Function):
             while counts[start] and end < len(steps) and total + counts[end] <= _MOST_STOCKED:
                 end, total = end + 1, total + counts[end]
             if total:
-                self._take_stock(steps[start:end])
+                self._take_stock(int(total))
+                self._look_ahead(steps[start:end])
                 self._run_stocked(steps[start:end])
             else:
                 self.step(steps[start])
@@ -183,21 +211,29 @@ class _Path(Function):
         """Unroll a short loop that draws, so that its turns overlap and share one stocktaking."""
         count = step.args[0] if step.args else 0
         draws, size = sum(map(self._draws, step.body)), len(list(walk(step.body)))
-        most = int(min(_UNROLLED_DRAWS // draws, _UNROLLED_STEPS // size)) if draws else 0
-        turns = [n for n in range(2, most + 1) if isinstance(count, int) and count % n == 0]
-        if not turns:
+        limit = _MOST_STOCKED if self._is_even(self.program.body) else 8
+        most = int(min(limit // draws, _UNROLLED_STEPS // size)) if draws else 0
+        choices = [n for n in range(2, most + 1) if isinstance(count, int) and count % n == 0]
+        if not choices:
             return super()._for(step) if step.args else super()._loop(step)
-        name = self.name(step.result or step)
-        first, turn = f"{name}_first", f"{name}_turn"
-        rest = f"{first} < {count}; {first} += {turns[-1]}" if count else ";"
+        # Where the turns use whole blocks, the next ones' are made while these turns run.
+        is_steady = 2 * sum(each.op == "draw" for each in step.body) >= draws and _PIPELINES
+        whole = [n for n in choices if n * draws % 4 == 0 and is_steady and n * draws <= _MOST_PIPED]
+        turns, name = (whole or choices)[-1], self.name(step.result or step)
+        stocked, first, turn = int(turns * draws), f"{name}_first", f"{name}_turn"
+        rest = f"{first} < {count}; {first} += {turns}" if count else ";"
+        if whole:
+            self._take_stock(stocked, 1)
         self.lines.append(f"ROLLED for (i32 {first} = 0; {rest}) {{")
-        self._take_stock(step.body, turns[-1], turn)
-        self.lines.append(
-            f'_Pragma("unroll") for (i32 {turn} = 0; {turn} < {turns[-1]}; ++{turn}) {{'
-        )
+        if whole:
+            self.lines.append(f"uint4 words[{stocked // 4}]; path.make<true>(words);")
+        else:
+            self._take_stock(stocked)
+        self._look_ahead(step.body, turns, turn)
+        self.lines.append(f'_Pragma("unroll") for (i32 {turn} = 0; {turn} < {turns}; ++{turn}) {{')
         self.lines.append(f"[[maybe_unused]] const i32 {name} = {first} + {turn};")
         self._run_stocked(step.body)
-        self.lines.append("}}")
+        self.lines += ["}", "if (path.has_room(words)) path.keep(words);" if whole else "", "}"]
         return None
 
     _loop = _for
@@ -219,7 +255,7 @@ class _Path(Function):
         measure = self.program.measures[bounds_of(step.args[0])[0]]
         cell = stored_type(measure)
         value = self.get(step.args[1], "bool" if measure.kind == "bool" else cell)
-        self.lines.append(f"path.output<{cell}>({self.get(step.args[0], 'u32')}, {value});")
+        self.lines.append(f"path.output<{cell}, FEW_OUTPUTS>({self.get(step.args[0], 'u32')}, {value});")
 
     def _report(self, step: Step) -> None:
         self.lines.append(f"if (!path.report({self.get(step.args[0], 'u32')})) return STOPPED;")

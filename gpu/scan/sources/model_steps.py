@@ -18,9 +18,11 @@ from jointrank.model.typed import (
     bounds_of,
     cell_type,
     kind_of,
+    walk,
     working_type,
 )
 
+_MOST_UNROLLED = 1000  # steps
 _INFIX = {
     "add": "+", "sub": "-", "mul": "*", "div": "/", "and": "&", "or": "|", "xor": "^",
     "lt": "<", "le": "<=", "eq": "==", "ne": "!=",
@@ -162,10 +164,14 @@ class Function:
         return f"for (i32 {index} = {first}; {index} < {count}; {index} += {stride})"
 
     def _for(self, step: Step) -> None:
-        self.nested(self.counting(step), step.body)
+        inside, count = list(walk(step.body)), bounds_of(step.args[0])[1]
+        # Left to itself, the compiler unrolls whole nests of loops, and takes seconds over them.
+        may_unroll = len(inside) * min(count, 64) <= _MOST_UNROLLED
+        may_unroll &= not any(each.op in ("for", "loop", "call") for each in inside)
+        self.nested("ROLLED " * (not may_unroll) + self.counting(step), step.body)
 
     def _loop(self, step: Step) -> None:
-        self.nested("for (;;)", step.body)
+        self.nested("ROLLED for (;;)", step.body)
 
     def _block(self, step: Step) -> None:
         self.nested("", step.body)
