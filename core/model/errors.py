@@ -14,8 +14,10 @@ class ModelError(BadInput):
         place = "model" + (f", {origin(text, line) or f'line {line}'}" if line else "")
         place += "" if path is None else f", on path {path}"
         quoted = line_of(text, line)
-        advice = "" if path is None else f"\njointrank.trace(model, path={path}) runs it in Python, given the board's seed and inputs"
-        super().__init__(f"{place}: {reason}" + (f"\n    {quoted}" if quoted else "") + advice)
+        lines = [f"{place}: {reason}", *([f"    {quoted}"] if quoted else [])]
+        if path is not None:
+            lines.append(f"Debug it with jointrank.trace(model, {path}, seed, inputs).")
+        super().__init__("\n".join(lines))
 
     def __reduce__(self) -> tuple[type["ModelError"], tuple[object, ...]]:
         return ModelError, (self.reason, self.line, self._text, self.path)

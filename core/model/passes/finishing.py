@@ -116,7 +116,9 @@ def _own_routines(steps: Sequence[Step], routines: dict[Routine, Routine]) -> No
 
 
 def _is_small(call: Step) -> bool:
-    return bool(call.routine and not call.routine.is_rare and _size(call.routine) <= _ALWAYS_INLINED)
+    return bool(
+        call.routine and not call.routine.is_rare and _size(call.routine) <= _ALWAYS_INLINED
+    )
 
 
 def _lay_out(program: Program, given: Buffer) -> None:

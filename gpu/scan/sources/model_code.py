@@ -111,11 +111,14 @@ class _Path(Function):
         self.run(self.program.body)
         outputs = sum(step.op == "output" for step in walk(self.program.body))
         is_inline = self._stocks <= _MOST_INLINE_STOCKS
+        choices = {
+            "IS_INLINE": is_inline,
+            "IS_EVEN": self._is_even(self.program.body),
+            "FEW_OUTPUTS": outputs <= _MOST_INLINE_OUTPUTS,
+            "BLOCKS": _BLOCKS if is_inline else 1,
+        }
         self.declarations += [
-            f"[[maybe_unused]] constexpr bool IS_INLINE = {literal(is_inline, 'bool')};",
-            f"[[maybe_unused]] constexpr bool IS_EVEN = {literal(self._is_even(self.program.body), 'bool')};",
-            f"[[maybe_unused]] constexpr bool FEW_OUTPUTS = {literal(outputs <= _MOST_INLINE_OUTPUTS, 'bool')};",
-            f"[[maybe_unused]] constexpr u32 BLOCKS = {_BLOCKS if is_inline else 1};",
+            *(f"[[maybe_unused]] constexpr u32 {n} = {int(each)};" for n, each in choices.items()),
             "[[maybe_unused]] const Context context = path.context;",
             "[[maybe_unused]] const u8* prepared = path.prepared;",
         ]
@@ -126,10 +129,16 @@ class _Path(Function):
 
         They are loaded from a variable, since the compiler would make a literal anew at each use.
         """
-        loops = (list(walk(step.body)) for step in walk(self.program.body) if step.op in ("for", "loop"))
+        loops = (
+            list(walk(step.body)) for step in walk(self.program.body) if step.op in ("for", "loop")
+        )
         short = [step for body in loops if len(body) <= _UNROLLED_STEPS for step in body]
         uses = Counter(arg for step in short for arg in step.args if type(arg) is float)
-        long = [value for value, _ in uses.most_common() if math.isfinite(value) and float_bits(value) % 2**32]
+        long = [
+            value
+            for value, _ in uses.most_common()
+            if math.isfinite(value) and float_bits(value) % 2**32
+        ]
         values = [literal(value, "f64") for value in long[:_MOST_HELD]]
         for place, value in enumerate(values):
             self.declarations.append(f"const f64 held{place} = held[{place}];")
@@ -218,7 +227,9 @@ class _Path(Function):
             return super()._for(step) if step.args else super()._loop(step)
         # Where the turns use whole blocks, the next ones' are made while these turns run.
         is_steady = 2 * sum(each.op == "draw" for each in step.body) >= draws and _PIPELINES
-        whole = [n for n in choices if n * draws % 4 == 0 and is_steady and n * draws <= _MOST_PIPED]
+        whole = [
+            n for n in choices if n * draws % 4 == 0 and is_steady and n * draws <= _MOST_PIPED
+        ]
         turns, name = (whole or choices)[-1], self.name(step.result or step)
         stocked, first, turn = int(turns * draws), f"{name}_first", f"{name}_turn"
         rest = f"{first} < {count}; {first} += {turns}" if count else ";"
@@ -255,7 +266,9 @@ class _Path(Function):
         measure = self.program.measures[bounds_of(step.args[0])[0]]
         cell = stored_type(measure)
         value = self.get(step.args[1], "bool" if measure.kind == "bool" else cell)
-        self.lines.append(f"path.output<{cell}, FEW_OUTPUTS>({self.get(step.args[0], 'u32')}, {value});")
+        self.lines.append(
+            f"path.output<{cell}, FEW_OUTPUTS>({self.get(step.args[0], 'u32')}, {value});"
+        )
 
     def _report(self, step: Step) -> None:
         self.lines.append(f"if (!path.report({self.get(step.args[0], 'u32')})) return STOPPED;")
