@@ -1,9 +1,10 @@
-"""Render the performance page, and the README's table, from the newest report beside the page.
+"""Render the performance page, and the README's table, from the reports beside the page.
 
 python -m jointrank.loadtest.page docs/performance.md
 """
 
 import re
+from collections import ChainMap
 from pathlib import Path
 
 import click
@@ -12,37 +13,43 @@ import orjson
 from jointrank.errors import BadInput
 from jointrank.gpu.runtime.sources import sources_hash
 from jointrank.loadtest.bench.chart import chart
-from jointrank.loadtest.bench.tables import TABLES, results_table
+from jointrank.loadtest.bench.tables import TABLES, machine_table, results_table
 from jointrank.loadtest.timing import Figures
 
-# A page may also say "card" for "report", in its markers and in its folder's name.
-_BLOCK = re.compile(r"(<!-- (?:report|card):(\w+) -->\n).*?(<!-- /(?:report|card) -->)", re.DOTALL)
-_FRESH = "The kernel sources were the report's when this page was rendered."
-_STALE = "**The kernel sources have changed since this report**, so today's times may differ."
+_BLOCK = re.compile(r"(<!-- report:(\w+) -->\n).*?(<!-- /report -->)", re.DOTALL)
+_FRESH = "The kernel sources were those that were measured when this page was rendered."
+_STALE = "**The kernel sources have changed since some of these figures were measured**, so today's times may differ."
 
 
-def newest_report(page: Path) -> Figures:
+def current_reports(page: Path) -> list[Figures]:
+    """Return the reports from the newest one's device, each with the sections that it ran last."""
     folder = page.parent / "reports"
-    reports: list[Figures] = [
-        orjson.loads(file.read_bytes())
-        for file in sorted([*folder.glob("*.json"), *page.parent.glob("cards/*.json")])
-    ]
+    reports = [orjson.loads(file.read_bytes()) for file in sorted(folder.glob("*.json"))]
     if not reports:
         raise BadInput(f"{folder} holds no report; write one there with jointrank bench --output")
-    return max(reports, key=lambda report: report["date"])
+    reports.sort(key=lambda report: report["date"], reverse=True)
+    current, seen = [], set[str]()
+    for report in reports:
+        sections = {name: each for name, each in report["sections"].items() if name not in seen}
+        if sections and report["device"] == reports[0]["device"]:
+            current.append(report | {"sections": sections})
+            seen.update(sections)
+    return current
 
 
-def is_stale(report: Figures) -> bool:
-    """Whether any kernel has been edited since the report, if only in a comment."""
-    return bool(report["kernel_hash"] != sources_hash())
+def is_stale(reports: list[Figures]) -> bool:
+    """Say whether any kernel has been edited since one of the reports, if only in a comment."""
+    return any(report["kernel_hash"] != sources_hash() for report in reports)
 
 
 def rendered(page: Path) -> dict[Path, str]:
-    """What the page, its chart and any README in the folder above should hold."""
-    report, picture = newest_report(page), page.with_suffix(".svg")
+    """Return what the page, its chart and any README in the folder above should hold."""
+    reports, picture = current_reports(page), page.with_suffix(".svg")
+    report = reports[0] | {"sections": dict(ChainMap(*(each["sections"] for each in reports)))}
     tables = TABLES | {"results": results_table}
     blocks = {name: render(report) or "Nothing to report." for name, render in tables.items()}
-    blocks["freshness"] = _STALE if is_stale(report) else _FRESH
+    blocks["machine"] = "\n\n".join(map(machine_table, reports))
+    blocks["freshness"] = _STALE if is_stale(reports) else _FRESH
     blocks["chart"] = f"![The staircase and the peers, from the tables below]({picture.name})"
     readme = page.absolute().parent.parent / "README.md"
     texts = {file: file.read_text("utf-8") for file in (page, readme) if file.is_file()}
@@ -56,7 +63,7 @@ def rendered(page: Path) -> dict[Path, str]:
 @click.command()
 @click.argument("page", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 def main(page: Path) -> None:
-    """Rewrite PAGE's tables and its chart from the newest file in `reports` beside it."""
+    """Rewrite PAGE's tables and its chart from the files in `reports` beside it."""
     try:
         files = rendered(page)
     except BadInput as error:

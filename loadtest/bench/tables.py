@@ -1,7 +1,7 @@
 """A report as Markdown tables, for the terminal and for the performance page."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from jointrank.loadtest.bench import known, lone, requests, samples, tickets, traffic
 from jointrank.loadtest.bench.markdown import NOTHING, median, number, table, timed_parts
@@ -43,6 +43,11 @@ def results_table(report: Figures) -> str:
     )
 
 
+def _wrapped(title: str, items: list[str], width: int) -> Iterable[tuple[str, str]]:
+    lines = (", ".join(items[start : start + width]) for start in range(0, len(items), width))
+    return itertools.zip_longest([title], lines, fillvalue="")
+
+
 def machine_table(report: Figures) -> str:
     host, gpu = report["host"], report["gpu"]
     rows = [("Engine", f"{report['engine']}: {report['device']}")]
@@ -50,10 +55,10 @@ def machine_table(report: Figures) -> str:
         clocks = f"up to {gpu['max_clock_mhz']} MHz, memory {gpu['memory_clock_mhz']} MHz"
         rows.append(("GPU", f"{report['architecture']}, {clocks}, driver {gpu['driver']}"))
     versions = [" ".join(pair) for pair in host["versions"].items()]
-    in_threes = (", ".join(versions[start : start + 3]) for start in range(0, len(versions), 3))
     rows += [
         ("Host", f"{host['cpu']}, {host['cores']} cores, {host['system']}"),
-        *itertools.zip_longest(["Versions"], in_threes, fillvalue=""),
+        *_wrapped("Versions", versions, 3),
+        *_wrapped("Sections", list(report["sections"]), 7),
         ("Kernel sources", f"`{report['kernel_hash'][:16]}`"),
         ("Date", report["date"][:10]),
     ]

@@ -67,6 +67,14 @@ def test_the_likeliest_pairs(portfolio):
         assert chance > best - 4 * result.standard_error
 
 
+def test_importance_sampling_finds_what_plain_paths_cannot(cpu_engine):
+    with Scanner(EXAMPLE["TILTED"], engine=cpu_engine) as tilted:
+        [ruin] = tilted.tickets([{"legs": [{"of": "defaults", "min": 80}]}]).results
+    chance = exact([1] * 100, None, 0.3)[80:].sum()
+    assert chance < 1 / PATHS
+    assert abs(ruin.probability - chance) < 4 * ruin.standard_error < chance / 10
+
+
 @pytest.mark.slow
 def test_it_prints_what_its_page_shows(capsys):
     runpy.run_path(FOLDER / "portfolio.py", run_name="__main__")

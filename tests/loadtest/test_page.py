@@ -27,7 +27,7 @@ def check_page(path):
     """Figures that differ from the report fail. A report of other kernels only warns."""
     for file, text in page.rendered(path).items():
         assert figures(file.read_text("utf-8")) == figures(text), REMEDY
-    if page.is_stale(page.newest_report(path)):
+    if page.is_stale(page.current_reports(path)):
         warnings.warn("the kernels changed since the report; run jointrank bench", stacklevel=2)
     if path.read_text("utf-8") != page.rendered(path)[path]:
         warnings.warn(f"the page's line on the kernel sources is old; {REMEDY}", stacklevel=2)
@@ -39,7 +39,9 @@ def test_the_page_and_the_chart_agree_with_the_report():
 
 def test_an_edited_kernel_warns_and_shows_on_the_page(tmp_path, monkeypatch, recwarn):
     copy = Path(shutil.copy(PAGE, tmp_path))
-    shutil.copytree(PAGE.with_name("reports"), tmp_path / "reports")
+    (tmp_path / "reports").mkdir()
+    report = page.current_reports(PAGE)[0]
+    (tmp_path / "reports" / "a.json").write_text(json.dumps(report))
 
     def state(*, render):
         if render:
@@ -49,7 +51,7 @@ def test_an_edited_kernel_warns_and_shows_on_the_page(tmp_path, monkeypatch, rec
         return len(recwarn), "**The kernel sources have changed" in copy.read_text("utf-8")
 
     warnings.simplefilter("always")
-    monkeypatch.setattr(page, "sources_hash", lambda: page.newest_report(copy)["kernel_hash"])
+    monkeypatch.setattr(page, "sources_hash", lambda: report["kernel_hash"])
     assert state(render=True) == (0, False)
     monkeypatch.setattr(page, "sources_hash", lambda: "edited")
     assert state(render=False) == (2, False)
@@ -60,13 +62,14 @@ def test_an_edited_kernel_warns_and_shows_on_the_page(tmp_path, monkeypatch, rec
         check_page(copy)
 
 
-def test_the_report_is_a_whole_run():
-    report = page.newest_report(PAGE)
-    chosen = report["settings"]
-    assert report["engine"] == "gpu" and not chosen["max_paths"]
-    assert set(report["sections"]) == set(SECTIONS)
-    assert chosen["scale"] >= 1 and chosen["kernel"] == "auto"
-    assert not chosen["rows"] and not chosen["peers"]
+def test_every_section_has_been_run_in_full_on_a_gpu():
+    reports = page.current_reports(PAGE)
+    assert sorted(name for each in reports for name in each["sections"]) == sorted(SECTIONS)
+    for report in reports:
+        chosen = report["settings"]
+        assert report["engine"] == "gpu" and not chosen["max_paths"]
+        assert chosen["scale"] >= 1 and chosen["kernel"] == "auto"
+        assert not chosen["rows"] and not chosen["peers"]
 
 
 def test_the_page_has_a_place_for_every_table_that_repeats_no_other():
@@ -112,6 +115,23 @@ def invented():
 def test_the_results_are_those_that_were_measured(invented):
     _, _, row = results_table(invented).splitlines()
     assert re.split(r" *\| *", row)[1:-1] == ["`servers`, back to back in process", "50", "50"]
+
+
+def test_a_section_comes_from_its_newest_run_on_the_newest_device(invented, tmp_path):
+    (tmp_path / "reports").mkdir()
+    runs = {
+        "2000": {"device": "another", "sections": {"lone": {}}},
+        "2001": {},
+        "2002": {"sections": {"rows": {}}},
+    }
+    for date, run in runs.items():
+        (tmp_path / "reports" / f"{date}.json").write_text(
+            json.dumps(invented | run | {"date": date})
+        )
+    found = [
+        (each["date"], list(each["sections"])) for each in page.current_reports(tmp_path / "a")
+    ]
+    assert found == [("2002", ["rows"]), ("2001", ["staircase", "peers", "http"])]
 
 
 def test_rendering_shows_bad_news_and_undoes_an_edit(invented, tmp_path):
