@@ -4,7 +4,6 @@ import importlib.util
 
 import pytest
 
-from jointrank.loadtest.bench.children import carry_out
 from jointrank.loadtest.bench.models import measure, tables
 from jointrank.loadtest.bench.models.plain import MODELS
 from jointrank.loadtest.bench.session import BenchSession, BenchSettings, Mismatch, reasons
@@ -27,7 +26,7 @@ def test_the_section_runs_without_a_gpu(session):
         assert tables.cpu_table(report).count(" x") == 2 * len(MODELS)
 
 
-@pytest.mark.parametrize(("name", "paths"), [("jax", 4000), ("numba-cuda", 96)])
+@pytest.mark.parametrize(("name", "paths"), [("jax", 4000), ("jax-rbg", 4000), ("numba-cuda", 96)])
 def test_a_gpu_peer_gives_the_engines_shares_on_a_cpu(session, monkeypatch, name, paths):
     listing = measure.GPU_PEERS[name]
     if not all(map(importlib.util.find_spec, listing.imports)):
@@ -38,7 +37,8 @@ def test_a_gpu_peer_gives_the_engines_shares_on_a_cpu(session, monkeypatch, name
         model: measure.Case(model, paths, measure.shares_of(session, model), Effort(1, 1))
         for model in MODELS
     }
-    peer = carry_out({name: measure.order_for(listing, cases, None)})[name]
+    halves = {"one": dict([*cases.items()][:2]), "other": dict([*cases.items()][2:])}
+    peer = measure.gpu_peers({name: listing}, halves, None)[name]
     assert reasons(peer, "failed") == {}
     assert all(peer[model]["p50_us"] > 0 for model in MODELS)
 

@@ -5,6 +5,7 @@ import itertools
 import pkgutil
 import random
 import time
+from collections import ChainMap
 from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple
@@ -80,12 +81,23 @@ def _cases(
 def _on_gpu(session: BenchSession, shares: dict[str, list[float]]) -> Figures:
     if getattr(session.device, "cuda", None) is None:
         raise Skipped("it needs a GPU")
-    sized = [_cases(session, shares, size, paths) for size, paths in SIZES.items()]
-    cases = {key: case for some in sized for key, case in some.items()}
+    sized = {size: _cases(session, shares, size, paths) for size, paths in SIZES.items()}
+    cases = {key: case for some in sized.values() for key, case in some.items()}
     ours = {key: attempt(partial(_on_device, session, case)) for key, case in cases.items()}
-    gpu = session.settings.device
-    orders = {name: order_for(listing, cases, gpu) for name, listing in GPU_PEERS.items()}
-    return {"jointrank": ours, **carry_out(orders)}
+    return {"jointrank": ours, **gpu_peers(GPU_PEERS, sized, session.settings.device)}
+
+
+def gpu_peers(
+    peers: dict[str, Listing], sized: dict[str, dict[str, Case]], gpu: int | None
+) -> Figures:
+    """Time each peer. Every size has a process of its own, since JAX compiles for each one."""
+    orders = {
+        f"{name} {size}": order_for(listing, cases, gpu)
+        for name, listing in peers.items()
+        for size, cases in sized.items()
+    }
+    found = carry_out(orders)
+    return {name: dict(ChainMap(*(found[f"{name} {size}"] for size in sized))) for name in peers}
 
 
 def _on_cpu(session: BenchSession, shares: dict[str, list[float]]) -> Figures:
