@@ -364,3 +364,41 @@ class TicketsAnswer(Reply):
     versions: dict[str, int] = Field(description="The one version of each board that was used")
     warnings: list[str]
     results: list[TicketPrice]
+
+
+class PositionRisk(Reply):
+    """What one position contributes to a book."""
+
+    id: str | None
+    mean: float = Field(description="Its mean profit")
+    shortfall: float = Field(description="Its mean loss over the book's tail")
+
+
+class CandidateRisk(Reply):
+    """What one more bet would do to a book. A bad one has only its `id` and its `error`."""
+
+    id: str | None
+    mean: float | None = Field(None, description="The change of the mean profit")
+    shortfall: float | None = Field(None, description="The change, which is negative for a hedge")
+    most: float | None = Field(
+        None, description="The largest multiple of its stake within `limit`; null if there is none"
+    )
+    error: Problem | None = None
+
+
+class ExposureAnswer(Reply):
+    """What a book stands to lose. Positions and candidates are in the order asked."""
+
+    versions: dict[str, int] = Field(description="The one version of each board that was used")
+    warnings: list[str]
+    mean: float = Field(description="Of the total profit")
+    standard_deviation: float
+    worst: float = Field(description="The lowest total profit among the paths")
+    payable: float = Field(description="The loss if every open position went against the caller")
+    value_at_risk: float = Field(description="The loss at `share`. A loss is positive")
+    shortfall: float = Field(description="The mean loss beyond `share`")
+    positions: list[PositionRisk]
+    candidates: list[CandidateRisk]
+
+    def _view(self) -> notebook.View:
+        return self._listing("positions")

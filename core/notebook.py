@@ -90,6 +90,8 @@ def html_of(view: View) -> str:
     parts = [f"<p>{html.escape(about)}</p>"]
     parts += (f"<p><b>Warning:</b> {html.escape(each)}</p>" for each in facts.get("warnings", ()))
     parts += (_table(some) for some in (rows, facts.get("movers")) if some)
+    if candidates := facts.get("candidates"):
+        parts += ("<p>Candidates</p>", _table(candidates))
     return f'<div class="{_PLAIN}">{"".join(parts)}</div>'
 
 

@@ -12,12 +12,14 @@ from jointrank.answers import (
     Answer,
     Cascade,
     DistributionsAnswer,
+    ExposureAnswer,
     QueryAnswer,
     TicketsAnswer,
 )
 from jointrank.board.budgets import Budgets
 from jointrank.board.compiled import CompiledBoard, Rank
 from jointrank.board.compiler import compile_board, rank_with
+from jointrank.board.exposure_models import ExposureOptions, exposure_document
 from jointrank.board.market_models import Devig, anchor_request
 from jointrank.board.models import Board, By, Event, EventLike, Extras, Query
 from jointrank.board.reading import read_board_file, read_json
@@ -37,6 +39,8 @@ from jointrank.samples.sources import with_table
 # Questions load Numba, which a client does not need, so methods import them.
 if TYPE_CHECKING:
     from jointrank.questions.needs import Steps
+    from jointrank.questions.tickets.reading import TicketList
+    from jointrank.questions.tickets.settling import Boards
     from jointrank.version import NamedBoard, Version
 
 R = TypeVar("R")
@@ -204,19 +208,23 @@ class Scanner:
         from jointrank.questions.tickets.reading import TicketRequest
 
         request = TicketRequest(tickets_document(tickets, None, options), self.name)
-        scanners, events = {each.name: each for each in (*others, self)}, request.rules.events or {}
-        if len(scanners) < len({*others, self}):
-            raise BadInput("others: two of these boards have one name; give each its own `name`")
-        for name in events:
-            if name not in scanners:
-                raise unknown("events", "board", name, scanners)
-        boards = {
-            name: scanners[name]._current
-            if name in scanners
-            else NotFound(str(unknown("board", "board", name, scanners)))
-            for name in request.boards
-        }
-        return TicketsAnswer.model_validate_json(self._ask(prices_of(request, boards), others))
+        steps = prices_of(request, self._boards_of(request, others))
+        return TicketsAnswer.model_validate_json(self._ask(steps, others))
+
+    def exposure(
+        self,
+        positions: Sequence[Mapping[str, Any]],
+        *,
+        others: Sequence["Scanner"] = (),
+        **options: Unpack[ExposureOptions],
+    ) -> ExposureAnswer:
+        """Show what a book stands to lose. A leg's `board` may name one of the `others`."""
+        from jointrank.questions.exposure.book import exposure
+        from jointrank.questions.exposure.reading import ExposureRequest
+
+        request = ExposureRequest(exposure_document(positions, None, options), self.name)
+        steps = exposure(request, self._boards_of(request, others))
+        return ExposureAnswer.model_validate_json(self._ask(steps, others))
 
     def cascade(
         self,
@@ -322,6 +330,21 @@ class Scanner:
         if version.named is not self._current.named:
             self._resident = residents.exchange(version, self._resident)
         self._current = version
+
+    def _boards_of(self, request: "TicketList", others: Sequence["Scanner"]) -> "Boards":
+        """Find the current version of each board that a request names."""
+        scanners = {each.name: each for each in (*others, self)}
+        if len(scanners) < len({*others, self}):
+            raise BadInput("others: two of these boards have one name; give each its own `name`")
+        for name in request.rules.events or ():
+            if name not in scanners:
+                raise unknown("events", "board", name, scanners)
+        return {
+            name: scanners[name]._current
+            if name in scanners
+            else NotFound(str(unknown("board", "board", name, scanners)))
+            for name in request.boards
+        }
 
     def _ask(self, steps: "Steps[R]", others: Sequence["Scanner"] = ()) -> R:
         from jointrank.questions.needs import drive

@@ -10,6 +10,7 @@ Document = dict[str, Any]
 MILLION = 1_000_000
 LONG_STEPS = 1000
 END_CHANCE = 0.0045  # per step, which leaves (1 - (1 - p)^1000) / 1000p = 22% of the steps live
+ALTERNATE_LINES = (-2, -1.5, -1, -0.75, -0.5, 0.5, 0.75, 1, 1.5, 2)  # from a board's own
 
 
 class Workload(NamedTuple):
@@ -22,6 +23,11 @@ class Workload(NamedTuple):
 
 def servers(**changes: Any) -> Document:
     return {**example_board("servers"), **changes}
+
+
+def players_lines(document: Document) -> list[Document]:
+    """Return a board's conditions that are a player's `over`."""
+    return [each for each in document["conditions"] if "over" in each and "." in each["of"]]
 
 
 def seven_scenarios() -> Document:

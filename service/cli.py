@@ -18,6 +18,7 @@ _SUMMARIES = {
     "query": "Price one combination, and its subsets.",
     "distributions": "Show how measures and sums end, with their tails.",
     "price": "Price one ticket, or a file of them.",
+    "exposure": "Show what a book of bets stands to lose.",
     "selftest": "Check that the engines agree to the byte.",
     "replay": "Recompute stored versions on the CPU and check their hashes.",
     "export": "Write stored boards to a file.",

@@ -99,6 +99,8 @@ def _read(written: object) -> Leg:
 
 def settle(board: CompiledBoard, state: State, leg: Leg, push: PushRule) -> SettledLeg:
     """Resolve a leg on a board, and decide what it does where its line lands exactly."""
+    if leg.result:
+        raise BadInput("result: only a ticket's own leg can be settled; leave this one out")
     odds = 0.0 if leg.odds is None else decimal_odds(leg.odds)
     if leg.legs:
         members = [_member(board, state, each, n) for n, each in enumerate(leg.legs)]

@@ -25,7 +25,7 @@ _Scan = Callable[[str, int], tuple[Any, int]]
 
 def is_long(data: bytes) -> bool:
     """Say whether parsing `data` in one go could take more than a few milliseconds."""
-    return len(data) > 2**20 or sum(map(data.count, b",:[")) > 2**15
+    return len(data) > 2**20 or sum(map(data.count, b",:[")) > SHORT_BYTES
 
 
 def pause_after(size: int) -> None:

@@ -29,7 +29,12 @@ MAX_BOARDS = 64
 Scratch = Literal["void", "drop"]
 
 _BOUNDS = ("min", "max", "over", "under")
-_FORMS = {"condition": set(), "of": {*_BOUNDS, "needs", "beyond"}, "legs": {"at_least"}}
+_FORMS = {
+    "condition": set(),
+    "of": {*_BOUNDS, "needs", "beyond"},
+    "legs": {"at_least"},
+    "result": set(),
+}
 _OF_ANY_FORM = {"board", "odds", "push"}
 
 
@@ -39,14 +44,14 @@ def _share(value: Any) -> Any:
     return value
 
 
-_Share = Annotated[
+Share = Annotated[
     float, Rule(_share, {"type": "number", "exclusiveMinimum": 0, "exclusiveMaximum": 1})
 ]
 Legs = list[SkipValidation["str | Leg"]]
 
 
 class Leg(Model):
-    """A `condition` of the board; or `of` with bounds; or a group of `legs` with `at_least`."""
+    """A `condition` of the board; or `of` with bounds; or a group of `legs`; or a `result`."""
 
     noun: ClassVar[str] = "the leg"
 
@@ -57,11 +62,14 @@ class Leg(Model):
     over: Annotated[float | None, FINITE] = None
     under: Annotated[float | None, FINITE] = None
     beyond: Annotated[
-        _Share | None, NOT_NULL, Field(description="In a `given`: keep the tail past this share")
+        Share | None, NOT_NULL, Field(description="In a `given`: keep the tail past this share")
     ] = None
     needs: Annotated[Names | None, NOT_NULL] = None
     legs: Annotated[Annotated[Legs, sized(2, 64)] | None, NOT_NULL] = None
     at_least: Annotated[int | None, integer(1, 64)] = None
+    result: Annotated[
+        Literal["won", "lost", "void"] | None, NOT_NULL, Field(description="It is settled already")
+    ] = None
     board: Annotated[str | None, BOARD_NAME] = None
     odds: Annotated[float | str | None, ODDS] = None
     push: Annotated[Push | None, NOT_NULL] = None
@@ -70,7 +78,7 @@ class Leg(Model):
     def _has_one_form(self) -> Self:
         given = self.model_fields_set
         if len(forms := given & _FORMS.keys()) != 1:
-            raise ValueError("give exactly one of condition, of and legs")
+            raise ValueError("give exactly one of condition, of, legs and result")
         (form,) = forms
         if stray := given - forms - _FORMS[form] - _OF_ANY_FORM:
             raise ValueError(f"`{min(stray)}` does not go with `{form}`")
@@ -78,6 +86,8 @@ class Leg(Model):
             raise ValueError(f"`{min(stray)}` does not go with `beyond`; make it a leg of its own")
         if form == "of" and given.isdisjoint((*_BOUNDS, "beyond")):
             raise ValueError("give at least one of min, max, over and under")
+        if self.result == "void" and self.odds is None:
+            raise ValueError("a void leg needs its `odds`, which it takes off the ticket's")
         if self.legs and not 1 <= (self.at_least or 0) <= len(self.legs):
             raise ValueError(f"give `at_least`, from 1 to {len(self.legs)}")
         return self
@@ -93,20 +103,25 @@ class Ticket(Model):
     odds: Annotated[float | str | None, ODDS] = None
 
 
-class Tickets(Model):
-    """Tickets, and the rules by which they settle."""
+class Rules(Model):
+    """The part of a request that says where its tickets settle, and how."""
 
     noun: ClassVar[str] = "the request"
 
-    tickets: Annotated[list[SkipValidation[Ticket]], sized(1, MAX_TICKETS)]
     board: Annotated[str | None, BOARD_NAME] = None
     push: Annotated[Push | None, NOT_NULL] = None
     scratch: Scratch = "void"
-    precision: Annotated[float | None, number(0.001, 0.5, float)] = None
     events: Annotated[
         Annotated[dict[Annotated[str, BOARD_NAME], Event], Field(max_length=MAX_BOARDS)] | None,
         NOT_NULL,
     ] = None
+
+
+class Tickets(Rules):
+    """Tickets, and the rules by which they settle."""
+
+    tickets: Annotated[list[SkipValidation[Ticket]], sized(1, MAX_TICKETS)]
+    precision: Annotated[float | None, number(0.001, 0.5, float)] = None
 
 
 class DistributionsRequest(Model):
@@ -117,7 +132,7 @@ class DistributionsRequest(Model):
     of: Annotated[list[Subject], sized(1, 1028)]
     given: Annotated[Legs, sized(0, MAX_TICKET_LEGS)] = []
     event: Event = Event()
-    quantiles: Annotated[Annotated[list[_Share], sized(0, 32)] | None, NOT_NULL] = None
+    quantiles: Annotated[Annotated[list[Share], sized(0, 32)] | None, NOT_NULL] = None
     thresholds: Annotated[int | None, integer(2, MAX_THRESHOLDS)] = None
 
 
@@ -143,27 +158,34 @@ def distributions_request(options: Mapping[str, Any]) -> DistributionsRequest:
     return DistributionsRequest.check(document)
 
 
-class TicketOptions(TypedDict, total=False):
-    """`events` maps a board's name to a what-if."""
+class RuleOptions(TypedDict, total=False):
+    """Python's arguments for `Rules`. `events` maps a board's name to a what-if."""
 
     push: Push | None
     scratch: Scratch | None
-    precision: float | None
     events: Mapping[str, EventLike] | None
+
+
+class TicketOptions(RuleOptions, total=False):
+    precision: float | None
 
 
 def tickets_document(
     tickets: Sequence[Mapping[str, Any]], board: str | None, options: TicketOptions
 ) -> dict[str, Any]:
-    """A request from Python's arguments, checked as far as its tickets."""
-    listed = list(tickets) if isinstance(tickets, Sequence) else tickets
-    document = {
-        key: value for key, value in {"board": board, **options}.items() if value is not None
-    }
+    """Make a request for prices from Python's arguments."""
+    return bets_document(Tickets, {"board": board, **options}, tickets=tickets)
+
+
+def bets_document(model: type[Rules], options: Mapping[str, Any], **bets: object) -> dict[str, Any]:
+    """Make a request from Python's arguments, and check all of it but the bets in its lists."""
+    document = {key: value for key, value in options.items() if value is not None}
     if isinstance(events := options.get("events"), Mapping):
         document["events"] = {
             name: event.written() if isinstance(event, Event) else event or {}
             for name, event in events.items()
         }
-    Tickets.check(document := document | {"tickets": listed})
+    for field, some in bets.items():
+        document[field] = list(some) if isinstance(some, Sequence) else some
+    model.check(document)
     return document

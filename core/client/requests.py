@@ -18,6 +18,7 @@ from jointrank.answers import (
     BoardList,
     Cascade,
     DistributionsAnswer,
+    ExposureAnswer,
     History,
     Outline,
     Precompute,
@@ -29,6 +30,7 @@ from jointrank.answers import (
     SelfTest,
     TicketsAnswer,
 )
+from jointrank.board.exposure_models import ExposureOptions, exposure_document
 from jointrank.board.market_models import Devig, anchor_request
 from jointrank.board.models import Board, By, Event, EventLike, Model, Query, check_name
 from jointrank.board.reading import read_board_file
@@ -243,12 +245,26 @@ def tickets(
     **options: Unpack[TicketOptions],
 ) -> Call[TicketsAnswer]:
     """Price tickets as venues settle them. `board` is that of the legs that name none."""
-    document = tickets_document(tickets, board, options)
-    try:
-        body = _encode(document)
-    except (TypeError, ValueError) as error:
-        raise BadInput(f"tickets: they are not JSON ({error})") from None
+    body = _encode_bets("tickets", tickets_document(tickets, board, options))
     return Call("POST", "/v1/tickets", TicketsAnswer.model_validate_json, body=body)
+
+
+def exposure(
+    positions: Sequence[Mapping[str, Any]],
+    *,
+    board: str | None = None,
+    **options: Unpack[ExposureOptions],
+) -> Call[ExposureAnswer]:
+    """Show what a book stands to lose. `board` is that of the legs that name none."""
+    body = _encode_bets("positions", exposure_document(positions, board, options))
+    return Call("POST", "/v1/exposure", ExposureAnswer.model_validate_json, body=body)
+
+
+def _encode_bets(field: str, document: dict[str, Any]) -> bytes:
+    try:
+        return _encode(document)
+    except (TypeError, ValueError) as error:
+        raise BadInput(f"{field}: they are not JSON ({error})") from None
 
 
 def cascade(name: str, event: EventLike = None, **options: Unpack[CascadeOptions]) -> Call[Cascade]:

@@ -1,8 +1,8 @@
 """Sum what tickets pay over one board's paths, and turn the sums into figures, in Numba.
 
-A path on which every leg is won outright pays 1, so those are counted 64 at a time. Only a path
-on which some line lands exactly is visited alone. Where paths have weights of their own, `each`
-is one of their two masses by [scenario, path], and counts become sums. Otherwise it is None.
+A path on which every leg is won outright pays 1, so those are counted 64 at a time. So are
+paths on which the same lines land exactly. Where paths have weights of their own, `each` is one of
+their two masses by [scenario, path], and counts become sums. Otherwise it is None.
 """
 
 import math
@@ -17,18 +17,20 @@ from jointrank.caches import inlined, jit
 from jointrank.engine.sample import Bits
 from jointrank.engine.weights import OWN, SQUARED, spread_of
 from jointrank.engine.words import lowest_bit, popcount
+from jointrank.pricing.payout_rule import after_leg, payout
 from jointrank.pricing.top_ups import MOST_RATIOS, STAKE, add_ratio, combine, top_up
 
-# A leg: the rows of its planes, and then as in `SettledLeg`. One of another board has no `_WINS`.
-_WINS, _LANDS, _HALVES_WON, _HALVES_BACK, _NEEDS = range(LEG_COLUMNS := 5)
-# A ticket's totals. Those before `_VARIANCE` start at 1, and most are products over its boards.
+# A leg: the rows of its planes, and then as in `SettledLeg`.
+WINS, LANDS, HALVES_WON, HALVES_BACK, NEEDS = range(LEG_COLUMNS := 5)
+# A ticket's totals. Those before `VARIANCE` start at 1, and most are products over its boards.
 _PRICE, _ALL_WON, _OWN, _STANDS, _OFFERED_WORTH, _NONE_WON, _OFFERED, _RATIOS = range(8)
-_VARIANCE, _VOID, _NEVER_GIVEN, _LACKS_ODDS, _ODDS = range(8, 13)
-_NO_TOTALS = np.array([[1.0] * _VARIANCE + [0.0] * 5])
+VARIANCE, _VOID, _NEVER_GIVEN, _LACKS_ODDS, _ODDS = range(8, 13)
+_NO_TOTALS = np.array([[1.0] * VARIANCE + [0.0] * 5])
 
 PRICED, VOID, NEVER_GIVEN = range(3)
 
-_ONE = np.uint64(1)
+_ONE, _ALL = np.uint64(1), np.uint64(2**64 - 1)
+_SWEEPS = 8  # patterns of landed lines that are looked for in all the words, and not just in one
 
 
 class Totals(NamedTuple):
@@ -36,13 +38,14 @@ class Totals(NamedTuple):
 
     sums: Floats  # [ticket, column]
     spreads: Floats  # [ratio, ticket, 2], so that only the memory of ratios in use is touched
+    rates: Floats  # [entry] -> 1 over that leg's odds, or else its own chance
 
     @classmethod
-    def of(cls, odds: Floats) -> "Totals":
+    def of(cls, odds: Floats, entries: int) -> "Totals":
         """Begin the totals of tickets with these odds, of which 0 is none."""
         sums, spreads = _NO_TOTALS.repeat(len(odds), axis=0), np.empty((MOST_RATIOS, len(odds), 2))
         sums[:, _ODDS], spreads[0] = odds, 1
-        return cls(sums, spreads)
+        return cls(sums, spreads, np.ones(entries))
 
 
 class _Part(NamedTuple):
@@ -69,13 +72,6 @@ class Weights(NamedTuple):
 
 
 @inlined
-def _mass_at(each: Floats | None, scenario: int, word: int, bit: np.uint64) -> float:
-    if each is None:
-        return 1.0
-    return float(each[scenario, 64 * word + lowest_bit(bit)])
-
-
-@inlined
 def _restrict(planes: Bits, each: Floats | None, part: _Part, givens: int, scenario: int) -> Any:
     """Mask and count the paths on which all `given` hold. Row 0 has every path that counts."""
     mask = part.mask
@@ -89,16 +85,24 @@ def _restrict(planes: Bits, each: Floats | None, part: _Part, givens: int, scena
 
 @inlined
 def _count(planes: Bits, each: Floats | None, row: int, scenario: int, mask: Bits) -> Any:
+    return _count_from(planes, each, row, scenario, mask, np.uint64(0), np.uint64(len(mask)))
+
+
+@inlined
+def _count_from(
+    planes: Bits, each: Floats | None, row: int, scenario: int, mask: Bits, first: Any, end: Any
+) -> Any:
+    """Count or weigh a row's masked paths in some words, whose bounds are unsigned for speed."""
     if each is None:
         count = np.int64(0)
-        for word in range(len(mask)):
+        for word in range(first, end):
             count += np.int64(popcount(mask[word] & planes[row, scenario, word]))
         return count
     mass = 0.0
-    for word in range(len(mask)):
+    for word in range(first, end):
         bits = mask[word] & planes[row, scenario, word]
         while bits:
-            mass += _mass_at(each, scenario, word, bits)
+            mass += each[scenario, 64 * np.int64(word) + lowest_bit(bits)]
             bits &= bits - _ONE
     return mass
 
@@ -120,10 +124,10 @@ def _weigh(
         paths = _restrict(planes, each, part, givens, scenario) if givens else counts[0, scenario]
         mass += weight * paths
         for place in range(size if weight else 0):
-            if legs[place, _NEEDS] & outs[scenario]:
+            if legs[place, NEEDS] & outs[scenario]:
                 halves[place, 1] += 2 * weight * paths
                 continue
-            for column in (_WINS, _LANDS):
+            for column in (WINS, LANDS):
                 row = legs[place, column]
                 if row != NONE:
                     on = (
@@ -131,11 +135,11 @@ def _weigh(
                         if givens
                         else counts[row, scenario]
                     )
-                    if column == _WINS:
+                    if column == WINS:
                         halves[place, 0] += 2 * weight * on
                     else:
-                        halves[place, 0] += legs[place, _HALVES_WON] * weight * on
-                        halves[place, 1] += legs[place, _HALVES_BACK] * weight * on
+                        halves[place, 0] += legs[place, HALVES_WON] * weight * on
+                        halves[place, 1] += legs[place, HALVES_BACK] * weight * on
     return mass
 
 
@@ -160,8 +164,8 @@ def _pay(
     for word in range(len(mask)):
         outright[word] = mask[word]
     for place in range(size):
-        wins, lands = legs[place, _WINS], legs[place, _LANDS]
-        if legs[place, _NEEDS] & out:
+        wins, lands = legs[place, WINS], legs[place, LANDS]
+        if legs[place, NEEDS] & out:
             fair, offered, voids = fair * rates[place, 0], offered * rates[place, 1], voids + 1
             continue
         landing, either = landing | (lands != NONE) << place, wins if lands == NONE else lands
@@ -174,26 +178,34 @@ def _pay(
     none_won = float(count * (voids == size))
     if odds and count:
         ratios = add_ratio(part.spread, ratios, offered, weight * count, odds)
+    alike, patterns = outright, 0
     for word in range(len(mask) if landing else 0):
-        left, some, some_squares, some_offers = mask[word] & ~outright[word], 0.0, 0.0, 0.0
-        while left:
-            bit = left & (~left + _ONE)
-            left, x, offer, stake, not_won = left ^ bit, 1.0, 1.0, 1.0, voids
+        mask[word] &= ~outright[word]
+    for word in range(len(mask) if landing else 0):
+        while mask[word]:  # settle its first path, and all others on which the same lines land
+            bit, x, offer, stake, not_won = mask[word] & (~mask[word] + _ONE), 1.0, 1.0, 1.0, voids
+            first, end = np.uint64(word), np.uint64(len(mask) if patterns < _SWEEPS else word + 1)
+            for at in range(first, end):
+                alike[at] = mask[at]
             for place in range(size):
-                if landing >> place & 1 and planes[legs[place, _LANDS], scenario, word] & bit:
-                    won, back = legs[place, _HALVES_WON] / 2, legs[place, _HALVES_BACK] / 2
-                    x *= won + back * rates[place, 0]
-                    offer *= won + back * rates[place, 1]
-                    stake, not_won = stake * (won + back), not_won + (not won)
-            mass = _mass_at(each, scenario, word, bit)
-            some, some_squares = some + mass * x, some_squares + mass * x * x
-            some_offers += mass * offer
-            none_won += mass * stake * (not_won == size)
+                if landing >> place & 1:
+                    lands, unless = legs[place, LANDS], _ALL
+                    if planes[lands, scenario, word] & bit:
+                        won, back = legs[place, HALVES_WON] / 2, legs[place, HALVES_BACK] / 2
+                        x = after_leg(x, stake, won, back, rates[place, 0])[0]
+                        offer, stake = after_leg(offer, stake, won, back, rates[place, 1])
+                        not_won, unless = not_won + (not won), ~_ALL
+                    for at in range(first, end):
+                        alike[at] &= planes[lands, scenario, at] ^ unless
+            for at in range(first, end):
+                mask[at] ^= alike[at]
+            mass = _count_from(planes, each, 0, scenario, alike, first, end)
+            sums, squares, offers = sums + mass * x, squares + mass * x * x, offers + mass * offer
+            none_won, patterns = none_won + mass * stake * (not_won == size), patterns + 1
             if odds:
                 ratios = add_ratio(
                     part.spread, ratios, offered * offer / stake, weight * mass * stake, odds
                 )
-        sums, squares, offers = sums + some, squares + some_squares, offers + some_offers
     all_won = count * (not voids)
     return fair * sums, fair * fair * squares, offered * offers, all_won, none_won, ratios
 
@@ -275,10 +287,10 @@ def _add_part(
     if weights is None:
         paths = mass / part.kept.sum()
         variance = max(squares / worth * (mass / worth) - 1, 1 / paths)
-        total[_VARIANCE] += variance / (paths * (1 - most_back) ** 2)
+        total[VARIANCE] += variance / (paths * (1 - most_back) ** 2)
     else:
         variance = _weighted_variance(planes, weights, outs, part, size, givens, worth, mass)
-        total[_VARIANCE] += variance / (1 - most_back) ** 2
+        total[VARIANCE] += variance / (1 - most_back) ** 2
 
 
 @jit
@@ -296,11 +308,13 @@ def add_board(
     voids: bool,
     totals: Floats,
     spreads: Floats,
+    entry_rates: Floats,
 ) -> None:
     """Add one board to the `Totals` of these tickets. `voids` is the scratch rule.
 
-    `planes` is [row, scenario, word], and `TicketRequest` explains `entries` and `spans`. With
-    `weights`, which allow for the scenarios, each scenario's own weight is the double 1.
+    `planes` is [row, scenario, word], and `TicketList` explains `spans`. Here `entries` are places
+    in `legs`, or NONE for a leg of another board. With `weights`, which allow for the scenarios,
+    each scenario's own weight is the double 1.
     """
     (rows, scenarios, words), most = planes.shape, MAX_TICKET_LEGS
     amount = scenario_weights.dtype
@@ -308,6 +322,7 @@ def add_board(
     own, given = np.empty((most, LEG_COLUMNS), np.int64), np.empty(most, np.int64)
     halves, masks = np.empty((most, 2), amount), np.empty((2, words), np.uint64)
     odds, rates, spread = np.empty(most), np.empty((most, 2)), np.empty((MOST_RATIOS, 2))
+    own_entries = np.empty(most, np.int64)
     part = _Part(own, odds, given, kept, halves, rates, masks[0], masks[1], spread)
     for scenario in range(scenarios):
         for row in range(rows):
@@ -318,15 +333,17 @@ def add_board(
         first, first_given, end = spans[3 * ticket], spans[3 * ticket + 1], spans[3 * ticket + 2]
         size, givens, needed, total = 0, 0, 0, totals[ticket]
         for entry in range(first, end):
-            at = entries[entry] * LEG_COLUMNS
-            if legs[at + _WINS] != NONE and entry < first_given:
+            at = entries[entry]
+            if at != NONE and entry < first_given:
                 for column in range(LEG_COLUMNS):
-                    own[size, column] = legs[at + column]
-                odds[size] = leg_odds[entries[entry]]
-                size, needed = size + 1, needed | legs[at + _NEEDS] * voids
-            elif legs[at + _WINS] != NONE:
-                given[givens], givens = legs[at + _WINS], givens + 1
-                needed |= legs[at + _NEEDS]
+                    own[size, column] = legs[at, column]
+                odds[size], own_entries[size] = leg_odds[at], entry
+                size, needed = size + 1, needed | legs[at, NEEDS] * voids
+            elif at != NONE:
+                given[givens], givens = legs[at, WINS], givens + 1
+                needed |= legs[at, NEEDS]
+        if not size + givens:
+            continue
         if size and first_given - first == 1:
             total[_ODDS] = odds[0] = total[_ODDS] or odds[0]
         standing = whole = 0
@@ -337,10 +354,11 @@ def add_board(
             whole += weight * counts[0, scenario]
         total[_STANDS] *= standing / whole
         total[_VOID] += not standing
-        if size + givens:
-            _add_part(
-                planes, each, weights, counts, outs, part, size, givens, total, spreads[:, ticket]
-            )
+        _add_part(
+            planes, each, weights, counts, outs, part, size, givens, total, spreads[:, ticket]
+        )
+        for place in range(size if standing else 0):
+            entry_rates[own_entries[place]] = rates[place, 1]
 
 
 @jit
@@ -352,9 +370,9 @@ def figures(totals: Floats, spreads: Floats) -> Floats:
         price, odds = total[_PRICE], total[_ODDS] or math.nan
         unless_nil = price or math.nan
         paid = odds * total[_OFFERED_WORTH] + top_up(spreads[: int(total[_RATIOS]), ticket], odds)
-        paid -= total[_NONE_WON] * max(odds * total[_OFFERED] - 1, 0.0)  # a refund wins nothing
+        paid -= total[_NONE_WON] * (payout(odds, total[_OFFERED], 1.0, True) - 1)  # all refunded
         row[0] = VOID if total[_VOID] else NEVER_GIVEN if total[_NEVER_GIVEN] else PRICED
-        row[1], row[2], row[3] = price, 1 / unless_nil, unless_nil * math.sqrt(total[_VARIANCE])
+        row[1], row[2], row[3] = price, 1 / unless_nil, unless_nil * math.sqrt(total[VARIANCE])
         row[4], row[5], row[6] = total[_ALL_WON], total[_OWN], unless_nil / total[_OWN]
         edge = 0.0 if abs(paid - 1) < 1e-14 else paid - 1  # what is left would be rounding alone
         row[7], row[8], row[9] = odds, math.nan if total[_LACKS_ODDS] else edge, total[_STANDS]

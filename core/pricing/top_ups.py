@@ -9,6 +9,7 @@ import numpy as np
 
 from jointrank.board.compiled import Floats
 from jointrank.caches import inlined, jit
+from jointrank.pricing.payout_rule import payout
 
 MOST_RATIOS = 256
 RATIO, STAKE = range(2)
@@ -56,5 +57,6 @@ def top_up(spread: Floats, odds: float) -> float:
     """Return what the floor adds to the ticket's mean payout."""
     added = 0.0
     for row in range(len(spread)):
-        added += spread[row, STAKE] * max(1 - odds * spread[row, RATIO], 0.0)
+        ratio = spread[row, RATIO]
+        added += spread[row, STAKE] * (payout(odds, ratio, 1.0, True) - odds * ratio)
     return added

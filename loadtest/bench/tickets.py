@@ -10,6 +10,7 @@ from typing import Any
 
 import orjson
 
+from jointrank.loadtest.bench.exposure import measure_exposure
 from jointrank.loadtest.bench.served import RemoteBoard, running_server
 from jointrank.loadtest.bench.session import BenchSession, attempt
 from jointrank.loadtest.driver.load import RemoteServer
@@ -20,7 +21,7 @@ from jointrank.loadtest.timing import (
     percentiles,
     time_calls,
 )
-from jointrank.loadtest.workloads import WORKLOADS, Document
+from jointrank.loadtest.workloads import ALTERNATE_LINES, WORKLOADS, Document, players_lines
 from jointrank.scanner import Scanner
 
 TITLES = {
@@ -32,12 +33,13 @@ TITLES = {
     "line": "an event that moves a line",
     "scale": "an event that moves a scale",
     "reshape": "an event that adds or removes a condition",
+    "exposure": "exposure of 1,000 positions on twelve boards, with 100 candidates",
+    "exposure-in-process": "the same through `Scanner.exposure`, in process",
     "alone": "input events about 2 ms apart",
     "beside": "the same, while another board's sample is deepened",
 }
 
 _PRECISION, _GAP_S = 0.02, 0.002
-_NEAR = (-2, -1.5, -1, -0.75, -0.5, 0.5, 0.75, 1, 1.5, 2)  # the alternate lines
 
 
 def measure_tickets(session: BenchSession) -> Figures:
@@ -67,6 +69,8 @@ def measure_on(session: BenchSession, server: RemoteServer, *, slow: bool) -> Fi
             "reshape": partial(desk.events, desk.reshapings(), effort.scaled(0.1)),
         }
         figures = {name: attempt(row) for name, row in rows.items()}
+        engine = session.reference if slow else session.engine
+        figures |= measure_exposure(session, server, engine, document, effort.scaled(0.05))
         if not slow:
             with RemoteBoard.scratch(session, server, document) as other:
                 figures |= _beside_deepening(desk, other, 50 * few)
@@ -77,13 +81,14 @@ class _Desk:
     def __init__(self, board: RemoteBoard, document: Document, precision: float) -> None:
         self.board, self._precision, self._draw = board, precision, random.Random(0)
         self.news = fresh_events(document["inputs"][0]["id"])
-        self._props = [c for c in document["conditions"] if "over" in c and "." in c["of"]]
+        self._props = players_lines(document)
 
     def tickets(self, count: int) -> Iterator[bytes]:
         def ticket() -> dict[str, Any]:
             named, *_ = picked = self._draw.sample(self._props, 4)
             inline = (
-                {"of": c["of"], "over": c["over"] + self._draw.choice(_NEAR)} for c in picked[2:]
+                {"of": c["of"], "over": c["over"] + self._draw.choice(ALTERNATE_LINES)}
+                for c in picked[2:]
             )
             return {"legs": [named["id"], picked[1]["id"], *inline], "odds": "+1200"}
 

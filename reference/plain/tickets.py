@@ -46,12 +46,14 @@ class PlainTickets:
         if len(legs) == 1 and "odds" in ticket:
             legs[0]["odds"] = ticket["odds"]
         odds = legs[0].get("odds") if len(legs) == 1 else ticket.get("odds")
-        paths = {x["board"]: self._boards[x["board"]].get("paths", 10_000) for x in legs + given}
+        names = [x["board"] for x in legs + given if "result" not in x]
+        paths = {name: self._boards[name].get("paths", 10_000) for name in names}
+        is_lost = any(leg.get("result") == "lost" for leg in legs)
         while True:
             result = self._figures(legs, given, odds, paths, request.get("scratch", "void"))
             wanted, more = request.get("precision"), {k: 4 * n for k, n in paths.items()}
             more = paths | {name: count for name, count in more.items() if count <= _MOST_PATHS}
-            if not wanted or more == paths or result == {"void": True}:
+            if not wanted or more == paths or result == {"void": True} or (result and is_lost):
                 return result
             if result and result["price"] and result["standard_error"] <= wanted * result["price"]:
                 return result
@@ -59,6 +61,8 @@ class PlainTickets:
 
     def _spelt_out(self, request: Document, written: Any) -> Document:
         leg: Document = {"condition": written} if isinstance(written, str) else written
+        if "result" in leg:
+            return leg | {"board": None, "needs": set()}
         leg = {"board": request.get("board")} | leg
         board = self._boards[leg["board"]]
         if "legs" in leg:
@@ -98,6 +102,8 @@ class PlainTickets:
             held = [p for p in kept if all(_holds(x, p.measures) for x in conditions)]
             weights = [sum(path.weight for path in some) for some in (every, kept, held)]
             parts.append((own, held, count, *weights))
+        if decided := [leg for leg in legs if "result" in leg]:  # on one path, which is no sample
+            parts.append((decided, [_Path(1, set(), {})], 0, 1, 1, 1))
         if not all(part[4] for part in parts):
             return {"void": True}
         if not all(part[5] for part in parts):
@@ -128,7 +134,7 @@ class PlainTickets:
             independent *= math.prod(fair)
             stands *= Fraction(kept_weight, whole)
             lacks_odds |= any(b == 1 and "odds" not in x for x, b in zip(own, backs, strict=True))
-            if worth:
+            if worth and count:
                 n, b = (
                     count * Fraction(held_weight, kept_weight),
                     max((b for b in backs if b < 1), default=0),
@@ -189,8 +195,10 @@ def _holds(leg: Document, measures: Measures) -> bool:
 
 
 def _shares(leg: Document, path: _Path) -> StakeShares:
-    if leg["needs"] & path.out:
+    if leg["needs"] & path.out or leg.get("result") == "void":
         return Fraction(0), Fraction(1)
+    if "result" in leg:
+        return Fraction(leg["result"] == "won"), Fraction(0)
     if "legs" in leg:
         return Fraction(_holds(leg, path.measures)), Fraction(0)
     shares: StakeShares = leg["bet"].shares(path.measures, leg["push"], bool(leg.get("opposite")))

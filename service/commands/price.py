@@ -1,26 +1,23 @@
 """`jointrank price`: tickets from the command line or a file, on board files or a server."""
 
-import contextlib
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any, Unpack
 
 import click
 
 from jointrank.answers import TicketPrice, TicketsAnswer
-from jointrank.board.models import Push
-from jointrank.board.reading import read_board_file, read_json
-from jointrank.board.ticket_models import Scratch, Tickets
-from jointrank.engine.choice import Preference, choose_engine
-from jointrank.errors import BadInput
-from jointrank.scanner import Scanner
+from jointrank.board.ticket_models import Tickets
 from jointrank.service.cli import printable
+from jointrank.service.commands.bets import (
+    FILE,
+    BetOptions,
+    asking,
+    bet_options,
+    read_bets,
+    with_rules,
+)
 from jointrank.service.commands.options import (
-    data_option,
-    device_option,
-    engine_option,
-    inputs_of,
     name_or_json,
-    set_option,
 )
 from jointrank.service.commands.tables import figures_table, warn
 from jointrank.units import MAX_ODDS
@@ -33,43 +30,23 @@ _FIGURES = ("price", "standard_error", "fair_odds", "lift", "odds", "edge", "sta
 @click.argument("legs", nargs=-1)
 @click.option(
     "--file",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    type=FILE,
     help="Tickets in JSON, YAML or JSON Lines: one, a list, or a whole request.",
 )
 @click.option("--odds", help="The odds offered for LEGS, such as 9.5, +850 or 17/2.")
 @click.option(
     "--given", multiple=True, metavar="LEG", help="Price LEGS given this. May be repeated."
 )
-@click.option(
-    "--push",
-    type=click.Choice(get_args(Push)),
-    help="On a line that lands exactly. By default it is refunded, unless it is at 0.",
-)
-@click.option("--scratch", type=click.Choice(get_args(Scratch)), help="On a void leg.")
 @click.option("--precision", type=float, help="The standard error wanted, as a share of the price.")
-@click.option(
-    "--with", "others", multiple=True, metavar="BOARD", help="Another board for legs to name."
-)
-@click.option("--url", help="Ask this server, where BOARD is a name. JOINTRANK_API_KEY is its key.")
-@click.option("--json", "as_json", is_flag=True, help="Print the answer as JSON.")
-@set_option
-@engine_option
-@device_option
-@data_option
+@bet_options
 def price(
     board: str,
     legs: tuple[str, ...],
     file: Path | None,
     odds: str | None,
     given: tuple[str, ...],
-    others: tuple[str, ...],
-    url: str | None,
-    as_json: bool,
-    changes: tuple[str, ...],
-    engine: Preference,
-    device: int,
-    data: Path,
-    **rules: Any,
+    precision: float | None,
+    **options: Unpack[BetOptions],
 ) -> None:
     """Price one ticket of LEGS on BOARD, or a file of tickets.
 
@@ -78,29 +55,11 @@ def price(
     """
     if bool(legs) == bool(file) or (file and (odds or given)):
         raise click.UsageError("give either LEGS, perhaps with --odds and --given, or --file")
-    if url and others:
-        raise click.UsageError("--with names files; a leg may name any of a server's boards")
-    request: dict[str, Any] = _read(file) if file else {"tickets": [_ticket(legs, given, odds)]}
-    request |= {rule: value for rule, value in rules.items() if value is not None}
-    Tickets.check(request)
-    name = board if url else Path(board).stem
-    if request.pop("board", name) != name:
-        raise BadInput(f"{file}: its `board` is not {name}; remove it, or give that board")
-    if changes:
-        event = request.setdefault("events", {}).setdefault(name, {})
-        event["inputs"] = event.get("inputs", {}) | inputs_of(changes)
-    with contextlib.ExitStack() as opened:
-        if url:
-            from jointrank.client import Client
-
-            answer = opened.enter_context(Client(url)).tickets(board=name, **request)
-        else:
-            chosen = choose_engine(engine, device).engine
-            first, *rest = (
-                opened.enter_context(Scanner(b, engine=chosen)) for b in (board, *others)
-            )
-            answer = first.tickets(others=rest, **request)
-    if as_json:
+    request = read_bets(file, "tickets") if file else {"tickets": [_ticket(legs, given, odds)]}
+    Tickets.check(request := with_rules(request, options, precision=precision))
+    with asking(board, file, request, options) as (asked, arguments):
+        answer: TicketsAnswer = asked.tickets(**arguments)
+    if options["as_json"]:
         click.echo(answer.model_dump_json(exclude_unset=True))
     else:
         _print(answer)
@@ -118,22 +77,6 @@ def _ticket(legs: tuple[str, ...], given: tuple[str, ...], odds: str | None) -> 
     if odds is not None:
         ticket["odds"] = float(odds) if odds.replace(".", "", 1).isdecimal() else odds
     return ticket
-
-
-def _read(file: Path) -> dict[str, Any]:
-    """Read a file of one ticket, a list of them or a whole request, and return a request."""
-    if file.suffix.lower() not in (".jsonl", ".ndjson"):
-        found = read_board_file(file)
-        if isinstance(found, dict) and "legs" not in found:
-            return found
-        return {"tickets": found if isinstance(found, list) else [found]}
-    tickets = []
-    for number, line in enumerate(file.read_bytes().splitlines(), 1):
-        try:
-            tickets += [read_json(line)] if line.strip() else []
-        except BadInput as error:
-            raise BadInput(f"{file}, line {number}: {error}") from None
-    return {"tickets": tickets}
 
 
 def _print(answer: TicketsAnswer) -> None:

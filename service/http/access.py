@@ -11,7 +11,15 @@ from jointrank.service.settings import Settings
 
 PROBES = frozenset({"/healthz", "/readyz", "/metrics"})
 
-_READING_POSTS = ("/what-if", "/reference", "/query", "/cascade", "/distributions", "/v1/tickets")
+_READING_POSTS = (
+    "/what-if",
+    "/reference",
+    "/query",
+    "/cascade",
+    "/distributions",
+    "/v1/tickets",
+    "/v1/exposure",
+)
 _HOST = re.compile(r"(?:\[([^\]]+)\]|([^:\[\]]+))(?::[0-9]*)?")
 
 

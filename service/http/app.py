@@ -11,6 +11,7 @@ from starlette.exceptions import HTTPException
 from starlette.routing import compile_path
 
 from jointrank.answers import Problem
+from jointrank.board.exposure_models import Exposure
 from jointrank.board.market_models import Anchor
 from jointrank.board.models import Board, Event, Query
 from jointrank.board.sources.model import ModelBoard
@@ -48,6 +49,7 @@ _BODIES = (
     Event,
     Query,
     Tickets,
+    Exposure,
     DistributionsRequest,
     Anchor,
     Problem,

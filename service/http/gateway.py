@@ -78,7 +78,7 @@ class Gateway:
         try:
             if work is None:
                 self._access.check(method, path, headers)
-                is_use = path.startswith(("/v1/boards/", "/v1/tickets"))
+                is_use = path.startswith(("/v1/boards/", "/v1/tickets", "/v1/exposure"))
                 if method in ("POST", "PUT") and path != UPLOAD_PATH:
                     is_read = False
                     (body, parsed_bytes), is_read = await self._read_body(headers, receive), True

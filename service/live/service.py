@@ -114,3 +114,5 @@ def _warm(cpu: Engine) -> None:
         scanner.distributions(measures=["level"])
         scanner.query([legs := [board["conditions"][0]["id"]]])
         scanner.tickets([{"legs": legs}])
+        bets = [{"legs": [{"of": "level", "over": 0}], "odds": 2, "stake": 1}]
+        scanner.exposure(bets, candidates=bets)

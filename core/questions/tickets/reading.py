@@ -1,15 +1,19 @@
 """Check a request for tickets, and number its distinct legs."""
 
 import functools
-from typing import Any, NamedTuple
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Sequence
+from typing import Any, ClassVar, NamedTuple
 
 from jointrank.board.given import check_one_tail
 from jointrank.board.legs import LegKey, inside, leg_key, read_leg
-from jointrank.board.ticket_models import MAX_BOARDS, MAX_TICKET_LEGS, Leg, Ticket, Tickets
+from jointrank.board.ticket_models import MAX_BOARDS, MAX_TICKET_LEGS, Leg, Rules, Ticket, Tickets
 from jointrank.errors import BadInput, OverBudget
 from jointrank.units import decimal_odds
 
 MAX_LEGS = 2**17
+DECIDED = ""
+"""Stands in for the board of a leg that has its `result` already."""
 
 _decimal_odds = functools.lru_cache(2**12, typed=True)(decimal_odds)
 
@@ -21,33 +25,53 @@ class ReadLeg(NamedTuple):
     is_given: bool
 
 
-class TicketRequest:
-    """`board` stands in for the request's own."""
+Parts = tuple[list[Any], list[Any] | None, float]
+"""A ticket's legs and its `given`, as they were written, and its odds or 0."""
 
-    def __init__(self, document: object, board: str | None = None) -> None:
-        self.rules = Tickets.check(document)
+
+class TicketList(ABC):
+    """Tickets with their distinct legs numbered. `board` stands in for that of the `rules`."""
+
+    field: ClassVar[str]  # the request's, for messages about all the tickets
+    remedy: ClassVar[str]  # for a request that is too large
+
+    def __init__(self, rules: Rules, tickets: Sequence[object], board: str | None) -> None:
+        self.rules = rules
         self.legs: list[ReadLeg] = []
         self.entries: list[int] = []  # each ticket's legs and then its `given`, as places in `legs`
         self.spans: list[int] = []  # of each ticket: its first entry, its first given and its end
         self.odds: list[float] = []  # of each ticket, or 0
         self.errors: dict[int, BadInput] = {}
-        self._board, self._members = self.rules.board or board, 0
+        self._board, self._members = rules.board or board, 0
         self._numbers: tuple[dict[LegKey, int], dict[LegKey, int]] = ({}, {})
-        for number, written in enumerate(self.rules.tickets):
+        for number, written in enumerate(tickets):
             self._read(number, written)
             if len(self.entries) + self._members > MAX_LEGS:
-                raise OverBudget(f"tickets: they have over {MAX_LEGS:,} legs; split the request")
-        self.boards = sorted({leg.board for leg in self.legs}.union(self.rules.events or ()))
+                raise OverBudget(f"{self.field}: they have over {MAX_LEGS:,} legs; {self.remedy}")
+        self.boards = sorted({leg.board for leg in self.legs}.union(rules.events or ()) - {DECIDED})
         if len(self.boards) > MAX_BOARDS:
             raise OverBudget(
-                f"tickets: they name {len(self.boards):,} boards and the limit is {MAX_BOARDS}; "
-                "split the request"
+                f"{self.field}: they name {len(self.boards):,} boards and the limit is "
+                f"{MAX_BOARDS}; {self.remedy}"
             )
+
+    @abstractmethod
+    def name_of(self, ticket: int) -> str:
+        """Return a ticket's place in the request, for a message."""
+
+    @abstractmethod
+    def _parts(self, number: int, written: Any) -> Parts:
+        """Check a ticket, but not its legs."""
 
     @property
     def size(self) -> int:
         """Count the legs, the members of groups and the bad tickets, which each take as long."""
         return len(self.entries) + self._members + len(self.errors)
+
+    def boards_of(self, tickets: Iterable[int]) -> list[str]:
+        """List the boards that these tickets name, in the order of their first legs."""
+        numbers = (number for ticket in tickets for number in self.entries_of(ticket))
+        return [name for name in {self.legs[n].board: None for n in numbers} if name != DECIDED]
 
     def entries_of(self, ticket: int) -> list[int]:
         return self.entries[self.spans[3 * ticket] : self.spans[3 * ticket + 2]]
@@ -59,7 +83,7 @@ class TicketRequest:
         entries = self.entries
         first = len(entries)
         try:
-            legs, given, odds = _parts(written)
+            legs, given, odds = self._parts(number, written)
             self._enter(legs, False)
             if given:
                 self._enter(given, True)
@@ -67,7 +91,7 @@ class TicketRequest:
             self.spans += (first, first + len(legs), len(entries))
             self.odds.append(odds)
         except BadInput as error:
-            self.errors[number] = inside(f"tickets[{number}]", error)
+            self.errors[number] = inside(self.name_of(number), error)
             self.spans += (first, first, first)
             self.odds.append(0.0)
 
@@ -79,8 +103,10 @@ class TicketRequest:
             if (number := numbers.get(key)) is None:
                 try:
                     leg = read_leg(written, key)
-                    if (board := leg.board or self._board) is None:
-                        raise BadInput("board: missing; give one here or beside `tickets`")
+                    if leg.result and is_given:
+                        raise BadInput("result: a settled leg tells nothing of a board; remove it")
+                    if (board := DECIDED if leg.result else leg.board or self._board) is None:
+                        raise BadInput(f"board: missing; give one here or beside `{self.field}`")
                 except BadInput as error:
                     field = "given" if is_given else "legs"
                     raise inside(f"{field}[{len(entries) - first}]", error) from None
@@ -92,13 +118,33 @@ class TicketRequest:
             entries.append(number)
 
 
-def _parts(written: Any) -> tuple[list[Any], list[Any] | None, float]:
-    """Its legs, `given` and odds. Nearly every ticket is plain enough to need no model."""
+class TicketRequest(TicketList):
+    """A request for the prices of tickets."""
+
+    field, remedy = "tickets", "split the request"
+
+    def __init__(self, document: object, board: str | None = None) -> None:
+        request = Tickets.check(document)
+        self.precision = request.precision
+        super().__init__(request, request.tickets, board)
+
+    def name_of(self, ticket: int) -> str:
+        return f"tickets[{ticket}]"
+
+    def _parts(self, number: int, written: Any) -> Parts:
+        if parts := plain_parts(written):
+            return parts
+        ticket = Ticket.check(written)
+        return ticket.legs, ticket.given, 0.0 if ticket.odds is None else decimal_odds(ticket.odds)
+
+
+def plain_parts(written: Any, other_fields: int = 0) -> Parts | None:
+    """Read a ticket that is plain enough to need no model, as nearly every ticket is."""
     try:
         legs, has_odds = written["legs"], "odds" in written
-        if type(legs) is list and 0 < len(legs) <= MAX_TICKET_LEGS and len(written) == 1 + has_odds:
+        is_plain = type(legs) is list and len(written) == 1 + has_odds + other_fields
+        if is_plain and 0 < len(legs) <= MAX_TICKET_LEGS:
             return legs, None, _decimal_odds(written["odds"]) if has_odds else 0.0
     except (TypeError, KeyError, ValueError):
         pass
-    ticket = Ticket.check(written)
-    return ticket.legs, ticket.given, 0.0 if ticket.odds is None else decimal_odds(ticket.odds)
+    return None

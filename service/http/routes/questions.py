@@ -1,19 +1,25 @@
 """Routes that ask about boards and store nothing."""
 
+from collections.abc import Callable
 from functools import partial
+from typing import TypeVar
 
 from fastapi import APIRouter, Response
 
-from jointrank.answers import Answer, QueryAnswer, ReferenceAnswer, TicketsAnswer
+from jointrank.answers import Answer, ExposureAnswer, QueryAnswer, ReferenceAnswer, TicketsAnswer
+from jointrank.board.exposure_models import Exposure
 from jointrank.board.models import Event, Query
 from jointrank.board.ticket_models import Tickets
 from jointrank.errors import JointrankError, NotFound
 from jointrank.questions import needs
+from jointrank.questions.exposure.book import exposure as exposure_of
+from jointrank.questions.exposure.reading import ExposureRequest
 from jointrank.questions.movers import movers
 from jointrank.questions.needs import Steps
 from jointrank.questions.query import query as query_of
 from jointrank.questions.tickets.pricing import tickets as prices_of
-from jointrank.questions.tickets.reading import TicketRequest
+from jointrank.questions.tickets.reading import TicketList, TicketRequest
+from jointrank.questions.tickets.settling import Boards
 from jointrank.render.describe import with_fields
 from jointrank.service.http.parsing import read_body
 from jointrank.service.http.routes.common import (
@@ -39,6 +45,14 @@ router = APIRouter(prefix="/v1/boards/{name}", tags=["questions"])
 _QUERY_EXAMPLE = {"combinations": [["budget_blown", "!s02_busy"]], "subsets": True}
 _LINE = {"of": "nikola_jokic.rebounds", "over": 12, "odds": "-115"}
 _TICKETS_EXAMPLE = {"board": "basketball", "push": "drop", "tickets": [{"legs": [_LINE]}]}
+_EXPOSURE_EXAMPLE = {
+    "board": "basketball",
+    "positions": [{"id": "taken", "legs": [_LINE], "stake": -500}],
+    "candidates": [{"id": "hedge", "legs": [_LINE], "stake": 100}],
+    "limit": 400,
+}
+
+_Request = TypeVar("_Request", bound=TicketList)
 
 
 @router.get(
@@ -120,7 +134,30 @@ async def query(service: Service, name: str, _: Options, body: bytes, watch: Sto
 )
 async def tickets(service: Service, _: str, __: Options, body: bytes, watch: Stopwatch) -> bytes:
     """Prices each ticket, and stores nothing. A bad one gets an `error`, and fails no other."""
-    request = await ask(service.runtime, partial(read_body, TicketRequest, body, watch), watch)
+    return await _ask_boards(service, TicketRequest, prices_of, body, watch)
+
+
+@fast_post(
+    "/v1/exposure",
+    tags=["questions"],
+    summary="What a book of bets stands to lose",
+    response_model=ExposureAnswer,
+    openapi_extra=takes(Exposure, _EXPOSURE_EXAMPLE, options=()),
+)
+async def exposure(service: Service, _: str, __: Options, body: bytes, watch: Stopwatch) -> bytes:
+    """Stores nothing. A bad position fails the request, and a bad candidate gets an `error`."""
+    return await _ask_boards(service, ExposureRequest, exposure_of, body, watch)
+
+
+async def _ask_boards(
+    service: Service,
+    read: Callable[[object], _Request],
+    question: Callable[[_Request, Boards], Steps[bytes]],
+    body: bytes,
+    watch: Stopwatch,
+) -> bytes:
+    """Read a request, and ask it of the latest version of each board that it names."""
+    request = await ask(service.runtime, partial(read_body, read, body, watch), watch)
     home: Home | None = None
     boards: dict[str, ServedVersion | JointrankError] = {}
     for name in request.boards:
@@ -129,4 +166,4 @@ async def tickets(service: Service, _: str, __: Options, body: bytes, watch: Sto
             home = live
         except (NotFound, MissingTable) as error:
             boards[name] = error
-    return await ask(home or service.runtime, partial(prices_of, request, boards), watch)
+    return await ask(home or service.runtime, partial(question, request, boards), watch)

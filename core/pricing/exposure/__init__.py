@@ -1,0 +1,1 @@
+"""The arithmetic of a book of bets: join its boards' paths, pay its tickets, and read its tail."""

@@ -1,0 +1,1 @@
+"""Show what a book of bets on any boards stands to lose."""

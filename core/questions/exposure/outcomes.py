@@ -1,0 +1,191 @@
+"""Lay the planes of tickets' legs out by outcome, from the paths of each of their boards."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from jointrank.board.compiled import NONE, Floats, Ints
+from jointrank.engine.sample import MOST_ROOM_BYTES, Bits
+from jointrank.engine.stopping import stop_point
+from jointrank.pricing import settlement
+from jointrank.pricing.exposure.gathering import gather
+from jointrank.pricing.exposure.joining import Picks
+from jointrank.pricing.exposure.payouts import (
+    EVERYWHERE,
+    HALVES_BACK,
+    HALVES_WON,
+    LANDS,
+    LEG_COLUMNS,
+    NOWHERE,
+    OUT,
+    WINS,
+    Bets,
+    Room,
+    add_payouts,
+    mean_losses,
+)
+from jointrank.questions.needs import Steps
+from jointrank.questions.tickets.paths import TestedPaths
+from jointrank.questions.tickets.settling import Settler
+from jointrank.questions.tickets.tables import EVERY_PATH, Legs, LegTable, decided_table
+
+_Mask = NDArray[np.bool_]
+
+_TESTS = slice(settlement.WINS, settlement.LANDS + 1)
+_ROWS_PER_LEG, _TRANSPOSED_BYTES = 3, 12
+_PIECE = 2**27  # tickets times outcomes, which take some tens of milliseconds
+_ALL = np.uint64(2**64 - 1)
+
+# Three imagined outcomes bound what a ticket can pay. Every open leg wins on the first, loses on
+# the second, and on the third wins unless its input can be out.
+_IMAGINED = np.array([[0b000], [0b111], [0b101], [0b100]], np.uint64)
+_IMAGINED_OUTCOMES, _ALL_LOST = 3, np.array([0.0, 1.0, 0.0])
+_OPEN, _MAY_BE_OUT = 2, 3  # rows of those planes
+
+
+class Laid(NamedTuple):
+    """Some tickets, with a bit for each outcome in the planes of their legs."""
+
+    planes: Bits  # [row, word]
+    bets: Bets
+    tickets: Ints
+
+    def pieces(self) -> Iterator["Laid"]:
+        """Cut the tickets into pieces, between which the work can be called off."""
+        size = max(_PIECE // (64 * self.planes.shape[1]), 1)
+        for first in range(0, len(self.tickets), size):
+            stop_point()
+            yield self._replace(tickets=self.tickets[first : first + size])
+
+
+class Layout:
+    """Lays out any of a request's tickets on any outcomes."""
+
+    def __init__(self, settler: Settler, rates: Floats, odds: Floats, stakes: Floats) -> None:
+        self._settler = settler
+        self._room_bytes = _room_bytes(settler)
+        self._numbers = {
+            name: np.array(list(legs), np.int64) for name, legs in settler.legs.items()
+        }
+        legs = np.zeros((len(settler.request.legs), LEG_COLUMNS), np.int64)
+        numbers, columns, _ = decided_table(settler.decided)
+        legs[numbers, WINS : LANDS + 1] = np.where(
+            columns[:, _TESTS] == EVERY_PATH, EVERYWHERE, NOWHERE
+        )
+        legs[numbers, HALVES_BACK] = columns[:, settlement.HALVES_BACK]
+        voids = settler.request.rules.scratch == "void"
+        self._bets = Bets(legs, settler.entries, settler.spans, rates, odds, stakes, voids)
+        self._owners = np.repeat(
+            np.arange(len(stakes)), np.diff(settler.spans[::3], append=len(rates))
+        )
+
+    def batches(self, tickets: Sequence[int], outcomes: int) -> Iterator[Ints]:
+        """Halve the tickets until their planes fit in a sample's room, or one is left."""
+        some, settler = np.array(tickets, np.int64), self._settler
+        used = self._used(some)
+        fits = _ROWS_PER_LEG * int(used.sum()) * outcomes // 8 <= self._room_bytes
+        to_test = {name: self._among(name, used) for name in settler.legs.keys() - settler.kept}
+        if len(some) > 1 and not (fits and settler.fit_together(to_test)):
+            yield from self.batches(tickets[: len(tickets) // 2], outcomes)
+            yield from self.batches(tickets[len(tickets) // 2 :], outcomes)
+        elif len(some):
+            yield some
+
+    def laid(self, tickets: Ints, picks: Mapping[str, Picks], outcomes: int) -> Steps[Laid]:
+        """Lay out one batch, on outcomes that have these `picks` of each board's paths."""
+        used, legs, sources, count = self._used(tickets), self._bets.legs.copy(), [], EVERYWHERE + 1
+        for name in picks:
+            if not (found := self._settler.kept.get(name)):
+                found = yield from self._settler.planes_of(name, self._among(name, used))
+            for planes, rows in _renumber(*found, used, legs, count):
+                sources.append((planes, rows, picks[name]))
+                count += len(rows)
+        joint = np.empty((count, -(-outcomes // 64)), np.uint64)
+        joint[NOWHERE], joint[EVERYWHERE], at = 0, _ALL, EVERYWHERE + 1
+        joint[EVERYWHERE, -1] >>= np.uint64(-outcomes % 64)
+        for planes, rows, picked in sources:
+            stop_point()
+            gather(planes, rows, picked, joint[at : at + len(rows)])
+            at += len(rows)
+        return Laid(joint, self._bets._replace(legs=legs), tickets)
+
+    def extremes(self, tickets: Sequence[int], outs: Mapping[str, Bits]) -> tuple[Floats, Floats]:
+        """Return the greatest payout and loss by ticket, whether or not any path gives them.
+
+        `outs` has the inputs that are out in each of a board's scenarios.
+        """
+        legs, settled = self._bets.legs.copy(), self._settler.legs
+        for name, out in outs.items():
+            legs[self._numbers[name], WINS] = _OPEN
+            if out.any():
+                needs = np.array([leg.needs for leg in settled[name].values()], np.uint64)
+                is_out = needs[:, None] & out != 0
+                rows = np.select(
+                    [is_out.all(axis=1), is_out.any(axis=1)], [EVERYWHERE, _MAY_BE_OUT]
+                )
+                legs[self._numbers[name], OUT] = rows
+        stakes, room = self._bets.stakes, Room.of(_IMAGINED_OUTCOMES)
+        bets, greatest = self._bets._replace(legs=legs), np.zeros(len(stakes))
+        some = np.array(tickets, np.int64)
+        add_payouts(
+            _IMAGINED, bets, some, room, 0.0, np.zeros(_IMAGINED_OUTCOMES, np.int64), greatest
+        )
+        losses, backed = stakes * (1 - greatest), some[stakes[some] > 0]
+        losses[backed] = mean_losses(_IMAGINED, bets, backed, room, _ALL_LOST)
+        return greatest, losses
+
+    def boards_of(self, tickets: Sequence[int]) -> list[str]:
+        """List the boards that these tickets name, in the order of their names."""
+        used = self._used(np.array(tickets, np.int64))
+        return [name for name, numbers in self._numbers.items() if used[numbers].any()]
+
+    def _among(self, name: str, used: _Mask) -> Legs:
+        return {number: leg for number, leg in self._settler.legs[name].items() if used[number]}
+
+    def _used(self, tickets: Ints) -> _Mask:
+        """Mark the distinct legs that these tickets have."""
+        chosen, used = (
+            np.zeros(len(self._bets.odds), np.bool_),
+            np.zeros(len(self._bets.legs), np.bool_),
+        )
+        chosen[tickets] = True
+        used[self._bets.entries[chosen[self._owners]]] = True
+        return used
+
+
+def planes_bytes(settler: Settler, outcomes: int) -> int:
+    """Estimate the memory of one batch's planes, by path and by outcome."""
+    longest = max((v.state.choices * v.board.paths for v in settler.versions.values()), default=0)
+    bits = _ROWS_PER_LEG * len(settler.request.legs) * (longest + outcomes)
+    return min(bits // 8, 3 * _room_bytes(settler)) + _TRANSPOSED_BYTES * (longest + outcomes)
+
+
+def _room_bytes(settler: Settler) -> int:
+    return min((v.sample.room_bytes for v in settler.versions.values()), default=MOST_ROOM_BYTES)
+
+
+def _renumber(
+    found: LegTable, paths: TestedPaths, used: _Mask, legs: Ints, first: int
+) -> list[tuple[Bits, Ints]]:
+    """Fill in one board's used `legs`, with rows from `first` on, and return those rows' planes."""
+    planes, outs = paths.planes, paths.values.out
+    numbers, table = found.numbers[used[found.numbers]], found.columns[used[found.numbers]]
+    tested = table[:, _TESTS]
+    is_read = np.zeros(len(planes), np.bool_)
+    is_read[tested[tested != NONE]] = True
+    (rows,) = is_read.nonzero()
+    legs[numbers, WINS : LANDS + 1] = np.where(
+        tested == NONE, NOWHERE, first - 1 + is_read.cumsum()[tested]
+    )
+    legs[numbers, HALVES_WON] = table[:, settlement.HALVES_WON]
+    legs[numbers, HALVES_BACK] = table[:, settlement.HALVES_BACK]
+    sources = [(planes.reshape(len(planes), -1), rows)]
+    if len(numbers) and outs.any():
+        needs = table[:, settlement.NEEDS].view(np.uint64) & np.bitwise_or.reduce(outs)
+        kinds, kind_of = np.unique(needs, return_inverse=True)
+        legs[numbers, OUT] = np.where(needs, first + len(rows) + kind_of, NOWHERE)
+        voided = np.where((kinds[:, None] & outs != 0)[:, :, None], planes[0], np.uint64(0))
+        sources.append((voided.reshape(len(kinds), -1), np.arange(len(kinds))))
+    return sources
