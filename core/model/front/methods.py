@@ -21,6 +21,7 @@ from jointrank.model.front import (
     operators,
     reductions,
     series,
+    sorting,
 )
 from jointrank.model.front.context import Context
 from jointrank.model.front.values import (
@@ -90,7 +91,7 @@ def _method(owner: Value, name: str) -> Callable[..., Value]:
 
 
 def _sort_list(c: Context, own: List, /, *, key: Value = None, reverse: Value = False) -> None:
-    lists.replace_all(c, own, natives.sorted_list(c, own, key=key, reverse=reverse))
+    lists.replace_all(c, own, sorting.sorted_list(c, own, key, reverse))
 
 
 def _of_dict(name: str) -> Callable[..., Series]:

@@ -20,6 +20,7 @@ from jointrank.model.front import (
     operators,
     scalars,
     series,
+    sorting,
 )
 from jointrank.model.front.context import Context
 from jointrank.model.front.values import (
@@ -41,7 +42,6 @@ from jointrank.model.front.values import (
 from jointrank.model.typed import Operand, Var
 
 _MODULES = ("math", "numpy", "numpy.linalg", "scipy", "scipy.stats", "scipy.stats.norm", "copy")
-_FEW_TO_SORT = 24
 _DRAW = "a model draws only from its own parameter `random`"
 _ADVICE = {
     "builtins.set": "use a list, or a list of booleans with one for each member",
@@ -186,38 +186,6 @@ def _extreme(greatest: bool) -> Callable[..., Value]:
     return find
 
 
-def order_of(c: Context, keys: Value, reverse: Value = False) -> Value:
-    """Return the list of the places of the keys, in the order of a stable sort."""
-    known = keys.items if isinstance(keys, List) else None
-    if known is not None and all(map(is_constant, (*known, reverse))):
-        c.exert(len(known))
-        try:
-            order = sorted(range(len(known)), key=known.__getitem__, reverse=bool(reverse))
-        except TypeError:
-            raise Mistake("these items cannot be compared with each other") from None
-        return lists.new(c, order)
-    count = _len(c, keys)
-    is_few = not isinstance(count, Var) and count <= _FEW_TO_SORT
-    return calls.prelude(c, "order_of_few" if is_few else "order_of_many", keys, reverse)
-
-
-def sorted_list(c: Context, value: Value, /, *, key: Value = None, reverse: Value = False) -> Value:
-    given = lists.collect(c, value)
-    if given.items is not None and len(given.items) <= 256 and all(map(is_constant, given.items)):
-        site, found = c.site(), []
-        for place, item in enumerate(given.items if key is not None else ()):
-            with c.inside((site, place)):
-                found.append(calls.call(c, key, [item], {}))
-        order = order_of(c, given if key is None else lists.new(c, found), reverse)
-        if order.items is not None and all(map(is_constant, order.items)):
-            return lists.new(c, [given.items[place] for place in order.items])
-    else:
-        order = order_of(
-            c, given if key is None else calls.prelude(c, "keys_by", given, key), reverse
-        )
-    return calls.prelude(c, "taken", given, order)
-
-
 def _float(c: Context, value: Value = 0.0, /) -> Operand:
     if not isinstance(value, str):
         return _own(c, scalars.real(c, choices.number(c, value)))
@@ -304,7 +272,9 @@ _BUILTINS: dict[str, Callable[..., Value]] = {
     "range": _range,
     "reversed": lambda c, value, /: series.backwards(c, value),
     "round": _round,
-    "sorted": sorted_list,
+    "sorted": lambda c, value, /, *, key=None, reverse=False: sorting.sorted_list(
+        c, value, key, reverse
+    ),
     "str": lambda c, value="", /: as_text(c, value),
     "sum": lambda c, value, /, start=0: calls.prelude(c, "total", value, start),
     "tuple": _tuple,

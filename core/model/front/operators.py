@@ -229,6 +229,9 @@ def _ordered(c: Context, op: str, a: Value, b: Value) -> Value:
         a, b = tuple(a.items), tuple(b.items)
     if not (a and b):
         return scalars.compare(c, op, len(a), len(b))
+    if all(map(is_number, (*a, *b))):  # these cannot fail, so they need no branch
+        rest = _ordered(c, op, a[1:], b[1:])
+        return c.emit("select", equal(c, a[0], b[0]), rest, compare(c, op, a[0], b[0]))
     return control.branch(
         c,
         equal(c, a[0], b[0]),

@@ -14,6 +14,7 @@ from jointrank.model.front import (
     natives,
     numeric,
     scalars,
+    sorting,
 )
 from jointrank.model.front.context import Context
 from jointrank.model.front.values import Array, Mistake, Refusal, Value, is_number
@@ -123,7 +124,7 @@ def _count_nonzero(c: Context, array: Array) -> Operand:
 
 def _median(c: Context, array: Array) -> Operand:
     _count(c, array, "median")
-    return calls.prelude(c, "middle", natives.sorted_list(c, _flat(c, array)))  # type: ignore[no-any-return]
+    return calls.prelude(c, "middle", sorting.sorted_list(c, _flat(c, array)))  # type: ignore[no-any-return]
 
 
 def _flat(c: Context, array: Array) -> Array:
@@ -216,14 +217,14 @@ def _running(op: str) -> Callable[..., Array]:
 def _sorting(gives_places: bool) -> Callable[..., Array]:
     def sort(c: Context, /, a: Value, axis: Value = -1, kind: Value = None) -> Array:
         def write(source: Array, target: Array) -> None:
-            order = natives.order_of(c, source)
+            order = sorting.order_of(c, source)
             arrays.fill(
                 c, target, order if gives_places else calls.prelude(c, "taken", source, order)
             )
 
         array = _operand(c, a)
         if array.mask and not gives_places:
-            return numeric.as_array(c, natives.sorted_list(c, array))
+            return numeric.as_array(c, sorting.sorted_list(c, array))
         return _lane_by_lane(
             c, array, axis, "int" if gives_places else array.memory.buffer.kind, write
         )

@@ -22,8 +22,9 @@ from jointrank.model.typed import (
 
 _MOST_INLINED = 2500
 """Inlining may add this many steps. The engines' compilers take about a second for so many."""
-_ALWAYS_INLINED = 64
-_MOST_SITES = 24  # a longer routine stays a call where that makes a smaller share of all the calls
+_TINY, _SMALL = 12, 64  # steps: always worth inlining, and worth it within a routine
+_WORTH = 4000
+"""A call may be inlined for up to this many steps, times its share of all the calls that run."""
 _USUAL_TURNS = 16  # a guess, for a loop of unknown length
 _DTYPES = {"bool": "u1", "i32": "<i4", "u32": "<u4", "i64": "<i8", "f64": "<f8"}
 
@@ -51,7 +52,7 @@ def inlining(
     find(steps, 1.0)
     chosen, room, total = set(), _MOST_INLINED, sum(runs for runs, _, _ in calls)
     for runs, size, step in sorted(calls, key=lambda call: (-call[0], call[1])):
-        is_worthwhile = size <= _ALWAYS_INLINED or runs >= total / _MOST_SITES
+        is_worthwhile = size <= _TINY or size * total <= runs * _WORTH
         if step.routine and is_wanted(step.routine) and is_worthwhile and size <= room:
             chosen.add(step)
             room -= size
@@ -116,9 +117,7 @@ def _own_routines(steps: Sequence[Step], routines: dict[Routine, Routine]) -> No
 
 
 def _is_small(call: Step) -> bool:
-    return bool(
-        call.routine and not call.routine.is_rare and _size(call.routine) <= _ALWAYS_INLINED
-    )
+    return bool(call.routine and not call.routine.is_rare and _size(call.routine) <= _SMALL)
 
 
 def _lay_out(program: Program, given: Buffer) -> None:

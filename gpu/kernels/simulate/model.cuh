@@ -8,11 +8,12 @@
 #include "common/philox.cuh"
 #include "simulate/scenario.cuh"
 
-constexpr u32 PATH_THREADS = 128;  // so a block fills one quad of each plane
+constexpr u32 PATH_THREADS = 128;
 constexpr u32 SETUP_THREADS = 256;
 constexpr u32 STOCK = 16;          // uniform values that a thread has room for
 constexpr u32 ROW = 8 * PATH_THREADS;  // bytes of the stock
 constexpr u32 TAIL = 1 << 12, FINER = 1 << 16;  // as in the library's uniforms.py
+constexpr u32 REPORTED_AT = 1 << 18;            // as in passes/metering.py
 constexpr i32 STOPPED = -1;
 constexpr u64 NO_FAILURE = ~0ull;
 constexpr u64 OVER_BUDGET = NO_FAILURE - 1;  // any other failure is its path, and then its code
@@ -112,6 +113,13 @@ __device__ inline u32 lowest_failure(const Plan& plan) {
     return *(const volatile u64*)&plan.failures[blockIdx.y] >> 32;
 }
 
+// Spend a path's work so far. The first path always goes on, as its failure is the best to report.
+__device__ __noinline__ bool may_go_on(const Plan& plan, u32 path, u32 work) {
+    const bool is_within = spend(plan, work);
+    if (!is_within) note_failure(plan, 0, STOPPED);
+    return path == 0 || (is_within && lowest_failure(plan) > path);
+}
+
 __device__ __forceinline__ bool holds(const Outlet*, bool value) { return value; }
 
 __device__ __forceinline__ bool holds(const Outlet* outlet, i32 value) {
@@ -163,7 +171,7 @@ __device__ __noinline__ void refine(Context context, f64* stock, u32 made, u32 c
 struct Path {
     const Plan& plan;
     Context context;
-    u32 number;    // in this launch. The threads past the last path repeat it
+    u32 number;    // in this launch. A thread with no path of its own repeats one
     bool is_real;  // so only the others' work counts
     const u8* prepared;
     u8* columns;
@@ -248,14 +256,13 @@ struct Path {
         send_apart<Cell>(outlet, truths + 4 * measure, columns, number, value);
     }
 
-    // Tell whether the path may go on. The first always may, as its failure is the best to report.
+    // Count work, and tell whether the path may go on.
     __device__ __forceinline__ bool report(u32 more) {
         work += is_real ? more : 0;
-        if (more < 1 << 18) return true;
-        const bool is_within = spend(plan, work);
+        if (more < REPORTED_AT) return true;
+        const u32 spent = work;
         work = 0;
-        if (!is_within) note_failure(plan, 0, STOPPED);
-        return number == 0 || (is_within && lowest_failure(plan) > number);
+        return may_go_on(plan, number, spent);
     }
 };
 
@@ -351,28 +358,39 @@ extern "C" __global__ void __launch_bounds__(SETUP_THREADS)
     }
 }
 
-// Write the block's truths to the planes, and count them.
-__device__ inline void keep_truths(const Plan& plan, const uint4* rows, u32 quad) {
-    const u32 paths = plan.paths - quad * PATH_THREADS;
+// Write the truths of the block's paths, which begin at `first`, to the planes, and count them.
+__device__ inline void keep_truths(const Plan& plan, const uint4* rows, u32 first) {
     ROLLED for (u32 test = threadIdx.x; test < plan.tests; test += PATH_THREADS) {
         const Route route = ((const Route*)plan.routes)[test];
         if (route.row == NO_ROW) continue;
         u32 hits = 0;
-        const auto kept = [&](u32 bits, u32 first) {
-            const u32 real = paths <= first ? 0 : paths - first < 32 ? (1u << (paths - first)) - 1 : ~0u;
-            bits = ((bits & route.where_set) | (~bits & route.where_clear)) & real;
+        const auto kept = [&](u32 bits, u32 word) {
+            const i32 real = plan.paths - first - 32 * word;
+            bits = (bits & route.where_set) | (~bits & route.where_clear);
+            bits &= real >= 32 ? ~0u : real > 0 ? (1u << real) - 1 : 0;
             hits += __popc(bits);
             return bits;
         };
         const uint4 row = rows[route.row];
         const u64 plane = (u64)blockIdx.y * plan.tests + test;
-        ((uint4*)plan.planes)[plane * plan.plane_quads + quad] =
-            make_uint4(kept(row.x, 0), kept(row.y, 32), kept(row.z, 64), kept(row.w, 96));
+        u32* words = (u32*)plan.planes + 4 * plane * plan.plane_quads + first / 32;
+        if (plan.warp_paths == 32) {
+            *(uint4*)words =
+                make_uint4(kept(row.x, 0), kept(row.y, 1), kept(row.z, 2), kept(row.w, 3));
+        } else if (plan.warp_paths == 16) {
+            words[0] = kept(__byte_perm(row.x, row.y, 0x5410), 0);
+            words[1] = kept(__byte_perm(row.z, row.w, 0x5410), 1);
+        } else {
+            const u32 low = __byte_perm(row.x, row.y, 0x40), high = __byte_perm(row.z, row.w, 0x40);
+            words[0] = kept(__byte_perm(low, high, 0x5410), 0);
+        }
         if (hits) atomicAdd(&plan.singles[plane], hits);
     }
 }
 
 // A thread runs a path. One that fails ends its thread, which no vote or barrier then waits for.
+// A warp takes every branch that any of its paths takes. So while the GPU has room to spare, a
+// model with many branches is quicker with only 8 or 16 paths in a warp.
 extern "C" __global__ void __launch_bounds__(PATH_THREADS, 3)
     simulate(const __grid_constant__ Plan plan) {
     DYNAMIC_SHARED(rows);
@@ -387,23 +405,26 @@ extern "C" __global__ void __launch_bounds__(PATH_THREADS, 3)
     asm volatile("" : "+l"(prepared));  // so that no cached load of it moves above the wait
 #endif
     const bool is_dropped = !plan.scenarios[blockIdx.y].weight;
-    ROLLED for (u32 quad = blockIdx.x; quad < plan.plane_quads; quad += gridDim.x) {
-        const bool is_over_budget = *(const volatile i64*)plan.budget < 0 && quad;
-        const bool has_failed = lowest_failure(plan) <= quad * PATH_THREADS;
-        if (__syncthreads_or(is_dropped | is_over_budget | has_failed)) return;
+    const u32 block_paths = 4 * plan.warp_paths;
+    const u32 place = warp_id() * plan.warp_paths + (lane_id() & (plan.warp_paths - 1));
+    ROLLED for (u32 first = blockIdx.x * block_paths; first < 128 * plan.plane_quads;
+                first += gridDim.x * block_paths) {
+        const bool is_over_budget = *(const volatile i64*)plan.budget < 0 && first;
+        if (__syncthreads_or(is_dropped | is_over_budget | (lowest_failure(plan) <= first))) return;
 
-        const u32 own = quad * PATH_THREADS + threadIdx.x, number = min(own, plan.paths - 1);
+        const u32 number = min(first + place, plan.paths - 1);
+        const bool is_real = number == first + place && lane_id() < plan.warp_paths;
         const u32* keys = plan.round_keys;
         const Context context = {plan.constants, first_path + number, keys[0], keys[1]};
         u32* const truths = (u32*)rows + warp_id();
-        Path path = {plan, context, number, own == number, prepared, columns, truths, stock, start, start, 0};
+        Path path = {plan, context, number, is_real, prepared, columns, truths, stock, start, start, 0};
         if (const i32 code = simulate_path(path)) {
             if (code != STOPPED) note_failure(plan, number, code);
             return;
         }
         if (plan.reports_work) work[warp_id()] = sum_of_lanes(path.work);
         __syncthreads();
-        if (plan.planes) keep_truths(plan, (const uint4*)rows, quad);
+        if (plan.planes) keep_truths(plan, (const uint4*)rows, first);
         const bool is_last = plan.reports_work && threadIdx.x == PATH_THREADS - 1;
         if (is_last && !spend(plan, work[0] + work[1] + work[2] + work[3])) {
             note_failure(plan, 0, STOPPED);

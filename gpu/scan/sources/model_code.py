@@ -27,14 +27,16 @@ _MOST_LOCAL_BYTES = 2048  # the driver reserves local memory for every thread th
 _MOST_STOCKED = 12  # values, which leaves a block's room in the stock
 _MOST_INLINE_STOCKS, _MOST_INLINE_OUTPUTS = 4, 8
 _BLOCKS = 2  # are made at a time, so that their rounds overlap
-_UNROLLED_STEPS = 500
-_PIPELINES, _MOST_PIPED = True, 8
+_UNROLLED_STEPS = 320
+_MOST_PIPED = 8  # values, as the stock must hold twice as many
 _MOST_HELD = 12
+_BRANCHING_STEPS = 200
 
 
 class ModelCode(NamedTuple):
     text: str
     scratch_bytes: int  # for each thread's large arrays
+    branches: bool  # so much that the paths of a warp spend most of their time apart
 
 
 _printed = weakref.WeakKeyDictionary[Program, ModelCode]()
@@ -47,8 +49,22 @@ def code_of(program: Program) -> ModelCode:
         parts = [Function(program, names).of_routine(each) for each in program.routines]
         setup, path = _Setup(program, names), _Path(program, names)
         parts += [setup.text(), path.text()]
-        _printed[program] = ModelCode('#line 1 "model"\n' + "\n".join(parts), path.scratch_bytes)
+        _printed[program] = ModelCode(
+            '#line 1 "model"\n' + "\n".join(parts), path.scratch_bytes, _branches(program)
+        )
     return _printed[program]
+
+
+def _branches(program: Program) -> bool:
+    loops = (step for step in walk(program.body) if step.op in ("for", "loop"))
+    arms = {
+        inner
+        for loop in loops
+        for step in walk(loop.body)
+        if step.op in ("if", "loop")
+        for inner in walk([step])
+    }
+    return len(arms) > _BRANCHING_STEPS
 
 
 class _Setup(Function):
@@ -226,7 +242,7 @@ class _Path(Function):
         if not choices:
             return super()._for(step) if step.args else super()._loop(step)
         # Where the turns use whole blocks, the next ones' are made while these turns run.
-        is_steady = 2 * sum(each.op == "draw" for each in step.body) >= draws and _PIPELINES
+        is_steady = 2 * sum(each.op == "draw" for each in step.body) >= draws
         whole = [
             n for n in choices if n * draws % 4 == 0 and is_steady and n * draws <= _MOST_PIPED
         ]
