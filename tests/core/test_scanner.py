@@ -7,6 +7,7 @@ import pytest
 from support.small_board import bent, small_board
 
 from jointrank import BadInput, Board, Budgets, Event, OverBudget, Scanner
+from jointrank.questions import needs
 
 MAYBE_OUT = [{"value": 1, "chance": 0.75}, {"value": "out", "chance": 0.25}]
 
@@ -134,8 +135,9 @@ def test_budgets(what, count):
         scanner.cascade()
 
 
-def test_the_question_in_the_architecture_runs(capsys):
+def test_the_question_in_the_architecture_runs(cpu_engine):
     page = (Path(__file__).parents[2] / "docs" / "architecture.md").read_text("utf-8")
-    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names := {})
-    levels = names["scanner"].samples(["level"])["level"].to_numpy()
-    assert int(capsys.readouterr().out) == (levels > 0).sum() > 0
+    exec(re.search(r"```python\n(.*?)```", page, re.DOTALL)[1], names := dict(vars(needs)))
+    with Scanner("servers", engine=cpu_engine) as scanner:
+        levels = scanner.samples(["level"])["level"].to_numpy()
+        assert scanner._ask(names["positive"](scanner._current, 0)) == (levels > 0).sum() > 0
