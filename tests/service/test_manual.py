@@ -8,12 +8,14 @@ example boards. A page may print the answer in three ways, and `...` stands for 
 - as its field names, in a comment such as `# {id, paths}`.
 
 A request may send a file of the repository, or a block that is followed by "Save it as `name`".
+The README and the tutorial are followed further: their `console` blocks are run too.
 """
 
 import argparse
 import itertools
 import json
 import re
+import runpy
 import shlex
 from pathlib import Path
 from typing import NamedTuple
@@ -22,12 +24,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from click.testing import CliRunner
+from support.live_server import LiveServer
 
+import jointrank
 from jointrank.board.reading import EXAMPLE_BOARDS, example_board
 from jointrank.service.cli import main
 
 ROOT = Path(__file__).parents[2]
 PAGES = sorted([ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*/README.md")])
+TUTORIAL = ROOT / "docs" / "tutorial.md"
 REQUEST = re.compile(r"curl .*(?:localhost|127\.0\.0\.1):8000", re.DOTALL)
 ANSWER_FIELDS = re.compile(r'"(hash|results|distributions|followups|detail)":')
 
@@ -62,15 +67,19 @@ def shell_lines(code):
     return re.findall(r"(?:#.*|'[^']*'|\"[^\"]*\"|.)+", code.replace("\\\n", ""))
 
 
+def console_commands(block):
+    for entry in re.split(r"^\$ ", block.code.replace("\\\n", ""), flags=re.MULTILINE)[1:]:
+        line = shell_lines(entry)[0]
+        yield Command(line, entry.removeprefix(line).strip())
+
+
 def commands(text):
     """Yield the commands of each block that has a request, with what the page prints for them."""
     for block, following in itertools.pairwise([*blocks(text), Block("", "", "")]):
         if not REQUEST.search(block.code):
             continue
         if block.language == "console":
-            for entry in re.split(r"^\$ ", block.code.replace("\\\n", ""), flags=re.MULTILINE)[1:]:
-                line = shell_lines(entry)[0]
-                yield Command(line, entry.removeprefix(line).strip())
+            yield from console_commands(block)
         else:
             *earlier, last = shell_lines(block.code)
             yield from (Command(line, "") for line in earlier)
@@ -102,14 +111,18 @@ def send(server, words):
         return reply.status_code, reply.read().decode(errors="replace")
 
 
+def save_files(text):
+    for block in blocks(text):
+        if saved := re.match(r"\s*Save it as `(.+?)`", block.prose_after):
+            Path(saved[1]).write_text(block.code, "utf-8")
+
+
 def check_page(server, text):
     to_run = list(commands(text))
     size = {} if any(command.printed for command in to_run) else {"paths": 200}
     for name in EXAMPLE_BOARDS:
         server.put(f"/v1/boards/{name}", json=example_board(name) | size).raise_for_status()
-    for block in blocks(text):
-        if saved := re.match(r"\s*Save it as `(.+?)`", block.prose_after):
-            Path(saved[1]).write_text(block.code, "utf-8")
+    save_files(text)
     for line, printed in to_run:
         program, *words = shlex.split(line, comments=True) or [""]
         if program == "jointrank" and words[0] != "serve":
@@ -139,11 +152,58 @@ def readers_folder(tmp_path_factory, monkeypatch):
 
 @pytest.mark.parametrize(
     "page",
-    [str(page.relative_to(ROOT)) for page in PAGES if REQUEST.search(page.read_text("utf-8"))],
+    [
+        str(page.relative_to(ROOT))
+        for page in PAGES
+        if page != TUTORIAL and REQUEST.search(page.read_text("utf-8"))
+    ],
 )
 def test_the_requests_get_the_answers_that_are_printed(serve, readers_folder, page):
     with serve() as server:
         check_page(server, (ROOT / page).read_text("utf-8"))
+
+
+def follow(text, capsys, server=None):
+    """Save a page's files, and check what each command of its `console` blocks prints."""
+    save_files(text)
+    consoles = [block for block in blocks(text) if block.language == "console"]
+    assert consoles
+    for line, printed in itertools.chain(*map(console_commands, consoles)):
+        program, *words = shlex.split(line)
+        if program == "curl":
+            answer = send(server, words)[1]
+        elif program == "python":
+            runpy.run_path(*words)
+            answer = capsys.readouterr().out
+        else:
+            assert program == "jointrank"
+            answer = CliRunner().invoke(main, words).output
+        assert_printed(printed, answer)
+
+
+def test_the_readmes_model_prints_what_is_shown(readers_folder, capsys):
+    follow((ROOT / "README.md").read_text("utf-8"), capsys)
+
+
+@pytest.mark.slow
+def test_the_tutorial_prints_what_is_shown(readers_folder, tmp_path, capsys):
+    text = TUTORIAL.read_text("utf-8")
+    save_files(text)
+    [arguments] = re.findall(r"^jointrank serve (.*)", text, re.MULTILINE)
+    with LiveServer(tmp_path, *arguments.split()) as live, live.client() as server:
+        follow(text.replace('"http://127.0.0.1:8000"', repr(live.url)), capsys, server)
+
+
+def test_the_examples_import_only_the_public_api():
+    imports = [
+        (page.name, module, name)
+        for page in PAGES
+        for block in blocks(page.read_text("utf-8"))
+        for module, names in re.findall(r"^from (jointrank\S*) import (.*)", block.code, re.M)
+        for name in names.split(", ")
+        if module != "jointrank" or name not in jointrank.__all__
+    ]
+    assert imports == []
 
 
 @pytest.mark.parametrize(
