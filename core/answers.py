@@ -83,16 +83,17 @@ class MarketTarget(Reply):
     """One leg of a market. A void one has no chances."""
 
     target: float | None
-    before: float | None = Field(description="Its chance with no scales")
+    before: float | None = Field(description="Its chance with no scales, or at the former inputs")
     after: float | None
     met: bool = Field(description="Within three standard errors of the board's own paths")
     reason: str | None = Field(None, description="Why it is not met")
 
 
 class AnchorAnswer(Answer):
-    """The answer under the scales that were found."""
+    """The answer under the scales or the inputs that were found."""
 
-    scales: dict[str, float]
+    scales: dict[str, float] = Field({}, description="Absent if the request had `inputs`")
+    inputs: dict[str, int | float] = Field({}, description="Present if the request had `inputs`")
     market: list[MarketTarget]
 
     def _view(self) -> notebook.View:

@@ -141,6 +141,7 @@ class Scanner:
         self,
         market: Sequence[Mapping[str, Any]],
         *,
+        inputs: Mapping[str, Sequence[float]] | None = None,
         devig: Devig | None = None,
         apply: bool = True,
         event: EventLike = None,
@@ -149,12 +150,16 @@ class Scanner:
         caution: float | None = None,
         masks: bool = False,
     ) -> AnchorAnswer:
-        """Find and apply the scales under which single legs agree with `market`, after `event`."""
+        """Find and apply the scales under which single legs agree with `market`, after `event`.
+
+        With `inputs`, which maps ids to `[low, high]`, it finds their values in place of scales.
+        """
         from jointrank.questions.anchoring.anchoring import anchor, with_report
         from jointrank.questions.needs import drive
         from jointrank.questions.ranking import ranking
 
-        request = anchor_request(market, {"devig": devig, "apply": apply, "event": event})
+        own = {"inputs": inputs, "devig": devig, "apply": apply, "event": event}
+        request = anchor_request(market, own)
         rank_with(self._current.board.rank, by, top, caution)  # refuse bad ones before the search
 
         def steps() -> "Steps[tuple[Version[NamedBoard], bytes]]":

@@ -4,7 +4,7 @@ A log or a sheet is a path or a data frame, and a sheet may also be a file's byt
 The keywords are the commands' options.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import Annotated, Any, Unpack
 
@@ -110,13 +110,17 @@ def add_lines(
     replace: bool = False,
     keep: bool = False,
     anchor: bool = False,
+    inputs: Mapping[str, Sequence[float]] | None = None,
     devig: Devig = "proportional",
     **options: Unpack[LineOptions],
 ) -> LinedBoard:
     """A copy of a board, with a condition for each of a sheet's lines that it has counters for.
 
-    With `anchor`, its moves are scaled to agree with the two-sided prices.
+    With `anchor`, its moves are scaled to agree with the two-sided prices. With `inputs` too,
+    which maps ids to `[low, high]`, those are moved instead.
     """
+    if inputs is not None and not anchor:
+        raise BadInput("inputs: they are moved by anchoring, so give anchor=True too")
     if keep and replace:
         raise BadInput("give keep or replace, not both")
     given, notes = checked_keywords(LineOptions, options), list[str]()
@@ -126,7 +130,7 @@ def add_lines(
     if anchor:
         market = lines.to_anchor(lined.market, title_of(sheet))
         with Scanner(lined, engine=session.engine) as scanner:
-            lined.anchored(scanner.anchor(market, devig=devig))
+            lined.anchored(scanner.anchor(market, inputs=inputs, devig=devig))
     return lined
 
 

@@ -31,6 +31,19 @@ def _pairs(
     return [(name.strip(), value.strip()) for name, _, value in (t.partition("=") for t in texts)]
 
 
+def _ranges(
+    context: click.Context, option: click.Parameter, texts: list[str]
+) -> dict[str, list[float]] | None:
+    ranges = {}
+    for name, ends in _pairs(context, option, texts):
+        try:
+            low, high = map(float, ends.split(":"))
+        except ValueError:
+            raise click.BadParameter(f"write {name}=LOW:HIGH, not {show(ends)}") from None
+        ranges[name] = [low, high]
+    return ranges or None
+
+
 @click.command()
 @click.argument("board")
 @click.argument("sheet", type=EXISTING_FILE)
@@ -40,6 +53,14 @@ def _pairs(
 @click.option("--replace", is_flag=True, help="Drop the conditions that are not on the sheet.")
 @click.option("--keep", is_flag=True, help="Keep earlier sheets' lines that this one has moved.")
 @click.option("--anchor", is_flag=True, help="Scale the moves to agree with the two-sided prices.")
+@click.option(
+    "--input",
+    "inputs",
+    multiple=True,
+    metavar="ID=LOW:HIGH",
+    callback=_ranges,
+    help="Have --anchor move this input in place of scales, as a model needs. Repeatable.",
+)
 @click.option(
     "--devig",
     type=click.Choice(get_args(Devig)),
@@ -86,6 +107,8 @@ def lines(
 
     if options["keep"] and options["replace"]:
         raise click.UsageError("give --keep or --replace, not both")
+    if (inputs := options.pop("inputs")) and not anchor:
+        raise click.UsageError("--input says what --anchor may move; give both")
     check_output(out, sheet)
     use_data_option(options)
     if url:
@@ -98,7 +121,8 @@ def lines(
             lined.update({key: document[key] for key in table})
             if anchor:
                 market, devig = to_anchor(lined.market, str(sheet)), options["devig"]
-                lined.anchored(client.anchor(name, market, devig=devig, event=lined.event))
+                answer = client.anchor(name, market, inputs=inputs, devig=devig, event=lined.event)
+                lined.anchored(answer)
             else:
                 client.apply(name, lined.event)
     else:
@@ -107,7 +131,8 @@ def lines(
             raise BadInput(
                 f"only a .json file is rewritten in place, not {show(board)}; give --out"
             )
-        lined, out = add_lines(document, sheet, anchor=anchor, **options), out or Path(board)
+        lined = add_lines(document, sheet, anchor=anchor, inputs=inputs, **options)
+        out = out or Path(board)
     tell(lined.notes)
     if out:
         write_board(lined, out)

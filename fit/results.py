@@ -140,8 +140,17 @@ class LinedBoard(_Board):
         self.anchors: AnchorAnswer | None = None
 
     def anchored(self, answer: AnchorAnswer) -> None:
-        """Take the scales that anchoring to `market` found."""
-        self.anchors, self["scales"] = answer, answer.scales
+        """Take the scales or the inputs that anchoring to `market` found."""
+        self.anchors, found = answer, answer.inputs
+        if not found:
+            self["scales"] = answer.scales
+        elif isinstance(own := self.get("inputs", []), Mapping):
+            self["inputs"] = {**own, **found}
+        else:
+            items = {item["id"]: item for item in own}
+            for name, value in found.items():
+                items[name] = items.get(name, {"id": name}) | {"value": value}
+            self["inputs"] = list(items.values())
 
     def to_frame(self) -> Any:
         """The conditions, as a pandas data frame."""
@@ -166,6 +175,8 @@ class LinedBoard(_Board):
                 "-" if x is None else f"{x:.1%}" for x in (one.before, one.target, one.after)
             )
             rows.append([leg, *figures, f"not met: {one.reason}" if one.reason else ""])
+        if found := self.anchors.inputs:
+            parts.append("Inputs: " + ", ".join(f"{name}={x:.4g}" for name, x in found.items()))
         return [*parts, rows, *(f"Note: {warning}" for warning in self.anchors.warnings)]
 
 

@@ -1,6 +1,7 @@
 """What users send to anchor a board to a market."""
 
 import hashlib
+import math
 from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -12,6 +13,7 @@ from jointrank.board.fields import (
     NOT_NULL,
     ODDS,
     Odds,
+    Rule,
     SubjectOrAbsent,
     Text,
     integer,
@@ -21,12 +23,25 @@ from jointrank.board.models import Event, Model, sized
 from jointrank.board.ticket_models import Leg
 from jointrank.units import dumps
 
-MAX_ROWS = 512
+MAX_ROWS, MAX_MOVED_INPUTS = 512, 256
 
 Devig = Literal["proportional", "power", "shin"]
 
 _NOT_OF_ITS_EVENT = {"scales", "anchor", "id", "if_version", "if_inputs"}
 _FORMS = ({"of", "line", "over", "under"}, {"outcomes"}, {"leg", "probability"}, {"leg"})
+
+
+def _range(value: Any) -> list[float]:
+    if not isinstance(value, list | tuple) or len(value) != 2:
+        raise ValueError("must be [low, high]")
+    low, high = map(FINITE.check, value)
+    if not 0 <= float(high) - float(low) < math.inf:
+        raise ValueError("must be [low, high], with the lower first and a finite distance between")
+    return [low, high]
+
+
+_RANGE = Rule(_range, {"type": "array", "items": FINITE.schema, "minItems": 2, "maxItems": 2})
+_Ranges = dict[Text, Annotated[list[float], _RANGE]]
 
 
 class MarketRow(Model):
@@ -57,6 +72,11 @@ class Anchor(Model):
     noun: ClassVar[str] = "the request"
 
     market: Annotated[list[MarketRow], sized(1, MAX_ROWS)]
+    inputs: Annotated[
+        Annotated[_Ranges, Field(min_length=1, max_length=MAX_MOVED_INPUTS)] | None,
+        NOT_NULL,
+        Field(description="The inputs to move in place of scales, each with its [low, high]"),
+    ] = None
     devig: Devig = "proportional"
     apply: bool = True
     event: Event = Event()
@@ -65,7 +85,8 @@ class Anchor(Model):
 
     @model_validator(mode="after")
     def _has_a_plain_event(self) -> Self:
-        if stray := self.event.model_fields_set & _NOT_OF_ITS_EVENT:
+        refused = _NOT_OF_ITS_EVENT - {"scales"} if self.inputs else _NOT_OF_ITS_EVENT
+        if stray := self.event.model_fields_set & refused:
             remedy = "the market sets them" if "scales" in stray else "give it beside `market`"
             remedy = "give `if_version` beside `market`" if max(stray) == "if_inputs" else remedy
             raise ValueError(f"its `event` cannot have `{max(stray)}`; {remedy}")
@@ -74,6 +95,7 @@ class Anchor(Model):
     def digest(self) -> str:
         """Hash what the request asks, so that a retry with the same `id` can be recognised."""
         asked = [self.written()["market"], self.devig, self.event.written()]
+        asked += [self.inputs] if self.inputs else []
         return hashlib.sha256(dumps(asked, sort_keys=True).encode()).hexdigest()
 
 

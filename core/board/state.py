@@ -84,10 +84,15 @@ def has_value(board: CompiledBoard, state: State, name: str, value: Any) -> bool
         return False
 
 
+def with_inputs(board: CompiledBoard, state: State, values: Mapping[str, Any]) -> State:
+    """Return the state with these values of inputs, written as in an event."""
+    return state._replace(process=_with_inputs(board, state.process, values))
+
+
 def with_out(board: CompiledBoard, state: State, inputs: tuple[int, ...]) -> State:
     """Return the state with these inputs out as well."""
     names = board.inputs.names
-    return apply_event(board, state, Event(inputs={names[number]: "out" for number in inputs}))
+    return with_inputs(board, state, {names[number]: "out" for number in inputs})
 
 
 def board_document(board: CompiledBoard, state: State) -> dict[str, Any]:

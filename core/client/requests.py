@@ -191,6 +191,7 @@ def anchor(
     name: str,
     market: Sequence[Mapping[str, Any]],
     *,
+    inputs: Mapping[str, Sequence[float]] | None = None,
     devig: Devig | None = None,
     apply: bool = True,
     event: EventLike = None,
@@ -198,9 +199,12 @@ def anchor(
     if_version: int | None = None,
     **options: Unpack[AnswerOptions],
 ) -> Call[AnchorAnswer]:
-    """Find and store the scales under which single legs agree with `market`, after `event`."""
-    own = {"devig": devig, "apply": apply, "event": event, "if_version": if_version}
-    request = anchor_request(market, own | {"id": id or uuid.uuid4().hex})
+    """Find and store the scales under which single legs agree with `market`, after `event`.
+
+    With `inputs`, which maps ids to `[low, high]`, it finds their values in place of scales.
+    """
+    own = {"inputs": inputs, "devig": devig, "apply": apply, "event": event}
+    request = anchor_request(market, own | {"id": id or uuid.uuid4().hex, "if_version": if_version})
     path, read, body = _path(name, "anchor"), AnchorAnswer.model_validate_json, request.written()
     return Call("POST", path, read, options, _encode(body), event_id=request.id if apply else None)
 

@@ -197,6 +197,7 @@ def tickets_table(report: Figures) -> str:
 
 def anchoring_table(report: Figures) -> str:
     titles = {"gpu": "GPU", "cpu": "CPU, two threads"}
+    titles |= {f"{name}_inputs": f"{title}: 30 inputs of a model" for name, title in titles.items()}
     rows = (
         (
             titles[name],

@@ -28,7 +28,7 @@ class _LineMoved(Exception):
 async def anchor_board(
     live: LiveBoard, request: Anchor, options: Options, watch: Stopwatch
 ) -> bytes:
-    """Search for scales, store them if the request says so, and report on them."""
+    """Search for scales or inputs, store them if the request says so, and report on them."""
     if not request.apply:
         return await live.ask(lambda latest: _as_what_if(live, latest, request, options), watch)
     # One place in the queue lasts until the report, so that no stored anchoring is turned away.
@@ -41,8 +41,8 @@ async def anchor_board(
             )
         except JointrankError as error:  # its own status may say that nothing was changed
             raise Unavailable(
-                f"the scales are stored as version {outcome.version.number}, but there is no "
-                f"report on them ({error}); send the request again with the same id"
+                f"the anchoring is stored as version {outcome.version.number}, but there is no "
+                f"report on it ({error}); send the request again with the same id"
             ) from error
 
 
@@ -55,7 +55,7 @@ def _search(latest: ServedVersion, request: Anchor) -> Steps[Anchoring]:
 def _as_what_if(
     live: LiveBoard, latest: ServedVersion, request: Anchor, options: Options
 ) -> Steps[bytes]:
-    """Search for scales and report on the answer that they would give, storing nothing."""
+    """Search, and report on the answer that they would give, storing nothing."""
     found = yield from _search(latest, request)
     outcome = yield from ranked(live, latest, options, found.event(latest.state))
     return (yield from with_report(outcome, request, found))
@@ -70,7 +70,7 @@ async def _search_and_store(
     def event_for(current: ServedVersion) -> tuple[Event, bytes]:
         if found is None:
             raise forgotten(request.id)
-        if not found.moves.walks_like(current.board.source):
+        if not found.version.board.source.walks_like(current.board.source):
             raise Conflict("the board was stored anew during the search; anchor it again")
         event = found.event(current.state)
         current.named.check_guards(current, event)

@@ -155,7 +155,8 @@ def test_given_and_weights_are_timed(cpu_engine):
 
 def test_anchoring_is_timed_and_judged(cpu_engine):
     rows = run.SECTIONS["anchoring"](BenchSession(BenchSettings(**TINY), cpu_engine, cpu_engine))
-    assert rows["cpu"]["p50_us"] > 0 and 0 < rows["cpu"]["mean_miss"] < rows["cpu"]["worst_miss"]
+    for row in (rows["cpu"], rows["cpu_inputs"]):
+        assert row["p50_us"] > 0 and 0 < row["mean_miss"] < row["worst_miss"]
 
 
 def test_a_served_answer_that_differs_from_the_cpus_is_not_timed(cpu_engine):

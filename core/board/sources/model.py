@@ -189,7 +189,19 @@ class Simulator(Source):
         ]
 
     def lacks_moves(self, field: str) -> BadInput:
+        if field == "market":
+            return BadInput(
+                "market: a model has no scales, so name the inputs to move, as in "
+                '"inputs": {"rate": [0.1, 5]}, or --input rate=0.1:5'
+            )
         return BadInput(f"{field}: this needs moves; on a board with a model, change its inputs")
+
+    def walks_like(self, other: Source) -> bool:
+        return (
+            isinstance(other, Simulator)
+            and other.program.text == self.program.text
+            and (other.table and other.table.id) == (self.table and self.table.id)
+        )
 
     def work_left(self, paths: int) -> int:
         """Return the operations that this many paths may report, beyond their certain work."""

@@ -133,8 +133,6 @@ class Moves(Source):
         return document | {"start": start, "moves": moves}
 
     def walks_like(self, other: Source) -> bool:
-        """Say whether another source has the same rules, as this one has once it is reloaded."""
-
         def rules(source: Source) -> list[object]:
             parts = (
                 getattr(source, each.name) for each in fields(source) if each.name not in _NOT_RULES

@@ -115,6 +115,10 @@ class Source(ABC):
         """Apply an event's `start` and `scales`, or refuse them."""
         raise self.lacks_moves("scales" if event.start is None else "start")
 
+    def walks_like(self, other: "Source") -> bool:
+        """Say whether another source has the same rules, as this one has once it is reloaded."""
+        return other is self
+
     def check_not_left_out(self, name: str, field: str) -> None:  # noqa: B027
         """Refuse, with the cause, a name that would be a measure were it not for a flaw."""
 

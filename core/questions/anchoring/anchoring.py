@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from functools import partial
+from functools import cache, partial
 from statistics import NormalDist
 from typing import Any, NamedTuple
 
@@ -13,13 +13,23 @@ from jointrank.board.compiled import CLOCK, CompiledBoard, Floats, State
 from jointrank.board.legs import SettledLeg, read_leg, settle
 from jointrank.board.market_models import Anchor
 from jointrank.board.models import Event
-from jointrank.board.sources.moves import moves_of
 from jointrank.engine.mass import measures_of_mass
 from jointrank.engine.protocol import Resident
 from jointrank.engine.sample import Sample, values_bytes
 from jointrank.engine.stopping import stop_point
-from jointrank.questions.anchoring.market import Round, Target, chances, overlaps, read_market
-from jointrank.questions.anchoring.search import ROUND_PATHS, Search, with_scales
+from jointrank.questions.anchoring.dials import Dials, Probe, angles
+from jointrank.questions.anchoring.inputs import Inputs
+from jointrank.questions.anchoring.market import (
+    Round,
+    Target,
+    chances,
+    conditions_for,
+    counted_chances,
+    overlaps,
+    read_market,
+)
+from jointrank.questions.anchoring.scales import Scales
+from jointrank.questions.anchoring.search import ROUND_PATHS, Search
 from jointrank.questions.needs import SCRATCH_MEASURES, Job, Steps, Work, mass_bytes, what_if
 from jointrank.questions.ranking import Outcome
 from jointrank.version import Version
@@ -28,21 +38,19 @@ _DRIFT = 0.05
 _EXTREME, _FAR_SIGMAS = 0.005, 1.5  # a target this near 0 or 1, and this far away, is not chased
 _OFTEN = 0.05  # of the paths, on which several of a row's outcomes hold
 _SLOPE_PATHS = 100_000  # what the slopes read for a leg whose chance is `_EXTREME`
-_WILD = math.log(5)
 _MOST_RESTARTS, _MOST_NUDGES = 3, 2
 
 _VOID = "it is void: an input that it needs is out"
 _SETTLED = "it is settled: it has the same outcome on every path"
-_OUT_OF_REACH = "it is out of reach of any sensible scale"
 _CONFLICT = "it conflicts with other rows, which share the miss, or is out of reach"
 
 
 def anchor(latest: Version[Any], request: Anchor) -> Steps["Anchoring"]:
-    """Search for the scales under which single legs agree with a market. Nothing is stored."""
+    """Search for the scales or inputs under which legs agree with a market. Nothing is stored."""
     yield Work(is_long=True)
     anchoring = Anchoring((yield from what_if(latest, request.event)), request)
     yield Work(is_long=True, is_bulk=True, memory_bytes=anchoring.memory_bytes)
-    anchoring.scales = yield from Job(anchoring.version, anchoring.search, is_bulk=True)
+    anchoring.settings = yield from Job(anchoring.version, anchoring.search, is_bulk=True)
     return anchoring
 
 
@@ -66,25 +74,27 @@ class _Seen(NamedTuple):
 
 
 class Anchoring:
-    """A market as one version reads it, with the search for its scales and the report on them.
+    """A market as one version reads it, with the search for its settings and the report on them.
 
     That version has had the request's `event` applied.
     """
 
     def __init__(self, version: Version[Any], request: Anchor) -> None:
         self.version, named, board, state = version, version.named, version.board, version.state
-        self.moves = moves_of(board, "market")
+        self.dials: Dials = (
+            Inputs(board, state, request.inputs) if request.inputs else Scales(board, state)
+        )
         self._request, self._targets = request, read_market(board, state, request)
         self._totals = _other_totals(board, state, self._targets)
         self._legs = [target.leg for target in self._targets] + list(self._totals.values())
         self._measures = sorted({measure for leg in self._legs for measure in leg.measures})
         self._round_paths = board.paths
-        while self._round_paths < ROUND_PATHS:
+        while self._round_paths < ROUND_PATHS and not board.source.table:
             self._round_paths *= 4
         named.budgets.check(board, state, scans=self._round_paths // board.paths)
         named.budgets.check_table(board, state)
         self._known: dict[object, _Seen] = {}  # by engine, number of paths and state
-        self.scales: dict[str, float] = {}
+        self.settings: dict[str, float] = {}
 
     @property
     def memory_bytes(self) -> int:
@@ -98,14 +108,16 @@ class Anchoring:
         return 2 * (round_bytes + slopes_bytes) + making_mass
 
     def search(self, resident: Resident) -> dict[str, float]:
-        """Return the scales that come nearest to the market."""
-        board, state = resident.board, _unscaled(resident.board, self.version.state)
+        """Return the settings of the dials that come nearest to the market."""
+        board, dials = resident.board, self.dials
+        state = dials.turned(self.version.state, {})
         starts = itertools.count(board.paths, self._round_paths)
 
         def simulate(state: State) -> Round:
             stop_point()
-            first = next(starts)
-            sample = self._fresh_sample().beyond(range(first, first + self._round_paths))
+            first, sample = next(starts), self._fresh_sample()
+            if not board.source.table:  # whose rows are all the paths that there are
+                sample = sample.beyond(range(first, first + self._round_paths))
             return self._round(resident, state, sample)
 
         values = self._round(resident, state, self._fresh_sample())
@@ -116,26 +128,28 @@ class Anchoring:
         live = [
             n
             for n, chance in enumerate(wanted.tolist())
-            if not (flaws[n] or _why_hopeless(before[n], chance))
+            if not flaws[n] and self._is_worth_trying(before[n], chance)
         ]
         for _ in range(1 + _MOST_RESTARTS):
             if not live:
                 break
-            search = Search(board, state, [self._targets[n] for n in live], wanted[live], simulate)
-            search.run(values)
-            spoilers = _spoilers(search, [self._targets[n] for n in live], values.effective_paths)
+            targets = [self._targets[n] for n in live]
+            search = Search(dials, state, targets, wanted[live], simulate)
+            search.run(values, self._probe(resident, [target.leg for target in targets]))
+            spoilers = dials.spoilers(search.position, search.gaps, values.effective_paths)
             if not spoilers:
-                return search.scales(self._polished(resident, search, live, wanted))
+                return dials.settings(self._polished(resident, search, live, wanted))
             live = [n for place, n in enumerate(live) if place not in spoilers]
         return {}
 
     def event(self, state: State) -> Event:
         """Return the event to store, on a board that now stands at `state`."""
-        request = self._request
-        scales = dict.fromkeys(state.process.setup.scales) | self.scales
+        request, field = self._request, self.dials.field
+        event = request.event.written()
+        event[field] = event.get(field, {}) | self.dials.changes(state, self.settings)
         marks = request.model_dump(include={"id", "if_version"}, exclude_none=True)
         marks |= {"anchor": request.digest()} if request.id else {}
-        return Event.check(request.event.written() | {"scales": scales} | marks)
+        return Event.check(event | marks)
 
     def reads_as(self, version: Version[Any]) -> bool:
         """Say whether another version has the same conditions, so that all legs mean the same."""
@@ -150,13 +164,12 @@ class Anchoring:
 
     def report(self, resident: Resident, state: State) -> dict[str, Any]:
         """Return the reply's own fields, for the state that the event made."""
-        board = resident.board
-        seen = self._seen(resident, _unscaled(board, state))
-        scaled = self._seen(resident, state)
-        after, paths = scaled.chances, scaled.paths
+        dials = self.dials
+        seen = self._seen(resident, unturned := dials.turned(state, {}))
+        after, _, paths = self._seen(resident, state)
         wanted, flaws = self._wanted(before := seen.chances), self._flaws(seen)
         count = len(self._targets)
-        unexplained = _CONFLICT if count > 1 else _OUT_OF_REACH
+        unexplained = _CONFLICT if count > 1 else dials.out_of_reach
         is_sound = [flaw is None for flaw in flaws]
         met, rows = (_met(after[:count], wanted, paths) & is_sound).tolist(), []
         for place, (target, was, now) in enumerate(
@@ -164,7 +177,8 @@ class Anchoring:
         ):
             rows.append({"target": target, "before": was, "after": now, "met": met[place]})
             if not met[place]:
-                rows[-1]["reason"] = flaws[place] or _why_hopeless(was, target) or unexplained
+                hopeless = self._why_hopeless(now if dials.can_unsettle else was, target)
+                rows[-1]["reason"] = flaws[place] or hopeless or unexplained
         warnings = []
         if missed := count - sum(met):
             warnings.append(f"{missed} of {count} targets are not met; `market` gives each reason.")
@@ -175,10 +189,9 @@ class Anchoring:
                     f"A total that was not anchored has drifted from {was:.1%} to {now:.1%}. "
                     f"To hold it, add {row} to the market."
                 )
-        own = self.version.state
-        if _paths_key(_unscaled(board, state)) != _paths_key(_unscaled(board, own)):
+        if _paths_key(unturned) != _paths_key(dials.turned(self.version.state, {})):
             warnings.append("Another event came during the search, and has moved these chances.")
-        return {"warnings": warnings, "scales": dict(state.process.setup.scales), "market": rows}
+        return {"warnings": warnings, dials.field: dials.read(state), "market": rows}
 
     def _seen(self, resident: Resident, state: State, values: Round | None = None) -> _Seen:
         key = resident.engine_name, resident.board.paths, _paths_key(state)
@@ -191,6 +204,38 @@ class Anchoring:
     def _round(self, resident: Resident, state: State, sample: Sample) -> Round:
         measures = sorted(measures_of_mass(resident.board, state).union(self._measures))
         return Round.of(resident.board, state, resident.fetch_values(state, measures, sample))
+
+    def _probe(self, resident: Resident, legs: list[SettledLeg]) -> Probe:
+        """Make the dials' probe. Where the legs are conditions, it has the engine count them."""
+        board = resident.board
+        conditions = cache(partial(conditions_for, board, self.version.state, legs))
+
+        def probe(state: State) -> Floats:
+            stop_point()
+            sample = self._fresh_sample()
+            if board.paths < self._round_paths:
+                sample = sample.beyond(range(board.paths, board.paths + self._round_paths))
+            elif not self.version.has_mass and (numbers := conditions()):
+                planes = resident.fetch_planes(state, sample)
+                return angles(counted_chances(board, planes, numbers))
+            return angles(chances(self._round(resident, state, sample), legs))
+
+        return probe
+
+    def _is_worth_trying(self, chance: float, wanted: float) -> bool:
+        reason = self._why_hopeless(chance, wanted)
+        return reason is None or (self.dials.can_unsettle and reason != _VOID)
+
+    def _why_hopeless(self, chance: float, wanted: float) -> str | None:
+        """Return why a leg that has this chance is not likely to reach its target, if it is not."""
+        if math.isnan(chance):
+            return _VOID
+        if chance in (0, 1):
+            return _SETTLED
+        if _EXTREME <= wanted <= 1 - _EXTREME:
+            return None
+        here, there = (NormalDist().inv_cdf(min(max(p, 1e-9), 1 - 1e-9)) for p in (chance, wanted))
+        return self.dials.out_of_reach if abs(here - there) > _FAR_SIGMAS else None
 
     def _flaws(self, seen: _Seen) -> list[str | None]:
         """Give each target the reason, if there is one, why its row is no market to agree with."""
@@ -213,21 +258,19 @@ class Anchoring:
     def _polished(
         self, resident: Resident, search: Search, live: list[int], wanted: Floats
     ) -> Floats:
-        """Nudge the scales if the board's own paths, as one more sample, miss a target by luck."""
-        logs, best = search.logs, (math.inf, search.logs)
+        """Nudge the dials if the board's own paths, as one more sample, miss a target by luck."""
+        position, best = search.position, (math.inf, search.position)
         for _ in range(1 + _MOST_NUDGES):
-            seen = self._seen(resident, search.state(logs))
+            seen = self._seen(resident, search.state(position))
             found, paths = np.nan_to_num(seen.chances[live], nan=0.5), seen.paths
             missed = int(np.count_nonzero(~_met(found, wanted[live], paths)))
-            best = (missed, logs) if missed < best[0] else best
-            search.logs = logs
-            if not missed or np.array_equal(logs := search.nudged(found, paths), search.logs):
+            best = (missed, position) if missed < best[0] else best
+            search.position = position
+            if not missed:
+                break
+            if np.array_equal(position := search.nudged(found, paths), search.position):
                 break
         return best[1]
-
-
-def _unscaled(board: CompiledBoard, state: State) -> State:
-    return with_scales(board, state, dict.fromkeys(state.process.setup.scales))
 
 
 def _paths_key(state: State) -> object:
@@ -245,30 +288,6 @@ def _known(state: State) -> frozenset[object]:
 def _met(found: Floats, wanted: Floats, paths: float) -> Any:
     """Say which chances are within three standard errors of their targets. NaN is not."""
     return np.abs(found - wanted) <= 3 * np.sqrt(wanted * (1 - wanted) / paths)
-
-
-def _why_hopeless(chance: float, wanted: float) -> str | None:
-    """Return why a target is left out of the search, if it is."""
-    if math.isnan(chance):
-        return _VOID
-    if chance in (0, 1):
-        return _SETTLED
-    if _EXTREME <= wanted <= 1 - _EXTREME:
-        return None
-    sigmas = (NormalDist().inv_cdf(min(max(each, 1e-9), 1 - 1e-9)) for each in (chance, wanted))
-    return _OUT_OF_REACH if abs(next(sigmas) - next(sigmas)) > _FAR_SIGMAS else None
-
-
-def _spoilers(search: Search, targets: list[Target], paths: float) -> set[int]:
-    """For each wild scale, find the target that reads it and is furthest from being met."""
-    gaps, spoilers = np.abs(search.gaps), set()
-    for measure, log in zip(search.measures, search.logs, strict=True):
-        readers = [n for n, target in enumerate(targets) if measure in target.leg.measures]
-        if abs(log) > _WILD and gaps[worst := max(readers, key=gaps.__getitem__)] > 3 / math.sqrt(
-            max(paths, 1)
-        ):
-            spoilers.add(worst)
-    return spoilers
 
 
 def _other_totals(

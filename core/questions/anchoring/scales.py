@@ -1,26 +1,95 @@
-"""How fast each leg's chance moves with each log scale: roughly, and from one sample.
+"""Scales as dials. A position is their logarithms, and their slopes come roughly from one sample.
 
 The board's moves say how a scale shifts the mean of each sum that the legs read. The sample says
 how a leg's chance follows those means: it is the regression of its truth on the sums.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from jointrank.board.compiled import FIRST_COUNTER, LEVEL, NONE, Floats, Ints, Process
-from jointrank.board.sources.moves import Moves
+from jointrank.board.compiled import (
+    FIRST_COUNTER,
+    LEVEL,
+    NONE,
+    CompiledBoard,
+    Floats,
+    Ints,
+    Process,
+    State,
+)
+from jointrank.board.sources.moves import Moves, moves_of
 from jointrank.engine.sample import Values
 from jointrank.engine.truths import holds
-from jointrank.questions.anchoring.market import Target
+from jointrank.questions.anchoring.dials import Dials, Probe
+from jointrank.questions.anchoring.market import Round, Target
 
 _PATHS_PER_SUM, _LEAST_HITS = 100, 500
 _OTHER_REGIMES = 0.05  # their weight beside `normal`
 _SHRINKAGE = 1e-3  # for sums that follow from others
+_REACH, _WILD, _LIMIT = 0.4, math.log(5), math.log(20)
 
 
-def slopes(
+class Scales(Dials):
+    """The scale of each measure that a market reads. All other scales go."""
+
+    field = "scales"
+    out_of_reach = "it is out of reach of any sensible scale"
+    pull = 0.003
+    can_unsettle = has_costly_slopes = False
+
+    def __init__(self, board: CompiledBoard, state: State) -> None:
+        self._moves, self._state = moves_of(board, "market"), state
+
+    def aim(self, targets: Sequence[Target]) -> Floats:
+        self._targets = targets
+        self._measures = sorted({measure for target in targets for measure in target.leg.measures})
+        self.reach = np.full(len(self._measures), _REACH)
+        return np.zeros(len(self._measures))
+
+    def allowed(self, position: Floats) -> Floats:
+        return position.clip(-_LIMIT, _LIMIT)
+
+    def settings(self, position: Floats) -> dict[str, float]:
+        names, factors = self._moves.measures.names, np.exp(position).round(6).tolist()
+        return {
+            names[m]: factor
+            for m, factor in zip(self._measures, factors, strict=True)
+            if factor != 1
+        }
+
+    def turned(self, state: State, settings: dict[str, float]) -> State:
+        setup = self._moves.rescaled(state.process.setup, self.changes(state, settings))
+        return state._replace(process=state.process._replace(setup=setup))
+
+    def changes(self, state: State, settings: dict[str, float]) -> dict[str, Any]:
+        return dict.fromkeys(state.process.setup.scales) | settings
+
+    def read(self, state: State) -> dict[str, float]:
+        return dict(state.process.setup.scales)
+
+    def slopes(self, position: Floats, paths: Round, found: Floats, probe: Probe) -> Floats:
+        spread = np.maximum(found * (1 - found), 1 / max(paths.effective_paths, 1))
+        process = self.turned(self._state, self.settings(position)).process
+        rates = _rates(
+            self._moves, process, paths.values, self._targets, self._measures, spread.min()
+        )
+        return rates / np.sqrt(spread)[:, None]
+
+    def spoilers(self, position: Floats, gaps: Floats, paths: float) -> set[int]:
+        """For each wild scale, find the target that reads it and is furthest from being met."""
+        gaps, spoilers = np.abs(gaps), set()
+        for measure, log in zip(self._measures, position, strict=True):
+            readers = [n for n, each in enumerate(self._targets) if measure in each.leg.measures]
+            worst = max(readers, key=gaps.__getitem__)
+            if abs(log) > _WILD and gaps[worst] > 3 / math.sqrt(max(paths, 1)):
+                spoilers.add(worst)
+        return spoilers
+
+
+def _rates(
     moves: Moves,
     process: Process,
     values: Values,

@@ -1,0 +1,134 @@
+"""Inputs as dials. A position is each one's distance from its present value, in its own range.
+
+Nothing is known of how an input acts, so its slopes come from moving it on the same paths. The
+move is sized to show well above the noise, since a model may draw other numbers once it changes.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from jointrank.board.compiled import CompiledBoard, Floats, State
+from jointrank.board.names import look_up
+from jointrank.board.state import with_inputs
+from jointrank.errors import BadInput, show
+from jointrank.questions.anchoring.dials import Dials, Probe
+from jointrank.questions.anchoring.market import Round, Target
+from jointrank.units import OUT
+
+_FIRST_REACH = 0.15  # of a range
+_FAINT, _CLEAR, _COARSE = 0.12, 0.4, 0.9  # the greatest change of an angle that a probe makes
+_MOST_PROBES = 8  # of one input, in one direction
+_DIGITS = 9  # of a range that a setting keeps
+
+
+class Inputs(Dials):
+    """The inputs that a request may move, each within its `[low, high]`."""
+
+    field = "inputs"
+    out_of_reach = "it is out of reach of the inputs, within their ranges"
+    pull = 0.0003
+    can_unsettle = has_costly_slopes = True
+
+    def __init__(
+        self, board: CompiledBoard, state: State, ranges: Mapping[str, Sequence[float]]
+    ) -> None:
+        if board.source.is_fixed:
+            raise BadInput("inputs: they change no path of a table; give the board a `model` too")
+        self._board, self._state = board, state
+        self._numbers = {name: look_up(board.inputs, name, "inputs", "input") for name in ranges}
+        for name, ends in ranges.items():
+            self._check(name, ends)
+        self._is_whole = np.array([self._kind(name) == "int" for name in ranges])
+        self._present = self.read(state)
+        self._origin = np.array(list(self._present.values()), np.float64)
+        self._low, self._high = np.array(list(ranges.values()), np.float64).T
+        self._width = np.where(self._high > self._low, self._high - self._low, 1)
+        places = (_DIGITS - np.log10(self._width)).astype(int)
+        columns = (self._is_whole, self._origin, self._low, self._high, places)
+        self._rules = list(zip(*(column.tolist() for column in columns), strict=True))
+        self._least_reach = np.where(self._is_whole, 1 / self._width, 10.0 ** (2 - _DIGITS))
+
+    def aim(self, targets: Sequence[Target]) -> Floats:
+        self.reach, self._count = np.maximum(_FIRST_REACH, self._least_reach), len(targets)
+        return self.allowed(np.zeros(len(self._origin)))
+
+    def allowed(self, position: Floats) -> Floats:
+        values = self._values(position)
+        is_kept = values == self._origin + position * self._width
+        return np.where(is_kept, position, (values - self._origin) / self._width)
+
+    def settings(self, position: Floats) -> dict[str, float]:
+        values = self._values(position).tolist()
+        return {name: self._setting(n, values[n]) for n, name in enumerate(self._numbers)}
+
+    def turned(self, state: State, settings: dict[str, float]) -> State:
+        return with_inputs(self._board, state, settings or self._present)
+
+    def changes(self, state: State, settings: dict[str, float]) -> dict[str, Any]:
+        return settings or self.settings(np.zeros(len(self._origin)))
+
+    def read(self, state: State) -> dict[str, float]:
+        values = (state.process.options[number][0][0] for number in self._numbers.values())
+        return {
+            name: int(value) if is_whole else value
+            for name, value, is_whole in zip(self._numbers, values, self._is_whole, strict=True)
+        }
+
+    def slopes(self, position: Floats, paths: Round, found: Floats, probe: Probe) -> Floats:
+        settings, values = self.settings(position), self._values(position).tolist()
+        state = self.turned(self._state, settings)
+        here, slopes = probe(state), np.zeros((self._count, len(position)))
+        for n, name in enumerate(settings):
+            rooms = (self._high[n] - values[n], self._low[n] - values[n])
+            for room in sorted(filter(None, rooms), key=abs, reverse=True):
+                size, least, most = self.reach[n], self._least_reach[n], abs(room) / self._width[n]
+                faint, coarse = 0.0, math.inf  # the sizes that have proved so
+                for _ in range(_MOST_PROBES):
+                    size = min(max(size, least), most)
+                    value = self._setting(n, values[n] + math.copysign(size * self._width[n], room))
+                    if value == values[n]:
+                        break
+                    change = probe(with_inputs(self._board, state, {name: value})) - here
+                    if (greatest := float(np.abs(change).max())) > 0:
+                        slopes[:, n] = change * self._width[n] / (value - values[n])
+                        self.reach[n] = max(size, least)
+                    if greatest < _FAINT and size < most:
+                        faint = size
+                    elif greatest > _COARSE and size > least:
+                        coarse = size
+                    else:
+                        break
+                    size *= _CLEAR / max(greatest, _CLEAR / 20)
+                    size = size if faint < size < coarse else math.sqrt(faint * coarse)
+                if slopes[:, n].any():  # otherwise it may still act in the other direction
+                    break
+        return slopes
+
+    def _values(self, position: Floats) -> Floats:
+        values = (self._origin + position * self._width).clip(self._low, self._high)
+        return np.where(self._is_whole, values.round(), values)
+
+    def _setting(self, place: int, value: float) -> float:
+        is_whole, origin, low, high, places = self._rules[place]
+        if is_whole:
+            return round(value)
+        return float(min(max(value if value == origin else round(float(value), places), low), high))
+
+    def _kind(self, name: str) -> str:
+        return self._board.source.input_kind(self._numbers[name])
+
+    def _check(self, name: str, ends: Sequence[float]) -> None:
+        (value, _), *others = self._state.process.options[self._numbers[name]]
+        field, kind = f"inputs[{show(name)}]", self._kind(name)
+        if kind in ("bool", "presence"):
+            raise BadInput(f"{field}: only a number can be moved, and this is a yes or no")
+        if others or (kind == "factor" and value == OUT):
+            raise BadInput(
+                f"{field}: it is {'uncertain' if others else 'out'}, so it has no one value to "
+                "move; leave it out, or give it one in `event`"
+            )
+        for end in ends:
+            self._board.source.value_of(name, end)
