@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import hashlib
+import logging
 import os
 import shutil
 from collections.abc import Callable
@@ -15,8 +16,12 @@ import platformdirs
 F = TypeVar("F", bound=Callable[..., Any])
 
 _COMPILED_PACKAGES = ("jointrank", "jointrank.reference")
+_FOLDERS_KEPT = 8
+
+log = logging.getLogger("jointrank.compiling")
 
 _chosen: Path | None = None
+_compilations = 0
 
 
 def default_data_folder() -> Path:
@@ -36,12 +41,41 @@ def cache_folder(kind: str) -> Path:
 
 @functools.cache
 def folder_for(parent: Path, sources_hash: str) -> Path:
-    """Return the folder in `parent` for code compiled from these sources, and remove all others."""
+    """Return the folder in `parent` for code compiled from these sources.
+
+    Other installations may share `parent`, so only the folders that were used longest ago go.
+    """
     folder = parent / sources_hash[:16]
     with contextlib.suppress(OSError):
-        for old in set(parent.iterdir()) - {folder}:
+        folder.mkdir(parents=True, exist_ok=True)
+        os.utime(folder)
+        for old in sorted(parent.iterdir(), key=os.path.getmtime)[:-_FOLDERS_KEPT]:
             shutil.rmtree(old) if old.is_dir() else old.unlink()
     return folder
+
+
+def compilations() -> int:
+    """Return how many of our functions Numba has begun to compile in this process."""
+    return _compilations
+
+
+@functools.cache
+def _count_compilations() -> None:
+    """Have Numba report what it compiles, and say why the first answer is slow."""
+    from numba.core import event
+
+    class Counter(event.Listener):  # type: ignore[misc]
+        def on_start(self, begun: Any) -> None:
+            global _compilations
+            if begun.data["dispatcher"].__module__.startswith("jointrank."):
+                _compilations += 1
+                if _compilations == 1:
+                    log.warning("Compiling for this machine, which takes some seconds, once.")
+
+        def on_end(self, _ended: Any) -> None:
+            pass
+
+    event.register("numba:compile", Counter())
 
 
 @functools.cache
@@ -54,21 +88,25 @@ def _python_sources_hash() -> str:
     return digest.hexdigest()
 
 
-def jit(function: F, **options: bool) -> F:
+def jit(function: F) -> F:
     """Compile with Numba, to run without the GIL, and cache the code if a folder is writable."""
     import numba
 
+    _count_compilations()
     shared_setting = numba.config.CACHE_DIR
     parent = Path(shared_setting, "jointrank") if shared_setting else cache_folder("numba")
     numba.config.CACHE_DIR = str(folder_for(parent, _python_sources_hash()))
+    compiler = functools.partial(numba.njit, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
     try:
-        return cast(F, numba.njit(nogil=True, cache=True, error_model="numpy", **options)(function))
+        return cast(F, compiler(cache=True)(function))
     except RuntimeError:
-        return cast(F, numba.njit(nogil=True, error_model="numpy", **options)(function))
+        return cast(F, compiler()(function))
     finally:
         numba.config.CACHE_DIR = shared_setting
 
 
 def inlined(function: F) -> F:
-    """Compile a small function with `jit`, to be inlined into the compiled code that calls it."""
-    return jit(function, forceinline=True)
+    """Make a small function part of the compiled code that calls it."""
+    from numba.extending import register_jitable
+
+    return cast(F, register_jitable(forceinline=True, error_model="numpy")(function))

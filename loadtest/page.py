@@ -18,7 +18,7 @@ from jointrank.loadtest.timing import Figures
 
 _BLOCK = re.compile(r"(<!-- report:(\w+) -->\n).*?(<!-- /report -->)", re.DOTALL)
 _FRESH = "The kernel sources were those that were measured when this page was rendered."
-_STALE = "**The kernel sources have changed since some of these figures were measured**, so today's times may differ."
+_STALE = "**The kernel sources have changed since some of this was measured**, so times may differ."
 
 
 def current_reports(page: Path) -> list[Figures]:

@@ -11,6 +11,7 @@ from jointrank.board.table import I4, I8
 from jointrank.caches import inlined, jit
 from jointrank.engine.rounding import round_sums
 from jointrank.engine.sample import Bits, Planes, Values, frozen, plane_words
+from jointrank.engine.words import recast
 from jointrank.pricing.combinations import Run
 from jointrank.reference.simulation import Block, Cells, Paths, part
 
@@ -32,24 +33,24 @@ def _add_double(sums: Floats, sizes: Floats, cells: NDArray[np.number], factor: 
         sums[path], sizes[path] = sums[path] + term, sizes[path] + abs(term)
 
 
-@jit
+@inlined
 def _add_up(cells: Cells, measures: Ints, factors: Ints, kind: int, sums: Ints) -> None:
     """Fill in one sum's kept value on each path."""
-    doubles, sizes = sums.view(np.float64), np.zeros(len(sums) * (kind == ROUNDED))
+    doubles, sizes = recast(sums, np.float64), np.zeros(len(sums) * (kind == ROUNDED))
     sums[:] = 0
     for term, measure in enumerate(measures):
         cell, factor = cells.types[measure], factors[term]
         own = cells.body[cells.starts[measure] :][: len(sums) * (4 if cell == I4 else 8)]
         if kind != ROUNDED and cell == I4:
-            _add_whole(sums, own.view(np.int32), factor)
+            _add_whole(sums, recast(own, np.int32), factor)
         elif kind != ROUNDED:
-            _add_whole(sums, own.view(np.int64), factor if kind == EXACT else 1)
+            _add_whole(sums, recast(own, np.int64), factor if kind == EXACT else 1)
         elif cell == I4:
-            _add_double(doubles, sizes, own.view(np.int32), factors.view(np.float64)[term])
+            _add_double(doubles, sizes, recast(own, np.int32), recast(factors, np.float64)[term])
         elif cell == I8:
-            _add_double(doubles, sizes, own.view(np.int64), factors.view(np.float64)[term])
+            _add_double(doubles, sizes, recast(own, np.int64), recast(factors, np.float64)[term])
         else:
-            _add_double(doubles, sizes, own.view(np.float64), factors.view(np.float64)[term])
+            _add_double(doubles, sizes, recast(own, np.float64), recast(factors, np.float64)[term])
     if kind == ROUNDED:
         round_sums(doubles, sizes)
     for path in range(len(sums) * (kind != EXACT)):  # from a double's bits to its rank

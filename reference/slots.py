@@ -18,6 +18,7 @@ from jointrank.engine.protocol import (
     REFUND,
     STATUS,
 )
+from jointrank.engine.words import recast
 from jointrank.pricing.scores import BY_EDGE, chance_of, grade_of, standard_error
 
 UNRANKED = -1
@@ -80,7 +81,7 @@ def quoted_odds(
 @jit
 def grade(rows: Ints, by: int, paths: float, is_weighted: bool, caution_milli: int) -> None:
     """Fill in the GRADE of priced rows."""
-    doubles, caution = rows.view(np.float64), caution_milli / 1000
+    doubles, caution = recast(rows, np.float64), caution_milli / 1000
     for row in range(len(rows)):
         independent, payout = doubles[row, INDEPENDENT], doubles[row, PAYOUT]
         if rows[row, STATUS] != PRICED or not rows[row, HITS] or (by == BY_EDGE and not payout):

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from jointrank.board.compiled import Floats, Ints
 from jointrank.board.sources.moves import Moves
-from jointrank.caches import jit
+from jointrank.caches import inlined, jit
 from jointrank.units import M
 
 Words = NDArray[np.uint32]
@@ -53,11 +53,13 @@ def edges_of(sizes: Floats, phase_start: Ints) -> Ints:
 
     Each table is scaled by the power of two that gives its widest move 48 bits, and rounded down.
     """
-    edges = np.zeros(sizes.shape, np.int64)
+    edges = np.empty(sizes.shape, np.int64)
     for regime in range(len(sizes)):
         for phase in range(len(phase_start) - 1):
-            first, end, total = phase_start[phase], phase_start[phase + 1], 0
-            shift = _WIDTH_BITS - math.frexp(sizes[regime, first:end].max())[1]
+            first, end, widest, total = phase_start[phase], phase_start[phase + 1], 0.0, 0
+            for move in range(first, end):
+                widest = max(widest, sizes[regime, move])
+            shift = _WIDTH_BITS - math.frexp(widest)[1]
             for move in range(first, end):
                 if sizes[regime, move] >= _LEAST_SIZE:
                     total += int(math.ldexp(sizes[regime, move], shift))
@@ -67,7 +69,7 @@ def edges_of(sizes: Floats, phase_start: Ints) -> Ints:
     return edges
 
 
-@jit
+@inlined
 def _words_in_share(part: int, whole: int) -> int:
     """Return `ceil(part * 2^32 / whole)`, from an estimate and its remainder, which may wrap."""
     close = np.uint64(part / whole * 2.0**32)
@@ -80,7 +82,9 @@ def _fill(phase_start: Ints, edges: Ints, last_word: Words, hints: Words, bits: 
     no_move = edges.shape[1]
     for regime in range(len(edges)):
         lasts = last_word[regime]
-        lasts[:no_move], lasts[no_move] = edges[regime] - 1, _LAST_WORD
+        for move in range(no_move):  # assigning a slice would take seconds to compile
+            lasts[move] = edges[regime, move] - 1
+        lasts[no_move] = _LAST_WORD
         for phase in range(len(phase_start) - 1):
             first, end = phase_start[phase], phase_start[phase + 1]
             while first < end and not edges[regime, first]:
@@ -88,7 +92,7 @@ def _fill(phase_start: Ints, edges: Ints, last_word: Words, hints: Words, bits: 
             _hint(lasts, first if first < end else no_move, hints[regime, phase], bits)
 
 
-@jit
+@inlined
 def _hint(lasts: Words, move: int, hints: Words, bits: int) -> None:
     """Fill one table's hints, from the first move that it draws."""
     bucket, shift = 0, 32 - bits

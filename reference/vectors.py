@@ -110,7 +110,8 @@ def local_record(_context: Any, layout: Any) -> Any:
     """A record of zeros that begins a cache line, and lasts until its caller returns."""
 
     def build(context: Any, builder: Any, _signature: Any, _values: Any) -> Any:
-        record = cgutils.alloca_once(builder, context.get_data_type(layout.dtype))
+        with builder.goto_entry_block():  # LLVM takes seconds over the store of `alloca_once`
+            record = builder.alloca(context.get_data_type(layout.dtype))
         record.align = _CACHE_LINE
         cgutils.memset(builder, record, _INT32(layout.dtype.size), 0)
         return record

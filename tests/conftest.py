@@ -1,6 +1,7 @@
 import fcntl
 import functools
 import gc
+import logging
 import os
 import tempfile
 from pathlib import Path
@@ -51,6 +52,9 @@ def numba_cache(request):
     """Have one parallel worker compile the CPU engine, for the others and their servers to load."""
     if hasattr(request.config, "workerinput") and request.path != NVRTC_TESTS:
         compile_cpu_engine()
+
+
+logging.getLogger("jointrank.compiling").disabled = True  # it depends on what ran before
 
 
 @functools.cache

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jointrank.board.compiled import NONE, OPPOSITE, CompiledBoard, Floats, Ints, State
-from jointrank.caches import jit
+from jointrank.caches import inlined, jit
 from jointrank.engine.protocol import (
     HITS,
     INDEPENDENT,
@@ -23,7 +23,7 @@ from jointrank.engine.protocol import (
     Questions,
 )
 from jointrank.engine.sample import Bits, Planes, frozen
-from jointrank.engine.words import popcount
+from jointrank.engine.words import popcount, recast
 
 Literals = NDArray[np.int16]
 
@@ -58,7 +58,7 @@ class Run(NamedTuple):
     mask: Bits = _NO_MASK  # [word] -> the paths that count, if any are ruled out
 
 
-@jit
+@inlined
 def size_and_needs(literals: Literals, row: int, needs: Bits) -> tuple[int, np.uint64]:
     """Return a combination's size, and a bit for each input that it needs."""
     size, needed = 0, _NO_BITS
@@ -68,7 +68,7 @@ def size_and_needs(literals: Literals, row: int, needs: Bits) -> tuple[int, np.u
     return size, needed
 
 
-@jit
+@inlined
 def _fails_alone(run: Run, literals: Literals, row: int, member: int) -> bool:
     """Say whether the other members all hold on some path on which this one does not."""
     for word in range((run.paths + 63) // 64):
@@ -112,7 +112,7 @@ def tally(run: Run, needs: Bits, literals: Literals, tallies: Ints) -> None:
         tallies[row, _WEIGHTED_HITS] += hits * run.weight
 
 
-@jit
+@inlined
 def unquoted_payout(is_product: bool, odds: Floats, members: Literals) -> float:
     """Return what a combination pays without a quote, or 0."""
     if len(members) > 1 and not is_product:
@@ -123,7 +123,7 @@ def unquoted_payout(is_product: bool, odds: Floats, members: Literals) -> float:
     return payout
 
 
-@jit
+@inlined
 def _mass(context: PricingContext, needed: np.uint64, literal: np.int64) -> int:
     """Return the mass of a literal, or of all paths for NONE, where the needed inputs are in."""
     total = 0
@@ -140,7 +140,7 @@ def price(
     context: PricingContext, literals: Literals, quoted: Floats, tallies: Ints, rows: Ints
 ) -> None:
     """Fill in zeroed rows, all but their SLOT, GRADE and REFUND."""
-    whole, doubles = _mass(context, _NO_BITS, np.int64(NONE)), rows.view(np.float64)
+    whole, doubles = _mass(context, _NO_BITS, np.int64(NONE)), recast(rows, np.float64)
     for row in range(len(literals)):
         size, needed = size_and_needs(literals, row, context.needs)
         standing = _mass(context, needed, np.int64(NONE))

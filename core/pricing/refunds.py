@@ -12,6 +12,7 @@ from jointrank.board.compiled import CompiledBoard, Floats, Ints, State
 from jointrank.caches import jit
 from jointrank.engine.protocol import PAYOUT, REFUND, STANDING
 from jointrank.engine.sample import Bits, Planes
+from jointrank.engine.words import recast
 from jointrank.pricing.combinations import Literals, size_and_needs
 
 _ONE = np.uint64(1)
@@ -39,7 +40,7 @@ def _add_refunds(
     literals: Literals,
     rows: Ints,
 ) -> None:
-    doubles, count = rows.view(np.float64), len(needs)
+    doubles, count = recast(rows, np.float64), len(needs)
     worths, kept = np.empty(literals.shape[1]), np.empty(len(weights), np.int64)
     for row in range(len(rows)):
         payout, standing = doubles[row, PAYOUT], rows[row, STANDING]

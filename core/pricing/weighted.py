@@ -26,7 +26,7 @@ from jointrank.engine.protocol import (
 )
 from jointrank.engine.sample import Bits
 from jointrank.engine.weights import OWN, SQUARED, add_masses, spread_of
-from jointrank.engine.words import lowest_bit, popcount
+from jointrank.engine.words import lowest_bit, popcount, recast
 from jointrank.pricing.combinations import Literals, size_and_needs, unquoted_payout
 from jointrank.pricing.refunds import gain_of, worth_of
 
@@ -155,7 +155,7 @@ def _refund(
 @jit
 def price_weighted(on: WeightedPaths, literals: Literals, quoted: Floats, rows: Ints) -> None:
     """Fill in zeroed rows, all but their SLOT and GRADE."""
-    doubles = rows.view(np.float64)
+    doubles = recast(rows, np.float64)
     for row in range(len(literals)):
         size, needed = size_and_needs(literals, row, on.needs)
         members, whole, standing, squares = literals[row, :size], 0.0, 0.0, 0.0

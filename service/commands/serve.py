@@ -1,7 +1,6 @@
 """`jointrank serve`: the HTTP service."""
 
 import asyncio
-import gc
 import logging
 from collections.abc import Callable
 from pathlib import Path
@@ -134,7 +133,6 @@ def serve(boards: tuple[str, ...], engine: Preference, device: int, **chosen: An
         raise BadInput("--no-sync: it is for SQLite; with --nats, the NATS servers do the syncing")
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("uvicorn.error").setLevel(logging.WARNING)
-    gc.set_threshold(20_000)  # importing and compiling make many objects, and little garbage
     files = _read_files(boards or EXAMPLE_BOARDS, settings)
     with asyncio.Runner(loop_factory=_new_loop) as runner:
         runner.run(_serve(settings, engine, device, files, examples=not boards))

@@ -136,6 +136,9 @@ class Server(uvicorn.Server):
         if (runtime := self._service.runtime).settings.rehearse_s:
             runtime.spawn(Rehearsal(self._service, self._gateway, self._private_protocol).run())
         log.info("Serving %d board%s at %s://%s:%d", count, "s" * (count != 1), scheme, host, port)
+        if runtime.is_compiling and self._service.warming:
+            await asyncio.wait([self._service.warming])
+            gc.freeze()  # what the compiler has made since `on_ready`
 
     def _private_protocol(self, gateway: Gateway) -> asyncio.Protocol:
         """Make the protocol for a connection that the server neither counts nor logs."""
@@ -157,6 +160,6 @@ class Server(uvicorn.Server):
 def leave_if_stuck(service: Service) -> None:
     """End the process without the clean-up that would wait for a hung launch or a compiler."""
     degraded, settings = service.runtime.engines.degraded, service.runtime.settings
-    if degraded or not service.started.is_set():
+    if degraded or service.runtime.is_compiling or not service.started.is_set():
         logging.shutdown()
         os._exit(FAULT_EXIT_STATUS if degraded and settings.on_fault == "exit" else 0)

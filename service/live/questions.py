@@ -50,7 +50,8 @@ async def ask(
     while True:
         engine, steps, found = runtime.engines.current, question(), None
         try:
-            while True:
+            step: _Step = Work()
+            while not runtime.is_compiling:
                 step = steps.send(found)
                 if not isinstance(step, Work):
                     if (found := _meet_briefly(step, watch)) is None:
@@ -76,7 +77,7 @@ def _meet_briefly(need: Need[R], watch: Stopwatch) -> R | None:
     state, sample = need.version.state, need.version.sample
     is_on_device = served.home.is_quiet and served.urgent.holds(sample)
     lazy = served.urgent if is_on_device and not isinstance(need, ValuesOf) else served.side
-    if need.is_bulk or (resident := lazy.idle) is None:
+    if need.is_bulk or served.runtime.is_compiling or (resident := lazy.idle) is None:
         return None
     if isinstance(need, Scan):
         is_brief = not need.masks and lazy.brief(state, need.rank, sample) is not None
@@ -116,7 +117,8 @@ class _LongQuestion(Generic[R]):
         try:
             while not isinstance(step, _Reply):
                 if isinstance(step, Work):
-                    step = await self._work(step) if is_long(step) else self._send(None)
+                    is_slow = is_long(step) or self._runtime.is_compiling
+                    step = await self._work(step) if is_slow else self._send(None)
                 elif (found := _meet_briefly(step, self._watch)) is None:
                     step = await self._meet(step)
                 else:

@@ -29,6 +29,7 @@ class Runtime:
         self.memory = MemoryLimits(settings)
         self.tables = Tables(store, settings.samples_mib * MIB)
         self.unpacking = asyncio.Lock()  # one uploaded table at a time is read and stored
+        self.is_compiling = False  # if so, any question may wait for the compiler
         self._tasks: set[asyncio.Task[None]] = set()
 
     def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 from collections.abc import Iterator, Mapping
 from time import monotonic
 from typing import Any, Self
@@ -11,6 +12,7 @@ from prometheus_client.core import GaugeMetricFamily
 
 from jointrank.answers import Readiness
 from jointrank.board.reading import example_board
+from jointrank.caches import compilations
 from jointrank.engine.choice import Choice
 from jointrank.engine.protocol import Engine
 from jointrank.errors import StoreError
@@ -24,8 +26,10 @@ from jointrank.service.metrics import Metrics
 from jointrank.service.settings import Settings
 from jointrank.service.store import Store
 
-_COUNT_BOARDS_S = 1
+_COUNT_BOARDS_S, _WARMING_POLL_S = 1, 0.05
 _RECOUNT_SHARED_S = 60  # a shared store reads a message for every name
+
+log = logging.getLogger("jointrank")
 
 
 class Service:
@@ -36,6 +40,7 @@ class Service:
         self.precompute = Precomputer(self.runtime, self.boards)
         self.started = asyncio.Event()
         self.draining = asyncio.Event()
+        self.warming: asyncio.Task[None] | None = None
         self._board_count, self._recount_at = 0, 0.0
         self._registry = CollectorRegistry()
         self._registry.register(self)
@@ -49,16 +54,30 @@ class Service:
         return cls(Runtime(settings, engines, store, metrics))
 
     async def start(self, files: Mapping[str, Any], *, examples: bool = False) -> None:
-        """Warm the engines and the stored boards, and only then write the given ones."""
+        """Warm the stored boards, and only then write the given ones."""
         runtime = self.runtime
         runtime.spawn(runtime.store.watch())
-        await asyncio.to_thread(_warm, runtime.engines.cpu)  # a queue would delay Ctrl-C
         await self.boards.warm()
         await self.boards.start_with(files, examples=examples)
+        await self._load_the_rest()
         await self.precompute.start()
         runtime.spawn(runtime.tables.keep_tidy())
         runtime.spawn(self.boards.cross_check.run())
         self.started.set()
+
+    async def _load_the_rest(self) -> None:
+        """Load the code that the boards did not need. If it must be compiled, do not wait."""
+
+        async def warm() -> None:
+            await asyncio.to_thread(_warm, runtime.engines.cpu)  # a queue would delay Ctrl-C
+            runtime.is_compiling = False
+
+        runtime, before = self.runtime, compilations()
+        runtime.is_compiling, self.warming = True, runtime.spawn(warm())
+        while not self.warming.done() and compilations() == before:
+            await asyncio.wait([self.warming], timeout=_WARMING_POLL_S)
+        if not self.warming.done():
+            log.info("The rest is compiled in the background; answers are slower until then")
 
     def readiness(self) -> Readiness:
         engines = self.runtime.engines
@@ -107,7 +126,7 @@ class Service:
 
 
 def _warm(cpu: Engine) -> None:
-    """Compile the CPU engine and the JSON writers now, not in the middle of a fault."""
+    """Ask each kind of question, so that no fault and no request has to wait for a compiler."""
     board = example_board("servers") | {"paths": 64}
     with Scanner(board, engine=cpu) as scanner:
         scanner.ranking()
