@@ -19,14 +19,14 @@ def test_a_server_answers_and_survives_a_fault_while_the_rest_compiles(serve, gp
         wanted = server.post("/v1/boards/other/events", json=OUT).json()["hash"]
     compiled, long_questions = threading.Event(), []
     finish = questions._LongQuestion.finish
-    monkeypatch.setattr(service, "_warm", lambda cpu: compiled.wait(120))
+    monkeypatch.setattr(service, "_warm", lambda cpu: compiled.wait(60))
     monkeypatch.setattr(service, "compilations", itertools.count().__next__)
     monkeypatch.setattr(
         questions._LongQuestion, "finish", lambda *args: long_questions.append(1) or finish(*args)
     )
     with serve(gpu) as server:
         server.put(DICE, json=dice())
-        gpu.fail_at(len(gpu.calls))
+        gpu.fail_at(0)
         answer = server.post(f"{DICE}/events", json=OUT).json()
         assert (answer["hash"], answer["engine"]) == (wanted, "cpu")
 
