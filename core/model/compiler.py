@@ -8,7 +8,7 @@ from jointrank.model.front import entry, syntax
 from jointrank.model.front.context import MOST_ELEMENTS, Refused
 from jointrank.model.passes.finishing import finish, inlining
 from jointrank.model.passes.hoisting import hoisted
-from jointrank.model.passes.loops import fused, mark_independent
+from jointrank.model.passes.loops import fused, mark_independent, rerolled
 from jointrank.model.passes.metering import Meter, gather_turns
 from jointrank.model.passes.ranges import prove
 from jointrank.model.passes.rewriting import Rewriter, pruned, splittable
@@ -67,6 +67,7 @@ def _optimised(
     (body,) = _simplified(Rewriter(splittable(body), distributions), gather_turns(body))
     (body,) = _simplified(Rewriter(), body)
     setup, body = hoisted(body, given)
+    setup, body = pruned(rerolled(setup), rerolled(body))
     setup, body = _simplified(Rewriter(), fused(setup), fused(body))
 
     setup, turns = Meter(steps, reports=False).metered(setup, 0)

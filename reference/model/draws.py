@@ -49,7 +49,7 @@ def _chosen(code: Assembly, words: list[Value], number: Value) -> Value:
 
 
 def functions(lanes: int, declarations: set[str]) -> list[str]:
-    """Return the definitions of `@restock` and `@word`."""
+    """Return the definitions of `@restock`, `@draw` and `@word`."""
     path, zero = Value("%path", "u32", True), Value("0", "u32")
     code = Assembly(lanes, declarations)
     words, made = code.llvm_type("u32", True), code.read(_field(code, _MADE))
@@ -72,8 +72,13 @@ def functions(lanes: int, declarations: set[str]) -> list[str]:
         code, path, Value("%n", "u32", True), Value("1", "u32"), code.binary("lshr", later, 2)
     )
     result = _chosen(code, block, later)
+    apart = Assembly(lanes, declarations)
+    unit = draw(apart, mask := Value("%mask", "bool", True), path)
+    given = f"ptr noalias %stock, ptr %keys, {apart.typed(mask)}, {apart.typed(path)}"
     return [
         *restock,
+        f"define internal {apart.llvm_type('f64', True)} @draw({given}) #1 {{",
+        *(*apart.entry, *apart.lines, f"ret {apart.typed(unit)}\n}}"),
         f"define internal {words} @word(ptr %keys, {words} %path, {words} %n, {words} %k) #1 {{",
         *code.lines,
         f"ret {code.typed(result)}\n}}",
@@ -99,6 +104,12 @@ def draw(code: Assembly, mask: Value, path: Value) -> Value:
     code.write(_field(code, _DRAWN), code.binary("add", number, code.resized(mask, "u32")))
     bits = _chosen(code, [code.read(_field(code, place)) for place in range(_STOCK)], number)
     return _unit(code, mask, path, number, bits)
+
+
+def draw_apart(code: Assembly, mask: Value, path: Value) -> Value:
+    """Draw by a call, which is quicker to compile where a model has many draws."""
+    given = f"ptr %stock, ptr %keys, {code.typed(mask)}, {code.typed(path)}"
+    return code.put(f"call {code.llvm_type('f64', True)} @draw({given})", "f64", True)
 
 
 def _unit(code: Assembly, mask: Value, path: Value, number: Value, bits: Value) -> Value:

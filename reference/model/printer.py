@@ -48,6 +48,7 @@ LEAST_LANES = 4
 _POINTERS = ("constants", "prepared", "scratch", "keys", "rows", "targets", "budget")
 _MOST_UNGUARDED = 24  # a shorter arm runs even if no lane takes it, which beats a wrong guess
 _COSTLY = {"for", "each", "loop", "call", "try", "word", "report", "div", "sqrt", "quotient"}
+_FEW_DRAWS = 8
 _SHARED_AT = 2**20  # operations, which a thread gathers before it takes them from the budget
 _ATTRIBUTES = 'nounwind "prefer-vector-width"="512" "min-legal-vector-width"="1024"'
 
@@ -57,6 +58,7 @@ class Printer:
 
     def __init__(self, program: Program, lanes: int) -> None:
         self.program, self.declarations, self.scratch_bytes = program, set[str](), 0
+        self.has_few_draws = sum(step.op == "draw" for step in walk(program.body)) <= _FEW_DRAWS
         self._routines: dict[tuple[Routine, int], str] = {}
         self._parts = draws.functions(lanes, self.declarations)
         self._add_entry("prepare", program.setup, LEAST_LANES)
@@ -320,7 +322,9 @@ class _Function(Assembly):
         return draws.drawn(self)
 
     def _draw(self, step: Step, mask: Value, _: bool) -> Value:
-        return draws.draw(self, mask, self.path)
+        return (draws.draw if self._printer.has_few_draws else draws.draw_apart)(
+            self, mask, self.path
+        )
 
     def _word(self, step: Step, *_: object) -> Value:
         return draws.word(self, self.path, *(self.get(arg, "u32") for arg in step.args))

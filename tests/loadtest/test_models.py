@@ -55,10 +55,11 @@ def test_the_faster_peer_counts_and_a_loss_is_shown():
         return {key: percentiles([us * 1000]) | {"paths": 10} for key, us in times.items()}
 
     gpu = {
-        "jointrank": took(10, 100),
+        "jointrank": {k: one | {"simulation": took(5, 25)[k]} for k, one in took(10, 100).items()},
         "numba-cuda": took(90, 50),
         "jax": {"skipped": "not installed"},
         "jax-rbg": took(80, 70),
     }
     *_, loans, queue, mean = tables.gpu_table({"sections": {"models": {"gpu": gpu}}}).splitlines()
     assert " 8 x " in loans and "0.5 x **peer wins**" in queue and " 2 x " in mean
+    assert " 16 x " in loans and " 2 x " in queue and " 5.66 x " in mean

@@ -81,6 +81,17 @@ def test_the_ends_of_the_uniform_are_refined_alike(compiled_engine):
     assert [found[n] for n in far] == [model_programs.trace(text, n) for n in far]
 
 
+def test_a_dict_of_many_draws_is_one_loop(compiled_engine):
+    head = 'SIZES = {f"loan{n}": n % 7 + 1 for n in range(300)}\n'
+    body = """
+        lost = {name: size * random.exponential() for name, size in SIZES.items()}
+        lost["loan5"] += lost["loan299"]
+        return {"lost": lost, "total": sum(lost.values())}"""
+    text = text_of(body, head)
+    assert sum(1 for _ in walk(compile_model(text).body)) < 1000
+    assert on_engine(compiled_engine, text, "total", 40) == in_python(text, 40)
+
+
 def called_in(steps):
     return {step.routine.name for step in walk(steps) if step.routine}
 

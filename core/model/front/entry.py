@@ -201,8 +201,7 @@ class _Measures:
         c = self._c
         options = value.options if isinstance(value, Choice) else (value,)
         if all(map(_is_dict, options)):
-            for key, item in self._entries(value).items():
-                self._add(f"{_key_name(key)}.{name}", item, _key_name(key))
+            self._add_entries(name, self._entries(value))
         elif all(type(each) in (List, Array, tuple) for each in options):
             self._add_sequence(name, value, owner)
         else:
@@ -215,7 +214,18 @@ class _Measures:
                 )
                 return f"the measure {show(name)} is {describe(other)}; {advice}"
 
-            self._write([name], 0, choices.narrowed(c, value, is_number, wrong), owner)
+            self._write([name], 0, choices.narrowed(c, value, is_number, wrong), [owner], name)
+
+    def _add_entries(self, name: str, entries: Mapping[object, Value]) -> None:
+        c, owners, values = self._c, list(map(_key_name, entries)), tuple(entries.values())
+        names = [f"{owner}.{name}" for owner in owners]
+        kinds = {kind_of(each) if is_number(each) else None for each in values}
+        if len(values) > arrays.MOST_UNROLLED and len(kinds) == 1 and None not in kinds:
+            read = arrays.reader(c, arrays.convert(c, values), (len(values),))
+            control.count_to(c, len(values), lambda i: self._write(names, i, read(i), owners, name))
+        else:
+            for each, item, owner in zip(names, values, owners, strict=True):
+                self._add(each, item, owner)
 
     def _add_sequence(self, name: str, value: Value, owner: str | None) -> None:
         c = self._c
@@ -230,20 +240,27 @@ class _Measures:
         names = [f"{name}.{place}" for place in range(int(count))]
         is_followed = source.is_written_out or source.is_constant
         if count > arrays.MOST_UNROLLED and not is_followed and _is_of_numbers(c, source.item):
-            control.count_to(c, count, lambda i: self._write(names, i, source.item(i), owner))
+            owners = [owner] * len(names)
+            control.count_to(
+                c, count, lambda i: self._write(names, i, source.item(i), owners, name)
+            )
         else:
             for place, each in enumerate(names):
                 self._add(each, source.item(place), owner)
 
     def _write(
-        self, names: Sequence[str], place: Operand, value: Operand, owner: str | None
+        self,
+        names: Sequence[str],
+        place: Operand,
+        value: Operand,
+        owners: Sequence[str | None],
+        shown: str,
     ) -> None:
-        """Write the measure that has this place among the names."""
+        """Write the measure that has this place among the names. A failure calls it `shown`."""
         c, first = self._c, len(self.found)
-        for name in names:
+        for name, owner in zip(names, owners, strict=True):
             _checked_id(name, "a measure", self.found, MOST_MEASURES)
             self.found[name] = Measure(name, kind_of(value), owner)
-        shown = names[0] if len(names) == 1 else names[0].rpartition(".")[0]
         if kind_of(value) == "float":
             c.require(c.emit("eq", value, value), f"the measure {show(shown)} is not a number")
         elif kind_of(value) == "int":

@@ -144,7 +144,10 @@ def _generator(c: Context, node: Any, scope: Scope) -> Generator:
 
 
 def _dict_comprehension(c: Context, node: ast.DictComp, scope: Scope) -> Value:
-    pairs, made = _generator(c, node, scope), dicts.new(c, {})
+    pairs = _generator(c, node, scope)
+    if entries := series.entries_in_one_loop(c, pairs):
+        return dicts.new(c, entries)
+    made = dicts.new(c, {})
     dicts.update(c, made, pairs)
     return made
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any
 
 from jointrank.model.front import (
@@ -30,8 +30,11 @@ from jointrank.model.front.values import (
     Series,
     Value,
     describe,
+    is_constant,
 )
 from jointrank.model.typed import Operand, Var
+
+_MOST_COPIES = 64
 
 
 def fixed(
@@ -253,18 +256,48 @@ def comprehend(c: Context, generator: Generator) -> List:
     if len(clauses) == 1 and not clauses[0].ifs and not isinstance(generator.first, Generator):
         generator.first = source = of(c, generator.first)
         if not control.is_unrolled(c, source, loop, generator.site):
-            return _one_for_each(c, generator, source, loop)
+            return _one_for_each(c, generator, source)
     made = lists.new(c, [])
     generate(c, generator, lambda element: lists.append(c, made, element), loop)
     return made
 
 
-def _one_for_each(c: Context, generator: Generator, source: Series, loop: control.Loop) -> List:
+def entries_in_one_loop(c: Context, generator: Generator) -> dict[Hashable, Value] | None:
+    """Work out the many values of a dict comprehension in a loop, if its keys are constants.
+
+    Otherwise the caller makes a copy of the code for each key, which is slow to compile.
+    """
+    node, (clause, *others) = generator.node, generator.node.generators
+    assert isinstance(node, ast.DictComp)
+    has_call = [
+        any(isinstance(e, ast.Call) for e in ast.walk(part)) for part in (node.key, node.value)
+    ]
+    is_plain = not (others or clause.ifs or isinstance(generator.first, Generator))
+    if not is_plain or has_call != [False, True] or len(c.frames) == 1:
+        return None
+    generator.first = source = of(c, generator.first)
+    count, scope, keys = source.length(), _scope_of(generator), []
+    if isinstance(count, Var) or count <= _MOST_COPIES or generator.site in c.facts.unrolled:
+        return None
+    c.check_elements(count)
+    with c.into([]), c.inside(generator.site):
+        for place in range(int(count)):
+            statements.assign(c, clause.target, source.item(place), scope)
+            keys.append(expressions.evaluate(c, node.key, scope))
+    if not all(map(is_constant, keys)):
+        return None
+    values = _one_for_each(c, generator, source)
+    return {key: lists.read(c, values, place) for place, key in enumerate(keys)}
+
+
+def _one_for_each(c: Context, generator: Generator, source: Series) -> List:
     """Make a list whose length is known before its loop, so that its turns are independent."""
     _spend(c, generator)
     scope, count = _scope_of(generator), source.length()
     made = lists.reserve(c, count, source.most)
     consume(c, source)
+    node = generator.node
+    element = node.value if isinstance(node, ast.DictComp) else node.elt
 
     def turn(place: Operand) -> None:
         if source.may_resize:
@@ -272,7 +305,7 @@ def _one_for_each(c: Context, generator: Generator, source: Series, loop: contro
             c.require(c.emit("eq", source.length(), count), message)
         statements.count_turn(c, generator.node, scope)
         statements.assign(c, generator.node.generators[0].target, source.item(place), scope)
-        made.slots.put(place, _element(c, generator, scope), made)
+        made.slots.put(place, expressions.evaluate(c, element, scope), made)
 
     places = fixed(c, "range", count, lambda place: place)
     places.most = source.most

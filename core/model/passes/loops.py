@@ -1,12 +1,60 @@
-"""Fuse loops over arrays, and find the loops of the set-up whose turns are independent."""
+"""Make loops of long runs of copies, fuse loops, and find those whose turns are independent."""
 
 import collections
 from collections.abc import Sequence
 
+from jointrank.model.builder import Builder
 from jointrank.model.passes.effects import Effects, Survey
 from jointrank.model.typed import Buffer, Operand, Step, Var, walk
 
+_LEAST_REROLLED = 16
 _FARTHEST = 64  # steps between two loops
+
+
+def rerolled(steps: Sequence[Step]) -> list[Step]:
+    """Make a loop of each long run of stores that copies one array's cells to another's in order.
+
+    A dict with many entries leaves such runs, which are slow to compile.
+    """
+    made, survey = list[Step](), Survey()
+    loads: dict[Buffer | None, dict[Operand, int]] = {}  # from cells that are still as they were
+    run: list[Step] = []
+    source: tuple[Buffer | None, int] = None, 0  # of the run, and how far on its cells lie
+
+    def end_run() -> None:
+        if len(run) < _LEAST_REROLLED:
+            made.extend(run)
+        else:
+            body, index = Builder(), Var("int")
+            target = body.emit("add", index, run[0].args[0])
+            value = body.load(source[0], body.emit("add", index, run[0].args[0] + source[1]))  # type: ignore[arg-type,operator]
+            body.add(Step("store", (target, value), None, run[0].buffer))
+            made.append(Step("for", (len(run),), index, body=body.steps))
+        run.clear()
+
+    homes: dict[Operand, Buffer | None] = {}
+    for step in steps:
+        for buffer in survey[step].writes:
+            loads.pop(buffer, None)
+        step.body, step.otherwise = rerolled(step.body), rerolled(step.otherwise)
+        place = step.args[0] if step.buffer else None
+        if step.op == "load" and step.result and isinstance(place, int):
+            loads.setdefault(step.buffer, {})[step.result], homes[step.result] = place, step.buffer
+            if not run or step.buffer is not run[0].buffer:
+                made.append(step)  # it may pass the run
+                continue
+        home = homes.get(step.args[1]) if step.op == "store" else None
+        if home and isinstance(place, int) and step.args[1] in loads.get(home, ()):
+            own = home, loads[home][step.args[1]] - place
+            if run and (own, step.buffer, place - 1) != (source, run[-1].buffer, run[-1].args[0]):
+                end_run()
+            source = own
+            run.append(step)
+        else:
+            end_run()
+            made.append(step)
+    end_run()
+    return made
 
 
 def fused(steps: Sequence[Step]) -> list[Step]:

@@ -189,7 +189,6 @@ struct Plan {
     u32 scratch_bytes;    // per thread
     u32 voidable;         // inputs
     u32 reports_work;
-    u32 warp_paths;
 
     // The launch shape.
     u32 choices;  // room for scenarios, per job

@@ -8,7 +8,7 @@
 #include "common/philox.cuh"
 #include "simulate/scenario.cuh"
 
-constexpr u32 PATH_THREADS = 128;
+constexpr u32 PATH_THREADS = 128;  // so a block fills one quad of each plane
 constexpr u32 SETUP_THREADS = 256;
 constexpr u32 STOCK = 16;          // uniform values that a thread has room for
 constexpr u32 ROW = 8 * PATH_THREADS;  // bytes of the stock
@@ -171,7 +171,7 @@ __device__ __noinline__ void refine(Context context, f64* stock, u32 made, u32 c
 struct Path {
     const Plan& plan;
     Context context;
-    u32 number;    // in this launch. A thread with no path of its own repeats one
+    u32 number;    // in this launch. The threads past the last path repeat it
     bool is_real;  // so only the others' work counts
     const u8* prepared;
     u8* columns;
@@ -246,7 +246,8 @@ struct Path {
     template <typename T>
     __device__ __forceinline__ T* array(u64 start) const {
         const u64 block = (u64)blockIdx.y * gridDim.x + blockIdx.x;
-        return (T*)(plan.scratch + (block * plan.scratch_bytes + start) * PATH_THREADS) + threadIdx.x;
+        u8* const first = plan.scratch + (block * plan.scratch_bytes + start) * PATH_THREADS;
+        return (T*)first + threadIdx.x;
     }
 
     template <typename Cell, bool IS_INLINE, typename T>
@@ -336,7 +337,8 @@ extern "C" __global__ void __launch_bounds__(SETUP_THREADS)
     const bool is_wanted =
         follow_up(request, job, forced) && blockIdx.y % plan.choices < request.header.choices;
     if (thread == 0) {
-        weight = is_wanted ? __double2ll_rn(choose_options(plan, model, forced, inputs) * CERTAINTY) : 0;
+        const f64 chance = is_wanted ? choose_options(plan, model, forced, inputs) : 0;
+        weight = __double2ll_rn(chance * CERTAINTY);
         plan.failures[blockIdx.y] = failure = NO_FAILURE;
         if (blockIdx.y == 0) *plan.header = request.header, *plan.budget = model.budget;
     }
@@ -353,44 +355,35 @@ extern "C" __global__ void __launch_bounds__(SETUP_THREADS)
     const i32 code = set_up({{plan.constants, 0, 0, 0}, memory, &failure});
     __syncthreads();
     if (code && thread == 0) note_failure(plan, 0, code);
-    ROLLED for (u32 word = thread; memory != prepared && word < plan.prepared_bytes / 8; word += SETUP_THREADS) {
+    if (memory == prepared) return;
+    ROLLED for (u32 word = thread; word < plan.prepared_bytes / 8; word += SETUP_THREADS) {
         ((u64*)prepared)[word] = ((const u64*)memory)[word];
     }
 }
 
-// Write the truths of the block's paths, which begin at `first`, to the planes, and count them.
-__device__ inline void keep_truths(const Plan& plan, const uint4* rows, u32 first) {
+// Write the block's truths to the planes, and count them.
+__device__ inline void keep_truths(const Plan& plan, const uint4* rows, u32 quad) {
+    const u32 paths = plan.paths - quad * PATH_THREADS;
     ROLLED for (u32 test = threadIdx.x; test < plan.tests; test += PATH_THREADS) {
         const Route route = ((const Route*)plan.routes)[test];
         if (route.row == NO_ROW) continue;
         u32 hits = 0;
-        const auto kept = [&](u32 bits, u32 word) {
-            const i32 real = plan.paths - first - 32 * word;
-            bits = (bits & route.where_set) | (~bits & route.where_clear);
-            bits &= real >= 32 ? ~0u : real > 0 ? (1u << real) - 1 : 0;
+        const auto kept = [&](u32 bits, u32 first) {
+            const i32 left = paths - first;
+            const u32 real = left >= 32 ? ~0u : left > 0 ? (1u << left) - 1 : 0;
+            bits = ((bits & route.where_set) | (~bits & route.where_clear)) & real;
             hits += __popc(bits);
             return bits;
         };
         const uint4 row = rows[route.row];
         const u64 plane = (u64)blockIdx.y * plan.tests + test;
-        u32* words = (u32*)plan.planes + 4 * plane * plan.plane_quads + first / 32;
-        if (plan.warp_paths == 32) {
-            *(uint4*)words =
-                make_uint4(kept(row.x, 0), kept(row.y, 1), kept(row.z, 2), kept(row.w, 3));
-        } else if (plan.warp_paths == 16) {
-            words[0] = kept(__byte_perm(row.x, row.y, 0x5410), 0);
-            words[1] = kept(__byte_perm(row.z, row.w, 0x5410), 1);
-        } else {
-            const u32 low = __byte_perm(row.x, row.y, 0x40), high = __byte_perm(row.z, row.w, 0x40);
-            words[0] = kept(__byte_perm(low, high, 0x5410), 0);
-        }
+        ((uint4*)plan.planes)[plane * plan.plane_quads + quad] =
+            make_uint4(kept(row.x, 0), kept(row.y, 32), kept(row.z, 64), kept(row.w, 96));
         if (hits) atomicAdd(&plan.singles[plane], hits);
     }
 }
 
 // A thread runs a path. One that fails ends its thread, which no vote or barrier then waits for.
-// A warp takes every branch that any of its paths takes. So while the GPU has room to spare, a
-// model with many branches is quicker with only 8 or 16 paths in a warp.
 extern "C" __global__ void __launch_bounds__(PATH_THREADS, 3)
     simulate(const __grid_constant__ Plan plan) {
     DYNAMIC_SHARED(rows);
@@ -405,26 +398,24 @@ extern "C" __global__ void __launch_bounds__(PATH_THREADS, 3)
     asm volatile("" : "+l"(prepared));  // so that no cached load of it moves above the wait
 #endif
     const bool is_dropped = !plan.scenarios[blockIdx.y].weight;
-    const u32 block_paths = 4 * plan.warp_paths;
-    const u32 place = warp_id() * plan.warp_paths + (lane_id() & (plan.warp_paths - 1));
-    ROLLED for (u32 first = blockIdx.x * block_paths; first < 128 * plan.plane_quads;
-                first += gridDim.x * block_paths) {
-        const bool is_over_budget = *(const volatile i64*)plan.budget < 0 && first;
-        if (__syncthreads_or(is_dropped | is_over_budget | (lowest_failure(plan) <= first))) return;
+    ROLLED for (u32 quad = blockIdx.x; quad < plan.plane_quads; quad += gridDim.x) {
+        const bool is_over_budget = *(const volatile i64*)plan.budget < 0 && quad;
+        const bool has_failed = lowest_failure(plan) <= quad * PATH_THREADS;
+        if (__syncthreads_or(is_dropped | is_over_budget | has_failed)) return;
 
-        const u32 number = min(first + place, plan.paths - 1);
-        const bool is_real = number == first + place && lane_id() < plan.warp_paths;
+        const u32 own = quad * PATH_THREADS + threadIdx.x, number = min(own, plan.paths - 1);
         const u32* keys = plan.round_keys;
         const Context context = {plan.constants, first_path + number, keys[0], keys[1]};
         u32* const truths = (u32*)rows + warp_id();
-        Path path = {plan, context, number, is_real, prepared, columns, truths, stock, start, start, 0};
+        const bool is_real = own == number;
+        Path path = {plan, context, number, is_real, prepared, columns, truths, stock, start, start};
         if (const i32 code = simulate_path(path)) {
             if (code != STOPPED) note_failure(plan, number, code);
             return;
         }
         if (plan.reports_work) work[warp_id()] = sum_of_lanes(path.work);
         __syncthreads();
-        if (plan.planes) keep_truths(plan, (const uint4*)rows, first);
+        if (plan.planes) keep_truths(plan, (const uint4*)rows, quad);
         const bool is_last = plan.reports_work && threadIdx.x == PATH_THREADS - 1;
         if (is_last && !spend(plan, work[0] + work[1] + work[2] + work[3])) {
             note_failure(plan, 0, STOPPED);

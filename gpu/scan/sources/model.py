@@ -30,8 +30,6 @@ _NO_FAILURE = 2**64 - 1
 _OVER_BUDGET = _NO_FAILURE - 1
 
 _SETUP_SHARED_BYTES = 8192  # that `prepare` needs for itself. The rest can hold prepared memory
-_FEWER_PATHS = (8, 16)
-_WARPS = 12  # that a multiprocessor holds, whatever registers a model needs
 _MOST_SCRATCH_BYTES = 2**29
 
 
@@ -92,22 +90,14 @@ class DeviceModel(DeviceSource):
             request["options"][: len(pairs)] = pairs
             self._is_certain = choices == 1
 
-    def _warp_paths(self, scenarios: int) -> int:
-        """Choose the fewest paths for each warp with which all the warps still run at once."""
-        paths, room = scenarios * self.board.board.paths, _WARPS * self.board.device.multiprocessors
-        fitting = (each for each in _FEWER_PATHS if self._code.branches and paths <= each * room)
-        return next(fitting, 32)
-
     def _own_stage(self, key: SimulationKey, tests: int, tuning: Tuning) -> Stage:
         program, routing = self._source.program, self._routings[key.finals, key.refunds]
-        scenarios = key.choices * key.jobs
-        warp_paths = self._warp_paths(scenarios)
-        runs = self.board.fields["plane_quads"] * 32 // warp_paths  # of a block's paths
+        scenarios, quads = key.choices * key.jobs, self.board.fields["plane_quads"]
         prepared_bytes = round_up(program.prepared_bytes + 8, 128)
         is_nearby = prepared_bytes <= self.board.device.shared_bytes - _SETUP_SHARED_BYTES
         scratch_bytes = round_up(self._code.scratch_bytes, 8)
         each_block = max(scenarios * scratch_bytes * _PATH_THREADS, 1)
-        blocks = divide_up(runs, divide_up(runs, max(_MOST_SCRATCH_BYTES // each_block, 1)))
+        blocks = divide_up(quads, divide_up(quads, max(_MOST_SCRATCH_BYTES // each_block, 1)))
         step = functools.partial(Step, _KERNEL_FILE, code=self._code.text)
         steps = {
             "tables": step(
@@ -130,7 +120,6 @@ class DeviceModel(DeviceSource):
             "prepared_bytes": prepared_bytes,
             "prepares_nearby": is_nearby,
             "scratch_bytes": scratch_bytes,
-            "warp_paths": warp_paths,
             "voidable": self._source.voidable,
             "reports_work": program.reports_work,
         }

@@ -30,13 +30,11 @@ _BLOCKS = 2  # are made at a time, so that their rounds overlap
 _UNROLLED_STEPS = 320
 _MOST_PIPED = 8  # values, as the stock must hold twice as many
 _MOST_HELD = 12
-_BRANCHING_STEPS = 200
 
 
 class ModelCode(NamedTuple):
     text: str
     scratch_bytes: int  # for each thread's large arrays
-    branches: bool  # so much that the paths of a warp spend most of their time apart
 
 
 _printed = weakref.WeakKeyDictionary[Program, ModelCode]()
@@ -49,22 +47,8 @@ def code_of(program: Program) -> ModelCode:
         parts = [Function(program, names).of_routine(each) for each in program.routines]
         setup, path = _Setup(program, names), _Path(program, names)
         parts += [setup.text(), path.text()]
-        _printed[program] = ModelCode(
-            '#line 1 "model"\n' + "\n".join(parts), path.scratch_bytes, _branches(program)
-        )
+        _printed[program] = ModelCode('#line 1 "model"\n' + "\n".join(parts), path.scratch_bytes)
     return _printed[program]
-
-
-def _branches(program: Program) -> bool:
-    loops = (step for step in walk(program.body) if step.op in ("for", "loop"))
-    arms = {
-        inner
-        for loop in loops
-        for step in walk(loop.body)
-        if step.op in ("if", "loop")
-        for inner in walk([step])
-    }
-    return len(arms) > _BRANCHING_STEPS
 
 
 class _Setup(Function):
@@ -239,7 +223,8 @@ class _Path(Function):
         limit = _MOST_STOCKED if self._is_even(self.program.body) else 8
         most = int(min(limit // draws, _UNROLLED_STEPS // size)) if draws else 0
         choices = [n for n in range(2, most + 1) if isinstance(count, int) and count % n == 0]
-        if not choices:
+        has_long_call = any(each.routine and not each.routine.is_rare for each in walk(step.body))
+        if not choices or has_long_call:
             return super()._for(step) if step.args else super()._loop(step)
         # Where the turns use whole blocks, the next ones' are made while these turns run.
         is_steady = 2 * sum(each.op == "draw" for each in step.body) >= draws

@@ -126,7 +126,20 @@ def _checked_job(session: BenchSession, document: Document) -> Iterator[ScanJob]
 
 def _on_device(session: BenchSession, case: Case) -> Figures:
     with _checked_job(session, MODELS[case.name].board(case.paths)) as job:
-        return _time_scans(job, case) | {"device": attempt(partial(job.gpu_details, 20))}
+        more = {
+            "simulation": attempt(partial(_time_simulations, job, case)),
+            "device": attempt(partial(job.gpu_details, 20)),
+        }
+        return _time_scans(job, case) | more
+
+
+def _time_simulations(job: ScanJob, case: Case) -> Figures:
+    """Time what a peer does: from a new value of the input until its truths are on the device."""
+    simulate = getattr(job.resident, "simulate", None)
+    if simulate is None:
+        raise Skipped("it needs a GPU")
+    states = {event: job.after(event) for event in _events(case)}
+    return time_calls(lambda event: simulate(states[event]), iter(states), case.effort)
 
 
 def _cpu_engine(case: Case) -> Timer:

@@ -24,17 +24,22 @@ def _fastest(section: Figures, key: str, *peers: str) -> Figures:
 
 
 def gpu_table(report: Figures) -> str:
-    section, rows, ratios = part(report, "sections/models/gpu"), [], []
-    for key, ours in timed_parts(part(section, "jointrank")).items():
+    """Compare the peers' simulation with ours alone, and with our whole scan, which also ranks."""
+    section, rows = part(report, "sections/models/gpu"), []
+    ratios: tuple[list[float], list[float]] = ([], [])
+    for key, scan in timed_parts(part(section, "jointrank")).items():
         peers = _fastest(section, key, "numba-cuda"), _fastest(section, key, "jax", "jax-rbg")
-        if times := [peer["p50_us"] for peer in peers if "p50_us" in peer]:
-            ratios.append(min(times) / ours["p50_us"])
-        verdict = _times(ratios[-1]) if times else NOTHING
-        rows.append([*_title(key, ours), *map(median, (ours, *peers)), verdict])
-    if ratios:
-        rows.append(["geometric mean", "", "", "", "", _times(geometric_mean(ratios))])
-    columns = ("jointrank µs", "Numba CUDA µs", "JAX µs", "The faster peer over jointrank")
-    return table(("Model", "Paths", *columns), rows)
+        times, cells = [peer["p50_us"] for peer in peers if "p50_us" in peer], []
+        for ours, found in zip((part(scan, "simulation"), scan), ratios, strict=True):
+            is_timed = bool(times) and "p50_us" in ours
+            found += [min(times) / ours["p50_us"]] if is_timed else []
+            cells += [median(ours), _times(found[-1]) if is_timed else NOTHING]
+        rows.append([*_title(key, scan), *map(median, peers), *cells])
+    if any(ratios):
+        alone, whole = (_times(geometric_mean(each)) if each else NOTHING for each in ratios)
+        rows.append(["geometric mean", "", "", "", "", alone, "", whole])
+    columns = ("jointrank µs", "The faster peer over it", "With its ranking µs", "Over that")
+    return table(("Model", "Paths", "Numba CUDA µs", "JAX µs", *columns), rows)
 
 
 def cpu_table(report: Figures) -> str:
