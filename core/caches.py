@@ -105,6 +105,11 @@ def jit(function: F) -> F:
         numba.config.CACHE_DIR = shared_setting
 
 
+def borrowing(function: F) -> F:
+    """`jit` for a function that makes no array, and so need not count references to any."""
+    return jit(function, _nrt=False)
+
+
 def inlined(function: F) -> F:
     """Make a small function part of the compiled code that calls it."""
     from numba.extending import register_jitable

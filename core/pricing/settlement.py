@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from jointrank.board.compiled import NONE, Floats, Ints
 from jointrank.board.ticket_models import MAX_TICKET_LEGS
-from jointrank.caches import inlined, jit
+from jointrank.caches import borrowing, inlined, jit
 from jointrank.engine.sample import Bits
 from jointrank.engine.weights import OWN, SQUARED, spread_of
 from jointrank.engine.words import lowest_bit, popcount
@@ -107,7 +107,7 @@ def _count_from(
     return mass
 
 
-@jit
+@borrowing
 def _weigh(
     planes: Bits,
     each: Floats | None,
@@ -119,7 +119,8 @@ def _weigh(
 ) -> Any:
     """Fill in `halves`, and give the weight of the paths that count."""
     legs, halves, mass = part.legs, part.halves, 0
-    halves[:size] = 0
+    for place in range(size):
+        halves[place, 0] = halves[place, 1] = 0
     for scenario, weight in enumerate(part.kept):
         paths = _restrict(planes, each, part, givens, scenario) if givens else counts[0, scenario]
         mass += weight * paths
@@ -143,7 +144,7 @@ def _weigh(
     return mass
 
 
-@jit
+@borrowing
 def _pay(
     planes: Bits,
     each: Floats | None,

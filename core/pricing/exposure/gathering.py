@@ -7,34 +7,33 @@ path. Those words are moved, and then transposed back.
 import numpy as np
 
 from jointrank.board.compiled import Ints
-from jointrank.caches import inlined, jit
+from jointrank.caches import borrowing, inlined, jit
 from jointrank.engine.sample import Bits
 from jointrank.pricing.exposure.joining import Picks
 
 _WIDTH = 32  # words of each plane in a tile, which then fits in the fastest cache
 _TILE = 64 * _WIDTH
+_ALL = np.uint64(2**64 - 1)
 
 
-@inlined
-def _swap(tile: Bits, step: int, mask: int) -> None:
-    """In each square of twice `step` bits, swap the two quarters that lie off its diagonal."""
-    half = np.uint64(step * _WIDTH)
-    for square in range(32 // step):
-        for place in range(half):
-            upper = np.uint64(2 * square) * half + place
-            differ = (tile[upper] >> np.uint64(step) ^ tile[upper + half]) & np.uint64(mask)
-            tile[upper] ^= differ << np.uint64(step)
-            tile[upper + half] ^= differ
-
-
-@jit
+@borrowing
 def _transpose(tile: Bits) -> None:
-    """Transpose the 64 by 64 bits in each column of a tile."""
-    step, mask = 32, 2**32 - 1
-    while step:
-        _swap(tile, step, mask)
-        step //= 2
-        mask ^= mask << step
+    """Transpose the 64 by 64 bits in each column of a tile, by swapping ever smaller squares."""
+    for level in range(6):
+        step = 32 >> level
+        half, shift, mask = step * _WIDTH, np.uint64(step), _ALL // np.uint64((1 << step) + 1)
+        for start in range(0, _TILE, 2 * half):
+            uppers, lowers = tile[start : start + half], tile[start + half : start + 2 * half]
+            for at in range(len(uppers)):
+                upper, lower = uppers[at], lowers[at]
+                differ = (upper >> shift ^ lower) & mask
+                uppers[at], lowers[at] = upper ^ differ << shift, lower ^ differ
+
+
+@borrowing
+def _copy(words: Bits, to: Bits) -> None:
+    for at in range(len(words)):
+        to[at] = words[at]
 
 
 @inlined
@@ -55,19 +54,26 @@ def gather(planes: Bits, rows: Ints, picks: Picks, gathered: Bits) -> None:
         sources[at] = nothing
     for at in range(len(picks)):
         sources[np.uint64(_place_in_tiles(at))] = _place_in_tiles(int(np.int64(picks[at])))
+    _move(planes, rows, sources, paths, tile, gathered)
+
+
+@borrowing
+def _move(
+    planes: Bits, rows: Ints, sources: Picks, paths: Bits, tile: Bits, gathered: Bits
+) -> None:
+    """Do the work of `gather`, 64 rows at a time, with `paths` and `tile` as scratch memory."""
+    words, new_words = planes.shape[1], gathered.shape[1]
     for first in range(0, len(rows), 64):
         count = min(len(rows) - first, 64)
         for start in range(0, words, _WIDTH):
+            own = paths[64 * start : 64 * start + _TILE]
             for row in range(count):
-                source, to = rows[first + row], np.uint64(64 * start + row * _WIDTH)
-                for word in range(np.uint64(min(_WIDTH, words - start))):
-                    paths[to + word] = planes[source, np.uint64(start) + word]
-            _transpose(paths[64 * start : 64 * start + _TILE])
+                _copy(planes[rows[first + row], start : start + _WIDTH], own[row * _WIDTH :])
+            _transpose(own)
         for start in range(0, new_words, _WIDTH):
-            for at in range(np.uint64(_TILE)):
-                tile[at] = paths[sources[np.uint64(64 * start) + at]]
+            places, width = sources[64 * start :], min(_WIDTH, new_words - start)
+            for at in range(_TILE):
+                tile[at] = paths[places[at]]
             _transpose(tile)
             for row in range(count):
-                for word in range(np.uint64(min(_WIDTH, new_words - start))):
-                    moved = tile[np.uint64(row * _WIDTH) + word]
-                    gathered[first + row, np.uint64(start) + word] = moved
+                _copy(tile[row * _WIDTH : row * _WIDTH + width], gathered[first + row, start:])

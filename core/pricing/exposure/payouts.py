@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jointrank.board.compiled import Floats, Ints
-from jointrank.caches import inlined, jit
+from jointrank.caches import borrowing, jit
 from jointrank.engine.sample import Bits
 from jointrank.engine.words import lowest_bit, popcount
 from jointrank.pricing.exposure.joining import Picks
@@ -23,7 +23,7 @@ NOWHERE, EVERYWHERE = range(2)
 
 _OFFER, _STAKE, _NOT_WON = range(3)
 _ONE, _SIX, _LOW_SIX = np.uint64(1), np.uint64(6), np.uint64(63)
-_AT_ONCE = 4
+_AT_ONCE = 8  # bits of a word that are listed before any branch
 
 
 class Bets(NamedTuple):
@@ -54,7 +54,7 @@ class Room(NamedTuple):
         return cls(runs, spare, np.empty((most, 3)), np.empty((4, -(-outcomes // 64)), np.uint64))
 
 
-@jit
+@borrowing
 def _add_run(runs: Runs, count: int, mask: Bits, paid: float) -> int:
     """Make a run of the outcomes in `mask`, if there are any, and return the number of runs."""
     outcomes, bounds, payouts = runs
@@ -75,7 +75,7 @@ def _add_run(runs: Runs, count: int, mask: Bits, paid: float) -> int:
     return count + int(end > start)
 
 
-@jit
+@borrowing
 def _split(room: Room, count: int, plane: Bits, won: float, back: float, rate: float) -> int:
     """Part each run by whether a leg is partly won and partly back, and return their new number."""
     (outcomes, bounds, _), spare, shares, _ = room
@@ -100,7 +100,7 @@ def _split(room: Room, count: int, plane: Bits, won: float, back: float, rate: f
     return count
 
 
-@jit
+@borrowing
 def _pay(planes: Bits, bets: Bets, ticket: int, room: Room) -> int:
     """Fill `room.runs` with the outcomes on which a ticket pays anything, and count the runs."""
     first, end, odds = bets.spans[3 * ticket], bets.spans[3 * ticket + 1], bets.odds[ticket]
@@ -132,7 +132,7 @@ def _pay(planes: Bits, bets: Bets, ticket: int, room: Room) -> int:
     return _add_run(room.runs, count, outright, odds)
 
 
-@inlined
+@borrowing
 def _add_partly_won(planes: Bits, bets: Bets, first: int, end: int, odds: float, room: Room) -> int:
     """Begin the runs with the outcomes on which a ticket is neither lost, void nor won outright."""
     alive, outright, void, some = room.masks[0], room.masks[1], room.masks[2], room.masks[3]
@@ -156,7 +156,7 @@ def _add_partly_won(planes: Bits, bets: Bets, first: int, end: int, odds: float,
     return count
 
 
-@jit
+@borrowing
 def add_payouts(
     planes: Bits, bets: Bets, tickets: Ints, room: Room, unit: float, paid: Ints, best: Floats
 ) -> None:

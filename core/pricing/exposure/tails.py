@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jointrank.board.compiled import Floats, Ints
-from jointrank.caches import inlined, jit
+from jointrank.caches import borrowing, jit
 from jointrank.pricing.exposure.joining import Picks
 
 _ROUNDING = 1e-10  # what a long sum of masses may be off by, as a share of itself
@@ -72,24 +72,22 @@ class Runs(NamedTuple):
     payouts: Floats  # [run] -> for each unit staked
 
 
-@inlined
-def _is_worse(keys: Floats, run: int, other: int) -> bool:
-    """Compare the next outcomes of two runs, by their first keys and then by their second."""
-    ours, theirs = keys[run, 0], keys[other, 0]
-    return bool(ours > theirs or (ours == theirs and keys[run, 1] > keys[other, 1]))
-
-
-@inlined
+@borrowing
 def _sift(heap: Ints, size: int, keys: Floats, start: int) -> None:
-    """Move a run down a heap that has the worst first."""
-    at, child = start, 2 * start + 1
+    """Move a run down a heap that has the worst first, by first keys and then by second ones."""
+    at, child, run = start, 2 * start + 1, heap[start]
     while child < size:
-        if child + 1 < size and _is_worse(keys, heap[child + 1], heap[child]):
-            child += 1
-        if not _is_worse(keys, heap[child], heap[at]):
+        child += _is_worse(keys, heap[min(child + 1, size - 1)], heap[child])
+        if not _is_worse(keys, heap[child], run):
             break
-        heap[at], heap[child] = heap[child], heap[at]
-        at, child = child, 2 * child + 1
+        heap[at], at, child = heap[child], child, 2 * child + 1
+    heap[at] = run
+
+
+@borrowing
+def _is_worse(keys: Floats, run: int, other: int) -> bool:
+    ours, theirs = keys[run, 0], keys[other, 0]
+    return bool((ours > theirs) | (ours == theirs) & (keys[run, 1] > keys[other, 1]))
 
 
 @jit
@@ -108,7 +106,7 @@ def tangent(
         heap[run], heads[run] = run, bounds[run, 0]
         keys[run, 1] = losses[outcomes[heads[run]]]
         keys[run, 0] = on_book * keys[run, 1] + on_bet * (1 - payouts[run])
-    for at in range(count // 2, -1, -1):
+    for at in range(count // 2 - 1, -1, -1):
         _sift(heap, count, keys, at)
     left, book, bet = mass, 0.0, 0.0
     while left > 0:

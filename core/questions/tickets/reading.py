@@ -102,17 +102,14 @@ class TicketList(ABC):
             key = written if type(written) is str else leg_key(written)
             if (number := numbers.get(key)) is None:
                 try:
-                    leg = read_leg(written, key)
-                    if leg.result and is_given:
-                        raise BadInput("result: a settled leg tells nothing of a board; remove it")
-                    if (board := DECIDED if leg.result else leg.board or self._board) is None:
-                        raise BadInput(f"board: missing; give one here or beside `{self.field}`")
+                    where = (self._board, is_given, self.field)
+                    leg, members = _remembered(key, *where) if key else _read(written, None, *where)
                 except BadInput as error:
                     field = "given" if is_given else "legs"
                     raise inside(f"{field}[{len(entries) - first}]", error) from None
                 number = len(self.legs)
-                self.legs.append(ReadLeg(board, leg, key, is_given))
-                self._members += len(leg.legs or ())
+                self.legs.append(leg)
+                self._members += members
                 if key:
                     numbers[key] = number
             entries.append(number)
@@ -136,6 +133,23 @@ class TicketRequest(TicketList):
             return parts
         ticket = Ticket.check(written)
         return ticket.legs, ticket.given, 0.0 if ticket.odds is None else decimal_odds(ticket.odds)
+
+
+def _read(
+    written: object, key: LegKey, board: str | None, is_given: bool, field: str
+) -> tuple[ReadLeg, int]:
+    """Check a leg, find its board, and count its members. `board` is for one that names none."""
+    leg = read_leg(written, key)
+    if leg.result and is_given:
+        raise BadInput("result: a settled leg tells nothing of a board; remove it")
+    if (board := DECIDED if leg.result else leg.board or board) is None:
+        raise BadInput(f"board: missing; give one here or beside `{field}`")
+    return ReadLeg(board, leg, key, is_given), len(leg.legs or ())
+
+
+@functools.lru_cache(2**14)
+def _remembered(key: LegKey, board: str | None, is_given: bool, field: str) -> tuple[ReadLeg, int]:
+    return _read(key, key, board, is_given, field)
 
 
 def plain_parts(written: Any, other_fields: int = 0) -> Parts | None:
