@@ -63,7 +63,7 @@ _settled: dict[tuple[object, LegKey, PushRule], SettledLeg] = {}
 
 def leg_key(written: object) -> LegKey:
     try:
-        key = orjson.dumps(written)
+        key = orjson.dumps(written) + b" "  # a copy, since orjson's own bytes each hold 4 KiB
     except orjson.JSONEncodeError:
         return None
     return key if len(key) <= _REMEMBERED_BYTES else None

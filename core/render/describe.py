@@ -19,7 +19,7 @@ _ANSWER = (
 _PRICES = (
     b'{"board":%s,"version":%d,"effective_paths":%s,"cut_short":%d,"warnings":%s,"results":[%s]}'
 )
-_FEW_PATHS = 100
+FEW_PATHS = 100
 
 
 def ranking_hash(ranking: Ranking) -> str:
@@ -137,7 +137,7 @@ class Describer:
     def _doubts_about(self, found: Ranking | Prices | Table) -> list[str]:
         warnings = self._doubts + cut_short_warnings(self._board, found.scenarios, found.cut_short)
         # Likelihood ratios that serve a tail well are very uneven, so their count says little.
-        if (basis := found.basis) and not basis.is_ratio and 0 < basis.effective_paths < _FEW_PATHS:
+        if (basis := found.basis) and not basis.is_ratio and 0 < basis.effective_paths < FEW_PATHS:
             warnings.append(
                 f"Only {basis.effective_paths:.3g} effective paths are left, so every figure is "
                 f"rough. For more, {self._more_paths()}"

@@ -152,6 +152,15 @@ def test_weights_and_what_is_given_decide_the_masses(table):
     assert_exact([first], {"a": paths["a"]}, bets(20), bets(8, seed=1))
 
 
+def test_a_given_that_leaves_few_paths_or_none(table):
+    board, book = table({"x": np.arange(1000)}), [single(-1, over=970.5)]
+    few, none = ({"a": {"given": {"high": {"of": "x", "min": least}}}} for least in (950, 1000))
+    answer = board.exposure(book, events=few)
+    assert answer.mean == pytest.approx(-0.16) and "a: Only 50 effective" in answer.warnings[0]
+    with pytest.raises(BadInput, match="no path is left"):
+        board.exposure(book, events=none)
+
+
 def test_two_boards_with_one_seed_are_independent(cpu_engine):
     early, late = (Scanner("basketball", engine=cpu_engine, name=name) for name in "ab")
     leg = {"of": "level", "over": 0.5}

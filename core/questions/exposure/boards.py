@@ -11,11 +11,13 @@ from jointrank.engine.sample import Bits
 from jointrank.errors import OverBudget
 from jointrank.pricing.exposure.joining import Part, balanced
 from jointrank.questions.needs import MassOf, Steps, Work
+from jointrank.render.describe import FEW_PATHS
 from jointrank.version import Version
 
 _MEASURE_BYTES = 4  # as the budget of measures counts them
 _PATH_BYTES, _OUTCOME_BYTES, _PICK_BYTES = 32, 128, 8
 _TICKETS_PER_JOIN = 256  # making and sorting outcomes takes about as long as paying this many
+_THIN = "%s: Only %.3g effective paths are left, so every figure is rough; give it more paths."
 
 
 class Weighed(NamedTuple):
@@ -24,6 +26,7 @@ class Weighed(NamedTuple):
     part: Part  # to join with other boards
     masses: Floats  # of the same paths, for a book on this board alone
     outs: Bits  # the inputs that are out, in each scenario that has any mass
+    warnings: list[str]
 
 
 def weighed(name: str, version: Version[Any], work: Work) -> Steps[Weighed]:
@@ -37,7 +40,9 @@ def weighed(name: str, version: Version[Any], work: Work) -> Steps[Weighed]:
         joined = balanced(shares, mass.amounts / mass.amounts.sum()).ravel()[places]
     if len(shares) > 1:
         places = places + places // shares.shape[1] * (-shares.shape[1] % 64)
-    return Weighed(Part(name, places, joined), masses, mass.out[shares.any(axis=1)])
+    is_thin = version.has_mass and not mass.is_ratio and mass.effective_paths < FEW_PATHS
+    warnings = [_THIN % (name, mass.effective_paths)] if is_thin else []
+    return Weighed(Part(name, places, joined), masses, mass.out[shares.any(axis=1)], warnings)
 
 
 class Allowance:

@@ -189,6 +189,7 @@ class _Exposure:
     def _warnings(self, tail: Tail, greatest: Floats) -> list[str]:
         request = self._request
         warnings = [CUT_SHORT % name for name, _ in sorted(self._settler.cut_short)]
+        warnings += (each for board in self._boards.values() for each in board.warnings)
         never = np.flatnonzero((self._best <= 1) & (greatest > 1)).tolist()
         for group in (request.positions, request.candidates):
             if some := [number for number in never if number in group]:

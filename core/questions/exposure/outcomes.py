@@ -33,15 +33,15 @@ from jointrank.questions.tickets.tables import EVERY_PATH, Legs, LegTable, decid
 
 _Mask = NDArray[np.bool_]
 
-_TESTS = slice(settlement.WINS, settlement.LANDS + 1)
-_ROWS_PER_LEG, _TRANSPOSED_BYTES = 3, 12
+_TESTS, _OUR_TESTS = slice(settlement.WINS, settlement.LANDS + 1), slice(WINS, LANDS + 1)
+_ROWS_PER_LEG, _TRANSPOSED_BYTES, _LEG_BYTES = 3, 12, 1024
 _PIECE = 2**27  # tickets times outcomes, which take some tens of milliseconds
 _ALL = np.uint64(2**64 - 1)
 
 # Three imagined outcomes bound what a ticket can pay. Every open leg wins on the first, loses on
 # the second, and on the third wins unless its input can be out.
 _IMAGINED = np.array([[0b000], [0b111], [0b101], [0b100]], np.uint64)
-_IMAGINED_OUTCOMES, _ALL_LOST = 3, np.array([0.0, 1.0, 0.0])
+_ALL_LOST = np.array([0.0, 1.0, 0.0])
 _OPEN, _MAY_BE_OUT = 2, 3  # rows of those planes
 
 
@@ -64,22 +64,16 @@ class Layout:
     """Lays out any of a request's tickets on any outcomes."""
 
     def __init__(self, settler: Settler, rates: Floats, odds: Floats, stakes: Floats) -> None:
-        self._settler = settler
-        self._room_bytes = _room_bytes(settler)
-        self._numbers = {
-            name: np.array(list(legs), np.int64) for name, legs in settler.legs.items()
-        }
+        self._settler, self._room_bytes = settler, _room_bytes(settler)
+        self._numbers = {name: np.fromiter(legs, np.int64) for name, legs in settler.legs.items()}
+        sizes = np.diff(settler.spans[::3], append=len(settler.entries))
+        self._owners = np.arange(len(stakes)).repeat(sizes)  # [entry] -> its ticket
         legs = np.zeros((len(settler.request.legs), LEG_COLUMNS), np.int64)
         numbers, columns, _ = decided_table(settler.decided)
-        legs[numbers, WINS : LANDS + 1] = np.where(
-            columns[:, _TESTS] == EVERY_PATH, EVERYWHERE, NOWHERE
-        )
+        legs[numbers, _OUR_TESTS] = np.where(columns[:, _TESTS] == EVERY_PATH, EVERYWHERE, NOWHERE)
         legs[numbers, HALVES_BACK] = columns[:, settlement.HALVES_BACK]
         voids = settler.request.rules.scratch == "void"
         self._bets = Bets(legs, settler.entries, settler.spans, rates, odds, stakes, voids)
-        self._owners = np.repeat(
-            np.arange(len(stakes)), np.diff(settler.spans[::3], append=len(rates))
-        )
 
     def batches(self, tickets: Sequence[int], outcomes: int) -> Iterator[Ints]:
         """Halve the tickets until their planes fit in a sample's room, or one is left."""
@@ -122,16 +116,12 @@ class Layout:
             if out.any():
                 needs = np.array([leg.needs for leg in settled[name].values()], np.uint64)
                 is_out = needs[:, None] & out != 0
-                rows = np.select(
-                    [is_out.all(axis=1), is_out.any(axis=1)], [EVERYWHERE, _MAY_BE_OUT]
-                )
-                legs[self._numbers[name], OUT] = rows
-        stakes, room = self._bets.stakes, Room.of(_IMAGINED_OUTCOMES)
+                when = [is_out.all(axis=1), is_out.any(axis=1)]
+                legs[self._numbers[name], OUT] = np.select(when, [EVERYWHERE, _MAY_BE_OUT], NOWHERE)
+        stakes, room = self._bets.stakes, Room.of(len(_ALL_LOST))
         bets, greatest = self._bets._replace(legs=legs), np.zeros(len(stakes))
-        some = np.array(tickets, np.int64)
-        add_payouts(
-            _IMAGINED, bets, some, room, 0.0, np.zeros(_IMAGINED_OUTCOMES, np.int64), greatest
-        )
+        some, unused = np.array(tickets, np.int64), np.zeros(len(_ALL_LOST), np.int64)
+        add_payouts(_IMAGINED, bets, some, room, 0.0, unused, greatest)
         losses, backed = stakes * (1 - greatest), some[stakes[some] > 0]
         losses[backed] = mean_losses(_IMAGINED, bets, backed, room, _ALL_LOST)
         return greatest, losses
@@ -146,20 +136,19 @@ class Layout:
 
     def _used(self, tickets: Ints) -> _Mask:
         """Mark the distinct legs that these tickets have."""
-        chosen, used = (
-            np.zeros(len(self._bets.odds), np.bool_),
-            np.zeros(len(self._bets.legs), np.bool_),
-        )
+        chosen = np.zeros(len(self._bets.odds), np.bool_)
+        used = np.zeros(len(self._bets.legs), np.bool_)
         chosen[tickets] = True
         used[self._bets.entries[chosen[self._owners]]] = True
         return used
 
 
 def planes_bytes(settler: Settler, outcomes: int) -> int:
-    """Estimate the memory of one batch's planes, by path and by outcome."""
+    """Estimate the memory of the legs, and of one batch's planes by path and by outcome."""
     longest = max((v.state.choices * v.board.paths for v in settler.versions.values()), default=0)
     bits = _ROWS_PER_LEG * len(settler.request.legs) * (longest + outcomes)
-    return min(bits // 8, 3 * _room_bytes(settler)) + _TRANSPOSED_BYTES * (longest + outcomes)
+    scratch = _TRANSPOSED_BYTES * (longest + outcomes) + _LEG_BYTES * settler.request.size
+    return min(bits // 8, 3 * _room_bytes(settler)) + scratch
 
 
 def _room_bytes(settler: Settler) -> int:
@@ -171,14 +160,14 @@ def _renumber(
 ) -> list[tuple[Bits, Ints]]:
     """Fill in one board's used `legs`, with rows from `first` on, and return those rows' planes."""
     planes, outs = paths.planes, paths.values.out
-    numbers, table = found.numbers[used[found.numbers]], found.columns[used[found.numbers]]
-    tested = table[:, _TESTS]
-    is_read = np.zeros(len(planes), np.bool_)
-    is_read[tested[tested != NONE]] = True
-    (rows,) = is_read.nonzero()
-    legs[numbers, WINS : LANDS + 1] = np.where(
-        tested == NONE, NOWHERE, first - 1 + is_read.cumsum()[tested]
-    )
+    (places,) = used[found.numbers].nonzero()
+    numbers, table = found.numbers[places], found.columns[places]
+    is_read = np.zeros(len(planes) + 1, np.bool_)  # the last stands for NONE
+    is_read[table[:, _TESTS]] = True
+    (rows,) = is_read[:NONE].nonzero()
+    new_rows = is_read.cumsum() + (first - 1)
+    new_rows[NONE] = NOWHERE
+    legs[numbers, _OUR_TESTS] = new_rows[table[:, _TESTS]]
     legs[numbers, HALVES_WON] = table[:, settlement.HALVES_WON]
     legs[numbers, HALVES_BACK] = table[:, settlement.HALVES_BACK]
     sources = [(planes.reshape(len(planes), -1), rows)]
