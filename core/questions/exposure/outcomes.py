@@ -122,7 +122,7 @@ class Layout:
         bets, greatest = self._bets._replace(legs=legs), np.zeros(len(stakes))
         some, unused = np.array(tickets, np.int64), np.zeros(len(_ALL_LOST), np.int64)
         add_payouts(_IMAGINED, bets, some, room, 0.0, unused, greatest)
-        losses, backed = stakes * (1 - greatest), some[stakes[some] > 0]
+        losses, backed = stakes - stakes * greatest, some[stakes[some] > 0]
         losses[backed] = mean_losses(_IMAGINED, bets, backed, room, _ALL_LOST)
         return greatest, losses
 
