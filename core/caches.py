@@ -88,7 +88,7 @@ def _python_sources_hash() -> str:
     return digest.hexdigest()
 
 
-def jit(function: F) -> F:
+def jit(function: F, **options: bool) -> F:
     """Compile with Numba, to run without the GIL, and cache the code if a folder is writable."""
     import numba
 
@@ -98,9 +98,9 @@ def jit(function: F) -> F:
     numba.config.CACHE_DIR = str(folder_for(parent, _python_sources_hash()))
     compiler = functools.partial(numba.njit, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
     try:
-        return cast(F, compiler(cache=True)(function))
+        return cast(F, compiler(cache=True, **options)(function))
     except RuntimeError:
-        return cast(F, compiler()(function))
+        return cast(F, compiler(**options)(function))
     finally:
         numba.config.CACHE_DIR = shared_setting
 

@@ -45,10 +45,11 @@ router = APIRouter(prefix="/v1/boards/{name}", tags=["questions"])
 _QUERY_EXAMPLE = {"combinations": [["budget_blown", "!s02_busy"]], "subsets": True}
 _LINE = {"of": "nikola_jokic.rebounds", "over": 12, "odds": "-115"}
 _TICKETS_EXAMPLE = {"board": "basketball", "push": "drop", "tickets": [{"legs": [_LINE]}]}
+_LEVEL = {"of": "level", "over": 0, "odds": 2}
 _EXPOSURE_EXAMPLE = {
-    "board": "basketball",
-    "positions": [{"id": "taken", "legs": [_LINE], "stake": -500}],
-    "candidates": [{"id": "hedge", "legs": [_LINE], "stake": 100}],
+    "board": "servers",
+    "positions": [{"id": "taken", "legs": [_LEVEL], "stake": -500}],
+    "candidates": [{"id": "hedge", "legs": [_LEVEL], "stake": 100}],
     "limit": 400,
 }
 
