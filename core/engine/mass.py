@@ -234,7 +234,7 @@ def _from_mask(
     cells = np.broadcast_to(cells, (len(mask), cells.shape[1])).astype(np.float64, "C")
     is_left = unpacked(mask, cells.shape[1])
     is_wrong = (cells == math.inf) | ((cells < 0) & (kind != "log"))
-    for scenario, path in np.argwhere(is_wrong)[:1].tolist():
+    for scenario, path in np.argwhere(is_wrong)[:1].tolist() if is_wrong.any() else ():
         raise BadInput(
             f"weight.{kind}: {show(measure)} is {cells[scenario, path]:g} on path {path:,}, and a "
             'weight is finite and not negative; for logarithms, write {"log": ...}'

@@ -21,19 +21,27 @@ squares by the root of their sum makes one sum over any scenarios give that boun
 _TOP_EXPONENT = 440  # of the heaviest path. Squares then neither overflow nor vanish for 10^290
 _LN2_HIGH, _LN2_LOW = 0.6931471803691238, 1.9082149292705877e-10
 _LEAST_LOG = -1100.0
+_SERIES = np.array([1 / math.factorial(power) for power in range(14, -1, -1)])
 _ROUNDING = 1e-11  # of a long sum, so that equal weights give the quantiles of a count
+
+
+@inlined
+def _times_two_to(number: float, power: int) -> float:
+    """Do as `ldexp` for a power within ±2044, with no call, so that loops can be vectorised."""
+    half = power >> 1
+    first, second = np.int64(1023 + half << 52), np.int64(1023 + power - half << 52)
+    return float(number * first.view(np.float64) * second.view(np.float64))
 
 
 @inlined
 def _scaled_exp(log: float) -> float:
     """Return `exp(log) * 2^_TOP_EXPONENT` for a `log` up to 0, in the same bits on any machine."""
-    if log < _LEAST_LOG:
-        return 0.0
-    twos = np.rint(log / math.log(2))
-    rest, total = log - twos * _LN2_HIGH - twos * _LN2_LOW, 1.0
-    for power in range(14, 0, -1):
-        total = 1 + total * rest / power
-    return math.ldexp(total, int(twos) + _TOP_EXPONENT)
+    log = log if log > _LEAST_LOG else _LEAST_LOG  # which gives 0
+    twos = np.rint(log * (1 / math.log(2)))
+    rest, total = log - twos * _LN2_HIGH - twos * _LN2_LOW, 0.0
+    for place in range(len(_SERIES)):
+        total = total * rest + _SERIES[place]
+    return _times_two_to(total, int(twos) + _TOP_EXPONENT)
 
 
 @jit
@@ -50,10 +58,8 @@ def scaled(weights: Floats, mask: NDArray[np.bool_], is_log: bool, least_top: fl
     shift = 0 if is_log else _TOP_EXPONENT - math.frexp(top)[1]
     for place in range(len(flat)):
         weight = float(flat[place])
-        if not counts[place] or weight == -math.inf:
-            flat[place] = 0.0
-        else:
-            flat[place] = _scaled_exp(weight - top) if is_log else math.ldexp(weight, shift)
+        weight = _scaled_exp(weight - top) if is_log else _times_two_to(weight, shift)
+        flat[place] = weight if counts[place] else 0.0
     return math.ldexp(1.0, min(shift, _TOP_EXPONENT))
 
 
