@@ -14,6 +14,7 @@ from typing import Any
 
 import click
 import numpy as np
+from boxes import read_boxes
 from convert import matchup_moves, previous_lineups
 from patterns import Pattern, pattern_table
 from plays import Game, read_season
@@ -137,7 +138,11 @@ class Trial:
 def main(season: Path, odds: Path | None, paths: int, plot: Path | None, **given: Any) -> None:
     games = [game for game in read_season(season) if game.date < f"{given['before']:%Y-%m-%d}"]
     books, chosen = all_props(odds, games) if odds else {}, given["bookmaker"]
-    props = books.get(chosen, {}) if odds else stand_in_props(games)
+    if odds:
+        props = books.get(chosen, {})
+    else:
+        known = {game.id for game in games}
+        props = stand_in_props([box for box in read_boxes(season) if box.id in known])
     later = [g for g in games if g.date >= f"{given['first']:%Y-%m-%d}" and g.id in props]
     spreads = [None if text == "estimated" else float(text) for text in given["spread"]]
     trials = {

@@ -6,6 +6,7 @@ from typing import Any, TextIO
 
 import click
 import orjson
+from boxes import Box
 from plays import Game, read_season, slug
 
 Line = dict[str, Any]
@@ -51,9 +52,9 @@ def previous_lineups(games: Sequence[Game], teams: Sequence[str]) -> set[str]:
     return set().union(*last.values())
 
 
-def find_team(games: Sequence[Game], name: str) -> str:
+def find_team(games: Sequence[Game | Box], name: str) -> str:
     """A team by its nickname, with or without its city."""
-    teams = sorted({team for game in games for team in game.played})
+    teams = sorted({team for game in games for team in (game.home, game.away)})
     for team in teams:
         if f"_{slug(name)}".endswith(f"_{team}"):
             return team

@@ -6,9 +6,10 @@ import json
 import re
 import tarfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
+from typing import TypeVar
 
 import click
 from anyascii import anyascii
@@ -16,6 +17,8 @@ from anyascii import anyascii
 MADE, MISSED, FREE_THROW, REBOUND, TURNOVER, SUBSTITUTION = "1", "2", "3", "4", "5", "8"
 # PERSON1TYPE: the home team, the visitors, a home player, a visiting player.
 IS_HOME = {"2": True, "3": False, "4": True, "5": False}
+
+T = TypeVar("T")
 
 
 @dataclass(slots=True)
@@ -66,28 +69,36 @@ def files(source: Path, suffixes: tuple[str, ...]) -> Iterator[tuple[PurePosixPa
                 yield PurePosixPath(member.name), file.read().decode("utf-8-sig")
 
 
-def read_season(source: Path) -> list[Game]:
-    """Every game that has both `gameplaybyplay/ID.csv` and `game_info/ID.json`, by date."""
+def read_games(source: Path, read: Callable[[str], T]) -> list[tuple[str, str, str, str, T]]:
+    """The id, date, home team, visitors and play-by-play of each game, by date.
+
+    A game needs both `gameplaybyplay/ID.csv` and `game_info/ID.json`.
+    """
     infos, parsed = {}, {}
     for path, text in files(source, (".csv", ".json")):
         if path.suffix == ".json":
             infos[path.stem] = json.loads(text)
         elif "EVENTMSGTYPE" in text.partition("\n")[0]:
-            parsed[path.stem] = _read_game(text)
+            parsed[path.stem] = read(text)
     if infos.keys().isdisjoint(parsed):
         raise click.ClickException(f"{source} has no game with both an ID.csv and an ID.json")
     games = []
     for game_id in infos.keys() & parsed.keys():
-        info, (plays, played) = infos[game_id], parsed[game_id]
+        info = infos[game_id]
         home, away = slug(info["homeTeam"]["name"]), slug(info["awayTeam"]["name"])
-        rosters = {home: played[True], away: played[False]}
-        games.append(Game(game_id, info["date"], home, away, plays, rosters))
-    return sorted(games, key=lambda game: (game.date, game.id))
+        games.append((game_id, info["date"], home, away, parsed[game_id]))
+    return sorted(games, key=lambda game: (game[1], game[0]))
 
 
-def _read_game(text: str) -> tuple[list[Play], dict[bool, set[str]]]:
-    plays: list[Play] = []
-    played: dict[bool, set[str]] = {True: set(), False: set()}
+def read_season(source: Path) -> list[Game]:
+    return [
+        Game(game_id, date, home, away, plays, {home: played[True], away: played[False]})
+        for game_id, date, home, away, (plays, played) in read_games(source, _read_game)
+    ]
+
+
+def rows_of(text: str) -> Iterator[tuple[dict[str, str], str, str]]:
+    """Each row that is about a team or a player, with its first two players' names."""
     seen, slugs = set(), {"": ""}
     for row in csv.DictReader(io.StringIO(text)):
         # The file's order is the game's. Event numbers are not in order, and some rows repeat.
@@ -96,7 +107,13 @@ def _read_game(text: str) -> tuple[list[Play], dict[bool, set[str]]]:
         seen.add(row["EVENTNUM"])
         names = row["PLAYER1_NAME"], row["PLAYER2_NAME"]
         slugs.update({name: slug(name) for name in names if name not in slugs})
-        player, other = slugs[names[0]], slugs[names[1]]
+        yield row, slugs[names[0]], slugs[names[1]]
+
+
+def _read_game(text: str) -> tuple[list[Play], dict[bool, set[str]]]:
+    plays: list[Play] = []
+    played: dict[bool, set[str]] = {True: set(), False: set()}
+    for row, player, other in rows_of(text):
         if row["EVENTMSGTYPE"] in (MADE, MISSED, FREE_THROW, REBOUND, TURNOVER, SUBSTITUTION):
             home = IS_HOME[row["PERSON1TYPE"]]
             teammate = other if row["EVENTMSGTYPE"] in (MADE, SUBSTITUTION) else ""
@@ -108,7 +125,7 @@ def _read_game(text: str) -> tuple[list[Play], dict[bool, set[str]]]:
 def _add(
     plays: list[Play], row: dict[str, str], home: bool, player: str | None, other: str
 ) -> None:
-    kind, at = row["EVENTMSGTYPE"], _elapsed_seconds(row)
+    kind, at = row["EVENTMSGTYPE"], elapsed_seconds(row)
     words = row["HOMEDESCRIPTION" if home else "VISITORDESCRIPTION"]
     if kind == MADE:
         credit = {"points": 3, "threes": 1} if "3PT" in words else {"points": 2}
@@ -129,7 +146,7 @@ def _add(
             last.credit["points"] = last.credit.get("points", 0) + 1
 
 
-def _elapsed_seconds(row: dict[str, str]) -> int:
+def elapsed_seconds(row: dict[str, str]) -> int:
     period = int(row["PERIOD"])
     minutes, seconds = row["PCTIMESTRING"].split(":")
     return 720 * min(period, 4) + 300 * max(period - 4, 0) - 60 * int(minutes) - int(seconds)

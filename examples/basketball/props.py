@@ -10,6 +10,7 @@ from pathlib import Path
 from statistics import mean
 from typing import NamedTuple
 
+from boxes import Box
 from plays import Game, files, slug
 
 from jointrank.units import decimal_odds
@@ -28,7 +29,7 @@ class Prop(NamedTuple):
     bookmaker: float | None = None  # the chance that its two prices imply, without the margin
 
 
-def all_props(source: Path, games: Sequence[Game]) -> dict[str, dict[str, list[Prop]]]:
+def all_props(source: Path, games: Sequence[Game | Box]) -> dict[str, dict[str, list[Prop]]]:
     """By bookmaker and game: the last line before tip-off for each player and statistic, or sum."""
     rows = [
         row
@@ -56,7 +57,7 @@ def all_props(source: Path, games: Sequence[Game]) -> dict[str, dict[str, list[P
     return props
 
 
-def stand_in_props(games: Sequence[Game]) -> dict[str, list[Prop]]:
+def stand_in_props(games: Sequence[Box]) -> dict[str, list[Prop]]:
     """By game: lines at each player's average over the games on both sides of it.
 
     Like a bookmaker's, such a line knows of changes of role that the past alone does not show.
@@ -64,10 +65,10 @@ def stand_in_props(games: Sequence[Game]) -> dict[str, list[Prop]]:
     """
     careers = defaultdict(list)
     for game in games:
-        box = game.box_score()
-        for team, players in game.played.items():
-            for player in sorted(players):
-                careers[team, player].append((game.id, {s: box[f"{player}.{s}"] for s in STATS}))
+        box = {stat: game.so_far(stat) for stat in STATS}
+        for player, side in zip(game.players, game.sides, strict=True):
+            team = game.away if side else game.home
+            careers[team, player].append((game.id, {stat: box[stat][player] for stat in STATS}))
     props = defaultdict(list)
     for (_, player), career in careers.items():
         for place in range(5, len(career) - 2):
