@@ -177,7 +177,7 @@ def follow(text, capsys, server=None):
             answer = capsys.readouterr().out
         else:
             assert program == "jointrank"
-            answer = CliRunner().invoke(main, words).output
+            answer = CliRunner().invoke(main, words, env={"JOINTRANK_ENGINE": "cpu"}).output
         assert_printed(printed, answer)
 
 
