@@ -44,6 +44,7 @@ if TYPE_CHECKING:
         Retained,
         Samples,
         SelfTest,
+        SheetReading,
         TicketPrice,
         TicketsAnswer,
     )
@@ -128,6 +129,7 @@ __all__ = [
     "Samples",
     "Scanner",
     "SelfTest",
+    "SheetReading",
     "StoreError",
     "TicketPrice",
     "TicketsAnswer",

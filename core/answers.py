@@ -275,6 +275,17 @@ class Outline(Reply):
     measures: list[str]
 
 
+class SheetReading(Reply):
+    """What a sheet of lines would do to a board. Nothing has been stored."""
+
+    board: str
+    version: int
+    event: dict[str, Any] = Field(description="It adds, reprices and withdraws conditions")
+    market: list[dict[str, Any]] = Field(description="The prices to anchor to, after `event`")
+    notes: list[str] = Field(description="What the reader assumed or skipped")
+    unmatched: list[str] = Field(description="The rows that the board has no measure for")
+
+
 class HistoryEntry(Reply):
     """What made one version of a board."""
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from jointrank.board.compiler import MAX_SLOTS, compile_board
 from jointrank.board.models import MAX_CONDITIONS
+from jointrank.board.table import SampleTable
 from jointrank.errors import BadInput
 from jointrank.fit.meanings import Meaning, id_for, whole_markets
 from jointrank.fit.offered import Offered, match_offers
@@ -32,14 +33,20 @@ class Added(NamedTuple):
 
 
 def add_lines(
-    board: Any, sheet: Offers, notes: list[str], replace: bool = False, keep: bool = False
+    board: Any,
+    sheet: Offers,
+    notes: list[str],
+    replace: bool = False,
+    keep: bool = False,
+    table: SampleTable | None = None,
 ) -> Added:
     """Return a copy of `board` with a condition for each line that it has the counters for.
 
     Earlier sheets' lines on the same counters are withdrawn, unless it is to `keep` them.
-    With `replace`, all other conditions are.
+    With `replace`, all other conditions are. `table` is the board's, if the caller holds it.
     """
-    spec, table = with_table(board)
+    spec, found = with_table(board)
+    table = table or found
     matched, unmatched = match_offers(sheet, board, compile_board(spec, table)[0], notes)
     if not matched:
         raise BadInput(f"no line matches a counter of the board: {', '.join(unmatched[:20])}")

@@ -135,6 +135,7 @@ class Process(NamedTuple):
     choices: int  # the product of the option counts: scenarios before any is dropped
     written: Mapping[str, Any]  # the values that events have given to inputs
     setup: Setup
+    former: Mapping[str, Any] = {}  # the last of those that each input had before it went out
 
 
 class PriceList(NamedTuple):

@@ -198,6 +198,11 @@ def _option(certain: Rule, place: int, option: Any) -> Option:
     )
 
 
+def is_out(value: Any) -> bool:
+    """Say whether an input with this value, as it is written, is certain to be out."""
+    return all(each["value"] == "out" for each in value) if type(value) is list else value == "out"
+
+
 def _input_value(certain: Rule) -> Rule:
     """Return the rule for a value that is either `certain`, or a list of such ones with chances."""
 

@@ -122,6 +122,7 @@ class Input(Model):
 
     id: Name
     value: InputValue = 1
+    was: Annotated[InputValue, Field(description="While it is out, the value that it had")] = 1
     spread: Annotated[float, number(0, 0.75, ppm)] = 0
 
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from jointrank.board.compiled import CompiledBoard, Options, PriceList, Process, State
-from jointrank.board.fields import MAX_CHOICES
+from jointrank.board.fields import MAX_CHOICES, is_out
 from jointrank.board.given import unstated_weights, with_given, written_given
 from jointrank.board.lines import lines_of, with_prices
 from jointrank.board.models import Condition, Event, Quote
@@ -116,16 +116,18 @@ def board_document(board: CompiledBoard, state: State) -> dict[str, Any]:
 
 
 def _with_inputs(board: CompiledBoard, process: Process, values: Mapping[str, Any]) -> Process:
-    options, choices, written, setup = process
+    options, choices, written, setup, former = process
     edited, source, recount = list(options), board.source, False
     for name, value in values.items():
         number = look_up(source.inputs, name, "inputs", "input")
         edited[number] = source.options_of(name, value)
         recount |= len(edited[number]) != len(options[number])
+        if type(value) is not float and is_out(value) and not is_out(written.get(name, "out")):
+            former = {**former, name: written[name]}
     options = tuple(edited)
     if recount:
         choices = _count_choices(options)
-    return _new(Process, (options, choices, {**written, **values}, setup))
+    return _new(Process, (options, choices, {**written, **values}, setup, former))
 
 
 def _repriced(board: CompiledBoard, prices: PriceList, event: Event) -> PriceList:

@@ -7,6 +7,7 @@ import uuid
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
+from pathlib import Path
 from typing import Any, Generic, TypedDict, TypeVar, Unpack
 from urllib.parse import quote
 
@@ -28,6 +29,7 @@ from jointrank.answers import (
     Retained,
     Samples,
     SelfTest,
+    SheetReading,
     TicketsAnswer,
 )
 from jointrank.board.exposure_models import ExposureOptions, exposure_document
@@ -80,6 +82,23 @@ class TableOptions(TailOptions, total=False):
     inputs: Sequence[str]
     measures: Sequence[str]
     thresholds: int
+
+
+class SheetOptions(TypedDict, total=False):
+    """The options of `jointrank lines`. `where` and `alias` hold texts such as `book=A`."""
+
+    replace: bool
+    keep: bool
+    name: str
+    market: str
+    side: str
+    line: str
+    odds: str
+    odds_format: str
+    where: Sequence[str]
+    alias: Sequence[str]
+    encoding: str
+    skip_bad_lines: bool
 
 
 @dataclass(frozen=True)
@@ -207,6 +226,17 @@ def anchor(
     request = anchor_request(market, own | {"id": id or uuid.uuid4().hex, "if_version": if_version})
     path, read, body = _path(name, "anchor"), AnchorAnswer.model_validate_json, request.written()
     return Call("POST", path, read, options, _encode(body), event_id=request.id if apply else None)
+
+
+def sheet(
+    board: str, file: str | PathLike[str] | bytes, **options: Unpack[SheetOptions]
+) -> Call[SheetReading]:
+    """Read a sheet of lines, from a path or its bytes, as an event and a market. Store nothing."""
+    try:
+        body = file if isinstance(file, bytes) else Path(file).read_bytes()
+    except OSError as error:
+        raise BadInput(f"file: {file!s}: {error.strerror}") from None
+    return Call("POST", _path(board, "sheet"), SheetReading.model_validate_json, options, body)
 
 
 def ranking(name: str, **options: Unpack[ChangeOptions]) -> Call[Answer]:

@@ -9,7 +9,7 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from jointrank.errors import BadInput, show
-from jointrank.fit.readers.columns import Fault, Row, clean
+from jointrank.fit.readers.columns import MOST_BYTES, Fault, Row, check_size, clean
 
 _MOST_ROWS = 2**26
 _BATCH_ROWS = 2**14
@@ -37,14 +37,19 @@ class ArrowGrid:
                         yield number, list(cells)
 
 
-def parquet_grid(data: bytes) -> ArrowGrid:
+def parquet_grid(data: bytes, most_bytes: int = MOST_BYTES) -> ArrowGrid:
     with _explained():
         file = parquet.ParquetFile(pa.BufferReader(data))
         names = file.schema_arrow.names
+    batch_rows = _BATCH_ROWS
+    if most_bytes < MOST_BYTES:
+        groups = map(file.metadata.row_group, range(file.num_row_groups))
+        check_size(size := sum(group.total_byte_size for group in groups), most_bytes)
+        batch_rows = min(batch_rows, most_bytes // max(size, 1))  # each may repeat the longest cell
 
     def batches(places: Sequence[int]) -> Iterator[list[Any]]:
         wanted = [names[place] for place in places]
-        for batch in file.iter_batches(_BATCH_ROWS, columns=list(dict.fromkeys(wanted))):
+        for batch in file.iter_batches(batch_rows, columns=list(dict.fromkeys(wanted))):
             yield [batch.column(batch.schema.names.index(name)) for name in wanted]
 
     return ArrowGrid(names, file.metadata.num_rows, batches)

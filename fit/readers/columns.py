@@ -12,6 +12,7 @@ Row = tuple[int, list[str]]
 Fault = Callable[[int, str], None]
 
 XES_CASE = "case:concept:name"
+MOST_BYTES = 2**31  # of a table once it is unpacked, unless the caller sets a lower limit
 HEAD_ROWS = 100
 """Every column can be read this far, even one that nobody asked for."""
 
@@ -50,6 +51,14 @@ class Grid(Protocol):
 
     def rows(self, places: Sequence[int], fault: Fault) -> Iterator[Row]:
         """From the first row each time."""
+
+
+def check_size(size: int, most_bytes: int) -> None:
+    """Refuse a table that takes `size` bytes once it is unpacked, if that is too many."""
+    if size > most_bytes:
+        raise BadInput(
+            f"unpacked, a table holds at most {most_bytes >> 20:,} MiB; keep fewer columns or rows"
+        )
 
 
 def missing_error(missing: Sequence[Column], header: Sequence[str], where: str) -> BadInput:

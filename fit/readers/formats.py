@@ -15,7 +15,7 @@ from typing import Any
 from charset_normalizer import from_bytes
 
 from jointrank.errors import BadInput, show
-from jointrank.fit.readers.columns import Column, Fault, Grid
+from jointrank.fit.readers.columns import MOST_BYTES, Column, Fault, Grid, check_size
 from jointrank.fit.readers.delimited import Delimited
 from jointrank.fit.readers.foreign import odds_api_table, worksheets
 from jointrank.fit.readers.records import Records, json_events, xes_events
@@ -25,7 +25,6 @@ from jointrank.packing import Damaged, open_stored, unpacked
 Watch = Callable[[Iterable[Any]], Iterable[Any]]
 """Passes rows on, and may count them."""
 
-_MAX_BYTES = 2**31
 _ZIP = b"PK\x03\x04"
 _ZIP_ERRORS = (EOFError, RuntimeError, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
 _TABLE_SUFFIXES = (".csv", ".tsv", ".xes", ".parquet")
@@ -60,34 +59,36 @@ def open_grid(
     notes: list[str],
     fault: Fault,
     watch: Watch,
+    most_bytes: int,
 ) -> Grid:
     _check_encoding(encoding)
-    with opened(source) as stream:
+    with opened(source, most_bytes) as stream:
         head = stream.peek(4096)
         for kind, pattern in _UNREAD.items():
             if re.match(pattern, head):
                 raise BadInput(f"it is {kind}, which is not read; export it as CSV or Parquet")
         start = first_characters(head)
         if re.match(rb"<(\?xml|!--|!DOCTYPE|log[\s>])", start):
+            if takes_odds_api:
+                raise BadInput("it is XML, which is not read as lines; export it as CSV")
             return Records(watch(xes_events(stream)), columns, is_in_order=True)
         if re.match(rb'\{\s*"', start) and not takes_odds_api:
             events = json_events(stream, encoding or json.detect_encoding(head), fault)
             return Records(watch(events), columns)
-        if len(data := stream.read(_MAX_BYTES + 1)) > _MAX_BYTES:
-            raise BadInput("a table's file holds at most 2 GiB; keep fewer columns or rows")
+        data = _read_whole(stream, most_bytes)
     if re.match(rb"PAR1[\x00-\x08\x15\x19]|PARE.*PARE\Z", data, re.S):
         from jointrank.fit.readers.arrow import parquet_grid
 
-        return parquet_grid(data)
+        return parquet_grid(data, most_bytes)
     if data.startswith(b"\xd0\xcf\x11\xe0"):
         raise BadInput(_WORKBOOK)
     if data.startswith(_ZIP):
-        return _worksheet_with(columns, worksheets(data))
+        return _worksheet_with(columns, worksheets(data, most_bytes))
     text = _decode(data, encoding, notes)
     if re.match(r"\s*(\[\s*[{\]]|\{\s*\")", text):
         if not takes_odds_api:
             raise BadInput("it is a JSON array, which is not read; write one event a line")
-        text = odds_api_table(text)
+        text = odds_api_table(text, most_bytes)
     return Delimited(text, columns)
 
 
@@ -97,18 +98,24 @@ def first_characters(head: bytes) -> bytes:
 
 
 @contextlib.contextmanager
-def opened(source: Path | bytes) -> Iterator[io.BufferedReader]:
+def opened(source: Path | bytes, most_bytes: int = MOST_BYTES) -> Iterator[io.BufferedReader]:
     """What a file holds once it is unpacked. A workbook stays zipped."""
     try:
         with open_stored(source) if isinstance(source, Path) else _in_memory(source) as file:
             stream: Any = unpacked(file)
             if stream.peek(4).startswith(_ZIP):
-                stream = _in_zip(stream.read(_MAX_BYTES))
+                stream = _in_zip(_read_whole(stream, most_bytes))
             yield stream
     except OSError as error:
         raise BadInput(error.strerror or f"cannot unpack it: {error}") from None
     except (Damaged, *_ZIP_ERRORS) as error:
         raise BadInput(f"cannot unpack it: {error}") from None
+
+
+def _read_whole(stream: io.BufferedReader, most_bytes: int) -> bytes:
+    data = stream.read(most_bytes + 1)
+    check_size(len(data), most_bytes)
+    return data
 
 
 def _in_memory(data: bytes) -> io.BufferedReader:
@@ -119,8 +126,6 @@ def _in_zip(data: bytes) -> Any:
     archive = zipfile.ZipFile(io.BytesIO(data))
     members = archive.namelist()
     if "xl/workbook.xml" in members:
-        if sum(member.file_size for member in archive.infolist()) > _MAX_BYTES:
-            raise BadInput("a workbook holds at most 2 GiB; keep fewer columns or rows")
         return _in_memory(data)
     if {"[Content_Types].xml", "content.xml"} & set(members):
         raise BadInput(_WORKBOOK)

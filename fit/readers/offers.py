@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from jointrank.errors import BadInput
-from jointrank.fit.readers.columns import plain
+from jointrank.fit.readers.columns import MOST_BYTES, plain
 from jointrank.fit.readers.formats import Watch
 from jointrank.fit.readers.games import read_games
 from jointrank.fit.readers.line import Line
@@ -27,9 +27,23 @@ class Offers(NamedTuple):
         self.sheet.finish(self.skip_bad_lines)
 
 
-def read_lines(source: Source, form: LineFormat, notes: list[str], watch: Watch = iter) -> Offers:
+def read_lines(
+    source: Source,
+    form: LineFormat,
+    notes: list[str],
+    watch: Watch = iter,
+    most_bytes: int = MOST_BYTES,
+) -> Offers:
     """Read the rows that meet `form.where`, from a path, a file's bytes or a data frame."""
-    sheet = Sheet(source, form.columns(), notes, form.encoding, takes_odds_api=True, watch=watch)
+    sheet = Sheet(
+        source,
+        form.columns(),
+        notes,
+        form.encoding,
+        takes_odds_api=True,
+        watch=watch,
+        most_bytes=most_bytes,
+    )
     filters = [place or 0 for place in sheet.places[len(sheet.places) - len(form.where) :]]
     numbered = [row for row in sheet.rows() if _is_wanted(row[1], filters, form)]
     if not numbered:

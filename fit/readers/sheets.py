@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 from jointrank.amounts import plain_digits
 from jointrank.errors import BadInput, show
-from jointrank.fit.readers.columns import HEAD_ROWS, Column, Grid, Row, missing_error
+from jointrank.fit.readers.columns import HEAD_ROWS, MOST_BYTES, Column, Grid, Row, missing_error
 from jointrank.fit.readers.formats import Watch, open_grid
 
 Source: TypeAlias = str | PathLike[str] | bytes | Any
@@ -43,6 +43,7 @@ class Sheet:
         *,
         takes_odds_api: bool = False,
         watch: Watch = iter,
+        most_bytes: int = MOST_BYTES,
     ) -> None:
         self.title, self._notes, self._watch = title_of(source), notes, watch
         self._faults: dict[int, str] = {}
@@ -50,7 +51,7 @@ class Sheet:
         with self._titled():
             if isinstance(file := path_of(source) or source, Path | bytes):
                 self._grid = open_grid(
-                    file, columns, encoding, takes_odds_api, notes, self.fault, watch
+                    file, columns, encoding, takes_odds_api, notes, self.fault, watch, most_bytes
                 )
             else:
                 from jointrank.fit.readers.arrow import frame_grid

@@ -42,7 +42,8 @@ class Request:
         first_job: int = 0,
     ) -> None:
         """Write the next launch's request. Most events change one value, so only changes go in."""
-        memory, (options, choices, _, setup), odds = self._bytes, state.process, state.prices.odds
+        memory, (options, choices, _, setup, _) = self._bytes, state.process
+        odds = state.prices.odds
         header = (setup.origin, choices, rank, quotes, questions, len(others), first_job)
         if header != self._header:
             phase, clock, level, horizon, overtime, played, _ = setup.origin

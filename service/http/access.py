@@ -17,6 +17,7 @@ _READING_POSTS = (
     "/query",
     "/cascade",
     "/distributions",
+    "/sheet",
     "/v1/tickets",
     "/v1/exposure",
 )

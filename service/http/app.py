@@ -28,6 +28,7 @@ from jointrank.service.http.routes import (
     precompute,
     questions,
     samples,
+    sheets,
     stream,
 )
 from jointrank.service.http.routes.fast import DESCRIBED
@@ -36,6 +37,7 @@ from jointrank.service.live.service import Service
 _ROUTERS = (
     boards.router,
     questions.router,
+    sheets.router,
     following.router,
     samples.router,
     stream.router,

@@ -23,10 +23,13 @@ def _means(description: str) -> Any:
     return Field(description=description)
 
 
+_Flag = Annotated[bool, Rule(_flag, {"type": "boolean"})]
+
+
 class Options(RankSettings, Extras):
     """A checked query string. Where `top` or `by` is not given, the board's own applies."""
 
-    masks: Annotated[bool, Rule(_flag, {"type": "boolean"}), _means("Add `masks_hash`")] = False
+    masks: Annotated[_Flag, _means("Add `masks_hash`")] = False
     age_s: Annotated[
         float | None,
         number(0, 10**9, float),
@@ -43,6 +46,19 @@ class Options(RankSettings, Extras):
         int, integer(2, MAX_THRESHOLDS), _means("The most thresholds for each measure")
     ] = DEFAULT_THRESHOLDS
     format: Annotated[str, _means("The reply's format")] = ""
+
+    replace: Annotated[_Flag, _means("Drop the conditions that are not on the sheet")] = False
+    keep: Annotated[_Flag, _means("Keep earlier sheets' lines that this one has moved")] = False
+    name: Annotated[str, _means("The column of names, such as players")] = ""
+    market: Annotated[str, _means("The column of what is counted, such as points")] = ""
+    side: Annotated[str, _means("The column of over and under")] = ""
+    line: Annotated[str, _means("The column of lines")] = ""
+    odds: Annotated[str, _means("The column of odds")] = ""
+    odds_format: Annotated[str, _means("How the odds are written, such as american")] = ""
+    where: Annotated[tuple[str, ...], _means("COLUMN=VALUE: keep only such rows")] = ()
+    alias: Annotated[tuple[str, ...], _means("THEIRS=OURS: read one name as another")] = ()
+    encoding: Annotated[str, _means("The encoding of the sheet's text")] = ""
+    skip_bad_lines: Annotated[_Flag, _means("Leave out the rows that cannot be read")] = False
 
     def rank(self, board: CompiledBoard) -> Rank:
         """Return the board's own ranking, with whatever the request overrides."""

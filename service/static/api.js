@@ -35,13 +35,15 @@ export function boardPath(name, route = "", parameters = {}) {
   return `v1/boards/${encodeURIComponent(name)}${route}${query && `?${query}`}`;
 }
 
-/** The response to a GET, or with a `body` to a POST. A 503 that is a report passes with `report`. */
+/** The response to a GET, or with a `body` to a POST. The body goes as JSON, unless it is a Blob.
+ * A 503 that is a report passes with `report`. */
 export async function send(path, { body, signal, report = false } = {}) {
   const headers = new Headers(key ? { authorization: `Bearer ${key}` } : {});
-  if (body) headers.set("content-type", "application/json");
+  const isFile = body instanceof Blob;
+  if (body) headers.set("content-type", isFile ? "application/octet-stream" : "application/json");
   const method = body ? "POST" : "GET";
   const either = AbortSignal.any([line.signal, signal].filter(Boolean));
-  const request = { method, headers, signal: either, cache: "no-store", body: JSON.stringify(body) };
+  const request = { method, headers, signal: either, cache: "no-store", body: isFile ? body : JSON.stringify(body) };
   const response = await fetch(path, request).catch(() => {
     throw new Problem("The server cannot be reached.");
   });

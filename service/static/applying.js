@@ -6,10 +6,10 @@ import { isOvertaken } from "./draft.js";
 // A refusal shows as overtaken at the next reading, unless the input has changed back by then.
 const TRIES = 3;
 
-/** Gives the stored {version}, or else the {overtaken} edits. */
-export async function applyEvent(desk, event, id) {
+/** Gives the stored {version}, or else the {overtaken} edits. `anyway` overrides others' changes. */
+export async function applyEvent(desk, event, id, anyway) {
   const { draft } = desk;
-  const { edits } = draft;
+  const edits = anyway ? [] : draft.edits;
   for (let tries = 1; ; tries++) {
     const { inputs } = await desk.reread();
     const seen = edits.map((edit) => ({ ...edit, applied: inputs.get(edit.id) }));
@@ -19,9 +19,10 @@ export async function applyEvent(desk, event, id) {
       return { overtaken };
     }
     const { rank } = desk;
-    const body = { ...event, id, if_inputs: Object.fromEntries(seen.map((edit) => [edit.id, edit.applied])) };
+    const guards = Object.fromEntries(seen.map((edit) => [edit.id, edit.applied]));
+    const body = { ...event, id, ...(seen.length && { if_inputs: guards }) };
     const answer = await call(desk.answerPath("/events", rank), { body }).catch((error) => {
-      if (error.status !== 409 || tries === TRIES) throw error;
+      if (error.status !== 409 || !seen.length || tries === TRIES) throw error;
     });
     if (answer) {
       desk.takeOwn(event, answer, rank);

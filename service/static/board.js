@@ -5,8 +5,6 @@ import { boardPath, call } from "./api.js";
 import { termsOf } from "./format.js";
 import { isOut } from "./values.js";
 
-const HISTORY_PAGE = 1000;
-
 const columnsOf = new Map(); // a table's id is a hash of what it holds
 const outlines = new Map(); // by board, with the model's text and the table that it is for
 
@@ -19,9 +17,12 @@ async function outlineOf(name, version, { model, samples }, signal) {
   return outline;
 }
 
+/** An input's id, and its value while it is not out, if the board knows of one. */
+const inPlayOf = ({ id, value = 1, was }) => [id, isOut(value) ? was : value];
+
 export async function readBoard(name, signal) {
   const { version, scanMs, ...written } = await call(boardPath(name), { signal });
-  const { model, samples, moves, inputs = [], conditions, quotes = [], scales = {} } = written;
+  const { model, samples, moves, inputs = [], conditions, quotes = [], scales = {}, given = {} } = written;
   const outline = model && (await outlineOf(name, version, written, signal));
   const kinds = new Map(outline?.inputs.map(({ id, kind }) => [id, kind]));
   if (samples && !model && !columnsOf.has(samples)) {
@@ -35,34 +36,13 @@ export async function readBoard(name, signal) {
     isSamples: Boolean(samples) && !model,
     kindOf: (id) => kinds.get(id) ?? (model ? "float" : samples ? "presence" : "factor"),
     inputs: new Map(inputs.map((input) => [input.id, input.value ?? 1])),
+    inPlay: new Map(inputs.map(inPlayOf).filter(([, value]) => value !== undefined)),
+    given: new Map(Object.entries(given)),
     conditions: new Map(conditions.map((condition) => [condition.id, condition])),
     measures: outline?.measures ?? columnsOf.get(samples) ?? ["level", "clock", ...[...counters].sort()],
     quotes,
-    scaled: Object.keys(scales).length,
+    scaled: Object.keys(scales),
   };
-}
-
-/** The versions beyond `after` and up to `last`, or the latest of them if they are many. */
-async function readHistory(name, after, last, signal) {
-  const limit = Math.min(last - after, HISTORY_PAGE);
-  if (limit <= 0) return [];
-  const page = await call(boardPath(name, "/history", { after: last - limit, limit }), { signal });
-  return page.events.filter((entry) => entry.version <= last);
-}
-
-/** Each input's latest value other than "out", which the board itself forgets. `known` is
- * {version, values} from an earlier reading, and the history fills the gap. */
-export async function valuesInPlay(board, known, signal) {
-  const values = new Map(known.values);
-  const note = (inputs) => inputs.forEach(([id, value]) => isOut(value) || values.set(id, value));
-  if ([...board.inputs.values()].some(isOut)) {
-    for (const { event } of await readHistory(board.name, known.version, board.version - 1, signal)) {
-      if (event) note(Object.entries(event.inputs ?? {}));
-      else values.clear();
-    }
-  }
-  note([...board.inputs]);
-  return values;
 }
 
 const ownerOf = ([counter]) => /^(.*)\./s.exec(counter)?.[1];

@@ -50,6 +50,8 @@ export class Cascade {
       ),
       work && h("progress", { "aria-label": "Computing the cascade" }),
       parts.failure(this.#error),
+      done?.event?.inputs &&
+        parts.note(`The map leaves out ${format.listed(Object.keys(done.event.inputs))}, which the what-if sets.`),
       done ? parts.priced(Boolean(work || this.#error), done.map.draw()) : !this.#error && invitation(),
     ];
   }
@@ -64,7 +66,7 @@ export class Cascade {
       const reply = await call(path, { body: event ?? {}, signal: controller.signal });
       if (controller.signal.aborted) return;
       if (sameValue(draft.event, event)) draft.keepCell();
-      const map = new HeatMap(reply.followups, by, shown?.paths, (out) => draft.tryCell(out));
+      const map = new HeatMap(reply.followups, by, shown?.effective_paths ?? shown?.paths, draft);
       this.#done = { reply, event, by, map };
       this.#pairsAreTooMany = depth === 1;
     } catch (error) {

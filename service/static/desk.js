@@ -3,9 +3,8 @@
 import { MOST_SHOWN, viewOf } from "./address.js";
 import { boardPath, call } from "./api.js";
 import { Asker } from "./asker.js";
-import { readBoard, valuesInPlay } from "./board.js";
+import { readBoard } from "./board.js";
 import { Draft } from "./draft.js";
-import { drawer } from "./memory.js";
 import { redraw } from "./redraw.js";
 import { follow } from "./stream.js";
 import { isOut, sameValue } from "./values.js";
@@ -14,9 +13,10 @@ const MOVERS = 48;
 const TYPING_MS = 150;
 
 export class Desk {
-  board = null; // as applied, with its `inPlay` values
+  board = null; // as applied
   former = new Map(); // the inputs' values at the version shown before
   view = viewOf(""); // what the address keeps
+  replaced = []; // the tickets that the user has changed, oldest first
   applied = null; // the latest answer
   earlier = null; // the answer shown before it
   versions = new Map(); // of all the server's boards
@@ -25,7 +25,7 @@ export class Desk {
   #link = "connecting"; // or "live", or "lost"
   #stream = null;
   #read = null; // the board as the server last gave it
-  #known;
+  #pickedLast = null; // the ticket as `pick` left it
 
   #board = new Asker((_, signal) => this.reread(signal));
   ranking = new Asker((rank, signal) => call(this.answerPath("/ranking", rank), { signal }), {
@@ -36,8 +36,6 @@ export class Desk {
   /** `reopen` is called if the server turns out to have another store than the page has seen. */
   constructor(name, version, reopen) {
     Object.assign(this, { name, version, reopen, draft: new Draft(name) });
-    this.#known = drawer("values", name);
-    if (this.#known.get()?.version > version) this.#known.set(null);
   }
 
   get error() {
@@ -77,9 +75,22 @@ export class Desk {
     redraw();
   }
 
-  /** Start a ticket of these conditions, or with null follow the best. Odds were for other legs. */
+  /** Start a ticket of these conditions, or with null follow the best. */
   pick(conditions) {
-    this.choose("ticket", { legs: conditions && conditions.map((condition) => ({ condition })), odds: "" });
+    this.setLegs(conditions && conditions.map((condition) => ({ condition })));
+    this.#pickedLast = this.view.ticket;
+  }
+
+  /** Change the ticket's legs, and drop its odds, which were offered for the old ones. */
+  setLegs(legs, { canUndo = true } = {}) {
+    const { ticket } = this.view;
+    const isUsersOwn = ticket.legs?.length > 0 && ticket !== this.#pickedLast;
+    if (isUsersOwn && canUndo) this.replaced.push({ legs: ticket.legs, odds: ticket.odds });
+    this.choose("ticket", { legs, odds: "" });
+  }
+
+  undoLegs() {
+    this.choose("ticket", this.replaced.pop());
   }
 
   /** Ask for whatever is out of date. */
@@ -112,27 +123,24 @@ export class Desk {
   async reread(signal) {
     const board = await readBoard(this.name, signal);
     if (board.version === this.#read?.version && !sameValue(board.written, this.#read.written)) {
-      this.#known.set(null);
       this.reopen();
       return board;
     }
-    const inPlay = await valuesInPlay(board, this.#known.get() ?? { version: 0 }, signal);
     if (signal?.aborted || board.version < this.board?.version) return board;
-    this.#known.set({ version: board.version, values: [...inPlay] });
     this.#read = board;
-    this.#setBoard({ ...board, inPlay });
+    this.#setBoard(board);
     return board;
   }
 
   /** Show an event of our own as applied, without waiting to read it back. */
   takeOwn(event, answer, rank) {
     if (answer.version > this.board.version) {
-      const inputs = new Map([...this.board.inputs, ...Object.entries(event.inputs)]);
+      const inputs = new Map([...this.board.inputs, ...Object.entries(event.inputs ?? {})]);
       const inPlay = new Map(this.board.inPlay);
       for (const [id, value] of inputs) if (!isOut(value)) inPlay.set(id, value);
       this.#setBoard({ ...this.board, version: answer.version, inputs, inPlay });
     }
-    this.draft.rebase(Object.entries(event.inputs));
+    this.draft.takeStored(event);
     if (sameValue(rank, this.rank)) this.#takeAnswer(answer, rank);
     this.reach(answer.version);
   }

@@ -5,11 +5,13 @@ import { Asker } from "./asker.js";
 import { outFor } from "./board.js";
 import { button, chooser, columns, h } from "./dom.js";
 import * as format from "./format.js";
+import { bodyOf, histogram } from "./histogram.js";
 import * as parts from "./parts.js";
 import { redraw } from "./redraw.js";
 
 const THRESHOLDS = 128;
 const SHARES = [0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99];
+const LONG_RANGE = 18; // characters, beyond which four figures do not fit in a row
 const ROWS_ABOVE_LINE = 3;
 
 export class Distribution {
@@ -47,7 +49,7 @@ export class Distribution {
         parts.basis(reply?.event, reply?.version),
         h("span.grow"),
         chooser("Measure", board.measures, measure, choose),
-        button(event ? "CSV as applied" : "CSV", () => this.#export(), {
+        button("CSV", () => this.#export(), {
           title: "Download every measure's table",
         }),
       ),
@@ -55,7 +57,7 @@ export class Distribution {
       parts.failure(error ?? this.#exportError),
       parts.warnings(reply),
       reply && parts.priced(isOld,
-        found.void ? parts.voided(outFor({ of: reply.measure }, board, reply.event)) : described(found),
+        found.void ? parts.voided(outFor({ of: reply.measure }, board, reply.event)) : described(found, reply.body),
       ),
     ];
   }
@@ -73,7 +75,12 @@ export class Distribution {
 
   async #ask({ measure, event }, signal) {
     const body = { of: [measure], event: event ?? {}, quantiles: SHARES, thresholds: THRESHOLDS };
-    return { ...(await call(this.#path(), { body, signal })), measure, event };
+    const reply = await call(this.#path(), { body, signal });
+    const range = bodyOf(reply.distributions[0]);
+    if (!range) return { ...reply, measure, event };
+    const closer = { ...body, given: [{ of: measure, ...range }] };
+    const { distributions } = await call(this.#path(), { body: closer, signal });
+    return { ...reply, measure, event, body: distributions[0].void ? undefined : distributions[0] };
   }
 
   #path(parameters) {
@@ -81,10 +88,12 @@ export class Distribution {
   }
 
   async #export() {
+    const { name, board, draft: { event } } = this.desk;
     try {
-      const file = await (await send(this.#path({ format: "csv" }))).blob();
+      const body = event ? { of: board.measures, event } : undefined;
+      const file = await (await send(this.#path({ format: "csv" }), { body })).blob();
       const href = URL.createObjectURL(file);
-      h("a", { href, download: `${this.desk.name}-distributions.csv` }).click();
+      h("a", { href, download: `${name}${event ? "-what-if" : ""}-distributions.csv` }).click();
       setTimeout(() => URL.revokeObjectURL(href), 60_000);
       this.#exportError = null;
     } catch (error) {
@@ -94,12 +103,14 @@ export class Distribution {
   }
 }
 
-function described({ mean, standard_deviation: deviation, quantiles, thresholds, stands, fair_line: line }) {
+/** `body` is the same measure without its long tails, if it has any. */
+function described(found, body) {
+  const { mean, standard_deviation: deviation, quantiles, thresholds, stands, fair_line: line } = found;
   const at = (share) => quantiles.find((quantile) => quantile.share === share);
   const range = (low, high) => `${format.exact(at(low).value)} to ${format.exact(at(high).value)}`;
   const tail = (words, share) => parts.figure(`Shortfall, ${words}`, format.mean(at(share).shortfall));
   return [
-    h("dl.figures", null,
+    h("dl.figures", { class: range(0.01, 0.99).length > LONG_RANGE && "long" },
       parts.figure("Mean", format.mean(mean), h("small", null, ` s.d. ${format.mean(deviation)}`)),
       parts.figure("Median", format.exact(at(0.5).value)),
       parts.figure("Middle 50%", range(0.25, 0.75)),
@@ -110,43 +121,9 @@ function described({ mean, standard_deviation: deviation, quantiles, thresholds,
       tail("high 1%", 0.99),
       stands < 1 && parts.figure("Stands", format.percent(stands)),
     ),
-    histogram(thresholds, line),
+    histogram(found, body),
     ladder(thresholds, line, line?.at_least ?? at(0.5).value),
   ];
-}
-
-function histogram(thresholds, line) {
-  const masses = thresholds.map(
-    (threshold, place) => threshold.probability - (thresholds[place + 1]?.probability ?? 0),
-  );
-  const tallest = Math.max(...masses);
-  const labelAt = labeller(thresholds.map((threshold) => threshold.at_least));
-  const column = ({ at_least: from }, place) => {
-    const next = thresholds[place + 1];
-    const span = next ? `to below ${format.exact(next.at_least)}` : "or more";
-    const title = `${format.exact(from)} ${span}: ${format.percent(masses[place])}`;
-    return h("span", { title, class: from >= line?.at_least && "over" },
-      h("i", { "--value": `${((100 * masses[place]) / tallest).toFixed(1)}%` }),
-      labelAt(from) && h("small", null, labelAt(from)),
-    );
-  };
-  const label = "A histogram of the table below";
-  return h("div.histogram", { role: "img", "aria-label": label }, thresholds.map(column));
-}
-
-/** Labels each column that holds a round number, with few enough to fit. `values` rise evenly. */
-function labeller(values) {
-  if (values.length === 1) return format.exact;
-  const step = values[1] - values[0];
-  const most = values.some((value) => format.exact(value).length > 4) ? 4 : 7;
-  const slack = step / 1000; // for the noise in the values' last digits
-  const least = step * Math.max(1, values.length / most) - slack;
-  const decade = 10 ** Math.floor(Math.log10(least));
-  const gap = [1, 2, 5, 10].map((factor) => factor * decade).find((gap) => gap >= least);
-  return (from) => {
-    const round = Math.ceil((from - slack) / gap) * gap;
-    return round < from + step - slack && format.tick(round);
-  };
 }
 
 // The fair line may lie between two thresholds.

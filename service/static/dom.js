@@ -33,7 +33,9 @@ const breakable = (text) =>
 /** A line of text. `type(text)` is called with each change. */
 export function field(label, value, type, attributes) {
   const oninput = (event) => type(event.target.value);
-  return h("input", { type: "text", autocomplete: "off", "aria-label": label, value, oninput, ...attributes });
+  const length = String(value || attributes?.placeholder || "").length;
+  const usual = { type: "text", autocomplete: "off", "aria-label": label, "--length": length };
+  return h("input", { ...usual, value, oninput, ...attributes });
 }
 
 /** A button that keeps the focus while it is `off`. */
@@ -64,9 +66,11 @@ export function columns(...heads) {
 }
 
 /** Make `parent` hold `children`, changing only what differs, so that focus, scrolling, a selection
- * and a half-made click all survive an update. */
+ * and a half-made click all survive an update. Children that each have a `data-key` are matched by
+ * it, and others by their place. */
 export function patch(parent, ...children) {
   const fresh = nodes(children);
+  if (fresh.length && fresh.every((node) => node.dataset?.key !== undefined)) alignByKey(parent, fresh);
   while (parent.childNodes.length > fresh.length) parent.lastChild.remove();
   const stale = [...parent.childNodes];
   fresh.forEach((node, place) => {
@@ -75,6 +79,19 @@ export function patch(parent, ...children) {
     else if (old.nodeName !== node.nodeName) old.replaceWith(node);
     else if (!(old instanceof Text)) patchElement(old, node);
     else if (old.data !== node.data) old.data = node.data;
+  });
+}
+
+// Moving an element would take the focus from it, so those in its way make room.
+function alignByKey(parent, fresh) {
+  const olds = new Map([...parent.children].map((old) => [old.dataset.key, old]));
+  fresh.forEach((node, place) => {
+    const own = olds.get(node.dataset.key) ?? document.createElement(node.localName);
+    if (own.contains(document.activeElement)) {
+      while (parent.childNodes[place] !== own) parent.childNodes[place].remove();
+    } else if (parent.childNodes[place] !== own) {
+      parent.insertBefore(own, parent.childNodes[place] ?? null);
+    }
   });
 }
 
@@ -90,17 +107,20 @@ function patchElement(old, node) {
   patch(old, [...node.childNodes]);
   for (const name of Object.keys({ ...old.wanted, ...node.wanted })) {
     const value = node.wanted[name] ?? null;
-    if (old[name] !== value && !(name === "value" && isBeingTyped(old, value))) old[name] = value;
+    if (old[name] === value) continue;
+    if (name === "value" && old === document.activeElement && old.type === "text") retype(old, value);
+    else old[name] = value;
   }
   old.wanted = node.wanted;
 }
 
-// "1." on the way to "1.5" must not be put back to "1".
-const isBeingTyped = (field, value) =>
-  field instanceof HTMLInputElement &&
-  field === document.activeElement &&
-  field.value !== "" &&
-  Number(field.value.replace(",", ".")) === Number(value);
+/** Change the text of the field that has the focus, so that the next key does what the user meant. */
+function retype(field, text) {
+  const { selectionStart: start, selectionEnd: end, value: { length } } = field;
+  field.value = text;
+  const kept = (place) => (place === length ? field.value.length : place);
+  field.setSelectionRange(kept(start), kept(end));
+}
 
 // An absent child keeps its place, so that its siblings are matched with their own old selves.
 function nodes(children) {

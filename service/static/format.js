@@ -20,9 +20,10 @@ export const fixed = (value, digits = 2) =>
 const significant = (value, digits) =>
   written(value, { minimumSignificantDigits: digits, maximumSignificantDigits: digits });
 
-/** A count, or a value that a path can have: in full, or seven digits or more of one such as 1/360. */
+/** A count, or a value that a path can have: in full, or seven digits or more of one such as 1/360.
+ * The API writes an infinite value as null. */
 export const exact = (value) =>
-  written(value, {
+  value === null ? "infinite" : written(value, {
     maximumSignificantDigits: Number(value.toPrecision(11)) === value ? 11 : 7,
     maximumFractionDigits: 6,
     roundingPriority: "morePrecision",

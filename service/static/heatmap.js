@@ -13,12 +13,14 @@ const keyOf = (out) => JSON.stringify([...new Set(out)].sort());
 const best = (followup) => followup.results[0]?.score;
 
 export class HeatMap {
-  /** `tryOut(inputs)` is called with a chosen cell's inputs. */
-  constructor(followups, by, paths, tryOut) {
+  chosen = null; // the follow-up whose cell was last chosen
+
+  /** A chosen cell's inputs go out in `draft`. */
+  constructor(followups, by, paths, draft) {
     const known = new Map(followups.map((followup) => [keyOf(followup.out), followup]));
     const singles = followups.filter((followup) => followup.out.length === 1);
     const scores = followups.map(best).filter((score) => score != null);
-    Object.assign(this, { by, paths, tryOut });
+    Object.assign(this, { by, paths, draft });
     this.ids = singles.map((followup) => followup.out[0]);
     this.rows = this.ids.map((id, row) =>
       this.ids.slice(0, row + 1).map((other) => known.get(keyOf([id, other]))).filter(Boolean),
@@ -31,7 +33,7 @@ export class HeatMap {
   }
 
   draw() {
-    if (!this.ids.length) return parts.note("Every input is out already.");
+    if (!this.ids.length) return parts.note("No other input is left to put out.");
     const hasPairs = this.width > 1;
     const hint = hasPairs ? "One input out on the diagonal, two below it." : "One input out in each row.";
     const number = (_, place) => h("th", { scope: "col", title: this.ids[place] }, place + 1);
@@ -86,8 +88,13 @@ export class HeatMap {
       this.cursor = [row, column];
       redraw();
     };
-    return button(h("span", null, score != null && text), () => this.tryOut(followup.out), {
+    const choose = () => {
+      this.chosen = followup;
+      this.draft.tryCell(followup.out);
+    };
+    return button(h("span", null, score != null && text), choose, {
       ...this.#shade(score),
+      "aria-current": followup === this.chosen && followup.out.every((id) => this.draft.fields(id).out),
       tabindex: row === this.cursor[0] && column === this.cursor[1] ? 0 : -1,
       "aria-label": `${followup.out.join(" and ")} out: ${text}`,
       onfocus: point,

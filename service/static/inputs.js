@@ -14,15 +14,16 @@ export function drawInputs(desk) {
   const hasOuts = canGoOut(desk.board);
   const edits = new Map(desk.draft.edits.map((edit) => [edit.id, edit]));
   const rows = [...desk.board.inputs.keys()].map((id) => row(desk, id, edits.get(id), hasOuts));
+  const longest = Math.max(0, ...[...desk.board.inputs.values()].map((value) => fieldsOf(value).value.length));
   const head = columns(
     ["Input", { class: "text" }],
-    !isSamples && ["Value", moves ? { title: "Multiplies the weight of the input's moves" } : { class: "wide" }],
+    !isSamples && ["Value", { class: "value", title: moves && "Multiplies the weight of the input's moves" }],
     hasOuts && ["% out", { title: "The chance that the input is out" }],
     hasOuts && ["Out", { title: `Conditions that need it are void${moves ? ", and it makes no moves" : ""}` }],
   );
   return [
     heading("Inputs"),
-    h("div.scroll", null, h("table", null, head, h("tbody", null, rows))),
+    h("div.scroll", null, h("table", { "--longest": Math.max(longest, moves ? 0 : 8) }, head, h("tbody", null, rows))),
     description && h("p.about", { dir: "auto", title: description }, description),
   ];
 }
@@ -37,7 +38,7 @@ function row(desk, id, edit, hasOuts) {
   const hasMoved = edit || !sameValue(was, applied);
   const title = `Applied: ${inWords(applied)}`;
   const states = [edit ? "edited" : hasMoved && "changed", out && "out"];
-  return h("tr", { class: states.filter(Boolean).join(" "), title },
+  return h("tr", { class: states.filter(Boolean).join(" "), title, "data-key": id },
     h("th.text", { scope: "row" },
       h("span", null, named(id), hasMoved && h("small", null, `was ${inBrief(was)}`)),
     ),
@@ -67,21 +68,21 @@ function stepFor(applied) {
 function stepper(draft, id, name, { least, most, step = stepFor(draft.inPlay(id)) }, edit) {
   const fields = draft.fields(id);
   const isMixed = fieldsOf(draft.inPlay(id)).value === "";
-  const type = (text) => draft.edit(id, { [name]: text });
+  const type = (text) => draft.type(id, name, text);
   const onkeydown = (event) => {
     const sign = { ArrowUp: 1, ArrowDown: -1 }[event.key];
     if (!sign) return;
     event.preventDefault();
     const next = (typed(draft.fields(id), name) || 0) + sign * step;
     const kept = Math.max(least, Math.min(most, next));
-    type(String(Math.abs(kept) < step * 1e-9 ? 0 : Number(kept.toPrecision(14))));
+    draft.edit(id, { [name]: String(Math.abs(kept) < step * 1e-9 ? 0 : Number(kept.toPrecision(14))) });
   };
   return field(`${LABELS[name]} ${id}`, fields[name], type, {
     inputmode: least < 0 ? "text" : "decimal",
-    maxlength: 24,
     "aria-invalid": edit?.field === name,
     placeholder: name === "chance" ? "–" : isMixed && "mixed",
     disabled: fields.out,
     onkeydown,
+    onblur: () => draft.stopTyping(),
   });
 }

@@ -2,7 +2,7 @@
 // `odds`, and a `board` if it is not the open one. `line` and `odds` are text, as typed.
 
 import { termsOf, tidy } from "./format.js";
-import { isFigure, MOST_ODDS, readNumber, readOdds, readSum, refuse, sideOf, wordsOf } from "./reading.js";
+import { MOST_ODDS, readNumber, readOdds, readSum, refuse, sideOf, wordsOf } from "./reading.js";
 
 export const MOST_LEGS = 32;
 
@@ -22,12 +22,16 @@ export function readLine(text, board) {
   const words = wordsOf(text);
   const place = words.findLastIndex(sideOf);
   const [line, odds, ...more] = words.slice(place + 1);
-  if (place < 1 || !line || more.length || !isFigure(line)) {
+  if (place < 1 || !line || more.length) {
     refuse("write a measure, then over or under, then the line, and perhaps its odds");
   }
+  if (/^[+-]?\d{1,3}$/.test(line) && /^\d{3}([.,]\d+)?$/.test(odds)) {
+    refuse(`“${line} ${odds}” may be one number; write ${line}${odds}, or put @ before the odds`);
+  }
   const of = readSum(words.slice(0, place).join(" "), board.measures);
+  readNumber(line);
   if (odds) readOdds(odds);
-  return { of, side: sideOf(words[place]), line: String(readNumber(line)), ...(odds && { odds }) };
+  return { of, side: sideOf(words[place]), line, ...(odds && { odds: odds.replace("@", "") }) };
 }
 
 export function opposite(leg) {
@@ -43,7 +47,7 @@ export function subjectOf(leg, board) {
 }
 
 /** A sum as the API takes it, whose lists hold only counters. */
-export function writtenSum(of) {
+function writtenSum(of) {
   if (of.length === 1) return of[0];
   return of.includes("level") || of.includes("clock") ? Object.fromEntries(termsOf(of)) : of;
 }

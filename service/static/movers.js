@@ -18,7 +18,7 @@ export function drawMovers(desk) {
     ),
     parts.priced(desk.isOld,
       h("div.scroll", { tabindex: 0, role: "group", "aria-label": "Changes of chance" },
-        movers && (movers.length ? moverList(movers, shown.paths) : parts.note(none)),
+        movers && (movers.length ? moverList(movers, shown.effective_paths ?? shown.paths) : parts.note(none)),
       ),
     ),
   ];

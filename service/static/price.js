@@ -10,20 +10,22 @@ const SAME = 1e-9; // of a price: the figures are doubles
 
 export const letter = (place) => `${place < 26 ? "" : "A"}${String.fromCharCode(65 + (place % 26))}`;
 
-/** The reply's results are the whole ticket and then its `subsets`, which list places of legs. */
-export async function priceTicket({ board, legs, odds, push, scratch, event, precision }, signal) {
+/** The reply's results are the whole ticket and then its `subsets`, which list places of legs.
+ * `events` has the boards' what-ifs, and `paths` any other numbers of paths to price them on. */
+export async function priceTicket({ board, legs, odds, push, scratch, events, paths = {} }, signal) {
   const places = [...legs.keys()];
   const subsets = legs.length <= MOST_WITH_SUBSETS ? subsetsOf(places) : [places];
   const tickets = subsets.map((subset) => ({ legs: subset.map((place) => legs[place]) }));
   tickets[0].odds = odds;
-  const body = { board, push, scratch, precision, tickets, ...(event && { events: { [board]: event } }) };
+  const deeper = Object.entries(paths).map(([name, count]) => [name, { ...events[name], paths: count }]);
+  const body = { board, push, scratch, tickets, events: { ...events, ...Object.fromEntries(deeper) } };
   const reply = await call("v1/tickets", { body, signal });
   const { error } = reply.results.find((result) => result.error) ?? {};
   if (error) {
     const leg = (_, place) => `Leg ${letter(Number(place))}: `;
     throw new Problem(error.detail.replace(/^tickets\[0\]\.legs\[(\d+)\](\.\w+)?: /, leg), error);
   }
-  return { ...reply, subsets, isTrial: Boolean(event) };
+  return { ...reply, subsets, isTrial: Object.keys(events).length > 0 };
 }
 
 /** Largest first, and then in order. */

@@ -10,6 +10,7 @@ import { sameValue } from "./values.js";
 
 const TOPS = [5, 10, 25, 50, 100];
 const MOST_LEAVERS = 1;
+const NOTHING_RANKED = "Nothing could be ranked";
 
 // A slot may name other conditions after a PUT, so results are matched by their conditions.
 const keyOf = (result) => JSON.stringify([...result.conditions].sort());
@@ -40,6 +41,7 @@ export class Ranking {
     const { reply, error, isOld } = this.#singles;
     const singles = reply?.results.filter((result) => !result.void).sort((one, other) => other.edge - one.edge);
     const results = singles?.slice(0, rank.top) ?? shown?.results;
+    const warnings = shown?.warnings.filter((words) => !(results.length && words.startsWith(NOTHING_RANKED)));
     return [
       parts.heading("Ranking",
         parts.basis(trial.reply, (reply ?? shown)?.version),
@@ -49,9 +51,9 @@ export class Ranking {
           desk.choose("rank", { top: Number(top) }),
         ),
       ),
-      parts.warnings(shown),
+      parts.warnings({ warnings }),
       lacksPayouts && parts.note(
-        paid.length ? "These are the single legs, by their own edge. " : "No condition has odds. ",
+        paid.length ? "No combination can be ranked by edge, so these are the single legs. " : "No condition has odds. ",
         "For any other edge, put the legs on the ticket and type the odds that you are offered.",
       ),
       parts.failure(error),

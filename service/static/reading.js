@@ -10,7 +10,7 @@ const SIDES = { over: /^(over|o|ov|above|higher|>)$/i, under: /^(under|u|un|belo
 const EVENS = /^\(?(evens?|evs?)\)?$/i;
 const FILLERS = ["player", "jr", "sr"];
 
-export class Unreadable extends Error {}
+class Unreadable extends Error {}
 
 export function refuse(words) {
   throw new Unreadable(words);
@@ -35,14 +35,23 @@ export const clean = (text) =>
     .replace(/[\u2010-\u2015\u2212]/g, "-")
     .trim();
 
-/** A number such as 2.5, 2,5 or 4e-7, or else NaN. */
-export const unsigned = (text) =>
-  /^(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?$/i.test(text) ? Number(text.replace(",", ".")) : NaN;
+const GROUPED = /^[1-9]\d{0,2}(,\d{3})+(\.\d*)?$/;
+
+/** A comma that may mark either thousands or decimals, as in 1,086. */
+export const hasUnclearComma = (text) => /^[+-]?[1-9]\d{0,2},\d{3}$/.test(text);
+
+/** A number such as 2.5, 2,5, 1,086.9 or 4e-7, or else NaN. */
+export function unsigned(text) {
+  if (hasUnclearComma(text)) return NaN;
+  if (GROUPED.test(text)) return Number(text.replaceAll(",", ""));
+  return /^(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?$/i.test(text) ? Number(text.replace(",", ".")) : NaN;
+}
+
+export const unclearComma = (text) =>
+  `“${text}” may be ${text.replace(",", "")} or ${text.replace(",", ".")}; write one of those`;
 
 function refuseUnclearComma(text) {
-  if (/^[+-]?[1-9]\d{0,2},\d{3}$/.test(text)) {
-    refuse(`“${text}” may be ${text.replace(",", "")} or ${text.replace(",", ".")}; write one of those`);
-  }
+  if (hasUnclearComma(text)) refuse(unclearComma(text));
 }
 
 export function readNumber(given) {
@@ -57,12 +66,12 @@ export function readNumber(given) {
 /** {written} as the API takes them, and {decimal}. */
 export function readOdds(given) {
   const text = clean(String(given)).replace(/^@|\s/g, "").replace(/^\((.*)\)$/, "$1");
-  const american = /^([+-])(\d{3,}|\d{1,3},\d{3})$/.exec(text);
+  const american = /^([+-])(\d{3,}|\d{1,3}(?:,\d{3})+)$/.exec(text);
   const fraction = /^(\d+)[/⁄](\d+)$/.exec(EVENS.test(text) ? "1/1" : text);
   const cents = /^([\d.]+)[¢c]$/.exec(text);
   let written, decimal;
   if (american) {
-    const size = Number(american[2].replace(",", ""));
+    const size = Number(american[2].replaceAll(",", ""));
     written = american[1] + size;
     decimal = size >= 100 && 1 + (american[1] === "+" ? size / 100 : 100 / size);
   } else if (fraction) {
@@ -70,45 +79,30 @@ export function readOdds(given) {
   } else if (/^[1-9]\d{2,}$/.test(text)) {
     refuse(`“${text}” may be American or decimal odds; write +${text} or ${text}.0`);
   } else {
+    refuseUnclearComma(text);
     written = decimal = cents ? 100 / cents[1] : unsigned(text);
   }
   if (decimal > 1 && decimal <= MOST_ODDS) return { written, decimal };
   refuse(`“${text}” is not odds such as 2.5, +150, -110 or 5/2, which pay above 1 and up to 1e15`);
 }
 
-/** A whole ticket's odds. They may be in the thousands, so 2,213 is unclear here. */
-export function readTicketOdds(given) {
-  const { written } = readOdds(given);
-  if (typeof written === "number") refuseUnclearComma(clean(given));
-  return written;
-}
-
 export const sideOf = (word) => Object.keys(SIDES).find((side) => SIDES[side].test(word));
 
-export const isFigure = (word) =>
-  /^\(?[+-]?[.,]?\d[\d.,/⁄]*([eE][+-]?\d+)?[%¢c+)]?$/.test(word) || EVENS.test(word);
-
-/** A row's words, whatever separates them. A comma between two whole numbers is a decimal one. */
-export function wordsOf(row) {
-  const spaced = clean(row)
-    .replace(/\bo\/u\b|(?<!\S)@/gi, " ")
-    .replace(/(?<=\d) (?=[%¢])/g, "")
-    .replace(/[<>]=?/g, " $& ");
-  const words = spaced.split(/[\s;|"“”]+/).map((word) => word.replace(/^,+|[,:]+$/g, ""));
-  const parts = words.flatMap((word) =>
-    /^[(ou]?[+-]?\d+,\d+(e[+-]?\d+)?[%)]?$/i.test(word) ? word : word.split(","),
-  );
+/** The words of a typed line. A comma never separates two numbers, since it may be part of one. */
+export function wordsOf(text) {
+  const spaced = clean(text).replace(/(?<=\d) (?=¢)/g, "").replace(/[<>]/g, " $& ").replace(/@\s*/g, " @");
+  const words = spaced.split(/[\s;|"“”]+/).map((word) => word.replace(/[,:]+$/, ""));
   const sideAndLine = (word) => /^([ou])([+-]?[\d.,]*\d(?:e[+-]?\d+)?)$/i.exec(word)?.slice(1);
-  return parts.flatMap((word) => sideAndLine(word) ?? word).filter(Boolean);
+  return words.flatMap((word) => sideAndLine(word) ?? word).filter(Boolean);
 }
 
-export const foldedWords = (text) =>
+const foldedWords = (text) =>
   clean(text).normalize("NFD").replace(/\p{M}/gu, "").toLowerCase().match(/[\p{L}\p{N}]+|\+/gu) ?? [];
 
 const foldings = new WeakMap(); // each list of names, folded once
 
 /** Those of `names` that `text` may mean: itself, else its spelling apart, else with more words. */
-export function namesLike(text, names) {
+function namesLike(text, names) {
   if (names.includes(text)) return [text];
   if (!foldings.has(names)) foldings.set(names, names.map(foldedWords));
   const [words, folded] = [foldedWords(text), foldings.get(names)];
@@ -122,7 +116,7 @@ export function namesLike(text, names) {
   return found.find((some) => some.length) ?? [];
 }
 
-export function readName(text, names, noun) {
+function readName(text, names, noun) {
   const found = namesLike(text, names);
   if (found.length === 1) return found[0];
   if (!found.length) refuse(`the board has no ${noun} like “${text}”`);

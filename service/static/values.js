@@ -1,7 +1,7 @@
 // An input's value, between the API's form and the fields that a user edits.
 
 import { exact, tidy } from "./format.js";
-import { clean, unsigned } from "./reading.js";
+import { clean, hasUnclearComma, unclearComma, unsigned } from "./reading.js";
 
 const optionsOf = (value) => (Array.isArray(value) ? value : [{ value, chance: 1 }]);
 const inPlay = (value) => optionsOf(value).filter((option) => option.value !== "out");
@@ -66,6 +66,7 @@ export function valueOf(fields, applied, kind) {
 }
 
 function fault(field, noun, text, kind = "factor") {
+  if (hasUnclearComma(clean(text))) return { field, fault: `${unclearComma(clean(text))}.` };
   const given = text.trim() ? `, not “${text}”` : "";
   return { field, fault: `${noun} must be ${KINDS[kind].words}${given}.` };
 }

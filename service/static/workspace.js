@@ -5,12 +5,14 @@ import { Change } from "./change.js";
 import { Distribution } from "./distribution.js";
 import { patch } from "./dom.js";
 import { canGoOut, drawInputs } from "./inputs.js";
+import { Known } from "./known.js";
 import { Market } from "./market.js";
+import { drawModel } from "./model.js";
 import { drawMovers } from "./movers.js";
 import { Ranking } from "./ranking.js";
 import { Ticket } from "./ticket.js";
 
-const SHORTCUTS = ["inputs", "ranking", "ticket", "distribution", "cascade", "market", "movers"];
+const SHORTCUTS = ["inputs", "ranking", "ticket", "distribution", "cascade", "market", "movers", "known", "model"];
 
 const place = (id) => document.getElementById(id);
 
@@ -19,6 +21,7 @@ export class Workspace {
     this.desk = desk;
     this.change = new Change(desk);
     this.ranking = new Ranking(desk);
+    this.known = new Known(desk);
     this.ticket = new Ticket(desk);
     this.distribution = new Distribution(desk);
     this.cascade = new Cascade(desk);
@@ -26,7 +29,8 @@ export class Workspace {
   }
 
   close() {
-    for (const part of [this.desk, this.ranking, this.ticket, this.distribution, this.cascade]) part.close();
+    const { desk, ranking, ticket, distribution, cascade, market } = this;
+    for (const part of [desk, ranking, ticket, distribution, cascade, market]) part.close();
   }
 
   /** What the last key was refused says nothing of this one. The what-if stays, to be applied. */
@@ -40,14 +44,16 @@ export class Workspace {
     const { desk } = this;
     const [hasInputs, isSimulated] = [desk.board.inputs.size > 0, !desk.board.isSamples];
     const panels = {
-      change: (hasInputs || desk.draft.dropped.length > 0) && this.change.draw(),
+      change: this.change.draw(),
       inputs: hasInputs && drawInputs(desk),
       movers: isSimulated && drawMovers(desk),
       ranking: this.ranking.draw(this.ticket.legs),
+      known: this.known.draw(),
       ticket: this.ticket.draw(),
       distribution: this.distribution.draw(),
       cascade: canGoOut(desk.board) && this.cascade.draw(),
-      market: Boolean(desk.board.written.moves) && this.market.draw(),
+      market: this.market.draw(),
+      model: Boolean(desk.board.written.model) && drawModel(desk),
     };
     for (const [id, content] of Object.entries(panels)) {
       place(id).hidden = !content;
@@ -58,7 +64,7 @@ export class Workspace {
 
   press(event) {
     const id = event.altKey && !event.ctrlKey && SHORTCUTS[/^Digit(\d)$/.exec(event.code)?.[1] - 1];
-    const isMarket = event.target.matches("textarea");
+    const isMarket = event.target.matches("#market :is(textarea, input)");
     if (id) place(id).focus();
     else if (isMarket || event.isComposing) return;
     else if (event.key === "Enter" && (event.ctrlKey || event.metaKey)) this.change.apply();

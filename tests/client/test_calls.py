@@ -78,6 +78,15 @@ def test_an_outline_names_the_inputs_and_the_measures(client, name):
     assert outline.measures == [each.of for each in client.distributions(name).distributions]
 
 
+def test_a_sheet_is_read_from_its_bytes_or_its_path(client, name, tmp_path):
+    (path := tmp_path / "lines.csv").write_text("player,stat,line,over,under\nAnnie,wins,2.5,2,1.8")
+    read = client.sheet(name, path, alias=["Annie=ann"], keep=True)
+    assert read.market == [{"of": "ann.wins", "line": 2.5, "over": 2, "under": 1.8}]
+    assert read == client.sheet(name, path.read_bytes(), alias=["Annie=ann"], name="player")
+    with pytest.raises(BadInput, match="No such file"):
+        client.sheet(name, tmp_path / "missing.csv")
+
+
 def test_every_route_has_a_call(server):
     source = inspect.getsource(requests)
     with server.client() as http:

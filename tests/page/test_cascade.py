@@ -3,7 +3,7 @@
 import pytest
 from support.live_server import LiveServer
 from support.page_boards import named_board
-from support.page_view import View, expect, fixed
+from support.page_view import View, expect, fixed, isolated
 
 pytestmark = pytest.mark.slow
 
@@ -31,6 +31,20 @@ def test_the_cascade_shows_its_work_and_a_cell_becomes_a_what_if(show):
     view.shows(bob | {"version": 1}, what_if=True)
     view.moves(".readout", bob["movers"])
     view.says("#cascade header", "4 scans")
+    chosen = view.page.locator('.heat [aria-current="true"]')
+    cell(view, "ann").hover()
+    expect(chosen).to_have_attribute("aria-label", cell(view, "bob").get_attribute("aria-label"))
+    view.button("Discard").click()
+    expect(chosen).to_have_count(0)
+
+
+def test_it_says_which_inputs_it_leaves_out(show):
+    view = show()
+    for name in ("ann", "bob"):
+        view.field(f"Value of {name}").fill("2")
+    view.button("Compute").click()
+    view.says("#cascade", f"leaves out {isolated('ann')} and {isolated('bob')}, which the what-if")
+    view.says("#cascade", "No other input is left to put out")
 
 
 def test_a_cell_keeps_what_was_typed_and_what_was_applied_since(show):

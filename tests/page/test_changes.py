@@ -185,13 +185,51 @@ def test_an_input_comes_back_with_the_value_that_it_had(show, value):
     assert view.values()["ann"] == value
 
 
-def test_a_value_that_the_page_never_saw_comes_from_the_history_or_is_called_a_guess(show):
-    view = show(events=[{"ann": 0.8}, {"ann": "out", "bob": "out"}])
+def test_a_value_that_the_page_never_saw_comes_from_the_server(show):
+    view = show(bent("inputs.0.value", 0.8), events=[{"ann": "out", "bob": "out"}])
     view.field("ann is out").uncheck()
     view.field("bob is out").uncheck()
     view.shows(view.post("/what-if", inputs={"ann": 0.8, "bob": 1}), what_if=True)
-    guess = "The value that bob had before is not known, so this tries 1."
+    guess = "bob comes back at 1, since the board keeps no other value for it."
     expect(view.page.locator("#change .caution")).to_have_text(guess)
+
+
+def test_typing_replaces_a_selected_value_that_a_feed_has_changed(show):
+    view = show(bent("inputs.0.value", 3))
+    view.field("Value of ann").select_text()
+    view.shows(view.post("/events", inputs={"ann": 1}))
+    expect(view.field("Value of ann")).to_have_value("1")
+    view.page.keyboard.type("1")  # which is no change yet
+    view.post("/events", inputs={"ann": 0.25})
+    view.says("#change", "ann has changed from 1 to 0.25")
+    view.page.keyboard.type(".5")
+    view.shows(view.post("/what-if", inputs={"ann": 1.5}), what_if=True)
+
+
+def test_typing_stays_with_its_input_when_the_rows_move(show):
+    view = show()
+    view.field("Value of ann").fill("2")
+    for ids, key in [
+        (["new", "ann", "bob"], "."),
+        (["bob", "new", "ann"], "5"),
+        (["ann", "bob"], "1"),
+    ]:
+        view.api.put(view.path, json=small_board(inputs=[{"id": each} for each in ids]))
+        expect(view.page.locator("#inputs .name")).to_have_text(ids)
+        view.page.keyboard.type(key)
+    view.shows(view.post("/what-if", inputs={"ann": 2.51}), what_if=True)
+
+
+def test_a_value_can_be_applied_over_a_feed_that_keeps_changing_it(show):
+    view = show()
+    counts = itertools.count(3)
+    overtake(view, lambda _: {"ann": next(counts)})
+    view.field("Value of ann").fill("2")
+    expect(view.button("Apply anyway")).to_have_count(0)
+    view.button("Apply").click()
+    view.button("Apply anyway").click()
+    view.says("#change", "stored as version 4")
+    assert view.values()["ann"] == 2
 
 
 def test_a_change_is_applied_before_its_what_if_is_answered(show):

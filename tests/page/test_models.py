@@ -28,7 +28,7 @@ def test_each_kind_of_input_has_its_own_control(show):
     expect(view.field("Measure").locator("option")).to_have_text(["gain", "ann.points"])
     for absent in ("Value of ann", "drift is out", "Percent chance out of days"):
         expect(view.field(absent)).to_have_count(0)
-    expect(view.page.locator("#market")).to_be_hidden()
+    expect(view.button("Anchor")).to_have_count(0)
 
     view.field("Value of drift").fill("-0.002")
     view.field("Value of drift").press("ArrowUp")
@@ -45,7 +45,33 @@ def test_a_value_that_the_model_cannot_take_says_why(show):
     view.field("Value of days").fill("2.5")
     view.says("#change", "the value must be a whole number")
     view.field("Value of days").fill("0")
+    view.says("#change", "model, line 3")
     view.says("#change", "days must be positive")
+    expect(view.page.locator("#model mark")).to_have_text(MODEL.splitlines()[2])
+    view.field("Value of drift").fill("1,086")
+    view.says("#change", "“1,086” may be 1086 or 1.086")
+    view.field("Value of days").fill("5")
+    view.field("Value of drift").fill("-1,086.9")
+    view.shows(view.post("/what-if", inputs={"days": 5, "drift": -1086.9}), what_if=True)
+    expect(view.page.locator("#model mark")).to_have_count(0)
+
+
+def test_a_gathered_model_is_shown_as_text_with_its_failing_line(show):
+    model = MODEL.replace("def path", "# <b>bold</b>\n# from share.py, line 40\ndef path")
+    view = show(BOARD | {"model": model})
+    view.says("#model", "# <b>bold</b>")
+    view.field("Value of days").fill("0")
+    view.says("#change", "model, share.py, line 41")
+    expect(view.page.locator("#model mark")).to_have_text(MODEL.splitlines()[2])
+
+
+def test_a_measure_may_be_infinite(show):
+    model = "from math import inf\ndef path(random):\n    x = random.random()\n"
+    model += '    return {"life": x if x < 0.8 else inf}'
+    view = show(
+        {"model": model, "paths": 500, "conditions": [{"id": "old", "of": "life", "over": 0.5}]}
+    )
+    view.says("#distribution .figures", "to infinite")
 
 
 def test_tennis_has_no_controls_for_being_out_and_prices_a_typed_line(show):

@@ -30,6 +30,7 @@ def test_without_payouts_the_edge_is_that_of_single_legs(show):
     assert ann["edge"] > bob["edge"]
     edges = view.page.locator("#ranking [data-label=Edge]")
     expect(edges).to_have_text([edge(ann["edge"]), edge(bob["edge"])])
+    expect(view.page.locator("#ranking")).not_to_contain_text("Nothing could be ranked")
     view.page.locator("#ranking tbody button").last.click()
     view.prices(view.price(["bob_hot"], events={view.name: event}))
     view.post("/events", odds={"ann_hot": None, "bob_hot": None})
@@ -88,6 +89,13 @@ def test_a_distribution_follows_the_board_and_downloads(show):
         view.button("CSV").click()
     wanted = view.api.get(f"{view.path}/distributions?format=csv").content
     assert download.value.path().read_bytes() == wanted
+    view.field("Value of bob").fill("3")
+    with view.page.expect_download() as download:
+        view.button("CSV").click()
+    assert download.value.suggested_filename == f"{view.name}-what-if-distributions.csv"
+    view.apply(3)
+    wanted = view.api.get(f"{view.path}/distributions?format=csv").content
+    assert sorted(download.value.path().read_bytes().splitlines()) == sorted(wanted.splitlines())
     view.field("Measure").select_option("bob.wins")
     view.post("/events", inputs={"bob": "out"})
     view.says("#distribution", f"Void: {isolated('bob')} is out")

@@ -108,7 +108,7 @@ def test_keys_and_a_restart(visit, tmp_path, board_file):
         view.field("Value of ann").fill("2")
         view.button("Apply").click()
         view.says("#change", "this key is read-only")
-        view.field("Market to anchor").fill("ann_hot 50%")
+        view.field("Sheet of lines").fill("name,market,line,over,under\nann,wins,2.5,2,2")
         view.button("Preview").click()
         view.says("#market", "this key is read-only")
         enter("Key set", "w-secret")

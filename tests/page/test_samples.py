@@ -24,9 +24,10 @@ def test_it_opens_without_the_controls_that_it_cannot_use(show, board):
     view.says("#distribution", "Median0.0019")
     view.says("#distribution tr.chosen", "0.002 fair line50.00%")
     expect(view.field("Measure").locator("option")).to_have_text(["fund.loss", "claims"])
-    for part in ("#change", "#inputs", "#movers", "#cascade", "#market"):
+    for part in ("#inputs", "#movers", "#cascade", "#model"):
         expect(view.page.locator(part)).to_be_hidden()
-    expect(view.button("More precision")).to_have_count(0)
+    for button in ("More precision", "Anchor"):
+        expect(view.button(button)).to_have_count(0)
     view.add_line("fund loss under 0.0035")
     view.prices(view.price(["deep", "busy", {"of": "fund.loss", "under": 0.0035}]))
 
@@ -48,6 +49,36 @@ def test_tiny_and_huge_values_are_shown_and_priced(show, api):
     expect(labels).to_have_text(["2e13", "4e13", "6e13"])
     view.page.set_viewport_size({"width": 360, "height": 800})
     assert view.spills() == []
+
+
+def table_of(api, **columns):
+    rows = [columns, *zip(*columns.values(), strict=True)]
+    table = "\n".join(",".join(map(str, row)) for row in rows)
+    samples = api.post("/v1/samples", content=table).raise_for_status().json()["id"]
+    conditions = [{"id": name, "of": name, "min": 1000} for name in columns]
+    return {"samples": samples, "conditions": conditions, "combinations": [{"size": 1}]}
+
+
+def test_millions_fit_the_panels_and_a_printed_figure_can_be_typed_back(show, api):
+    view = show(table_of(api, loss=[round(-9e8 + n * 18_765_432.17, 2) for n in range(100)]))
+    view.says("#distribution", "Median19,506,176.33")
+    view.button("Clear").click()
+    view.add_line("loss over 19,506,176.33")
+    view.prices(view.price([{"of": "loss", "over": 19_506_176.33}]))
+    expect(view.page.locator("#ticket .figures")).not_to_contain_text("Edge")
+    for width in (1280, 800, 360):
+        view.page.set_viewport_size({"width": width, "height": 800})
+        assert view.spills() == []
+        assert view.field("Line of leg A").evaluate("box => box.scrollWidth <= box.clientWidth")
+
+
+def test_a_long_tail_is_left_out_of_the_histogram_and_said_to_be(show, api):
+    view = show(table_of(api, loss=[*range(999), 10**9]))
+    view.says(
+        "#distribution", "Drawn from 9 to 989. With its tails, it runs from 0 to 1,000,000,000"
+    )
+    bars = view.page.locator(".histogram i").evaluate_all("all => all.map(i => i.offsetHeight)")
+    assert sum(height > 50 for height in bars) > 50
 
 
 def test_its_inputs_go_out_and_come_back_but_have_no_value(show, board):

@@ -33,7 +33,10 @@ def test_lines_odds_and_rules_reach_the_price(show):
     view.add_line("ann wins")
     view.says(".adder", "Not added: write a measure, then over or under")
     view.add_line("Ann wins + bob.wins O 3 \u2212115")
+    expect(view.field("Odds of leg B")).to_have_value("-115")
     view.field("Line of leg B").fill("4")
+    expect(view.field("Odds of leg B")).to_have_value("")
+    view.field("Odds of leg B").fill("-115")
     view.field("Offered odds").fill("450")
     view.says("#ticket", "“450” may be American or decimal odds")
     view.field("Offered odds").fill("2,213")
@@ -49,6 +52,7 @@ def test_lines_odds_and_rules_reach_the_price(show):
 
     view.button("Remove bob_hot").click()
     view.add("slow")
+    view.field("Offered odds").fill("+450")
     view.field("ann is out").check()
     view.says("#ticket .message", f"Void: {isolated('ann')} is out")
     view.field("Scratch rule").select_option("drop")
@@ -112,17 +116,97 @@ def test_a_leg_follows_another_board(show, api):
     view.says(".picked", "the server has no such board")
 
 
-def test_more_precision_takes_more_paths_once(show):
+def test_a_leg_on_another_board_takes_this_tabs_what_if_there(show):
+    away, view = show(small_board(seed=3)), show()
+    view.field("Board").select_option(away.name)
+    view.says("#ranking .basis", "v1")
+    expect(view.page).to_have_title(f"{away.name} · jointrank")
+    view.field("Value of bob").fill("3")
+    view.field("Board").select_option(view.name)
+    expect(view.page).to_have_title(f"{view.name} · jointrank")
+    start(view)
+    view.field("Board to add from").select_option(away.name)
+    view.add("bob_hot")
+    leg = {"board": away.name, "condition": "bob_hot"}
+    view.prices(view.price([leg], events={away.name: {"inputs": {"bob": 3}}}))
+    view.says(".picked", "under your what-if there")
+    view.says("#ticket .basis", "What-if on v1")
+
+
+def test_more_precision_takes_four_times_the_paths_and_outlasts_new_odds(show):
     view = show()
-    start(view, "ann_hot", "slow")
-    view.prices(rough := view.price(["ann_hot", "slow"]))
+    legs = ["ann_hot", "slow"]
+    start(view, *legs)
+    view.prices(view.price(legs))
     view.button("More precision").click()
-    precision = 0.6 * rough["standard_error"] / rough["price"]
-    view.prices(precise := view.price(["ann_hot", "slow"], precision=precision))
     view.says("#ticket .source", "800 paths")
+    view.field("Offered odds").fill("+4")
+    view.says("#ticket", "is not odds")
+    view.field("Offered odds").fill("+450")
+    view.prices(precise := view.price(legs, "+450", events={view.name: {"paths": 800}}))
     view.post("/events", inputs={"ann": 2})
-    view.prices(view.price(["ann_hot", "slow"]))
+    view.prices(view.price(legs, "+450"))
     view.says("#ticket", f"Before the latest change: {percent(precise['price'])}")
+
+    start(view)
+    view.add_line("ann wins over 99")  # no number of paths would give this a small error
+    view.says("#ticket .figures", "Probability0.00%")
+    for paths in ("800", "3,200"):
+        view.button("More precision").click()
+        view.says("#ticket .source", f"{paths} paths")
+
+
+def test_odds_go_with_their_legs_and_undo_brings_both_back(show):
+    view = show()
+    legs = ["ann_hot", "slow"]
+    start(view, *legs)
+    view.field("Offered odds").fill("+450")
+    view.prices(offered := view.price(legs, "+450"))
+    rows = view.page.locator("#ranking tbody button")
+    for controls in (
+        [view.button("Opposite of slow")],
+        [view.button("Remove slow")],
+        [view.button("Add")],
+        [rows.first, rows.last],
+    ):
+        for control in controls:
+            control.click()
+        expect(view.field("Offered odds")).to_have_value("")
+        expect(view.page.locator("#ticket .figures")).not_to_contain_text("at 5.50")
+        view.button("Undo").click()
+        view.prices(offered)
+
+
+def test_a_typed_line_is_read_whole_or_refused(visit, server):
+    cases = {
+        "loss over 1,086.9": {"over": 1086.9},
+        "loss o1,086,900": {"over": 1086900},
+        "loss under \u22121,086.9 +1,200": {"under": -1086.9, "odds": "+1200"},
+        "loss over 0.0000005": {"over": 5e-7},
+        "loss over 5e\u22127 @ 1,086.9": {"over": 5e-7, "odds": 1086.9},
+        "loss > 26,5 1,83": {"over": 26.5, "odds": 1.83},
+        "loss over 26½ (evens)": {"over": 26.5, "odds": "1/1"},
+        "loss over 1 @186.9": {"over": 1, "odds": 186.9},
+        "loss over 1,086": "may be 1086 or 1.086",
+        "loss over 2 1,086": "may be 1086 or 1.086",
+        "loss over 1 186.9": "may be one number",
+        "loss over 1.086,9": "is not a number",
+        "loss over 10,86.9": "is not a number",
+    }
+    found = visit(server).evaluate(
+        """async (texts) => {
+            const { readLine, written } = await import("./static/legs.js");
+            const { attempt } = await import("./static/reading.js");
+            const board = { measures: ["loss"] };
+            return texts.map((text) => attempt(() => written(readLine(text, board))));
+        }""",
+        list(cases),
+    )
+    for (text, wanted), got in zip(cases.items(), found, strict=True):
+        if isinstance(wanted, str):
+            assert wanted in got["fault"], text
+        else:
+            assert got == {"value": {"of": "loss", **wanted}}, text
 
 
 def test_a_leg_that_leaves_the_board_is_named_and_stops_the_price(show):
@@ -147,13 +231,13 @@ def test_the_address_keeps_the_view_and_the_tab_keeps_the_draft(show, visit, ser
     view.field("Offered odds").fill("9/2")
     view.field("Push rule").select_option("drop")
     view.field("Value of ann").fill("2")
-    view.field("Market to anchor").fill("slow 40%")
+    view.field("Sheet of lines").fill("name,line")
     legs, event = ["slow", {"of": "level", "under": 1}], {"inputs": {"ann": 2}}
 
     def is_as_left():
         view.shows(view.post("/what-if?by=probability&top=5", **event), what_if=True)
         view.prices(view.price(legs, "9/2", push="drop", events={view.name: event}))
-        expect(view.field("Market to anchor")).to_have_value("slow 40%")
+        expect(view.field("Sheet of lines")).to_have_value("name,line")
 
     is_as_left()
     view.page.reload()

@@ -8,9 +8,7 @@ pytestmark = pytest.mark.slow
 
 def test_every_example_runs_from_top_to_bottom(visit, tmp_path):
     with LiveServer(tmp_path) as server, server.client() as api:
-        before = [
-            api.get(f"/v1/boards/{name}").json()["moves"] for name in ("servers", "basketball")
-        ]
+        before = [api.get(f"/v1/boards/{name}").json() for name in ("servers", "basketball")]
         page, statuses = visit(server, "/docs"), {}
         page.locator(".opblock").first.wait_for()
         for block in page.locator(".opblock").all():
@@ -29,6 +27,4 @@ def test_every_example_runs_from_top_to_bottom(visit, tmp_path):
         assert len(statuses) > 20 and set(statuses.values()) == {200, 204}, statuses
         listed = api.get("/v1/boards").json()["boards"]
         assert [board["name"] for board in listed] == ["basketball", "servers", "tennis"]
-        assert before == [
-            api.get(f"/v1/boards/{n}").json()["moves"] for n in ("servers", "basketball")
-        ]
+        assert before == [api.get(f"/v1/boards/{n}").json() for n in ("servers", "basketball")]

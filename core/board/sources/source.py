@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jointrank.board.compiled import NONE, Floats, Ints, Numbering, Options, Process, Setup, no_rows
-from jointrank.board.fields import CERTAIN, MAX_FACTOR
+from jointrank.board.fields import CERTAIN, MAX_FACTOR, is_out
 from jointrank.board.models import Event, path_of
 from jointrank.board.table import SampleTable
 from jointrank.errors import BadInput, show
@@ -136,8 +136,12 @@ class Source(ABC):
         The caller may edit the document, so it gets copies.
         """
         for item in document.get("inputs", ()):
-            if item["id"] in process.written:
-                item["value"] = copy.deepcopy(process.written[item["id"]])
+            if (name := item["id"]) in process.written:
+                first, kept = item.get("value", 1), item.pop("was", 1)
+                was = process.former.get(name, kept if is_out(first) else first)
+                item["value"] = copy.deepcopy(process.written[name])
+                if is_out(item["value"]) and was != 1:
+                    item["was"] = copy.deepcopy(was)
 
     def stand_in(self) -> dict[str, Any]:
         """Return the process of a board of moves that costs the host as much, for rehearsals."""

@@ -24,7 +24,6 @@ from jointrank.board.sources.table import SampleBoard
 from jointrank.service.http.parsing import read_body
 from jointrank.service.http.preconditions import precondition, version_headers
 from jointrank.service.http.routes.common import (
-    EVENT_EXAMPLE,
     OF_A_WRITE,
     OF_AN_ANSWER,
     OF_AN_EVENT,
@@ -50,6 +49,7 @@ router = APIRouter(prefix="/v1/boards", tags=["boards"])
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _MARKET_EXAMPLE = {"market": [{"leg": "budget_blown", "probability": 0.3}], "apply": False}
+_EVENT_EXAMPLE = {"inputs": {"s03": 1}}  # as it is already, since trying it in /docs stores it
 _BOARD_EXAMPLE = {
     "steps": 10,
     "start": {"phase": "toss"},
@@ -134,7 +134,7 @@ async def delete_board(name: NewBoardName, call: Call) -> None:
     urgent=True,
     summary="Apply an event",
     response_model=Answer,
-    openapi_extra=takes(Event, EVENT_EXAMPLE, options=OF_AN_EVENT + OF_A_WRITE),
+    openapi_extra=takes(Event, _EVENT_EXAMPLE, options=OF_AN_EVENT + OF_A_WRITE),
 )
 async def events(
     service: Service, name: str, options: Options, body: bytes, watch: Stopwatch
