@@ -66,7 +66,7 @@ export class Cascade {
       const reply = await call(path, { body: event ?? {}, signal: controller.signal });
       if (controller.signal.aborted) return;
       if (sameValue(draft.event, event)) draft.keepCell();
-      const map = new HeatMap(reply.followups, by, shown?.effective_paths ?? shown?.paths, draft);
+      const map = new HeatMap(reply.followups, by, shown, draft);
       this.#done = { reply, event, by, map };
       this.#pairsAreTooMany = depth === 1;
     } catch (error) {

@@ -25,7 +25,7 @@ const significant = (value, digits) =>
 export const exact = (value) =>
   value === null ? "infinite" : written(value, {
     maximumSignificantDigits: Number(value.toPrecision(11)) === value ? 11 : 7,
-    maximumFractionDigits: 6,
+    maximumFractionDigits: Math.abs(value) < 1e5 ? 6 : 2,
     roundingPriority: "morePrecision",
   });
 

@@ -16,11 +16,11 @@ export class HeatMap {
   chosen = null; // the follow-up whose cell was last chosen
 
   /** A chosen cell's inputs go out in `draft`. */
-  constructor(followups, by, paths, draft) {
+  constructor(followups, by, answer, draft) {
     const known = new Map(followups.map((followup) => [keyOf(followup.out), followup]));
     const singles = followups.filter((followup) => followup.out.length === 1);
     const scores = followups.map(best).filter((score) => score != null);
-    Object.assign(this, { by, paths, draft });
+    Object.assign(this, { by, answer, draft });
     this.ids = singles.map((followup) => followup.out[0]);
     this.rows = this.ids.map((id, row) =>
       this.ids.slice(0, row + 1).map((other) => known.get(keyOf([id, other]))).filter(Boolean),
@@ -133,7 +133,7 @@ export class HeatMap {
       ),
       h("p.quiet", null, result && parts.legs(result.conditions)),
       parts.warnings({ warnings }),
-      moverList(movers, this.paths),
+      moverList(movers, this.answer),
     );
   }
 }

@@ -33,7 +33,7 @@ export class Known {
     return [
       parts.heading("Known",
         parts.basis(trial.reply, shown?.version),
-        h("span.quiet.grow", { role: "status" }, (shown && pathsLeft(shown)) || (!names.length && INVITATION)),
+        h("span.quiet.grow", { role: "status" }, names.length || board.written.weight ? shown && pathsLeft(shown) : INVITATION),
         chooser("Condition that is known", free, next ?? "", choose),
         button("Happened", () => draft.give(next, next), { off }),
         button("Did not happen", () => draft.give(next, `!${next}`), { off }),
@@ -44,9 +44,8 @@ export class Known {
 }
 
 function pathsLeft({ effective_paths: left, paths, scenarios }) {
-  if (left == null) return null;
   const effective = format.counted(Math.round(left), "effective path");
-  return `${effective} left of ${format.exact(paths * scenarios)}`;
+  return scenarios > 1 ? `${effective} left in ${scenarios} scenarios` : `${effective} left of ${format.exact(paths)}`;
 }
 
 function item(name, applied, tried, draft) {

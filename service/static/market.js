@@ -177,8 +177,9 @@ export class Market {
 function example({ measures, conditions }) {
   const suits = ({ of, over, min }) => (over ?? min) > 0 && of !== "clock" && measures.includes(of);
   const { of = measures[0], over, min = 3 } = [...conditions.values()].find(suits) ?? {};
-  const [, name = "", market = of] = /^(.*)\.(.*)$/s.exec(of) ?? [];
-  return `name,market,line,over,under\n${name},${market},${over ?? min - 0.5},-120,+100`;
+  const [, name, market = of] = /^(.*)\.(.*)$/s.exec(of) ?? [];
+  const [heading, cell] = name ? ["name,", `${name},`] : ["", ""];
+  return `${heading}market,line,over,under\n${cell}${market},${over ?? min - 0.5},-120,+100`;
 }
 
 /** What the server has made of the sheet. */

@@ -18,13 +18,15 @@ export function drawMovers(desk) {
     ),
     parts.priced(desk.isOld,
       h("div.scroll", { tabindex: 0, role: "group", "aria-label": "Changes of chance" },
-        movers && (movers.length ? moverList(movers, shown.effective_paths ?? shown.paths) : parts.note(none)),
+        movers && (movers.length ? moverList(movers, shown) : parts.note(none)),
       ),
     ),
   ];
 }
 
-export function moverList(movers, paths) {
+/** `answer` says how many paths the chances rest on. */
+export function moverList(movers, answer) {
+  const paths = Math.min(answer?.paths, answer?.effective_paths);
   const item = ({ condition, before, after }) => {
     const error = Math.sqrt((after * (1 - after)) / paths);
     return h("li", null,

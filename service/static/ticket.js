@@ -33,6 +33,8 @@ export class Ticket {
   // More paths can take seconds, so they are asked for once, and not again with each event.
   #precise = new Asker(priceTicket, { settleMs: 100 });
   #deepening = null; // {question, typed, paths, turn}
+  #meant = null; // {legs, meanings} when the ticket was last drawn
+  #unpriced = null; // the ticket as it was left when a line moved under its odds
   #others = new Asker((names, signal) => Promise.all(names.map((name) => readWithWhatIf(name, signal))));
 
   constructor(desk) {
@@ -54,6 +56,7 @@ export class Ticket {
     const { desk, legs } = this;
     const { ticket } = desk.view;
     const states = legs.map((leg) => this.#stateOf(leg));
+    this.#dropStaleOdds(states);
     const usual = legs.length ? offered(legs, desk.board) : undefined;
     const odds = ticket.odds.trim() ? attempt(() => readOdds(ticket.odds).written) : { value: usual };
     const isSound = legs.length > 0 && states.every((state) => state.board && !state.fault);
@@ -92,6 +95,7 @@ export class Ticket {
         chooser("Scratch rule", SCRATCHES, ticket.scratch, (scratch) => desk.choose("ticket", { scratch })),
         isSimulated && this.#precisionButton(question, states, reply),
       ),
+      ticket === this.#unpriced && h("p.message.warn", null, "A leg's line has moved, so the odds that you typed are gone."),
       parts.failure(odds.fault && { message: `Offered odds: ${odds.fault}.` }),
       parts.failure(this.#price.error ?? this.#precise.error ?? this.#others.error),
       reply && parts.priced(this.#price.isOld || Boolean(isPrecise && this.#precise.isOld),
@@ -104,6 +108,20 @@ export class Ticket {
   /** A change to any odds stops the ticket from following the best. */
   #set(change) {
     this.desk.choose("ticket", { legs: this.legs, ...change });
+  }
+
+  /** Drop the odds that were typed for a condition before an event moved its line. */
+  #dropStaleOdds(states) {
+    const { desk } = this;
+    const { legs, odds } = desk.view.ticket;
+    const meanings = states.map(({ subject }) => subject && String(format.meaning(subject)));
+    const before = this.#meant?.legs === legs && this.#meant.meanings;
+    this.#meant = { legs, meanings };
+    if (!legs || !before) return;
+    const hasMoved = (_, place) => before[place] && meanings[place] && before[place] !== meanings[place];
+    if (!legs.filter(hasMoved).some((leg) => odds || leg.odds)) return;
+    desk.setLegs(legs.map(({ odds, ...rest }, place) => (hasMoved(rest, place) ? rest : legs[place])));
+    this.#unpriced = desk.view.ticket;
   }
 
   #boardOf(name = this.desk.name) {

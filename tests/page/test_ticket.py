@@ -175,6 +175,10 @@ def test_odds_go_with_their_legs_and_undo_brings_both_back(show):
         expect(view.page.locator("#ticket .figures")).not_to_contain_text("at 5.50")
         view.button("Undo").click()
         view.prices(offered)
+    view.post("/events", conditions=[{"id": "slow", "of": "clock", "min": 3}])
+    view.says("#ticket", "line has moved, so the odds that you typed are gone")
+    view.prices(view.price(legs))
+    expect(view.page.locator("#ticket .figures")).not_to_contain_text("Edge")
 
 
 def test_a_typed_line_is_read_whole_or_refused(visit, server):
