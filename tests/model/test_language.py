@@ -86,7 +86,10 @@ def test_a_dict_of_many_draws_is_one_loop(compiled_engine):
     body = """
         lost = {name: size * random.exponential() for name, size in SIZES.items()}
         lost["loan5"] += lost["loan299"]
-        return {"lost": lost, "total": sum(lost.values())}"""
+        total = 0.0  # from Python 3.12, `sum` would round otherwise
+        for amount in lost.values():
+            total += amount
+        return {"lost": lost, "total": total}"""
     text = text_of(body, head)
     assert sum(1 for _ in walk(compile_model(text).body)) < 1000
     assert on_engine(compiled_engine, text, "total", 40) == in_python(text, 40)
