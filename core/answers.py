@@ -15,10 +15,12 @@ EffectivePaths = Annotated[
 
 
 class Reply(BaseModel):
+    """The base of all replies, which shows itself as a table in a notebook."""
+
     model_config = ConfigDict(frozen=True)
 
     def to_frame(self) -> Any:
-        """Its results as a pandas frame, a row for each."""
+        """Return the results as a pandas frame, with a row for each."""
         return notebook.frame_of(self._view())
 
     def _repr_html_(self) -> str:
@@ -30,6 +32,7 @@ class Reply(BaseModel):
         return notebook.View({}, [self.model_dump()])
 
     def _listing(self, name: str) -> notebook.View:
+        """Lay out the reply with the field `name` as its rows, and the others as its facts."""
         facts, (kind,) = self.model_dump(), get_args(type(self).model_fields[name].annotation)
         return notebook.View(facts, facts.pop(name), list(kind.model_fields))
 
@@ -147,9 +150,9 @@ class Cascade(Reply):
     followups: list[Followup]
 
     def _view(self) -> notebook.View:
-        facts, followups, _ = self._listing("followups")
-        rows = [{"out": each["out"]} | row for each in followups for row in each["results"]]
-        return notebook.View(facts, rows, ["out", *Result.model_fields])
+        view = self._listing("followups")
+        rows = [{"out": each["out"]} | row for each in view.rows for row in each["results"]]
+        return notebook.View(view.facts, rows, ["out", *Result.model_fields])
 
 
 class Quantile(Reply):
@@ -191,7 +194,7 @@ class Distribution(Reply):
     thresholds: list[Threshold]
 
     def plot(self, ax: Any = None) -> Any:
-        """Draw the chance of reaching each value with matplotlib, and give the axes."""
+        """Draw the chance of reaching each value with matplotlib, and return the axes."""
         return notebook.plot_distributions([self.model_dump()], ax)
 
     def _view(self) -> notebook.View:
@@ -210,12 +213,12 @@ class DistributionsAnswer(Reply):
     distributions: list[Distribution]
 
     def plot(self, ax: Any = None) -> Any:
-        """As `Distribution.plot`, with a line for each."""
+        """Draw a line for each distribution, as `Distribution.plot` does, and return the axes."""
         return notebook.plot_distributions([each.model_dump() for each in self.distributions], ax)
 
     def _view(self) -> notebook.View:
-        facts, rows, _ = self._listing("distributions")
-        return notebook.View(facts, list(map(notebook.distribution_row, rows)))
+        view = self._listing("distributions")
+        return notebook.View(view.facts, list(map(notebook.distribution_row, view.rows)))
 
 
 class Samples(Reply):
@@ -336,7 +339,7 @@ class Check(Reply):
 
 
 class SelfTest(Reply):
-    """`ok` if at least two implementations ran every check and all of them agreed."""
+    """A self-test's report. It is `ok` if at least two implementations agreed on every check."""
 
     ok: bool
     engines: list[str]

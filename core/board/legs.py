@@ -15,13 +15,13 @@ from jointrank.errors import BadInput, show
 from jointrank.units import decimal_odds
 
 LegKey = str | bytes | None
-"""Stands for a leg as it was written. A desk sends the same few again and again."""
+"""A leg as it was written, for use as a cache's key. Callers send the same few again and again."""
 
 _REMEMBERED_BYTES, _REMEMBERED_LEGS = 512, 2**14
 
 
 class Range(NamedTuple):
-    """It holds where a sum lies from `low` to `high`, or else, if it is `opposite`, outside."""
+    """A test that holds where a sum lies from `low` to `high`, or outside that if `opposite`."""
 
     total: Sum
     low: int
@@ -30,6 +30,8 @@ class Range(NamedTuple):
 
 
 class Group(NamedTuple):
+    """A test that holds where at least `at_least` of its members do."""
+
     members: tuple[Range, ...]
     at_least: int
 
@@ -38,7 +40,7 @@ Test = Range | Group
 
 
 class SettledLeg(NamedTuple):
-    """It is won outright where `wins` holds, and lost unless its line `lands` exactly."""
+    """A leg as tests. It is won outright where `wins` holds, and else lost unless it `lands`."""
 
     wins: Test
     needs: int  # a bit per input
@@ -62,6 +64,7 @@ _settled: dict[tuple[object, LegKey, PushRule], SettledLeg] = {}
 
 
 def leg_key(written: object) -> LegKey:
+    """Return the JSON by which to remember a leg, or None if it is too long or is no JSON."""
     try:
         key = orjson.dumps(written) + b" "  # a copy, since orjson's own bytes each hold 4 KiB
     except orjson.JSONEncodeError:
@@ -70,13 +73,14 @@ def leg_key(written: object) -> LegKey:
 
 
 def read_leg(written: object, key: LegKey = None) -> Leg:
+    """Check a leg as it was written. With a `key`, the result is remembered."""
     return _read_key(key) if key and len(key) <= _REMEMBERED_BYTES else _read(written)
 
 
 def remembered(
     board: CompiledBoard, state: State, leg: Leg, key: LegKey, push: PushRule
 ) -> SettledLeg:
-    """`settle`, done once for as long as the board's conditions stay."""
+    """Return what `settle` does, from a cache that lasts while the board's conditions stay."""
     if (settled := _settled.get((state.lines.key, key, push))) is None:
         settled = settle(board, state, leg, push)
         if len(_settled) >= _REMEMBERED_LEGS:
@@ -151,7 +155,7 @@ def _member(board: CompiledBoard, state: State, written: object, place: int) -> 
 
 
 def inside(field: str, error: BadInput) -> BadInput:
-    """`error`, which is about a part of `field`, with its whole path."""
+    """Return `error`, which is about a part of `field`, with that part's whole path."""
     part, _, reason = str(error).partition(": ")
     return type(error)(
         f"{field}: {reason}" if part.startswith("the ") else f"{field}.{part}: {reason}"

@@ -137,7 +137,10 @@ class DistributionsRequest(Model):
 
 
 class TailOptions(TypedDict, total=False):
-    """Each of `of` is a measure, a list to add, or names with coefficients."""
+    """The keyword arguments of `distributions` that ask for sums and their tails.
+
+    Each of `of` is a measure, a list to add, or names with coefficients.
+    """
 
     of: str | Sequence[str | Sequence[str] | Mapping[str, float]]
     given: Sequence[str | Mapping[str, Any]]
@@ -146,7 +149,7 @@ class TailOptions(TypedDict, total=False):
 
 
 def distributions_request(options: Mapping[str, Any]) -> DistributionsRequest:
-    """From Python's arguments. Without `of`, its `measures` stand in."""
+    """Build a checked request from Python's arguments. Without `of`, `measures` stands in."""
     document = {key: value for key, value in options.items() if value is not None}
     measures, inputs = (document.pop(key, ()) for key in ("measures", "inputs"))
     if len(inputs) or (len(measures) and "of" in document):
@@ -167,13 +170,15 @@ class RuleOptions(TypedDict, total=False):
 
 
 class TicketOptions(RuleOptions, total=False):
+    """The keyword arguments of `tickets`. `events` maps a board's name to a what-if."""
+
     precision: float | None
 
 
 def tickets_document(
     tickets: Sequence[Mapping[str, Any]], board: str | None, options: TicketOptions
 ) -> dict[str, Any]:
-    """Make a request for prices from Python's arguments."""
+    """Build a request from Python's arguments, and check all of it but the single tickets."""
     return bets_document(Tickets, {"board": board, **options}, tickets=tickets)
 
 

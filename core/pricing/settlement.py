@@ -117,7 +117,7 @@ def _weigh(
     size: int,
     givens: int,
 ) -> Any:
-    """Fill in `halves`, and give the weight of the paths that count."""
+    """Fill in each leg's `halves`, and return the weight of the paths that count."""
     legs, halves, mass = part.legs, part.halves, 0
     for place in range(size):
         halves[place, 0] = halves[place, 1] = 0
@@ -253,6 +253,7 @@ def _add_part(
     total: Floats,
     spread: Floats,
 ) -> None:
+    """Multiply what one board says of one ticket into that ticket's `total` and `spread`."""
     halves, rates, most_back = part.halves, part.rates, 0.0
     mass = _weigh(planes, each, counts, outs, part, size, givens)
     if not mass:
@@ -364,7 +365,7 @@ def add_board(
 
 @jit
 def figures(totals: Floats, spreads: Floats) -> Floats:
-    """Each ticket's status and then its figures in the order of the reply, with NaN for null."""
+    """Return each ticket's status and then its figures in the reply's order, with NaN for null."""
     rows = np.empty((len(totals), 10))
     for ticket in range(len(totals)):
         total, row = totals[ticket], rows[ticket]

@@ -28,6 +28,8 @@ from jointrank.version import Version
 
 
 class TestedPaths(NamedTuple):
+    """The truth of some tests on a board's paths, with the scenarios that they belong to."""
+
     planes: Bits  # [1 + test, scenario, word]; the first has every path
     values: Values  # for its scenarios
     columns: Mapping[Sum, NDArray[Any]] = {}  # [scenario, path], with the planes' padding
@@ -123,6 +125,7 @@ def _run(
     work: Work,
     tidy: Callable[[], None],
 ) -> Steps[TestedPaths]:
+    """Test one run of paths, reusing the planes that its sample has kept."""
     known, columns = sample.tested(engine := version.named.engine), {}
     planes, values = list(map(known.get, (None, *tests))), sample.held_values(engine)
     if values is None or sums or any(plane is None for plane in planes):

@@ -42,6 +42,8 @@ def tickets(request: TicketRequest, boards: Boards) -> Steps[bytes]:
 
 
 class _Pricing:
+    """Prices one request's tickets, a board and a depth at a time."""
+
     def __init__(self, request: TicketRequest, settler: Settler) -> None:
         self._request, self._settler, self._versions = request, settler, settler.versions
         self._results: list[Any] = [None] * len(request.odds)
@@ -118,6 +120,7 @@ class _Pricing:
         return {name: self._versions[name].board.paths << 2 * at for name, at in depths.items()}
 
     def _deepened(self, ticket: int, depths: Depths) -> Depths:
+        """Return a ticket's depths, each one deeper where its board's budgets allow."""
         def step(name: str, depth: int) -> int:
             legs = self._settler.legs_of(name, [ticket])
             return min(
