@@ -126,9 +126,8 @@ def fetch_mass(fetcher: Fetcher, state: State, sample: Sample) -> Mass:
         known = None
     legs = [each.leg for each in state.given.values()]
     new = [each.leg for name, each in state.given.items() if not (known and name in known.given)]
-    wanted = set[int]().union(
-        *(leg.measures for leg in new), *(s.measures for s in sums_of(board, legs))
-    )
+    wanted = {measure for leg in new for measure in leg.measures}
+    wanted.update(*(total.measures for total in sums_of(board, legs)))
     values = distinct(board, sample.values(fetcher, state, sorted(wanted)))
     mask = known.mask if known else every_path(len(values.weights), board.paths)
     mask = _masked(mask, values.out, new, (plane_of(values, leg.wins) for leg in new))

@@ -33,6 +33,9 @@ _ONE, _ALL = np.uint64(1), np.uint64(2**64 - 1)
 _SWEEPS = 8  # patterns of landed lines that are looked for in all the words, and not just in one
 
 
+_ONE_RATE = np.ones(1)
+
+
 class Totals(NamedTuple):
     """What the boards that have been added so far say about each ticket."""
 
@@ -45,7 +48,7 @@ class Totals(NamedTuple):
         """Begin the totals of tickets with these odds, of which 0 is none."""
         sums, spreads = _NO_TOTALS.repeat(len(odds), axis=0), np.empty((MOST_RATIOS, len(odds), 2))
         sums[:, _ODDS], spreads[0] = odds, 1
-        return cls(sums, spreads, np.ones(entries))
+        return cls(sums, spreads, _ONE_RATE.repeat(entries))
 
 
 class _Part(NamedTuple):
@@ -302,6 +305,8 @@ def add_board(
     each: Floats | None,
     weights: Weights | None,
     outs: Ints,
+    distinct: int,
+    numbers: Ints,
     legs: Ints,
     leg_odds: Floats,
     entries: Ints,
@@ -314,9 +319,9 @@ def add_board(
 ) -> None:
     """Add one board to the `Totals` of these tickets. `voids` is the scratch rule.
 
-    `planes` is [row, scenario, word], and `TicketList` explains `spans`. Here `entries` are places
-    in `legs`, or NONE for a leg of another board. With `weights`, which allow for the scenarios,
-    each scenario's own weight is the double 1.
+    `planes` is [row, scenario, word], and `TicketList` explains `spans`. `numbers` places this
+    board's `legs` among the request's `distinct` ones. With `weights`, which allow for the
+    scenarios, each scenario's own weight is the double 1.
     """
     (rows, scenarios, words), most = planes.shape, MAX_TICKET_LEGS
     amount = scenario_weights.dtype
@@ -324,7 +329,10 @@ def add_board(
     own, given = np.empty((most, LEG_COLUMNS), np.int64), np.empty(most, np.int64)
     halves, masks = np.empty((most, 2), amount), np.empty((2, words), np.uint64)
     odds, rates, spread = np.empty(most), np.empty((most, 2)), np.empty((MOST_RATIOS, 2))
-    own_entries = np.empty(most, np.int64)
+    own_entries, places = np.empty(most, np.int64), np.empty(distinct, np.int64)
+    places[:] = NONE
+    for place, number in enumerate(numbers):
+        places[number] = place
     part = _Part(own, odds, given, kept, halves, rates, masks[0], masks[1], spread)
     for scenario in range(scenarios):
         for row in range(rows):
@@ -335,7 +343,7 @@ def add_board(
         first, first_given, end = spans[3 * ticket], spans[3 * ticket + 1], spans[3 * ticket + 2]
         size, givens, needed, total = 0, 0, 0, totals[ticket]
         for entry in range(first, end):
-            at = entries[entry]
+            at = places[entries[entry]]
             if at != NONE and entry < first_given:
                 for column in range(LEG_COLUMNS):
                     own[size, column] = legs[at, column]

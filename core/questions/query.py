@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from jointrank.board.models import Query
+from jointrank.board.state import has_mass
 from jointrank.engine.protocol import PAYOUT, PRICE_COLUMNS, Prices, Questions
 from jointrank.engine.resolving import resolve_query
 from jointrank.engine.sample import plane_words, planes_bytes
@@ -37,10 +38,10 @@ def query(latest: Version[Any], request: Query) -> Steps[bytes]:
 
 def priced(version: Version[Any], questions: Questions) -> Steps[Prices]:
     """Price combinations on the host if they are few, and otherwise on the engine."""
-    board, state, count = version.board, version.state, len(questions.literals)
-    sample = version.sample
-    words, planes = count * state.choices * plane_words(board), None
-    if version.has_mass:
+    board, state, sample = version.named.board, version.state, version.sample
+    count, planes = len(questions.literals), None
+    words = count * state.process.choices * plane_words(board)
+    if has_mass(board, state):
         return (yield from _priced_under_mass(version, questions))
     if words <= _HOST_WORDS and planes_bytes(board, state) <= _HOST_PLANES_BYTES:
         planes = yield from PlanesOf(version)

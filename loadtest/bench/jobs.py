@@ -118,7 +118,10 @@ class SubsetsJob(Job):
 
     def outcome(self, event: bytes) -> Figures:
         prices = self.call(event)
-        return {"results": len(prices.rows), "hash": digest([prices.rows, prices.scenarios, prices.cut_short])}
+        return {
+            "results": len(prices.rows),
+            "hash": digest([prices.rows, prices.scenarios, prices.cut_short]),
+        }
 
 
 class CascadeJob(Job):

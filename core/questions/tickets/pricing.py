@@ -121,6 +121,7 @@ class _Pricing:
 
     def _deepened(self, ticket: int, depths: Depths) -> Depths:
         """Return a ticket's depths, each one deeper where its board's budgets allow."""
+
         def step(name: str, depth: int) -> int:
             legs = self._settler.legs_of(name, [ticket])
             return min(

@@ -7,7 +7,7 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from jointrank.board.compiled import NONE, Floats
+from jointrank.board.compiled import Floats
 from jointrank.board.legs import HOLDS_OR_NOT, Test, inside, remembered
 from jointrank.board.ticket_models import Leg
 from jointrank.engine.mass import Mass, sums_of
@@ -33,7 +33,6 @@ CUT_SHORT = "Paths of %s were cut short, so totals may be too low; raise its `st
 
 _RESULTS_PER_LEG = 4  # settling a leg takes about as long as writing this many
 _ROOMS_KEPT = 3  # two for what the samples keep, and one for the run that is being tested
-_VALUE_BYTES = 4
 
 Boards = Mapping[str, Version[Any] | JointrankError]
 """The latest version of each board that a request names, or else why it is missing."""
@@ -216,12 +215,10 @@ class Settler:
                 budgets.check_table(named.board, state)
                 budgets.check_part("terms of legs", paths, len(read), budgets.conditions)
                 measures, values = measures + len(set(read)), values + paths * len(read)
-                kept = _ROOMS_KEPT * sample.room_bytes
+                kept, each = _ROOMS_KEPT * sample.room_bytes, paths * named.board.source.cell_bytes
                 if not is_deep:
-                    kept = min(
-                        kept, _VALUE_BYTES * paths * len(named.board.measures) * len(self.legs)
-                    )
-                memory_bytes = max(memory_bytes, kept + _VALUE_BYTES * paths * SCRATCH_MEASURES)
+                    kept = min(kept, each * len(named.board.measures) * len(self.legs))
+                memory_bytes = max(memory_bytes, kept + each * SCRATCH_MEASURES)
                 if self._has_tails or named.board.weighting or state.given:
                     memory_bytes += WEIGHED_PATH_BYTES * paths
                     words += paths * len(self.entries)
@@ -231,15 +228,15 @@ class Settler:
     def _add_group(
         self, table: LegTable, planes: Bits, outs: Bits, group: _Group, totals: Totals
     ) -> None:
-        places = np.full(len(self.request.legs), NONE)
-        places[table.numbers] = np.arange(len(table.numbers))
         settlement.add_board(
             planes,
             *group[1:],
             outs.astype(np.int64),
+            len(self.request.legs),
+            table.numbers,
             table.columns,
             table.odds,
-            places[self.entries],
+            self.entries,
             self.spans,
             np.array(group[0], np.int64),
             self.request.rules.scratch == "void",
@@ -291,7 +288,8 @@ def measures_of_legs(legs: Legs) -> set[int]:
 
 def _bytes_of(version: Version[Any], legs: Legs, depth: int) -> int:
     """Return the size of the legs' values on the board's own paths, and of their planes."""
-    bits = 32 * len(measures_of_legs(legs)) + (2 * len(legs) << 2 * depth)
+    cell_bits = 8 * version.board.source.cell_bytes
+    bits = cell_bits * len(measures_of_legs(legs)) + (2 * len(legs) << 2 * depth)
     return bits * version.state.choices * version.board.paths // 8
 
 

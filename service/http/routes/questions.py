@@ -32,6 +32,7 @@ from jointrank.service.http.routes.common import (
 )
 from jointrank.service.http.routes.fast import fast_post
 from jointrank.service.live.answers import ranked, with_movers
+from jointrank.service.live.board import LiveBoard
 from jointrank.service.live.cross_check import reference_answer
 from jointrank.service.live.options import Options
 from jointrank.service.live.questions import ask
@@ -83,15 +84,17 @@ async def what_if(
 ) -> bytes:
     """Tries an event, and stores nothing. `version` is that of the board which it was tried on."""
     live = service.boards[name]
+    return await live.ask(partial(_what_if, live, options, body, watch), watch)
 
-    def question(latest: ServedVersion) -> Steps[bytes]:
-        outcome = yield from ranked(live, latest, options, (yield from read_what_if(body, watch)))
-        if not options.movers:
-            return outcome.answer
-        moved = yield from movers(latest, outcome.version, options.movers)
-        return with_fields(outcome.answer, movers=moved)
 
-    return await live.ask(question, watch)
+def _what_if(
+    live: LiveBoard, options: Options, body: bytes, watch: Stopwatch, latest: ServedVersion
+) -> Steps[bytes]:
+    outcome = yield from ranked(live, latest, options, (yield from read_what_if(body, watch)))
+    if not options.movers:
+        return outcome.answer
+    moved = yield from movers(latest, outcome.version, options.movers)
+    return with_fields(outcome.answer, movers=moved)
 
 
 @router.post(
@@ -119,11 +122,11 @@ async def reference(name: BoardName, call: Call) -> Response:
 )
 async def query(service: Service, name: str, _: Options, body: bytes, watch: Stopwatch) -> bytes:
     """Prices combinations in the order asked. `!id` is an opposite; `event` is a what-if."""
+    return await service.boards[name].ask(partial(_query, body, watch), watch)
 
-    def question(latest: ServedVersion) -> Steps[bytes]:
-        return (yield from query_of(latest, (yield from read_body(Query.check, body, watch))))
 
-    return await service.boards[name].ask(question, watch)
+def _query(body: bytes, watch: Stopwatch, latest: ServedVersion) -> Steps[bytes]:
+    return (yield from query_of(latest, (yield from read_body(Query.check, body, watch))))
 
 
 @fast_post(
