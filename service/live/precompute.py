@@ -50,9 +50,11 @@ class Followups:
     def find(self, base: ServedVersion, version: ServedVersion) -> Ranking | None:
         """Return the kept ranking of `version`, if it differs from `base` in its inputs alone."""
         (process, *rest), (old_process, *old_rest) = version.state, base.state
-        if process.setup is old_process.setup and all(map(is_, rest, old_rest)):
-            return self.ready(base).get(process.options)
-        return None
+        is_alike = version.board is base.board and process.setup is old_process.setup
+        if not (is_alike and all(map(is_, rest, old_rest))):
+            return None
+        ranking = self.ready(base).get(process.options)
+        return ranking if ranking and ranking.scenarios else None  # a scan refuses an empty one
 
     def refill(self) -> None:
         """Start computing the follow-ups of the latest version, in place of any earlier one's."""
@@ -85,8 +87,7 @@ class Followups:
             self.scans += 1
             self._runtime.metrics.precompute_scans += 1
             followup, ranking = yield from scan_without(version, out, version.board.rank)
-            if ranking.scenarios:  # or else the event must be refused
-                rankings[followup.state.process.options] = ranking
+            rankings[followup.state.process.options] = ranking
 
 
 def _worth_keeping(version: ServedVersion) -> Sequence[Out]:

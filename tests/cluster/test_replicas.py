@@ -251,3 +251,32 @@ def test_a_stream_ends_if_another_replica_deletes_and_stores_its_board(
             assert next(later_answers)["version"] == 3
             nudge(two, 2)
             assert next(later_answers)["version"] == 4
+
+
+def test_a_model_keeps_what_is_given_across_replicas_and_snapshots(serve, cpu_engine):
+    board = {
+        "model": "def path(random, mean=0.0):\n"
+        "    x = random.normal(mean)\n"
+        "    return {'x': x, 'y': x + random.normal(), 'w': random.random()}\n",
+        "paths": 256,
+        "weight": {"relative": "w"},
+        "conditions": [{"id": name, "of": name, "over": 0.5} for name in "xyw"],
+    }
+    events = [
+        {"given": {"known": "x", "tail": {"of": "y", "beyond": 0.5}}},
+        {"conditions": [{"id": "x", "of": "x", "over": 1}]},
+        {"paths": 512},
+        {"inputs": {"mean": 0.25}},
+    ]
+    with serve(snapshot_every=3) as one, serve(snapshot_every=3) as two:
+        one.put(DICE, json=board).raise_for_status()
+        for count, event in enumerate(events, 1):
+            writer, reader = (one, two) if count % 2 else (two, one)
+            wanted = expected(cpu_engine, board, *events[:count])
+            assert anywhere(writer.post(f"{DICE}/events", json=event)) == wanted
+            assert anywhere(reader.get(f"{DICE}/ranking")) == wanted
+        emptied = one.post(f"{DICE}/events", json={"inputs": {"mean": -30}})
+        refusal(emptied, 422, "bad-input", "no path is left")
+    with serve() as later:
+        assert anywhere(later.get(f"{DICE}/ranking")) == wanted
+        assert later.get(DICE).json()["given"]["known"] == {"of": "x", "over": 0.5}

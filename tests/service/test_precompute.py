@@ -69,6 +69,8 @@ def test_a_hit_has_a_scans_bytes_and_is_stored_without_one(server, out, connecti
         (OUT | {"odds": {"high": 3}}, {}),
         (OUT | {"quotes": []}, {}),
         (OUT | {"start": {"level": 1}}, {}),
+        (OUT | {"paths": 512}, {}),
+        (OUT | {"given": {"known": "high"}}, {}),
         (OUT, {"top": 1}),
         (OUT, {"masks": True}),
     ],
@@ -207,3 +209,10 @@ def test_the_benchmark_times_hits_apart_from_scans(cpu_engine):
     )
     counts = [figures[name]["repeats"] for name in ("hits", "misses", "live_off", "live_on")]
     assert counts == [2, 2, 6, 6]
+
+
+def test_a_followup_that_leaves_no_path_is_ready_and_is_still_refused(server):
+    server.put(DICE, json=dice(given={"known": "ann_3"})).raise_for_status()
+    assert filled(server)["ready"] == 6
+    refusal(server.post(EVENTS, json=OUT), 422, "bad-input", "no path is left")
+    assert is_hit(server.post(EVENTS, json={"inputs": {"bob": "out"}}))
