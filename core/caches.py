@@ -70,7 +70,7 @@ def _count_compilations() -> None:
             if begun.data["dispatcher"].__module__.startswith("jointrank."):
                 _compilations += 1
                 if _compilations == 1:
-                    log.warning("Compiling for this machine, which takes some seconds, once.")
+                    log.warning("Compiling code for this machine, which later runs will reuse.")
 
         def on_end(self, _ended: Any) -> None:
             pass
