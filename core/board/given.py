@@ -73,9 +73,10 @@ def unstated_weights(board: CompiledBoard) -> Iterator[str]:
         if _WEIGHT_COLUMN.fullmatch(letters := re.sub("[^a-z]", "", name.lower())):
             kind = "log" if letters.startswith(("log", "ln", "lw")) else "relative"
             kind = "ratio" if letters.startswith("likelihood") else kind
+            first = "" if name in board.measures else "make it a measure and "
             yield (
                 f"weight: the column {show(name)} may weigh the rows, and the board does not say; "
-                f'if it does, give "weight": {dumps({kind: name})}, where the kind is '
+                f'if it does, {first}give "weight": {dumps({kind: name})}, where the kind is '
                 'relative, log or ratio; if the rows weigh alike, give "weight": null'
             )
             return

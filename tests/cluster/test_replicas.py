@@ -268,11 +268,11 @@ def test_a_model_keeps_what_is_given_across_replicas_and_snapshots(serve, cpu_en
         {"paths": 512},
         {"inputs": {"mean": 0.25}},
     ]
+    answers = [expected(cpu_engine, board, *events[: count + 1]) for count in range(len(events))]
     with serve(snapshot_every=3) as one, serve(snapshot_every=3) as two:
         one.put(DICE, json=board).raise_for_status()
-        for count, event in enumerate(events, 1):
+        for count, (event, wanted) in enumerate(zip(events, answers, strict=True), 1):
             writer, reader = (one, two) if count % 2 else (two, one)
-            wanted = expected(cpu_engine, board, *events[:count])
             assert anywhere(writer.post(f"{DICE}/events", json=event)) == wanted
             assert anywhere(reader.get(f"{DICE}/ranking")) == wanted
         emptied = one.post(f"{DICE}/events", json={"inputs": {"mean": -30}})

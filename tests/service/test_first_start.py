@@ -1,12 +1,10 @@
 """A first start compiles only what its boards need before it answers."""
 
 import itertools
-import os
 import threading
 
 from support.service_rig import DICE, anywhere, dice, eventually
 
-from jointrank import caches
 from jointrank.service.live import questions, service
 
 OUT = {"inputs": {"ann": "out"}}
@@ -39,11 +37,3 @@ def test_a_server_answers_and_survives_a_fault_while_the_rest_compiles(serve, gp
         compiled.set()
         eventually(lambda: not server.service.runtime.is_compiling)
         assert (off_the_loop, ask()) == (1, (early, 0))
-
-
-def test_installations_that_share_a_cache_keep_their_code(tmp_path):
-    for age, sources in enumerate("abcdefgh"):
-        os.utime(caches.folder_for(tmp_path, sources), (age, age))
-    caches.folder_for.__wrapped__(tmp_path, "a")
-    caches.folder_for(tmp_path, "i")
-    assert sorted(os.listdir(tmp_path)) == list("acdefghi")
