@@ -13,6 +13,7 @@ from pyarrow import compute
 
 from jointrank.amounts import read_amount
 from jointrank.board.table import Flaw
+from jointrank.charsets import WINDOWS, charset_of
 from jointrank.engine.stopping import stop_point
 from jointrank.errors import show
 from jointrank.samples.columns import (
@@ -32,10 +33,16 @@ from jointrank.samples.extra_rows import check_stray_cell
 from jointrank.samples.ids import is_id_name
 from jointrank.samples.stan import rows_to_skip
 
+_SNIFFED_BYTES = 2**22
+_NOT_UNICODE = "The file is not Unicode, so it was read as Windows-1252."
+
 
 def csv_columns(file: IO[bytes], spool: IO[bytes]) -> Columns:
     """Read a whole CSV file, and keep its numbers in the empty file `spool`."""
-    encoding = json.detect_encoding(file.read(4))
+    head = file.read(_SNIFFED_BYTES) + file.readline(_SNIFFED_BYTES)
+    encoding = json.detect_encoding(head)
+    if encoding == "utf-8":
+        encoding = charset_of(head) or encoding
     file.seek(0)
     text = io.TextIOWrapper(file, encoding, "replace", newline="")
     try:
@@ -55,7 +62,8 @@ def csv_columns(file: IO[bytes], spool: IO[bytes]) -> Columns:
     pa.default_memory_pool().release_unused()
     columns = spooled.columns()
     titles = f"Left out, as titles: {show(layout.titles)}." * bool(layout.titles)
-    return columns._replace(warnings=[*filter(None, (titles, skipped.warning)), *columns.warnings])
+    remarks = (_NOT_UNICODE * (encoding == WINDOWS), titles, skipped.warning)
+    return columns._replace(warnings=[*filter(None, remarks), *columns.warnings])
 
 
 class _Piece(NamedTuple):

@@ -21,7 +21,8 @@ Floats = NDArray[np.float64]
 SHEET_ERROR = r"#(?:N/A|NA|DIV/0!|VALUE!|REF!|NUM!|NAME\?|NULL!)"
 
 _MISSING = re.compile(rf"|[-.?\u2013\u2014]|na|n/a|<na>|null|none|\\n|{SHEET_ERROR}", re.IGNORECASE)
-_WORDS = {"true": 1.0, "wahr": 1.0, "vrai": 1.0, "false": 0.0, "falsch": 0.0, "faux": 0.0}
+_WORDS = dict.fromkeys(("true", "wahr", "vrai", "verdadero", "verdadeiro", "vero", "waar"), 1.0)
+_WORDS |= dict.fromkeys(("false", "falsch", "faux", "falso", "onwaar"), 0.0)
 _NOT_FINITE = re.compile(r"[-+]?(inf|infinity|nan)", re.IGNORECASE)
 _PLAIN = re.compile(r"\s*[-+]?[0-9]*[.,]?[0-9]*([eE][-+]?[0-9]+)?\s*", re.ASCII)
 _LONGEST_NUMBER = 400  # a double has 309 digits when it is written out in full

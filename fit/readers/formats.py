@@ -12,8 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from charset_normalizer import from_bytes
-
+from jointrank.charsets import WINDOWS, charset_of
 from jointrank.errors import BadInput, show
 from jointrank.fit.readers.columns import MOST_BYTES, Column, Fault, Grid, check_size
 from jointrank.fit.readers.delimited import Delimited
@@ -28,13 +27,6 @@ Watch = Callable[[Iterable[Any]], Iterable[Any]]
 _ZIP = b"PK\x03\x04"
 _ZIP_ERRORS = (EOFError, RuntimeError, lzma.LZMAError, zipfile.BadZipFile, zlib.error)
 _TABLE_SUFFIXES = (".csv", ".tsv", ".xes", ".parquet")
-# Judging by how the text looks would take some short UTF-8 files for Windows-1252.
-_FIRST_THAT_DECODES: dict[str, Any] = {
-    "steps": 1,
-    "chunk_size": 1,
-    "threshold": 100,
-    "preemptive_behaviour": False,
-}
 _WORKBOOK = "this kind of workbook is not read; save the sheet as .xlsx or CSV"
 _UNREAD = {
     "an Arrow or Feather file": rb"ARROW1\0\0|FEA1",
@@ -164,13 +156,11 @@ def _decode(data: bytes, encoding: str | None, notes: list[str]) -> str:
             raise BadInput(
                 f"line {line} is not {encoding} text; give the right --encoding"
             ) from None
-    unicode = json.detect_encoding(data).removesuffix("-sig")
-    found = from_bytes(data, cp_isolation=[unicode, "cp1252"], **_FIRST_THAT_DECODES).best()
-    if found is None:
+    if (found := charset_of(data)) is None:
         raise BadInput("this is neither Unicode nor Windows-1252 text; give its --encoding")
-    if found.encoding == "cp1252":
+    if found == WINDOWS:
         notes.append(
             "The file is not Unicode, so it was read as Windows-1252. "
             "If names look wrong, give --encoding."
         )
-    return str(found).lstrip("\ufeff")
+    return data.decode(found).lstrip("\ufeff")

@@ -116,7 +116,7 @@ def test_what_is_left_out_is_named(monkeypatch):
     table, warnings = read(b"a,late,Weight,team\n" + b"1,2,3,caf\xe9\n" * 40 + b"1.5,oops,3,x\n")
     assert (table.names, decimals_of(table)) == (("a", "Weight"), (1, 0))
     assert "'team' (row 1 is" in warnings[0] and "'late' (row 41 is 'oops')" in warnings[0]
-    assert len(warnings) == 1
+    assert len(warnings) == 2 and "Windows-1252" in warnings[1]
     table, [warning] = read(b"a;none\n1,5;\n2;\n")
     assert table.names == ("a",) and "'none' (it is empty)" in warning
     assert decimals_of(read(b"a;b\n1.5;2\n").table) == (1, 0)
@@ -168,7 +168,7 @@ def test_a_plain_array_has_numbered_columns():
         (as_parquet(pa.table([[1], ["x"]], names=["a", "a"])), "two columns are called 'a'"),
         (b"a,b\nx,y\n", "no column of numbers"),
         (b"a,b\n1,2,3\n", "3 cells under 2 names"),
-        (b"caf\xe9\n1\n", "UTF-8"),
+        (b"caf\x81\n1\n", "UTF-8"),
         (b"", "empty"),
         (b'{"a": [1]}', "JSON"),
         (gzip.compress(b"a\n1\n"), "gzip"),
