@@ -34,6 +34,8 @@ _WARM_UP_WORDS = ("warmup", "iswarmup", "burnin", "isburnin", "tune", "tuning")
 _YEARS = range(1900, 2200)
 _LEAST_ADDED_UP = 5  # with fewer rows, the last may equal the others' sum by chance
 _TRIED_COLUMNS = 8
+_MOST_STATISTICS = 12  # rows of them at the end of a table, where no label shows them
+_LEAST_SURE_ROWS = 30
 
 
 def check_extra_rows(source: Columns) -> None:
@@ -51,6 +53,7 @@ def check_extra_rows(source: Columns) -> None:
         head, tail = map(_as_counts, (values[:TAIL_ROWS], values[-TAIL_ROWS:]))
         _check_counter(Label(name, 0, head, tail), source.rows)
     _check_last_row(source, measures)
+    _check_last_rows(source, measures)
     _check_warm_up(source)
 
 
@@ -170,6 +173,39 @@ def _check_last_row(source: Columns, measures: Sequence[str]) -> None:
             f"samples: the last row holds the {found.pop()} of the rows above it, so it is not a "
             "path; remove it"
         )
+
+
+def _check_last_rows(source: Columns, measures: Sequence[str]) -> None:
+    """Refuse a block of unlabelled statistics, as `describe` gives, by the exact mean among them.
+
+    The mean of a long column is next to never one of its cells, unless few values recur in it.
+    """
+    first = source.rows - _MOST_STATISTICS
+    if first < _LEAST_SURE_ROWS:
+        return
+    # By [start of the block, row]: whether that row holds the mean of all above the block.
+    is_mean, is_telling = np.tri(_MOST_STATISTICS, dtype=np.bool_).T, False
+    for name in measures:
+        values = source.read(name).astype(np.float64, copy=False)
+        body, ends = values[:first], values[first:]
+        with np.errstate(over="ignore", invalid="ignore"):
+            sums = body.sum() + np.r_[0, ends[:-1].cumsum()]
+            means = sums / np.arange(first, source.rows)
+            is_mean = is_mean & np.isclose(ends, means[:, None], rtol=1e-8, atol=0)
+        if not is_mean.any():
+            return
+        is_telling = is_telling or not (ends[is_mean.any(axis=0)] % 1 == 0).any()
+    if is_telling:
+        start, row = np.argwhere(is_mean)[0] + first + 1
+        if not all(_recurs(source.read(name), row - 1) for name in measures):
+            raise BadInput(
+                f"samples: row {row:,} holds the mean of the first {start - 1:,} rows, so the rows "
+                "after those are statistics and not paths; remove them"
+            )
+
+
+def _recurs(values: NDArray[Any], place: int) -> bool:
+    return bool(np.isclose(values[:place], values[place], rtol=1e-6, atol=0).any())
 
 
 def _is_as_round(value: float, others: NDArray[Any]) -> bool:

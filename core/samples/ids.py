@@ -24,6 +24,9 @@ _BATCH = re.compile(f"(chain|walker|batch|seed|worker|thread){_NUMBERED}?")
 _EVENT = re.compile(f"(event|occurrence){_NUMBERED}?")
 _EVENT_RATE = re.compile("(annual|event|occurrence)?(rate|freq|frequency|probability|lambda)")
 _LOSS = re.compile("loss|perspvalue")
+_YEAR = re.compile(f"(sim|simulated|simulation|trial)?(year|period){_NUMBERED}?")
+# What pandas, Polars and R call the column that names each row's measure, beside one of values.
+_MEASURE_NAMES = ("variable", "parameter", "name", "key", "ind", "var2")
 _OFTEN_FLAGS = ("draw", "trial", "event")
 _LEADING_COLUMNS = 4
 _MOST_IDS = 8
@@ -65,6 +68,9 @@ def check_ids(source: Columns) -> None:
             raise _long_format(name)
     if not has_own_ids:
         _check_first_column(source)
+        _check_stacked_index(source)
+        _check_melted(source)
+        _check_missing_years(source, keys)
 
 
 def _named(kind: re.Pattern[str], names: Keys | Sequence[str]) -> list[str]:
@@ -139,6 +145,47 @@ def _check_first_column(source: Columns) -> None:
         is_grouped = np.array_equal(values, counted.repeat(each))
         if (is_stacked and is_melted) or (is_grouped and _form_a_grid(values, text.head)):
             raise _long_format(source.names[0])
+
+
+def _check_stacked_index(source: Columns) -> None:
+    """Know long format by an index that counts, and is crossed with a column of text."""
+    counts = [x for x in source.labels if not x.place and all(map(str.isdecimal, x.head))]
+    texts = [label for label in source.labels if not label.head[0].isdecimal()]
+    if counts and any(_form_a_grid(counts[0].head, text.head) for text in texts):
+        raise BadInput(
+            "samples: the index repeats, so the rows are not paths; pivot or unstack the table to "
+            "one row for each path. If each row is a whole path, remove the index"
+        )
+
+
+def _check_melted(source: Columns) -> None:
+    """Know long format that has no id, by the names that a library gave its columns."""
+    has_values = plain_name(source.names[-1]) in ("value", "values") if source.names else False
+    found = ["Var2"] * (source.names[-3:] == ["Var1", "Var2", "value"])
+    for label in source.labels:
+        name, cells = plain_name(label.name), [*label.head, label.tail[-1]]
+        is_repeating = len(set(cells)) > 1 and label.head.count(cells[0]) > 1
+        if is_repeating and (name == "variable" or (has_values and name in _MEASURE_NAMES)):
+            found.append(label.name)
+    if found:
+        raise BadInput(
+            f"samples: {show(found[0])} says what each row measures, so the rows are not paths; "
+            "pivot the table to a column for each measure. If each row is a whole path, remove "
+            "that column"
+        )
+
+
+def _check_missing_years(source: Columns, keys: Keys) -> None:
+    """Refuse losses by year in which the years without a loss have no row."""
+    losses = [name for name in source.names if _LOSS.search(plain_name(name))]
+    for name in _named(_YEAR, keys) if losses else ():
+        is_sparse = name in source.names and int(np.ptp(keys[name])) >= source.rows
+        if is_sparse and (source.read(losses[0]) > 0).all():
+            raise BadInput(
+                f"samples: {show(name)} skips some numbers and no {show(losses[0])} is 0, so the "
+                "years without a loss seem to be left out; give each of those a row with 0. If "
+                f"none is missing, remove {show(name)}"
+            )
 
 
 def _check_events(source: Columns, keys: Keys, counts: Mapping[str, int]) -> None:

@@ -41,7 +41,16 @@ def with_rows(label, labels, **more):
 
 
 LONG = grid(sim=range(1, 5), team=["OWL", "FOX"])
+WIDE = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 2)).round(2), columns=["a", "b"])
 NOT_PATHS = [
+    (WIDE.melt(), "'variable' says what each row measures"),
+    (WIDE.melt(value_name="loss", ignore_index=False), "'variable' says"),
+    (WIDE.melt(var_name="name"), "'name' says"),
+    (grid(Var2=[1, 2], Var1=range(9))[["Var1", "Var2", "value"]], "'Var2' says"),
+    (WIDE.stack().to_frame("loss"), "the index repeats"),
+    (pd.concat([WIDE, WIDE.describe()], ignore_index=True), "row 62 holds the mean.* first 60"),
+    (pd.concat([WIDE, WIDE.agg(["mean", "std"])], ignore_index=True), "row 61 holds the mean"),
+    (pd.DataFrame({"Year": [1, 3, 4, 6, 8, 9], "Loss": COSTS}), "'Year' skips"),
     (LONG, "'sim' repeats"),
     (LONG.sample(frac=1, random_state=0).reset_index(drop=True), "'sim' repeats"),
     (LONG.set_index("sim"), "'sim' repeats"),
@@ -92,6 +101,12 @@ def test_rows_that_are_not_paths(read, frame, words):
     [
         costs(sim=TRIALS, year=[2030, 2030, 2031, 2031, 2032, 2032]),
         costs(sim=1),
+        WIDE,
+        pd.DataFrame({"a": [0.5] * 60, "b": [0.25, 0.75, 0.5] * 20}),
+        pd.concat([WIDE, WIDE], keys=[0, 1]),
+        pd.DataFrame({"name": list("abcdef"), "value": COSTS}),
+        pd.DataFrame({"Year": TRIALS, "Loss": COSTS}),
+        pd.DataFrame({"Year": [1, 3, 4, 6, 8, 9], "Loss": [0, *COSTS[1:]]}),
         costs(draw=[0, 0, 0, 1, 1, 1], trial=[1, 0, 1, 0, 1, 0]),
         costs(run=[3, 5, 2, 3, 7, 3], runs=[1, 1, 2, 2, 3, 3]),
         costs(winner=["Max", "Ann", "Bob", "Ann", "Bob", "Min"]),
