@@ -94,6 +94,11 @@ class Teams:
         """The board's two sides, if one alone raises the level and one alone lowers it."""
         return sorted(self._raises) if sorted(self._raises.values()) == [False, True] else []
 
+    @property
+    def has_named_sides(self) -> bool:
+        """Say whether the board names who moves the level, and not by being at home or away."""
+        return bool(self._raises) and self._raises.keys().isdisjoint(_ENDS)
+
     def leads(self, name: str, game: Game) -> bool:
         """Say whether the level is this team's lead. No name stands for the level's own side."""
         if name in _ENDS and game.teams and any(map(self.knows, game.teams)):
@@ -106,8 +111,18 @@ class Teams:
         end = name if name in _ENDS else game.end_of(name)
         if not end or end in self._raises:
             return self._raises[_one(end or name, list(self._raises))]
+        if self.has_named_sides:
+            raise NoMatch(
+                f"{show(name)} (the board does not show which side that is; say so with --alias "
+                f"{show(name + '=NAME')}, where NAME is on that side: {self._examples()})"
+            )
         self.has_assumed = True
         return end == "home"
+
+    def _examples(self) -> str:
+        """Name one of each side. A team's own name tends to be shorter than its players'."""
+        by_side = {self._raises[name]: name for name in sorted(self._raises, key=len)[::-1]}
+        return " or ".join(map(show, sorted(by_side.values())))
 
     def _knows(self, name: str) -> bool:
         return len(_alike(name, list(self._raises))) == 1

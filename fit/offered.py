@@ -48,7 +48,8 @@ def match_offers(
             if line.period and (line.period != REGULATION or line.game in has_whole_game):
                 raise NoMatch(_other_period(line))
             if line.left_out:
-                raise NoMatch(f"{show(line.market or line.name)} ({line.left_out})")
+                kind = "part of a game" if is_part_of_a_game(line.market) else line.left_out
+                raise NoMatch(f"{show(line.market or line.name)} ({kind})")
             if len(games) > 1 and not reader.owners_of(line) and (line.lead or reader.has(line)):
                 raise NoMatch(
                     f"{show(line.market or line.name)} (the board has players from several "

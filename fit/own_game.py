@@ -32,6 +32,17 @@ def own_games(
             f"{show(stranger + '=NAME')}"
         )
     if len(named) == 1:
+        if (
+            games[0].teams
+            and teams.rivals
+            and teams.has_named_sides
+            and not (known[games[0]] or owners[games[0]])
+        ):
+            raise BadInput(
+                f"the sheet's game is {show(games[0].title)}, but the board's sides are "
+                f"{some(teams.rivals)}; if that is the same game, say so with --alias "
+                f"{show(games[0].teams[0] + '=NAME')} for each team"
+            )
         return games
     whole = [game for game in games if known[game] == 2]
     found = whole or [game for game in games if owners[game] or known[game]]

@@ -22,7 +22,7 @@ _CONTRACTS = {"cents": 100, "dollars": 1, "percent": 100}  # what a sure thing c
 _TICKS = 1000  # in that cost
 _MARKED = {
     "cents": r"(.+?) ?[¢c]",
-    "dollars": r"\$ ?(0?[.,].+|[01](?:[.,]0+)?)",
+    "dollars": r"(?=\$|.*\$$)\$? ?(0?[.,][^ $]+|[01](?:[.,]0+)?) ?\$?",
     "percent": r"(.+?) ?%",
 }
 _NAMED = {

@@ -12,6 +12,7 @@ from jointrank.fit.readers.line import Line
 from jointrank.fit.readers.offer_columns import LineFormat, OfferColumns
 from jointrank.fit.readers.offer_rows import RowReader, cell_at
 from jointrank.fit.readers.periods import read_periods
+from jointrank.fit.readers.repeats import fault_doubtful_repeats
 from jointrank.fit.readers.sheets import Sheet, Source
 from jointrank.fit.readers.ties import settle_ties
 
@@ -63,7 +64,8 @@ def read_lines(
         lines += reader.offers(about, cells)
     if reader.has_assumed_over:
         notes.append("No column of sides was found, so every line is an over. Name it with --side.")
-    return Offers(settle_ties(lines), sheet, form.skip_bad_lines)
+    lines = fault_doubtful_repeats(settle_ties(lines), sheet.header, dict(numbered), columns.taken)
+    return Offers(lines, sheet, form.skip_bad_lines)
 
 
 def _renamer(aliases: Sequence[tuple[str, str]]) -> Callable[[str], str]:

@@ -11,6 +11,9 @@ REGULATION = "regular time"
 """The period of a row that covers the whole game, but not its overtime."""
 
 _NAMES = {"period", "periodid", "periodname", "periodnumber", "gameperiod", "half", "quarter"}
+_TITLES = {"title", "subtitle", "yessubtitle", "question", "markettitle", "eventtitle"}
+_TICKERS = {"ticker", "marketticker", "eventticker", "seriesticker"}
+_PART_IN_TICKER = re.compile(r"KX[A-Z]+([12]H|[1-4]Q|F5)[A-Z]*(-.*)?")  # as in KXNBA1HTOTAL-...
 _NTH = r"(1st|2nd|3rd|[4-9]th|first|second|third|fourth|[1-9])"
 _UNIT = r"(half|quarter|qtr|period|innings?|set|map)"
 _PART = re.compile(
@@ -35,21 +38,36 @@ def read_periods(
 
     If `--where` has `chosen` one period, that period is the board's whole game.
     """
-    periods = [""] * len(rows)
-    for place, name in enumerate(sheet.header):
-        cells = {row[place]: "" for row in rows}
-        if place in taken or (place in chosen and len(cells) == 1):
-            continue
-        texts = {cell: "" if is_missing(cell) else _spaced(cell) for cell in cells}
-        if plain(name) not in _NAMES and not _holds_periods(texts.values()):
-            continue
+    header, periods = sheet.header, [""] * len(rows)
+    cells = {at: {row[at] for row in rows} for at in range(len(header)) if at not in taken}
+    found = {at: _periods_of(header[at], own) for at, own in cells.items()}
+    # A title or a ticker spells one period in many ways, and repeats what other columns say.
+    described = {at for at in cells if plain(header[at]) in _TITLES | _TICKERS}
+    whole = {
+        at
+        for at in cells.keys() & set(chosen)
+        if len(found[at]) == len(cells[at]) and (len(cells[at]) == 1 or at in described)
+    }
+    for at, parts in found.items():
+        if parts and not (whole and at in whole | described):
+            periods = [parts.get(row[at], was) for row, was in zip(rows, periods, strict=True)]
+    return periods
+
+
+def _periods_of(name: str, cells: Collection[str]) -> dict[str, str]:
+    """Return the period of each of a column's distinct cells that is not for the whole game."""
+    if plain(name) in _TITLES:
+        return {cell: f"{name}={cell}" for cell in cells if is_part_of_a_game(cell)}
+    if plain(name) in _TICKERS:
+        return {cell: f"{name}={cell}" for cell in cells if _PART_IN_TICKER.fullmatch(cell)}
+    texts, found = {cell: "" if is_missing(cell) else _spaced(cell) for cell in cells}, {}
+    if plain(name) in _NAMES or _holds_periods(texts.values()):
         for cell, text in texts.items():
             if _REGULATION.fullmatch(text):
-                cells[cell] = REGULATION
+                found[cell] = REGULATION
             elif _is_a_part(text, has_others=len(cells) > 1):
-                cells[cell] = f"{name}={cell}"
-        periods = [cells[row[place]] or period for row, period in zip(rows, periods, strict=True)]
-    return periods
+                found[cell] = f"{name}={cell}"
+    return found
 
 
 def _spaced(text: str) -> str:

@@ -14,9 +14,14 @@ from jointrank.fit.readers.sides import BETWEEN, OVER, UNDER, Bet
 from jointrank.units import decimal_odds
 
 _LEAST_BOOK = 0.95  # two sides whose chances add up to less have a third outcome beside them
+_MOST_BOOK = 1.15
 _WHOSE = (
     "the other rows do not show whose handicap the draw has; give each team its own signed "
     "handicap, and add `home_team` and `away_team` columns"
+)
+_ONE_SIGN = (
+    "both teams have the same handicap, at odds that look like the two sides of one bet; give "
+    "each team its own signed handicap, as in -1.5 and +1.5"
 )
 
 
@@ -55,6 +60,9 @@ def _of_teams(rows: list[_Row]) -> Iterator[tuple[int, Line]]:
         """Return the first team's lead at which the bet is tied."""
         return bet.line if plain(name) == plain(first) else 0 - bet.line
 
+    if _share_one_sign(teams):
+        yield from ((row.place, row.line._replace(bet=None, fault=_ONE_SIGN)) for row in rows)
+        return
     tied = set()
     for place, line, bet in (row for row in rows if row.bet.is_exact):
         if bet.line and not line.name:
@@ -78,6 +86,18 @@ def _of_teams(rows: list[_Row]) -> Iterator[tuple[int, Line]]:
         elif len(latest) == 2:
             for place, line, bet in sides:
                 yield place, line._replace(bet=bet._replace(push=bet.push or "drop"))
+
+
+def _share_one_sign(teams: list[_Row]) -> bool:
+    """Say whether the home team's handicap seems to be written on the away team's row as well.
+
+    Were each the team's own, the odds would show that the bets leave a gap or overlap.
+    """
+    latest = {plain(row.line.name): row.line.odds for row in teams if row.line.odds}
+    lines = {row.bet.line for row in teams}
+    if len(latest) != 2 or len(lines) != 1 or 0 in lines:
+        return False
+    return _LEAST_BOOK < sum(1 / decimal_odds(odds) for odds in latest.values()) < _MOST_BOOK
 
 
 def _draw_of(place: int, rows: list[_Row]) -> tuple[str, Bet] | None:

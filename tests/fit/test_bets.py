@@ -206,7 +206,26 @@ def test_other_games_are_listed_and_left_out(sheet):
 def test_a_boards_players_show_its_game():
     head = "home_team,away_team,market,name,description,point,price"
     sheet = f"{head} | Elm,Fen,goals,Over,Ada,0.5,3 | Elm,Fen,h2h,Fen,,,4 | Oak,Ash,h2h,Oak,,,9"
-    assert bets(sheet, match("ada", "bo")) == {"over 0.5": 3, "under 0": 4}
+    assert bets(sheet, match("ada", "bo"), alias={"Elm": "ada", "Fen": "bo"}) == {
+        "over 0.5": 3,
+        "under 0": 4,
+    }
+    [unknown, _] = lined(sheet, match("ada", "bo")).unmatched
+    assert "--alias 'Fen=NAME'" in unknown and "'ada' or 'bo'" in unknown
+
+
+@pytest.mark.parametrize("home", ["Denver Nuggets", "Minnesota Timberwolves"])
+def test_a_handicap_goes_to_its_own_team_whoever_is_at_home(home):
+    [away] = {"Denver Nuggets", "Minnesota Timberwolves"} - {home}
+    reply = json.dumps([game(home, away, spreads=[("Denver Nuggets", 1.9, -5.5)])]).encode()
+    with pytest.raises(BadInput, match=r"--alias 'Denver Nuggets=NAME'.*'den' or 'min'"):
+        add_lines("basketball", reply)
+    [added] = add_lines("basketball", reply, alias={"Denver Nuggets": "den"}).event["conditions"]
+    assert (added["of"], added["over"]) == ("level", 5.5)
+
+
+def test_a_board_of_home_and_away_takes_any_teams():
+    assert bets([game(h2h=H2H)], match("home", "away")) == RESULT
 
 
 def test_a_board_may_have_players_from_several_games():
@@ -257,6 +276,12 @@ TWICE = [game(fields={"id": day, "commence_time": day}, h2h=H2H) for day in ("a"
             "'Owls' against 'Bears'.*--alias 'Bears=NAME'",
         ),
         ([OTHER, game("Owls", "Foxes FC", h2h=H2H[:1])], "--alias 'Foxes FC=NAME'"),
+        ([OTHER], "'Bears v Hares.*sides are 'foxes', 'owls'.*--alias 'Bears=NAME'"),
+        (
+            f"Teil,{HEAD} | Gesamt,spread,Owls,-0.5,2 | 1. Halbzeit,spread,Owls,-0.5,2.7",
+            "line 2: .*--where 'Teil=Gesamt'",
+        ),
+        (f"{HEAD} | spread,Owls,-0.5,2 | spread,Foxes,-0.5,1.9", "its own signed handicap"),
         (two_games("note", "", ""), "add a `game` column"),
         (
             "date,team,market,line,odds | 1 May,Owls,goals,1.5,2 | 8 May,Owls,goals,1.5,3",
@@ -280,6 +305,16 @@ def test_what_could_mean_two_things_is_refused(sheet, message):
         lined(sheet)
 
 
+def test_both_teams_may_give_a_start_at_odds_that_show_it():
+    sheet = f"{HEAD} | spread,Owls,-1.5,4 | spread,Foxes,-1.5,9.5"
+    assert bets(sheet) == {"over 1.5": 4, "under -1.5": 9.5}
+
+
+def test_a_price_that_was_seen_again_later_replaces_the_first():
+    sheet = f"seen,by,{HEAD} | 10:00,ann,spread,Owls,-0.5,2 | 10:05,bo,spread,Owls,-0.5,2.1"
+    assert bets(sheet) == {"over 0.5": 2.1}
+
+
 def test_where_chooses_one_of_two_meetings():
     assert bets(TWICE, where={"id": "b"}) == RESULT
 
@@ -293,6 +328,8 @@ def test_where_chooses_one_of_two_meetings():
         ("half", "", "2"),
         ("scope", "match", "Q1"),
         ("Abschnitt", "FT", "1H"),
+        ("title", "Will the Owls score?", "Will the Owls score in the first half?"),
+        ("event_ticker", "KXEPLGOAL-24MAR01OWLFOX", "KXEPL1HGOAL-24MAR01OWLFOX"),
     ],
 )
 def test_a_part_of_the_game_is_left_out_unless_it_is_chosen(column, whole, part):
@@ -378,6 +415,7 @@ def test_a_contract_on_decimals_keeps_its_own_bound():
         ("yes_ask,no_ask", "0.80,0.25", "0.04,1.00", [1.25, 4, 25]),
         ("yes_ask,no_ask", "0.8,0.25", "0,1", [1.25, 4]),
         ("yes_ask,no_ask", "$0.80,$0.25", "$0.04,$1.00", [1.25, 4, 25]),
+        ("yes_ask,no_ask", "0.80 $,0.25 $", "0.04 $,1.00 $", [1.25, 4, 25]),
         ("yes_ask,no_ask", "0.5,0.5", "0.008,0.995", [2, 2, 125, 1.005025]),
         ("yes_ask,no_ask", "50,50", "0.8,99.5", [2, 2, 125, 1.005025]),
         ("yes_price,no_price", "80,25", "4,-", [1.25, 4, 25]),

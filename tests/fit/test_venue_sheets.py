@@ -203,7 +203,7 @@ def test_prices_of_contracts(lines, column, cell, options):
         (
             "market,label,point,price,home_team,away_team\n"
             "h2h,Fen,,2.5,Elm,Fen\nh2h,Draw,,3.5,Elm,Fen\n",
-            "",
+            "--alias Elm=owls --alias Fen=foxes",
             [("level", "under", 0, 2.5), ("level", "min", 0, 3.5)],
         ),
         ("market,side,handicap,odds\nlevel,over,-1.5,1.4\n", "", [("level", "over", -1.5, 1.4)]),
