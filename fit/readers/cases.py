@@ -18,7 +18,7 @@ from jointrank.fit.readers.formats import Watch
 from jointrank.fit.readers.moments import seconds_of, zone_named
 from jointrank.fit.readers.rounded_ids import rounded_id
 from jointrank.fit.readers.sheets import Sheet, Source
-from jointrank.fit.readers.unnamed import with_both_times, with_lifecycle
+from jointrank.fit.readers.unnamed import lifecycle_of, with_both_times, with_lifecycle
 from jointrank.fit.tally import Flags, Floats, numbered, only_runs, some
 from jointrank.fit.times import MOST_ROUNDING
 from jointrank.fit.totals import Integers, Totals
@@ -87,8 +87,8 @@ def _read_events(
     amounts = dict(read_amounts(cells, place, notes) for place in places.sums)
     sheet.finish(form.skip_bad_lines and bool(cells.good.any()))
     counted = cells.good
-    if places.lifecycle is not None:
-        counted = counted_rows(cells.column(places.lifecycle), activity, cells.good, notes)
+    if lifecycle := lifecycle_of(cells, places, end, notes):
+        counted = counted_rows(lifecycle, activity, cells.good, notes)
     if not counted.any():
         raise BadInput(f"{sheet.title}: there are no events under the column names")
 

@@ -1,6 +1,7 @@
 """What a heading, or a first look at some cells, suggests about a column of a log."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 
 from jointrank.fit.readers.columns import plain, words_of
@@ -15,9 +16,9 @@ _OF_AN_EVENT = r"(activity|event|task|step|actual|date|time|stamp|ts|dt|at|on|of
 _STARTING = re.compile(rf"{_OF_AN_EVENT}({'|'.join(STARTS)}){_OF_AN_EVENT}")
 _ENDING = re.compile(rf"{_OF_AN_EVENT}({'|'.join(COMPLETES)}|completion){_OF_AN_EVENT}")
 _OTHER_TIMES = re.compile(
-    r"case|plan|schedul|due|deadline|target|sla|expect|estimat|prev|last|next|birth|dob|local|utc"
-    r"|gmt|sys|updat|modif|ingest|load|export|enabl|assign|contract"
+    r"plan|schedul|due|deadline|target|sla|expect|estimat|prev|next|birth|dob|enabl|contract"
 )
+_OTHER_UNLESS_A_START = re.compile(r"case|last|local|utc|gmt|sys|updat|modif|ingest|load|export")
 _SAYS_TIME = re.compile(r"(time|date|stamp)$|^(time|date)(?![a-z])|(^|[^a-z])(ts|at|when)$")
 _LOOKS_LIKE_TIME = re.compile(
     r"[0-9]{1,2}:[0-9]{2}|[0-9]{1,4}([./-])[0-9]{1,2}\1[0-9]{2,4}|[0-9][ -][A-Za-z]{3}[ -][0-9]{2}"
@@ -42,7 +43,9 @@ def says_end(heading: str) -> bool:
 
 def says_another_time(heading: str) -> bool:
     """Say whether a heading names a plan, a record's own history, or a time in a second zone."""
-    return any(map(_OTHER_TIMES.match, words_of(heading)))
+    words = words_of(heading)
+    is_other = STARTS.isdisjoint(words) and any(map(_OTHER_UNLESS_A_START.match, words))
+    return is_other or any(map(_OTHER_TIMES.match, words))
 
 
 def are_written_times(cells: Sequence[str]) -> bool:
@@ -68,6 +71,8 @@ def are_times_of_day(cells: Sequence[str]) -> bool:
 
 
 def may_be_stages(cells: Sequence[str]) -> bool:
-    """Say whether a column is largely of such words as `start` and `complete`."""
+    """Say whether a column shares two words, or is largely of `start`, `complete` and such."""
     words = STARTS | COMPLETES | STAGES
-    return bool(cells) and 3 * sum(plain(cell) in words for cell in cells) >= len(cells)
+    counts = Counter(cells).values()
+    is_twofold = len(counts) == 2 and 4 * min(counts) >= len(cells) and are_words(cells)
+    return is_twofold or 3 * sum(plain(cell) in words for cell in cells) >= len(cells) > 0

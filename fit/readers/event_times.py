@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 import numpy as np
 
-from jointrank.errors import show
+from jointrank.errors import BadInput, show
 from jointrank.fit.readers.case_format import CaseFormat, Places
 from jointrank.fit.readers.cells import Cells, Coded, is_missing
-from jointrank.fit.readers.clues import COMPLETES, STAGES, STARTS
+from jointrank.fit.readers.clues import COMPLETES, STAGES, STARTS, are_times_of_day
 from jointrank.fit.readers.columns import HEAD_ROWS, plain
 from jointrank.fit.readers.dates import placeholders, timestamp_reader
 from jointrank.fit.tally import Flags, Floats, some
@@ -45,6 +45,11 @@ def read_times(
         return end, end
     starts, name = cells.column(*places.start), show(cells.sheet.header[places.start[-1]])
     if form.start is None and not _holds_times(starts, read):
+        if are_times_of_day(starts.cells[:1]):
+            raise BadInput(
+                f"{cells.sheet.title}: {name} has times of day, but no dates; write them in full, "
+                f"or give --start {show(cells.sheet.header[places.time[-1]])} to use no start"
+            )
         notes.append(f"{name} does not hold times like the timestamps', so it is passed over.")
         return end, end
     start = seconds(starts, "start")

@@ -16,7 +16,8 @@ from jointrank.fit.tally import Floats, some
 from jointrank.fit.totals import Integers
 
 _SAMPLE_ROWS = 2000
-_NEARLY_ALL = 0.95
+_MOSTLY, _NEARLY_ALL = 0.8, 0.95
+_RECORDING_S = 600  # a time so soon after an event may only say when it was recorded
 _YEAR = 366 * 86_400
 
 
@@ -25,8 +26,7 @@ def with_lifecycle(cells: Cells, places: Places, notes: list[str]) -> Places:
 
     A case's own status may have the same words, but not both for each of its activities.
     """
-    case, activity = (cells.column(place) for place in (places.case, places.activity))
-    task = case.code.astype(np.int64) * len(activity.cells) + activity.code
+    task = _tasks(cells, places)
 
     def tasks(place: int, words: set[str]) -> Integers:
         return np.unique(task[cells.column(place).where(lambda cell: plain(cell) in words)])
@@ -41,6 +41,38 @@ def with_lifecycle(cells: Cells, places: Places, notes: list[str]) -> Places:
     name = show(cells.sheet.header[found])
     notes.append(f"{name} was read as each activity's start and completion; see --lifecycle.")
     return places._replace(lifecycle=found)
+
+
+def lifecycle_of(cells: Cells, places: Places, end: Floats, notes: list[str]) -> Coded | None:
+    """Return the lifecycle, if there is one. Its two stages may be in any words or language.
+
+    Most activities of a case then have as many rows of one as of the other, and one is earlier.
+    """
+    named = [] if places.lifecycle is None else [places.lifecycle]
+    words = {plain(cell) for place in named for cell in cells.column(place).cells}
+    is_known = words & clues.STARTS and words & clues.COMPLETES
+    for place in [] if is_known or not places.time else named + places.may_be_lifecycles:
+        if len((column := cells.column(place)).cells) != 2:
+            continue
+        task = np.unique(_tasks(cells, places)[cells.good], return_inverse=True)[1]
+        signs = 2.0 * column.code[cells.good] - 1
+        is_paired = np.bincount(task, signs) == 0
+        leads = np.bincount(task, signs * end[cells.good])[is_paired]
+        order = 1 if _is_one_way(leads) else -1 if _is_one_way(-leads) else 0
+        if order and is_paired.mean() >= _MOSTLY and is_paired.sum() > 1:
+            first, second = map(show, column.cells[::order])
+            notes.append(
+                f"{first} and {second} in {show(cells.sheet.header[place])} were read as each "
+                "activity's start and completion; see --lifecycle."
+            )
+            return column._replace(cells=["start", "complete"][::order])
+    return cells.column(*named) if named else None
+
+
+def _tasks(cells: Cells, places: Places) -> Integers:
+    """Give each row a number that it shares with the rows of the same activity in its case."""
+    case, activity = (cells.column(place) for place in (places.case, places.activity))
+    return case.code.astype(np.int64) * len(activity.cells) + activity.code
 
 
 def with_both_times(cells: Cells, places: Places, form: CaseFormat, notes: list[str]) -> Places:
@@ -65,6 +97,7 @@ def with_both_times(cells: Cells, places: Places, form: CaseFormat, notes: list[
     own = _sample(cells.column(*places.time), rows.tolist(), read)
     is_a_start = clues.says_start(header[places.time[-1]])
     starts, ends = list[tuple[int, ...]](), list[tuple[int, ...]]()
+    later = list[str]()  # columns that may be the end, though nothing says so
     for times in rivals:
         gaps = own - _sample(cells.column(*times), rows.tolist(), read)
         gaps, heading = gaps[~np.isnan(gaps)], header[times[-1]]
@@ -74,8 +107,15 @@ def with_both_times(cells: Cells, places: Places, form: CaseFormat, notes: list[
         elif _is_one_way(-gaps) and not form.timestamps:
             is_own_end = clues.says_end(heading) and _changes_within(case, cells.column(*times))
             ends += [times] * (is_a_start or is_own_end)
+            if not is_named(times) and not clues.says_end(header[places.time[-1]]):
+                later += [heading] * bool(-np.median(gaps) > _RECORDING_S)
     found = starts or ends
     found = [times for times in found if is_named(times)] or found
+    if later and not found:
+        raise BadInput(
+            f"{cells.sheet.title}: {show(header[places.time[-1]])} or the later {show(later[0])} "
+            "could be when an event ended; choose with --timestamp"
+        )
     if not found:
         return places
     names = [header[times[-1]] for times in found]

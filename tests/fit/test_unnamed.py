@@ -38,6 +38,8 @@ def activities(log):
         ({"Beginn": STARTS, "Ende": ENDS}, {"timestamp": "Ende"}),
         ({"picked up": STARTS, "timestamp": ENDS, "due": [f"{DAY} 07:00", f"{DAY} 09:00"]}, {}),
         ({"Start Time": STARTS, "Fertig": ENDS}, {}),
+        ({"loading_start": STARTS, "timestamp": ENDS}, {}),
+        ({"assigned_at": STARTS, "completed_at": ENDS}, {}),
         ({"timestamp": STARTS, "finished_on": ENDS}, {}),
         ({"start": ["Oslo", "Rome"], "von": STARTS, "timestamp": ENDS}, {}),
         ({"t0": [1709539200, 1709553600], "timestamp": [1709550000, 1709557200]}, {}),
@@ -81,6 +83,9 @@ def test_two_possible_starts_are_refused():
     "stages",
     [
         {"Status": ["start", "complete"] * 2},
+        {"Art": ["Anfang", "Ende"] * 2},
+        {"state": ["in progress", "done"] * 2},
+        {"lifecycle": ["activity_started", "activity_completed"] * 2},
         {"Phase": ["BEGIN", "END"] * 2, "event type": ["user"] * 4},
     ],
 )
@@ -88,6 +93,23 @@ def test_an_activity_that_starts_and_completes_counts_once(stages):
     rows = {"activity": ["call", "call", "repair", "repair"], "timestamp": sorted(STARTS + ENDS)}
     log = read(rows | stages)
     assert (activities(log), hours(log)) == ("call repair", [5])
+
+
+def test_two_words_that_come_in_either_order_are_no_lifecycle():
+    rows = {"activity": ["call", "call", "repair", "repair"], "timestamp": sorted(STARTS + ENDS)}
+    assert activities(read(rows | {"shift": ["day", "night", "night", "day"]})).count("call") == 2
+
+
+def test_a_later_time_that_may_be_the_end_is_refused():
+    columns = {"timestamp": STARTS, "Ende": ENDS}
+    with pytest.raises(BadInput, match=r"'timestamp' or the later 'Ende'.*--timestamp"):
+        read(columns)
+    assert [hours(read(columns, timestamp=name)) for name in columns] == [[4], [5]]
+
+
+def test_a_start_without_its_date_is_refused():
+    with pytest.raises(BadInput, match="'Start' has times of day, but no dates"):
+        read({"Start": FROM, "timestamp": ENDS})
 
 
 def test_a_cases_own_status_is_no_lifecycle():
