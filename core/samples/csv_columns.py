@@ -40,7 +40,7 @@ _NOT_UNICODE = "The file is not Unicode, so it was read as Windows-1252."
 def csv_columns(file: IO[bytes], spool: IO[bytes]) -> Columns:
     """Read a whole CSV file, and keep its numbers in the empty file `spool`."""
     head = file.read(_SNIFFED_BYTES) + file.readline(_SNIFFED_BYTES)
-    encoding = json.detect_encoding(head)
+    encoding: str = json.detect_encoding(head)
     if encoding == "utf-8":
         encoding = charset_of(head) or encoding
     file.seek(0)
