@@ -3,6 +3,7 @@
 import asyncio
 import json
 import math
+from statistics import NormalDist
 
 import numpy as np
 import pytest
@@ -187,3 +188,31 @@ def test_a_sheet_anchors_a_file_or_a_server(server, tmp_path):
     assert stored.items() >= found.items()
     assert "give both" in lines(out, *moved).output
     assert "LOW:HIGH" in lines(out, "--anchor", "--input", "home.rate=3").output
+
+
+TILTED = """
+from math import exp
+
+def path(random, mean=0.0, tilt=4.0):
+    z = random.normal(tilt, 1)
+    return {"loss": mean + z, "ratio": exp(tilt * tilt / 2 - tilt * z)}
+"""
+
+
+@pytest.mark.parametrize(
+    ("kind", "tilt", "start", "chance"),
+    [("ratio", 4, 0, 1e-3), ("ratio", 4, 0, 1e-7), ("ratio", 1, 9, 0.6), ("relative", 2, 0, 1e-5)],
+)
+def test_an_importance_sampled_board_meets_a_small_chance(cpu_engine, kind, tilt, start, chance):
+    board = {
+        "model": TILTED,
+        "inputs": {"mean": start, "tilt": tilt},
+        "weight": {kind: "ratio"},
+        "conditions": [{"id": "ruin", "of": "loss", "over": 4}],
+    }
+    market = [{"leg": "ruin", "probability": chance}]
+    with Scanner(board, engine=cpu_engine) as scanner:
+        answer = scanner.anchor(market, inputs={"mean": [-9, 9]}, apply=False)
+        short = scanner.anchor(market, inputs={"mean": [-9, answer.inputs["mean"] - 0.4]})
+    assert answer.inputs["mean"] == pytest.approx(4 + NormalDist().inv_cdf(chance), abs=0.06)
+    assert (answer.market[0].met, short.market[0].met) == (True, False)

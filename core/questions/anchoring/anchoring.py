@@ -17,7 +17,7 @@ from jointrank.engine.mass import measures_of_mass
 from jointrank.engine.protocol import Resident
 from jointrank.engine.sample import Sample, values_bytes
 from jointrank.engine.stopping import stop_point
-from jointrank.questions.anchoring.dials import Dials, Probe, angles
+from jointrank.questions.anchoring.dials import Dials, Probe
 from jointrank.questions.anchoring.inputs import Inputs
 from jointrank.questions.anchoring.market import (
     Round,
@@ -27,6 +27,7 @@ from jointrank.questions.anchoring.market import (
     counted_chances,
     overlaps,
     read_market,
+    worths,
 )
 from jointrank.questions.anchoring.scales import Scales
 from jointrank.questions.anchoring.search import ROUND_PATHS, Search
@@ -70,7 +71,8 @@ class _Seen(NamedTuple):
 
     chances: Floats  # of each leg
     overlaps: dict[int, float]
-    paths: float  # that those are worth
+    worths: Floats  # of each target's chance, in equal paths
+    paths: float  # that the search's angles are worth
 
 
 class Anchoring:
@@ -166,7 +168,7 @@ class Anchoring:
         """Return the reply's own fields, for the state that the event made."""
         dials = self.dials
         seen = self._seen(resident, unturned := dials.turned(state, {}))
-        after, _, paths = self._seen(resident, state)
+        after, _, paths, _ = self._seen(resident, state)
         wanted, flaws = self._wanted(before := seen.chances), self._flaws(seen)
         count = len(self._targets)
         unexplained = _CONFLICT if count > 1 else dials.out_of_reach
@@ -197,8 +199,13 @@ class Anchoring:
         key = resident.engine_name, resident.board.paths, _paths_key(state)
         if key not in self._known:
             values = values or self._round(resident, state, self._fresh_sample())
-            found = (chances(values, self._legs), overlaps(values, self._targets))
-            self._known[key] = _Seen(*found, max(values.effective_paths, 1))
+            found, own = chances(values, self._legs), self._legs[: len(self._targets)]
+            self._known[key] = _Seen(
+                found,
+                overlaps(values, self._targets),
+                worths(values, own, found[: len(own)]),
+                self.dials.paths_worth(values, own) or max(values.effective_paths, 1),
+            )
         return self._known[key]
 
     def _round(self, resident: Resident, state: State, sample: Sample) -> Round:
@@ -217,8 +224,8 @@ class Anchoring:
                 sample = sample.beyond(range(board.paths, board.paths + self._round_paths))
             elif not self.version.has_mass and (numbers := conditions()):
                 planes = resident.fetch_planes(state, sample)
-                return angles(counted_chances(board, planes, numbers))
-            return angles(chances(self._round(resident, state, sample), legs))
+                return self.dials.angles(counted_chances(board, planes, numbers))
+            return self.dials.angles(chances(self._round(resident, state, sample), legs))
 
         return probe
 
@@ -263,7 +270,7 @@ class Anchoring:
         for _ in range(1 + _MOST_NUDGES):
             seen = self._seen(resident, search.state(position))
             found, paths = np.nan_to_num(seen.chances[live], nan=0.5), seen.paths
-            missed = int(np.count_nonzero(~_met(found, wanted[live], paths)))
+            missed = int(np.count_nonzero(~_met(found, wanted[live], seen.worths[live])))
             best = (missed, position) if missed < best[0] else best
             search.position = position
             if not missed:
@@ -285,7 +292,7 @@ def _known(state: State) -> frozenset[object]:
     )
 
 
-def _met(found: Floats, wanted: Floats, paths: float) -> Any:
+def _met(found: Floats, wanted: Floats, paths: Floats) -> Any:
     """Say which chances are within three standard errors of their targets. NaN is not."""
     return np.abs(found - wanted) <= 3 * np.sqrt(wanted * (1 - wanted) / paths)
 

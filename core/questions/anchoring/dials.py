@@ -7,6 +7,7 @@ from typing import Any, ClassVar
 import numpy as np
 
 from jointrank.board.compiled import Floats, State
+from jointrank.board.legs import SettledLeg
 from jointrank.questions.anchoring.market import Round, Target
 
 Probe = Callable[[State], Floats]
@@ -57,11 +58,22 @@ class Dials(ABC):
     def slopes(self, position: Floats, paths: Round, found: Floats, probe: Probe) -> Floats:
         """Return, by [target, dial], how fast an angle moves. `found` has `paths`' chances."""
 
+    def angles(self, chances: Floats) -> Floats:
+        """Return chances on the scale in which the search measures its gaps."""
+        return angles(chances)
+
+    def paths_worth(self, paths: Round, legs: Sequence[SettledLeg]) -> float | None:
+        """Return one over the variance of an angle, unless the effective paths are that."""
+        return None
+
     def spoilers(self, position: Floats, gaps: Floats, paths: float) -> set[int]:
         """Find the targets that have dragged a dial too far, for the search to leave out."""
         return set()
 
 
 def angles(chances: Floats) -> Floats:
-    """Return `2 asin(sqrt(chance))`, in which noise is the same size at any chance."""
-    return 2 * np.arcsin(np.sqrt(np.where(np.isnan(chances), 0.5, chances)))
+    """Return `2 asin(sqrt(chance))`, in which noise is the same size at any chance.
+
+    A chance from likelihood ratios may pass 1.
+    """
+    return 2 * np.arcsin(np.sqrt(np.where(np.isnan(chances), 0.5, np.minimum(chances, 1))))

@@ -6,22 +6,26 @@ move is sized to show well above the noise, since a model may draw other numbers
 
 import math
 from collections.abc import Mapping, Sequence
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 
 from jointrank.board.compiled import CompiledBoard, Floats, State
+from jointrank.board.legs import SettledLeg
 from jointrank.board.names import look_up
 from jointrank.board.state import with_inputs
 from jointrank.errors import BadInput, show
-from jointrank.questions.anchoring.dials import Dials, Probe
-from jointrank.questions.anchoring.market import Round, Target
+from jointrank.questions.anchoring.dials import Dials, Probe, angles
+from jointrank.questions.anchoring.market import Round, Target, chances, worths
 from jointrank.units import OUT
 
 _FIRST_REACH = 0.15  # of a range
 _FAINT, _CLEAR, _COARSE = 0.12, 0.4, 0.9  # the greatest change of an angle that a probe makes
 _MOST_PROBES = 8  # of one input, in one direction
 _DIGITS = 9  # of a range that a setting keeps
+_LEAST_CHANCE = 1e-18
+_PER_QUANTILE = math.sqrt(2 / math.pi)  # the slope of an angle at an even chance
 
 
 class Inputs(Dials):
@@ -106,6 +110,23 @@ class Inputs(Dials):
                 if slopes[:, n].any():  # otherwise it may still act in the other direction
                     break
         return slopes
+
+    def angles(self, chances: Floats) -> Floats:
+        """Spread small chances out as normal quantiles, since weights may resolve them."""
+        if self._board.weighting is None:
+            return angles(chances)
+        small = np.nan_to_num(chances, nan=0.5).clip(_LEAST_CHANCE, 0.5).tolist()
+        quantiles = np.array([NormalDist().inv_cdf(chance) for chance in small])
+        spread: Floats = angles(np.maximum(chances, 0.5)) + _PER_QUANTILE * quantiles
+        return spread
+
+    def paths_worth(self, paths: Round, legs: Sequence[SettledLeg]) -> float | None:
+        if self._board.weighting is None:
+            return None
+        found = np.nan_to_num(chances(paths, legs), nan=0.5).clip(0, 1)
+        errors = np.sqrt(found * (1 - found) / worths(paths, legs, found))
+        noise = self.angles(found + errors) - self.angles(found)
+        return 1 / float(np.mean(noise**2)) if noise.any() else None
 
     def _values(self, position: Floats) -> Floats:
         values = (self._origin + position * self._width).clip(self._low, self._high)

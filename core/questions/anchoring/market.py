@@ -60,6 +60,7 @@ class Round(NamedTuple):
     masses: Floats | None
     amounts: list[float]  # [scenario] -> the mass of all its paths
     effective_paths: float
+    is_ratio: bool = False  # the amounts count paths, and do not add up their masses
 
     @classmethod
     def of(cls, board: CompiledBoard, state: State, values: Values) -> "Round":
@@ -69,7 +70,7 @@ class Round(NamedTuple):
         truths = [plane_of(values, each.leg.wins) for each in state.given.values()]
         planes = [every_path(len(values.weights), paths), *truths]
         mass = mass_of(board, state, values, planes, columns_of(values), paths, paths)
-        return cls(values, mass.dense(), mass.amounts.tolist(), mass.effective_paths)
+        return cls(values, mass.dense(), mass.amounts.tolist(), mass.effective_paths, mass.is_ratio)
 
     def mass(self, scenario: int, truth: NDArray[np.bool_]) -> float:
         if self.masses is None:
@@ -91,6 +92,27 @@ def chances(paths: Round, legs: Sequence[SettledLeg]) -> Floats:
                 at_stake += 2 * paths.amounts[scenario] - leg.halves_back * landed
         found.append(won / at_stake if at_stake else np.nan)
     return np.array(found)
+
+
+def worths(paths: Round, legs: Sequence[SettledLeg], found: Floats) -> Floats:
+    """Return how many equal paths would give each leg's chance, as `found`, the error that it has.
+
+    Under weights that can be far more than the effective paths, for the legs that they aim at.
+    """
+    values, worth = paths.values, np.full(len(legs), max(paths.effective_paths, 1.0))
+    for place, (leg, chance) in enumerate(zip(legs, found.tolist(), strict=True)):
+        if paths.masses is None or not 0 < chance < 1:
+            continue
+        stands = np.array([not leg.needs & out for out in values.out.tolist()])
+        whole = math.fsum(np.array(paths.amounts)[stands].tolist())
+        shares = paths.masses * stands[:, None] / whole
+        landed = 0 if leg.lands is None else (shares * holds(values, leg.lands)).sum(axis=0) / 2
+        won = (shares * holds(values, leg.wins)).sum(axis=0) + leg.halves_won * landed
+        each = 1 / len(won) if paths.is_ratio else shares.sum(axis=0)
+        at_stake = np.broadcast_to(each - leg.halves_back * landed, won.shape)
+        if variance := float(np.square(won - chance * at_stake).sum() / at_stake.sum() ** 2):
+            worth[place] = chance * (1 - chance) / variance
+    return worth
 
 
 def conditions_for(board: CompiledBoard, state: State, legs: Sequence[SettledLeg]) -> list[int]:

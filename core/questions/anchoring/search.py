@@ -1,7 +1,7 @@
 """Damped Newton steps on the dials, each judged on paths that no other step has seen.
 
 Once the gaps are down to noise, the steps shrink so as to average the last rounds. That fits the
-model, and not one sample's luck. Gaps are differences of `angles`.
+model, and not one sample's luck. Gaps are differences of the dials' `angles`.
 """
 
 import math
@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from jointrank.board.compiled import Floats, State
-from jointrank.questions.anchoring.dials import Dials, Probe, angles
+from jointrank.questions.anchoring.dials import Dials, Probe
 from jointrank.questions.anchoring.market import Round, Target, chances
 
 MOST_ROUNDS = 24
@@ -35,7 +35,7 @@ class Search:
         simulate: Callable[[State], Round],
     ) -> None:
         self._dials, self._state, self._targets = dials, state, targets
-        self._wanted, self._simulate = angles(wanted), simulate
+        self._wanted, self._simulate = dials.angles(wanted), simulate
         self.position = dials.aim(targets)
         self.gaps = np.zeros(len(targets))  # what is left, without the noise
 
@@ -52,7 +52,8 @@ class Search:
         expected = last_gaps = np.zeros(len(legs))
         for _ in range(MOST_ROUNDS):
             found = np.nan_to_num(chances(values, legs), nan=0.5)
-            gaps = self._wanted - angles(found)
+            gaps = self._wanted - dials.angles(found)
+            paths = dials.paths_worth(values, legs) or paths
             surprise = last_gaps - gaps - trust * expected
             error = surprise @ surprise + self.gaps @ self.gaps
             did_work = error < _SURPRISE * (last_gaps @ last_gaps) + 4 * len(legs) / paths
@@ -82,7 +83,7 @@ class Search:
 
     def nudged(self, found: Floats, paths: float) -> Floats:
         """Return a position that brings one unlucky sample back within two standard errors."""
-        gaps, allowed = self._wanted - angles(found), 2 / math.sqrt(paths)
+        gaps, allowed = self._wanted - self._dials.angles(found), 2 / math.sqrt(paths)
         is_luck = np.abs(self.gaps) < allowed
         step = self._step_for(is_luck * (gaps - gaps.clip(-allowed, allowed)), 0 * self.position)
         return self._dials.allowed(self.position + step)
