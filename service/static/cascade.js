@@ -6,7 +6,7 @@ import * as format from "./format.js";
 import { HeatMap } from "./heatmap.js";
 import * as parts from "./parts.js";
 import { redraw } from "./redraw.js";
-import { sameValue } from "./values.js";
+import { KINDS, sameValue } from "./values.js";
 
 const MOVERS = 6;
 const TOO_MANY = "With every pair, the cascade is over the server's budget. Try single inputs only.";
@@ -33,12 +33,14 @@ export class Cascade {
 
   draw() {
     const [work, done] = [this.#work, this.#done];
-    const { version, draft, rank } = this.desk;
+    const { board, version, draft, rank } = this.desk;
     const isSame = done?.by === rank.by && sameValue(done.event, draft.eventWithoutCell);
     const isStale = done && (done.reply.version < version || !isSame);
     const { scanMs, followups } = done?.reply ?? {};
     const took = scanMs ? ` in ${format.duration(scanMs)}` : "";
     const cost = done && `${format.counted(followups.length, "scan")}${took}`;
+    const canBeOut = (id) => board.inputs.has(id) && KINDS[board.kindOf(id)].canBeOut;
+    const skipped = Object.keys(done?.event?.inputs ?? {}).filter(canBeOut);
     return [
       parts.heading("Cascade",
         parts.basis(done?.event, done?.reply.version),
@@ -50,8 +52,7 @@ export class Cascade {
       ),
       work && h("progress", { "aria-label": "Computing the cascade" }),
       parts.failure(this.#error),
-      done?.event?.inputs &&
-        parts.note(`The map leaves out ${format.listed(Object.keys(done.event.inputs))}, which the what-if sets.`),
+      skipped.length > 0 && parts.note(`The map leaves out ${format.listed(skipped)}, which the what-if sets.`),
       done ? parts.priced(Boolean(work || this.#error), done.map.draw()) : !this.#error && invitation(),
     ];
   }

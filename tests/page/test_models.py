@@ -1,7 +1,7 @@
 """Boards with a model."""
 
 import pytest
-from support.page_view import expect
+from support.page_view import expect, isolated
 
 from jointrank.board.reading import example_board
 
@@ -36,6 +36,8 @@ def test_each_kind_of_input_has_its_own_control(show):
     view.field("Value of days").press("ArrowUp")
     view.field("Value of jumps").check()
     view.field("ann is out").check()
+    view.button("Compute").click()
+    view.says("#cascade", f"leaves out {isolated('ann')}, which the what-if sets")
     view.apply(2)
     assert view.values() == {"ann": "out", "drift": -0.0019, "days": 251, "jumps": True}
 
