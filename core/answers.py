@@ -227,6 +227,9 @@ class Samples(Reply):
     id: str = Field(description="What a board's `samples` names")
     paths: int
     columns: list[str]
+    decimals: list[int | None] = Field(
+        default=[], description="How many each column keeps exactly, or null for doubles"
+    )
     warnings: list[str]
 
 

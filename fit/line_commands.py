@@ -1,7 +1,7 @@
 """`jointrank lines`. It imports its work only when it runs."""
 
 from pathlib import Path
-from typing import Any, get_args
+from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
@@ -18,6 +18,9 @@ from jointrank.fit.options import (
     tell,
     use_data_option,
 )
+
+if TYPE_CHECKING:
+    from jointrank.answers import Samples
 
 _FORMATS = ("american", "decimal", "fractional", "cents", "dollars", "percent")
 
@@ -42,6 +45,12 @@ def _ranges(
             raise click.BadParameter(f"write {name}=LOW:HIGH, not {show(ends)}") from None
         ranges[name] = [low, high]
     return ranges or None
+
+
+def _one_row_like(table: "Samples") -> dict[str, list[float]]:
+    """Stand in for a server's table. Lines depend only on its columns, and on which are whole."""
+    kinds = zip(table.columns, table.decimals, strict=True)
+    return {name: [1 if decimals == 0 else 0.5] for name, decimals in kinds}
 
 
 @click.command()
@@ -115,8 +124,8 @@ def lines(
         with Client(url) as client:
             name = Path(board).stem
             document = client.board(name)
-            # Only its table says what counters a board of samples has.
-            table = {"samples": client.samples(name)} if "samples" in document else {}
+            stored = document.get("samples")
+            table = {"samples": _one_row_like(client.uploaded(stored))} if stored else {}
             lined = add_lines(document | table, sheet, **options)
             lined.update({key: document[key] for key in table})
             if anchor:

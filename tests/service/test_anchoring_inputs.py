@@ -216,3 +216,21 @@ def test_an_importance_sampled_board_meets_a_small_chance(cpu_engine, kind, tilt
         short = scanner.anchor(market, inputs={"mean": [-9, answer.inputs["mean"] - 0.4]})
     assert answer.inputs["mean"] == pytest.approx(4 + NormalDist().inv_cdf(chance), abs=0.06)
     assert (answer.market[0].met, short.market[0].met) == (True, False)
+
+
+SHIFTED = 'def path(random, row, shift=0.0):\n    return {"y": row["x"] + shift, "n": row["n"]}'
+
+
+@pytest.mark.parametrize(
+    ("fields", "measure"), [({"given": {"some": "any"}}, "x"), ({"model": SHIFTED}, "y")]
+)
+def test_a_sheet_reaches_a_served_board_with_a_table(server, tmp_path, fields, measure):
+    table = {"x": [0.5, 1.25, 3.0], "n": [0, 1, 4], "weight": [70, 80, 75]}
+    board = {"samples": table, "weight": None, "conditions": [{"id": "any", "of": "n", "min": 1}]}
+    (sheet := tmp_path / "odds.csv").write_text(f"market,line,odds\n{measure},2+,2.5\nn,2+,3.5")
+    with Client(server.url) as client:
+        client.put("tabled", board | fields)
+        result = CliRunner().invoke(main, ["lines", "tabled", str(sheet), "--url", server.url])
+        assert result.exit_code == 0, result.output
+        _, decimal, whole = client.board("tabled")["conditions"]
+    assert (decimal["min"], whole["over"]) == (2, 1.5)

@@ -13,7 +13,7 @@ from starlette.requests import ClientDisconnect
 from starlette.types import Receive, Scope, Send
 
 from jointrank.answers import Samples
-from jointrank.board.table import ID_PATTERN, MAX_UPLOAD_BYTES
+from jointrank.board.table import ID_PATTERN, MAX_UPLOAD_BYTES, Header
 from jointrank.errors import NotJson, StoreError, TooLarge
 from jointrank.service.http.gateway import UPLOAD_PATH, too_slow
 from jointrank.service.http.routes.common import BoardName, Call, takes
@@ -59,7 +59,7 @@ async def upload(call: Call) -> Samples:
                 await claim.grow_to(_bytes_to_build(found.cells, memory.most_claim_bytes))
                 table, warnings = await queue.run(found.keep)
                 await call.runtime.tables.add(table)
-    return Samples(id=table.id, paths=table.paths, columns=list(table.names), warnings=warnings)
+    return _described(table.id, table.header, warnings)
 
 
 @router.get("/v1/samples/{table}", summary="Describe an uploaded table")
@@ -71,8 +71,17 @@ async def uploaded(
 ) -> Samples:
     with call.runtime.queues.common.load:
         header = await call.runtime.tables.describe(table)
-    names = [column.name for column in header.columns]
-    return Samples(id=table, paths=header.paths, columns=names, warnings=[])
+    return _described(table, header, [])
+
+
+def _described(table_id: str, header: Header, warnings: list[str]) -> Samples:
+    return Samples(
+        id=table_id,
+        paths=header.paths,
+        columns=[column.name for column in header.columns],
+        decimals=[column.decimals for column in header.columns],
+        warnings=warnings,
+    )
 
 
 @router.get(
