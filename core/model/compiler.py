@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from jointrank.model.builder import Builder
 from jointrank.model.errors import ModelError
 from jointrank.model.front import entry, syntax
-from jointrank.model.front.context import MOST_ELEMENTS, Refused
+from jointrank.model.front.context import MOST_ELEMENTS, NO_ROOM, ROOMS, Refused
 from jointrank.model.passes.finishing import finish, inlining
 from jointrank.model.passes.hoisting import hoisted
 from jointrank.model.passes.loops import fused, mark_independent, rerolled
@@ -14,11 +14,25 @@ from jointrank.model.passes.ranges import prove
 from jointrank.model.passes.rewriting import Rewriter, pruned, splittable
 from jointrank.model.passes.scheduling import overlapped
 from jointrank.model.passes.scopes import scoped
-from jointrank.model.typed import DEFAULT_STEPS, Buffer, Kind, Operand, Program, Step, Var, walk
+from jointrank.model.typed import (
+    DEFAULT_STEPS,
+    Buffer,
+    Fault,
+    Kind,
+    Operand,
+    Program,
+    Step,
+    Var,
+    walk,
+)
 
 _MOST_OPERATIONS = 20_000
 _MOST_DEPTH = 120
 _MOST_PREPARED = 2**20
+_NO_ROOM_IN_ALL = (
+    f"the model's lists and arrays need room for more than {2 * MOST_ELEMENTS:,} elements between "
+    "them; keep running totals in place of every value"
+)
 
 
 def compile_model(
@@ -28,17 +42,24 @@ def compile_model(
 
     `steps` limits the turns of loops on a path. `table` has the kind of each column that `row` has.
     """
-    try:
-        walked = entry.walk(syntax.parse(text), table)
-        if _depth(walked.steps) > _MOST_DEPTH:
-            raise RecursionError
-        setup, body, least_work = _optimised(scoped(walked.steps), walked.given, steps)
-    except Refused as refused:
-        raise ModelError(refused.fault.message, refused.fault.line, text) from None
-    except RecursionError:
-        raise ModelError(
-            "the model is nested too deeply; replace a long chain of `elif` by a list or a dict"
-        ) from None
+    module = syntax.parse(text)
+    for room in ROOMS:
+        try:
+            return _compiled(text, entry.walk(module, table, room), steps)
+        except Refused as refused:
+            if refused.fault.message not in (NO_ROOM, _NO_ROOM_IN_ALL) or room == ROOMS[-1]:
+                raise ModelError(refused.fault.message, refused.fault.line, text) from None
+        except RecursionError:
+            break
+    raise ModelError(
+        "the model is nested too deeply; replace a long chain of `elif` by a list or a dict"
+    )
+
+
+def _compiled(text: str, walked: entry.Walked, steps: int) -> Program:
+    if _depth(walked.steps) > _MOST_DEPTH:
+        raise RecursionError
+    setup, body, least_work = _optimised(scoped(walked.steps), walked.given, steps)
     program = Program(text, walked.inputs, walked.measures, walked.columns, setup, body)
     program.least_work = least_work
     _check_size(program)
@@ -96,8 +117,5 @@ def _check_size(program: Program) -> None:
         )
     buffers = {step.buffer for step in steps if step.buffer and step.buffer.data is None}
     for is_prepared, most in ((False, 2 * MOST_ELEMENTS), (True, _MOST_PREPARED)):
-        if (count := sum(each.size for each in buffers if each.prepared == is_prepared)) > most:
-            raise ModelError(
-                f"the model's lists and arrays have room for {count:,} elements, and the limit is "
-                f"{most:,}; keep running totals in place of every value"
-            )
+        if sum(each.size for each in buffers if each.prepared == is_prepared) > most:
+            raise Refused(Fault(0, _NO_ROOM_IN_ALL))

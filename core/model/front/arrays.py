@@ -8,13 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from jointrank.model.builder import ZEROS
-from jointrank.model.front import choices, control, lists, operators, scalars, series
+from jointrank.model.front import choices, control, lists, scalars, selections, series
 from jointrank.model.front.context import Context
 from jointrank.model.front.values import (
     Array,
     Choice,
-    Frozen,
     List,
     Mask,
     Memory,
@@ -31,11 +29,6 @@ Shape = tuple[int, ...]
 Reader = Callable[[Operand], Operand]
 
 MOST_UNROLLED = 8
-SELECTION = Frozen(
-    "this array has as many elements as a path selects, so it can be reduced and computed with, "
-    "but not indexed or changed; use np.where(...), or make it a list",
-    is_copy=False,
-)
 
 
 def strides_of(shape: Shape) -> Shape:
@@ -117,8 +110,16 @@ def writable(c: Context, array: Array) -> Buffer:
     return memory.buffer
 
 
+def inside(c: Context, array: Array, cell: Operand) -> Operand:
+    """Keep a cell within memory, as the set-up may read it ahead of a path's check of a length."""
+    return c.emit("max", c.emit("min", cell, array.memory.buffer.size - 1), 0)
+
+
 def place_of(c: Context, array: Array, shape: Shape, index: Operand) -> Operand:
     """Return the cell that holds an element of the array, once it is broadcast to `shape`."""
+    if array.mask and not array.mask.holds:
+        place = c.emit("add", array.offset, c.emit("mul", index, array.strides[0]))
+        return inside(c, array, place)
     sizes = (1,) * (len(shape) - len(array.shape)) + array.shape
     strides = (0,) * (len(shape) - len(array.shape)) + array.strides
     strides = tuple(0 if size == 1 else stride for size, stride in zip(sizes, strides, strict=True))
@@ -129,18 +130,19 @@ def place_of(c: Context, array: Array, shape: Shape, index: Operand) -> Operand:
     return c.emit("add", array.offset, c.emit("add", row, column))
 
 
-def reader(c: Context, value: Array | Operand, shape: Shape) -> Reader:
+def reader(c: Context, value: Array | Operand, shape: Shape = ()) -> Reader:
     """Return a function that reads a value's elements in C order, broadcast to `shape`."""
     if not isinstance(value, Array):
         return lambda _: value
+    shape = shape or value.shape
     return lambda index: c.load(value.memory.buffer, place_of(c, value, shape, index), True)
 
 
 def at(c: Context, array: Array, place: Operand) -> Value:
     """Return the element or the row at a place that is known to be in range."""
-    offset = c.emit("add", array.offset, c.emit("mul", place, array.strides[0]))
     if len(array.shape) == 1:
-        return c.load(array.memory.buffer, offset, True)
+        return reader(c, array)(place)
+    offset = c.emit("add", array.offset, c.emit("mul", place, array.strides[0]))
     return view(c, array, array.shape[1:], array.strides[1:], offset)
 
 
@@ -170,19 +172,19 @@ def convert(c: Context, value: Value) -> Array | Operand:
     if isinstance(followed, list) or type(followed) is tuple:
         return _of_items(c, followed)
     source = series.of(c, value)
-    if source.is_iterator or any(isinstance(each, Array) and each.mask for each in options):
+    if source.is_iterator:
         raise Mistake(f"an array cannot be made of {describe(value)} here; use list(...) first")
     count = source.length()
     if isinstance(value, List) and value.is_regular and not c.loop_since(value.born):
         count = lists.expected_length(c, value)
-    if isinstance(count, Var):
-        c.check_elements(source.most)
-        mask = Mask(lambda index: c.emit("lt", index, count), count)
-        return _selection(c, int(source.most), mask, lambda i: choices.number(c, source.item(i)))
     with c.into([]):
-        first = convert(c, source.item(Var("int"))) if count else 0
+        first = convert(c, source.item(Var("int"))) if count and source.most else 0
     if not isinstance(first, Array):
-        return build(c, (int(count),), lambda index: choices.number(c, source.item(index)))
+        return selections.of_length(
+            c, count, source.most, lambda index: choices.number(c, source.item(index))
+        )
+    if isinstance(count, Var):
+        c.needs_constant(selections.ONE_DIMENSION)
     return _of_rows(c, [convert(c, source.item(index)) for index in range(int(count))])
 
 
@@ -220,86 +222,40 @@ def broadcast(shapes: Sequence[Shape]) -> Shape:
 
 def elementwise(c: Context, function: Callable[..., Operand], *values: Value) -> Value:
     """Apply a function of numbers to each element, broadcasting as NumPy does."""
-    operands = [convert(c, each) for each in values]
+    operands, mask = selections.aligned(c, [convert(c, each) for each in values])
     found = [each for each in operands if isinstance(each, Array)]
     if not found:
         return function(*operands)
-    shape = broadcast([each.shape for each in found])
+    rooms = [each.shape for each in found if each.mask]
+    shape = min(rooms) if mask else broadcast([each.shape for each in found])
     readers = [reader(c, each, shape) for each in operands]
 
     def element(index: Operand) -> Operand:
         return function(*(read(index) for read in readers))
 
-    if mask := common_mask(found):
-        return _selection(c, shape[0], mask, element)
-    return build(c, shape, element)
-
-
-def common_mask(found: Sequence[Array]) -> Mask | None:
-    if len({each.mask and each.mask.key for each in found}) > 1:
-        raise Refusal(
-            "these arrays may differ in length from path to path; select from each with the same "
-            "named mask, or use np.where(...)"
-        )
-    return found[0].mask
-
-
-def _selection(c: Context, size: int, mask: Mask, element: Reader) -> Array:
-    """Make an array of which only the elements under a mask exist. The others are not computed."""
-
-    def guarded(index: Operand) -> Operand:
-        return control.branch(c, mask.holds(index), lambda: element(index), lambda: ZEROS["bool"])  # type: ignore[no-any-return]
-
-    made = build(c, (size,), guarded)
-    made.mask, made.memory.frozen = mask, SELECTION
-    return made
-
-
-def mask_of(c: Context, booleans: Array) -> Mask:
-    """Return a mask that keeps the values that the booleans have now."""
-    key = (booleans.site, booleans.memory.changed, booleans.memory.changed and tuple(c.regions))
-    return Mask(reader(c, copy(c, booleans), booleans.shape), key)
-
-
-def select(c: Context, array: Array, mask: Mask, *, is_view: bool = False) -> Array:
-    """Return the elements under a mask. NumPy copies them, unless a slice selects them."""
-    made = array if is_view else build(c, (math.prod(array.shape),), reader(c, array, array.shape))
-    made.mask = mask
-    if not is_view:
-        made.memory.frozen = SELECTION
-    return made
-
-
-def selected(c: Context, array: Array) -> List:
-    """Return the list of the elements that a selection has."""
-    made, read, mask = lists.new(c, []), reader(c, array, array.shape), array.mask
-    assert mask
-
-    def keep(index: Operand) -> None:
-        holds = mask.holds(index)
-        control.branch(c, holds, lambda: lists.append(c, made, read(index)), lambda: None)
-
-    control.count_to(c, array.shape[0], keep)
-    return made
+    return selections.build(c, shape[0], mask, element) if mask else build(c, shape, element)
 
 
 def fill(
     c: Context, target: Array, value: Value, mask: Mask | None = None, *, may_truncate: bool = True
 ) -> None:
-    """Do `target[...] = value`, or assign only to the elements under a mask."""
-    source, mask = convert(c, value), mask or target.mask
+    """Do `target[...] = value`, or assign only under a mask, which the values must share."""
+    source = convert(c, value)
     if isinstance(source, Array):
-        if (source.mask and source.mask.key) != (mask and mask.key):
-            raise Refusal(
-                "a selection can be given one number, or a selection by the same named mask; "
-                "use np.where(...)"
-            )
-        if not mask and broadcast([source.shape, target.shape]) != target.shape:
-            raise Mistake(f"an array of shape {source.shape} does not fit one of {target.shape}")
+        if not target.mask and not mask:
+            source = selections.fixed(c, source, target.shape[-1])
+            if broadcast([source.shape, target.shape]) != target.shape:
+                raise Mistake(f"an array of shape {source.shape} does not fit {target.shape}")
+        elif not selections.is_alike(source.mask, mask or target.mask):
+            target, source = selections.packed(c, target), selections.packed(c, source)
+            if len(source.shape) > 1:
+                raise Mistake(f"an array of shape {source.shape} does not fit one dimension")
+            if source.mask or source.shape != (1,):
+                selections.require_length(c, source, selections.length_of(c, target))
         if source.memory is target.memory:  # the two may overlap
             source = copy(c, source)
-    buffer, size = writable(c, target), math.prod(target.shape)
-    read = reader(c, source, (size,) if mask else target.shape)
+    mask, buffer, size = mask or target.mask, writable(c, target), math.prod(target.shape)
+    read = reader(c, source, () if mask else target.shape)
 
     def store(index: Operand) -> None:
         element = read(index)
@@ -310,8 +266,4 @@ def fill(
             )
         c.store(buffer, place_of(c, target, target.shape, index), cast(c, element, buffer.kind))
 
-    def guarded(index: Operand) -> None:
-        holds = operators.truth(c, mask.holds(index)) if mask else True
-        control.branch(c, holds, lambda: store(index), lambda: None)
-
-    control.count_to(c, size, guarded, MOST_UNROLLED)
+    selections.visit(c, size, mask, store)

@@ -22,15 +22,20 @@ R = TypeVar("R")
 MOST_STEPS = 60_000
 MOST_EFFORT = 4_000_000
 MOST_ELEMENTS = 2**16
+NO_ROOM = (
+    f"this needs more than {MOST_ELEMENTS:,} elements on each path; "
+    "keep running totals in place of every value"
+)
 _MOST_WALKS = 100
-LIST_ROOM = 2048
-"""The room of a list whose greatest length cannot be worked out."""
+ROOMS = (2048, 256, 64)
+"""Of a list whose greatest length cannot be worked out: the first with which the model fits."""
 
 
 class Facts:
     """What earlier walks have learned. A fact only ever gets worse, so the walks come to an end."""
 
-    def __init__(self) -> None:
+    def __init__(self, room: int = ROOMS[0]) -> None:
+        self.room = room
         self.known: dict[Hashable, Any] = {}
         self.unrolled: set[Hashable] = set()
         self.places: dict[Hashable, int] = {}
@@ -211,10 +216,7 @@ class Context(Builder):
 
     def check_elements(self, count: float) -> None:
         if count > MOST_ELEMENTS:
-            raise Refusal(
-                f"this needs more than {MOST_ELEMENTS:,} elements on each path; "
-                "keep running totals in place of every value"
-            )
+            raise Refusal(NO_ROOM)
 
 
 def walk_until_settled(facts: Facts, walk: Callable[[Context], R]) -> tuple[R, Context]:

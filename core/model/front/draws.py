@@ -55,27 +55,14 @@ def _one(c: Context, function: Callable[..., Value], *parameters: Operand) -> Op
 
 
 def _many(c: Context, function: Callable[..., Value], size: Value, *parameters: Value) -> Value:
-    if size is None:
-        return arrays.elementwise(c, functools.partial(_one, c, function), *parameters)
     operands = [arrays.convert(c, each) for each in parameters]
-    found = [each for each in operands if isinstance(each, Array)]
-    if isinstance(size, Var) and not found:
-        return _some(c, size, lambda _: _one(c, function, *operands))  # type: ignore[arg-type]
-    shape = numeric.shape_of(c, size)
-    if (
-        any(each.mask for each in found)
-        or arrays.broadcast([shape, *(e.shape for e in found)]) != shape
-    ):
-        raise Mistake(f"the parameters do not fit the size {shape}")
-    readers = [arrays.reader(c, each, shape) for each in operands]
-    return arrays.build(c, shape, lambda i: _one(c, function, *(read(i) for read in readers)))
-
-
-def _some(c: Context, size: Var, value: Callable[[Operand], Value]) -> Value:
-    """Draw a number of values that differs from path to path, such as the claims of a year."""
-    count = choices.whole(c, size, "size")
-    c.require(c.emit("le", 0, count), "size cannot be negative")
-    return arrays.convert(c, lists.build(c, count, c.most.get(size, math.inf), value))
+    if size is not None and not any(isinstance(each, Array) for each in operands):
+        return numeric.of_size(c, size, lambda _: _one(c, function, *operands))  # type: ignore[arg-type]
+    sized = False if size is None else numeric.of_size(c, size, lambda _: False)
+    drawn = arrays.elementwise(c, lambda _, *each: _one(c, function, *each), sized, *operands)
+    if isinstance(sized, Array) and not (sized.mask or drawn.mask) and drawn.shape != sized.shape:
+        raise Mistake(f"the parameters do not fit the size {sized.shape}")
+    return drawn
 
 
 def _scalar_method(function: Callable[..., Value]) -> Callable[..., Value]:

@@ -70,8 +70,11 @@ class Walked(NamedTuple):
     columns: tuple[str, ...]
 
 
-def walk(module: ast.Module, table: Mapping[str, Kind] | None) -> Walked:
-    """Return the steps of one path. `table` has the kinds of the board's columns, if it has any."""
+def walk(module: ast.Module, table: Mapping[str, Kind] | None, room: int) -> Walked:
+    """Return the steps of one path. `table` has the kinds of the board's columns, if it has any.
+
+    `room` is for the items of each list whose greatest length cannot be worked out.
+    """
 
     def once(c: Context) -> Walked:
         c.table_kinds = dict(table or {})
@@ -97,7 +100,7 @@ def walk(module: ast.Module, table: Mapping[str, Kind] | None) -> Walked:
         inputs = tuple(reading.inputs.values())
         return Walked(c.steps, reading.given, inputs, tuple(measures.found.values()), (*c.columns,))
 
-    return walk_until_settled(Facts(), once)[0]
+    return walk_until_settled(Facts(room), once)[0]
 
 
 def _checked_id(name: str, kind: str, known: Mapping[str, object], most: int) -> str:

@@ -6,7 +6,16 @@ import math
 from collections.abc import Sequence
 
 from jointrank.errors import show, suggest
-from jointrank.model.front import arrays, calls, choices, control, dicts, lists, series
+from jointrank.model.front import (
+    arrays,
+    calls,
+    choices,
+    dicts,
+    lists,
+    numeric,
+    selections,
+    series,
+)
 from jointrank.model.front.context import Context
 from jointrank.model.front.values import (
     ROW,
@@ -22,7 +31,7 @@ from jointrank.model.front.values import (
     Value,
     describe,
 )
-from jointrank.model.typed import Operand, Var
+from jointrank.model.typed import Operand, Var, kind_of
 
 
 def get(c: Context, container: Value, index: Value) -> Value:
@@ -122,90 +131,121 @@ def unpacked(c: Context, value: Value, count: int | None = None) -> Sequence[Val
     return [source.item(place) for place in range(int(length))]
 
 
-def _is_array_like(index: Value) -> bool:
+def is_array_like(index: Value) -> bool:
     options = index.options if isinstance(index, Choice) else (index,)
-    return any(isinstance(each, Array | List) for each in options)
+    return any(type(each) in (Array, List, Series, tuple) for each in options)
 
 
-def _view(c: Context, array: Array, index: Value) -> tuple[Array, Mask | None]:
-    """Apply numbers, slices and `None`. A slice whose length varies gives a mask as well."""
-    if array.mask:
-        raise Refusal(arrays.SELECTION.reason)
-    parts = list(index) if type(index) is tuple else [index]
+def parts_of(index: Value) -> list[Value]:
+    return list(index) if type(index) is tuple else [index]
+
+
+def _view(c: Context, array: Array, parts: Sequence[Value]) -> Array:
+    """Apply numbers, slices and `None`."""
     if (spare := len(array.shape) - sum(part is not None for part in parts)) < 0:
         raise Mistake(f"an array of shape {array.shape} has too few dimensions for this index")
     axes, offset, mask = iter(zip(array.shape, array.strides, strict=True)), array.offset, None
     kept: list[tuple[int, int]] = []
-    for part in parts + [slice(None)] * spare:
+    for part in [*parts, *[slice(None)] * spare]:
         size, stride = (1, 0) if part is None else next(axes)
+        length = array.mask.length if array.mask else size
         if part is None:
             kept.append((size, stride))
-        elif _is_array_like(part):
-            raise Refusal("an array of indices must stand alone in the brackets; write a loop")
-        elif not isinstance(part, slice):
-            offset = c.emit("add", offset, c.emit("mul", lists.position(c, part, size), stride))
-        else:
-            start, count, step = lists.bounds_of_slice(c, part, size)
-            if isinstance(count, Var):
-                if step != 1 or mask:
-                    c.needs_constant("this slice of an array must have a constant length")
-                mask, start, count = _between(c, start, count), 0, size
+        elif isinstance(part, slice):
+            start, count, step = lists.bounds_of_slice(c, part, length)
             offset = c.emit("add", offset, c.emit("mul", start if count else 0, stride))
+            if isinstance(count, Var):
+                mask, count = Mask(count), math.ceil(size / abs(step))
             kept.append((int(count), stride * step))
+        elif kind_of(choices.number(c, part)) == "bool":
+            raise Refusal("NumPy does not take a single boolean for 0 or 1; write int(...)")
+        else:
+            offset = c.emit("add", offset, c.emit("mul", lists.position(c, part, length), stride))
     if mask and len(kept) > 1:
-        c.needs_constant("a slice of two dimensions must have a constant shape")
+        c.needs_constant(selections.ONE_DIMENSION)
     shape, strides = zip(*kept, strict=True) if kept else ((), ())
-    return arrays.view(c, array, shape, strides, offset), mask
+    if array.mask and not shape:
+        offset = arrays.inside(c, array, offset)
+    made = arrays.view(c, array, shape, strides, offset)
+    made.mask = mask
+    return made
 
 
-def _between(c: Context, start: Operand, count: Operand) -> Mask:
-    return Mask(lambda index: c.emit("within", c.emit("sub", index, start), count), count)
+def _with_arrays(c: Context, array: Array, parts: Sequence[Value]) -> tuple[Array, list[Array]]:
+    """Apply what is not an array in an index. Return the view, and what is left to apply to it.
+
+    That is an array of booleans of the view's shape, or else an array of indices for each axis.
+    """
+    if None in parts:
+        raise Refusal("None cannot stand beside an array of indices; index in two steps")
+    view = _view(c, array, [slice(None) if is_array_like(e) else e for e in parts])
+    view = array if len(parts) == 1 else view  # which keeps the very same mask
+    given: list[Value] = [e for e in parts if is_array_like(e) or isinstance(e, slice)]
+    given = [None if isinstance(e, slice) else numeric.as_array(c, e) for e in given]
+    if len(given) == 1 and _is_boolean(given[0]) and len(given[0].shape) == len(view.shape):
+        return view, [_fitted(c, given[0], view)]
+    given += [None] * (len(view.shape) - len(given))
+    for axis, each in enumerate(given):
+        if each and _is_boolean(each):
+            lane = _view(c, view, [0] * axis + [slice(None)] + [0] * (len(given) - axis - 1))
+            given[axis] = selections.select(c, _fitted(c, each, lane), lambda place: place)
+    if None in given:  # every row or column goes with every index
+        axis = given.index(None)
+        given[axis] = arrays.convert(c, series.counting(c, 0, view.shape[axis], 1))
+        if given[1 - axis].mask or len(given[1 - axis].shape) > 1:
+            c.needs_constant(selections.ONE_DIMENSION)
+        given[0] = _view(c, given[0], [slice(None), None])
+    return view, given
 
 
-def _indices(c: Context, array: Array, index: Value) -> Array:
-    indices = arrays.convert(c, index)
-    if array.mask or not isinstance(indices, Array):
-        raise Refusal(arrays.SELECTION.reason)
-    if indices.memory.buffer.kind == "bool" and (indices.shape != array.shape or indices.mask):
-        raise Mistake(f"a mask of shape {indices.shape} does not fit an array of {array.shape}")
-    if indices.memory.buffer.kind != "bool" and len(array.shape) + len(indices.shape) > 2:
-        raise Refusal("an array of indices works in one dimension only; write a loop")
-    return indices
+def _is_boolean(array: Array) -> bool:
+    return array.memory.buffer.kind == "bool"
+
+
+def _fitted(c: Context, booleans: Array, array: Array) -> Array:
+    booleans = selections.packed(c, booleans)
+    if (booleans.mask or array.mask) and len(booleans.shape) == 1:
+        selections.require_length(c, booleans, selections.length_of(c, array))
+    elif booleans.shape != array.shape:
+        raise Mistake(f"a mask of shape {booleans.shape} does not fit an array of {array.shape}")
+    return booleans
 
 
 def _of_array(c: Context, array: Array, index: Value) -> Value:
-    if _is_array_like(index):
-        indices = _indices(c, array, index)
-        if indices.memory.buffer.kind == "bool":
-            return arrays.select(c, array, arrays.mask_of(c, indices))
-        return arrays.elementwise(c, lambda place: _of_array(c, array, place), indices)
-    found, mask = _view(c, array, index)
-    if mask:
-        return arrays.select(c, found, mask, is_view=True)
-    return found if found.shape else c.load(array.memory.buffer, found.offset, True)
+    array, parts = selections.packed(c, array), parts_of(index)
+    if not any(map(is_array_like, parts)):
+        found = _view(c, array, parts)
+        return found if found.shape else c.load(array.memory.buffer, found.offset, True)
+    view, indices = _with_arrays(c, array, parts)
+    if _is_boolean(indices[0]):
+        return selections.select(c, indices[0], arrays.reader(c, view))
+    return arrays.elementwise(c, lambda *at: _of_array(c, view, at), *indices)
 
 
 def _put_in_array(c: Context, array: Array, index: Value, value: Value) -> None:
-    if not _is_array_like(index):
-        found, mask = _view(c, array, index)
-        if not found.shape:
+    array, parts = selections.packed(c, array), parts_of(index)
+    if not any(map(is_array_like, parts)):
+        found = _view(c, array, parts)
+        if found.shape:
+            arrays.fill(c, found, value)
+        else:
             buffer = arrays.writable(c, array)
             c.store(buffer, found.offset, arrays.cast(c, choices.number(c, value), buffer.kind))
-        else:
-            arrays.fill(c, found, value, mask)
         return
-    indices = _indices(c, array, index)
-    if indices.memory.buffer.kind == "bool":
-        arrays.fill(c, array, value, arrays.mask_of(c, indices))
-        return
-    source = arrays.elementwise(c, lambda _, element: element, indices, value)
-    if source.shape != indices.shape:
-        raise Mistake(f"an array of shape {source.shape} does not fit {indices.shape} indices")
-    places = arrays.reader(c, arrays.copy(c, indices), indices.shape)
-    read = arrays.reader(c, source, indices.shape)
-
-    def store(at: Operand) -> None:
-        holds = indices.mask.holds(at) if indices.mask else True
-        control.branch(c, holds, lambda: put(c, array, places(at), read(at)), lambda: None)
-
-    control.count_to(c, math.prod(indices.shape), store)
+    (view, indices), source = _with_arrays(c, array, parts), arrays.convert(c, value)
+    if _is_boolean(indices[0]):
+        mask = selections.mask_of(c, indices[0])
+        if not isinstance(source, Array) or selections.is_alike(source.mask, mask):
+            arrays.fill(c, view, source, mask)
+            return
+        cells = selections.select(c, indices[0], lambda i: arrays.place_of(c, view, view.shape, i))
+    else:
+        cells = arrays.elementwise(c, lambda *at: _view(c, view, at).offset, *indices)
+    cells = selections.packed(c, cells)
+    values = arrays.blank(c, view.memory.buffer.kind, cells.shape)
+    values.mask = cells.mask
+    arrays.fill(c, values, source)
+    buffer, cell, read = arrays.writable(c, view), arrays.reader(c, cells), arrays.reader(c, values)
+    selections.visit(
+        c, math.prod(cells.shape), cells.mask, lambda i: c.store(buffer, cell(i), read(i))
+    )

@@ -10,7 +10,7 @@ import math
 from collections.abc import Callable, Sequence
 
 from jointrank.model.front import calls, choices, control, series, slots
-from jointrank.model.front.context import LIST_ROOM, Context
+from jointrank.model.front.context import ROOMS, Context
 from jointrank.model.front.values import (
     Generator,
     List,
@@ -23,13 +23,13 @@ from jointrank.model.front.values import (
 )
 from jointrank.model.typed import Buffer, Operand, Var, kind_of
 
-_GREATEST_ROOM = 4 * LIST_ROOM
+_GREATEST_ROOM = 4 * ROOMS[0]
 _MOST_SELECTED = 4  # a longer list of computed numbers is read from memory
 _OUT_OF_RANGE = "an index is out of range"
 
 
 def past_its_room(room: int) -> str:
-    return f"a list grows past its room of {room:,} items; keep running totals, or drop old items"
+    return f"this grows past its room of {room:,} items; keep running totals, or drop old items"
 
 
 def new(c: Context, items: Sequence[Value]) -> List:
@@ -62,7 +62,9 @@ def reserve(c: Context, length: Operand, most: float) -> List:
 
 def _give_slots(c: Context, made: List, length: Operand) -> None:
     grown = c.fact("room", made.site)
-    room = max(_room_for(made.first_length) if isinstance(length, Var) else int(length), grown or 0)
+    room = max(
+        room_for(c, made.first_length) if isinstance(length, Var) else int(length), grown or 0
+    )
     room = max(room, c.fact("longest", made.site) or 0)
     made.items, made.slots = None, slots.Slots(c, room, made.site)
     if isinstance(length, Var):
@@ -74,8 +76,8 @@ def _give_slots(c: Context, made: List, length: Operand) -> None:
         made.length = int(length)
 
 
-def _room_for(bound: float) -> int:
-    return max(int(bound), 0) if bound <= _GREATEST_ROOM else LIST_ROOM
+def room_for(c: Context, bound: float) -> int:
+    return max(int(bound), 0) if bound <= _GREATEST_ROOM else c.facts.room
 
 
 def _store(c: Context, made: List) -> None:
@@ -104,19 +106,21 @@ def settle_rooms(c: Context) -> None:
     """At the end of a walk, note how much room each list that grows will need."""
     for made in c.things.values():
         room = c.fact("room", made.site)
-        if isinstance(made, List) and room is not None and _room_for(made.needed) > room:
+        if isinstance(made, List) and room is not None and room_for(c, made.needed) > room:
             # Lists that are filled from each other would otherwise grow by a little in every walk.
             raised = c.fact("raised", made.site) or 0
             c.learn("raised", made.site, value=raised + 1)
-            c.learn("room", made.site, value=max(_room_for(made.needed), LIST_ROOM * (raised > 2)))
-            if raised > 3:
-                c.learn("room", made.site, value=_GREATEST_ROOM)
+            least = 0 if raised < 3 else c.facts.room * (1 if raised == 3 else 4)
+            c.learn("room", made.site, value=max(room_for(c, made.needed), least))
 
 
 def room_of(items: List) -> int:
     if items.items is not None:
         return len(items.items)
-    return items.length if isinstance(items.length, int) else int(items.slots.count)
+    if isinstance(items.length, int):
+        return items.length
+    # If it needs more, the next walk gives it more. Lists that are made from it learn that now.
+    return int(max(items.slots.count, items.needed if items.needed <= _GREATEST_ROOM else 0))
 
 
 def length_of(c: Context, items: List) -> Operand:

@@ -20,6 +20,7 @@ from jointrank.model.front import (
     numeric,
     operators,
     reductions,
+    selections,
     series,
     sorting,
 )
@@ -63,8 +64,8 @@ def _property(c: Context, owner: Value, name: str) -> Value:
 
 
 _OF_ARRAYS: Methods = {
-    "shape": lambda c, array: (numeric.size_of(c, array),) if array.mask else array.shape,
-    "size": lambda c, array: numeric.size_of(c, array),
+    "shape": lambda c, array: (selections.length_of(c, array),) if array.mask else array.shape,
+    "size": lambda c, array: selections.length_of(c, array),
     "ndim": lambda c, array: len(array.shape),
     "T": lambda c, array: matrices.transposed(c, array),
 }
@@ -132,13 +133,15 @@ def _astype(c: Context, own: Value, /, dtype: Value) -> Value:
 
 
 def _reshape(c: Context, own: Array, /, *sizes: Value) -> Array:
+    if own.mask:
+        c.needs_constant("only an array of constant length can be reshaped; index it in a loop")
     given = items.unpacked(c, sizes[0]) if len(sizes) == 1 and not is_number(sizes[0]) else sizes
     known = [natives.constant(c, choices.whole(c, each, "a size"), "a size") for each in given]
     size, rest = math.prod(own.shape), math.prod(each for each in known if each != -1)
     shape = numeric.shape_of(c, tuple(size // max(rest, 1) if e == -1 else e for e in known))
     if math.prod(shape) != size:
         raise Mistake(f"an array of shape {own.shape} cannot take the shape {tuple(known)}")
-    if own.mask or own.strides != arrays.strides_of(own.shape):
+    if own.strides != arrays.strides_of(own.shape):
         raise Refusal("only a whole array can be reshaped; reshape .copy() of this one")
     return arrays.view(c, own, shape, arrays.strides_of(shape), own.offset)
 

@@ -19,6 +19,7 @@ from jointrank.model.front import (
     numeric,
     operators,
     scalars,
+    selections,
     series,
     sorting,
 )
@@ -155,7 +156,7 @@ def _zip(c: Context, /, *values: Value, strict: Value = False) -> Series:
 
 def _len(c: Context, value: Value, /) -> Value:
     if isinstance(value, Array) and value.mask:
-        return numeric.size_of(c, value)
+        return selections.length_of(c, value)
     if isinstance(value, List):
         return lists.length_of(c, value)
     found = series.of(c, value)

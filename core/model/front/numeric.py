@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import itertools
 import math
 from collections.abc import Callable
 from typing import Any
@@ -20,6 +21,7 @@ from jointrank.model.front import (
     operators,
     reductions,
     scalars,
+    selections,
 )
 from jointrank.model.front.context import Context
 from jointrank.model.front.values import (
@@ -218,7 +220,7 @@ def shape_of(c: Context, value: Value) -> arrays.Shape:
     shape: tuple[Any, ...] = tuple(choices.whole(c, each, "an array's size") for each in sizes)
     if any(isinstance(each, Var) for each in shape):
         c.needs_constant(
-            "an array's size must be a constant, and cannot depend on an input or a draw; "
+            "this size must be a constant, and cannot depend on an input or a draw; "
             "use a list or a loop, or make the size a constant outside the function"
         )
     if min(shape) < 0:
@@ -247,9 +249,21 @@ def _asarray(c: Context, /, a: Value, dtype: Value = None) -> Array:
 
 
 def _full(c: Context, /, shape: Value, fill_value: Value, dtype: Value = None) -> Array:
-    number = choices.number(c, fill_value)
-    number = arrays.cast(c, number, kind_named(dtype) or kind_of(number))
-    return arrays.build(c, shape_of(c, shape), lambda _: number)
+    value = arrays.convert(c, fill_value)
+    if isinstance(value, Array):
+        made = _full(c, shape, False, dtype or value.memory.buffer.kind)
+        arrays.fill(c, made, value)
+        return made
+    number = arrays.cast(c, value, kind_named(dtype) or kind_of(value))
+    return of_size(c, shape, lambda _: number)
+
+
+def of_size(c: Context, size: Value, element: arrays.Reader) -> Array:
+    """Make an array of the shape that `size` describes. One dimension may vary in length."""
+    sizes = [size] if is_number(size) else items.unpacked(c, size)
+    if len(sizes) == 1 and isinstance(length := choices.whole(c, sizes[0], "a size"), Var):
+        return selections.of_length(c, length, control.most_of(c, length), element)
+    return arrays.build(c, shape_of(c, tuple(sizes)), element)
 
 
 def _filled(number: float) -> Callable[..., Array]:
@@ -267,6 +281,9 @@ def _worked_out(name: str) -> Callable[..., Array]:
     """A function of constants that NumPy works out exactly, the same on any machine."""
 
     def make(c: Context, /, *args: Value) -> Array:
+        are_whole = all(is_number(each) and kind_of(each) == "int" for each in args)
+        if name == "arange" and are_whole and any(isinstance(each, Var) for each in args):
+            return as_array(c, calls.call(c, Named("builtins.range"), args, {}))
         known = [
             natives.constant(c, choices.number(c, each), f"{name}()'s argument") for each in args
         ]
@@ -288,9 +305,17 @@ def _worked_out(name: str) -> Callable[..., Array]:
     return make
 
 
-def _where(c: Context, condition: Value, yes: Value, no: Value, /) -> Value:
+def _where(c: Context, condition: Value, x: Value = None, y: Value = None, /) -> Value:
+    if x is None and y is None:
+        found = as_array(c, condition)
+        if found.memory.buffer.kind != "bool":
+            found = arrays.copy(c, found, "bool")
+        places = selections.select(c, selections.packed(c, found), lambda place: place)
+        if len(found.shape) == 1:
+            return (places,)
+        return tuple(operators.binary(c, op, places, found.shape[1]) for op in ("//", "%"))
     return _each(
-        c, lambda c, x, a, b: choices.either(c, scalars.is_true(c, x), a, b), condition, yes, no
+        c, lambda c, at, a, b: choices.either(c, scalars.is_true(c, at), a, b), condition, x, y
     )
 
 
@@ -316,13 +341,14 @@ def _diff(c: Context, a: Value, /) -> Value:
 
 def _concatenate(c: Context, parts: Value, /) -> Array:
     found = [as_array(c, each) for each in items.unpacked(c, parts)]
-    if not found or any(len(each.shape) > 1 or each.mask for each in found):
-        raise Refusal("concatenate() is supported for arrays of one dimension and constant length")
+    if not found or any(len(each.shape) > 1 for each in found):
+        raise Refusal("concatenate() is supported in one dimension; fill slices of a new array")
     zero = c.convert(False, widest(*(each.memory.buffer.kind for each in found)))
-    made, start = _full(c, sum(each.shape[0] for each in found), zero), 0
-    for each in found:
-        items.put(c, made, slice(start, start + each.shape[0]), each)
-        start += each.shape[0]
+    lengths = (selections.length_of(c, each) for each in found)
+    ends = [0, *itertools.accumulate(lengths, functools.partial(c.emit, "add"))]
+    made = selections.of_length(c, ends[-1], sum(each.shape[0] for each in found), lambda _: zero)
+    for each, bounds in zip(found, itertools.pairwise(ends), strict=True):
+        items.put(c, made, slice(*bounds), each)
     return made
 
 
@@ -343,12 +369,6 @@ def cholesky(c: Context, matrix: Value, /) -> Array:
         except AssertionError as error:
             c.fail(str(error))
     return arrays.of_table(c, c.table("float", c.facts.outlines[key]), array.shape)
-
-
-def size_of(c: Context, array: Array) -> Value:
-    if not array.mask:
-        return math.prod(array.shape)
-    return reductions.total(c, arrays.elementwise(c, lambda _: 1, array))
 
 
 def functions() -> dict[str, Any]:

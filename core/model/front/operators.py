@@ -2,7 +2,17 @@
 
 from __future__ import annotations
 
-from jointrank.model.front import arrays, calls, choices, control, dicts, lists, matrices, scalars
+from jointrank.model.front import (
+    arrays,
+    calls,
+    choices,
+    control,
+    dicts,
+    items,
+    lists,
+    matrices,
+    scalars,
+)
 from jointrank.model.front.context import Context
 from jointrank.model.front.values import (
     Array,
@@ -107,7 +117,7 @@ def in_place(c: Context, op: str, target: Value, value: Value) -> Value:
         lists.replace_all(c, target, binary(c, op, target, value))
     elif isinstance(target, Dict) and op == "|":
         dicts.update(c, target, value)
-    elif isinstance(target, Array) and not (target.mask and target.memory.frozen):
+    elif isinstance(target, Array):
         arrays.fill(c, target, binary(c, op, target, value), may_truncate=False)
     else:
         return binary(c, op, target, value)
@@ -116,7 +126,8 @@ def in_place(c: Context, op: str, target: Value, value: Value) -> Value:
 
 def is_changed_in_place(old: Value, new: Value, index: Value) -> bool:
     """Tell whether `container[index] op= value` is complete without assigning its result."""
-    is_copy = isinstance(index, Array | List) or (isinstance(index, slice) and _may_be(old, List))
+    is_view = not any(map(items.is_array_like, items.parts_of(index)))
+    is_copy = (_may_be(old, Array) and not is_view) or (type(index) is slice and _may_be(old, List))
     return new is old and isinstance(old, Thing) and not is_copy
 
 

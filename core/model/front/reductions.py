@@ -14,10 +14,11 @@ from jointrank.model.front import (
     natives,
     numeric,
     scalars,
+    selections,
     sorting,
 )
 from jointrank.model.front.context import Context
-from jointrank.model.front.values import Array, Mistake, Refusal, Value, is_number
+from jointrank.model.front.values import Array, Mistake, Value, is_number
 from jointrank.model.typed import GREATEST, LEAST, Buffer, Kind, Operand, widest
 
 Reduction = Callable[[Context, Array], Operand]
@@ -31,12 +32,9 @@ def _fold(
     c.store(result, 0, start)
 
     def step(index: Operand) -> None:
-        def update() -> None:
-            c.store(result, 0, combine(c.load(result), read(index), index))
+        c.store(result, 0, combine(c.load(result), read(index), index))
 
-        control.branch(c, array.mask.holds(index) if array.mask else True, update, lambda: None)
-
-    control.count_to(c, math.prod(array.shape), step, arrays.MOST_UNROLLED)
+    selections.visit(c, math.prod(array.shape), array.mask, step)
     return c.load(result, 0, True)
 
 
@@ -52,7 +50,7 @@ def total(c: Context, array: Array, op: str = "+") -> Operand:
 
 
 def _count(c: Context, array: Array, name: str) -> Operand:
-    count: Operand = numeric.size_of(c, array)
+    count: Operand = selections.length_of(c, array)
     c.require(c.emit("ne", count, 0), f"{name}() is given no elements")
     return count
 
@@ -69,7 +67,7 @@ def _variance(c: Context, array: Array, ddof: Operand = 0) -> Operand:
         distance = c.emit("sub", scalars.real(c, x), mean)
         return c.emit("add", so_far, c.emit("mul", distance, distance))
 
-    freedom = scalars.arithmetic(c, "-", numeric.size_of(c, array), ddof)
+    freedom = scalars.arithmetic(c, "-", selections.length_of(c, array), ddof)
     return scalars.arithmetic(c, "/", _fold(c, array, 0.0, "float", add_square), freedom)
 
 
@@ -94,8 +92,7 @@ def _extreme(greatest: bool) -> Reduction:
 
 def _place_of_extreme(greatest: bool) -> Reduction:
     def find(c: Context, array: Array) -> Operand:
-        if array.mask:
-            array = numeric.as_array(c, arrays.selected(c, array))  # its mask keeps a first part
+        array = selections.packed(c, array)
         _count(c, array, "argmax" if greatest else "argmin")
         best = Buffer(array.memory.buffer.kind)
         c.store(best, 0, arrays.reader(c, array, array.shape)(0))
@@ -170,10 +167,9 @@ def _lane_by_lane(
     c: Context, array: Array, axis: Value, kind: Kind, write: Callable[[Array, Array], None]
 ) -> Array:
     """Make an array of the same shape, with `write(source, target)` for each row or column."""
-    if array.mask:
-        raise Refusal(arrays.SELECTION.reason)
-    source = _flat(c, array) if axis is None else array
+    source = selections.packed(c, _flat(c, array) if axis is None else array)
     made = arrays.blank(c, kind, source.shape)
+    made.mask = source.mask
     if _axis(c, source, 0 if axis is None else axis) == 0:
         source, target = matrices.transposed(c, source), matrices.transposed(c, made)
     else:
@@ -223,8 +219,6 @@ def _sorting(gives_places: bool) -> Callable[..., Array]:
             )
 
         array = _operand(c, a)
-        if array.mask and not gives_places:
-            return numeric.as_array(c, sorting.sorted_list(c, array))
         return _lane_by_lane(
             c, array, axis, "int" if gives_places else array.memory.buffer.kind, write
         )

@@ -14,6 +14,7 @@ from jointrank.model.front import (
     expressions,
     lists,
     scalars,
+    selections,
     statements,
 )
 from jointrank.model.front.context import Context
@@ -65,9 +66,11 @@ def of(c: Context, value: Value) -> Series:
         items = dicts.keys_of(value) if isinstance(value, Dict) else value
         return _of_items(c, items, lambda place: choices.pick(c, place, items))
     if isinstance(value, Array):
-        if value.mask:
-            return of(c, arrays.selected(c, value))
-        return fixed(c, "array", value.shape[0], lambda place: arrays.at(c, value, place))
+        array = selections.packed(c, value)
+        count = array.mask.length if array.mask else array.shape[0]
+        return c.new(
+            Series, "array", lambda: count, array.shape[0], lambda at: arrays.at(c, array, at)
+        )
     if isinstance(value, Choice):
         return _of_choice(c, value)
     if isinstance(value, Generator):
@@ -91,8 +94,6 @@ def _of_choice(c: Context, value: Choice) -> Series:
     )
     if not isinstance(kept, Choice):
         return of(c, kept)
-    if any(isinstance(each, Array) and each.mask for each in kept.options):
-        return of(c, choices.dispatch(c, kept, lambda option: lists.collect(c, option)))
     views = Choice(kept.index, tuple(consume(c, each) for each in kept.options))
 
     def item(view: Series, place: Operand) -> Value:

@@ -14,8 +14,8 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from jointrank.model.front import arrays, choices, control, dicts, lists
-from jointrank.model.front.context import LIST_ROOM, Context, Region
+from jointrank.model.front import arrays, choices, control, dicts, lists, selections
+from jointrank.model.front.context import Context, Region
 from jointrank.model.front.syntax import Names
 from jointrank.model.front.values import (
     UNBOUND,
@@ -24,6 +24,7 @@ from jointrank.model.front.values import (
     Dict,
     Frozen,
     List,
+    Mask,
     Refusal,
     Thing,
     Unreachable,
@@ -88,8 +89,7 @@ def _form(value: Value, rule: Rule) -> tuple[Any, ...]:
             return ("fields", len(value.items or ())) if is_short else ("list",)
         if isinstance(value, Dict):
             return ("dict", tuple(dicts.keys_of(value)))
-        if not value.mask:
-            return ("array", value.shape)
+        return ("array", value.shape, bool(value.mask))
     if isinstance(value, slice) or (isinstance(value, Thing) and value.born > rule.since):
         raise Refusal(
             f"{describe(value)} of this kind cannot be kept from one turn of a loop to the next; "
@@ -103,7 +103,7 @@ def shape_of(c: Context, value: Value, rule: Rule, depth: int = 0) -> Shape:
     if depth > _MOST_DEPTH:
         raise Refusal("containers are nested too deeply here; keep a flat list for each field")
     if isinstance(value, Choice):
-        return joined(*(shape_of(c, each, rule, depth) for each in value.options))
+        return joined(c, *(shape_of(c, each, rule, depth) for each in value.options))
     form = _form(value, rule)
     if form[0] == "number":
         return (Variant(form, kind_of(value), isinstance(value, Var) and value.from_numpy),)
@@ -114,14 +114,17 @@ def shape_of(c: Context, value: Value, rule: Rule, depth: int = 0) -> Shape:
     rule.copied.append(value.memory if form[0] == "array" else value)
     loop = (value.frozen and value.frozen.loop) or rule.loop
     if form[0] == "array":
-        return (Variant(form, value.memory.buffer.kind, loop=loop),)
+        length = (shape_of(c, 0, rule),) if value.mask else ()
+        return (Variant(form, value.memory.buffer.kind, parts=length, loop=loop),)
     with c.into([]):
         inner = _fields(c, value) if form[0] != "list" else lists.samples_of(c, value)
     parts = tuple(shape_of(c, each, rule.inner(), depth + 1) for each in inner)
     if form[0] != "list":
         return (Variant(form, parts=parts, loop=loop),)
     is_full = not isinstance(value.length, Buffer)
-    return (Variant(form, "bool", False, (joined(*parts),), lists.room_of(value), is_full, loop),)
+    return (
+        Variant(form, "bool", False, (joined(c, *parts),), lists.room_of(value), is_full, loop),
+    )
 
 
 def _fields(c: Context, value: Value) -> Sequence[Value]:
@@ -130,7 +133,7 @@ def _fields(c: Context, value: Value) -> Sequence[Value]:
     return value if type(value) is tuple else value.items or ()
 
 
-def joined(*shapes: Shape) -> Shape:
+def joined(c: Context, *shapes: Shape) -> Shape:
     """Return the least shape that holds every value of these."""
     variants: dict[Hashable, Variant] = {}
     for new in (variant for shape in shapes for variant in shape):
@@ -139,21 +142,23 @@ def joined(*shapes: Shape) -> Shape:
         if old == new:
             continue
         if old.form != new.form:
-            old, new = _as_list(old), _as_list(new)
-        parts = tuple(joined(a, b) for a, b in zip(old.parts, new.parts, strict=True))
+            old, new = _as_list(c, old), _as_list(c, new)
+        parts = tuple(joined(c, a, b) for a, b in zip(old.parts, new.parts, strict=True))
         room, is_full = old.room, old.is_full and new.is_full and old.room == new.room
         if new.room > old.room:  # a list that keeps growing gets all the room at once
-            room = new.room if old.is_full else max(old.room, LIST_ROOM)
+            room = new.room if old.is_full else max(old.room, c.facts.room)
         kind, from_numpy = widest(old.kind, new.kind), old.from_numpy or new.from_numpy
         loop = old.loop or new.loop
         variants[key] = Variant(old.form, kind, from_numpy, parts, room, is_full, loop)
     return tuple(variants.values())
 
 
-def _as_list(variant: Variant) -> Variant:
+def _as_list(c: Context, variant: Variant) -> Variant:
     if variant.form[0] == "list":
         return variant
-    return variant._replace(form=("list",), parts=(joined(*variant.parts),), room=variant.form[1])
+    return variant._replace(
+        form=("list",), parts=(joined(c, *variant.parts),), room=variant.form[1]
+    )
 
 
 class Slots:
@@ -166,20 +171,22 @@ class Slots:
     def _allocate(self, shape: Shape) -> None:
         c, count = self.c, max(self.count, 1)
         c.check_elements(count)
-        self.shape, self._tags = shape, Buffer("int", count)
-        self._places = {variant.form: place for place, variant in enumerate(shape)}
-        self._cells: list[Buffer] = []
-        self._parts: list[list[Slots]] = []
+        cells, parts = [], []
         for variant in shape:
             size = count * (math.prod(variant.form[1]) if variant.form[0] == "array" else 1)
             c.check_elements(size)
-            self._cells.append(Buffer("int" if variant.form[0] == "list" else variant.kind, size))
+            cells.append(Buffer("int" if variant.form[0] == "list" else variant.kind, size))
             each = count * (variant.room if variant.form[0] == "list" else 1)
-            self._parts.append([Slots(c, each, shape=part) for part in variant.parts])
+            parts.append([Slots(c, each, shape=part) for part in variant.parts])
+        # A walk goes on after a refusal, so nothing changes until all of the above has fitted.
+        self.shape, self._tags = shape, Buffer("int", count)
+        self._cells: list[Buffer] = cells
+        self._parts: list[list[Slots]] = parts
+        self._places = {variant.form: place for place, variant in enumerate(shape)}
 
     def widen(self, values: Sequence[Value], rule: Rule) -> None:
         """Make sure that the values fit."""
-        shape = joined(self.shape, *(shape_of(self.c, value, rule) for value in values))
+        shape = joined(self.c, self.shape, *(shape_of(self.c, value, rule) for value in values))
         if shape != self.shape:
             self.c.facts.known["shape", self.site] = shape
             self.c.is_stale |= self._is_used
@@ -204,9 +211,13 @@ class Slots:
         if form[0] == "number":
             c.store(cells, index, value)
         elif form[0] == "array":
-            size = math.prod(value.shape)
-            start, read = c.emit("mul", index, size), arrays.reader(c, value, value.shape)
-            control.count_to(c, size, lambda i: c.store(cells, c.emit("add", start, i), read(i)))
+            value, size = selections.packed(c, value), math.prod(value.shape)
+            start, read = c.emit("mul", index, size), arrays.reader(c, value)
+            selections.visit(
+                c, size, value.mask, lambda i: c.store(cells, c.emit("add", start, i), read(i))
+            )
+            if value.mask:
+                parts[0].write(index, value.mask.length, rule)
         elif variant.form[0] == "list":
             length, start = lists.length_of(c, value), c.emit("mul", index, variant.room)
             c.require(c.emit("le", length, variant.room), lists.past_its_room(variant.room))
@@ -254,10 +265,16 @@ class Slots:
             return c.things[variant.form[1]] if name == "thing" else variant.form[1]
         made: Value
         if name == "array":
-            start = c.emit("mul", index, math.prod(variant.form[1]))
-            made = arrays.build(
-                c, variant.form[1], lambda i: c.load(cells, c.emit("add", start, i))
-            )
+            shape = variant.form[1]
+            start = c.emit("mul", index, math.prod(shape))
+
+            def element(place: Operand) -> Operand:
+                return c.load(cells, c.emit("add", start, place))
+
+            if parts:
+                made = selections.build(c, shape[0], Mask(parts[0].read(index)), element)
+            else:
+                made = arrays.build(c, shape, element)
         elif name == "list":
             start = c.emit("mul", index, variant.room)
             length = variant.room if variant.is_full else c.load(cells, index)
@@ -310,7 +327,7 @@ def _freeze(c: Context, thing: Thing, frozen: Frozen) -> None:
 
 def merged(c: Context, ends: Sequence[tuple[list[Step], Value]]) -> Value:
     """Return one value for those with which several ways end. Each way's steps store its own."""
-    shared = Slots(c, 1, shape=joined(*(shape_of(c, value, Rule()) for _, value in ends)))
+    shared = Slots(c, 1, shape=joined(c, *(shape_of(c, value, Rule()) for _, value in ends)))
     variables = c.frame.variables
     for tail, value in ends:
         with c.into(tail):

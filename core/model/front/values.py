@@ -111,8 +111,12 @@ class Array(Thing):
 
 
 class Mask(NamedTuple):
-    holds: Callable[[Operand], Operand]
-    key: Hashable  # two selections have the same elements if their keys are equal
+    """Keeps the first `length` places of an array, and of those the ones at which it `holds`."""
+
+    length: Operand
+    holds: Callable[[Operand], Operand] | None = None
+    key: Hashable = None  # masks with equal keys hold at the same places
+    site: Hashable = None  # of the selection by booleans that made it
 
 
 @dataclass(eq=False)

@@ -1,0 +1,111 @@
+"""Idioms of real simulators, against CPython. Those of one kind share a model, to compile once."""
+
+import textwrap
+
+import pytest
+from support.model_programs import on_engine
+
+from jointrank import trace
+from jointrank.model.compiler import compile_model
+from jointrank.model.errors import ModelError
+
+HEAD = """\
+import math
+import numpy as np
+W = np.array([0.5, 0.3, 0.2])
+M = np.array([[0.7, 0.2, 0.1], [0.3, 0.4, 0.3], [0.1, 0.1, 0.8]])
+NAMES = ["a", "b", "c"]
+VOTES = {f"s{n}": n + 3 for n in range(12)}
+def path(random, k=3):
+    u, i, n = random.random(), random.integers(3), random.poisson(4)
+    z, found = random.normal(size=12), {}
+"""
+
+
+def text_of(idioms):
+    """Each idiom is a few lines that end with an expression. A blank line comes between."""
+    lines = []
+    for number, idiom in enumerate(textwrap.dedent(idioms).strip().split("\n\n")):
+        *statements, value = idiom.splitlines()
+        lines += [*statements, f"found['idiom{number}'] = {value}"]
+    lines += ["found['next'] = random.random()", "return found"]
+    return HEAD + textwrap.indent("\n".join(lines), "    ")
+
+
+IDIOMS = {
+    "arrays whose length varies": """
+        at = np.where(z > 0)[0]
+        [at[0] if len(at) else -1, at.sum(), z[i : i + 3] @ W, (z[i:][:3] * W).sum()]
+
+        [np.diff(z[i : i + 4]).max(), np.cumsum(z[:k])[-1], z[n % 9 :: -2].sum(), z[:i] @ W[:i]]
+
+        claims = random.lognormal(size=n) * random.random(n)
+        claims[claims > 1] = 1
+        [claims.sum(), len(claims[claims > 0.5][1:]), np.sort(claims)[-2:].sum()]
+
+        a = np.zeros(k) + np.arange(k)
+        a[i] = u
+        [a.sum(), a[-1], np.concatenate([[0], z[:i], a])[2], random.normal(a, size=k).min()]
+
+        a = z[z > -1]
+        alias, view = a, a[:2]
+        a *= 2
+        view[0] = 7
+        alias.sum()
+
+        a = z.copy()
+        a[a > 0] = a[a > 0][::-1]
+        a[i : i + 3] = W
+        a[np.where(a < 0)] += random.random((a < 0).sum())
+        a
+
+        alive = np.arange(16)
+        for _ in range(10):
+            alive = alive[random.random(len(alive)) < 0.9]
+        alive.sum()
+
+        mask, total = z > 0, 0.0
+        before = z[mask]
+        for j in range(12):
+            total += (before * z[mask]).sum()
+            mask[j], mask[0] = mask[0], mask[j]
+        total
+    """,
+    "arrays of indices in two dimensions": """
+        [M[i, [0, 2]], M[[2, i]], M[:, [i, 0]], M[np.arange(3), random.integers(3, size=3)]]
+
+        a = M * u
+        a[[0, 2]] += W
+        a[W > u, i] *= 2
+        a[[0, 0, 1], [i, 1, 2]] += 1
+        a[np.where(a < 0.1)] = 0
+        a[:, [True, False, True]] + np.full((3, 2), W[:2])
+    """,
+}
+
+
+@pytest.mark.parametrize("kind", IDIOMS)
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_an_idiom_gives_pythons_values(compiled_engine, kind):
+    text = text_of(IDIOMS[kind])
+    found = on_engine(compiled_engine, text, "next", 40)
+    expected = [{name: +x for name, x in trace(text, path).items()} for path in range(40)]
+    assert found == [pytest.approx(each, rel=1e-12, abs=1e-13) for each in expected]
+
+
+@pytest.mark.parametrize(
+    ("idiom", "words"),
+    [
+        ("(z[:i] * W).sum()", "lengths of the arrays differ"),
+        ("(z[:i] + z[:k]).sum()", "lengths of the arrays differ"),
+        ("W[:i][k * 2**40]", "out of range"),
+        ("np.zeros(n * 1000).sum()", "past its room"),
+    ],
+)
+def test_an_idiom_that_cannot_be_run_fails_a_path(cpu_engine, idiom, words):
+    with pytest.raises(ModelError, match=f"line 10, on path 0: .*{words}"):
+        on_engine(cpu_engine, text_of(idiom), "next", 8)
+
+
+def test_the_work_on_an_array_is_that_of_its_length_and_not_its_room():
+    assert compile_model(text_of("np.exp(random.normal(size=n)).sum()")).least_work < 2048
