@@ -81,6 +81,71 @@ IDIOMS = {
         a[np.where(a < 0.1)] = 0
         a[:, [True, False, True]] + np.full((3, 2), W[:2])
     """,
+    "containers that a loop makes and then changes": """
+        grid = [[0] * k for _ in range(k)]
+        grid[i][n % k] += 1
+        [sum(grid[0]), grid[1][1], sum(map(sum, grid))]
+
+        people = [{"sick": False, "days": 0} for _ in range(200)]
+        for day in range(k):
+            people[random.integers(200)]["sick"] = True
+            for person in [each for each in people if each["sick"]]:
+                person["days"] += 1
+        sum(person["days"] for person in people)
+
+        waiting, done = [], []
+        while random.random() < 0.9:
+            job = {"left": random.integers(1, 4), "turns": []}
+            waiting.append(job)
+            job["left"] += 1
+            first = min(waiting, key=lambda each: each["left"])
+            first["left"] -= 2
+            first["turns"].append(len(waiting))
+            if first["left"] <= 0:
+                waiting = [each for each in waiting if each is not first]
+                first["end"] = len(done)
+                done.append(first)
+        [len(waiting), sum(each["end"] + sum(each["turns"]) for each in done)]
+
+        a = b = [0]
+        while a[0] < 3 * u:
+            a[0] += 1
+            a = b = [b[0]]
+        a[0] + b[0]
+    """,
+    "dicts whose keys differ between paths": """
+        won = {}
+        for state in VOTES:
+            if random.random() < 0.5:
+                won[state] = "D"
+            else:
+                won[state] = "R"
+        sum(VOTES[state] for state, party in won.items() if party == "D")
+
+        counts = {}
+        for _ in range(500):
+            name = random.choice(NAMES, p=[0.99, 0.005, 0.005])
+            counts[name] = counts.get(name, 0) + 1
+        [len(counts), list(counts.values())[-1], sum({**counts, "z": 1}.values())]
+
+        shares = {name: random.gamma(20) for name in NAMES}
+        while len(shares) > 1:
+            moved = shares.pop(min(shares, key=shares.get))
+            for name in shares:
+                shares[name] += moved * random.random()
+        ["a" in shares, max(shares.values()), shares.pop("b", -1), bool(shares)]
+
+        left = {"a": 1, "b": 2, "c": 3}
+        for _ in range(k):
+            left = {name: votes for name, votes in left.items() if random.random() < 0.8}
+        sum(left.values())
+
+        level = {0: 1.0}
+        for year in range(1, 10):
+            level[year] = level[year - 1] * u
+        del level[3]
+        sum(level.values())
+    """,
 }
 
 

@@ -43,17 +43,10 @@ def text_of(body):
         ("x = ~(x > 0)", 1, "write `not`"),
         ("x = 'up'", 2, "is a string"),
         ("z = zip([1], [2]); x = len(list(z)) + len(list(z))", 2, "only once"),
-        (
-            "a = b = [0]; while a[0] < x:;   a[0] += 1;   a = b = [b[0]]",
-            3,
-            ".copy()",
-        ),
-        (
-            "rows = []; while random.random() < x:;   rows.append([0]); rows[0][0] += 1",
-            4,
-            "keeps a copy",
-        ),
-        ("d = {}; if x > 0: d['a'] = 1; x = len(d)", 3, "every key at the start"),
+        ("a = b = np.zeros(1); while a[0] < x:;   a[0] += 1;   a = b = b + 0", 3, ".copy()"),
+        ("rows = [np.zeros(2) for _ in range(k)]; rows[0][0] += 1", 2, "keeps a copy"),
+        ("d = {}; if x > 0: d['a'] = 1; x = d == {}", 3, "every key at the start"),
+        ("x = (np.exp(x) > 1) is True", 1, "write =="),
     ],
 )
 def test_a_refusal_shows_the_line_and_what_to_write(body, line, words):

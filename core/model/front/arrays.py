@@ -22,6 +22,7 @@ from jointrank.model.front.values import (
     Value,
     describe,
     is_number,
+    options_of,
 )
 from jointrank.model.typed import Buffer, Kind, Operand, Var, kind_of, widest
 
@@ -163,7 +164,7 @@ def convert(c: Context, value: Value) -> Array | Operand:
     """Return a number or an array as it is, and make an array of any other sequence."""
     if is_number(value) or isinstance(value, Array):
         return value  # type: ignore[no-any-return]
-    options = value.options if isinstance(value, Choice) else (value,)
+    options = options_of(value)
     if not any(type(each) in (List, Array, Series, tuple) for each in options):
         if isinstance(value, Choice):
             return choices.number(c, value)
@@ -185,7 +186,11 @@ def convert(c: Context, value: Value) -> Array | Operand:
         )
     if isinstance(count, Var):
         c.needs_constant(selections.ONE_DIMENSION)
-    return _of_rows(c, [convert(c, source.item(index)) for index in range(int(count))])
+    if first.mask or count <= MOST_UNROLLED or source.is_written_out:
+        return _of_rows(c, [convert(c, source.item(index)) for index in range(int(count))])
+    made = blank(c, first.memory.buffer.kind, (int(count), *first.shape))
+    control.count_to(c, count, lambda index: fill(c, at(c, made, index), source.item(index)))
+    return made
 
 
 def _of_items(c: Context, items: Sequence[Value]) -> Array:

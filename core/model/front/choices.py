@@ -18,6 +18,7 @@ from jointrank.model.front.values import (
     describe,
     is_identical,
     is_number,
+    options_of,
 )
 from jointrank.model.typed import Buffer, Operand, Step, Var, is_same, kind_of, widest
 
@@ -53,7 +54,7 @@ def pick(c: Context, index: Operand, options: Sequence[Value]) -> Value:
     for option in options:
         inner = option.index if isinstance(option, Choice) else 0
         places.append(c.emit("add", inner, len(flat)))
-        flat += option.options if isinstance(option, Choice) else [option]
+        flat += options_of(option)
     place = pick(c, index, places)
     keys = [each if isinstance(each, str) else id(each) for each in flat]
     numbers = {key: number for number, key in enumerate(dict.fromkeys(keys))}

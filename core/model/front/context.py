@@ -27,6 +27,7 @@ NO_ROOM = (
     "keep running totals in place of every value"
 )
 _MOST_WALKS = 100
+_MOST_UNROLLED = 128  # turns of a loop whose containers could be pooled
 ROOMS = (2048, 256, 64)
 """Of a list whose greatest length cannot be worked out: the first with which the model fits."""
 
@@ -36,11 +37,16 @@ class Facts:
 
     def __init__(self, room: int = ROOMS[0]) -> None:
         self.room = room
-        self.known: dict[Hashable, Any] = {}
+        self.known: dict[tuple[Hashable, ...], Any] = {}
         self.unrolled: set[Hashable] = set()
+        self.pooled: set[Hashable] = set()
+        self.turns: dict[Hashable, float] = {}  # of each loop, at most
         self.places: dict[Hashable, int] = {}
         self.outlines: dict[object, Any] = {}  # what depends only on a node of the syntax tree
         self.effort = 0
+
+    def forget_shapes(self) -> None:
+        self.known = {key: each for key, each in self.known.items() if key[0] != "shape"}
 
 
 @dataclass
@@ -84,17 +90,18 @@ class Refused(Exception):
 class Context(Builder):
     def __init__(self, facts: Facts) -> None:
         super().__init__()
-        self.facts, self.is_stale = facts, False
+        self.facts, self.is_stale, self.first_steps = facts, False, self.steps
         self.refusals: list[Fault] = []
         self.last_failure: Fault | None = None
         self.node: object = None
-        self.line = 0
+        self.line = self.learned_at = 0
         self.is_trusted = False  # in the library, which needs no checks but its own asserts
         self.is_wide = False  # in one of the many arms of a choice
         self.frames: list[Scope] = []
         self.regions: list[Region] = []
         self.labels: list[Label] = []
         self.things: dict[Hashable, Thing] = {}
+        self.pools: dict[Hashable, Any] = {}
         self.appended: dict[Hashable, float] = {}  # to each list so far, at most
         self.most: dict[Var, float] = {}  # a bound on each length that was asked for
         self.at_the_end: list[Callable[[], None]] = []
@@ -160,6 +167,7 @@ class Context(Builder):
         """Note a fact. If it is new, the steps of this walk are wrong and will be thrown away."""
         if self.facts.known.get(key) != value:
             self.facts.known[key], self.is_stale = value, True
+            self.learned_at = self.line
 
     def require(self, condition: Operand, message: str) -> None:
         """Make the path fail unless the condition holds."""
@@ -187,7 +195,7 @@ class Context(Builder):
 
     def is_straight_from(self, thing: Thing) -> bool:
         """Tell whether this point is passed exactly once whenever the thing has been made."""
-        if self.regions and self.regions[-1].start > thing.born:
+        if thing.is_pooled or (self.regions and self.regions[-1].start > thing.born):
             return False
         return all(not each.arrivals or each.arrivals[-1].time < thing.born for each in self.labels)
 
@@ -197,12 +205,16 @@ class Context(Builder):
             self.thaw(thing)
         thing.changed = self.now()
 
-    def thaw(self, thing: Thing) -> NoReturn:
+    def thaw(self, thing: Thing, reason: str = "") -> NoReturn:
+        """Refuse a change, and have the next walk make no copy of the container, if it can."""
         assert thing.frozen
-        if thing.frozen.loop is not None and thing.frozen.loop not in self.facts.unrolled:
-            self.facts.unrolled.add(thing.frozen.loop)
-            self.is_stale = True
-        raise Refusal(thing.frozen.reason)
+        facts, loop, sites = self.facts, thing.frozen.loop, thing.frozen.sites
+        can_unroll = loop is not None and loop not in facts.unrolled
+        if can_unroll and (sites <= facts.pooled or facts.turns[loop] <= _MOST_UNROLLED):
+            facts.unrolled.add(loop)
+        else:
+            facts.pooled |= sites
+        raise Refusal(reason or thing.frozen.reason)
 
     def tuple_of(self, items: Iterable[Value]) -> tuple[Value, ...]:
         """Make a tuple. Its whole size counts as effort, as (t, t) doubles it at little cost."""
@@ -222,7 +234,7 @@ class Context(Builder):
 def walk_until_settled(facts: Facts, walk: Callable[[Context], R]) -> tuple[R, Context]:
     """Repeat a walk until it learns nothing new. A refusal leaves as the `Fault` of `Refused`."""
     for _ in range(_MOST_WALKS):
-        c, unrolled = Context(facts), len(facts.unrolled)
+        c, remedies = Context(facts), len(facts.unrolled) + len(facts.pooled)
         c.frames.append(Scope(None, frozenset()))
         try:
             result = walk(c)
@@ -235,10 +247,11 @@ def walk_until_settled(facts: Facts, walk: Callable[[Context], R]) -> tuple[R, C
             raise Refused(Fault(c.line, str(error))) from None
         for settle in c.at_the_end:
             settle()
-        if len(facts.unrolled) > unrolled:  # what the loop needed, its copies may not
+        if len(facts.unrolled) + len(facts.pooled) > remedies:  # less may be needed from now on
             facts.known.clear()
         elif not c.is_stale:
             if first := next(iter(c.refusals), failure):
                 raise Refused(first)
             return result, c
-    raise Refused(Fault(0, "the types of the model's values never settle; give each name one type"))
+    message = "a value here keeps changing its type or size; give each name one, or use a list"
+    raise Refused(Fault(c.learned_at, message))

@@ -180,7 +180,7 @@ def _repeat(
     c: Context, count: Operand | None, turn: Callable[[Var], None], loop: Loop, region: Region
 ) -> None:
     frame, index, line = c.frame, Var("int"), c.line
-    c.most[index] = region.most - 1
+    c.most[index], c.facts.turns[region.loop] = region.most - 1, region.most
     carried = slots.Carried(c, region, sorted(loop.assigned & loop.live - _shared(c)), loop.live)
     carried.write()
     kept = {name: value for name, value in frame.variables.items() if name not in loop.assigned}

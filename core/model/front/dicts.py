@@ -6,37 +6,69 @@ from collections.abc import Hashable, Mapping
 from itertools import pairwise
 
 from jointrank.errors import show, suggest
-from jointrank.model.front import choices, control, items, operators, slots
+from jointrank.model.front import (
+    calls,
+    choices,
+    control,
+    items,
+    lists,
+    operators,
+    pools,
+    series,
+    slots,
+)
 from jointrank.model.front.context import Context, Unroll
 from jointrank.model.front.values import (
     UNBOUND,
     Choice,
     Dict,
+    List,
     Marker,
     Mistake,
     Refusal,
+    Series,
     Value,
     describe,
     is_constant,
     is_number,
+    options_of,
 )
 from jointrank.model.typed import Operand, Var
 
 _NO_KEY = Marker("a key that the dict lacks")
+_FEW = 16  # turns of a loop that is unrolled even if they add fewer keys than that
 FIXED_KEYS = "a dict's keys must be constants; give it every key at the start, or use a list"
 
 
-def new(c: Context, entries: Mapping[Hashable, Value]) -> Dict:
+def new(c: Context, entries: Mapping[Hashable, Value], order: Value = None) -> Dict:
+    """Make a dict. If it lacks some of these keys on some paths, `order` lists those it has."""
     c.exert(len(entries))
     made = c.new(Dict, dict(entries))
-    for key in entries:
-        if c.fact("stored", made.site, key):
+    if order is not None:
+        _make_optional(c, made)
+    later = c.fact("optional", made.site)
+    made.optional, keys = later is not None, tuple(dict.fromkeys([*entries, *(later or ())]))
+    if made.site in c.facts.pooled:
+        pools.admit(c, made, pools.DictLayout(keys, made.optional))
+        for key, cell in made.entries.items():
+            cell.put(made.at, entries.get(key, UNBOUND), made)
+        return made
+    for key in keys:
+        if key not in entries or c.fact("stored", made.site, key):
             _store(c, made, key)
-    for key in c.fact("optional", made.site) or ():
-        if key not in entries:
-            _store(c, made, key)
-            made.optional = True
+    if c.fact("ordered", made.site):
+        made.order = lists.collect(c, tuple(entries) if order is None else order)
     return made
+
+
+def _make_optional(c: Context, held: Dict, *keys: Hashable) -> None:
+    """Note that a dict's keys differ from path to path, and that these may be among them."""
+    known = c.fact("optional", held.site)
+    later = tuple(dict.fromkeys([*(known or ()), *keys]))
+    if later != known:
+        c.learn("optional", held.site, value=later)
+        c.at_the_end.append(c.facts.forget_shapes)  # which have the keys as they were
+    held.optional = True
 
 
 def _store(c: Context, held: Dict, key: Hashable) -> slots.Slots:
@@ -51,12 +83,36 @@ def _store(c: Context, held: Dict, key: Hashable) -> slots.Slots:
 
 
 def keys_of(held: Dict) -> list[Hashable]:
+    """Return the keys of a dict that must have the same ones on every path."""
     if held.optional:
         raise Refusal(
-            "this dict gains keys on some paths only, so it cannot be counted or looped over; "
+            "this dict has other keys on some paths than on others, which is not supported here; "
             "give it every key at the start, as in {key: 0 for key in KEYS}"
         )
     return list(held.entries)
+
+
+def present_keys(c: Context, held: Dict) -> List | tuple[Hashable, ...]:
+    """Return the keys that a dict has on this path, in the order in which it gained them."""
+    if not held.optional or held.is_pooled:
+        return tuple(keys_of(held))
+    c.learn("ordered", held.site)
+    return held.order or tuple(held.entries)
+
+
+def view(c: Context, held: Dict, name: str) -> Series:
+    """Return what the method `keys`, `values` or `items` does."""
+    keys = series.of(c, present_keys(c, held))
+
+    def item(place: Operand) -> Value:
+        key = keys.item(place)
+        if name == "keys":
+            return key
+        return get(c, held, key) if name == "values" else (key, get(c, held, key))
+
+    made = c.new(Series, f"dict.{name}", keys.length, keys.most, item, keys.may_resize)
+    made.is_written_out = not held.optional
+    return made
 
 
 def read(c: Context, held: Dict, key: Hashable) -> Value:
@@ -64,12 +120,12 @@ def read(c: Context, held: Dict, key: Hashable) -> Value:
     value = held.entries.get(key, UNBOUND)
     if c.is_wide and isinstance(value, Var):  # then all the arms become one load
         value = _store(c, held, key)
-    return value.read(0) if isinstance(value, slots.Slots) else value
+    return value.read(held.at) if isinstance(value, slots.Slots) else value
 
 
 def _located(c: Context, held: Dict, key: Value) -> Value:
     """Return a constant key, or a choice among constant ones, that stands for `key`."""
-    options = key.options if isinstance(key, Choice) else [key]
+    options = options_of(key)
     if all(map(is_constant, options)):
         return key
     if not all(is_number(each) or type(each) is tuple or is_constant(each) for each in options):
@@ -101,7 +157,7 @@ def get(c: Context, held: Dict, key: Value, default: Value = UNBOUND) -> Value:
         value = read(c, held, known)
         if default is UNBOUND:
             return choices.narrowed(c, value, _is_bound, lambda _: _lacks(held, known))
-        options = value.options if isinstance(value, Choice) else [value]
+        options = options_of(value)
         filled = [default if each is UNBOUND else each for each in options]
         return choices.pick(c, value.index if isinstance(value, Choice) else 0, filled)
 
@@ -124,52 +180,96 @@ def contains(c: Context, held: Dict, key: Value) -> Operand:
 
 def put(c: Context, held: Dict, key: Value, value: Value) -> None:
     c.change(held)
-    key = _located(c, held, key)
-    options = key.options if isinstance(key, Choice) else [key]
-    if any(each is not _NO_KEY and each not in held.entries for each in options):
-        nearest = c.regions[-1] if c.regions else None
-        if nearest and nearest.can_unroll and nearest.start > held.born:
-            raise Unroll(nearest)  # so that the keys are the same on every path, and in order
+    is_counter, key = isinstance(key, Var) and key in c.most, _located(c, held, key)
+    options = options_of(key)
+    nearest = c.regions[-1] if c.regions and not held.is_pooled else None
+    if nearest and nearest.can_unroll and nearest.start > held.born:
+        is_new = any(each is not _NO_KEY and each not in held.entries for each in options)
+        if (is_new and nearest.most <= max(len(options), _FEW)) or (
+            is_counter and nearest.most > len(held.entries)
+        ):
+            raise Unroll(nearest)  # so that the keys are constants, and the same on every path
+    choices.dispatch(c, key, lambda known: _replace(c, held, known, value))
 
-    def replace(known: Value) -> None:
-        if known is _NO_KEY:
-            raise Mistake(_lacks(held, known))
-        if c.is_straight_from(held) and not isinstance(held.entries.get(known), slots.Slots):
-            held.entries[known] = value
-            if c.fact("stored", held.site, known):
-                _store(c, held, known)
-            return
-        if known not in held.entries:
-            c.learn("optional", held.site, value=(*(c.fact("optional", held.site) or ()), known))
-            held.optional = True
-        _store(c, held, known).put(0, value, held)
 
-    choices.dispatch(c, key, replace)
+def _replace(c: Context, held: Dict, key: Hashable, value: Value) -> None:
+    """Give a constant key a value, or remove it if the value is `UNBOUND`."""
+    if key is _NO_KEY:
+        raise Mistake(_lacks(held, key))
+    if held.order:
+        _keep_order(c, held, key, stays=value is not UNBOUND)
+    is_plain = not isinstance(held.entries.get(key), slots.Slots) and c.is_straight_from(held)
+    if is_plain and value is not UNBOUND:
+        held.entries[key] = value
+        if c.fact("stored", held.site, key):
+            _store(c, held, key)
+    elif is_plain and not held.optional:
+        del held.entries[key]
+    else:
+        if key not in held.entries or value is UNBOUND:
+            _make_optional(c, held, key)
+        _store(c, held, key).put(held.at, value, held)
+
+
+def _keep_order(c: Context, held: Dict, key: Hashable, *, stays: bool) -> None:
+    order = held.order
+    assert order
+    if not stays:
+        calls.prelude(c, "remove", order, key)
+        return
+    is_known = choices.dispatch(c, read(c, held, key), _is_bound)
+    control.branch(c, is_known, lambda: None, lambda: lists.append(c, order, key))
+    order.needed, order.is_regular = min(order.needed, len(held.entries) + 1), False
+
+
+def pop(c: Context, held: Dict, key: Value, default: Value = UNBOUND) -> Value:
+    c.change(held)
+    value, key = get(c, held, key, default), _located(c, held, key)
+
+    def remove(known: Value) -> None:
+        is_there = choices.dispatch(c, read(c, held, known), _is_bound)
+        control.branch(c, is_there, lambda: _replace(c, held, known, UNBOUND), lambda: None)
+
+    choices.dispatch(c, key, remove)
+    return value
+
+
+def copy(c: Context, source: Value) -> Dict:
+    """Return `dict(source)`."""
+    if _have_fixed_keys(source):
+        return new(c, entries_of(c, source))
+    update(c, made := new(c, {}), source)
+    return made
+
+
+def _have_fixed_keys(source: Value) -> bool:
+    """Tell whether a value is a dict with the same keys on every path."""
+    options = options_of(source)
+    are_plain = all(isinstance(each, Dict) and not each.optional for each in options)
+    return are_plain and all([*each.entries] == [*options[0].entries] for each in options)
 
 
 def entries_of(c: Context, source: Value) -> dict[Hashable, Value]:
     """Return the entries of a dict, or those that a sequence of pairs describes."""
+    if not (isinstance(source, Dict) or _have_fixed_keys(source)):
+        source = copy(c, source)
     if isinstance(source, Dict):
         return {key: read(c, source, key) for key in keys_of(source)}
-    options = source.options if isinstance(source, Choice) else ()
-    if options and all(isinstance(each, Dict) for each in options):
-        if any(keys_of(each) != keys_of(options[0]) for each in options):
-            raise Refusal("this may be any of several dicts, and their keys differ")
-        return {key: items.get(c, source, key) for key in keys_of(options[0])}
-    made = new(c, {})
-    update(c, made, source)
-    return entries_of(c, made)
+    return {key: items.get(c, source, key) for key in source.options[0].entries}
 
 
 def update(c: Context, held: Dict, source: Value) -> None:
-    options = source.options if isinstance(source, Choice) else (source,)
-    if all(isinstance(each, Dict) for each in options):
+    if _have_fixed_keys(source):
         for key, value in entries_of(c, source).items():
             put(c, held, key, value)
+        return
+    if isinstance(source, Choice):
+        choices.dispatch(c, source, lambda option: update(c, held, option))
         return
 
     def add(pair: Value) -> None:
         key, value = items.unpacked(c, pair, 2)
         put(c, held, key, value)
 
-    control.each(c, source, add, control.Loop())
+    pairs = view(c, source, "items") if isinstance(source, Dict) else source
+    control.each(c, pairs, add, control.Loop())

@@ -26,11 +26,11 @@ from jointrank.model.front.context import Context
 from jointrank.model.front.values import (
     RANDOM,
     Array,
-    Choice,
     Mistake,
     Refusal,
     Value,
     is_number,
+    options_of,
 )
 from jointrank.model.library import composed, distributions
 from jointrank.model.typed import Operand, Var
@@ -100,7 +100,7 @@ def _integers(
 def _choice(
     c: Context, _: Value, /, a: Value, size: Value = None, replace: Value = True, p: Value = None
 ) -> Value:
-    is_count = all(map(is_number, a.options if isinstance(a, Choice) else (a,)))
+    is_count = all(map(is_number, options_of(a)))
     pool = series.counting(c, 0, choices.whole(c, a, "a"), 1) if is_count else series.of(c, a)
     if pool.is_iterator or pool.name.startswith("dict"):
         raise Mistake("choice() needs a list, an array or a count; write list(...)")

@@ -27,7 +27,6 @@ from jointrank.model.front.values import (
     ROW,
     UNBOUND,
     Array,
-    Choice,
     Dict,
     Frozen,
     Function,
@@ -38,6 +37,7 @@ from jointrank.model.front.values import (
     Value,
     describe,
     is_number,
+    options_of,
 )
 from jointrank.model.typed import (
     GREATEST_WHOLE,
@@ -194,7 +194,7 @@ class _Measures:
             raise Refusal("path() must return at least one measure")
 
     def _entries(self, value: Value) -> dict[object, Value]:
-        options = value.options if isinstance(value, Choice) else (value,)
+        options = options_of(value)
         if any(each.entries.keys() != options[0].entries.keys() for each in options):
             odd = next(k for a in options for b in options for k in a.entries if k not in b.entries)
             raise Refusal(f"every path must return the same measures, and some lack {show(odd)}")
@@ -202,7 +202,7 @@ class _Measures:
 
     def _add(self, name: str, value: Value, owner: str | None) -> None:
         c = self._c
-        options = value.options if isinstance(value, Choice) else (value,)
+        options = options_of(value)
         if all(map(_is_dict, options)):
             self._add_entries(name, self._entries(value))
         elif all(type(each) in (List, Array, tuple) for each in options):

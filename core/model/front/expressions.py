@@ -129,13 +129,18 @@ def _is_negative_float(node: ast.UnaryOp) -> bool:
 
 def _dict(c: Context, node: ast.Dict, scope: Scope) -> Value:
     entries: dict[Hashable, Value] = {}
+    if None in node.keys:  # the keys of `**other` may differ from path to path
+        made = dicts.new(c, entries)
+        for key_node, value in zip(node.keys, node.values, strict=True):
+            if key_node is None:
+                dicts.update(c, made, evaluate(c, value, scope))
+            else:
+                dicts.put(c, made, evaluate(c, key_node, scope), evaluate(c, value, scope))
+        return made
     for key_node, value in zip(node.keys, node.values, strict=True):
-        if key_node is None:
-            entries |= dicts.entries_of(c, evaluate(c, value, scope))
-        elif is_constant(key := evaluate(c, key_node, scope)):
-            entries[key] = evaluate(c, value, scope)
-        else:
+        if not is_constant(key := evaluate(c, key_node, scope)):
             c.needs_constant(dicts.FIXED_KEYS)
+        entries[key] = evaluate(c, value, scope)
     return dicts.new(c, entries)
 
 

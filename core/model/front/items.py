@@ -30,6 +30,7 @@ from jointrank.model.front.values import (
     Series,
     Value,
     describe,
+    options_of,
 )
 from jointrank.model.typed import Operand, Var, kind_of
 
@@ -95,8 +96,10 @@ def put(c: Context, container: Value, index: Value, value: Value) -> None:
 def delete(c: Context, container: Value, index: Value) -> None:
     if isinstance(container, Choice):
         choices.dispatch(c, container, lambda option: delete(c, option, index))
+    elif isinstance(container, Dict):
+        dicts.pop(c, container, index)
     elif not isinstance(container, List):
-        raise Refusal("only a list's items can be deleted; give a dict's entry a value such as 0")
+        raise Mistake(f"the items of {describe(container)} cannot be deleted; use a list")
     elif not isinstance(index, slice):
         calls.prelude(c, "pop", container, index)
     elif index.stop is None and index.step is None:
@@ -132,7 +135,7 @@ def unpacked(c: Context, value: Value, count: int | None = None) -> Sequence[Val
 
 
 def is_array_like(index: Value) -> bool:
-    options = index.options if isinstance(index, Choice) else (index,)
+    options = options_of(index)
     return any(type(each) in (Array, List, Series, tuple) for each in options)
 
 

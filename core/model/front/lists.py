@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 
-from jointrank.model.front import calls, choices, control, series, slots
+from jointrank.model.front import calls, choices, control, pools, series, slots
 from jointrank.model.front.context import ROOMS, Context
 from jointrank.model.front.values import (
     Generator,
@@ -35,7 +35,7 @@ def past_its_room(room: int) -> str:
 def new(c: Context, items: Sequence[Value]) -> List:
     c.exert(len(items) // 16)
     made = c.new(List, list(items), first_length=len(items))
-    if c.fact("stored", made.site):
+    if c.fact("stored", made.site) or made.site in c.facts.pooled:
         _store(c, made)
     return made
 
@@ -49,7 +49,7 @@ def build(c: Context, length: Operand, most: float, item: Callable[[Operand], Va
                 items.append(item(index))
         return new(c, items)
     made = reserve(c, length, most)
-    control.count_to(c, length, lambda i: made.slots.put(i, item(i), made))
+    control.count_to(c, length, lambda i: set_item(c, made, i, item(i)))
     return made
 
 
@@ -66,14 +66,26 @@ def _give_slots(c: Context, made: List, length: Operand) -> None:
         room_for(c, made.first_length) if isinstance(length, Var) else int(length), grown or 0
     )
     room = max(room, c.fact("longest", made.site) or 0)
-    made.items, made.slots = None, slots.Slots(c, room, made.site)
+    fixed = None if isinstance(length, Var) or grown is not None else int(length)
+    made.items = None
+    if made.site in c.facts.pooled:
+        pools.admit(c, made, pools.ListLayout(room, fixed, made.first_length))
+    else:
+        made.slots, made.room = slots.Slots(c, room, made.site), room
+        made.length = Buffer("int") if fixed is None else fixed
     if isinstance(length, Var):
         c.require(c.emit("le", length, room), past_its_room(room))
-    if isinstance(length, Var) or grown is not None:
-        made.length = Buffer("int")
-        c.store(made.length, 0, length)
-    else:
-        made.length = int(length)
+    if isinstance(made.length, Buffer):
+        c.store(made.length, made.at, length)
+
+
+def _cell(c: Context, items: List, place: Operand) -> Operand:
+    return c.emit("add", c.emit("mul", items.at, items.room), place)
+
+
+def set_item(c: Context, items: List, place: Operand, value: Value) -> None:
+    """Write an item of a list in slots, at a place that is known to be within its room."""
+    items.slots.put(_cell(c, items, place), value, items)
 
 
 def room_for(c: Context, bound: float) -> int:
@@ -87,6 +99,9 @@ def _store(c: Context, made: List) -> None:
         return
     c.learn("stored", made.site)
     _give_slots(c, made, len(items))
+    if made.is_pooled:
+        control.count_to(c, len(items), lambda i: set_item(c, made, i, choices.pick(c, i, items)))
+        return
     held, rule = made.slots, slots.Rule()
     is_uniform = all(is_identical(items[0], each) for each in items)
     held.widen(items[:1] if is_uniform else items, rule)
@@ -120,7 +135,7 @@ def room_of(items: List) -> int:
     if isinstance(items.length, int):
         return items.length
     # If it needs more, the next walk gives it more. Lists that are made from it learn that now.
-    return int(max(items.slots.count, items.needed if items.needed <= _GREATEST_ROOM else 0))
+    return int(max(items.room, items.needed if items.needed <= _GREATEST_ROOM else 0))
 
 
 def length_of(c: Context, items: List) -> Operand:
@@ -128,7 +143,7 @@ def length_of(c: Context, items: List) -> Operand:
         return len(items.items)
     if isinstance(items.length, int):
         return items.length
-    length = c.load(items.length)
+    length = c.load(items.length, items.at)
     assert isinstance(length, Var)
     c.most[length] = room_of(items)
     return length
@@ -141,7 +156,7 @@ def expected_length(c: Context, items: List) -> int:
         return int(length)
     message = "this list must have the same length on every path; make it with that length at once"
     expected = items.first_length + c.appended.get(items.site, 0)
-    if expected > _GREATEST_ROOM:
+    if expected > _GREATEST_ROOM or items.is_pooled:
         raise Refusal(message)
     c.require(c.emit("eq", length, int(expected)), message)
     return int(expected)
@@ -174,7 +189,7 @@ def read(c: Context, items: List, place: Operand) -> Value:
     if items.items is not None and _is_better_stored(c, items.items, place):
         _store(c, items)
     if items.items is None:
-        return items.slots.read(place)
+        return items.slots.read(_cell(c, items, place))
     return choices.pick(c, place, items.items)
 
 
@@ -194,7 +209,7 @@ def write(c: Context, items: List, place: Operand, value: Value) -> None:
         items.items[int(place)] = value
         return
     _store(c, items)
-    items.slots.put(place, value, items)
+    set_item(c, items, place, value)
 
 
 def _resizable(c: Context, items: List) -> Buffer:
@@ -215,9 +230,9 @@ def append(c: Context, items: List, value: Value) -> None:
         if items.items is not None:
             items.items.append(value)
         else:
-            if length > items.slots.count:
+            if length > items.room:
                 _reach(c, items, length)
-            items.slots.put(items.length, value, items)
+            set_item(c, items, items.length, value)
             items.length += 1
         return
     cell, since = _resizable(c, items), [each for each in c.regions if each.start > items.born]
@@ -226,10 +241,10 @@ def append(c: Context, items: List, value: Value) -> None:
     items.needed = max(items.needed, items.first_length + c.appended[items.site])
     has_jumped = any(jump.time > items.born for label in c.labels for jump in label.arrivals)
     items.is_regular &= all(each.can_unroll for each in since) and not has_jumped
-    end, room = c.load(cell), room_of(items)
+    end, room = c.load(cell, items.at), room_of(items)
     c.require(c.emit("lt", end, room), past_its_room(room))
-    items.slots.put(end, value, items)
-    c.store(cell, 0, c.emit("add", end, 1))
+    set_item(c, items, end, value)
+    c.store(cell, items.at, c.emit("add", end, 1))
 
 
 def shorten(c: Context, items: List, length: Operand) -> None:
@@ -239,9 +254,9 @@ def shorten(c: Context, items: List, length: Operand) -> None:
         items.first_length = items.length = length
         del (items.items or [])[length:]
         return
-    c.store(_resizable(c, items), 0, length)
+    c.store(_resizable(c, items), items.at, length)
     items.is_regular = False
-    if not isinstance(length, Var):
+    if not (isinstance(length, Var) or items.is_pooled):
         c.appended[items.site] = length - items.first_length
 
 
@@ -308,7 +323,7 @@ def concatenated(c: Context, a: List, b: List) -> List:
     for source, start, count in ((a, 0, first), (b, first, second)):
 
         def copy(i: Operand, source: List = source, start: Operand = start) -> None:
-            made.slots.put(c.emit("add", start, i), read(c, source, i), made)
+            set_item(c, made, c.emit("add", start, i), read(c, source, i))
 
         control.count_to(c, count, copy)
     return made

@@ -27,6 +27,7 @@ from jointrank.model.front import (
 from jointrank.model.front.context import Context
 from jointrank.model.front.values import (
     RANDOM,
+    UNBOUND,
     Array,
     Choice,
     Dict,
@@ -96,18 +97,7 @@ def _sort_list(c: Context, own: List, /, *, key: Value = None, reverse: Value = 
 
 
 def _of_dict(name: str) -> Callable[..., Series]:
-    def view(c: Context, own: Dict, /) -> Series:
-        keys = dicts.keys_of(own)
-
-        def item(place: Value) -> Value:
-            key = choices.pick(c, place, keys)
-            if name == "keys":
-                return key
-            return dicts.get(c, own, key) if name == "values" else (key, dicts.get(c, own, key))
-
-        return series.fixed(c, f"dict.{name}", len(keys), item, is_written_out=True)
-
-    return view
+    return lambda c, own, /: dicts.view(c, own, name)
 
 
 def _setdefault(c: Context, own: Dict, key: Value, default: Value = None, /) -> Value:
@@ -190,6 +180,7 @@ _BY_TYPE: dict[type, Mapping[str, Any]] = {
         **{name: _of_dict(name) for name in ("keys", "values", "items")},
         "copy": lambda c, own, /: natives.copied(c, own),
         "get": lambda c, own, key, default=None, /: dicts.get(c, own, key, default),
+        "pop": lambda c, own, key, default=UNBOUND, /: dicts.pop(c, own, key, default),
         "setdefault": _setdefault,
         "update": _update,
     },

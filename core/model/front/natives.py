@@ -212,7 +212,10 @@ def _round(c: Context, /, number: Value, ndigits: Value = None) -> Operand:
 
 
 def _dict(c: Context, source: Value = (), /, **more: Value) -> Dict:
-    return dicts.new(c, dicts.entries_of(c, source) | dict(more.items()))
+    made = dicts.copy(c, source)
+    for key, value in more.items():
+        dicts.put(c, made, key, value)
+    return made
 
 
 def _tuple(c: Context, value: Value = (), /) -> Value:
@@ -234,6 +237,8 @@ def copied(c: Context, value: Value, /, *, deep: bool = False) -> Value:
 
     if isinstance(value, Choice) and not all(map(is_constant, value.options)):
         return choices.dispatch(c, value, lambda option: copied(c, option, deep=deep))
+    if isinstance(value, Dict) and not deep:
+        return dicts.copy(c, value)
     if isinstance(value, Dict):
         return dicts.new(c, {key: inner(each) for key, each in dicts.entries_of(c, value).items()})
     if isinstance(value, List) and value.items is not None:

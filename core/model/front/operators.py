@@ -28,6 +28,7 @@ from jointrank.model.front.values import (
     describe,
     is_constant,
     is_number,
+    options_of,
 )
 from jointrank.model.typed import Operand, Var, kind_of
 
@@ -35,7 +36,7 @@ MOST_CHARACTERS = 1000
 
 
 def _may_be(value: Value, *types: type) -> bool:
-    options = value.options if isinstance(value, Choice) else (value,)
+    options = options_of(value)
     return any(isinstance(each, types) for each in options)
 
 
@@ -48,7 +49,7 @@ def truth(c: Context, value: Value) -> Operand:
     if isinstance(value, List):
         return c.emit("ne", lists.length_of(c, value), 0)
     if isinstance(value, Dict):
-        return bool(dicts.keys_of(value))
+        return truth(c, dicts.present_keys(c, value))
     if isinstance(value, Series) and not value.is_iterator:
         return c.emit("ne", value.length(), 0)
     if isinstance(value, Array):
@@ -170,10 +171,15 @@ def _is(c: Context, a: Value, b: Value) -> Value:
     if is_number(a) and is_number(b):
         if kind_of(a) != "bool" or kind_of(b) != "bool":
             raise Refusal("`is` does not compare numbers; write ==")
+        if scalars.is_numpy(a, b):
+            raise Refusal("one of NumPy's booleans is never Python's True or False; write ==")
         return equal(c, a, b)
     if isinstance(a, Thing) and isinstance(b, Thing) and a is not b:
-        if any(each.frozen and each.frozen.is_copy for each in (a, b)):
-            raise Refusal("`is` cannot follow containers that a loop makes; compare their places")
+        for each in (a, b):
+            if each.frozen and each.frozen.is_copy:
+                c.thaw(each, "`is` cannot follow containers that a loop makes; compare places")
+        if a.is_pooled and a.site == b.site:
+            return c.emit("eq", a.at, b.at)
     elif isinstance(a, tuple | str) and type(a) is type(b):
         raise Refusal(f"`is` does not compare the value of {describe(a)}; write ==")
     return a is b or (isinstance(a, Named) and a == b)
@@ -181,7 +187,7 @@ def _is(c: Context, a: Value, b: Value) -> Value:
 
 def _as_ranks(c: Context, a: Value, b: Value) -> tuple[Operand, Operand] | None:
     """Return numbers that compare as two strings do, if both values are always strings."""
-    left, right = (each.options if isinstance(each, Choice) else (each,) for each in (a, b))
+    left, right = (options_of(each) for each in (a, b))
     if not all(isinstance(each, str) for each in (*left, *right)):
         return None
     ranks = {text: rank for rank, text in enumerate(sorted({*left, *right}))}

@@ -18,7 +18,7 @@ def real(c: Context, value: Operand) -> Operand:
     return c.convert(value, "float")
 
 
-def _is_numpy(*values: Operand) -> bool:
+def is_numpy(*values: Operand) -> bool:
     return any(isinstance(each, Var) and each.from_numpy for each in values)
 
 
@@ -27,7 +27,7 @@ def arithmetic(c: Context, op: str, a: Operand, b: Operand, *, in_array: bool = 
     kind = widest(kind_of(a), kind_of(b))
     if kind == "bool" and op in _BITWISE:
         return c.emit(_BITWISE[op], a, b)
-    if kind == "bool" and (in_array or _is_numpy(a, b)) and op != "/":
+    if kind == "bool" and (in_array or is_numpy(a, b)) and op != "/":
         if op != "*":
             raise Refusal(
                 f"NumPy does not treat two booleans as numbers under {op}; write int(...) around "
@@ -113,7 +113,7 @@ def negative(c: Context, x: Operand) -> Operand:
 def inverted(c: Context, x: Operand, *, in_array: bool = False) -> Operand:
     """Return `~x`."""
     if kind_of(x) == "bool":
-        if not (in_array or _is_numpy(x)):
+        if not (in_array or is_numpy(x)):
             raise Refusal("~ makes -1 or -2 of a Python boolean; write `not`")
         return c.emit("not", x)
     return arithmetic(c, "^", x, -1)

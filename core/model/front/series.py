@@ -62,9 +62,10 @@ def of(c: Context, value: Value) -> Series:
         made = _of_items(c, value.items or (), lambda place: lists.read(c, value, place))
         made.length = lambda: lists.length_of(c, value)
         return made
-    if isinstance(value, Dict | str) or type(value) is tuple:
-        items = dicts.keys_of(value) if isinstance(value, Dict) else value
-        return _of_items(c, items, lambda place: choices.pick(c, place, items))
+    if isinstance(value, Dict):
+        return of(c, dicts.present_keys(c, value))
+    if type(value) in (str, tuple):
+        return _of_items(c, value, lambda place: choices.pick(c, place, value))
     if isinstance(value, Array):
         array = selections.packed(c, value)
         count = array.mask.length if array.mask else array.shape[0]
@@ -306,7 +307,7 @@ def _one_for_each(c: Context, generator: Generator, source: Series) -> List:
             c.require(c.emit("eq", source.length(), count), message)
         statements.count_turn(c, generator.node, scope)
         statements.assign(c, generator.node.generators[0].target, source.item(place), scope)
-        made.slots.put(place, expressions.evaluate(c, element, scope), made)
+        lists.set_item(c, made, place, expressions.evaluate(c, element, scope))
 
     places = fixed(c, "range", count, lambda place: place)
     places.most = source.most

@@ -3,7 +3,8 @@
 A container that is older than the loop in which it is stored is kept by its identity, so it is
 shared as Python shares it. A loop can make any number of containers, so those are kept by value.
 A copy behaves as the original does only while neither changes, so both are then frozen, unless
-nothing else refers to the original.
+nothing else refers to the original. If the model does change a list or a dict that is frozen, the
+next walk unrolls the loop or uses a pool.
 """
 
 from __future__ import annotations
@@ -14,7 +15,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from jointrank.model.front import arrays, choices, control, dicts, lists, selections
+from jointrank.model.front import arrays, choices, control, dicts, lists, pools, selections
 from jointrank.model.front.context import Context, Region
 from jointrank.model.front.syntax import Names
 from jointrank.model.front.values import (
@@ -38,7 +39,7 @@ _MOST_FIELDS = 8  # a list this short is kept item by item, each with a kind of 
 _MOST_DEPTH = 6
 _STORED = (
     "this container was made in a loop and put into another, which keeps a copy of it, so neither "
-    "can be changed; replace the whole element, or keep a list for each field"
+    "can be changed; replace the whole element, or use one array of two dimensions"
 )
 _SHARED = (
     "a name is given a new container in a loop, and this one has a second name too, so it cannot "
@@ -51,11 +52,12 @@ class Variant(NamedTuple):
 
     form: tuple[Any, ...]
     kind: Kind = "bool"  # of a number, or of an array's elements
-    from_numpy: bool = False
+    from_numpy: bool = False  # of a number, or of a list that stands for an array
     parts: tuple[Shape, ...] = ()
     room: int = 0  # of a list
     is_full: bool = True
     loop: Hashable = None  # in which a copied container was made
+    sites: frozenset[Hashable] = frozenset()  # at which it may have been made
 
 
 Shape = tuple[Variant, ...]
@@ -75,7 +77,7 @@ class Rule:
 
     def copies(self, value: Value) -> bool:
         is_container = isinstance(value, List | Dict | Array)
-        return is_container and (self.all_outer or value.born > self.since)
+        return is_container and (self.all_outer or value.born > self.since or value.is_pooled)
 
 
 def _form(value: Value, rule: Rule) -> tuple[Any, ...]:
@@ -83,12 +85,14 @@ def _form(value: Value, rule: Rule) -> tuple[Any, ...]:
         return ("number",)
     if type(value) is tuple:
         return ("tuple", len(value))
+    if isinstance(value, Thing) and value.is_pooled and not (value.frozen and value.frozen.is_copy):
+        return ("pooled", value.site)
     if rule.copies(value):
         if isinstance(value, List):
             is_short = value.items is not None and len(value.items) <= _MOST_FIELDS
             return ("fields", len(value.items or ())) if is_short else ("list",)
         if isinstance(value, Dict):
-            return ("dict", tuple(dicts.keys_of(value)))
+            return ("dict", tuple(value.entries), value.optional)
         return ("array", value.shape, bool(value.mask))
     if isinstance(value, slice) or (isinstance(value, Thing) and value.born > rule.since):
         raise Refusal(
@@ -109,6 +113,9 @@ def shape_of(c: Context, value: Value, rule: Rule, depth: int = 0) -> Shape:
         return (Variant(form, kind_of(value), isinstance(value, Var) and value.from_numpy),)
     if form[0] in ("thing", "constant"):
         return (Variant(form),)
+    if form[0] == "pooled":
+        is_array = isinstance(value, List) and value.is_array
+        return (Variant(form, from_numpy=is_array, parts=(shape_of(c, 0, rule),)),)
     if form[0] == "tuple":
         return (Variant(form, parts=tuple(shape_of(c, each, rule, depth + 1) for each in value)),)
     rule.copied.append(value.memory if form[0] == "array" else value)
@@ -119,17 +126,25 @@ def shape_of(c: Context, value: Value, rule: Rule, depth: int = 0) -> Shape:
     with c.into([]):
         inner = _fields(c, value) if form[0] != "list" else lists.samples_of(c, value)
     parts = tuple(shape_of(c, each, rule.inner(), depth + 1) for each in inner)
+    is_array = isinstance(value, List) and value.is_array
+    made = Variant(form, "bool", is_array, parts, loop=loop, sites=_sites_of(value))
     if form[0] != "list":
-        return (Variant(form, parts=parts, loop=loop),)
-    is_full = not isinstance(value.length, Buffer)
-    return (
-        Variant(form, "bool", False, (joined(c, *parts),), lists.room_of(value), is_full, loop),
-    )
+        return (made,)
+    room, is_full = lists.room_of(value), not isinstance(value.length, Buffer)
+    return (made._replace(parts=(joined(c, *parts),), room=room, is_full=is_full),)
+
+
+def _sites_of(thing: Thing) -> frozenset[Hashable]:
+    """Return the sites to pool so that a container is never copied."""
+    if thing.frozen:
+        return thing.frozen.sites
+    return frozenset([thing.site] if isinstance(thing, List | Dict) else [])
 
 
 def _fields(c: Context, value: Value) -> Sequence[Value]:
     if isinstance(value, Dict):
-        return [dicts.read(c, value, key) for key in value.entries]
+        order = [lists.collect(c, value)] if value.optional else []
+        return [*(dicts.read(c, value, key) for key in value.entries), *order]
     return value if type(value) is tuple else value.items or ()
 
 
@@ -148,8 +163,8 @@ def joined(c: Context, *shapes: Shape) -> Shape:
         if new.room > old.room:  # a list that keeps growing gets all the room at once
             room = new.room if old.is_full else max(old.room, c.facts.room)
         kind, from_numpy = widest(old.kind, new.kind), old.from_numpy or new.from_numpy
-        loop = old.loop or new.loop
-        variants[key] = Variant(old.form, kind, from_numpy, parts, room, is_full, loop)
+        loop, sites = old.loop or new.loop, old.sites | new.sites
+        variants[key] = Variant(old.form, kind, from_numpy, parts, room, is_full, loop, sites)
     return tuple(variants.values())
 
 
@@ -190,6 +205,7 @@ class Slots:
         if shape != self.shape:
             self.c.facts.known["shape", self.site] = shape
             self.c.is_stale |= self._is_used
+            self.c.learned_at = self.c.line
             self._allocate(shape)
 
     def write(self, index: Operand, value: Value, rule: Rule) -> None:
@@ -210,6 +226,8 @@ class Slots:
             c.store(self._tags, index, place)
         if form[0] == "number":
             c.store(cells, index, value)
+        elif form[0] == "pooled":
+            parts[0].write(index, value.at, rule)
         elif form[0] == "array":
             value, size = selections.packed(c, value), math.prod(value.shape)
             start, read = c.emit("mul", index, size), arrays.reader(c, value)
@@ -264,7 +282,9 @@ class Slots:
         if name in ("thing", "constant"):
             return c.things[variant.form[1]] if name == "thing" else variant.form[1]
         made: Value
-        if name == "array":
+        if name == "pooled":
+            made, frozen = pools.member(c, variant.form[1], parts[0].read(index)), None
+        elif name == "array":
             shape = variant.form[1]
             start = c.emit("mul", index, math.prod(shape))
 
@@ -286,11 +306,14 @@ class Slots:
             if name == "tuple":
                 return tuple(items)
             if name == "dict":
-                made = dicts.new(c, dict(zip(variant.form[1], items, strict=True)))
+                order = items.pop() if variant.form[2] else None
+                made = dicts.new(c, dict(zip(variant.form[1], items, strict=True)), order)
             else:
                 made = lists.new(c, items)
+        if isinstance(made, List):
+            made.is_array = variant.from_numpy
         if frozen:
-            made.frozen = Frozen(frozen, variant.loop)
+            made.frozen = Frozen(frozen, variant.loop, sites=variant.sites)
             if name == "array":
                 made.memory.frozen = made.frozen
         return made
@@ -298,7 +321,8 @@ class Slots:
     def put(self, index: Operand, value: Value, holder: Thing) -> None:
         """Write a value into the container to which these slots belong."""
         region = self.c.loop_since(holder.born)
-        rule = Rule(region.start, region.loop if region.can_unroll else None) if region else Rule()
+        can_unroll = region and region.can_unroll and not holder.is_pooled
+        rule = Rule(region.start, region.loop if can_unroll else None) if region else Rule()
         self.widen([value], rule)
         self.write(index, value, rule)
         for thing in rule.copied:
@@ -319,7 +343,7 @@ class Slots:
 
 
 def _freeze(c: Context, thing: Thing, frozen: Frozen) -> None:
-    thing.frozen = thing.frozen or frozen
+    thing.frozen = thing.frozen or frozen._replace(sites=_sites_of(thing))
     region = c.loop_since(thing.born)
     if region and thing.changed > region.start:  # the next turn would change it
         c.thaw(thing)
@@ -376,6 +400,7 @@ class Carried:
         waiting = [value for name, value in c.frame.variables.items() if name in self._live]
         for frame in c.frames[1:]:  # the first has the module's constants, which are frozen
             waiting += [frame.shared, *(frame.variables.values() if frame is not c.frame else ())]
+        waiting += [held for pool in c.pools.values() for held in pool.cells.values()]
         counts = collections.Counter[Thing]()
         while waiting:
             c.exert()

@@ -216,7 +216,7 @@ def _assert(c: Context, node: ast.Assert, scope: Scope) -> None:
 def _delete(c: Context, node: ast.Delete, scope: Scope) -> None:
     for target in node.targets:
         if not isinstance(target, ast.Subscript):
-            raise Refusal("only the items of a list can be deleted; remove this line")
+            raise Refusal("only the items of a list or a dict can be deleted; remove this line")
         items.delete(
             c,
             expressions.evaluate(c, target.value, scope),

@@ -55,11 +55,12 @@ class Choice:
 
 
 class Frozen(NamedTuple):
-    """Why a container may not change, and the loop whose unrolling would allow it."""
+    """Why a container may not change, and what to unroll or to pool so that it may."""
 
     reason: str
     loop: Hashable = None
     is_copy: bool = True  # it is, or has, a copy that Python would not have made
+    sites: frozenset[Hashable] = frozenset()  # at which the original may have been made
 
 
 @dataclass(eq=False)
@@ -70,6 +71,11 @@ class Thing:
     born: int
     changed: int = field(default=0, kw_only=True)
     frozen: Frozen | None = field(default=None, kw_only=True)
+    at: Operand = field(default=0, kw_only=True)  # its place in a pool, if it lies in one
+
+    @property
+    def is_pooled(self) -> bool:
+        return isinstance(self.at, Var)
 
 
 @dataclass(eq=False)
@@ -79,9 +85,11 @@ class List(Thing):
     items: list[Value] | None = None
     slots: Any = None
     length: int | Buffer = 0  # of a list in slots
+    room: int = 0  # likewise
     first_length: float = 0  # a bound on its length when it was made
     needed: float = 0  # a bound on its length at any time
     is_regular: bool = True  # it has the same length on every path
+    is_array: bool = False  # it stands for an array of strings or other objects
 
 
 @dataclass(eq=False)
@@ -89,7 +97,8 @@ class Dict(Thing):
     """An entry that changes while the model runs has `Slots` in place of its value."""
 
     entries: dict[Hashable, Value] = field(default_factory=dict)
-    optional: bool = False  # some keys are added on some paths only
+    optional: bool = False  # some keys are added or removed on some paths only
+    order: List | None = None  # the keys that such a dict has, if the model goes through them
 
 
 @dataclass(eq=False)
@@ -170,6 +179,11 @@ class Generator(Thing):
 class Method(Thing):
     owner: Value
     name: str
+
+
+def options_of(value: Value) -> tuple[Value, ...]:
+    """Return each thing that a value may be."""
+    return value.options if isinstance(value, Choice) else (value,)
 
 
 def is_number(value: Value) -> bool:
