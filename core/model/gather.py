@@ -53,13 +53,13 @@ class _Text:
         self._values: dict[str, object] = {**vars(builtins), "path": root}
         self._imports: list[str] = []
         self._constants: list[str] = []
-        self._functions = [("path", root)]
+        self._root, self._functions_named = root, 0
+        self._functions: list[str] = []  # each after those that it uses, as its defaults must be
 
     def write(self) -> str:
-        # Writing a function adds the helpers that it calls to the list.
-        functions = [self._function(name, function) for name, function in self._functions]
+        self._functions.append(self._function("path", self._root))
         top = ["\n".join(lines) for lines in (sorted(self._imports), self._constants) if lines]
-        return "\n\n\n".join([*top, *reversed(functions)]) + "\n"
+        return "\n\n\n".join([*top, *self._functions]) + "\n"
 
     def _name(self, value: object, wanted: str, hidden: frozenset[str] = frozenset()) -> str:
         """Return a top-level name for a value, and define it if it is new."""
@@ -72,16 +72,24 @@ class _Text:
         if name not in self._values:
             self._values[name] = value
             if function := own_function(value):
-                self._functions.append((name, function))
+                self._functions.append(self._function(name, function))
             elif statement := import_of(value, name):
                 self._imports.append(statement)
             else:
-                self._constants.append(f"{name} = {self._literal(value)}")
+                named, text = self._functions_named, f"{name} = {self._literal(value)}"
+                has_functions = self._functions_named > named
+                (self._functions if has_functions else self._constants).append(text)
         return name
+
+    def _name_within(self, value: object) -> str:
+        """Return the name of NumPy, or of a function that a constant holds."""
+        self._functions_named += own_function(value) is not None
+        own = getattr(value, "__name__", "")
+        return self._name(value, "np" if value is np else own if own.isidentifier() else "helper")
 
     def _literal(self, value: object) -> str:
         try:
-            return literal(value, lambda: self._name(np, "np"))
+            return literal(value, self._name_within)
         except RecursionError:
             raise Unwritable("holds itself; a constant cannot") from None
 
@@ -222,14 +230,15 @@ def _keeps_attribute(value: object, attribute: str, inner: object) -> bool:
     if value is math or value is np:
         return attribute in ("pi", "inf") or not isinstance(inner, float)
     is_method = getattr(inner, "__self__", None) is value and not isinstance(value, ModuleType)
-    return inner is _MISSING or bool(import_of(value, "")) or (is_method and _is_data(value))
+    is_known = value is dict or bool(import_of(value, ""))
+    return inner is _MISSING or is_known or (is_method and _is_data(value))
 
 
 def _is_data(value: object) -> bool:
     if isinstance(value, np.ndarray):  # which may be large
         return True
     try:
-        literal(value, lambda: "np")
+        literal(value, lambda _: "")
     except (Unwritable, RecursionError):
         return False
     return True

@@ -47,8 +47,8 @@ def own_function(value: object) -> FunctionType | None:
     return None if installed and module.partition(".")[0] in _LIBRARIES else value
 
 
-def literal(value: object, numpy_name: Callable[[], str]) -> str:
-    """Write data exactly. `numpy_name` gives the name under which the text imports NumPy."""
+def literal(value: object, name_of: Callable[[object], str]) -> str:
+    """Write data exactly. `name_of` gives the name that the text has for NumPy or a function."""
     if value is None or isinstance(value, bool | np.bool_):
         return repr(None if value is None else bool(value))
     if isinstance(value, str):
@@ -62,21 +62,29 @@ def literal(value: object, numpy_name: Callable[[], str]) -> str:
     if isinstance(value, np.ndarray | range):
         if (value.size if isinstance(value, np.ndarray) else len(value)) > _MOST_ELEMENTS:
             raise Unwritable("is too large for a model's text; give it as the board's samples")
-        if isinstance(value, range):
-            return literal(tuple(value), numpy_name)
-        elements = literal(value.tolist(), numpy_name)
-        return f"{numpy_name()}.array({elements})" if _is_numeric(value) else elements
+        return (
+            literal(tuple(value), name_of) if isinstance(value, range) else _array(value, name_of)
+        )
+    if callable(value) and (own_function(value) or import_of(value, "")):
+        return name_of(value)
     if isinstance(value, Mapping):
-        pairs = (f"{literal(k, numpy_name)}: {literal(v, numpy_name)}" for k, v in value.items())
+        pairs = (f"{literal(k, name_of)}: {literal(v, name_of)}" for k, v in value.items())
         return "{" + ", ".join(pairs) + "}"
     if isinstance(value, list | tuple):
-        items = ", ".join(literal(item, numpy_name) for item in value)
+        items = ", ".join(literal(item, name_of) for item in value)
         return f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
     raise Unwritable(_refusal(value))
 
 
-def _is_numeric(array: "np.ndarray") -> bool:
-    return array.ndim > 0 and array.dtype.kind in "biuf"
+def _array(array: "np.ndarray", name_of: Callable[[object], str]) -> str:
+    if isinstance(array, np.matrix | np.ma.MaskedArray):  # whose operators mean something else
+        raise Unwritable(f"is a {type(array).__name__}; make it a plain array before the model")
+    elements = literal(array.tolist(), name_of)
+    if not array.ndim or array.dtype.kind not in "biufUOT":
+        return elements
+    kind = {"b": ", bool", "i": ", int", "u": ", int"}.get(array.dtype.kind, "") * (not array.size)
+    kind = ', "object"' if array.dtype.kind == "O" else kind
+    return f"{name_of(np)}.array({elements}{kind})"
 
 
 def _refusal(value: object) -> str:
@@ -93,6 +101,8 @@ def _refusal(value: object) -> str:
             "model and keep its result in a constant, or write it as a helper function"
         )
     remedy = "use numbers, strings, tuples, lists, dicts or NumPy arrays"
-    if hasattr(value, "to_numpy"):
+    if isinstance(value, set | frozenset):
+        remedy = "keep sorted(...) of it in a constant, and use that"
+    elif hasattr(value, "to_numpy"):
         remedy = "keep its .to_numpy() or .to_dict() in a constant, and use that"
     return f"has the type {type(value).__name__}, which a model cannot hold; {remedy}"

@@ -33,8 +33,15 @@ class PathGenerator:
         return self._draw(distributions.uniform, size, low, high)
 
     def integers(
-        self, low: Any, high: Any = None, size: Size = None, *, endpoint: bool = False
+        self,
+        low: Any,
+        high: Any = None,
+        size: Size = None,
+        dtype: Any = int,
+        endpoint: bool = False,
     ) -> Any:
+        if np.dtype(dtype).kind != "i":
+            raise BadInput("integers() gives whole numbers; convert them afterwards")
         low, high = (0, low) if high is None else (low, high)
         return self._draw(distributions.integers, size, low, high, endpoint, whole=3)
 
@@ -86,7 +93,9 @@ class PathGenerator:
             picked = [self.integers(len(items)) for _ in range(count)]
         return _shaped([items[index] for index in picked], size)
 
-    def multivariate_normal(self, mean: Any, cov: Any, size: Size = None) -> Any:
+    def multivariate_normal(
+        self, mean: Any, cov: Any, size: Size = None, *, method: str = "svd"
+    ) -> Any:
         factor = _checked(composed.cholesky, np.asarray(cov, float).tolist())
         factor = np.reshape(factor, np.shape(cov))
         if np.shape(mean) != (len(factor),):

@@ -8,6 +8,7 @@ import textwrap
 import pytest
 
 from jointrank import BadInput, trace
+from jointrank.model.compiler import compile_model
 from jointrank.model.gather import model_text
 from jointrank.model.origins import origin
 
@@ -87,6 +88,19 @@ SCRIPTS = {
         path = lambda random: {
             "x": sorted([up(1), down(1), half(1), twice(1)], key=lambda K: -K)}
     """,
+    "functions as data, and arrays that are not of numbers": """
+        import numpy as np
+        SECTORS, RECORDS = np.array(["oil", "tech", "oil"]), np.array([["ann", 2]], dtype=object)
+        def half(x):
+            return x / 2
+        def applied(x, how=half):
+            return how(x)
+        RULES = {"half": half, "more": lambda x: x + 1, "root": np.sqrt}
+        def path(random):
+            first = dict.fromkeys(RULES, half(1))
+            x = [applied(first[name], rule) + applied(1) for name, rule in RULES.items()]
+            return {"x": x, "oil": np.sum(SECTORS == "oil") + RECORDS[0][1]}
+    """,
 }
 
 
@@ -107,6 +121,7 @@ def test_the_text_does_what_the_function_does(defined, name):
     function = defined(SCRIPTS[name])
     text = model_text(function)
     assert trace(text, path=3) == trace(function, path=3), text
+    assert [each.id for each in compile_model(text).measures] == list(trace(function))
 
 
 def test_the_text_holds_only_what_is_used_and_marks_its_lines(defined):
@@ -190,6 +205,7 @@ def test_a_function_whose_asserts_pytest_rewrote_can_be_gathered():
         ("from statistics import mean", "mean([1])", "mean is not a plain function of your own"),
         ("import pandas; S = pandas.Series([1])", "sum(S)", r"Series.*to_numpy\(\)"),
         ("S = {1, 2}", "len(S)", "S has the type set"),
+        ("import numpy; S = numpy.ma.array([1, 2], mask=[0, 1])", "S.sum()", "plain array"),
         ("S = [float('nan')]", "sum(S)", "S holds NaN"),
         ("S = []; S.append(S)", "len(S)", "S holds itself"),
         ("S = range(10**7)", "len(S)", "S is too large"),

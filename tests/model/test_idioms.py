@@ -146,6 +146,35 @@ IDIOMS = {
         del level[3]
         sum(level.values())
     """,
+    "arrays of strings": """
+        sectors = np.array(NAMES * 4)
+        [z[sectors == "a"].sum(), np.where(sectors != NAMES[i], z, 0).sum(), len(sectors[z > 0])]
+
+        [sectors[np.argsort(z)][0] == "a", (sectors[:3] == NAMES).sum()]
+
+        picks = random.choice(NAMES, size=4)
+        for _ in range(k):
+            picks = random.choice(NAMES, size=4)
+        [np.sum(picks == "a"), (picks == random.choice(NAMES, size=4)).sum()]
+
+        random.choice(M, size=2).sum(axis=0)
+    """,
+    "NumPy's numbers beside Python's": """
+        [np.where(z > 0, z**0.5 + z**-1.5, 0), np.where(z > -1, np.log1p(z), 0), 2**-i]
+
+        [(0 * z[:2]) ** -1.0, np.log1p(np.array([-1.0, u])), np.clip(z, min=0)]
+
+        [M / M.sum(axis=1, keepdims=True), np.max(z[z > 2], initial=0), np.ones(2, z.dtype)]
+
+        (math.exp(z[0]) > 1) + (random.normal(z[1]) > 0)
+
+        ((1 if z[0] > 0 else 0) > 0) + ([1, 5][np.argmax(z[:2])] > 2)
+
+        random.integers(0, 5, 3, int) + random.multivariate_normal(W, np.eye(3), method="eigh")
+
+        print(NAMES[i].title(), np.percentile(z, 5), *(random.random() for _ in range(2)))
+        0
+    """,
 }
 
 

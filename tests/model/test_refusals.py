@@ -47,6 +47,10 @@ def text_of(body):
         ("rows = [np.zeros(2) for _ in range(k)]; rows[0][0] += 1", 2, "keeps a copy"),
         ("d = {}; if x > 0: d['a'] = 1; x = d == {}", 3, "every key at the start"),
         ("x = (np.exp(x) > 1) is True", 1, "write =="),
+        ("x = random.choice([(2, 'hearts'), (3, 'clubs')], size=2)", 1, "into strings"),
+        ("x = len(np.array(['a']) * 2)", 1, "make it a list"),
+        ("x = np.maximum(x, 0, out=x)", 1, "may write maximum(a, b)"),
+        ("x = np.zeros(2, np.int32)", 1, "use float, int or bool"),
     ],
 )
 def test_a_refusal_shows_the_line_and_what_to_write(body, line, words):

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from jointrank.model.front import control
+from jointrank.model.front import control, scalars
 from jointrank.model.front.context import Arrival, Context
 from jointrank.model.front.values import (
     Choice,
@@ -29,7 +29,10 @@ def either(c: Context, condition: Operand, yes: Value, no: Value) -> Value:
     """Return `yes` if the condition holds and else `no`, without a branch."""
     if is_number(yes) and is_number(no):
         kind = widest(kind_of(yes), kind_of(no))
-        return c.emit("select", condition, c.convert(yes, kind), c.convert(no, kind))
+        found = c.emit("select", condition, c.convert(yes, kind), c.convert(no, kind))
+        if isinstance(found, Var) and found not in (condition, yes, no):
+            found.from_numpy = scalars.is_numpy(yes, no)  # whatever the condition is
+        return found
     if type(yes) is tuple and type(no) is tuple and len(yes) == len(no):
         return tuple(either(c, condition, a, b) for a, b in zip(yes, no, strict=True))
     return pick(c, c.convert(condition, "int"), (no, yes))

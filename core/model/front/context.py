@@ -27,7 +27,7 @@ NO_ROOM = (
     "keep running totals in place of every value"
 )
 _MOST_WALKS = 100
-_MOST_UNROLLED = 128  # turns of a loop whose containers could be pooled
+_MOST_UNROLLED = 32  # turns of a loop whose containers could be pooled
 ROOMS = (2048, 256, 64)
 """Of a list whose greatest length cannot be worked out: the first with which the model fits."""
 

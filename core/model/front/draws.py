@@ -18,6 +18,7 @@ from jointrank.model.front import (
     matrices,
     natives,
     numeric,
+    objects,
     operators,
     scalars,
     series,
@@ -51,7 +52,7 @@ def _one(c: Context, function: Callable[..., Value], *parameters: Operand) -> Op
         else:
             given.append(arrays.cast(c, value, "bool" if types[name] is bool else "float"))
     draw = calls.Draw(c.produce("drawn", "int"), c.produce("draw", "float"))
-    return calls.library(c, function, draw, *given)
+    return natives.plain(c, calls.library(c, function, draw, *given))
 
 
 def _many(c: Context, function: Callable[..., Value], size: Value, *parameters: Value) -> Value:
@@ -90,9 +91,11 @@ def _integers(
     low: Value,
     high: Value = None,
     size: Value = None,
-    *,
+    dtype: Value = None,
     endpoint: Value = False,
 ) -> Value:
+    if numeric.kind_named(dtype) not in (None, "int"):
+        raise Refusal("integers() gives whole numbers; convert them afterwards")
     bounds = (0, low) if high is None else (low, high)
     return _many(c, distributions.integers, size, *bounds, endpoint)
 
@@ -131,16 +134,15 @@ def _choice(
         return pool.item(items.get(c, places, 0))
     length, room = lists.length_of(c, places), lists.room_of(places)
     picked = lists.build(c, length, room, lambda i: pool.item(lists.read(c, places, i)))
-    with c.into([]):
-        are_numbers = is_number(pool.item(Var("int")))
     if shape and len(shape) > 1:
         return arrays.build(c, shape, lambda i: choices.number(c, lists.read(c, picked, i)))
-    return arrays.convert(c, picked) if are_numbers else picked
+    return objects.array_of(c, picked) or arrays.convert(c, picked)
 
 
 def _multivariate_normal(
-    c: Context, _: Value, /, mean: Value, cov: Value, size: Value = None
+    c: Context, _: Value, /, mean: Value, cov: Value, size: Value = None, *, method: Value = None
 ) -> Value:
+    """Draw through a Cholesky factor. Any `method` gives the same distribution."""
     centre, factor = numeric.as_array(c, mean), numeric.cholesky(c, cov)
     if centre.shape != factor.shape[:1] or centre.mask:
         raise Mistake("multivariate_normal() needs a row of cov for each mean")

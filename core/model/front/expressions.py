@@ -14,6 +14,7 @@ from jointrank.model.front import (
     choices,
     control,
     dicts,
+    draws,
     items,
     lists,
     methods,
@@ -124,7 +125,11 @@ def spread(c: Context, nodes: Sequence[ast.expr], scope: Scope) -> list[Value]:
 
 def _is_negative_float(node: ast.UnaryOp) -> bool:
     is_float = type(node.operand) is ast.Constant and type(node.operand.value) is float
-    return is_float and type(node.op) is ast.USub
+    return is_float and _is_negated(node)
+
+
+def _is_negated(node: ast.expr) -> bool:
+    return type(node) is ast.UnaryOp and type(node.op) is ast.USub
 
 
 def _dict(c: Context, node: ast.Dict, scope: Scope) -> Value:
@@ -165,20 +170,16 @@ def _binary(c: Context, node: ast.BinOp, scope: Scope) -> Value:
     for link in reversed(chain):
         right = evaluate(c, link.right, scope)
         c.node = link
+        if isinstance(link.op, ast.Pow) and _is_negated(link.right) and isinstance(right, Var):
+            right = scalars.real(c, right)  # as in 2 ** -n, which is a fraction unless n is 0
         value = operators.binary(c, SYMBOLS[type(link.op)], value, right)
     return value
 
 
 def _unary(c: Context, node: ast.UnaryOp, scope: Scope) -> Value:
     if isinstance(node.op, ast.Not):
-        truth = test(c, node.operand, scope)
-        return c.emit("not", truth) if not isinstance(truth, Var) else _plain(c, "not", truth)
+        return natives.plain(c, c.emit("not", test(c, node.operand, scope)))
     return operators.unary(c, SYMBOLS[type(node.op)], evaluate(c, node.operand, scope))
-
-
-def _plain(c: Context, op: str, value: Var) -> Operand:
-    """Apply an operation whose result is Python's own boolean, whatever it is applied to."""
-    return c.operate(op, (value,), Var("bool"))
 
 
 def _chain(
@@ -234,17 +235,29 @@ def _call(c: Context, node: ast.Call, scope: Scope) -> Value:
 
 
 def _effects(c: Context, node: ast.AST, scope: Scope) -> None:
-    """Evaluate the calls in what is printed, since they may draw values. Ignore the rest."""
+    """Evaluate the parts of what is printed that may draw values or change something."""
+    if not any(map(_may_have_effects, ast.walk(node))):
+        return
     is_formatting = isinstance(node, ast.Call) and (
         getattr(node.func, "id", None) or getattr(node.func, "attr", None)
     ) in ("str", "repr", "format", "join", "round", "type")
     is_whole = isinstance(node, ast.Call | ast.IfExp | ast.BoolOp | ast.ListComp | ast.DictComp)
-    if is_whole and not is_formatting:
-        if any(isinstance(each, ast.Call) for each in ast.walk(node)):
-            evaluate(c, node, scope)
-    elif not isinstance(node, ast.GeneratorExp | ast.Lambda):
+    if isinstance(node, ast.GeneratorExp):
+        lists.collect(c, evaluate(c, node, scope))
+    elif (is_whole and not is_formatting) or isinstance(node, ast.NamedExpr):
+        evaluate(c, node, scope)
+    elif not isinstance(node, ast.Lambda):
         for each in ast.iter_child_nodes(node):
             _effects(c, each, scope)
+
+
+def _may_have_effects(node: ast.AST) -> bool:
+    if not isinstance(node, ast.Call):
+        return isinstance(node, ast.NamedExpr)
+    if isinstance(node.func, ast.Attribute):
+        return node.func.attr in (*draws.methods(), *methods.CHANGING)
+    name = getattr(node.func, "id", "")
+    return name in ("map", "filter") or bool(node.keywords) or not hasattr(builtins, name)
 
 
 def _text(c: Context, node: ast.JoinedStr, scope: Scope) -> Value:

@@ -13,6 +13,7 @@ from jointrank.model.front import (
     dicts,
     lists,
     numeric,
+    objects,
     selections,
     series,
 )
@@ -44,6 +45,8 @@ def get(c: Context, container: Value, index: Value) -> Value:
         return _of_array(c, container, index)
     if container is ROW:
         return choices.dispatch(c, index, lambda name: _cell(c, name))
+    if objects.may_be(container) and (isinstance(index, slice) or is_array_like(index)):
+        return objects.get(c, container, index)
     if isinstance(container, List) and not isinstance(index, slice):
         return lists.read(c, container, lists.position(c, index, lists.length_of(c, container)))
     is_range = isinstance(container, Series) and container.name == "range"
@@ -79,6 +82,8 @@ def put(c: Context, container: Value, index: Value, value: Value) -> None:
         _put_in_array(c, container, index, value)
     elif not isinstance(container, List):
         raise Mistake(f"{describe(container)} cannot be changed; use a list")
+    elif container.is_array and (isinstance(index, slice) or is_array_like(index)):
+        raise Refusal("an array of strings is changed one element at a time; write a loop")
     elif not isinstance(index, slice):
         lists.write(c, container, lists.position(c, index, lists.length_of(c, container)), value)
     elif index.step is not None:

@@ -179,6 +179,8 @@ def position(c: Context, index: Value, length: Operand) -> Operand:
     if is_within is False or (not isinstance(length, Var) and length == 0):
         c.fail(_OUT_OF_RANGE)
     c.require(is_within, _OUT_OF_RANGE)
+    if isinstance(place, Var):
+        place.from_numpy = False  # an item is not NumPy's because its index is
     return place
 
 

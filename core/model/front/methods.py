@@ -45,6 +45,12 @@ from jointrank.model.front.values import (
 
 Methods = Mapping[str, Callable[..., Value]]
 
+CHANGING = (
+    *("append", "clear", "extend", "fill", "insert", "pop", "remove", "reverse", "setdefault"),
+    *("sort", "update"),
+)
+"""The methods that change their owner."""
+
 
 def attribute(c: Context, owner: Value, name: str) -> Value:
     if isinstance(owner, Named):
@@ -68,6 +74,7 @@ _OF_ARRAYS: Methods = {
     "shape": lambda c, array: (selections.length_of(c, array),) if array.mask else array.shape,
     "size": lambda c, array: selections.length_of(c, array),
     "ndim": lambda c, array: len(array.shape),
+    "dtype": lambda c, array: Named(f"builtins.{array.memory.buffer.kind}"),
     "T": lambda c, array: matrices.transposed(c, array),
 }
 
@@ -76,7 +83,9 @@ def call(
     c: Context, owner: Value, name: str, args: Sequence[Value], named: Mapping[str, Value]
 ) -> Value:
     def on(option: Value) -> Value:
-        return natives.invoke(c, name, _method(option, name), [option, *args], named)
+        return natives.invoke(
+            c, name, _method(option, name), [option, *args], named, is_method=True
+        )
 
     return choices.dispatch(c, owner, on)
 
@@ -87,7 +96,8 @@ def _method(owner: Value, name: str) -> Callable[..., Value]:
     known = _NUMBER if is_number(owner) else _BY_TYPE.get(type(owner), {})
     known = reductions.METHODS | dict(known) if isinstance(owner, Array) else known
     if name not in known:
-        advice = suggest(name, known) if known else "keep fields in a dict, and write x['name']"
+        is_record = not known or type(owner) is tuple
+        advice = "keep fields in a dict, and write x['name']" if is_record else suggest(name, known)
         raise Mistake(f"{describe(owner)} has no supported attribute {name}; {advice}")
     return known[name]
 
@@ -175,6 +185,7 @@ _BY_TYPE: dict[type, Mapping[str, Any]] = {
         "remove": lambda c, own, item, /: calls.prelude(c, "remove", own, item),
         "reverse": lambda c, own, /: lists.replace_all(c, own, series.backwards(c, own)),
         "sort": _sort_list,
+        "tolist": lambda c, own, /: lists.collect(c, own),
     },
     Dict: {
         **{name: _of_dict(name) for name in ("keys", "values", "items")},

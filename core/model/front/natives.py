@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import difflib
 import functools
 import inspect
 import math
+import re
 from collections.abc import Callable, Mapping, Sequence
 
-from jointrank.errors import suggest
 from jointrank.model.front import (
     arrays,
     calls,
@@ -54,6 +55,10 @@ _ADVICE = {
     "itertools": "write nested `for` loops",
     "statistics": "use np.mean, np.std or scipy.stats.norm",
     "numpy.append": "append to a list, or fill an array that is made at its full size",
+    "numpy.bincount": "start from np.zeros(n), and add to its elements in a loop",
+    "numpy.percentile": "sort the values, and take the one at the place that you need",
+    "numpy.searchsorted": "count the elements below the value, as in (a < x).sum()",
+    "scipy.stats.norm.sf": "write norm.cdf(-z)",
     "numpy.nan": "a measure must be a number, so use math.inf for what never happens",
 }
 _SHUFFLE = "order = random.choice(n, size=n, replace=False)"
@@ -97,9 +102,12 @@ def unsupported(name: str) -> str:
         own = f"random.{last}(...)" if module and last in draws.methods() else "random.normal(...)"
         return f"{name} cannot be used: {_DRAW}, so write {draw_for(last) or own}"
     advice = _ADVICE.get(name) or _ADVICE.get(name.partition(".")[0])
-    if not advice and module in (*_MODULES, "builtins"):
+    if module == "numpy" and re.fullmatch(r"(u?int|float)(8|16|32|64)", last):
+        advice = "use float, int or bool, which have 64 bits"
+    if not advice and (module in (*_MODULES, "builtins") or module in table()):
         known = [each.rpartition(".")[2] for each in table() if each.rpartition(".")[0] == module]
-        advice = f"{suggest(last, known)} Or write it as a helper function".replace("... Or", "or")
+        nearest = difflib.get_close_matches(last[:64], known, 1, 0.8)
+        advice = f"did you mean {nearest[0]!r}?" if nearest else "write it as a helper function"
     advice = advice or "a model may import only math, numpy and scipy.stats.norm"
     return f"{name.removeprefix('builtins.')} is not supported; {advice}"
 
@@ -110,12 +118,15 @@ def invoke(
     native: Callable[..., Value],
     args: Sequence[Value],
     named: Mapping[str, Value],
+    *,
+    is_method: bool = False,
 ) -> Value:
     """Call a function of the compiler's with a model's arguments, if they fit its signature."""
     try:
         _signature(native).bind(c, *args, **named)
     except TypeError as error:
-        raise Refusal(f"{name}() is not supported with these arguments: {error}") from None
+        takes = ", ".join(list(_signature(native).parameters)[1 + is_method :])
+        raise Refusal(f"{name}(): {error}; a model may write {name}({takes})") from None
     return native(c, *args, **named)
 
 
@@ -189,14 +200,14 @@ def _extreme(greatest: bool) -> Callable[..., Value]:
 
 def _float(c: Context, value: Value = 0.0, /) -> Operand:
     if not isinstance(value, str):
-        return _own(c, scalars.real(c, choices.number(c, value)))
+        return plain(c, scalars.real(c, choices.number(c, value)))
     try:
         return float(value)
     except ValueError:
         raise Mistake("float() cannot read this string") from None
 
 
-def _own(c: Context, value: Operand) -> Operand:
+def plain(c: Context, value: Operand) -> Operand:
     """Return a number of Python's own type, where it may have been one of NumPy's."""
     if not (isinstance(value, Var) and value.from_numpy):
         return value
@@ -206,7 +217,7 @@ def _own(c: Context, value: Operand) -> Operand:
 def _round(c: Context, /, number: Value, ndigits: Value = None) -> Operand:
     x = choices.number(c, number)
     if ndigits is None:
-        return scalars.to_whole(c, x, "rint")
+        return plain(c, scalars.to_whole(c, x, "rint"))
     as_numpy = isinstance(x, Var) and x.from_numpy
     return scalars.rounded(c, x, numeric.digits_of(c, ndigits), as_numpy=as_numpy)
 
@@ -241,11 +252,14 @@ def copied(c: Context, value: Value, /, *, deep: bool = False) -> Value:
         return dicts.copy(c, value)
     if isinstance(value, Dict):
         return dicts.new(c, {key: inner(each) for key, each in dicts.entries_of(c, value).items()})
-    if isinstance(value, List) and value.items is not None:
-        return lists.new(c, [inner(each) for each in value.items])
     if isinstance(value, List):
-        length, room = lists.length_of(c, value), lists.room_of(value)
-        return lists.build(c, length, room, lambda place: inner(lists.read(c, value, place)))
+        if value.items is not None:
+            made = lists.new(c, [inner(each) for each in value.items])
+        else:
+            length, room = lists.length_of(c, value), lists.room_of(value)
+            made = lists.build(c, length, room, lambda place: inner(lists.read(c, value, place)))
+        made.is_array = value.is_array
+        return made
     if isinstance(value, Array):
         return arrays.copy(c, value)
     return tuple(map(inner, value)) if type(value) is tuple else value
@@ -259,7 +273,7 @@ _BUILTINS: dict[str, Callable[..., Value]] = {
     ),
     "all": lambda c, value, /: calls.prelude(c, "all_of", value),
     "any": lambda c, value, /: calls.prelude(c, "any_of", value),
-    "bool": lambda c, value=False, /: _own(c, operators.truth(c, value)),
+    "bool": lambda c, value=False, /: plain(c, operators.truth(c, value)),
     "dict": _dict,
     "divmod": lambda c, a, b, /: (operators.binary(c, "//", a, b), operators.binary(c, "%", a, b)),
     "enumerate": lambda c, /, iterable, start=0: series.enumerated(
@@ -267,7 +281,7 @@ _BUILTINS: dict[str, Callable[..., Value]] = {
     ),
     "filter": _filter,
     "float": _float,
-    "int": lambda c, x=0, /: _own(c, scalars.to_whole(c, choices.number(c, x))),
+    "int": lambda c, x=0, /: plain(c, scalars.to_whole(c, choices.number(c, x))),
     "len": _len,
     "list": lambda c, value=(), /: lists.collect(c, value),
     "map": _map,

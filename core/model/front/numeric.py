@@ -18,6 +18,7 @@ from jointrank.model.front import (
     items,
     matrices,
     natives,
+    objects,
     operators,
     reductions,
     scalars,
@@ -122,7 +123,7 @@ _NUMPY: dict[str, Scalar] = {
 _NUMPY_PAIRS: dict[str, Scalar] = {
     "minimum": lambda c, a, b: scalars.extreme(c, a, b, greatest=False, keeps_nan=True),
     "maximum": lambda c, a, b: scalars.extreme(c, a, b, greatest=True, keeps_nan=True),
-    "power": lambda c, a, b: scalars.arithmetic(c, "**", a, b),
+    "power": lambda c, a, b: scalars.arithmetic(c, "**", a, b, in_array=True),
     "logical_and": lambda c, a, b: c.emit("and", scalars.is_true(c, a), scalars.is_true(c, b)),
     "logical_or": lambda c, a, b: c.emit("or", scalars.is_true(c, a), scalars.is_true(c, b)),
 }
@@ -140,27 +141,27 @@ def _or_nan(function: Scalar) -> Callable[..., Value]:
     """Give NaN for an array's negative elements, as NumPy does, since np.where may drop them."""
 
     def of_element(c: Context, x: Operand) -> Operand:
-        x = scalars.real(c, x)
-        return function(c, c.emit("select", c.emit("lt", x, 0.0), math.nan, x))
+        return function(c, scalars.nan_below(c, x, 0.0))
 
     return lambda c, x, /: _each(c, function if is_number(x) else of_element, x)
+
+
+def _log1p_or_nan(c: Context, x: Operand) -> Operand:
+    is_pole = scalars.compare(c, "==", x, -1)
+    found = _BOTH["log1p"](c, c.emit("select", is_pole, 0.0, scalars.nan_below(c, x, -1.0)))
+    return c.emit("select", is_pole, -math.inf, found)
 
 
 def absolute(c: Context, value: Value, /) -> Value:
     return _each(c, lambda c, x: x if kind_of(x) == "bool" else scalars.absolute(c, x), value)
 
 
-def _log(c: Context, x: Value, base: Value = None, /) -> Operand:
+def _log(c: Context, x: Operand, base: Operand | None = None, /) -> Operand:
     log = _library(elementary.log)
-    found = log(c, choices.number(c, x))
-    return (
-        found
-        if base is None
-        else scalars.arithmetic(c, "/", found, log(c, choices.number(c, base)))
-    )
+    return log(c, x) if base is None else scalars.arithmetic(c, "/", log(c, x), log(c, base))
 
 
-def _hypot(c: Context, *values: Operand) -> Operand:
+def _hypot(c: Context, /, *values: Operand) -> Operand:
     sizes = [c.emit("abs", scalars.real(c, each)) for each in values]
     scale: Operand = 2.0**-1000  # dividing by the greatest keeps the squares from overflowing
     for size in sizes:
@@ -237,13 +238,17 @@ def as_array(c: Context, value: Value) -> Array:
     return found
 
 
-def _array(c: Context, /, object: Value, dtype: Value = None) -> Array:
+def _array(c: Context, /, object: Value, dtype: Value = None) -> Value:
+    if dtype in (None, "object"):
+        if made := objects.array_of(c, object, may_mix=dtype is not None):
+            return made
+        dtype = None
     found, kind = as_array(c, object), kind_named(dtype)
     is_new = found is not object and kind in (None, found.memory.buffer.kind)
     return found if is_new else arrays.copy(c, found, kind)
 
 
-def _asarray(c: Context, /, a: Value, dtype: Value = None) -> Array:
+def _asarray(c: Context, /, a: Value, dtype: Value = None) -> Value:
     is_as_wanted = isinstance(a, Array) and kind_named(dtype) in (None, a.memory.buffer.kind)
     return a if is_as_wanted else _array(c, a, dtype)
 
@@ -319,8 +324,17 @@ def _where(c: Context, condition: Value, x: Value = None, y: Value = None, /) ->
     )
 
 
-def clip(c: Context, /, a: Value, a_min: Value = None, a_max: Value = None) -> Value:
-    for name, bound in (("maximum", a_min), ("minimum", a_max)):
+def clip(
+    c: Context,
+    /,
+    a: Value,
+    a_min: Value = None,
+    a_max: Value = None,
+    *,
+    min: Value = None,
+    max: Value = None,
+) -> Value:
+    for name, bound in (("maximum", a_min), ("maximum", min), ("minimum", a_max), ("minimum", max)):
         a = a if bound is None else _each(c, _NUMPY_PAIRS[name], a, bound)
     return a
 
@@ -372,8 +386,15 @@ def cholesky(c: Context, matrix: Value, /) -> Array:
 
 
 def functions() -> dict[str, Any]:
+    def of_numbers(function: Scalar) -> Callable[..., Value]:
+        @functools.wraps(function)
+        def apply(c: Context, /, *values: Value) -> Operand:
+            return natives.plain(c, function(c, *(choices.number(c, each) for each in values)))
+
+        return apply
+
     def of_number(function: Scalar) -> Callable[..., Value]:
-        return lambda c, x, /: function(c, choices.number(c, x))
+        return of_numbers(lambda c, x, /: function(c, x))
 
     def of_array(function: Scalar) -> Callable[..., Value]:
         return lambda c, x, /: _each(c, function, x)
@@ -385,11 +406,9 @@ def functions() -> dict[str, Any]:
         return of_array(lambda c, x: arrays.cast(c, x, kind))
 
     from_math = {name: of_number(each) for name, each in (_BOTH | _MATH).items()} | {
-        "log": _log,
-        "pow": lambda c, a, b, /: _library(elementary.power)(
-            c, *(choices.number(c, x) for x in (a, b))
-        ),
-        "hypot": lambda c, /, *values: _hypot(c, *(choices.number(c, each) for each in values)),
+        "log": of_numbers(_log),
+        "pow": of_numbers(lambda c, x, y, /: _library(elementary.power)(c, x, y)),
+        "hypot": of_numbers(_hypot),
         "prod": lambda c, value, /, *, start=1: calls.prelude(c, "product", value, start),
     }
     from_numpy = {
@@ -399,6 +418,7 @@ def functions() -> dict[str, Any]:
         **{name: _worked_out(name) for name in ("arange", "linspace", "eye")},
         **{name: _or_nan((_BOTH | _NUMPY)[name]) for name in ("sqrt", "log", "log2", "log10")},
         **reductions.FUNCTIONS,
+        "log1p": lambda c, x, /: _each(c, _BOTH["log1p"] if is_number(x) else _log1p_or_nan, x),
         "abs": absolute,
         "absolute": absolute,
         "round": round_each,

@@ -11,6 +11,7 @@ from jointrank.model.front import (
     items,
     lists,
     matrices,
+    objects,
     scalars,
 )
 from jointrank.model.front.context import Context
@@ -76,6 +77,8 @@ def binary(c: Context, op: str, a: Value, b: Value) -> Value:
 
 
 def _of_containers(c: Context, op: str, a: Value, b: Value) -> Value:
+    if objects.may_be(a) or objects.may_be(b):
+        raise Refusal(f"{op} is not supported on an array of strings; make it a list")
     if op == "+" and type(a) is type(b) and isinstance(a, List):
         return lists.concatenated(c, a, b)
     if op == "+" and type(a) is type(b) and isinstance(a, tuple | str):
@@ -112,7 +115,7 @@ def in_place(c: Context, op: str, target: Value, value: Value) -> Value:
     """Return the result of `target op= value`. A list, a dict or an array is changed itself."""
     if isinstance(target, Choice) and _may_be(target, List, Array, Dict):
         return choices.dispatch(c, target, lambda option: in_place(c, op, option, value))
-    if isinstance(target, List) and op == "+" and not _may_be(value, Array):
+    if isinstance(target, List) and op == "+" and not (_may_be(value, Array) or target.is_array):
         calls.prelude(c, "extend", target, lists.collect(c, value))
     elif isinstance(target, List) and op == "*":
         lists.replace_all(c, target, binary(c, op, target, value))
@@ -156,6 +159,11 @@ def compare(c: Context, op: str, a: Value, b: Value) -> Value:
         return same if op == "is" else c.emit("not", same)
     if is_number(a) and is_number(b):
         return scalars.compare(c, op, a, b)
+    if objects.may_be(a) or objects.may_be(b):
+        if op not in ("==", "!="):
+            raise Refusal(f"{op} is not supported on an array of strings; write a comprehension")
+        same = objects.are_equal(c, a, b)
+        return same if op == "==" else unary(c, "~", same)
     if _may_be(a, Array) or _may_be(b, Array):
         return arrays.elementwise(c, lambda x, y: scalars.compare(c, op, x, y), a, b)
     if op in ("==", "!="):

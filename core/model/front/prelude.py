@@ -74,6 +74,14 @@ def are_equal(a: Any, b: Any) -> bool:
     return len(a) == len(b) and all(x == y for x, y in zip(a, b))  # noqa: B905
 
 
+def equal_each(items: Any, wanted: Any) -> Any:
+    return [item == wanted for item in items]
+
+
+def equal_pairs(items: Any, others: Any) -> Any:
+    return [item == other for item, other in zip(items, others, strict=True)]
+
+
 def extend(items: Any, more: Any) -> None:
     for item in more:
         items.append(item)

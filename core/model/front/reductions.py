@@ -76,11 +76,14 @@ def _worst(kind: Kind, greatest: bool) -> Operand:
     return ends[kind][greatest]
 
 
-def _extreme(greatest: bool) -> Reduction:
+def _extreme(greatest: bool, initial: Operand | None) -> Reduction:
     def find(c: Context, array: Array) -> Operand:
-        _count(c, array, "max" if greatest else "min")
         kind = array.memory.buffer.kind
-        start = _worst(kind, greatest) if array.mask else arrays.reader(c, array, array.shape)(0)
+        if initial is not None:
+            start = arrays.cast(c, initial, kind)
+        else:
+            _count(c, array, "max" if greatest else "min")
+            start = _worst(kind, greatest) if array.mask else arrays.reader(c, array)(0)
 
         def combine(a: Operand, b: Operand, _: Operand) -> Operand:
             return scalars.extreme(c, a, b, greatest=greatest, keeps_nan=True)
@@ -142,12 +145,34 @@ def _operand(c: Context, value: Value) -> Array:
 
 
 def _along(reduction: Reduction) -> Callable[..., Value]:
-    def reduce(c: Context, /, a: Value, axis: Value = None) -> Value:
+    def reduce(c: Context, /, a: Value, axis: Value = None, *, keepdims: Value = False) -> Value:
         array = _operand(c, a)
         if axis is None or (_axis(c, array, axis), len(array.shape)) == (0, 1):
-            return reduction(c, array)
-        lanes = array if _axis(c, array, axis) else matrices.transposed(c, array)
-        return arrays.build(c, lanes.shape[:1], lambda i: reduction(c, arrays.at(c, lanes, i)))
+            found: Value = reduction(c, array)
+            shape = [1] * len(array.shape)
+        else:
+            lanes = array if _axis(c, array, axis) else matrices.transposed(c, array)
+            found = arrays.build(c, lanes.shape[:1], lambda i: reduction(c, arrays.at(c, lanes, i)))
+            shape = [found.shape[0], 1] if _axis(c, array, axis) else [1, found.shape[0]]
+        if not natives.constant(c, keepdims, "keepdims"):
+            return found
+        return arrays.build(c, tuple(shape), arrays.reader(c, found))
+
+    return reduce
+
+
+def _from_initial(greatest: bool) -> Callable[..., Value]:
+    def reduce(
+        c: Context,
+        /,
+        a: Value,
+        axis: Value = None,
+        *,
+        keepdims: Value = False,
+        initial: Value = None,
+    ) -> Value:
+        start = None if initial is None else choices.number(c, initial)
+        return _along(_extreme(greatest, start))(c, a, axis, keepdims=keepdims)
 
     return reduce
 
@@ -232,8 +257,8 @@ METHODS: dict[str, Callable[..., Value]] = {
     "mean": _along(_mean),
     "var": _spread(False),
     "std": _spread(True),
-    "min": _along(_extreme(False)),
-    "max": _along(_extreme(True)),
+    "min": _from_initial(False),
+    "max": _from_initial(True),
     "argmin": _along(_place_of_extreme(False)),
     "argmax": _along(_place_of_extreme(True)),
     "any": _along(_logical("or")),

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from jointrank.model.front import calls
 from jointrank.model.front.context import Context
 from jointrank.model.front.values import Mistake, Refusal
@@ -35,7 +37,7 @@ def arithmetic(c: Context, op: str, a: Operand, b: Operand, *, in_array: bool = 
             )
         return c.emit("and", a, b)
     if op == "**":
-        return _power(c, a, b)
+        return _power(c, a, b, in_array)
     if kind == "float" or op == "/":
         return _of_floats(c, op, real(c, a), real(c, b), in_array)
     return _of_wholes(c, op, c.convert(a, "int"), c.convert(b, "int"))
@@ -81,7 +83,7 @@ def _of_wholes(c: Context, op: str, a: Operand, b: Operand) -> Operand:
     return shifted
 
 
-def _power(c: Context, a: Operand, b: Operand) -> Operand:
+def _power(c: Context, a: Operand, b: Operand, in_array: bool) -> Operand:
     are_whole = widest(kind_of(a), kind_of(b)) != "float"
     if not isinstance(b, Var) and b in (0, 1, 2, 3, 4):
         base = c.convert(a, "int" if are_whole else "float")
@@ -95,9 +97,20 @@ def _power(c: Context, a: Operand, b: Operand) -> Operand:
         return int(a**b)
     if are_whole and (isinstance(b, Var) or b >= 0):
         return calls.prelude(c, "whole_power", c.convert(a, "int"), c.convert(b, "int"))  # type: ignore[no-any-return]
+    a, b = real(c, a), real(c, b)
+    if in_array:  # NumPy gives NaN for a root of a negative number, and np.where may drop it
+        a = c.emit("select", c.emit("eq", c.emit("floor", b), b), a, nan_below(c, a, 0.0))
     if not isinstance(b, Var) and b == 0.5:
         return c.emit("abs", square_root(c, a))
-    return calls.library(c, elementary.power, real(c, a), real(c, b))
+    if not in_array:
+        return calls.library(c, elementary.power, a, b)
+    is_pole = c.emit("and", c.emit("lt", b, 0.0), c.emit("eq", a, 0.0))
+    found = calls.library(c, elementary.power, a, c.emit("select", is_pole, c.emit("neg", b), b))
+    return c.emit("select", is_pole, c.emit("div", 1.0, found), found)
+
+
+def nan_below(c: Context, x: Operand, least: float) -> Operand:
+    return c.emit("select", c.emit("lt", x := real(c, x), least), math.nan, x)
 
 
 def square_root(c: Context, x: Operand) -> Operand:
