@@ -74,7 +74,10 @@ def _block(found: Distribution, with_thresholds: bool) -> str:
     title = printable(sum_in_words(found.of))
     if found.void:
         return f"{title}: void"
-    figures = [f"{name.replace('_', ' ')} {exact(getattr(found, name), name)}" for name in _SUMMARY]
+    figures = [
+        f"{name.replace('_', ' ')} {'-' if value is None else exact(value, name)}"
+        for name, value in ((name, getattr(found, name)) for name in _SUMMARY)
+    ]
     if line := found.fair_line:
         at_least = exact(line.at_least, "at_least")
         figures.append(f"fair line at least {at_least} ({exact(line.probability)})")

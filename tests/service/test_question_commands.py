@@ -60,6 +60,14 @@ def test_distributions(run, cpu_engine):
     assert "did you mean 'level'" in run("distributions", "dice.json", "levle").stderr
 
 
+def test_an_infinite_measure_is_shown_without_a_mean(run, tmp_path):
+    model = "def path(random): return {'x': 2.0 if random.random() < 0.7 else 1e999}"
+    board = {"model": model, "conditions": [{"id": "a", "of": "x", "min": 3}]}
+    (tmp_path / "never.json").write_text(json.dumps(board))
+    printed = run("distributions", "never.json").stdout
+    assert printed.startswith("x: mean -,") and "min 2, max -" in printed
+
+
 def test_values_and_shares_are_never_rounded(run, tmp_path):
     board = {"samples": {"x": [1.23456, 1.23456, 0, 5]}}
     board["conditions"] = [{"id": "a", "of": "x", "min": 0}]
