@@ -91,7 +91,8 @@ class PathGenerator:
             picked = [_checked(composed.pick, self, p) for _ in range(count)]
         else:
             picked = [self.integers(len(items)) for _ in range(count)]
-        return _shaped([items[index] for index in picked], size)
+        kind = None if picked else np.asarray(items).dtype
+        return _shaped([items[index] for index in picked], size, kind)
 
     def multivariate_normal(
         self, mean: Any, cov: Any, size: Size = None, *, method: str = "svd"
@@ -118,17 +119,17 @@ class PathGenerator:
             self._next = Draw(draw.seed, draw.path, draw.number + 1)
             parameters = *map(operator.index, row[:whole]), *map(float, row[whole:])
             values.append(_checked(method, draw, *parameters))
-        return _shaped(values, size)
+        return _shaped(values, size, method.__annotations__["return"])
 
 
 def _count(size: Size) -> int:
     return 1 if size is None else int(np.prod(size))
 
 
-def _shaped(values: list[Any], size: Size) -> Any:
+def _shaped(values: list[Any], size: Size, dtype: Any = None) -> Any:
     if size is None:
         return values[0]
-    array = np.array(values)
+    array = np.array(values, dtype)
     return array.reshape(*np.atleast_1d(size).astype(int), *array.shape[1:])
 
 

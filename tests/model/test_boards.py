@@ -162,6 +162,23 @@ def path(random, row, swing=0.0):
         Scanner(board | {"model": text.replace('"PA"', '"PX"')}, engine=compiled_engine)
 
 
+def test_a_column_without_fractions_does_not_make_an_array_drop_them(cpu_engine):
+    text = """\
+import numpy as np
+def path(random, row):
+    prices = np.full(2, row["spot"])
+    prices[1] = prices[0] * 1.005
+    return {"last": prices[1]}
+"""
+    board = {"model": text, "samples": {"spot": [100.0, 200.0]}}
+    board["conditions"] = [{"id": "up", "of": "last", "over": 100}]
+    with pytest.raises(BadInput, match=r"line 4: .*dtype=float"):
+        Scanner(board, engine=cpu_engine)
+    board["model"] = text.replace('"])', '"], dtype=float)')
+    with Scanner(board, engine=cpu_engine) as scanner:
+        assert scanner.samples()["last"].to_pylist() == [100 * 1.005, 200 * 1.005]
+
+
 def test_the_limits_are_as_promised(cpu_engine):
     form = {f"p{n}": n / 1000 for n in range(1024)}
     text = f"""\

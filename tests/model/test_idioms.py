@@ -59,6 +59,8 @@ IDIOMS = {
         a[np.where(a < 0)] += random.random((a < 0).sum())
         a
 
+        z[random.integers(12, size=i)].sum()
+
         alive = np.arange(16)
         for _ in range(10):
             alive = alive[random.random(len(alive)) < 0.9]
@@ -106,6 +108,20 @@ IDIOMS = {
                 first["end"] = len(done)
                 done.append(first)
         [len(waiting), sum(each["end"] + sum(each["turns"]) for each in done)]
+
+        orders, stock = [], 0
+        for day in range(300):
+            stock += sum(each["size"] for each in orders if each["due"] == day)
+            orders = [each for each in orders if each["due"] > day]
+            orders.append({"due": day + 1 + day % 3, "size": n + day % 5})
+        stock
+
+        particles = [[j, 0] for j in range(4)]
+        particles[i] = list(particles[n % 4])
+        for _ in range(40):
+            particles[random.integers(4)] = particles[random.integers(4)].copy()
+            particles[i][1] += 1
+        particles
 
         a = b = [0]
         while a[0] < 3 * u:

@@ -95,6 +95,19 @@ def test_a_dict_of_many_draws_is_one_loop(compiled_engine):
     assert on_engine(compiled_engine, text, "total", 40) == in_python(text, 40)
 
 
+def test_a_loop_that_fills_a_dict_of_many_draws_has_one_draw(cpu_engine):
+    head = "from numpy.random import Generator\nimport typing\n"
+    head += 'SIZES = {f"loan{n}": n % 7 + 1 for n in range(70)}\n'
+    body = """
+        lost: typing.Dict[str, float] = {}
+        for name, size in SIZES.items():
+            lost[name] = size * random.random()
+        return {"lost": lost, "last": list(lost.values())[-1]}"""
+    text = text_of(body, head)
+    assert sum(step.op == "draw" for step in walk(compile_model(text).body)) == 1
+    assert on_engine(cpu_engine, text, "last", 10) == in_python(text, 10)
+
+
 def called_in(steps):
     return {step.routine.name for step in walk(steps) if step.routine}
 

@@ -160,6 +160,17 @@ def cast(c: Context, value: Operand, kind: Kind) -> Operand:
     return scalars.to_whole(c, value) if kind == "int" else scalars.real(c, value)
 
 
+def assigned(c: Context, value: Operand, kind: Kind) -> Operand:
+    """Convert a value that is assigned to an element of an array."""
+    if (kind, kind_of(value)) == ("int", "float") and "int" in map(c.table_kinds.get, c.columns):
+        # The user's own column may be of floats, and then so is an array that is made from it.
+        raise Refusal(
+            "this would drop a fraction, as the array holds whole numbers, like a column that has "
+            "no fractions; make the array with dtype=float, or write int(...)"
+        )
+    return cast(c, value, kind)
+
+
 def convert(c: Context, value: Value) -> Array | Operand:
     """Return a number or an array as it is, and make an array of any other sequence."""
     if is_number(value) or isinstance(value, Array):
@@ -269,6 +280,6 @@ def fill(
                 f"NumPy cannot update this array in place with {describe(element)}; "
                 "make it of floats at the start"
             )
-        c.store(buffer, place_of(c, target, target.shape, index), cast(c, element, buffer.kind))
+        c.store(buffer, place_of(c, target, target.shape, index), assigned(c, element, buffer.kind))
 
     selections.visit(c, size, mask, store)

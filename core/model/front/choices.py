@@ -88,7 +88,7 @@ def dispatch(c: Context, value: Value, work: Callable[[Value], Value]) -> Value:
     """Do `work` on whichever option a value has. An option that Python would refuse fails."""
     if not isinstance(value, Choice):
         return work(value)
-    site, was_wide = c.site(), c.is_wide
+    site, was_wide = c.site("choice"), c.is_wide
 
     def on_option(place: int) -> Value:
         with c.inside((site, place)):

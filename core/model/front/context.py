@@ -96,6 +96,7 @@ class Context(Builder):
         self.node: object = None
         self.line = self.learned_at = 0
         self.is_trusted = False  # in the library, which needs no checks but its own asserts
+        self.is_on_a_path = False  # and no longer among the constants at the top level
         self.is_wide = False  # in one of the many arms of a choice
         self.frames: list[Scope] = []
         self.regions: list[Region] = []
@@ -136,10 +137,13 @@ class Context(Builder):
         self._time += 1
         return self._time
 
-    def site(self) -> Hashable:
-        """Name this point of the walk in a way that the next walk will repeat."""
+    def site(self, kind: Hashable = None) -> Hashable:
+        """Name this point of the walk in a way that the next walk will repeat.
+
+        Each kind is numbered by itself, since the next walk may pass more points of another.
+        """
         self.exert()
-        key = (self._place, self.node)
+        key = (self._place, self.node, kind)
         visit = self._visits[key] = self._visits.get(key, 0) + 1
         return self._number((*key, visit))
 
@@ -152,11 +156,15 @@ class Context(Builder):
         finally:
             self._place = outer
 
+    def apart(self) -> contextlib.AbstractContextManager[None]:
+        """Take one site for code that may need more in a later walk, so that no other moves."""
+        return self.inside(self.site("apart"))
+
     def _number(self, key: Hashable) -> int:
         return self.facts.places.setdefault(key, len(self.facts.places) + 1)
 
     def new(self, kind: type[T], *fields: Any, **named: Any) -> T:
-        thing = kind(self.site(), self.now(), *fields, **named)
+        thing = kind(self.site(kind), self.now(), *fields, **named)
         self.things[thing.site] = thing
         return thing
 
@@ -208,7 +216,7 @@ class Context(Builder):
     def thaw(self, thing: Thing, reason: str = "") -> NoReturn:
         """Refuse a change, and have the next walk make no copy of the container, if it can."""
         assert thing.frozen
-        facts, loop, sites = self.facts, thing.frozen.loop, thing.frozen.sites
+        facts, loop, sites = self.facts, thing.frozen.loop, thing.sites
         can_unroll = loop is not None and loop not in facts.unrolled
         if can_unroll and (sites <= facts.pooled or facts.turns[loop] <= _MOST_UNROLLED):
             facts.unrolled.add(loop)
@@ -242,7 +250,7 @@ def walk_until_settled(facts: Facts, walk: Callable[[Context], R]) -> tuple[R, C
         except Refusal as refusal:
             failure = Fault(c.line, str(refusal))
         except Unreachable:
-            failure = c.last_failure or Fault(0, "path() never returns; end its loop")
+            failure = c.last_failure or Fault(c.line, "path() never returns; end its loop")
         except TooLarge as error:
             raise Refused(Fault(c.line, str(error))) from None
         for settle in c.at_the_end:

@@ -37,6 +37,7 @@ from jointrank.model.typed import Operand, Var
 
 _NO_KEY = Marker("a key that the dict lacks")
 _FEW = 16  # turns of a loop that is unrolled even if they add fewer keys than that
+_MANY = 64  # turns past which a loop that adds a number in each is not unrolled
 FIXED_KEYS = "a dict's keys must be constants; give it every key at the start, or use a list"
 
 
@@ -144,10 +145,10 @@ def _located(c: Context, held: Dict, key: Value) -> Value:
     return choices.pick(c, index, [*keys, _NO_KEY])
 
 
-def _lacks(held: Dict, key: Value) -> str:
-    if key is _NO_KEY:
+def _lacks(c: Context, held: Dict, key: Value) -> str:
+    if key is _NO_KEY or c.is_wide:  # many arms that fail alike can become one
         return "the dict has no such key; give it every key at the start"
-    names = [each for each in held.entries if isinstance(each, str)]
+    names = [each for each in held.entries if isinstance(each, str) and each != key]
     advice = f"; {suggest(key, names)}" if isinstance(key, str) and 0 < len(names) < 200 else ""
     return f"the dict has no key {show(key)}{advice}"
 
@@ -156,7 +157,7 @@ def get(c: Context, held: Dict, key: Value, default: Value = UNBOUND) -> Value:
     def entry(known: Value) -> Value:
         value = read(c, held, known)
         if default is UNBOUND:
-            return choices.narrowed(c, value, _is_bound, lambda _: _lacks(held, known))
+            return choices.narrowed(c, value, _is_bound, lambda _: _lacks(c, held, known))
         options = options_of(value)
         filled = [default if each is UNBOUND else each for each in options]
         return choices.pick(c, value.index if isinstance(value, Choice) else 0, filled)
@@ -169,35 +170,43 @@ def _is_bound(value: Value) -> bool:
 
 
 def contains(c: Context, held: Dict, key: Value) -> Operand:
-    if not held.entries:
-        return False
+    return bool(held.entries) and _has(c, held, _located(c, held, key))
 
+
+def _has(c: Context, held: Dict, located: Value) -> Operand:
     def has(known: Value) -> Value:
         return choices.dispatch(c, read(c, held, known), _is_bound)
 
-    return choices.dispatch(c, _located(c, held, key), has)  # type: ignore[no-any-return]
+    return choices.dispatch(c, located, has)  # type: ignore[no-any-return]
 
 
-def put(c: Context, held: Dict, key: Value, value: Value) -> None:
+def put(c: Context, held: Dict, key: Value, value: Value, *, is_assigned: bool = False) -> None:
+    """Do `held[key] = value`. `is_assigned` tells that the model says just that."""
     c.change(held)
     is_counter, key = isinstance(key, Var) and key in c.most, _located(c, held, key)
     options = options_of(key)
     nearest = c.regions[-1] if c.regions and not held.is_pooled else None
     if nearest and nearest.can_unroll and nearest.start > held.born:
         is_new = any(each is not _NO_KEY and each not in held.entries for each in options)
-        if (is_new and nearest.most <= max(len(options), _FEW)) or (
-            is_counter and nearest.most > len(held.entries)
-        ):
+        has_key_each = is_new and nearest.most <= max(len(options), _FEW)
+        is_long = nearest.most > _MANY and is_assigned and c.is_on_a_path and is_number(value)
+        if (has_key_each and not is_long) or (is_counter and nearest.most > len(held.entries)):
             raise Unroll(nearest)  # so that the keys are constants, and the same on every path
+    if order := held.order:
+        known = choices.narrowed(c, key, _is_a_key, lambda other: _lacks(c, held, other))
+        control.branch(c, _has(c, held, key), lambda: None, lambda: lists.append(c, order, known))
+        order.needed, order.is_regular = min(order.needed, len(held.entries) + 1), False
     choices.dispatch(c, key, lambda known: _replace(c, held, known, value))
+
+
+def _is_a_key(value: Value) -> bool:
+    return value is not _NO_KEY
 
 
 def _replace(c: Context, held: Dict, key: Hashable, value: Value) -> None:
     """Give a constant key a value, or remove it if the value is `UNBOUND`."""
-    if key is _NO_KEY:
-        raise Mistake(_lacks(held, key))
-    if held.order:
-        _keep_order(c, held, key, stays=value is not UNBOUND)
+    if key is _NO_KEY or (value is UNBOUND and key not in held.entries):
+        raise Mistake(_lacks(c, held, key))
     is_plain = not isinstance(held.entries.get(key), slots.Slots) and c.is_straight_from(held)
     if is_plain and value is not UNBOUND:
         held.entries[key] = value
@@ -211,26 +220,16 @@ def _replace(c: Context, held: Dict, key: Hashable, value: Value) -> None:
         _store(c, held, key).put(held.at, value, held)
 
 
-def _keep_order(c: Context, held: Dict, key: Hashable, *, stays: bool) -> None:
-    order = held.order
-    assert order
-    if not stays:
-        calls.prelude(c, "remove", order, key)
-        return
-    is_known = choices.dispatch(c, read(c, held, key), _is_bound)
-    control.branch(c, is_known, lambda: None, lambda: lists.append(c, order, key))
-    order.needed, order.is_regular = min(order.needed, len(held.entries) + 1), False
-
-
 def pop(c: Context, held: Dict, key: Value, default: Value = UNBOUND) -> Value:
     c.change(held)
-    value, key = get(c, held, key, default), _located(c, held, key)
+    value, located = get(c, held, key, default), _located(c, held, key)
 
-    def remove(known: Value) -> None:
-        is_there = choices.dispatch(c, read(c, held, known), _is_bound)
-        control.branch(c, is_there, lambda: _replace(c, held, known, UNBOUND), lambda: None)
+    def remove() -> None:
+        if held.order:
+            calls.prelude(c, "remove", held.order, key)
+        choices.dispatch(c, located, lambda known: _replace(c, held, known, UNBOUND))
 
-    choices.dispatch(c, key, remove)
+    control.branch(c, default is UNBOUND or _has(c, held, located), remove, lambda: None)
     return value
 
 

@@ -89,7 +89,7 @@ def walk(module: ast.Module, table: Mapping[str, Kind] | None, room: int) -> Wal
         for thing in c.things.values():
             if isinstance(thing, List | Dict | Memory):
                 thing.frozen = _CONSTANT
-        reading = _Inputs(c)
+        reading, c.is_on_a_path = _Inputs(c), True
         arguments = reading.arguments(path, has_table=table is not None)
         first = [arguments.pop(each.arg) for each in path.node.args.posonlyargs]
         result = calls.call(c, path, first, arguments)

@@ -37,6 +37,8 @@ from jointrank.model.typed import Operand, Var, kind_of
 
 
 def get(c: Context, container: Value, index: Value) -> Value:
+    if isinstance(index, slice) and lists.is_plain(container):
+        return lists.sliced(c, container, index)
     if isinstance(container, Choice):
         return choices.dispatch(c, container, lambda option: get(c, option, index))
     if isinstance(container, Dict):
@@ -56,8 +58,6 @@ def get(c: Context, container: Value, index: Value) -> Value:
         if is_range:
             return container.item(lists.position(c, index, container.length()))
         return choices.pick(c, lists.position(c, index, len(container)), container)
-    if isinstance(container, List):
-        return lists.sliced(c, container, index)
     if is_range or any(isinstance(each, Var) for each in (index.start, index.stop)):
         return lists.sliced(c, lists.collect(c, container), index)
     start, count, stride = lists.bounds_of_slice(c, index, len(container))
@@ -77,7 +77,7 @@ def put(c: Context, container: Value, index: Value, value: Value) -> None:
     if isinstance(container, Choice):
         choices.dispatch(c, container, lambda option: put(c, option, index, value))
     elif isinstance(container, Dict):
-        dicts.put(c, container, index, value)
+        dicts.put(c, container, index, value, is_assigned=True)
     elif isinstance(container, Array):
         _put_in_array(c, container, index, value)
     elif not isinstance(container, List):
@@ -238,7 +238,7 @@ def _put_in_array(c: Context, array: Array, index: Value, value: Value) -> None:
             arrays.fill(c, found, value)
         else:
             buffer = arrays.writable(c, array)
-            c.store(buffer, found.offset, arrays.cast(c, choices.number(c, value), buffer.kind))
+            c.store(buffer, found.offset, arrays.assigned(c, choices.number(c, value), buffer.kind))
         return
     (view, indices), source = _with_arrays(c, array, parts), arrays.convert(c, value)
     if _is_boolean(indices[0]):

@@ -20,6 +20,7 @@ from jointrank.model.front.values import (
     Value,
     is_identical,
     is_number,
+    options_of,
 )
 from jointrank.model.typed import Buffer, Operand, Var, kind_of
 
@@ -123,7 +124,8 @@ def settle_rooms(c: Context) -> None:
         room = c.fact("room", made.site)
         if isinstance(made, List) and room is not None and room_for(c, made.needed) > room:
             # Lists that are filled from each other would otherwise grow by a little in every walk.
-            raised = c.fact("raised", made.site) or 0
+            if (raised := c.fact("raised", made.site) or 0) > 4:
+                continue
             c.learn("raised", made.site, value=raised + 1)
             least = 0 if raised < 3 else c.facts.room * (1 if raised == 3 else 4)
             c.learn("room", made.site, value=max(room_for(c, made.needed), least))
@@ -243,7 +245,7 @@ def append(c: Context, items: List, value: Value) -> None:
     items.needed = max(items.needed, items.first_length + c.appended[items.site])
     has_jumped = any(jump.time > items.born for label in c.labels for jump in label.arrivals)
     items.is_regular &= all(each.can_unroll for each in since) and not has_jumped
-    end, room = c.load(cell, items.at), room_of(items)
+    end, room = c.load(cell, items.at), items.room
     c.require(c.emit("lt", end, room), past_its_room(room))
     set_item(c, items, end, value)
     c.store(cell, items.at, c.emit("add", end, 1))
@@ -288,6 +290,11 @@ def bounds_of_slice(c: Context, part: slice, length: Operand) -> tuple[Operand, 
     return start, count, stride
 
 
+def is_plain(value: Value) -> bool:
+    """Tell whether a value is surely a list. A copy of it is then made once, whichever it is."""
+    return all(isinstance(each, List) and not each.is_array for each in options_of(value))
+
+
 def sliced(c: Context, value: Value, part: slice) -> List:
     """Return a slice of a list or a tuple, as a new list."""
     source = series.of(c, value)
@@ -296,7 +303,7 @@ def sliced(c: Context, value: Value, part: slice) -> List:
     def item(index: Operand) -> Value:
         return source.item(c.emit("add", start, c.emit("mul", index, stride)))
 
-    is_followed = type(value) is tuple or value.items is not None
+    is_followed = type(value) is tuple or (isinstance(value, List) and value.items is not None)
     if is_followed and not isinstance(start, Var) and not isinstance(count, Var):
         c.exert(int(count))
         return new(c, [item(index) for index in range(int(count))])

@@ -87,12 +87,16 @@ def call(
             c, name, _method(option, name), [option, *args], named, is_method=True
         )
 
+    if name == "copy" and not (args or named) and isinstance(owner, Choice):
+        return natives.copied(c, owner)
     return choices.dispatch(c, owner, on)
 
 
 def _method(owner: Value, name: str) -> Callable[..., Value]:
     if owner is RANDOM:
         return draws.method(name)
+    if owner is None and name in draws.methods():
+        raise Mistake("this is None; the parameter of path() that draws must have no default")
     known = _NUMBER if is_number(owner) else _BY_TYPE.get(type(owner), {})
     known = reductions.METHODS | dict(known) if isinstance(owner, Array) else known
     if name not in known:

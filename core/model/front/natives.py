@@ -40,11 +40,12 @@ from jointrank.model.front.values import (
     describe,
     is_constant,
     is_number,
+    options_of,
 )
 from jointrank.model.typed import Operand, Var
 
 _MODULES = ("math", "numpy", "numpy.linalg", "scipy", "scipy.stats", "scipy.stats.norm", "copy")
-_DRAW = "a model draws only from its own parameter `random`"
+_DRAW = "a model draws only from the parameter `random` of path(random)"
 _ADVICE = {
     "builtins.set": "use a list, or a list of booleans with one for each member",
     "builtins.isinstance": "give each name one type",
@@ -246,10 +247,12 @@ def copied(c: Context, value: Value, /, *, deep: bool = False) -> Value:
     def inner(item: Value) -> Value:
         return copied(c, item, deep=True) if deep else item
 
+    if not deep and all(isinstance(each, Dict) for each in options_of(value)):
+        return dicts.copy(c, value)
+    if not deep and isinstance(value, Choice) and lists.is_plain(value):
+        return lists.collect(c, value)
     if isinstance(value, Choice) and not all(map(is_constant, value.options)):
         return choices.dispatch(c, value, lambda option: copied(c, option, deep=deep))
-    if isinstance(value, Dict) and not deep:
-        return dicts.copy(c, value)
     if isinstance(value, Dict):
         return dicts.new(c, {key: inner(each) for key, each in dicts.entries_of(c, value).items()})
     if isinstance(value, List):

@@ -70,10 +70,11 @@ class Rule:
     since: float = math.inf
     loop: Hashable = None
     all_outer: bool = False
-    copied: list[Thing] = field(default_factory=list)
+    copied: list[tuple[Thing, bool]] = field(default_factory=list)  # and whether inside another
+    is_inner: bool = False
 
     def inner(self) -> Rule:
-        return Rule(self.since, self.loop, False, self.copied)
+        return Rule(self.since, self.loop, False, self.copied, True)
 
     def copies(self, value: Value) -> bool:
         is_container = isinstance(value, List | Dict | Array)
@@ -118,7 +119,7 @@ def shape_of(c: Context, value: Value, rule: Rule, depth: int = 0) -> Shape:
         return (Variant(form, from_numpy=is_array, parts=(shape_of(c, 0, rule),)),)
     if form[0] == "tuple":
         return (Variant(form, parts=tuple(shape_of(c, each, rule, depth + 1) for each in value)),)
-    rule.copied.append(value.memory if form[0] == "array" else value)
+    rule.copied.append((value.memory if form[0] == "array" else value, rule.is_inner))
     loop = (value.frozen and value.frozen.loop) or rule.loop
     if form[0] == "array":
         length = (shape_of(c, 0, rule),) if value.mask else ()
@@ -127,18 +128,11 @@ def shape_of(c: Context, value: Value, rule: Rule, depth: int = 0) -> Shape:
         inner = _fields(c, value) if form[0] != "list" else lists.samples_of(c, value)
     parts = tuple(shape_of(c, each, rule.inner(), depth + 1) for each in inner)
     is_array = isinstance(value, List) and value.is_array
-    made = Variant(form, "bool", is_array, parts, loop=loop, sites=_sites_of(value))
+    made = Variant(form, "bool", is_array, parts, loop=loop, sites=value.sites)
     if form[0] != "list":
         return (made,)
     room, is_full = lists.room_of(value), not isinstance(value.length, Buffer)
     return (made._replace(parts=(joined(c, *parts),), room=room, is_full=is_full),)
-
-
-def _sites_of(thing: Thing) -> frozenset[Hashable]:
-    """Return the sites to pool so that a container is never copied."""
-    if thing.frozen:
-        return thing.frozen.sites
-    return frozenset([thing.site] if isinstance(thing, List | Dict) else [])
 
 
 def _fields(c: Context, value: Value) -> Sequence[Value]:
@@ -201,7 +195,8 @@ class Slots:
 
     def widen(self, values: Sequence[Value], rule: Rule) -> None:
         """Make sure that the values fit."""
-        shape = joined(self.c, self.shape, *(shape_of(self.c, value, rule) for value in values))
+        with self.c.apart():
+            shape = joined(self.c, self.shape, *(shape_of(self.c, each, rule) for each in values))
         if shape != self.shape:
             self.c.facts.known["shape", self.site] = shape
             self.c.is_stale |= self._is_used
@@ -210,6 +205,10 @@ class Slots:
 
     def write(self, index: Operand, value: Value, rule: Rule) -> None:
         """Write a value that fits."""
+        with self.c.apart():
+            self._write(index, value, rule)
+
+    def _write(self, index: Operand, value: Value, rule: Rule) -> None:
         c, self._is_used = self.c, True
         if isinstance(value, Choice):
             forms = [_form(each, rule) for each in value.options]
@@ -249,8 +248,11 @@ class Slots:
             for part, item in zip(parts, _fields(c, value), strict=True):
                 part.write(index, item, rule if form[0] == "tuple" else rule.inner())
 
-    def read(self, index: Operand, frozen: str | None = _STORED) -> Value:
-        """Read a value. The containers that were kept by value come back as new ones."""
+    def read(self, index: Operand, frozen: str | None = _STORED, *, is_free: bool = False) -> Value:
+        """Read a value. The containers that were kept by value come back as new ones.
+
+        They are frozen for the given reason, except for the outermost if that `is_free`.
+        """
         c, self._is_used = self.c, True
         # A container that this walk has not yet made cannot have been written.
         places = [
@@ -261,12 +263,14 @@ class Slots:
         c.exert(len(places) // 4)
         if not places:
             raise Unreachable
+        site = c.site("read")
         if len(self.shape) == 1:
-            return self._read(0, index, frozen)
+            with c.inside((site, self.shape[0].form)):
+                return self._read(0, index, frozen, is_free)
         tag, found = c.load(self._tags, index), {}
         for place in places:
-            with c.into([]) as steps:
-                found[place] = self._read(place, index, frozen)
+            with c.into([]) as steps, c.inside((site, self.shape[place].form)):
+                found[place] = self._read(place, index, frozen, is_free)
             if self._parts[place]:  # the tags and lengths of another variant were never written
                 c.add(Step("if", (c.emit("eq", tag, place),), body=steps))
             else:
@@ -274,7 +278,7 @@ class Slots:
         stand_in = found[places[0]]
         return choices.pick(c, tag, [found.get(at, stand_in) for at in range(len(self.shape))])
 
-    def _read(self, place: int, index: Operand, frozen: str | None) -> Value:
+    def _read(self, place: int, index: Operand, frozen: str | None, is_free: bool) -> Value:
         c, variant, cells, parts = self.c, self.shape[place], self._cells[place], self._parts[place]
         name = variant.form[0]
         if name == "number":
@@ -302,7 +306,9 @@ class Slots:
                 c, length, variant.room, lambda i: parts[0].read(c.emit("add", start, i), frozen)
             )
         else:
-            items = [part.read(index, frozen) for part in parts]
+            items = [
+                part.read(index, frozen, is_free=is_free and name == "tuple") for part in parts
+            ]
             if name == "tuple":
                 return tuple(items)
             if name == "dict":
@@ -312,8 +318,9 @@ class Slots:
                 made = lists.new(c, items)
         if isinstance(made, List):
             made.is_array = variant.from_numpy
-        if frozen:
-            made.frozen = Frozen(frozen, variant.loop, sites=variant.sites)
+        made.origins = variant.sites
+        if frozen and not is_free:
+            made.frozen = Frozen(frozen, variant.loop)
             if name == "array":
                 made.memory.frozen = made.frozen
         return made
@@ -325,7 +332,7 @@ class Slots:
         rule = Rule(region.start, region.loop if can_unroll else None) if region else Rule()
         self.widen([value], rule)
         self.write(index, value, rule)
-        for thing in rule.copied:
+        for thing, _ in rule.copied:
             _freeze(self.c, thing, Frozen(_STORED, rule.loop))
 
     @property
@@ -343,7 +350,7 @@ class Slots:
 
 
 def _freeze(c: Context, thing: Thing, frozen: Frozen) -> None:
-    thing.frozen = thing.frozen or frozen._replace(sites=_sites_of(thing))
+    thing.frozen = thing.frozen or frozen
     region = c.loop_since(thing.born)
     if region and thing.changed > region.start:  # the next turn would change it
         c.thaw(thing)
@@ -351,7 +358,8 @@ def _freeze(c: Context, thing: Thing, frozen: Frozen) -> None:
 
 def merged(c: Context, ends: Sequence[tuple[list[Step], Value]]) -> Value:
     """Return one value for those with which several ways end. Each way's steps store its own."""
-    shared = Slots(c, 1, shape=joined(c, *(shape_of(c, value, Rule()) for _, value in ends)))
+    with c.apart():
+        shared = Slots(c, 1, shape=joined(c, *(shape_of(c, value, Rule()) for _, value in ends)))
     variables = c.frame.variables
     for tail, value in ends:
         with c.into(tail):
@@ -382,17 +390,20 @@ class Carried:
                 continue
             c.learn("copied", site, name)
             references = references or self._references()
-            if any(thing.frozen or references[thing] > 1 for thing in rule.copied):
-                c.learn("shared", site, name)
-                for thing in rule.copied:
-                    _freeze(c, thing, Frozen(_SHARED))
+            shared = [is_inner for e, is_inner in rule.copied if e.frozen or references[e] > 1]
+            if shared:  # if only its items are shared, a container can still be changed itself
+                is_whole = not all(shared) or bool(c.fact("shared", site, name))
+                c.learn("shared", site, name, value=is_whole)
+                for thing, is_inner in rule.copied:
+                    if is_whole or is_inner:
+                        _freeze(c, thing, Frozen(_SHARED))
 
     def read(self) -> dict[str, Value]:
-        c, site = self._c, self._region.loop
-        return {
-            name: held.read(0, _SHARED if c.fact("shared", site, name) else None)
-            for name, held in self._slots.items()
-        }
+        found = {}
+        for name, held in self._slots.items():
+            is_whole = self._c.fact("shared", self._region.loop, name)
+            found[name] = held.read(0, None if is_whole is None else _SHARED, is_free=not is_whole)
+        return found
 
     def _references(self) -> collections.Counter[Thing]:
         """Count the ways in which code that has yet to run can reach each container."""

@@ -24,6 +24,14 @@ from jointrank.model.typed import Fault, Step
 _UNROLLED_NODES = 480
 """Copies of a loop's body may have about this many syntax nodes between them."""
 _LONGEST_MESSAGE = 300
+_FOR_ANNOTATIONS = {
+    "__future__",
+    "typing",
+    "collections.abc",
+    "numpy.typing",
+    "numpy.random.Generator",
+}
+"""These may be imported, since annotations are not evaluated."""
 
 
 def run(c: Context, body: Sequence[ast.stmt]) -> None:
@@ -226,15 +234,17 @@ def _delete(c: Context, node: ast.Delete, scope: Scope) -> None:
 
 def _import(c: Context, node: ast.Import, scope: Scope) -> None:
     for alias in node.names:
+        if alias.name in _FOR_ANNOTATIONS:
+            continue
         found = natives.look_up(alias.name)
         first = alias.name.partition(".")[0]
         bind(c, alias.asname or first, found if alias.asname else natives.look_up(first), scope)
 
 
 def _import_from(c: Context, node: ast.ImportFrom, scope: Scope) -> None:
-    if node.module in ("__future__", "typing", "collections.abc", "numpy.typing"):
-        return  # their names serve only annotations, which are not evaluated
     for alias in node.names:
+        if {node.module, f"{node.module}.{alias.name}"} & _FOR_ANNOTATIONS:
+            continue
         if alias.name == "*":
             raise Refusal("`import *` is not supported; name what you import")
         found = natives.look_up(f"{'.' * node.level}{node.module or ''}.{alias.name}")

@@ -55,12 +55,11 @@ class Choice:
 
 
 class Frozen(NamedTuple):
-    """Why a container may not change, and what to unroll or to pool so that it may."""
+    """Why a container may not change, and the loop whose unrolling would allow it."""
 
     reason: str
     loop: Hashable = None
     is_copy: bool = True  # it is, or has, a copy that Python would not have made
-    sites: frozenset[Hashable] = frozenset()  # at which the original may have been made
 
 
 @dataclass(eq=False)
@@ -71,11 +70,18 @@ class Thing:
     born: int
     changed: int = field(default=0, kw_only=True)
     frozen: Frozen | None = field(default=None, kw_only=True)
+    origins: frozenset[Hashable] = field(default=frozenset(), kw_only=True)  # sites, of a copy
     at: Operand = field(default=0, kw_only=True)  # its place in a pool, if it lies in one
 
     @property
     def is_pooled(self) -> bool:
         return isinstance(self.at, Var)
+
+    @property
+    def sites(self) -> frozenset[Hashable]:
+        """The sites to pool so that this container is never copied."""
+        can_pool = isinstance(self, List | Dict) and (not self.frozen or self.frozen.is_copy)
+        return self.origins or frozenset([self.site] if can_pool else [])
 
 
 @dataclass(eq=False)
