@@ -53,6 +53,9 @@ def literal(value: object, name_of: Callable[[object], str]) -> str:
         return repr(None if value is None else bool(value))
     if isinstance(value, str):
         return str.__repr__(value)
+    if isinstance(value, np.integer | np.floating):  # whose comparisons give NumPy's booleans
+        number = int(value) if isinstance(value, np.integer) else float(value)
+        return f"{name_of(np)}.{type(number).__name__}64({literal(number, name_of)})"
     if isinstance(value, Integral):
         return repr(int(value))
     if isinstance(value, Real):

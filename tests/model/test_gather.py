@@ -31,6 +31,12 @@ SCRIPTS = {
             x = A @ random.normal(size=2) + A.T[0] + B.sum() + A.shape[0] + C["é"][0] * 0
             return {"é": x, "y": {n: C["é"][1][0] for n in NAMES}, "z": [v for v in C[3]]}
     """,
+    "NumPy's own numbers": """
+        import numpy as np
+        LINES = dict(zip(np.arange(2), np.linspace(0.2, 0.7, 2)))
+        def path(random, share=LINES[1]):
+            return {"under": {n: ~(random.random() > line) for n, line in LINES.items()}}
+    """,
     "settings": """
         import dataclasses, pathlib, collections, pandas
         @dataclasses.dataclass

@@ -182,6 +182,10 @@ IDIOMS = {
 
         [M / M.sum(axis=1, keepdims=True), np.max(z[z > 2], initial=0), np.ones(2, z.dtype)]
 
+        [~(u > W[0]), (u > float(W[0])) + (u > math.sqrt(W[1])), round(W[1] * 8.9166, 2)]
+
+        (z.tolist()[0] > 0) + (z[1].item() > 0)
+
         (math.exp(z[0]) > 1) + (random.normal(z[1]) > 0)
 
         ((1 if z[0] > 0 else 0) > 0) + ([1, 5][np.argmax(z[:2])] > 2)

@@ -40,6 +40,7 @@ def text_of(body):
         ("def f(n): return f(n); x = f(k)", 1, "recursion"),
         ("x = {'a': 1}['b']", 1, "no key 'b'"),
         ("z = random.normal(size=2); x = (z[0] > 0) + (z[1] > 0)", 2, "write int(...)"),
+        ("t = np.array([1, 2]) / 2; x = (x > t[0]) + (x > 2 * t[1])", 2, "write int(...)"),
         ("x = ~(x > 0)", 1, "write `not`"),
         ("x = 'up'", 2, "is a string"),
         ("z = zip([1], [2]); x = len(list(z)) + len(list(z))", 2, "only once"),

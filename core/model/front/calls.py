@@ -35,6 +35,8 @@ from jointrank.model.front.values import (
     Value,
     describe,
     is_number,
+    is_numpy,
+    with_type,
 )
 from jointrank.model.library import composed, counts, distributions, primitives, uniforms
 from jointrank.model.passes.scopes import scoped
@@ -191,7 +193,7 @@ def _call_our_own(c: Context, function: Any, args: Sequence[Value]) -> Value:
         return _inline_our_own(c, function, args)
     if not any(isinstance(each, Var | Draw) for each in args):
         try:
-            return function(*args)
+            return with_type(function(*args), of_numpy=is_numpy(*args))
         except AssertionError as error:
             c.fail(str(error))
     # The library passes constants such as the number of a word, and its routines are made for them.
@@ -201,7 +203,7 @@ def _call_our_own(c: Context, function: Any, args: Sequence[Value]) -> Value:
         function, *(a if f else k for a, f, k in zip(args, is_fixed, kinds, strict=True))
     )
     flat = _flattened([each for each, fixed in zip(args, is_fixed, strict=True) if not fixed])
-    result = Var(kind_of(routine.result), any(isinstance(a, Var) and a.from_numpy for a in flat))
+    result = Var(kind_of(routine.result), is_numpy(*flat))
     c.add(Step("call", flat, result, fault=Fault(c.line, ""), routine=routine))
     return result
 

@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from jointrank.model.front import control, scalars
+from jointrank.model.front import control
 from jointrank.model.front.context import Arrival, Context
 from jointrank.model.front.values import (
     Choice,
@@ -18,7 +18,9 @@ from jointrank.model.front.values import (
     describe,
     is_identical,
     is_number,
+    is_numpy,
     options_of,
+    with_type,
 )
 from jointrank.model.typed import Buffer, Operand, Step, Var, is_same, kind_of, widest
 
@@ -31,7 +33,7 @@ def either(c: Context, condition: Operand, yes: Value, no: Value) -> Value:
         kind = widest(kind_of(yes), kind_of(no))
         found = c.emit("select", condition, c.convert(yes, kind), c.convert(no, kind))
         if isinstance(found, Var) and found not in (condition, yes, no):
-            found.from_numpy = scalars.is_numpy(yes, no)  # whatever the condition is
+            found.from_numpy = is_numpy(yes, no)  # whatever the condition is
         return found
     if type(yes) is tuple and type(no) is tuple and len(yes) == len(no):
         return tuple(either(c, condition, a, b) for a, b in zip(yes, no, strict=True))
@@ -42,6 +44,8 @@ def pick(c: Context, index: Operand, options: Sequence[Value]) -> Value:
     """Return `options[index]`, for an index that is known to be in range."""
     if not isinstance(index, Var):
         return options[int(index)]
+    if not options:
+        raise Unreachable
     c.exert(len(options) // 4)
     first = options[0]
     if all(is_identical(first, each) for each in options):
@@ -72,12 +76,13 @@ def _pick_number(c: Context, index: Var, options: Sequence[Operand]) -> Operand:
         if kind == "int":
             strides = {b - a for a, b in pairwise(known)}
             if len(strides) == 1 and abs(stride := strides.pop()) < 2**31:
-                return c.emit("add", c.emit("mul", index, stride), int(known[0]))
+                first = with_type(int(known[0]), of_numpy=is_numpy(*known))
+                return c.emit("add", c.emit("mul", index, stride), first)
         if kind == "bool" and sum(known) in (1, len(known) - 1):
             is_lone = sum(known) == 1
             return c.emit("eq" if is_lone else "ne", index, known.index(is_lone))
         if len(options) > _MOST_SELECTS:
-            return c.load(c.table(kind, known), index)
+            return c.load(c.table(kind, known), index, is_numpy(*known))
     found = c.convert(options[0], kind)
     for place in range(1, len(options)):
         found = c.emit("select", c.emit("eq", index, place), c.convert(options[place], kind), found)

@@ -13,8 +13,10 @@ from jointrank.model.front.values import (
     TooLarge,
     Unreachable,
     Value,
+    is_numpy,
+    with_type,
 )
-from jointrank.model.typed import Fault, Operand, Step, Var
+from jointrank.model.typed import Buffer, Fault, Operand, Step, Var
 
 T = TypeVar("T", bound=Thing)
 R = TypeVar("R")
@@ -122,7 +124,19 @@ class Context(Builder):
                 f"the model has more than {MOST_STEPS:,} operations once its helpers are inlined; "
                 "call a long helper from one loop, and keep many values in a list and not a dict"
             )
+        step.args = tuple([with_type(each, of_numpy=False) for each in step.args])
         self.steps.append(step)
+
+    def emit(self, op: str, *args: Operand) -> Operand:
+        found = super().emit(op, *args)
+        if not isinstance(found, Var):
+            return found if op == "select" else with_type(found, of_numpy=is_numpy(*args))
+        if found not in args:
+            found.from_numpy |= is_numpy(*args)
+        return found
+
+    def load(self, buffer: Buffer, index: Operand = 0, from_numpy: bool = False) -> Operand:
+        return with_type(super().load(buffer, index, from_numpy), of_numpy=from_numpy)  # type: ignore[no-any-return]
 
     def exert(self, effort: int = 1) -> None:
         """Count the compiler's own work, so that no text can keep it busy."""

@@ -135,7 +135,9 @@ def _located(c: Context, held: Dict, key: Value) -> Value:
     if not keys:
         c.needs_constant(FIXED_KEYS)
     index: Operand = len(keys)
-    is_run = all(type(each) is int for each in keys) and all(b - a == 1 for a, b in pairwise(keys))
+    is_run = all(isinstance(each, int) for each in keys) and all(
+        b - a == 1 for a, b in pairwise(keys)
+    )
     if is_run and isinstance(key, Var) and key.kind == "int":
         place = c.emit("sub", key, keys[0])
         index = c.emit("select", c.emit("within", place, len(keys)), place, index)

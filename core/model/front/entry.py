@@ -38,6 +38,7 @@ from jointrank.model.front.values import (
     describe,
     is_number,
     options_of,
+    with_type,
 )
 from jointrank.model.typed import (
     GREATEST_WHOLE,
@@ -114,7 +115,7 @@ def _checked_id(name: str, kind: str, known: Mapping[str, object], most: int) ->
 
 
 def _key_name(key: object) -> str:
-    if type(key) not in (str, int):
+    if type(key := with_type(key, of_numpy=False)) not in (str, int):
         raise Refusal(
             f"the key {show(key)} cannot be part of an id; use a string or a whole number"
         )
@@ -173,7 +174,7 @@ class _Inputs:
         if isinstance(default, Var) or not abs(default) <= greatest:
             raise Refusal(f"the default of {name} must be a finite number, written out")
         value = c.load(self.given, len(self.inputs))
-        self.inputs[name] = Input(name, kind, default, is_presence)
+        self.inputs[name] = Input(name, kind, with_type(default, of_numpy=False), is_presence)
         self.given.size += 1
         if kind == "int":  # the bounds always hold, and let later passes drop checks
             return c.emit("max", c.emit("min", c.emit("truncate", value), greatest), -greatest)

@@ -19,6 +19,7 @@ from jointrank.model.front.values import (
     Unreachable,
     Value,
     is_identical,
+    is_known_number,
     is_number,
     options_of,
 )
@@ -106,7 +107,7 @@ def _store(c: Context, made: List) -> None:
     held, rule = made.slots, slots.Rule()
     is_uniform = all(is_identical(items[0], each) for each in items)
     held.widen(items[:1] if is_uniform else items, rule)
-    if len(items) > 8 and (is_uniform or all(type(each) in (bool, int, float) for each in items)):
+    if len(items) > 8 and (is_uniform or all(map(is_known_number, items))):
         control.count_to(c, len(items), lambda i: held.write(i, choices.pick(c, i, items), rule))
     else:
         for index, item in enumerate(items):

@@ -152,7 +152,10 @@ def _reshape(c: Context, own: Array, /, *sizes: Value) -> Array:
 
 def _tolist(c: Context, own: Array, /) -> List:
     if len(own.shape) == 1:
-        return lists.collect(c, own)
+        source = series.of(c, own)
+        return lists.build(
+            c, source.length(), source.most, lambda i: natives.plain(c, source.item(i))
+        )
     return lists.build(c, own.shape[0], own.shape[0], lambda i: _tolist(c, arrays.at(c, own, i)))
 
 
@@ -169,7 +172,7 @@ def _of_text(name: str) -> Callable[..., Value]:
     return apply
 
 
-_NUMBER: Methods = {"item": lambda c, own, /: own, "astype": _astype}
+_NUMBER: Methods = {"item": lambda c, own, /: natives.plain(c, own), "astype": _astype}
 _SEQUENCE: Methods = {
     "count": lambda c, own, item, /: calls.prelude(c, "count_of", own, item),
     "index": lambda c, own, item, /: calls.prelude(c, "index_of", own, item),

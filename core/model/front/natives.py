@@ -40,7 +40,9 @@ from jointrank.model.front.values import (
     describe,
     is_constant,
     is_number,
+    is_numpy,
     options_of,
+    with_type,
 )
 from jointrank.model.typed import Operand, Var
 
@@ -211,7 +213,7 @@ def _float(c: Context, value: Value = 0.0, /) -> Operand:
 def plain(c: Context, value: Operand) -> Operand:
     """Return a number of Python's own type, where it may have been one of NumPy's."""
     if not (isinstance(value, Var) and value.from_numpy):
-        return value
+        return with_type(value, of_numpy=False)  # type: ignore[no-any-return]
     return c.operate("select", (True, value, value), Var(value.kind))
 
 
@@ -219,8 +221,7 @@ def _round(c: Context, /, number: Value, ndigits: Value = None) -> Operand:
     x = choices.number(c, number)
     if ndigits is None:
         return plain(c, scalars.to_whole(c, x, "rint"))
-    as_numpy = isinstance(x, Var) and x.from_numpy
-    return scalars.rounded(c, x, numeric.digits_of(c, ndigits), as_numpy=as_numpy)
+    return scalars.rounded(c, x, numeric.digits_of(c, ndigits), as_numpy=is_numpy(x))
 
 
 def _dict(c: Context, source: Value = (), /, **more: Value) -> Dict:

@@ -34,6 +34,7 @@ from jointrank.model.front.values import (
     Value,
     describe,
     is_number,
+    with_type,
 )
 from jointrank.model.library import composed, elementary, gaussian, trigonometry
 from jointrank.model.typed import Kind, Operand, Var, kind_of, widest
@@ -134,7 +135,7 @@ def _each(c: Context, function: Scalar, *values: Value) -> Value:
     found = arrays.elementwise(c, functools.partial(function, c), *values)
     if isinstance(found, Var) and not found.from_numpy:
         return c.operate("select", (True, found, found), Var(found.kind, True))
-    return found
+    return with_type(found, of_numpy=True)
 
 
 def _or_nan(function: Scalar) -> Callable[..., Value]:

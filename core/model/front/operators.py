@@ -29,6 +29,7 @@ from jointrank.model.front.values import (
     describe,
     is_constant,
     is_number,
+    is_numpy,
     options_of,
 )
 from jointrank.model.typed import Operand, Var, kind_of
@@ -179,7 +180,7 @@ def _is(c: Context, a: Value, b: Value) -> Value:
     if is_number(a) and is_number(b):
         if kind_of(a) != "bool" or kind_of(b) != "bool":
             raise Refusal("`is` does not compare numbers; write ==")
-        if scalars.is_numpy(a, b):
+        if is_numpy(a, b):
             raise Refusal("one of NumPy's booleans is never Python's True or False; write ==")
         return equal(c, a, b)
     if isinstance(a, Thing) and isinstance(b, Thing) and a is not b:

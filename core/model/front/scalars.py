@@ -6,7 +6,7 @@ import math
 
 from jointrank.model.front import calls
 from jointrank.model.front.context import Context
-from jointrank.model.front.values import Mistake, Refusal
+from jointrank.model.front.values import Mistake, Refusal, is_numpy
 from jointrank.model.library import elementary
 from jointrank.model.typed import GREATEST, LEAST, Operand, Var, kind_of, widest
 
@@ -18,10 +18,6 @@ _BITWISE = {"&": "and", "|": "or", "^": "xor"}
 
 def real(c: Context, value: Operand) -> Operand:
     return c.convert(value, "float")
-
-
-def is_numpy(*values: Operand) -> bool:
-    return any(isinstance(each, Var) and each.from_numpy for each in values)
 
 
 def arithmetic(c: Context, op: str, a: Operand, b: Operand, *, in_array: bool = False) -> Operand:

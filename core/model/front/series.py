@@ -32,6 +32,7 @@ from jointrank.model.front.values import (
     Value,
     describe,
     is_constant,
+    is_known_number,
 )
 from jointrank.model.typed import Operand, Var
 
@@ -81,7 +82,7 @@ def of(c: Context, value: Value) -> Series:
 
 def _of_items(c: Context, items: Sequence[Value], item: Callable[[Operand], Value]) -> Series:
     c.exert(len(items) // 32)
-    is_table = all(type(each) in (bool, int, float) for each in items)
+    is_table = all(map(is_known_number, items))
     return fixed(c, "list", len(items), item, is_written_out=not is_table, is_constant=is_table)
 
 

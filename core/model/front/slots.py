@@ -32,8 +32,9 @@ from jointrank.model.front.values import (
     Value,
     describe,
     is_number,
+    is_numpy,
 )
-from jointrank.model.typed import Buffer, Kind, Operand, Step, Var, kind_of, widest
+from jointrank.model.typed import Buffer, Kind, Operand, Step, kind_of, widest
 
 _MOST_FIELDS = 8  # a list this short is kept item by item, each with a kind of its own
 _MOST_DEPTH = 6
@@ -111,7 +112,7 @@ def shape_of(c: Context, value: Value, rule: Rule, depth: int = 0) -> Shape:
         return joined(c, *(shape_of(c, each, rule, depth) for each in value.options))
     form = _form(value, rule)
     if form[0] == "number":
-        return (Variant(form, kind_of(value), isinstance(value, Var) and value.from_numpy),)
+        return (Variant(form, kind_of(value), is_numpy(value)),)
     if form[0] in ("thing", "constant"):
         return (Variant(form),)
     if form[0] == "pooled":

@@ -14,6 +14,30 @@ Value: TypeAlias = Any
 NUMBERS = (Var, bool, int, float)
 
 
+class NumpyFloat(float):
+    """A constant of NumPy's own type. What it is compared with gives one of NumPy's booleans."""
+
+
+class NumpyInt(int):
+    """Likewise a whole number."""
+
+
+def is_numpy(*values: Value) -> bool:
+    return any(
+        each.from_numpy if isinstance(each, Var) else type(each) in (NumpyFloat, NumpyInt)
+        for each in values
+    )
+
+
+def with_type(value: Value, *, of_numpy: bool) -> Value:
+    """Give a constant number NumPy's type or Python's, and leave any other value as it is."""
+    if isinstance(value, float):
+        return NumpyFloat(value) if of_numpy else float(value)
+    if isinstance(value, int) and not isinstance(value, bool):
+        return NumpyInt(value) if of_numpy else int(value)
+    return value
+
+
 class Refusal(Exception):
     """The text cannot be compiled. It counts only if the last walk meets it too."""
 
@@ -196,6 +220,10 @@ def is_number(value: Value) -> bool:
     return isinstance(value, NUMBERS)
 
 
+def is_known_number(value: Value) -> bool:
+    return isinstance(value, int | float)
+
+
 def is_constant(value: Value) -> bool:
     """Tell whether a value is fully known and can never change, as a dict's key must be."""
     if type(value) is tuple:
@@ -206,6 +234,8 @@ def is_constant(value: Value) -> bool:
 def is_identical(a: Value, b: Value) -> bool:
     if type(a) is tuple and type(b) is tuple:
         return a is b or (len(a) == len(b) and all(map(is_identical, a, b)))
+    if type(a) is type(b) and type(a) in (NumpyFloat, NumpyInt):
+        a, b = with_type(a, of_numpy=False), with_type(b, of_numpy=False)
     return is_same(a, b) or (isinstance(a, Named) and a == b)
 
 
