@@ -178,7 +178,7 @@ class Context(Builder):
         return self.facts.places.setdefault(key, len(self.facts.places) + 1)
 
     def new(self, kind: type[T], *fields: Any, **named: Any) -> T:
-        thing = kind(self.site(kind), self.now(), *fields, **named)
+        thing = kind(self.site(kind.__name__), self.now(), *fields, **named)
         self.things[thing.site] = thing
         return thing
 
