@@ -142,7 +142,7 @@ class _CpuResident(Resident):
         return (
             lambda places, rows, _: pricer(literals[places], quoted[places], rows),
             Ranking(_NO_ROWS, scenarios, 0, planes.cut_short, joined, mass.basis),
-            max(_PIECE_WORDS // (mass.mask.size * (1 if mass.each is None else 8)), 1),
+            max(_PIECE_WORDS // (mass.mask.size * (1 if mass.each is None else 4)), 1),
         )
 
     def fetch_planes(self, state: State, sample: Sample) -> Planes:

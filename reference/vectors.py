@@ -21,7 +21,8 @@ from numba.extending import (
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-WIDTH = 16
+WIDTH = 32
+"""Wider than a register, so that the processor works on one part while another waits for memory."""
 
 Vector = Any
 """A value of a `_VectorType`, which only compiled code can hold."""

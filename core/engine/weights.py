@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from jointrank.board.compiled import Floats, Ints
 from jointrank.caches import inlined, jit
 from jointrank.engine.sample import Bits
-from jointrank.engine.words import lowest_bit, popcount
+from jointrank.engine.words import popcount
 
 OWN, SQUARED = range(2)
 """A path's mass, and a multiple of its square from which standard errors follow.
@@ -109,18 +109,6 @@ def effective_paths(weights: Ints, mask: Bits) -> float:
             squares += shares[first] * shares[second] * both * (1 if first == second else 2)
             whole += shares[first] * both * (first == second)
     return whole * (whole / squares) if squares else 0.0
-
-
-@inlined
-def add_masses(
-    each: Floats, word: int, bits: np.uint64, own: float, squared: float
-) -> tuple[float, float]:
-    """Add both masses of the paths that one word of a plane has, in order."""
-    while bits:
-        path = 64 * word + lowest_bit(bits)
-        own, squared = own + each[path, OWN], squared + each[path, SQUARED]
-        bits &= bits - np.uint64(1)
-    return own, squared
 
 
 def histogram(kept: NDArray[np.integer], masses: Floats) -> tuple[Ints, Floats]:

@@ -14,7 +14,7 @@ def popcount(_context: Any, word: Any) -> Any:
 
 @intrinsic  # type: ignore[untyped-decorator]
 def lowest_bit(_context: Any, word: Any) -> Any:
-    """Return the place of the lowest bit that is set."""
+    """Return the place of the lowest bit that is set, or 64 if none is."""
 
     def code(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         return builder.cttz(values[0], context.get_constant(types.boolean, False))

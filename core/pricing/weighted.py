@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jointrank.board.compiled import OPPOSITE, Floats, Ints
-from jointrank.caches import inlined, jit
+from jointrank.caches import borrowing, inlined, jit
 from jointrank.engine.protocol import (
     CHANCE,
     ERROR,
@@ -25,15 +25,26 @@ from jointrank.engine.protocol import (
     VOID,
 )
 from jointrank.engine.sample import Bits
-from jointrank.engine.weights import OWN, SQUARED, add_masses, spread_of
-from jointrank.engine.words import lowest_bit, popcount, recast
-from jointrank.pricing.combinations import Literals, size_and_needs, unquoted_payout
+from jointrank.engine.weights import OWN, SQUARED, spread_of
+from jointrank.engine.words import lowest_bit, recast
+from jointrank.pricing.combinations import (
+    TALLY_HITS,
+    Literals,
+    holds_in,
+    is_redundant,
+    size_and_needs,
+    unquoted_payout,
+)
 from jointrank.pricing.refunds import gain_of, worth_of
 
 RUNS = 128
 LEAST_INDEPENDENT = 1e-300  # so that a lift is finite
 
 _NO_BITS, _ONE, _ALL = np.uint64(0), np.uint64(1), np.uint64(2**64 - 1)
+_ROWS_AT_ONCE, _WORDS_AT_ONCE = 64, 64  # their hits fit in the fastest cache
+
+_Path = tuple[np.uint64, float, float]
+"""A path's bit within its word, and its two masses."""
 
 
 class WeightedPaths(NamedTuple):
@@ -66,7 +77,9 @@ def _mass_in(plane: Bits, flip: np.uint64, mask: Bits, each: Floats) -> float:
     for run in range(RUNS):
         own = 0.0
         for word in _words_of(run, len(mask)):
-            own = add_masses(each, word, (plane[word] ^ flip) & mask[word], own, 0.0)[0]
+            bits = (plane[word] ^ flip) & mask[word]
+            while bits:
+                own, bits = own + each[64 * word + lowest_bit(bits), OWN], bits & bits - _ONE
         total += own
     return total
 
@@ -87,30 +100,77 @@ def _single(on: WeightedPaths, needed: np.uint64, test: int, is_opposite: int) -
 
 
 @jit
-def _tally(
-    on: WeightedPaths, needed: np.uint64, members: Literals
-) -> tuple[float, float, int, int]:
-    """Return both masses of the hits, their number, and a bit for each member that matters."""
-    own_total, squared_total, hits, matters = 0.0, 0.0, 0, 0
-    sides, every = np.empty(len(members), np.uint64), (1 << len(members)) - 1
-    for run in range(RUNS):
-        own = squared = 0.0
+def _masses_of_hits(on: WeightedPaths, literals: Literals) -> Floats:
+    """Return, by [OWN or SQUARED, row], the masses of the paths on which each combination holds."""
+    words, totals = on.mask.shape[1], np.zeros((2, len(literals)))
+    run_words = len(_words_of(0, words))
+    for top in range(0, len(literals), _ROWS_AT_ONCE):
+        some = literals[top : top + _ROWS_AT_ONCE]
+        sums = np.zeros(((words - 1) // run_words + 1, 2, len(some)))
+        hits = np.empty((len(some), _WORDS_AT_ONCE), np.uint64)
+        one_word = np.empty(len(some), np.uint64)
         for scenario in range(len(on.out)):
-            if needed & on.out[scenario]:
-                continue
-            planes, each = on.bits[scenario], on.each[scenario]
-            for word in _words_of(run, on.mask.shape[1]):
-                joint, one_fails = on.mask[scenario, word], _NO_BITS
-                for place, literal in enumerate(members):
-                    plane = planes[literal % OPPOSITE, word]
-                    side = sides[place] = ~plane if literal >= OPPOSITE else plane
-                    joint, one_fails = joint & side, one_fails & side | joint & ~side
-                for place in range(len(members) if matters != every else 0):
-                    matters |= (one_fails & ~sides[place] != 0) << place
-                hits += int(np.int64(popcount(joint)))
-                own, squared = add_masses(each, word, joint, own, squared)
-        own_total, squared_total = own_total + own, squared_total + squared
-    return own_total, squared_total, hits, matters
+            for word in range(words):
+                if word % _WORDS_AT_ONCE == 0:
+                    _find_hits(on, some, scenario, word, min(words - word, _WORDS_AT_ONCE), hits)
+                if on.mask[scenario, word]:
+                    for row in range(len(some)):
+                        one_word[row] = hits[row, word % _WORDS_AT_ONCE]
+                    _add_word(on.each[scenario], word, one_word, sums[word // run_words])
+        for run in sums:
+            for row in range(len(some)):
+                totals[OWN, top + row] += run[OWN, row]
+                totals[SQUARED, top + row] += run[SQUARED, row]
+    return totals
+
+
+@borrowing
+def _find_hits(
+    on: WeightedPaths, literals: Literals, scenario: int, first: int, count: int, hits: Bits
+) -> None:
+    """Write the paths on which each combination holds, for `count` words from `first`."""
+    planes, start, words = on.bits[scenario], np.uint64(first), np.uint64(count)
+    for row in range(len(literals)):
+        size, needed = size_and_needs(literals, row, on.needs)
+        stands = _NO_BITS if needed & on.out[scenario] else _ALL
+        for word in range(words):
+            hits[row, word] = on.mask[scenario, start + word] & stands
+        for member in range(size):
+            literal = literals[row, member]
+            for word in range(words):
+                hits[row, word] &= holds_in(planes, literal, start + word)
+
+
+@borrowing
+def _add_word(each: Floats, word: int, hits: Bits, totals: Floats) -> None:
+    """Add the masses of one word's paths, in order, to the `totals` of the rows that hit them.
+
+    One row's additions must wait for each other, so the processor's vectors go across the rows.
+    """
+    own, squared, wanted, last = totals[OWN], totals[SQUARED], _NO_BITS, len(each) - 1
+    for bits in hits:
+        wanted |= bits
+    while wanted:
+        first, wanted = _lowest(each, word, wanted, last)
+        second, wanted = _lowest(each, word, wanted, last)
+        third, wanted = _lowest(each, word, wanted, last)
+        fourth, wanted = _lowest(each, word, wanted, last)
+        for row in range(len(hits)):
+            sums = _added(_added((own[row], squared[row]), hits[row], first), hits[row], second)
+            own[row], squared[row] = _added(_added(sums, hits[row], third), hits[row], fourth)
+
+
+@inlined
+def _lowest(each: Floats, word: int, bits: np.uint64, last: int) -> tuple[_Path, np.uint64]:
+    """Take the first path from a word's `bits`. If none is left, the path has no bit."""
+    path, rest = np.uint64(min(64 * word + lowest_bit(bits), last)), bits & bits - _ONE
+    return (bits ^ rest, each[path, OWN], each[path, SQUARED]), rest
+
+
+@inlined
+def _added(sums: tuple[float, float], hits: np.uint64, path: _Path) -> tuple[float, float]:
+    bit, own, squared = path
+    return (sums[0] + own, sums[1] + squared) if hits & bit else sums
 
 
 @jit
@@ -120,10 +180,7 @@ def _refund(
     """Return what lines that land add to the chance of the whole payout, as `refunds` does."""
     count, worths, can_land = len(on.needs), np.empty(len(members)), False
     for place, member in enumerate(members):
-        test, side = (
-            int(np.int64(member)),
-            int(np.int64(0)),
-        )  # of the types that `_single` is compiled for
+        test, side = int(np.int64(member)), int(np.int64(0))  # the types that `_single` takes
         holds, lands = _single(on, needed, test, side), _single(on, needed, count + test, side)
         quoted = payout if len(members) == 1 else on.odds[member]
         worths[place] = worth_of(on.halves[member], quoted, holds, lands, standing)
@@ -153,9 +210,11 @@ def _refund(
 
 
 @jit
-def price_weighted(on: WeightedPaths, literals: Literals, quoted: Floats, rows: Ints) -> None:
-    """Fill in zeroed rows, all but their SLOT and GRADE."""
-    doubles = recast(rows, np.float64)
+def price_weighted(
+    on: WeightedPaths, literals: Literals, quoted: Floats, tallies: Ints, rows: Ints
+) -> None:
+    """Fill in zeroed rows, all but their SLOT and GRADE, from their tallies on the masked paths."""
+    doubles, masses = recast(rows, np.float64), _masses_of_hits(on, literals)
     for row in range(len(literals)):
         size, needed = size_and_needs(literals, row, on.needs)
         members, whole, standing, squares = literals[row, :size], 0.0, 0.0, 0.0
@@ -167,7 +226,7 @@ def price_weighted(on: WeightedPaths, literals: Literals, quoted: Floats, rows: 
         if not standing:
             rows[row, STATUS] = VOID
             continue
-        mass, squared, hits, matters = _tally(on, needed, members)
+        mass, squared, hits = masses[OWN, row], masses[SQUARED, row], tallies[row, TALLY_HITS]
         chance, stands, independent = mass / standing, standing / whole, 1.0
         for literal in members:
             independent *= _single(on, needed, literal % OPPOSITE, literal // OPPOSITE) / standing
@@ -187,4 +246,4 @@ def price_weighted(on: WeightedPaths, literals: Literals, quoted: Floats, rows: 
         rows[row, HITS], doubles[row, PAYOUT] = hits, payout
         doubles[row, CHANCE], doubles[row, STANDS], doubles[row, ERROR] = chance, stands, error
         doubles[row, INDEPENDENT] = max(independent, LEAST_INDEPENDENT) if hits else independent
-        rows[row, STATUS] = REDUNDANT if size > 1 and matters != (1 << size) - 1 else PRICED
+        rows[row, STATUS] = REDUNDANT if is_redundant(tallies, row, size) else PRICED
