@@ -1,8 +1,11 @@
 """Texts that are refused, paths that fail, and texts that try to keep the compiler busy."""
 
 import ast
+import os
 import random
+import signal
 import textwrap
+import time
 
 import pytest
 from support import model_programs
@@ -199,3 +202,17 @@ def test_a_server_compiles_in_another_process(cpu_engine, monkeypatch):
         on_engine(cpu_engine, text_of("x = y"), "x", 5)
     with pytest.raises(OverBudget, match="the compiler stopped"):
         isolation.compiling(bytearray, 2**33)
+
+
+def test_a_compiler_is_used_again_until_it_ends_or_takes_too_long(monkeypatch):
+    monkeypatch.setattr(isolation, "_LONG_SECONDS", 120)
+    first = isolation.in_another_process(os.getpid)
+    assert isolation.in_another_process(os.getpid) == first != os.getpid()
+    os.kill(first, signal.SIGKILL)
+    os.waitid(os.P_PID, first, os.WEXITED | os.WNOWAIT)
+    assert (second := isolation.in_another_process(os.getpid)) != first
+    with monkeypatch.context() as patched:
+        patched.setattr(isolation, "_MOST_SECONDS", 0.1)
+        with pytest.raises(OverBudget, match="compiling took over"):
+            isolation.in_another_process(time.sleep, 60)
+    assert isolation.in_another_process(os.getpid) != second
