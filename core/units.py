@@ -65,12 +65,15 @@ def _odds_in_text(text: str) -> float:
     raise ValueError(f"odds are {_ODDS_FORMS}")
 
 
-def dumps(document: object, **layout: Any) -> str:
-    """Write JSON as `json.dumps` does, but accept NumPy's numbers too."""
+class Encoder(json.JSONEncoder):
+    """A JSON encoder that accepts NumPy's numbers too."""
 
-    def number(value: object) -> object:
+    def default(self, value: object) -> object:
         if (plain := plain_number(value)) is value:
             raise TypeError(f"{show(value)} is no number, text, list or dict")
         return plain
 
-    return json.dumps(document, default=number, **layout)
+
+def dumps(document: object, **layout: Any) -> str:
+    """Write JSON as `json.dumps` does, but accept NumPy's numbers too."""
+    return json.dumps(document, cls=Encoder, **layout)

@@ -104,7 +104,9 @@ class Model(BaseModel):
 
     def written(self) -> dict[str, Any]:
         """Return the fields that were given, as JSON values."""
-        return self.model_dump(by_alias=True, exclude_unset=True, warnings=False)
+        write = self.__pydantic_serializer__.to_python
+        fields: dict[str, Any] = write(self, by_alias=True, exclude_unset=True, warnings=False)
+        return fields
 
 
 class Start(Model):

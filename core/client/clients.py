@@ -16,7 +16,14 @@ import httpx
 
 from jointrank.answers import Answer, HistoryEntry
 from jointrank.client import requests
-from jointrank.client.direct import DirectConnections
+from jointrank.client.direct import (
+    MOST_CONNECTIONS,
+    SEND_BYTES,
+    DirectReply,
+    Origin,
+    Sockets,
+    Streams,
+)
 from jointrank.client.requests import AnswerOptions, Call
 from jointrank.client.retries import Attempts
 from jointrank.client.stream import Follower
@@ -27,6 +34,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 F = TypeVar("F", bound=Callable[..., Any])
 Http = TypeVar("Http", httpx.Client, httpx.AsyncClient)
+Pool = TypeVar("Pool", Sockets, Streams)
 
 _CONNECT_S = 5.0
 _SILENT_STREAM_S = 60.0  # several of the server's keep-alive comments
@@ -36,8 +44,9 @@ _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _NO_PROXY = dict.fromkeys(f"all://{host}" for host in ("localhost", "127.0.0.1", "[::1]"))
 
 
-class _Connection(Generic[Http]):
+class _Connection(Generic[Http, Pool]):
     _http_class: type[Http]
+    _pool_class: type[Pool]
 
     def __init__(
         self,
@@ -62,15 +71,16 @@ class _Connection(Generic[Http]):
             base_url=self.url,
             headers=_authorization(key),
             timeout=httpx.Timeout(timeout_s, connect=min(timeout_s, _CONNECT_S)),
-            limits=httpx.Limits(max_connections=100, max_keepalive_connections=100),
+            limits=httpx.Limits(
+                max_connections=MOST_CONNECTIONS, max_keepalive_connections=MOST_CONNECTIONS
+            ),
             verify=tls or True,
             mounts=_NO_PROXY,
         )
         parts, headers = httpx.URL(self.url), _authorization(key)
         is_direct = parts.host in _LOOPBACK or not getproxies().keys() & {"all", parts.scheme}
-        self._direct = (
-            DirectConnections(parts, headers, self._http.timeout, tls) if is_direct else None
-        )
+        origin = Origin(parts, headers, self._http.timeout, tls)
+        self._direct: Pool | None = self._pool_class(origin) if is_direct else None
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.url!r})"
@@ -127,6 +137,13 @@ def _named_after(describe: Callable[..., Any], method: F) -> F:
     return method
 
 
+def _result(attempts: Attempts[T], reply: DirectReply) -> T | Call[T]:
+    """Read a direct reply. A plain success needs no `httpx.Response`, which is slow to make."""
+    if reply.status == 200 and not attempts.call.tagged:
+        return attempts.read(reply.body)
+    return attempts.result(reply.response())
+
+
 def _blocking(describe: Callable[P, Call[T]]) -> Callable[Concatenate["Client", P], T]:
     def method(self: "Client", /, *args: P.args, **kwargs: P.kwargs) -> T:
         step: T | Call[T] = describe(*args, **kwargs)
@@ -141,10 +158,8 @@ def _blocking(describe: Callable[P, Call[T]]) -> Callable[Concatenate["Client", 
             try:
                 if not self._direct:
                     return attempts.result(self._http.send(self._request(call, target)))
-                reply = self._direct.send(call.method, target, call.body, call.headers)
-                if reply.status == httpx.codes.OK and not call.tagged:
-                    return attempts.read(reply.body)
-                return attempts.result(reply.response())
+                head = self._direct.origin.head(call.method, target, call.body, call.headers)
+                return _result(attempts, self._direct.send(head, call.body))
             except httpx.HTTPError as failure:
                 time.sleep(attempts.pause_s(failure))
 
@@ -166,17 +181,20 @@ def _awaitable(
         while True:
             target = attempts.target()
             try:
-                return attempts.result(await self._http.send(self._request(call, target)))
+                if not self._direct or len(call.body) > SEND_BYTES:
+                    return attempts.result(await self._http.send(self._request(call, target)))
+                head = self._direct.origin.head(call.method, target, call.body, call.headers)
+                return _result(attempts, await self._direct.send(head, call.body))
             except httpx.HTTPError as failure:
                 await asyncio.sleep(attempts.pause_s(failure))
 
     return _named_after(describe, method)
 
 
-class Client(_Connection[httpx.Client]):
+class Client(_Connection[httpx.Client, Sockets]):
     """A client of a jointrank server, which threads may share. It raises only `JointrankError`s."""
 
-    _http_class = httpx.Client
+    _http_class, _pool_class = httpx.Client, Sockets
 
     boards = _blocking(requests.boards)
     put = _blocking(requests.put)
@@ -251,10 +269,10 @@ class Client(_Connection[httpx.Client]):
         self.close()
 
 
-class AsyncClient(_Connection[httpx.AsyncClient]):
+class AsyncClient(_Connection[httpx.AsyncClient, Streams]):
     """A client with the methods of `Client`, for asyncio. One event loop's tasks may share it."""
 
-    _http_class = httpx.AsyncClient
+    _http_class, _pool_class = httpx.AsyncClient, Streams
 
     boards = _awaitable(requests.boards)
     put = _awaitable(requests.put, reads_files=True)
@@ -320,6 +338,8 @@ class AsyncClient(_Connection[httpx.AsyncClient]):
 
     async def aclose(self) -> None:
         await self._http.aclose()
+        if self._direct:
+            await self._direct.close()
 
     async def __aenter__(self) -> Self:
         return self

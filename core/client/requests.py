@@ -3,7 +3,7 @@
 Boards, events and queries are checked before they leave, with the errors that the server gives.
 """
 
-import uuid
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from os import PathLike
@@ -45,9 +45,11 @@ from jointrank.board.ticket_models import (
 )
 from jointrank.errors import BadInput
 from jointrank.samples.sources import has_source, log_warnings, upload_of
-from jointrank.units import dumps
+from jointrank.units import Encoder
 
 T = TypeVar("T")
+
+_ENCODER = Encoder(ensure_ascii=False, separators=(",", ":"))
 
 
 class RankOptions(TypedDict, total=False):
@@ -101,7 +103,7 @@ class SheetOptions(TypedDict, total=False):
     skip_bad_lines: bool
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Call(Generic[T]):
     """A request, and how to read its reply."""
 
@@ -109,7 +111,7 @@ class Call(Generic[T]):
     path: str
     read: Callable[[bytes], "T | Call[T]"]  # if it returns a call, that is made next
     parameters: Mapping[str, Any] = field(default_factory=dict)
-    body: bytes | None = None
+    body: bytes = b""
     repeatable: bool = True  # sending it twice does no more than sending it once
     reports: bool = False  # a 503 may carry the usual reply
     event_id: str | None = None
@@ -201,7 +203,7 @@ def delete(name: str, *, if_version: int | None = None) -> Call[None]:
 
 def apply(name: str, event: EventLike, **options: Unpack[ApplyOptions]) -> Call[Answer]:
     """Apply `event` and give the new answer. One without an `id` gets one, so a retry is safe."""
-    document = {"id": uuid.uuid4().hex} | _checked(Event, event)
+    document = {"id": os.urandom(16).hex()} | _checked(Event, event)
     path, read = _path(name, "events"), Answer.model_validate_json
     return Call("POST", path, read, options, _encode(document), event_id=document["id"])
 
@@ -223,7 +225,9 @@ def anchor(
     With `inputs`, which maps ids to `[low, high]`, it finds their values in place of scales.
     """
     own = {"inputs": inputs, "devig": devig, "apply": apply, "event": event}
-    request = anchor_request(market, own | {"id": id or uuid.uuid4().hex, "if_version": if_version})
+    request = anchor_request(
+        market, own | {"id": id or os.urandom(16).hex(), "if_version": if_version}
+    )
     path, read, body = _path(name, "anchor"), AnchorAnswer.model_validate_json, request.written()
     return Call("POST", path, read, options, _encode(body), event_id=request.id if apply else None)
 
@@ -393,7 +397,7 @@ def _checked(model: type[Model], value: object) -> dict[str, Any]:
 
 
 def _encode(document: Mapping[str, Any]) -> bytes:
-    return dumps(document, ensure_ascii=False, separators=(",", ":")).encode()
+    return _ENCODER.encode(document).encode()
 
 
 def _json(model: type[Model], value: object) -> bytes:

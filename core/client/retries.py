@@ -57,6 +57,8 @@ class Attempts(Generic[T]):
         if self._failures and (call.event_id or not call.repeatable):
             age_s = given.get("age_s", 0) + time.monotonic() - self._began
             given["age_s"] = f"{age_s + _ROUNDING_S:.3f}"
+        if not given:
+            return call.path
         query = urlencode(given, doseq=True, errors="surrogatepass")  # the server judges it
         if len(query) > _MAX_QUERY_BYTES:
             raise BadInput("these names are too long for one URL; ask for fewer at a time")
