@@ -4,6 +4,7 @@ The lanes take every branch together, and a mask says which of them a step appli
 fails, the whole group ends, and its caller then runs those paths one by one to find the first.
 """
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -127,6 +128,12 @@ class Printer:
         return self._routines[routine, lanes]
 
 
+def _is_short(steps: Sequence[Step]) -> bool:
+    """Say whether these steps cost less than asking if any lane needs them."""
+    first = [step.op for step in itertools.islice(walk(steps), _MOST_UNGUARDED + 1)]
+    return len(first) <= _MOST_UNGUARDED and _COSTLY.isdisjoint(first)
+
+
 def _result_type(routine: Routine) -> str:
     return "f64" if kind_of(routine.result) == "float" else "i64"
 
@@ -159,7 +166,8 @@ class _Function(Assembly):
 
     def run(self, steps: Sequence[Step], mask: Value, is_whole: bool) -> None:
         """`is_whole` says that the lanes outside the mask will never be switched on again."""
-        for step in steps:
+        end = None
+        for place, step in enumerate(steps):
             if step.op in OPERATIONS:
                 kinds = [
                     "bool" if kind_of(arg) == "bool" else working_type(step) for arg in step.args
@@ -171,6 +179,11 @@ class _Function(Assembly):
                 self.values[step.result] = self.resized(result, cell_type(step.result))
             if (step.body or step.otherwise) and self._survey[step].leaves:
                 mask, is_whole = self._still_in(step, mask), False
+                if not _is_short(steps[place + 1 :]):  # all the lanes may have left
+                    self.branch(self.reduced("or", mask), end := end or self.name())
+        if end:
+            self.jump(end)
+            self.begin(end)
 
     def _still_in(self, step: Step, mask: Value) -> Value:
         for label in sorted(self._survey[step].leaves):  # type: ignore[type-var]
@@ -194,12 +207,11 @@ class _Function(Assembly):
     def _if(self, step: Step, mask: Value, is_whole: bool) -> None:
         condition = self.get(step.args[0], "bool")
         for steps, holds in ((step.body, condition), (step.otherwise, self.negated(condition))):
-            inside, after = list(walk(steps)), self.name()
             taken = self.binary("and", mask, holds) if holds.varies else mask
-            is_short = len(inside) <= _MOST_UNGUARDED and _COSTLY.isdisjoint(s.op for s in inside)
-            if holds.varies and is_short:
+            if holds.varies and _is_short(steps):
                 self.run(steps, taken, False)
             elif steps:
+                after = self.name()
                 self.branch(self.reduced("or", taken) if holds.varies else holds, after)
                 self.run(steps, taken, is_whole and not holds.varies)
                 self.jump(after)
