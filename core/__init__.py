@@ -68,7 +68,7 @@ if TYPE_CHECKING:
         Unauthorized,
         Unavailable,
     )
-    from jointrank.fit.api import add_lines, backtest, fit_log
+    from jointrank.fit.api import Scorecard, add_lines, backtest, fit_log
     from jointrank.model.trace import trace
     from jointrank.scanner import Scanner
 else:
@@ -128,6 +128,7 @@ __all__ = [
     "Retained",
     "Samples",
     "Scanner",
+    "Scorecard",
     "SelfTest",
     "SheetReading",
     "StoreError",

@@ -31,13 +31,13 @@ from jointrank.fit.readers.case_format import CaseFormat
 from jointrank.fit.readers.offer_columns import LineFormat
 from jointrank.fit.readers.offers import read_lines
 from jointrank.fit.readers.sheets import Source, title_of
-from jointrank.fit.results import Backtest, FittedBoard, LinedBoard
+from jointrank.fit.results import Backtest, FittedBoard, LinedBoard, Scorecard
 from jointrank.fit.session import FitSession
 from jointrank.fit.tally import Tally
 from jointrank.fit.template import checked_template
 from jointrank.scanner import Scanner
 
-__all__ = ["add_lines", "backtest", "fit_log"]
+__all__ = ["Scorecard", "add_lines", "backtest", "fit_log"]
 
 BoardSource = str | PathLike[str] | Mapping[str, Any] | Board
 

@@ -13,8 +13,8 @@ from jointrank.errors import show
 from jointrank.fit.boardfile import write_board
 from jointrank.fit.check import Check, Comparison
 from jointrank.fit.lines import Added
-from jointrank.fit.plot import reliability_figure
-from jointrank.fit.scores import aligned, score_rows
+from jointrank.fit.plot import reliability_figure, reliability_svg
+from jointrank.fit.scores import Scores, aligned, score_rows, score_table
 from jointrank.fit.template import counters_of
 from jointrank.notebook import optional
 
@@ -214,3 +214,15 @@ class Backtest(_Shown):
         ]
         scores = score_rows(self["groups"])
         return [head.format(**self), "", scores, "", rows, "", *self["verdict"]]
+
+
+class Scorecard(Scores):
+    """Scores forecasts from any source as `backtest` does, for a script that makes its own."""
+
+    def summary(self) -> str:
+        """Return the scores and their intervals as a table of text."""
+        return score_table(self.report())
+
+    def save_plot(self, path: str | PathLike[str]) -> None:
+        """Write an SVG file that shows how often the forecasts came true."""
+        Path(path).write_text(reliability_svg(self.report()), encoding="utf-8")

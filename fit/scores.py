@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from tabulate import tabulate
 
+from jointrank.errors import BadInput, show
 from jointrank.fit.tally import Floats, sums
 
 BOARD, INDEPENDENT, BASE_RATE = "board", "independent", "base rate"
@@ -17,6 +18,7 @@ Report = dict[str, Any]
 _MEASURES = ("brier", "log_loss")
 _RESAMPLES = 2000
 _BINS = 10
+_ROUNDING = 1e-9
 _FEWEST_RUNS = 20
 _CHANCE_Z, _TOLERANCE = 3, 0.05
 
@@ -40,11 +42,20 @@ class Scores:
         forecasts: Mapping[str, ArrayLike],
         happened: ArrayLike,
     ) -> None:
-        """`happened` is [run, question], and each forecaster has one chance per question.
-
-        A group has the same forecasters every time, `BOARD` first.
+        """Score some questions. `happened` is [run, question], and each forecaster has one chance
+        for each question. A group has the same forecasters every time, with `BOARD` first.
         """
+        known = list(self._bins.get(group) or forecasts)
+        if list(forecasts) != known or known[:1] != [BOARD]:
+            raise BadInput(f'forecasts: give a group the same ones each time, with "{BOARD}" first')
         yes = np.asarray(happened, np.float64).reshape(len(runs), -1)
+        for name, given in forecasts.items():
+            chance = np.asarray(given, np.float64)
+            if chance.shape != yes.shape[1:] or not (abs(chance - 0.5) <= 0.5 + _ROUNDING).all():
+                raise BadInput(
+                    f"forecasts: {show(name)} needs a chance from 0 to 1 for each of "
+                    f"{yes.shape[1]:,} questions"
+                )
         if not yes.size:
             return
         columns: list[Floats] = [np.full(len(runs), float(yes.shape[1]))]

@@ -1,12 +1,12 @@
 """Score player lines, with a board for each game that is fitted to earlier days' games alone.
 
 `jointrank backtest` follows one process through one log. Here every game has its own teams and
-lines, so this script drives the same fit and the same scores itself. With odds, each board is first
+lines, so this script makes each fit and keeps the scores itself. With odds, each board is first
 anchored to one bookmaker's single lines.
 """
 
-import contextlib
 import itertools
+import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,61 +14,47 @@ from typing import Any
 
 import click
 import numpy as np
+import orjson
 from boxes import read_boxes
-from convert import matchup_moves, previous_lineups
+from convert import Line, matchup_moves, previous_lineups
 from patterns import Pattern, pattern_table
 from plays import Game, read_season
-from props import STATS, Prop, all_props, stand_in_props
+from props import STATS, Prop, all_props, renamed, stand_in_props
 from tqdm import tqdm
 
-from jointrank import Scanner
-from jointrank.board.reading import read_board_file
-from jointrank.engine.choice import choose_engine
-from jointrank.fit.backtest import score_combinations
-from jointrank.fit.fitting import FitSettings, fit_board
-from jointrank.fit.matching import Matcher, NoMatch
-from jointrank.fit.plot import reliability_svg
-from jointrank.fit.scores import BOARD, Scores, score_table
-from jointrank.fit.totals import LoggedMove, Totals, TotalsBuilder
+from jointrank import Scanner, Scorecard, fit_log
 
-TEMPLATE = read_board_file(Path(__file__).with_name("template.json"))
+TEMPLATE = Path(__file__).with_name("template.json")
+FIT: dict[str, Any] = {"like": TEMPLATE, "time_bins": 1, "absences": True, "effects": False}
 DAY = click.DateTime(["%Y-%m-%d"])
 
 
-def totals_before(earlier: Sequence[Game], game: Game) -> Totals:
-    builder = TotalsBuilder()
-    for number, line in enumerate(matchup_moves(earlier, game.home, game.away)):
-        credit = tuple(sorted(line.get("credit", {}).items()))
-        move = LoggedMove(line["phase"], line.get("by"), line.get("shift", 0), credit, line["next"])
-        builder.add(number, line["run"], move, 1000 * line["time"])
-    return builder.build()
+def fit(moves: Sequence[Line], half_life: float | None, spread: float | None) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as folder:
+        log = Path(folder, "moves.jsonl")
+        log.write_bytes(b"\n".join(map(orjson.dumps, moves)))
+        return fit_log(log, half_life=half_life, spread=spread, check=False, progress=False, **FIT)
 
 
 def priced_props(
-    totals: Totals, game: Game, props: Sequence[Prop], left_out: Counter[str]
+    moves: Sequence[Line], game: Game, props: Sequence[Prop], left_out: Counter[str]
 ) -> dict[str, Prop]:
     """By counter: the lines of those who played, if their past has anything to count."""
-    played = set().union(*game.played.values())
-    matcher = Matcher(f"{player}.{prop.stat}" for player in sorted(played) for prop in props)
-    priced = {}
-    for prop in props:
-        try:
-            [counter] = matcher.counters(prop.player, prop.stat)
-        except NoMatch:
-            left_out["did not play, or has another name"] += 1
-            continue
-        if counter in totals.names:
-            priced[counter] = prop._replace(player=counter.rpartition(".")[0])
-        else:
-            left_out["has no such play for this team"] += 1
-    return priced
+    found = renamed(props, set().union(*game.played.values()))
+    counted = {counter for move in moves for counter in move.get("credit", ())}
+    priced = [prop for prop in found if prop.counters[0] in counted]
+    left_out += {
+        "did not play, or has another name": len(props) - len(found),
+        "has no such play for this team": len(found) - len(priced),
+    }
+    return {prop.counters[0]: prop for prop in priced}
 
 
 class Trial:
     """What one choice of settings has scored."""
 
     def __init__(self, paths: int) -> None:
-        self.scores, self.patterns = Scores(paths), list[Pattern]()
+        self.scores, self.patterns = Scorecard(paths), list[Pattern]()
         self.cut_short = self.unmet = 0
         self.distances = defaultdict[str, list[float]](list)  # from the market's chances
 
@@ -83,7 +69,7 @@ class Trial:
         self.cut_short += answer.cut_short
         chances = np.array([price.probability for price in answer.results])
         over = [box[name] > prop.line for name, prop in props.items()]
-        singles = {BOARD: chances[: len(props)]}
+        singles = {"board": chances[: len(props)]}
         if offers[0].bookmaker is not None:
             singles["bookmaker"] = np.array([prop.bookmaker for prop in offers])
             winners = [
@@ -95,18 +81,21 @@ class Trial:
             for members, price in zip(joint, prices.results, strict=True):
                 facts = zip(*((offers[n].stat, over[n], market[n]) for n in members), strict=True)
                 self.patterns.append(Pattern(game.id, *facts, price.probability))
-        held = np.array([over])
-        self.scores.add("singles", [game.id], singles, held)
-        score_combinations(self.scores, [game.id], combinations, chances, singles[BOARD], held)
+        self.scores.add("singles", [game.id], singles, over)
+        for size, group in ((2, "pairs"), (3, "triples")):
+            places = [place for place, members in enumerate(combinations) if len(members) == size]
+            legs = np.array([combinations[place] for place in places], np.int64).reshape(-1, size)
+            forecasts = {"board": chances[places], "independent": chances[legs].prod(axis=1)}
+            self.scores.add(group, [game.id], forecasts, np.array(over)[legs].all(axis=1))
 
     def compare(self, scanner: Scanner, anchors: dict[str, Prop], others: Sequence[Prop]) -> None:
         """With the market's lines on anchored statistics that the board was not shown."""
-        matcher, unseen = Matcher(anchors), []
-        for prop in others:
-            with contextlib.suppress(NoMatch):
-                counters = matcher.counters(prop.player, prop.stat)
-                if len(counters) > 1 or anchors[counters[0]].line != prop.line:
-                    unseen.append(({"legs": [{"of": counters, "over": prop.line}]}, prop))
+        unseen = [
+            ({"legs": [{"of": prop.counters, "over": prop.line}]}, prop)
+            for prop in renamed(others, {prop.player for prop in anchors.values()})
+            if anchors.keys() >= set(prop.counters)
+            and (prop.stat not in STATS or anchors[prop.counters[0]].line != prop.line)
+        ]
         prices = (
             scanner.tickets([ticket for ticket, _ in unseen], push="drop").results if unseen else []
         )
@@ -146,16 +135,16 @@ def main(season: Path, odds: Path | None, paths: int, plot: Path | None, **given
     later = [g for g in games if g.date >= f"{given['first']:%Y-%m-%d}" and g.id in props]
     spreads = [None if text == "estimated" else float(text) for text in given["spread"]]
     trials = {
-        FitSettings(half_life, time_bins=1, spread=spread, absences=True): Trial(paths)
+        (half_life, spread): Trial(paths)
         for half_life in given["half_life"] or [None]
         for spread in spreads or [None]
     }
-    engine, left_out = choose_engine().engine, Counter[str]()
+    left_out = Counter[str]()
     for game in tqdm(later, unit="game", leave=False, disable=None):
         earlier = [other for other in games if other.date < game.date]
-        totals = totals_before(earlier, game)
+        moves = list(matchup_moves(earlier, game.home, game.away))
         singles = [prop for prop in props[game.id] if prop.stat in STATS]
-        if not (priced := priced_props(totals, game, singles, left_out)):
+        if not (priced := priced_props(moves, game, singles, left_out)):
             continue
         playing = set().union(*game.played.values())
         if given["lineups"] == "previous":
@@ -170,22 +159,20 @@ def main(season: Path, odds: Path | None, paths: int, plot: Path | None, **given
             if (prop.stat in STATS) != (name == chosen)  # its own sums, and the others' singles
         ]
         for settings, trial in trials.items():
-            board = fit_board(totals, settings, TEMPLATE).board
+            board = fit(moves, *settings)
             board |= {"paths": paths, "conditions": conditions, "combinations": []}
             for item in board["inputs"]:
                 item["value"] = 1 if item["id"] in playing else "out"
-            with Scanner(board, engine=engine) as scanner:
+            with Scanner(board) as scanner:
                 if odds and given["anchor"]:
                     trial.unmet += sum(not target.met for target in scanner.anchor(market).market)
                 trial.score(scanner, game, priced)
                 trial.compare(scanner, priced, others)
-    for settings, trial in trials.items():
+    for (half_life, spread), trial in trials.items():
         if not (report := trial.scores.report()):
             raise click.ClickException("no game in those days has a line to score")
-        spread = "estimated" if settings.spread is None else settings.spread
-        games_scored = report["singles"]["runs"]
-        click.echo(f"half-life {settings.half_life_runs}, spread {spread}: {games_scored} games")
-        click.echo(score_table(report) + "\n")
+        chosen = f"half-life {half_life}, spread {'estimated' if spread is None else spread}"
+        click.echo(f"{chosen}: {report['singles']['runs']} games\n{trial.scores.summary()}\n")
         if trial.patterns:
             click.echo(pattern_table(trial.patterns, paths))
         for kind, gaps in trial.distances.items():
@@ -194,7 +181,7 @@ def main(season: Path, odds: Path | None, paths: int, plot: Path | None, **given
             )
         click.echo(f"Anchors not met: {trial.unmet:,}. Paths cut short: {trial.cut_short:,}.")
         if plot:
-            plot.write_text(reliability_svg(report), encoding="utf-8")
+            trial.scores.save_plot(plot)
     for reason, count in left_out.items():
         click.echo(f"Left out: {count:,} lines of a player who {reason}.")
 

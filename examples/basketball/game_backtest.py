@@ -3,7 +3,6 @@
 The model is compiled once. Each game's players then take the places of those in `matchup.json`.
 """
 
-import contextlib
 import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -16,13 +15,12 @@ from boxes import STINTS, Box, read_boxes
 from game import FITTED, board
 from numpy.typing import NDArray
 from patterns import Floats, Pattern, pattern_table
-from props import STATS, Prop, all_props, stand_in_props
+from props import STATS, Prop, all_props, renamed, stand_in_props
 from ratings import ROSTER, Ratings, so_far
+from tabulate import tabulate
 from tqdm import tqdm
 
 from jointrank import Scanner
-from jointrank.fit.matching import Matcher, NoMatch
-from jointrank.fit.scores import aligned
 
 DAY = click.DateTime(["%Y-%m-%d"])
 PLACES = list(FITTED["minutes"])
@@ -57,14 +55,13 @@ class Means:
         for row, games in sorted(self._sums.items()):
             sums = np.array(list(games.values()))
             count, first, second = sums.sum(0)
-            drawn = sums[np.random.default_rng(0).integers(len(sums), size=(2000, len(sums)))].sum(
-                1
-            )
+            resamples = np.random.default_rng(0).integers(len(sums), size=(2000, len(sums)))
+            drawn = sums[resamples].sum(axis=1)
             low, high = np.quantile((drawn[:, 1] - drawn[:, 2]) / drawn[:, 0], (0.025, 0.975))
             gap, low, high = (f"{x:+.{places}f}" for x in ((first - second) / count, low, high))
             means = (f"{x / count:.{places}f}" for x in (first, second))
             rows.append([row, str(len(sums)), f"{count:,.0f}", *means, f"{gap} ({low} to {high})"])
-        return aligned(rows)
+        return tabulate(rows, tablefmt="plain", disable_numparse=True)
 
 
 def simulate(scanner: Scanner, values: dict[str, Any]) -> Paths:
@@ -185,17 +182,6 @@ class Trial:
                     self.live.add(f"{what}, {when}, {state}", game, 100 * leg.chance, 100 * leg.won)
 
 
-def matched(props: Sequence[Prop], players: Iterable[str]) -> list[Prop]:
-    """The single lines of these players, under their names in the play-by-play."""
-    matcher, found = Matcher(f"{player}.{stat}" for player in players for stat in STATS), {}
-    for prop in props:
-        if prop.stat in STATS:
-            with contextlib.suppress(NoMatch):
-                [counter] = matcher.counters(prop.player, prop.stat)
-                found[counter] = prop._replace(player=counter.rpartition(".")[0])
-    return sorted(found.values())
-
-
 @click.command(help=__doc__)
 @click.argument("season", type=click.Path(exists=True, path_type=Path))
 @click.option("--odds", type=click.Path(exists=True, path_type=Path), help="Else stand-in lines.")
@@ -213,11 +199,13 @@ def main(season: Path, odds: Path | None, paths: int, live_paths: int, **given: 
     with Scanner(plain | {"paths": paths}) as early, Scanner(plain | {"paths": live_paths}) as live:
         for game in tqdm(later, unit="game", leave=False, disable=None):
             fitted = ratings.matchup(game.home, game.away, game.date, game.players)
-            lines = matched(props[game.id], (n for n in game.players if fitted["present"].get(n)))
-            offered += sum(prop.stat in STATS for prop in props[game.id])
+            singles = [prop for prop in props[game.id] if prop.stat in STATS]
+            found = renamed(singles, [name for name in game.players if fitted["present"].get(name)])
+            lines = sorted({(prop.player, prop.stat): prop for prop in found}.values())
+            offered += len(singles)
             used += len(lines)
-            found = simulate(early, fitted | so_far(game, 0, fitted))
-            trial.before(game, found, lines, list(fitted["minutes"])[:ROSTER])
+            ends = simulate(early, fitted | so_far(game, 0, fitted))
+            trial.before(game, ends, lines, list(fitted["minutes"])[:ROSTER])
             for when, stints in BREAKS.items():
                 trial.in_play(
                     game, when, simulate(live, fitted | so_far(game, stints, fitted)), lines

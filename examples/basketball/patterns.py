@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+from tabulate import tabulate
 
-from jointrank.fit.scores import BOARD, Scores, aligned
+from jointrank import Scorecard
 
 Floats = NDArray[np.float64]
 
@@ -72,13 +73,13 @@ def fit_correlations(patterns: Sequence[Pattern]) -> dict[frozenset[str], float]
 
 def pattern_table(patterns: Sequence[Pattern], paths: int) -> str:
     """Log losses, with 95% intervals from resampling games."""
-    scores, correlations = Scores(paths), fit_correlations(patterns)
+    scores, correlations = Scorecard(paths), fit_correlations(patterns)
     for size, group in _GROUPS.items():
         sized = (pattern for pattern in patterns if len(pattern.stats) == size)
         for game, each in itertools.groupby(sized, lambda pattern: pattern.game):
             some = list(each)
             forecasts = {
-                BOARD: [pattern.board for pattern in some],
+                "board": [pattern.board for pattern in some],
                 "singles multiplied": [np.prod(pattern.singles) for pattern in some],
                 "Gaussian copula": copula(some, correlations),
             }
@@ -93,4 +94,5 @@ def pattern_table(patterns: Sequence[Pattern], paths: int) -> str:
     fitted = ", ".join(
         f"{'+'.join(sorted(stats))} {rho:.2f}" for stats, rho in correlations.items()
     )
-    return f"{aligned(rows)}\nThe copula's correlations: {fitted}."
+    table = tabulate(rows, tablefmt="plain", disable_numparse=True)
+    return f"{table}\nThe copula's correlations: {fitted}."

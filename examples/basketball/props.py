@@ -4,7 +4,7 @@ import csv
 import io
 import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime, timedelta
 from pathlib import Path
 from statistics import mean
@@ -13,11 +13,10 @@ from typing import NamedTuple
 from boxes import Box
 from plays import Game, files, slug
 
-from jointrank.units import decimal_odds
-
 # The least average at which a stand-in line is offered.
 STATS = {"points": 8, "rebounds": 2.5, "assists": 1.5, "threes": 0.8}
 _NEIGHBOURS = 8
+_SUFFIXES = {"jr", "sr", "ii", "iii", "iv"}
 
 
 class Prop(NamedTuple):
@@ -27,6 +26,22 @@ class Prop(NamedTuple):
     stat: str
     line: float
     bookmaker: float | None = None  # the chance that its two prices imply, without the margin
+
+    @property
+    def counters(self) -> list[str]:
+        """The measures that its line adds up."""
+        return [f"{self.player}.{stat}" for stat in self.stat.split("_")]
+
+
+def renamed(props: Sequence[Prop], players: Collection[str]) -> list[Prop]:
+    """The lines of these players, under their names in the play-by-play."""
+
+    def letters(name: str) -> str:
+        return "".join(word for word in slug(name).split("_") if word not in _SUFFIXES)
+
+    names = {letters(player): player for player in players}
+    found = ((names.get(letters(prop.player)), prop) for prop in props)
+    return [prop._replace(player=name) for name, prop in found if name]
 
 
 def all_props(source: Path, games: Sequence[Game | Box]) -> dict[str, dict[str, list[Prop]]]:
@@ -46,7 +61,8 @@ def all_props(source: Path, games: Sequence[Game | Box]) -> dict[str, dict[str, 
         game = hosts.get((day, words[-1])) or hosts.get((day, "_".join(words[-2:])))
         stat = row["bookmakers.markets.key"].removeprefix("player_")
         if game and STATS.keys() >= set(stat.split("_")) and row["outcomes_point"]:
-            chance = 1 / decimal_odds(f"{round(float(row['outcomes_price'])):+d}")
+            odds = round(float(row["outcomes_price"]))  # American
+            chance = 100 / (100 + odds) if odds > 0 else odds / (odds - 100)
             sides = offers[row["bookmakers.key"], game, row["outcomes_description"], stat]
             sides[row["outcomes_name"]] = float(row["outcomes_point"]), chance
     props: dict[str, dict[str, list[Prop]]] = defaultdict(lambda: defaultdict(list))

@@ -148,9 +148,11 @@ def test_the_copula_has_the_known_orthant_chances(example):
 
 def test_the_back_test_fits_on_earlier_days_alone(example, season, monkeypatch):
     script, latest = example["backtest"], []
-    fit_board = script.fit_board
+    fit = script.fit
     monkeypatch.setattr(
-        script, "fit_board", lambda t, *rest: latest.append(t.runs[-1][:10]) or fit_board(t, *rest)
+        script,
+        "fit",
+        lambda moves, *rest: latest.append(moves[-1]["run"][:10]) or fit(moves, *rest),
     )
     run(script.main, season, "--from=2024-01-07", "--paths=100")
     assert latest == ["2024-01-06", "2024-01-07"]

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from support.fit_logs import game_totals, totals_of
 
-from jointrank import BadInput
+from jointrank import BadInput, Scorecard
 from jointrank.fit.backtest import backtest, held_out
 from jointrank.fit.fitting import FitSettings
 from jointrank.fit.plot import reliability_svg
@@ -130,3 +130,16 @@ def test_the_verdict_goes_by_the_intervals(runs, board, words):
     scores.add("pairs", list(map(str, range(runs))), forecasts, np.arange(runs) % 5 > 0)
     first, *advice = verdict(scores.report())
     assert (first, len(advice)) == (f"On pairs, {words}", board == 0.2)
+
+
+def test_a_scorecard_scores_any_forecasts_and_refuses_odd_ones(tmp_path):
+    card = Scorecard(paths=100)
+    card.add("singles", ["a"], {"board": [0.7, 0.2], "market": [0.5, 0.5]}, [True, False])
+    for odd in ({"market": [0.5], "board": [0.5]}, {"board": [0.5], "market": [50]}):
+        with pytest.raises(BadInput, match="forecasts: "):
+            card.add("singles", ["b"], odd, [True])
+    market = card.report()["singles"]["forecasters"]["market"]
+    assert market["board_minus"]["brier"]["value"] == pytest.approx((0.09 + 0.04) / 2 - 0.25)
+    assert "0.0650" in card.summary()
+    card.save_plot(tmp_path / "plot.svg")
+    assert "singles (2)" in (tmp_path / "plot.svg").read_text()
