@@ -202,7 +202,7 @@ class _Tabulator:
                 needs = needed | needs_of(board, each.total.measures, None, "of")
                 (kept,) = np.nonzero((values.out & np.uint64(needs) == 0) & (amounts > 0))
                 histogram = self._histogram(kept_values(values.measures, each.total), values, kept)
-                if histogram is None and len(kept):
+                if histogram is None and len(kept) and not (self._mass and self._mass.left.any()):
                     raise BadInput("given: it holds on no path; loosen it, or use more paths")
                 rows.append(
                     row(each, histogram, sum(amounts[kept].tolist()) / sum(amounts.tolist()))

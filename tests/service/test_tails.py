@@ -121,3 +121,14 @@ def test_a_read_key_may_ask(serve):
         server.put(DICE, json=dice(), headers={"authorization": "Bearer w"})
         reply = server.post(TABLE, json={"of": ["level"]}, headers={"authorization": "Bearer r"})
         assert reply.is_success
+
+
+def test_a_measure_is_void_if_what_is_given_holds_only_where_it_is(cpu_engine):
+    model = "def path(random, present={'ann': True}):\n    x = random.random()\n"
+    model += "    return {'points': {'ann': x}, 'empty': not present['ann'], 'x': x}"
+    maybe = [{"value": "out", "chance": 0.5}, {"value": 1, "chance": 0.5}]
+    board = {"model": model, "inputs": [{"id": "ann", "value": maybe}], "paths": 100}
+    board["conditions"] = [{"id": "empty", "of": "empty", "min": 1}]
+    with Scanner(board, engine=cpu_engine) as scanner:
+        hers, other = scanner.distributions(of=["ann.points", "x"], given=["empty"]).distributions
+    assert (hers.void, other.void) == (True, False)
