@@ -265,8 +265,8 @@ def _with_tail(mass: Mass, legs: Iterable[SettledLeg], columns: Columns) -> Mass
         if leg.beyond and isinstance(leg.wins, Range) and mass.effective_paths:
             kept = columns(leg.wins.total)
             masses = mass.dense()
-            values, each = weights.histogram(kept, masses)
             whole = math.fsum(mass.amounts.tolist())
+            values, each = weights.tail_histogram(kept, masses, leg.beyond, whole)
             place, taken = weights.tail_edge(each, leg.beyond, whole)
             is_past = kept > values[place] if leg.beyond >= 0.5 else kept < values[place]
             if mass.each is None and taken == 1:

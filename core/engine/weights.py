@@ -111,9 +111,11 @@ def effective_paths(weights: Ints, mask: Bits) -> float:
     return whole * (whole / squares) if squares else 0.0
 
 
-def histogram(kept: NDArray[np.integer], masses: Floats) -> tuple[Ints, Floats]:
+def histogram(
+    kept: NDArray[np.integer], masses: Floats, among: NDArray[np.bool_] | None = None
+) -> tuple[Ints, Floats]:
     """Return the values that have any mass, rising, and the mass of each."""
-    has_mass = masses > 0
+    has_mass = masses > 0 if among is None else (masses > 0) & among
     values, places = np.unique(np.broadcast_to(kept, masses.shape)[has_mass], return_inverse=True)
     return values.astype(np.int64), np.bincount(places, masses[has_mass]).astype(np.float64)
 
@@ -123,10 +125,29 @@ def tail_edge(masses: Floats, share: float, whole: float) -> tuple[int, float]:
 
     Return the place of the last value that the tail reaches, and how much of its mass it takes.
     """
-    is_upper = share >= 0.5
-    goal = float(1 - Fraction(str(share)) if is_upper else share) * whole
+    is_upper, goal = share >= 0.5, _tail_share(share) * whole
     reached = (masses[::-1] if is_upper else masses).cumsum()
     count = min(int(reached.searchsorted(goal * (1 - _ROUNDING))), len(masses) - 1)
     place = len(masses) - 1 - count if is_upper else count
     taken = (goal - (reached[count - 1] if count else 0.0)) / masses[place]
     return place, 1.0 if taken > 1 - 1e3 * _ROUNDING else float(taken)
+
+
+def tail_histogram(
+    kept: NDArray[np.integer], masses: Floats, share: float, whole: float
+) -> tuple[Ints, Floats]:
+    """Return one end of `histogram`, which is enough for `tail_edge` and far quicker to sort."""
+    flat, tail = kept.reshape(-1), _tail_share(share)
+    count = math.ceil(2 * tail * len(flat))
+    while count < len(flat) // 2:
+        place = -count if share >= 0.5 else count
+        cut = np.partition(flat, place)[place]
+        values, each = histogram(kept, masses, kept >= cut if share >= 0.5 else kept <= cut)
+        if each.sum() > tail * whole:
+            return values, each
+        count *= 8
+    return histogram(kept, masses)
+
+
+def _tail_share(share: float) -> float:
+    return float(1 - Fraction(str(share))) if share >= 0.5 else share
