@@ -89,7 +89,7 @@ def kept_bound(bound: float, total: Sum) -> float | Fraction:
 def ordinal(values: Floats) -> Ints:
     """Give each double its rank among all doubles, counted from 0 for either zero."""
     bits = values.view(np.int64)
-    return np.where(bits < 0, -(bits & _SIZE_BITS), bits)
+    return np.asarray((bits & _SIZE_BITS) * (bits >> 63 | 1))  # `where` is slow on mixed signs
 
 
 def shown(kept: NDArray[Any], total: Sum) -> NDArray[Any]:
