@@ -24,7 +24,8 @@ INJURY = 0.024  # the chance that a player loses part of his night
 ENERGY, RANGE, EDGE, TEMPO = 0.08, 0.25, 0.03, 0.015
 STRAIN = 0.3  # how accuracy falls as players take more than their usual share of the shots
 EASE, NERVES = 0.002, 0.1  # how it falls with each point of a lead, and with any lead at the end
-SECOND_CHANCE, FOURTH = 0.35, 1.07  # a possession's length after an own rebound, and late on
+# A possession's length after an own rebound, and in each quarter and overtime of an open game.
+SECOND_CHANCE, QUARTERS = 0.35, [1.01, 1.01, 0.97, 1.1, 1.1]
 
 
 def by_side(values):
@@ -32,7 +33,7 @@ def by_side(values):
 
 
 def rout(lead, left):
-    """How far the coaches have emptied their benches, from 0 to 1."""
+    """The chance that the coaches have emptied their benches."""
     return 1 / (1 + exp((10.5 + 1.75 * left / 60 - abs(lead)) / 3))
 
 
@@ -120,6 +121,7 @@ def path(
     aim = [shooting["home"] * edge, shooting["away"] / edge]
     pace *= random.lognormal(0, TEMPO)
     side = int(random.random() >= ball)
+    patience = random.random()  # how long tonight's coaches wait before they empty the benches
     total, at_half = list(score.values()), list(half_time.values())
     shooters, rebounders, passers, foulers = [np.zeros((2, size)) for _ in range(4)]
     touch, length = [1.0, 1.0], 1.0
@@ -129,10 +131,10 @@ def path(
         end += OVERTIME if clock >= end else 0
         stint = min(int(clock / STINT), 16)
         until = end if stint == 16 else STINT * (stint + 1)
-        emptied = rout(total[0] - total[1], end - clock)
+        is_rout = rout(total[0] - total[1], end - clock) > patience
+        usual_seconds = pace * (1 if is_rout else QUARTERS[stint // 4])
         for team, (shares, swing, reserves) in enumerate(plans):
-            floor = (1 - emptied) * np.maximum(shares + ROTATION[stint] * swing, 0)
-            floor += emptied * reserves
+            floor = np.where(is_rout, reserves, np.maximum(shares + ROTATION[stint] * swing, 0))
             trouble = box["fouls"][team] >= min(stint // 4 + 2, 5 + (stint >= 14))
             floor *= np.where(box["fouls"][team] >= 6, 1e-9, np.where(trouble, 0.5, 1))
             floor *= 5 / floor.sum()
@@ -144,7 +146,7 @@ def path(
 
         while clock < until:
             lead, other = total[side] - total[1 - side], 1 - side
-            seconds = pace * length * (FOURTH if stint >= 12 else 1) * random.uniform(0.4, 1.6)
+            seconds = usual_seconds * length * random.uniform(0.4, 1.6)
             seconds, is_fouled, needs_three = tactics(lead, end - clock, seconds)
             clock, length = min(clock + max(seconds, 1), end), 1.0
             if clock == end and lead > 0 and not is_fouled:
