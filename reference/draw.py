@@ -31,7 +31,7 @@ from jointrank.reference.vectors import (
 )
 from jointrank.units import MAX
 
-LANES = 64
+LANES = 128
 COINS = 2**16
 
 Lanes = Any

@@ -8,7 +8,7 @@ import operator
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba.core import cgutils, types
 from numba.extending import (
     intrinsic,
@@ -21,8 +21,8 @@ from numba.extending import (
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-WIDTH = 32
-"""Wider than a register, so that the processor works on one part while another waits for memory."""
+WIDTH = 64 if binding.get_host_cpu_features().get("avx512f") else 16
+"""A vector takes a few registers, so the processor works on one while another waits for memory."""
 
 Vector = Any
 """A value of a `_VectorType`, which only compiled code can hold."""
