@@ -1,6 +1,5 @@
 """The `jointrank` command. Each subcommand is an entry point, loaded only when it is run."""
 
-import gc
 import io
 import sys
 from importlib import metadata
@@ -69,6 +68,5 @@ class _Commands(click.Group):
 @click.version_option(package_name="jointrank", message="jointrank %(version)s")
 def main() -> None:
     """Simulate, score and rank combinations of correlated outcomes, exactly."""
-    gc.set_threshold(20_000)  # importing and compiling make many objects, and little garbage
     if isinstance(sys.stdout, io.TextIOWrapper):  # its encoding may lack a user's letters
         sys.stdout.reconfigure(errors="backslashreplace")

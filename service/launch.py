@@ -1,5 +1,7 @@
 """Start the command line so that Ctrl-C is quiet at once. Import nothing slow here."""
 
+import atexit
+import gc
 import os
 import signal
 from types import FrameType
@@ -22,6 +24,8 @@ def _interrupt(number: int, frame: FrameType | None) -> None:
 def run() -> None:
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, _interrupt)
+    gc.set_threshold(50_000)  # importing and compiling make many objects, and little garbage
+    atexit.register(gc.freeze)  # or Python would search them all for garbage as it exits
     try:
         from jointrank.service.cli import main
 
