@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 _SCIENTIFIC = re.compile(r"([1-9](?:[.,][0-9]+)?)([eE])\+([0-9]{1,3})")
 _WHOLE = re.compile(r"([1-9][0-9]*)(?:[.,]0+)?")
+_GROUPED = re.compile(r"[1-9][0-9]{0,2}(\W)[0-9]{3}(?:\1[0-9]{3})+")  # with thousands marks
 _KEPT_DIGITS = 15  # by a spreadsheet
 _EXACT_DIGITS = 16  # a double holds no longer number exactly
 _LONG_DIGITS = 12  # from which a spreadsheet shows an exponent
@@ -15,7 +16,8 @@ def rounded_id(ids: Sequence[str]) -> str | None:
     short = dict[int, list[tuple[str, int]]]()  # those with an exponent and too few digits
     complete, long = set[int](), list[tuple[str, str]]()
     for text in ids:
-        if whole := _WHOLE.fullmatch(text):
+        grouped = _GROUPED.fullmatch(text)
+        if whole := _WHOLE.fullmatch(text.replace(grouped[1], "") if grouped else text):
             complete.add(len(whole[1]))
             long += [(text, whole[1][_KEPT_DIGITS:])] * (len(whole[1]) > _KEPT_DIGITS)
         elif number := _SCIENTIFIC.fullmatch(text):
