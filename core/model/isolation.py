@@ -8,6 +8,7 @@ Starting Python takes longer than compiling most models, so one process waits fo
 
 import atexit
 import contextlib
+import io
 import os
 import pickle
 import queue
@@ -122,8 +123,9 @@ def answer() -> None:
         os.nice(5)  # so that events on other boards go first
         resource.setrlimit(resource.RLIMIT_DATA, (_MOST_BYTES, _MOST_BYTES))
     depth = sys.getrecursionlimit()
-    while sys.stdin.buffer.peek():
-        function, args = pickle.load(sys.stdin.buffer)
+    calls = cast(io.BufferedReader, sys.stdin.buffer)
+    while calls.peek():
+        function, args = pickle.load(calls)
         try:
             result = function(*args)
         except JointrankError as error:

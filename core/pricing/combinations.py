@@ -59,7 +59,7 @@ class Run(NamedTuple):
 
 
 @inlined
-def _test_of(literal: int) -> np.uint64:
+def _test_of(literal: int | np.int64) -> np.uint64:
     """Return a literal's plane. Numba reads an unsigned index without testing its sign."""
     return np.uint64(literal) % np.uint64(OPPOSITE)
 
