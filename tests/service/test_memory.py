@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -38,11 +39,12 @@ def test_deep_tickets_stay_within_the_limit_and_keep_their_answers(serve, cpu_en
         events = {name: {"inputs": {"bob": 2}}} if what_ifs else {}
         return anywhere(server.post("/v1/tickets", json=NEVER | {"board": name, "events": events}))
 
+    # This comes first, so that compiling the kernels is not counted in the peak.
+    wanted = Scanner(board, engine=cpu_engine, name="b0").tickets(**NEVER).results[0]
     with serve(host_memory_mib=LIMIT) as server:
         for number in range(4):
             server.put(f"/v1/boards/b{number}", json=board)
         peak, replies = peak_mib(price, 4)
-    wanted = Scanner(board, engine=cpu_engine, name="b0").tickets(**NEVER).results[0]
     assert wanted.paths == {"b0": 2**23}  # whose values alone take 160 MiB
     assert replies[0]["results"] == [wanted.model_dump(exclude_unset=True)] and peak < LIMIT
 
@@ -108,7 +110,8 @@ def test_boards_neither_wait_for_questions_nor_make_way_for_one_that_must_wait(s
         queued = on_loop(waiting.grow_to(40 * MIB))
         on_loop(asyncio.sleep(0)).result()
         was_kept = live.current is not None
-        server.loop.call_soon_threadsafe(live.unload)
+        server.loop.call_soon_threadsafe(partial(live.shrink, host=True))
+        eventually(lambda: live.current is None)
         try:
             assert server.post(f"{DICE}/events", json={}, timeout=30).json()["version"] == 2
             assert was_kept and not queued.done()
