@@ -36,6 +36,8 @@ _LEAST_ADDED_UP = 5  # with fewer rows, the last may equal the others' sum by ch
 _TRIED_COLUMNS = 8
 _MOST_STATISTICS = 12  # rows of them at the end of a table, where no label shows them
 _LEAST_SURE_ROWS = 30
+_MOST_DECIMALS = 8
+_NO_COINCIDENCE = 1e-5  # the chance below which a path would not equal the means by luck
 
 
 def check_extra_rows(source: Columns) -> None:
@@ -54,6 +56,7 @@ def check_extra_rows(source: Columns) -> None:
         _check_counter(Label(name, 0, head, tail), source.rows)
     _check_last_row(source, measures)
     _check_last_rows(source, measures)
+    _check_rounded_means(source, measures)
     _check_warm_up(source)
 
 
@@ -202,6 +205,34 @@ def _check_last_rows(source: Columns, measures: Sequence[str]) -> None:
                 f"samples: row {row:,} holds the mean of the first {start - 1:,} rows, so the rows "
                 "after those are statistics and not paths; remove them"
             )
+
+
+def _check_rounded_means(source: Columns, measures: Sequence[str]) -> None:
+    """Refuse an unlabelled last row of rounded means, if a path would next to never equal them."""
+    if source.rows < _LEAST_SURE_ROWS or not measures:
+        return
+    steps, heads = list[float](), list[NDArray[np.float64]]()
+    is_alike = np.ones(source.rows - 1, np.bool_)
+    for name in measures:
+        values = source.read(name)
+        above, last = values[:-1], float(values[-1])
+        decimals = next((n for n in range(_MOST_DECIMALS) if round(last, n) == last), None)
+        with np.errstate(over="ignore", invalid="ignore"):
+            mean = float(above.mean(dtype=np.float64))
+        if decimals is None or not abs(mean - last) <= 0.5 * 10.0**-decimals:
+            return
+        steps.append(10.0**-decimals)
+        heads.append(above[:HEAD_ROWS].astype(np.float64))
+        is_alike &= abs(above - last) <= steps[-1]
+    # A normal law's density at its mean, in units of the last digits, estimates that chance.
+    with np.errstate(over="ignore", invalid="ignore"):
+        spread = 2 * np.pi * np.cov(np.array(heads) / np.c_[steps]) + np.eye(len(steps))
+        is_unlikely = np.linalg.det(spread) > _NO_COINCIDENCE**-2
+    if is_unlikely and not is_alike.any():
+        raise BadInput(
+            "samples: the last row holds the rounded mean of the rows above it, so it is not a "
+            "path; remove it"
+        )
 
 
 def _recurs(values: NDArray[Any], place: int) -> bool:

@@ -27,9 +27,11 @@ _LOSS = re.compile("loss|perspvalue")
 _YEAR = re.compile(f"(sim|simulated|simulation|trial)?(year|period){_NUMBERED}?")
 # What pandas, Polars and R call the column that names each row's measure, beside one of values.
 _MEASURE_NAMES = ("variable", "parameter", "name", "key", "ind", "var2")
+_NUMBERED_PATH = re.compile(f"({_SIMULATION}|path|iteration|iter)[0-9]+")
 _OFTEN_FLAGS = ("draw", "trial", "event")
 _LEADING_COLUMNS = 4
 _MOST_IDS = 8
+_LEAST_TRANSPOSED = 10
 
 
 def plain_name(name: str) -> str:
@@ -48,7 +50,7 @@ def is_path_name(name: str) -> bool:
 
 
 def check_ids(source: Columns) -> None:
-    """Refuse a table in long format, and a table of losses with a row for each event."""
+    """Refuse a table that is transposed or in long format, or has a row for each event's loss."""
     keys = {label.name: label.codes for label in source.labels if label.codes is not None}
     for name in [name for name in source.names if is_id_name(name)][:_MOST_IDS]:
         if _could_be_ids(name, values := source.read(name)):
@@ -70,6 +72,7 @@ def check_ids(source: Columns) -> None:
         _check_first_column(source)
         _check_stacked_index(source)
         _check_melted(source)
+        _check_transposed(source)
         _check_missing_years(source, keys)
 
 
@@ -173,6 +176,25 @@ def _check_melted(source: Columns) -> None:
             "pivot the table to a column for each measure. If each row is a whole path, remove "
             "that column"
         )
+
+
+def _check_transposed(source: Columns) -> None:
+    """Refuse a table with a column for each path, by the numbered names of its many columns."""
+    numbered = [name for name in source.names if _NUMBERED_PATH.fullmatch(plain_name(name))]
+    if not numbered and len(source.names) > source.rows and any(map(_names_rows, source.labels)):
+        numbered = [name for name in source.names if name.isdecimal()]
+    if len(numbered) >= max(_LEAST_TRANSPOSED, len(source.names) - 1):
+        raise BadInput(
+            f"samples: the names {show(numbered[0])} to {show(numbered[-1])} suggest that each "
+            "column is a path; transpose the table to a row for each path. If each row is a whole "
+            "path, name the columns for what they measure"
+        )
+
+
+def _names_rows(label: Label) -> bool:
+    """Say whether the first column gives each row a name of its own that is no serial number."""
+    words = {cell.rstrip("0123456789") for cell in label.head}
+    return not label.place and len(words) == len(label.head)
 
 
 def _check_missing_years(source: Columns, keys: Keys) -> None:

@@ -21,6 +21,11 @@ class Skipped(NamedTuple):
 def rows_to_skip(layout: Layout, file: IO[str]) -> Skipped:
     """Count the warm-up draws, or the row of means, by what the file's own comments say."""
     settings = {found[1]: found[2] for found in map(_SETTING.match, layout.comments) if found}
+    if settings.get("method") == "optimize":
+        raise BadInput(
+            "samples: the file says `method = optimize`, so its rows are an optimiser's steps and "
+            "not draws; run Stan with `method = sample` or `method = laplace`"
+        )
     if settings.get("method") == "variational":
         return Skipped(1, "Left out the first row, which holds the means of Stan's approximation.")
     has_warm_up = settings.get("save_warmup", "").lower() in ("1", "true")

@@ -153,6 +153,7 @@ def test_rows_that_are_left_out_are_told():
         ("a,x\n1,2\n3,4\n5,1,250\n", "quote any cell"),
         ("a,x\n1,2\n3,4\n#5,6\n7,8\n", "'#5'"),
         (STAN.format(saved=1, warm_up=WARM_UP, marker=ADAPTED) * 2, "several chains"),
+        ("# method = optimize\n#   optimize\nlp__,x\n-9,0.7\n-5,0.2\n", "optimiser's steps"),
     ],
 )
 def test_refusals(text, words):

@@ -42,7 +42,12 @@ def with_rows(label, labels, **more):
 
 LONG = grid(sim=range(1, 5), team=["OWL", "FOX"])
 WIDE = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 2)).round(2), columns=["a", "b"])
+AMOUNTS = (WIDE * 3000 + 9000).round()
+SHORT = pd.DataFrame(np.random.default_rng(0).normal(size=(3, 12)).round(2)).rename(columns=str)
 NOT_PATHS = [
+    (pd.concat([AMOUNTS, AMOUNTS.agg(["mean"]).round()], ignore_index=True), "rounded mean"),
+    (SHORT.add_prefix("sim_"), "'sim_0' to 'sim_11'.*transpose"),
+    (SHORT.set_axis(["loss", "cost", "delay"]), "'0' to '11'.*transpose"),
     (WIDE.melt(), "'variable' says what each row measures"),
     (WIDE.melt(value_name="loss", ignore_index=False), "'variable' says"),
     (WIDE.melt(var_name="name"), "'name' says"),
@@ -102,6 +107,11 @@ def test_rows_that_are_not_paths(read, frame, words):
         costs(sim=TRIALS, year=[2030, 2030, 2031, 2031, 2032, 2032]),
         costs(sim=1),
         WIDE,
+        AMOUNTS,
+        SHORT,
+        SHORT.set_axis(["p1", "p2", "p3"]),
+        SHORT.add_prefix("day"),
+        pd.DataFrame(dict.fromkeys("abcdefgh", (*[-90, 90] * 30, 0))),
         pd.DataFrame({"a": [0.5] * 60, "b": [0.25, 0.75, 0.5] * 20}),
         pd.concat([WIDE, WIDE], keys=[0, 1]),
         pd.DataFrame({"name": list("abcdef"), "value": COSTS}),
