@@ -1,7 +1,7 @@
 """Parquet files and data frames as grids, through Arrow."""
 
 import contextlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from typing import Any
 
 import orjson
@@ -21,11 +21,14 @@ class ArrowGrid:
     unit, delimiter, is_in_order = "row", ",", False
 
     def __init__(
-        self, names: Sequence[str], size: int, batches: Callable[[Sequence[int]], Iterable[Any]]
+        self, schema: pa.Schema, size: int, batches: Callable[[Sequence[int]], Iterable[Any]]
     ) -> None:
         if size > _MOST_ROWS:
             raise BadInput(f"it has {size:,} rows and the limit is {_MOST_ROWS:,}; keep fewer")
-        self.header, self._batches = [clean(name) for name in names], batches
+        self.header, self._batches = [clean(name) for name in schema.names], batches
+        self.short_floats: Container[int] = {
+            place for place, kind in enumerate(schema.types) if pa.types.is_float32(kind)
+        }
 
     def rows(self, places: Sequence[int], fault: Fault) -> Iterator[Row]:
         number = 0
@@ -52,7 +55,7 @@ def parquet_grid(data: bytes, most_bytes: int = MOST_BYTES) -> ArrowGrid:
         for batch in file.iter_batches(batch_rows, columns=list(dict.fromkeys(wanted))):
             yield [batch.column(batch.schema.names.index(name)) for name in wanted]
 
-    return ArrowGrid(names, file.metadata.num_rows, batches)
+    return ArrowGrid(file.schema_arrow, file.metadata.num_rows, batches)
 
 
 def frame_grid(frame: Any) -> ArrowGrid:
@@ -66,7 +69,7 @@ def frame_grid(frame: Any) -> ArrowGrid:
     def batches(places: Sequence[int]) -> Iterator[list[Any]]:
         return (batch.columns for batch in table.select(places).to_batches(_BATCH_ROWS))
 
-    return ArrowGrid(table.column_names, table.num_rows, batches)
+    return ArrowGrid(table.schema, table.num_rows, batches)
 
 
 def holds_moves(frame: Any) -> bool:

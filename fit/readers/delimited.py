@@ -3,7 +3,7 @@
 import csv
 import io
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 from jointrank.errors import BadInput, show
 from jointrank.fit.readers.columns import Column, Fault, Row, clean, missing_error
@@ -17,6 +17,7 @@ class Delimited:
     """Its header is the first line that names every needed column."""
 
     unit, is_in_order = "line", False
+    short_floats: Container[int] = ()
 
     def __init__(self, text: str, columns: Sequence[Column]) -> None:
         self._data = text.encode(errors="replace")  # a quarter the size of a `StringIO`

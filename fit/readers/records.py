@@ -4,7 +4,7 @@ import io
 import itertools
 import json
 from array import array
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import IO, Any
 from xml.parsers import expat
 
@@ -28,6 +28,7 @@ class Records:
         self, records: Iterable[Record], columns: Sequence[Column], is_in_order: bool = False
     ) -> None:
         self.is_in_order = is_in_order
+        self.short_floats: Container[int] = ()
         self._lines, self._cells = array("q"), dict[str, list[str]]()
         wanted, shared = set[str](), dict[str, str]()
         for row, (line, record) in enumerate(records):

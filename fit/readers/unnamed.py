@@ -3,6 +3,7 @@
 import contextlib
 import math
 from collections.abc import Callable
+from datetime import UTC, datetime
 
 import numpy as np
 
@@ -11,14 +12,17 @@ from jointrank.fit.readers import clues
 from jointrank.fit.readers.case_format import CaseFormat, Places
 from jointrank.fit.readers.cells import Cells, Coded
 from jointrank.fit.readers.columns import plain
-from jointrank.fit.readers.event_times import time_reader
+from jointrank.fit.readers.event_times import no_dates, time_reader
+from jointrank.fit.readers.moments import parse_moment, zone_named
 from jointrank.fit.tally import Floats, some
 from jointrank.fit.totals import Integers
 
 _SAMPLE_ROWS = 2000
 _MOSTLY, _NEARLY_ALL = 0.8, 0.95
 _RECORDING_S = 600  # a time so soon after an event may only say when it was recorded
-_YEAR = 366 * 86_400
+_MINUTE, _DAY = 60, 86_400
+_YEAR = 366 * _DAY
+_LAST_MOMENT = 1000 * _YEAR  # a later one is a placeholder, which `datetime` may not hold
 
 
 def with_lifecycle(cells: Cells, places: Places, notes: list[str]) -> Places:
@@ -102,6 +106,8 @@ def with_both_times(cells: Cells, places: Places, form: CaseFormat, notes: list[
         gaps = own - _sample(cells.column(*times), rows.tolist(), read)
         gaps, heading = gaps[~np.isnan(gaps)], header[times[-1]]
         is_said = clues.says_start(heading) and 2 * (gaps >= 0).sum() > len(gaps)
+        if not len(gaps) and _are_dateless_starts(cells.column(*times), rows.tolist(), own, form):
+            raise no_dates(cells, times, places.time)
         if is_said or (_is_one_way(gaps) and not is_a_start and not clues.says_end(heading)):
             starts.append(times)
         elif _is_one_way(-gaps) and not form.timestamps:
@@ -147,6 +153,24 @@ def _sample(column: Coded, rows: list[int], read: Callable[[str], float]) -> Flo
         with contextlib.suppress(ValueError, OverflowError):
             seconds[place] = read(column.cells[code])
     return seconds
+
+
+def _are_dateless_starts(column: Coded, rows: list[int], ends: Floats, form: CaseFormat) -> bool:
+    """Say whether these rows hold times of day that come shortly before their events' ends.
+
+    Durations are written alike, but are nearer to midnight than to the ends. The same time in
+    another zone is always equally far from them.
+    """
+    if not clues.are_times_of_day(column.cells[:1]):
+        return False
+    zone = zone_named(form.timezone)
+    starts = _sample(column, rows, lambda cell: parse_moment(f"1970-01-01 {cell}", "ymd", UTC))
+    is_known = ~np.isnan(starts) & (abs(ends) < _LAST_MOMENT)
+    clocks = (datetime.fromtimestamp(end, zone).replace(tzinfo=UTC) for end in ends[is_known])
+    gaps = (np.array([clock.timestamp() for clock in clocks]) - starts[is_known]) % _DAY
+    if not len(gaps) or np.ptp(gaps // _MINUTE) == 0:
+        return False
+    return bool(np.median(gaps) < np.median(starts[is_known]) and _is_one_way(_DAY / 2 - gaps))
 
 
 def _is_one_way(gaps: Floats) -> bool:

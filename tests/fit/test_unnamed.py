@@ -65,6 +65,10 @@ def test_a_case_runs_from_its_first_start_to_its_last_end(columns, form):
         {"either": [f"{DAY} 10:00", f"{DAY} 14:00"]},
         {"day": ["2024-03-03", DAY]},
         {"hired": ["2019-01-01 09:00", "2020-01-01 09:00"]},
+        {"Dauer": ["03:00", "01:00"]},
+        {"Uhr": TO},
+        {"Lisbon": ["10:00", "12:00"]},
+        {"Rückruf": ["11:30", "15:00"]},
         {"phone": [4712345678, 4787654321]},
     ],
 )
@@ -107,9 +111,13 @@ def test_a_later_time_that_may_be_the_end_is_refused():
     assert [hours(read(columns, timestamp=name)) for name in columns] == [[4], [5]]
 
 
-def test_a_start_without_its_date_is_refused():
-    with pytest.raises(BadInput, match="'Start' has times of day, but no dates"):
-        read({"Start": FROM, "timestamp": ENDS})
+@pytest.mark.parametrize("zone", [None, "Asia/Tokyo"])
+@pytest.mark.parametrize("heading", ["Start", "Von"])
+def test_a_start_without_its_date_is_refused(heading, zone):
+    columns = {heading: FROM, "timestamp": ENDS}
+    with pytest.raises(BadInput, match=f"'{heading}' has times of day, but no dates"):
+        read(columns, timezone=zone)
+    assert hours(read(columns, start="timestamp")) == [2]
 
 
 def test_a_cases_own_status_is_no_lifecycle():
@@ -162,6 +170,15 @@ def test_rounded_ids_are_refused(ids):
 )
 def test_exact_ids_are_read(ids):
     assert len(with_ids(*ids).totals.runs) == 2
+
+
+def test_ids_in_short_floats_are_read_only_while_they_are_exact():
+    def with_floats(*ids):
+        return read_cases(pa.table({"case": pa.array(ids, pa.float32()), "activity": ["a"] * 2}))
+
+    assert len(with_floats(2**24 - 2, 2**24 - 1).totals.runs) == 2
+    with pytest.raises(BadInput, match="rounded the ids in 'case'"):
+        with_floats(20_000_000.0, 20_000_001.0)
 
 
 def xes(*traces, **extra):
