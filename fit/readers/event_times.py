@@ -46,21 +46,15 @@ def read_times(
     starts, name = cells.column(*places.start), show(cells.sheet.header[places.start[-1]])
     if form.start is None and not _holds_times(starts, read):
         if are_times_of_day(starts.cells[:1]):
-            raise no_dates(cells, places.start, places.time)
+            raise BadInput(
+                f"{cells.sheet.title}: {name} has times of day, but no dates; write them in full, "
+                f"or give --start {show(cells.sheet.header[places.time[-1]])} to use no start"
+            )
         notes.append(f"{name} does not hold times like the timestamps', so it is passed over.")
         return end, end
     start = seconds(starts, "start")
     cells.refuse(start > end, starts, lambda cell: f"the start is {show(cell)}, after the end")
     return np.fmin(start, end), end
-
-
-def no_dates(cells: Cells, start: tuple[int, ...], time: tuple[int, ...]) -> BadInput:
-    """Build the refusal of a column of starts that has only times of day."""
-    name, timestamp = (show(cells.sheet.header[places[-1]]) for places in (start, time))
-    return BadInput(
-        f"{cells.sheet.title}: {name} has times of day, but no dates; write them in full, "
-        f"or give --start {timestamp} to use no start"
-    )
 
 
 def empty(cell: str) -> str:

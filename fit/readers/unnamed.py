@@ -9,10 +9,10 @@ import numpy as np
 
 from jointrank.errors import BadInput, show
 from jointrank.fit.readers import clues
-from jointrank.fit.readers.case_format import CaseFormat, Places
+from jointrank.fit.readers.case_format import UNIT_SECONDS, CaseFormat, Places
 from jointrank.fit.readers.cells import Cells, Coded
 from jointrank.fit.readers.columns import plain
-from jointrank.fit.readers.event_times import no_dates, time_reader
+from jointrank.fit.readers.event_times import time_reader
 from jointrank.fit.readers.moments import parse_moment, zone_named
 from jointrank.fit.tally import Floats, some
 from jointrank.fit.totals import Integers
@@ -20,7 +20,7 @@ from jointrank.fit.totals import Integers
 _SAMPLE_ROWS = 2000
 _MOSTLY, _NEARLY_ALL = 0.8, 0.95
 _RECORDING_S = 600  # a time so soon after an event may only say when it was recorded
-_MINUTE, _DAY = 60, 86_400
+_MINUTE, _DAY = UNIT_SECONDS["minutes"], UNIT_SECONDS["days"]
 _YEAR = 366 * _DAY
 _LAST_MOMENT = 1000 * _YEAR  # a later one is a placeholder, which `datetime` may not hold
 
@@ -97,21 +97,22 @@ def with_both_times(cells: Cells, places: Places, form: CaseFormat, notes: list[
     if not rivals or not len(cells.line):
         return places
     read, _ = time_reader(cells, places.time, form, [])
-    rows = np.unique(np.linspace(0, len(cells.line) - 1, _SAMPLE_ROWS).astype(np.int64))
-    own = _sample(cells.column(*places.time), rows.tolist(), read)
+    rows = np.unique(np.linspace(0, len(cells.line) - 1, _SAMPLE_ROWS).astype(np.int64)).tolist()
+    own = _sample(cells.column(*places.time), rows, read)
     is_a_start = clues.says_start(header[places.time[-1]])
     starts, ends = list[tuple[int, ...]](), list[tuple[int, ...]]()
     later = list[str]()  # columns that may be the end, though nothing says so
     for times in rivals:
-        gaps = own - _sample(cells.column(*times), rows.tolist(), read)
+        column = cells.column(*times)
+        gaps = own - _sample(column, rows, read)
         gaps, heading = gaps[~np.isnan(gaps)], header[times[-1]]
         is_said = clues.says_start(heading) and 2 * (gaps >= 0).sum() > len(gaps)
-        if not len(gaps) and _are_dateless_starts(cells.column(*times), rows.tolist(), own, form):
-            raise no_dates(cells, times, places.time)
-        if is_said or (_is_one_way(gaps) and not is_a_start and not clues.says_end(heading)):
+        is_earlier = _is_one_way(gaps) and not is_a_start and not clues.says_end(heading)
+        is_dateless = not len(gaps) and _are_dateless_starts(column, rows, own, form)
+        if is_said or is_earlier or is_dateless:  # `read_times` refuses a start without dates
             starts.append(times)
         elif _is_one_way(-gaps) and not form.timestamps:
-            is_own_end = clues.says_end(heading) and _changes_within(case, cells.column(*times))
+            is_own_end = clues.says_end(heading) and _changes_within(case, column)
             ends += [times] * (is_a_start or is_own_end)
             if not is_named(times) and not clues.says_end(header[places.time[-1]]):
                 later += [heading] * bool(-np.median(gaps) > _RECORDING_S)
@@ -158,8 +159,8 @@ def _sample(column: Coded, rows: list[int], read: Callable[[str], float]) -> Flo
 def _are_dateless_starts(column: Coded, rows: list[int], ends: Floats, form: CaseFormat) -> bool:
     """Say whether these rows hold times of day that come shortly before their events' ends.
 
-    Durations are written alike, but are nearer to midnight than to the ends. The same time in
-    another zone is always equally far from them.
+    Two other kinds of column look like times of day. A duration such as 00:30 is nearer to
+    midnight than to its event's end, and the end in another time zone differs by a fixed gap.
     """
     if not clues.are_times_of_day(column.cells[:1]):
         return False
@@ -170,7 +171,8 @@ def _are_dateless_starts(column: Coded, rows: list[int], ends: Floats, form: Cas
     gaps = (np.array([clock.timestamp() for clock in clocks]) - starts[is_known]) % _DAY
     if not len(gaps) or np.ptp(gaps // _MINUTE) == 0:
         return False
-    return bool(np.median(gaps) < np.median(starts[is_known]) and _is_one_way(_DAY / 2 - gaps))
+    is_within_half_a_day = _is_one_way(_DAY / 2 - gaps)
+    return is_within_half_a_day and bool(np.median(gaps) < np.median(starts[is_known]))
 
 
 def _is_one_way(gaps: Floats) -> bool:

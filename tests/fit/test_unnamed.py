@@ -35,6 +35,7 @@ def activities(log):
     [
         ({"Start Date": STARTS, "End Date": ENDS}, {"timestamp": "End Date"}),
         ({"Start Date": STARTS, "End Date": ENDS}, {}),
+        ({"Start Date": STARTS, "Von": FROM, "timestamp": ENDS}, {}),
         ({"Beginn": STARTS, "Ende": ENDS}, {"timestamp": "Ende"}),
         ({"picked up": STARTS, "timestamp": ENDS, "due": [f"{DAY} 07:00", f"{DAY} 09:00"]}, {}),
         ({"Start Time": STARTS, "Fertig": ENDS}, {}),
