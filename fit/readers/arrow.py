@@ -26,7 +26,7 @@ class ArrowGrid:
         if size > _MOST_ROWS:
             raise BadInput(f"it has {size:,} rows and the limit is {_MOST_ROWS:,}; keep fewer")
         self.header, self._batches = [clean(name) for name in schema.names], batches
-        self.short_floats: Container[int] = {
+        self.float32_places: Container[int] = {
             place for place, kind in enumerate(schema.types) if pa.types.is_float32(kind)
         }
 

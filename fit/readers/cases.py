@@ -71,7 +71,7 @@ def _read_events(
         raise BadInput(f"{sheet.title}: --until and --carry-age need times; give --timestamp")
     cells = Cells(sheet, places.columns())
     case = _names(cells, places.case, "case", notes)
-    if rounded := rounded_id(case.cells, places.case in sheet.short_floats):
+    if rounded := rounded_id(case.cells, places.case in sheet.float32_places):
         raise BadInput(
             f"{sheet.title}: a spreadsheet or a column of numbers has rounded the ids in "
             f"{show(sheet.header[places.case])}, such as {show(rounded)}, so different cases would "

@@ -48,7 +48,7 @@ class Grid(Protocol):
     unit: str  # what a row's number counts: lines or rows
     delimiter: str
     is_in_order: bool  # whether its format says that each case's rows are oldest first
-    short_floats: Container[int]  # the places of columns stored as 32-bit floats
+    float32_places: Container[int]  # the places of columns stored as 32-bit floats
 
     def rows(self, places: Sequence[int], fault: Fault) -> Iterator[Row]:
         """From the first row each time."""

@@ -17,7 +17,7 @@ class Delimited:
     """Its header is the first line that names every needed column."""
 
     unit, is_in_order = "line", False
-    short_floats: Container[int] = ()
+    float32_places: Container[int] = ()
 
     def __init__(self, text: str, columns: Sequence[Column]) -> None:
         self._data = text.encode(errors="replace")  # a quarter the size of a `StringIO`

@@ -28,7 +28,7 @@ class Records:
         self, records: Iterable[Record], columns: Sequence[Column], is_in_order: bool = False
     ) -> None:
         self.is_in_order = is_in_order
-        self.short_floats: Container[int] = ()
+        self.float32_places: Container[int] = ()
         self._lines, self._cells = array("q"), dict[str, list[str]]()
         wanted, shared = set[str](), dict[str, str]()
         for row, (line, record) in enumerate(records):

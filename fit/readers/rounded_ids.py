@@ -9,13 +9,13 @@ _GROUPED = re.compile(r"[1-9][0-9]{0,2}(\W)[0-9]{3}(?:\1[0-9]{3})+")  # with tho
 _KEPT_DIGITS = 15  # by a spreadsheet
 _EXACT_DIGITS = 16  # a double holds no longer number exactly
 _LONG_DIGITS = 12  # from which a spreadsheet shows an exponent
-_SHORT_FLOAT_LIMIT = 2**24  # from which a 32-bit float stands for several whole numbers
+_FLOAT32_LIMIT = 2**24  # from which a 32-bit float stands for several whole numbers
 
 
-def rounded_id(ids: Sequence[str], are_short_floats: bool) -> str | None:
+def rounded_id(ids: Sequence[str], are_float32: bool) -> str | None:
     """Return one of these distinct ids that has been rounded, if any has."""
-    if are_short_floats:
-        return next((text for text in ids if text and abs(float(text)) >= _SHORT_FLOAT_LIMIT), None)
+    if are_float32:
+        return next((text for text in ids if text and abs(float(text)) >= _FLOAT32_LIMIT), None)
     short = dict[int, list[tuple[str, int]]]()  # those with an exponent and too few digits
     complete, long = set[int](), list[tuple[str, str]]()
     for text in ids:

@@ -59,7 +59,7 @@ class Sheet:
                 self._grid = frame_grid(source)
         self.header, self.unit = self._grid.header, self._grid.unit
         self.delimiter, self.is_in_order = self._grid.delimiter, self._grid.is_in_order
-        self.short_floats = self._grid.short_floats
+        self.float32_places = self._grid.float32_places
         if not self.header:
             self.finish(skip_bad_lines=False)
         with self._titled():
