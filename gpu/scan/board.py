@@ -11,6 +11,7 @@ from jointrank.gpu.runtime.arena import Arena, divide_up
 from jointrank.gpu.runtime.device import Device, Launch, Stream
 from jointrank.gpu.runtime.sources import struct_dtype
 from jointrank.gpu.scan.request import Request
+from jointrank.gpu.scan.tiles import tiling_of
 
 _QUOTE = struct_dtype("common/plan.cuh", "Quote")
 _MOST_QUOTES = 10_000
@@ -27,6 +28,8 @@ class DeviceBoard:
         by_input = np.argsort(source.effects[:, 1], kind="stable")
         effects = source.effects[by_input]
         effect_start = np.searchsorted(effects[:, 1], np.arange(len(board.inputs) + 1))
+        tiling = tiling_of(board.families, device.multiprocessors)
+        self.tiles = len(tiling.tiles)
         self._arena = Arena(
             device,
             stream,
@@ -37,6 +40,8 @@ class DeviceBoard:
                 "effect_without": effects[:, 0].astype(np.uint8),
                 "effect_factors": source.effect_factors[by_input],
                 "members": 4 * board.slots,
+                "tiles": tiling.tiles,
+                "families": tiling.families,
                 "odds": 8 * len(board.conditions),
                 "halves": 2 * len(board.conditions),
                 "quotes": _QUOTE.itemsize * _MOST_QUOTES,
@@ -57,6 +62,7 @@ class DeviceBoard:
             "conditions": len(board.conditions),
             "measures": len(board.measures),
             "slots": board.slots,
+            "prefixes": tiling.prefixes,
             "product_payout": board.product_payout,
             "one_path": 1 / board.paths,
             "round_keys": round_keys(source.seed),

@@ -26,9 +26,10 @@ class Tuning:
     refill: int | None = None
     guide_bits: int | None = None
     copies: int | None = None
-    team: int | None = None
+    tally_threads: int | None = None
+    team: int | None = None  # lanes that work out one slot's refund
     fold_blocks: int | None = None
-    select_threads: int | None = None
+    fold_threads: int | None = None
     shared_bytes: int | None = None  # to take the shapes of a GPU that has less
 
 
@@ -39,27 +40,33 @@ GENERAL = Tuning("general")
 class FoldShape(NamedTuple):
     threads: int
     team: int
-    select_threads: int
     fields: dict[str, int]
 
 
+def tally_threads(board: DeviceBoard, jobs: int, tuning: Tuning) -> int:
+    """Give a tile as many warps as its paths can use, and as fill the GPU."""
+    filling = 32 * board.device.multiprocessors // (board.tiles * jobs)
+    warps = min(divide_up(board.fields["plane_quads"], 4), max(filling, 4), 16)
+    return tuning.tally_threads or 32 * max(warps, 2)
+
+
 def fold_shape(board: DeviceBoard, jobs: int, tuning: Tuning) -> FoldShape:
-    """Choose the blocks and threads of the kernels that score the slots and select the best."""
+    """Choose the blocks and threads of the kernel that scores the slots and selects the best."""
     slots = max(board.fields["slots"], 1)
     blocks = tuning.fold_blocks or min(
         max(board.device.multiprocessors // jobs, 1), MOST_FOLD_BLOCKS
     )
     quads = board.fields["plane_quads"]
     team = tuning.team or (4 if slots > 64 * blocks and quads < 512 else 32)
+    blocks = min(blocks, tuning.fold_threads or blocks)
     chunk = min(round_up(divide_up(slots, blocks), 8), 32)
     blocks = min(blocks, divide_up(slots, chunk))
     keys = round_up(divide_up(slots, blocks), chunk)
-    threads = min(round_up(keys * team, 32) + 64, 1024)  # two spare warps price the singles
-    select_threads = tuning.select_threads or (512 if slots <= 8192 else 1024)
+    threads = tuning.fold_threads or (512 if keys <= 512 else 1024)
     fields = {
         "fold_blocks": blocks,
         "fold_chunk": chunk,
         "fold_keys": keys,
         "fold_key_bits": (keys - 1).bit_length(),
     }
-    return FoldShape(threads, team, select_threads, fields)
+    return FoldShape(threads, team, fields)

@@ -10,7 +10,7 @@ from jointrank.engine.protocol import PRICE_COLUMNS, RANKED_COLUMNS, SUMMARY_COL
 from jointrank.gpu.runtime.arena import divide_up, round_up, size_of
 from jointrank.gpu.runtime.sources import Defines, struct_dtype
 from jointrank.gpu.scan.board import DeviceBoard
-from jointrank.gpu.scan.shapes import MOST_FOLD_BLOCKS, Tuning, fold_shape
+from jointrank.gpu.scan.shapes import MOST_FOLD_BLOCKS, Tuning, fold_shape, tally_threads
 
 SCENARIO = struct_dtype("common/plan.cuh", "Scenario")
 KNOWN = struct_dtype("common/plan.cuh", "Known")
@@ -79,9 +79,9 @@ def pricing_stage(
     board: DeviceBoard, key: PricingKey, paths: SimulationKey, tuning: Tuning
 ) -> Stage:
     if key.kind == "rank":
-        return _rank_stage(board, key.rows, paths.jobs, tuning)
+        return _rank_stage(board, key.rows, paths, tuning)
     if key.kind == "masked":
-        return _after_masking(board, paths, _rank_stage(board, key.rows, 1, tuning))
+        return _after_masking(board, paths, _rank_stage(board, key.rows, paths, tuning))
     if key.kind == "weighted":
         return _after_masking(board, paths, _weighted_stage(board, key.rows, paths))
     if key.kind == "query":
@@ -89,25 +89,27 @@ def pricing_stage(
     return _tabulate_stage(board, key.rows) if key.kind == "tabulate" else Stage()
 
 
-def _rank_stage(board: DeviceBoard, rows: int, jobs: int, tuning: Tuning) -> Stage:
-    shape = fold_shape(board, jobs, tuning)
-    blocks = shape.fields["fold_blocks"]
-    steps = {
-        "fold": Step(
-            "price/fold.cu",
-            "fold",
-            {"TEAM": shape.team},
-            (blocks, jobs),
-            shape.threads,
-            has_refunds=True,
-        ),
-        "select": Step(
-            "price/select.cu", "select_top", {}, (1, jobs), shape.select_threads, has_refunds=True
-        ),
-    }
-    return _selecting(
-        steps, shape.fields, {"counts": 16 * jobs * board.fields["slots"]}, rows, jobs
+def _rank_stage(board: DeviceBoard, rows: int, paths: SimulationKey, tuning: Tuning) -> Stage:
+    size, jobs = board.fields, paths.jobs
+    shape, steps = fold_shape(board, jobs, tuning), {}
+    if board.tiles:
+        threads = tally_threads(board, jobs, tuning)
+        steps["tally"] = Step("price/tally.cu", "tally", {}, (board.tiles, jobs), threads)
+    steps["fold"] = Step(
+        "price/fold.cu",
+        "fold",
+        {"TEAM": shape.team if paths.refunds else 32},
+        (shape.fields["fold_blocks"], jobs),
+        shape.threads,
+        early=bool(board.tiles),  # it reads the scenarios before it waits
+        has_refunds=True,
     )
+    buffers = {
+        "counts": 16 * jobs * size["slots"],
+        "prefix_hits": 4 * jobs * paths.choices * size["prefixes"],
+        "finished": 4 * jobs,
+    }
+    return _selecting(steps, shape.fields, buffers, rows, jobs)
 
 
 def _weighted_stage(board: DeviceBoard, rows: int, paths: SimulationKey) -> Stage:
@@ -152,8 +154,6 @@ def _after_masking(board: DeviceBoard, paths: SimulationKey, stage: Stage) -> St
     tests, choices = board.fields["conditions"] * (1 + paths.refunds), paths.choices
     plane_bytes = 16 * board.fields["plane_quads"]
     steps = {"mask": Step("price/mask.cu", "mask_planes", {}, (tests, choices), 256), **stage.steps}
-    if "singles" not in steps:  # fold.cu reads the scenarios before it waits for the last kernel
-        steps["fold"] = steps["fold"]._replace(early=False)
     copies = {
         "known": KNOWN.itemsize + choices * plane_bytes,
         "scenarios": choices * SCENARIO.itemsize,

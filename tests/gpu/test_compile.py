@@ -24,7 +24,6 @@ REPORT = ("--ptxas-options=-v", "--no-cache")  # a hit in NVRTC's own cache woul
 LEAN_SPILLS = {
     "price/fold.cu": {"sm_100": 12, "sm_103": 12, "sm_120": 36},
     "price/query.cu": {"sm_100": 12, "sm_103": 12, "sm_120": 8},
-    "price/select.cu": {"sm_80": 12, "sm_100": 8},
     "simulate/tables.cu": {"sm_90": 8},
     "simulate/general.cu": {"sm_90": 8, "sm_100": 20, "sm_103": 20, "sm_120": 16},
     "price/tabulate.cu": {"sm_80": 64, "sm_90": 56, "sm_100": 8, "sm_103": 8},

@@ -22,10 +22,10 @@ from jointrank.gpu.scan.sources.packed import PackedMoves
 pytestmark = pytest.mark.slow
 
 SHAPES = [
-    Tuning("warp", threads=32, team=8, fold_blocks=1, select_threads=128),
+    Tuning("warp", threads=32, team=8, fold_blocks=1, fold_threads=128, tally_threads=64),
     Tuning("warp", threads=1024, guide_bits=5, fold_blocks=256),
     Tuning("relay", walker_warps=1, scouts=1, team=4, fold_blocks=7),
-    Tuning("relay", walker_warps=4, scouts=7, team=32, select_threads=1024),
+    Tuning("relay", walker_warps=4, scouts=7, team=32, fold_threads=1024, tally_threads=512),
     Tuning("lanes", threads=32, refill=1, copies=1, team=16, fold_blocks=40),
     Tuning("lanes", threads=1024, refill=32, guide_bits=6),
     Tuning("lanes", threads=96, refill=13, guide_bits=13),

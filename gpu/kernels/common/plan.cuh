@@ -83,7 +83,14 @@ struct Quote {
     f64 odds;
 };
 
-// A slot's count. The mass is weight times hits, or 0 if the slot is not to be ranked.
+// Where a family's slots end and its prefixes begin. See tally.cu.
+struct FamilyIndex {
+    u32 end_slot;
+    u32 first_prefix;
+    u8 places[256];  // [condition] -> in its pool
+};
+
+// A slot's count. The mass is weight times hits.
 struct Count {
     u64 mass;
     u32 hits;
@@ -135,6 +142,7 @@ struct Plan {
     u32 tests;
     u32 measures;
     u32 slots;
+    u32 prefixes;
     u32 product_payout;
     f64 one_path;  // 1 / paths
     u32 round_keys[20];
@@ -150,6 +158,8 @@ struct Plan {
     const f64* effect_factors;
     const u64* needs;
     const u32* members;  // [slot]; see slots.cu
+    const u8* tiles;     // see tally.cu
+    const FamilyIndex* families;
     f64* odds;
     const u8* halves;     // [condition] -> of the stake where its line lands: won, back
     const Quote* quotes;  // by rising members
@@ -215,6 +225,8 @@ struct Plan {
     const u8* table_body;  // on a board of samples; a model's columns are in `finals`
     u64* keys;     // [job][fold block][key]
     Count* counts;  // [job][slot]
+    u32* prefix_hits;  // [scenario][prefix]
+    u32* finished;     // [job] -> fold blocks
     u64* bests;    // [job][fold block] -> best key, slots ranked
     u64* winners;  // [job][16384], for a top too long to sort in shared memory
     // Under a mass, `scenarios`, `planes` and `singles` are masked copies of the simulation's.

@@ -25,7 +25,7 @@ struct Job {
     u64 ever_out;
     u64 mass;
 
-    // Called by the whole block, which it leaves at a barrier. It needs only the tables kernel.
+    // Called by the whole block, which it leaves at a barrier. It needs only the scenarios.
     __device__ void load(const Plan& plan) {
         if (threadIdx.x == 32) header = *plan.header;
         ROLLED for (u32 place = threadIdx.x; place < plan.conditions; place += blockDim.x) {
@@ -62,9 +62,7 @@ struct Job {
 
     // Those of a slot's needs that some scenario puts out.
     __device__ u64 missed_by(u32 members) const {
-        if (!ever_out) return 0;
-        return ever_out & (needs[member_at(members, 0)] | needs[member_at(members, 1)] |
-                           needs[member_at(members, 2)] | needs[member_at(members, 3)]);
+        return ever_out ? ever_out & needs_of(needs, members) : 0;
     }
 
     __device__ Standing standing(const Plan& plan, u32 members) const {

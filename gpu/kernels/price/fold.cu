@@ -1,104 +1,57 @@
-// Fold the bit planes into every slot's hits, and score it.
+// Score every slot from its counts. The last block to finish then selects the best.
 //
-//   for slot in slots:                      # members [slots][up to 4], the slot's conditions
-//       for s in scenarios:                 # planes [scenarios][conditions][paths], a bit each
-//           if s puts out nothing that the members need:
-//               mass += weight[s] * popcount(AND of planes[s][c] for c in members[slot])
-//       keys[slot] = key_of(score(mass), slot) if mass and every member matters else 0
+//   for slot in slots:
+//       matters = each member, when it is left out, leaves a prefix with more hits than the slot
+//       keys[slot] = key_of(score(counts[slot])) if counts[slot].mass and matters else 0
 //
-// A team of TEAM lanes counts one slot; then a thread per slot does the divisions. Slots are dealt
-// to the blocks in short chunks: neighbours share planes, yet the best are spread over the blocks,
-// which lets select.cu find a high floor among the blocks' best keys.
+// A thread scores a slot. Slots are dealt to the blocks in short chunks, so that the best are
+// spread over the blocks, which lets select.cuh find a high floor among the blocks' best keys.
 
-#include "price/refund.cuh"
+#include "price/select.cuh"
 
-constexpr u32 MOST_THREADS = 1024;
-constexpr u32 LOOKS = 2;  // quads that a lane tests between two votes
-
-__device__ __forceinline__ u32 team_or(u32 value) {
-    const u32 team = lane_id() / TEAM;  // there are at most eight, with four bits each
-    return __reduce_or_sync(ALL_LANES, value << 4 * team) >> 4 * team & 15;
-}
-
-// 128 paths of a slot's four planes.
-struct Quads {
-    uint4 p, q, r, s;
-
-    __device__ __forceinline__ u32 hits() const {
-        return __popc(p.x & q.x & r.x & s.x) + __popc(p.y & q.y & r.y & s.y) +
-               __popc(p.z & q.z & r.z & s.z) + __popc(p.w & q.w & r.w & s.w);
-    }
-
-    __device__ __forceinline__ static u32 fails_alone(uint4 no, uint4 x, uint4 y, uint4 z) {
-        return ((~no.x & x.x & y.x & z.x) | (~no.y & x.y & y.y & z.y) | (~no.z & x.z & y.z & z.z) |
-                (~no.w & x.w & y.w & z.w)) != 0;
-    }
-
-    // A bit for each condition that is the only one to fail on some path: leaving it out would
-    // change the hits.
-    __device__ __forceinline__ u32 that_matter() const {
-        return fails_alone(p, q, r, s) | fails_alone(q, p, r, s) << 1 |
-               fails_alone(r, s, p, q) << 2 | fails_alone(s, r, p, q) << 3;
-    }
+// The numbers of the prefixes that a slot leaves without each of its members.
+struct Subsets {
+    u32 without[4];
 };
 
-struct Planes {
-    const uint4 *a, *b, *c, *d;
-    u32 size;
-
-    __device__ __forceinline__ Quads operator[](u32 quad) const {
-        const uint4 ones = make_uint4(ALL_LANES, ALL_LANES, ALL_LANES, ALL_LANES);
-        return {a[quad], b[quad], size > 2 ? c[quad] : ones, size > 3 ? d[quad] : ones};
-    }
-};
-
-// Called by a whole warp, a team per slot. Most slots show at once that all their conditions
-// matter, and the rest of their planes is only counted.
-__device__ __forceinline__ u32 count_hits(const Planes& planes, u32 quads, bool stands,
-                                          u32& unproven) {
-    const u32 place = lane_id() % TEAM, end = stands ? quads : 0;
-    u32 hits = 0, base = 0;
-    ROLLED for (; base < quads && __any_sync(ALL_LANES, stands && unproven); base += LOOKS * TEAM) {
-        u32 matter = 0;
+// A family's prefixes are numbered in the combinatorial number system, by their places in its pool.
+__device__ __forceinline__ Subsets subsets_of(const Plan& plan, u32 slot, u32 members) {
+    const FamilyIndex* family = plan.families;
+    while (slot >= family->end_slot) ++family;
+    const u32 size = size_of(members), first = family->first_prefix;
+    Subsets subsets = {{first, first, first, first}};
 #pragma unroll
-        for (u32 look = 0; look < LOOKS; ++look) {
-            const u32 quad = base + look * TEAM + place;
-            const Quads bits = planes[min(quad, quads - 1)];
-            if (quad < end) hits += bits.hits(), matter |= bits.that_matter();
+    for (u32 member = 0; member < 4; ++member) {
+        const u32 place = family->places[member_at(members, member)];
+#pragma unroll
+        for (u32 gone = 0; gone < 4; ++gone) {
+            if (gone == member || member >= size) continue;
+            subsets.without[gone] += choose(place, member + (member < gone));
         }
-        unproven &= ~team_or(matter);
     }
-#pragma unroll 3
-    for (u32 quad = base + place; quad < end; quad += TEAM) hits += planes[quad].hits();
-    return team_sum(hits, TEAM);
+    return subsets;
 }
 
-__device__ __forceinline__ Count count_slot(const Plan& plan, const Job& job, u32 members) {
-    const bool wanted = members != EXCLUDED;
-    if (!wanted) members = 0;
+__device__ __forceinline__ bool all_matter(const Plan& plan, const Job& job, u32 members,
+                                           const Subsets& subsets, u32 hits) {
     const Standing standing = {job.scenarios, nullptr, job.missed_by(members), 0};
-    const u32 size = size_of(members), quads = plan.plane_quads;
-    u32 unproven = size > 1 ? (1u << size) - 1 : 0;
-    Count count = {0, 0};
-    ROLLED for (u32 choice = 0; choice < plan.choices; ++choice) {
-        const u64 scenario = Job::first(plan) + choice;
-        const uint4* first = (const uint4*)plan.planes + scenario * plan.tests * quads;
-        const auto plane = [&](u32 member) { return first + member_at(members, member) * quads; };
-        const Planes planes = {plane(0), plane(1), plane(2), plane(3), size};
-        const u32 hits = count_hits(planes, quads, wanted && standing.stands_in(choice), unproven);
-        count.hits += hits;
-        count.mass += (u64)hits * job.scenarios[choice].weight;
+    const u32 size = size_of(members);
+    u32 wider[4] = {};
+    ROLLED for (u32 choice = 0; size > 1 && choice < plan.choices; ++choice) {
+        if (!standing.stands_in(choice)) continue;
+        const u32* prefix_hits = plan.prefix_hits + (Job::first(plan) + choice) * plan.prefixes;
+#pragma unroll
+        for (u32 gone = 0; gone < 4; ++gone) {
+            if (gone < size) wider[gone] += prefix_hits[subsets.without[gone]];
+        }
     }
-    if (unproven) count.mass = 0;
-    return count;
+    return size == 1 || (wider[0] != hits && wider[1] != hits && wider[2] != hits && wider[3] != hits);
 }
 
 __device__ __forceinline__ u64 score_slot(const Plan& plan, const Job& job, u32 slot, u32 members,
-                                          Count count, f64 refund) {
-    ((ulonglong2*)plan.counts)[(u64)blockIdx.y * plan.slots + slot] =
-        make_ulonglong2(count.mass, count.hits);
+                                          u64 mass, f64 refund) {
     const Standing standing = job.standing(plan, members);
-    const f64 chance = standing.chance(count.mass) + refund;
+    const f64 chance = standing.chance(mass) + refund;
     const f64 one_path = job.header.one_path ? job.header.one_path : plan.one_path;
     const f64 error = sqrt(fmax(chance * (1 - chance), one_path) * one_path);
     const f64 sure = chance - job.header.caution * error;
@@ -108,55 +61,75 @@ __device__ __forceinline__ u64 score_slot(const Plan& plan, const Job& job, u32 
     return figure ? key_of(figure, sure > 0, slot) : 0;
 }
 
+// Called by the whole block, whose first `batch` threads have a slot each. A team of lanes takes one.
+__device__ __forceinline__ f64 refund_in_teams(const Plan& plan, const Job& job, u32 members,
+                                               u32 batch) {
+    __shared__ u32 wanted[REFUND_THREADS];
+    __shared__ f64 refunds[REFUND_THREADS];
+    wanted[threadIdx.x] = members;
+    __syncthreads();
+    ROLLED for (u32 place = threadIdx.x / TEAM; place < batch; place += blockDim.x / TEAM) {
+        const f64 refund = refund_of(plan, job, wanted[place], TEAM);
+        if (lane_id() % TEAM == 0) refunds[place] = refund;
+    }
+    __syncthreads();
+    return refunds[threadIdx.x];
+}
+
+// Called by the whole block. The job's count wraps to 0 with its last block, ready for next time.
+__device__ __forceinline__ bool is_last_to_finish(const Plan& plan, const u64& best,
+                                                  const u32& ranked) {
+    __syncthreads();
+    bool is_last = false;
+    if (threadIdx.x == 0) {
+        const u64 block = (u64)blockIdx.y * gridDim.x + blockIdx.x;
+        plan.bests[2 * block] = best, plan.bests[2 * block + 1] = ranked;
+        __threadfence();
+        is_last = atomicInc(&plan.finished[blockIdx.y], gridDim.x - 1) == gridDim.x - 1;
+        __threadfence();
+    }
+    return __syncthreads_or(is_last);
+}
+
 template <bool REFUNDS>
 __device__ __forceinline__ void fold_slots(const Plan& plan) {
     __shared__ Job job;
-    __shared__ u32 members[MOST_THREADS], ranked;
-    __shared__ Count counts[MOST_THREADS];
-    __shared__ f64 refunds[REFUNDS ? REFUND_THREADS : 1];
     __shared__ u64 best;
+    __shared__ u32 ranked;
     const u64 block = (u64)blockIdx.y * gridDim.x + blockIdx.x;
     if (threadIdx.x == 0) best = 0, ranked = 0;
     job.load(plan);
+    job.price_singles(plan);
 
     ROLLED for (u32 base = 0; base < plan.fold_keys; base += blockDim.x) {
         const u32 own = base + threadIdx.x, batch = min(plan.fold_keys - base, blockDim.x);
         const u32 chunk = own / plan.fold_chunk * gridDim.x + blockIdx.x;
         const u32 slot = chunk * plan.fold_chunk + own % plan.fold_chunk;
         const bool is_slot = own < plan.fold_keys && slot < plan.slots;
-        members[threadIdx.x] = is_slot ? plan.members[slot] : EXCLUDED;
-        __syncthreads();
+        const u32 members = is_slot ? plan.members[slot] : EXCLUDED;
+        const Subsets subsets = members != EXCLUDED ? subsets_of(plan, slot, members) : Subsets{};
+        if (base == 0) __syncthreads(), await_previous_kernel();
 
-        if (base == 0) await_previous_kernel();
-        if (base == 0) job.price_singles(plan);
-        ROLLED for (u32 place = threadIdx.x / TEAM; place < batch; place += blockDim.x / TEAM) {
-            const Count count = count_slot(plan, job, members[place]);
-            if (lane_id() % TEAM == 0) counts[place] = count;
-            if (!REFUNDS) continue;
-            const bool is_needed = count.mass && job.header.by == BY_EDGE;
-            const f64 refund = refund_of(plan, job, is_needed ? members[place] : EXCLUDED, TEAM);
-            if (lane_id() % TEAM == 0) refunds[place] = refund;
+        u64 mass = 0;
+        if (members != EXCLUDED) {
+            const Count count = plan.counts[(u64)blockIdx.y * plan.slots + slot];
+            mass = all_matter(plan, job, members, subsets, count.hits) ? count.mass : 0;
         }
-        __syncthreads();
-
+        const bool has_refunds = REFUNDS && job.header.by == BY_EDGE;
+        const f64 refund =
+            has_refunds ? refund_in_teams(plan, job, mass ? members : EXCLUDED, batch) : 0;
         if (32 * warp_id() >= batch) continue;
-        u64 key = 0;
-        if (threadIdx.x < batch) {
-            const Count count = counts[threadIdx.x];
-            const f64 refund = REFUNDS ? refunds[threadIdx.x] : 0;
-            if (count.mass) key = score_slot(plan, job, slot, members[threadIdx.x], count, refund);
-            plan.keys[(block << plan.fold_key_bits) + own] = key;
-        }
+        const u64 key = mass ? score_slot(plan, job, slot, members, mass, refund) : 0;
+        if (threadIdx.x < batch) plan.keys[(block << plan.fold_key_bits) + own] = key;
         const u32 high = __reduce_max_sync(ALL_LANES, (u32)(key >> 32));
         const u32 low = __reduce_max_sync(ALL_LANES, key >> 32 == high ? (u32)key : 0u);
         const u32 scored = __popc(__ballot_sync(ALL_LANES, key != 0));
         if (lane_id() == 0) atomicMax(&best, (u64)high << 32 | low), atomicAdd(&ranked, scored);
     }
-    __syncthreads();
-    if (threadIdx.x == 0) plan.bests[2 * block] = best, plan.bests[2 * block + 1] = ranked;
+    if (is_last_to_finish(plan, best, ranked)) select_slots<REFUNDS>(plan, job);
 }
 
-extern "C" __global__ void __launch_bounds__(MOST_THREADS) fold(const __grid_constant__ Plan plan) {
+extern "C" __global__ void __launch_bounds__(1024) fold(const __grid_constant__ Plan plan) {
     fold_slots<false>(plan);
 }
 

@@ -12,3 +12,14 @@ __device__ __forceinline__ u32 size_of(u32 members) {
     const u32 steps = (members ^ members >> 8) & 0xffffff;
     return steps >> 16 ? 4 : steps >> 8 ? 3 : steps ? 2 : 1;
 }
+
+// The inputs that any of the members needs, from those that each condition needs.
+__device__ __forceinline__ u64 needs_of(const u64* needs, u32 members) {
+    return needs[member_at(members, 0)] | needs[member_at(members, 1)] |
+           needs[member_at(members, 2)] | needs[member_at(members, 3)];
+}
+
+// n choose k, for k up to 3.
+__device__ __forceinline__ u32 choose(u32 n, u32 k) {
+    return k == 0 ? 1 : k == 1 ? n : k == 2 ? n * (n - 1) / 2 : n * (n - 1) * (n - 2) / 6;
+}

@@ -10,7 +10,7 @@
 constexpr u32 MOST_FOLD_BLOCKS = 256;
 constexpr u32 SHORTLIST = 2048;
 constexpr u32 MOST_WINNERS = 16384;
-constexpr u32 ROWS_AT_ONCE = 128;
+constexpr u32 ROWS_AT_ONCE = 64;
 constexpr u32 SHORT_TOP = 16;
 
 // Bitonic, highest first. `keys` has room for `count` rounded up to a power of two.
@@ -208,16 +208,12 @@ __device__ __forceinline__ void announce(i64* reply) {
 
 // The block is a multiple of 128 threads, and has one for each fold block.
 template <bool REFUNDS, bool WEIGHTED = false>
-__device__ __forceinline__ void select_slots(const Plan& plan) {
-    __shared__ Job job;
+__device__ __forceinline__ void select_slots(const Plan& plan, const Job& job) {
     __shared__ u64 bests[MOST_FOLD_BLOCKS], spare[MOST_FOLD_BLOCKS], shortlist[SHORTLIST];
     __shared__ u32 blocks[MOST_FOLD_BLOCKS], ranked, chosen, found, found_again;
     i64* reply = plan.reply + (u64)blockIdx.y * (plan.reply_rows + 1) * ROW;
     if (threadIdx.x == 0) ranked = 0, chosen = 0, found = 0, found_again = 0;
-    job.load(plan);
-    if (!WEIGHTED) job.price_singles(plan);
-
-    await_previous_kernel();
+    __syncthreads();
     const bool is_block = threadIdx.x < plan.fold_blocks;
     const uint4* summaries = (const uint4*)plan.bests + (u64)blockIdx.y * plan.fold_blocks;
     const uint4 summary = is_block ? summaries[threadIdx.x] : make_uint4(0, 0, 0, 0);

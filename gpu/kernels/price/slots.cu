@@ -12,11 +12,6 @@ struct Family {
     u8 pool[256];
 };
 
-// n choose k, for k up to 3.
-__device__ inline u32 choose(u32 n, u32 k) {
-    return k == 0 ? 1 : k == 1 ? n : k == 2 ? n * (n - 1) / 2 : n * (n - 1) * (n - 2) / 6;
-}
-
 extern "C" __global__ void decode_slots(const __grid_constant__ Family family) {
     const u32 slot = blockIdx.x * blockDim.x + threadIdx.x;
     if (slot >= family.slots) return;

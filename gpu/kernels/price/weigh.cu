@@ -246,5 +246,8 @@ extern "C" __global__ void __launch_bounds__(SLOTS_AT_ONCE* RUNS)
 }
 
 extern "C" __global__ void __launch_bounds__(512) select_weighed(const __grid_constant__ Plan plan) {
-    select_slots<false, true>(plan);
+    __shared__ Job job;
+    job.load(plan);
+    await_previous_kernel();
+    select_slots<false, true>(plan, job);
 }
