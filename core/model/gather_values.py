@@ -49,8 +49,10 @@ def own_function(value: object) -> FunctionType | None:
 
 def literal(value: object, name_of: Callable[[object], str]) -> str:
     """Write data exactly. `name_of` gives the name that the text has for NumPy or a function."""
-    if value is None or isinstance(value, bool | np.bool_):
-        return repr(None if value is None else bool(value))
+    if value is None or isinstance(value, bool):
+        return repr(value)
+    if isinstance(value, np.bool_):
+        return f"{name_of(np)}.bool_({bool(value)})"
     if isinstance(value, str):
         return str.__repr__(value)
     if isinstance(value, np.integer | np.floating):  # whose comparisons give NumPy's booleans

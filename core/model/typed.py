@@ -69,6 +69,13 @@ class Var:
         self.low, self.high = LEAST, GREATEST  # of a whole number, as far as is proved
 
 
+class NumpyBool(int):
+    """One of NumPy's booleans that is a constant. No step holds one, as `bool` stands for it."""
+
+    def __repr__(self) -> str:
+        return repr(bool(self))
+
+
 Operand = Var | bool | int | float
 
 
@@ -171,7 +178,9 @@ STOPPED = -1
 def kind_of(value: Operand) -> Kind:
     if isinstance(value, Var):
         return value.kind
-    return "bool" if isinstance(value, bool) else "int" if isinstance(value, int) else "float"
+    if isinstance(value, bool | NumpyBool):
+        return "bool"
+    return "int" if isinstance(value, int) else "float"
 
 
 def widest(*kinds: Kind) -> Kind:

@@ -20,7 +20,6 @@ from jointrank.model.front.values import (
     is_number,
     is_numpy,
     options_of,
-    with_type,
 )
 from jointrank.model.typed import Buffer, Operand, Step, Var, is_same, kind_of, widest
 
@@ -34,7 +33,7 @@ def either(c: Context, condition: Operand, yes: Value, no: Value) -> Value:
         found = c.emit("select", condition, c.convert(yes, kind), c.convert(no, kind))
         if isinstance(found, Var) and found not in (condition, yes, no):
             found.from_numpy = is_numpy(yes, no)  # whatever the condition is
-        return found
+        return c.typed(found, of_numpy=is_numpy(yes, no)) if isinstance(condition, Var) else found
     if type(yes) is tuple and type(no) is tuple and len(yes) == len(no):
         return tuple(either(c, condition, a, b) for a, b in zip(yes, no, strict=True))
     return pick(c, c.convert(condition, "int"), (no, yes))
@@ -51,7 +50,7 @@ def pick(c: Context, index: Operand, options: Sequence[Value]) -> Value:
     if all(is_identical(first, each) for each in options):
         return first
     if all(map(is_number, options)):
-        return _pick_number(c, index, options)
+        return c.typed(_pick_number(c, index, options), of_numpy=is_numpy(*options))
     if all(type(each) is tuple and len(each) == len(first) for each in options):
         return tuple(pick(c, index, column) for column in zip(*options, strict=True))
     if not any(isinstance(each, Choice) for each in options):
@@ -76,13 +75,12 @@ def _pick_number(c: Context, index: Var, options: Sequence[Operand]) -> Operand:
         if kind == "int":
             strides = {b - a for a, b in pairwise(known)}
             if len(strides) == 1 and abs(stride := strides.pop()) < 2**31:
-                first = with_type(int(known[0]), of_numpy=is_numpy(*known))
-                return c.emit("add", c.emit("mul", index, stride), first)
+                return c.emit("add", c.emit("mul", index, stride), int(known[0]))
         if kind == "bool" and sum(known) in (1, len(known) - 1):
             is_lone = sum(known) == 1
             return c.emit("eq" if is_lone else "ne", index, known.index(is_lone))
         if len(options) > _MOST_SELECTS:
-            return c.load(c.table(kind, known), index, is_numpy(*known))
+            return c.load(c.table(kind, known), index)
     found = c.convert(options[0], kind)
     for place in range(1, len(options)):
         found = c.emit("select", c.emit("eq", index, place), c.convert(options[place], kind), found)

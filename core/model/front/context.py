@@ -16,7 +16,7 @@ from jointrank.model.front.values import (
     is_numpy,
     with_type,
 )
-from jointrank.model.typed import Buffer, Fault, Operand, Step, Var
+from jointrank.model.typed import Buffer, Fault, Kind, NumpyBool, Operand, Step, Var
 
 T = TypeVar("T", bound=Thing)
 R = TypeVar("R")
@@ -128,12 +128,24 @@ class Context(Builder):
         self.steps.append(step)
 
     def emit(self, op: str, *args: Operand) -> Operand:
-        found = super().emit(op, *args)
+        if op == "select" and not isinstance(args[0], Var):
+            return args[1] if args[0] else args[2]
+        found = super().emit(op, *[bool(x) if type(x) is NumpyBool else x for x in args])
         if not isinstance(found, Var):
-            return found if op == "select" else with_type(found, of_numpy=is_numpy(*args))
+            return with_type(found, of_numpy=is_numpy(*args[op == "select" :]))  # type: ignore[no-any-return]
         if found not in args:
             found.from_numpy |= is_numpy(*args)
         return found
+
+    def convert(self, value: Operand, kind: Kind) -> Operand:
+        found = super().convert(value, kind)
+        return found if isinstance(found, Var) else with_type(found, of_numpy=is_numpy(value))
+
+    def typed(self, value: Value, *, of_numpy: bool) -> Any:
+        """Give a number NumPy's type or Python's, and leave any other value as it is."""
+        if isinstance(value, Var) and value.from_numpy != of_numpy:
+            return self.operate("select", (True, value, value), Var(value.kind, of_numpy))
+        return with_type(value, of_numpy=of_numpy)
 
     def load(self, buffer: Buffer, index: Operand = 0, from_numpy: bool = False) -> Operand:
         return with_type(super().load(buffer, index, from_numpy), of_numpy=from_numpy)  # type: ignore[no-any-return]
@@ -195,9 +207,10 @@ class Context(Builder):
         """Make the path fail unless the condition holds."""
         if self.is_trusted:
             return
-        if condition is False:
+        if isinstance(condition, Var):
+            self.check(condition, Fault(self.line, message))
+        elif not condition:
             self.fail(message)
-        self.check(condition, Fault(self.line, message))
 
     def fail(self, message: str) -> NoReturn:
         self.last_failure = Fault(self.line, message)

@@ -44,7 +44,7 @@ from jointrank.model.front.values import (
     options_of,
     with_type,
 )
-from jointrank.model.typed import Operand, Var
+from jointrank.model.typed import Operand
 
 _MODULES = ("math", "numpy", "numpy.linalg", "scipy", "scipy.stats", "scipy.stats.norm", "copy")
 _DRAW = "a model draws only from the parameter `random` of path(random)"
@@ -148,7 +148,7 @@ def as_text(c: Context, value: Value = "", form: str = "") -> Value:
         if any(map(str.isdigit, form)) and len(form) > 4:
             raise Refusal("this format is too wide for a name")
         try:
-            return operators.short_text(format(known, form))
+            return operators.short_text(format(with_type(known, of_numpy=False), form))
         except (TypeError, ValueError) as error:
             raise Mistake(f"this cannot be formatted: {error}") from None
 
@@ -212,9 +212,7 @@ def _float(c: Context, value: Value = 0.0, /) -> Operand:
 
 def plain(c: Context, value: Operand) -> Operand:
     """Return a number of Python's own type, where it may have been one of NumPy's."""
-    if not (isinstance(value, Var) and value.from_numpy):
-        return with_type(value, of_numpy=False)  # type: ignore[no-any-return]
-    return c.operate("select", (True, value, value), Var(value.kind))
+    return c.typed(value, of_numpy=False)  # type: ignore[no-any-return]
 
 
 def _round(c: Context, /, number: Value, ndigits: Value = None) -> Operand:
@@ -272,7 +270,7 @@ def copied(c: Context, value: Value, /, *, deep: bool = False) -> Value:
 _BUILTINS: dict[str, Callable[..., Value]] = {
     "abs": lambda c, x, /: (
         numeric.absolute(c, x)
-        if isinstance(x, Array)
+        if isinstance(x, Array) or is_numpy(x)
         else scalars.absolute(c, choices.number(c, x))
     ),
     "all": lambda c, value, /: calls.prelude(c, "all_of", value),

@@ -34,7 +34,6 @@ from jointrank.model.front.values import (
     Value,
     describe,
     is_number,
-    with_type,
 )
 from jointrank.model.library import composed, elementary, gaussian, trigonometry
 from jointrank.model.typed import Kind, Operand, Var, kind_of, widest
@@ -132,10 +131,7 @@ _NUMPY_PAIRS: dict[str, Scalar] = {
 
 def _each(c: Context, function: Scalar, *values: Value) -> Value:
     """Apply a function of numbers as NumPy does, to numbers, arrays or lists."""
-    found = arrays.elementwise(c, functools.partial(function, c), *values)
-    if isinstance(found, Var) and not found.from_numpy:
-        return c.operate("select", (True, found, found), Var(found.kind, True))
-    return with_type(found, of_numpy=True)
+    return c.typed(arrays.elementwise(c, functools.partial(function, c), *values), of_numpy=True)
 
 
 def _or_nan(function: Scalar) -> Callable[..., Value]:

@@ -45,7 +45,8 @@ def _may_be(value: Value, *types: type) -> bool:
 def truth(c: Context, value: Value) -> Operand:
     """Return `bool(value)`."""
     if is_number(value):
-        return scalars.is_true(c, value)
+        holds = scalars.is_true(c, value)
+        return holds if isinstance(holds, Var) else bool(holds)
     if isinstance(value, Choice):
         return choices.dispatch(c, value, lambda option: truth(c, option))  # type: ignore[no-any-return]
     if isinstance(value, List):
@@ -61,9 +62,9 @@ def truth(c: Context, value: Value) -> Operand:
 
 def binary(c: Context, op: str, a: Value, b: Value) -> Value:
     if is_number(a) and is_number(b):
-        return scalars.arithmetic(c, op, a, b)
+        return c.typed(scalars.arithmetic(c, op, a, b), of_numpy=is_numpy(a, b))
     if not any(_may_be(each, List, Array, tuple, str, Dict) for each in (a, b)):
-        return scalars.arithmetic(c, op, choices.number(c, a), choices.number(c, b))
+        return binary(c, op, choices.number(c, a), choices.number(c, b))
     if isinstance(a, Choice):
         return choices.dispatch(c, a, lambda option: binary(c, op, option, b))
     if isinstance(b, Choice):
@@ -145,6 +146,8 @@ def unary(c: Context, op: str, value: Value) -> Value:
         if kind_of(x) == "bool":
             if in_array:
                 raise Mistake(f"NumPy cannot apply {op} to booleans; use ~ or .astype(int)")
+            if is_numpy(x):
+                raise Refusal(f"NumPy cannot apply {op} to a boolean; write int(...) around it")
             x = c.convert(x, "int")
         return scalars.negative(c, x) if op == "-" else x
 
@@ -153,7 +156,7 @@ def unary(c: Context, op: str, value: Value) -> Value:
 
 def compare(c: Context, op: str, a: Value, b: Value) -> Value:
     if op in ("in", "not in"):
-        found = contains(c, b, a)
+        found = c.typed(contains(c, b, a), of_numpy=False)
         return found if op == "in" else c.emit("not", found)
     if op in ("is", "is not"):
         same = _is(c, a, b)
@@ -235,7 +238,7 @@ def equal(c: Context, a: Value, b: Value) -> Value:
     same: Operand = len(a) == len(b)
     for x, y in zip(a, b, strict=False):
         same = same if same is False else c.emit("and", same, equal(c, x, y))
-    return same
+    return c.typed(same, of_numpy=False)
 
 
 def _ordered(c: Context, op: str, a: Value, b: Value) -> Value:

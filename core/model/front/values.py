@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, TypeAlias
 
-from jointrank.model.typed import Buffer, Operand, Var, is_same, kind_of
+from jointrank.model.typed import Buffer, NumpyBool, Operand, Var, is_same, kind_of
 
 Value: TypeAlias = Any
 NUMBERS = (Var, bool, int, float)
@@ -22,10 +22,12 @@ class NumpyInt(int):
     """Likewise a whole number."""
 
 
+_OF_NUMPY = (NumpyFloat, NumpyInt, NumpyBool)
+
+
 def is_numpy(*values: Value) -> bool:
     return any(
-        each.from_numpy if isinstance(each, Var) else type(each) in (NumpyFloat, NumpyInt)
-        for each in values
+        each.from_numpy if isinstance(each, Var) else type(each) in _OF_NUMPY for each in values
     )
 
 
@@ -33,7 +35,9 @@ def with_type(value: Value, *, of_numpy: bool) -> Value:
     """Give a constant number NumPy's type or Python's, and leave any other value as it is."""
     if isinstance(value, float):
         return NumpyFloat(value) if of_numpy else float(value)
-    if isinstance(value, int) and not isinstance(value, bool):
+    if isinstance(value, bool | NumpyBool):
+        return NumpyBool(value) if of_numpy else bool(value)
+    if isinstance(value, int):
         return NumpyInt(value) if of_numpy else int(value)
     return value
 
@@ -234,7 +238,7 @@ def is_constant(value: Value) -> bool:
 def is_identical(a: Value, b: Value) -> bool:
     if type(a) is tuple and type(b) is tuple:
         return a is b or (len(a) == len(b) and all(map(is_identical, a, b)))
-    if type(a) is type(b) and type(a) in (NumpyFloat, NumpyInt):
+    if type(a) is type(b) and type(a) in _OF_NUMPY:
         a, b = with_type(a, of_numpy=False), with_type(b, of_numpy=False)
     return is_same(a, b) or (isinstance(a, Named) and a == b)
 
