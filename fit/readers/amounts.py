@@ -1,6 +1,6 @@
 """Read a column to add up, such as costs. The whole column decides what its marks mean."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
 
@@ -44,16 +44,27 @@ def _decimals(values: Floats) -> int:
     return next(exact, fitting[-1])
 
 
+class Marks:
+    """Decides from a column's cells whether the mark in `1,250` is for decimals or thousands."""
+
+    def __init__(self, sheet: Sheet, column: Iterable[Amount | None]) -> None:
+        self._shown = {amount.shown_mark for amount in column if amount} - {""}
+        self._usual = self._shown or ({"."} if sheet.delimiter != ";" else set())
+
+    def value(self, cell: str, amount: Amount) -> float:
+        """Return the value of a cell that reads as `amount`, or refuse it if it stays in doubt."""
+        if amount.is_doubtful and (len(self._usual) != 1 or (not self._shown and "," in cell)):
+            raise ValueError("its mark may be for decimals or thousands; write 1234 or 1.2340")
+        return float(amount.by_mark[min(self._usual if amount.is_doubtful else amount.by_mark)])
+
+
 def _reader(sheet: Sheet, amounts: Mapping[str, Amount]) -> Callable[[str], float]:
-    shown = {amount.shown_mark for amount in amounts.values()} - {""}
-    usual = shown or ({"."} if sheet.delimiter != ";" else set())
+    marks = Marks(sheet, amounts.values())
 
     def read(cell: str) -> float:
         if (amount := amounts.get(cell)) is None:
             return sheet.number({"true": "1", "false": "0"}.get(cell.lower(), cell))
-        if amount.is_doubtful and (len(usual) != 1 or (not shown and "," in cell)):
-            raise ValueError("its mark may be for decimals or thousands; write 1234 or 1.2340")
-        number = float(amount.by_mark[min(usual if amount.is_doubtful else amount.by_mark)])
+        number = marks.value(cell, amount)
         if not 0 <= number <= 1e12:
             raise ValueError("a counter adds numbers from 0 to 10^12")
         return number

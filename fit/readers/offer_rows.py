@@ -5,8 +5,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
-from jointrank.amounts import plain_digits
+from jointrank.amounts import plain_digits, read_amount
 from jointrank.errors import show
+from jointrank.fit.readers.amounts import Marks
 from jointrank.fit.readers.cells import is_missing
 from jointrank.fit.readers.columns import plain, words_of
 from jointrank.fit.readers.line import HANDICAP, RESULT, Line
@@ -41,6 +42,8 @@ _WAYS = re.compile(r"(2|3|two|three)way")
 _THREE_WAY = re.compile(r"(3|three)way|1x2|european|fulltimeresult")
 _REFUNDED = re.compile(r"(2|two)way|asian|drawnobet|dnb")
 _DRAW = re.compile(r"(the|handicap)?(draw|tie)|x")
+_DIGITS = re.compile(r"[0-9][0-9.,]*[0-9]")
+_MARKED = re.compile(r"[+-]?[0-9][0-9.,' \u2019]{0,40}")
 _ENDS = {"home": 0, "1": 0, "away": 1, "2": 1}
 
 
@@ -59,11 +62,14 @@ class RowReader:
         self.has_assumed_over = False
         self._sides = defaultdict[str, set[str | None]](set)  # by market; None is a team
         self._lined = set[str]()  # the markets in which some row has a line
+        numbers = set[str]()
         for cells in rows:
             market = cell_at(cells, columns.market)
             self._sides[market].add(side_of(cell_at(cells, columns.side)))
-            if any(self._ends(cells)):
+            if any(ends := self._ends(cells)):
                 self._lined.add(market)
+                numbers.update(_DIGITS.findall(" ".join(ends)))
+        self._marks = Marks(sheet, map(read_amount, numbers))
 
     def offers(self, about: Line, cells: list[str]) -> Iterator[Line]:
         """Give a line for each of the row's prices, or one that says why there is none."""
@@ -190,7 +196,7 @@ class RowReader:
         relation = agreed(relation, side_of(cell_at(cells, columns.relation)))
         if low and high and (relation in (None, BETWEEN) or ends_of(cell_at(cells, columns.line))):
             agreed(relation, BETWEEN)
-            bottom, top = (_cell("line", end, self._sheet.number) for end in (low, high))
+            bottom, top = (_cell("line", end, self._number) for end in (low, high))
             if bottom > top:
                 raise ValueError(f"its range falls from {low} to {high}; put the lower end first")
             return Bet(BETWEEN, bottom, top)
@@ -247,7 +253,12 @@ class RowReader:
         return AT_LEAST if "min" in words else AT_MOST if "max" in words else None
 
     def _line(self, cell: str) -> tuple[str | None, float]:
-        return read_line(cell, self._sheet.number)
+        return read_line(cell, self._number)
+
+    def _number(self, text: str) -> float:
+        """Read a line's number, which may have its thousands marked."""
+        amount = read_amount(text) if _MARKED.fullmatch(plain_digits(text)) else None
+        return self._marks.value(text, amount) if amount else self._sheet.number(text)
 
 
 def cell_at(cells: Sequence[str], place: int | None) -> str:

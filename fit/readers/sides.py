@@ -24,7 +24,7 @@ _SPELLINGS = {
     BETWEEN: "between",
 }
 _SIDES = {plain(w) or w: side for side, words in _SPELLINGS.items() for w in words.split("|")}
-_WORDS_AROUND = re.compile(r"([^0-9+.,-]*)([+-]?[0-9.,]*[0-9])([^0-9]*)")
+_WORDS_AROUND = re.compile(r"([^0-9+.,-]*)([+-]?(?:[0-9]+[ '\u2019])*[0-9.,]*[0-9])([^0-9]*)")
 _END = r"[$€£]?([+-]?[0-9.,]*[0-9])[°%]?"
 _RANGE = re.compile(rf"(?:between |from )?{_END} ?(?:-|to|and) ?{_END}(?: [^\W\d]+)?", re.I)
 _SPLIT = re.compile(r"[+-]?([0-9]+(?:\.[05])?) ?[,/] ?[+-]?([0-9]+(?:\.[05])?)")

@@ -308,3 +308,35 @@ def test_one_command_anchors_a_file_or_a_server(lines, tmp_path, cpu_engine):
 def test_a_new_fit_does_not_inherit_an_anchored_boards_scales():
     board = json.loads((SHEETS / "players.json").read_text()) | {"scales": {ADA: 2}}
     assert "scales" not in checked_template(board)
+
+
+def sheet_of(delimiter, *cells):
+    rows = [("of", "line", "odds"), *((ADA, f'"{cell}"', "-115") for cell in cells)]
+    return "".join(f"{delimiter.join(row)}\n" for row in rows)
+
+
+@pytest.mark.parametrize("delimiter", ",;\t")
+@pytest.mark.parametrize(
+    ("cells", "wanted"),
+    [
+        (["1,500.5"], [1500.5]),
+        (["1.500,5"], [1500.5]),
+        (["1 500,5", "o2'500.5", "Over 1,250,000"], [1500.5, 2500.5, 1_250_000]),
+        (["o7.5", "1,500"], [7.5, 1500]),
+        (["7,5", "1.500"], [7.5, 1500]),
+        (["7,5", "1,500"], [7.5, 1.5]),
+    ],
+)
+def test_a_line_may_have_its_thousands_marked(lines, delimiter, cells, wanted):
+    found, said = lines(sheet_of(delimiter, *cells))
+    assert found, said
+    assert sorted(line for _, _, line, _ in found) == sorted(wanted)
+
+
+@pytest.mark.parametrize(
+    ("delimiter", "cells"),
+    [("\t", ["1,500"]), (";", ["1.500"]), (",", ["1,000-2,000"]), (",", ["7.5", "8,5", "1,500"])],
+)
+def test_a_mark_that_the_other_lines_leave_in_doubt_is_refused(lines, delimiter, cells):
+    found, said = lines(sheet_of(delimiter, *cells))
+    assert found is None and "may be for decimals or thousands" in said
