@@ -12,7 +12,7 @@ from support import model_programs
 from support.model_programs import board_for, in_python, on_engine
 
 from jointrank import Budgets, OverBudget, Scanner
-from jointrank.gpu.scan.sources.model_code import code_of
+from jointrank.gpu.scan.printer.program import code_of
 from jointrank.model import isolation
 from jointrank.model.compiler import compile_model
 from jointrank.model.errors import ModelError

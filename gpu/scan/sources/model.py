@@ -13,9 +13,9 @@ from jointrank.board.sources.model import Simulator
 from jointrank.gpu.runtime.arena import Arena, divide_up, round_up
 from jointrank.gpu.runtime.sources import struct_dtype
 from jointrank.gpu.scan.board import DeviceBoard
+from jointrank.gpu.scan.printer.program import code_of
 from jointrank.gpu.scan.shapes import Tuning
 from jointrank.gpu.scan.sources.adapter import DeviceSource
-from jointrank.gpu.scan.sources.model_code import code_of
 from jointrank.gpu.scan.sources.model_routing import Routing
 from jointrank.gpu.scan.sources.table import upload_slowly
 from jointrank.gpu.scan.stages import SimulationKey, Stage, Step

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from jointrank.gpu.scan.sources.model_steps import Function, literal
+from jointrank.gpu.scan.printer.steps import Function, literal
 from jointrank.model.library.primitives import float_bits
 from jointrank.model.passes.effects import Survey
 from jointrank.model.typed import (

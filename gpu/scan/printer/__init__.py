@@ -1,0 +1,1 @@
+"""Print a compiled model as CUDA, for simulate/model.cuh."""
