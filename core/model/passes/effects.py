@@ -1,8 +1,11 @@
 """What a step does, counting all the steps inside it."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from jointrank.model.typed import Buffer, Step, Var, messages_of
+
+USUAL_TURNS = 16  # a guess, for a loop of unknown length
 
 
 @dataclass(slots=True)
@@ -38,3 +41,13 @@ class Survey(dict[Step, Effects]):
             found.leaves.discard(step.label)
         self[step] = found
         return found
+
+
+def usual_runs(steps: Sequence[Step], runs: float = 1.0) -> Iterator[tuple[Step, float]]:
+    """Yield every step in order, with an estimate of how often it runs."""
+    for step in steps:
+        yield step, runs
+        turns = step.args[0] if step.op == "for" else USUAL_TURNS if step.op == "loop" else 1
+        turns = min(max(turns.high, 1), USUAL_TURNS) if isinstance(turns, Var) else turns
+        if step.body or step.otherwise:
+            yield from usual_runs([*step.body, *step.otherwise], runs * turns)

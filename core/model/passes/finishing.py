@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from jointrank.model.passes.effects import usual_runs
 from jointrank.model.passes.ranges import prove
 from jointrank.model.passes.rewriting import Rewriter, pruned
 from jointrank.model.typed import (
@@ -25,7 +26,6 @@ _MOST_INLINED = 2500
 _TINY, _SMALL = 12, 64  # steps: always worth inlining, and worth it within a routine
 _WORTH = 4000
 """A call may be inlined for up to this many steps, times its share of all the calls that run."""
-_USUAL_TURNS = 16  # a guess, for a loop of unknown length
 _DTYPES = {"bool": "u1", "i32": "<i4", "u32": "<u4", "i64": "<i8", "f64": "<f8"}
 
 
@@ -39,17 +39,11 @@ def inlining(
     steps: Sequence[Step], is_wanted: Callable[[Routine], bool]
 ) -> Callable[[Step, bool], bool]:
     """Choose calls for a `Rewriter`: those that run most often, and of them the shortest."""
-    calls: list[tuple[float, int, Step]] = []
-
-    def find(body: Sequence[Step], runs: float) -> None:
-        for step in body:
-            if step.op == "call" and step.routine:
-                calls.append((runs, _size(step.routine), step))
-            is_fixed = step.op == "for" and isinstance(step.args[0], int)
-            turns = step.args[0] if is_fixed else _USUAL_TURNS if step.op in ("for", "loop") else 1
-            find([*step.body, *step.otherwise], runs * turns)  # type: ignore[operator]
-
-    find(steps, 1.0)
+    calls = [
+        (runs, _size(step.routine), step)
+        for step, runs in usual_runs(steps)
+        if step.op == "call" and step.routine
+    ]
     chosen, room, total = set(), _MOST_INLINED, sum(runs for runs, _, _ in calls)
     for runs, size, step in sorted(calls, key=lambda call: (-call[0], call[1])):
         is_worthwhile = size <= _TINY or size * total <= runs * _WORTH

@@ -10,7 +10,7 @@
 
 constexpr u32 PATH_THREADS = 128;  // so a block fills one quad of each plane
 constexpr u32 SETUP_THREADS = 256;
-constexpr u32 STOCK = 16;          // uniform values that a thread has room for
+constexpr u32 STOCK = 32;          // uniform values that a thread has room for
 constexpr u32 ROW = 8 * PATH_THREADS;  // bytes of the stock
 constexpr u32 TAIL = 1 << 12, FINER = 1 << 16;  // as in the library's uniforms.py
 constexpr u32 REPORTED_AT = 1 << 18;            // as in passes/metering.py
@@ -142,6 +142,7 @@ template <typename Cell, typename T>
 __device__ __forceinline__ void send(const Outlet* outlet, u32* truths, u8* columns, u32 path,
                                      T value) {
     *truths = __ballot_sync(ALL_LANES, holds(outlet, value));
+    if (!columns) return;
     const i64 column = __ldg(&outlet->column);
     if (column >= 0) ((Cell*)(columns + column))[path] = value;
 }
@@ -176,12 +177,17 @@ struct Path {
     const u8* prepared;
     u8* columns;
     u32* truths;  // this warp's word of the first row
+    u8* arrays;   // in shared memory
     f64* stock;   // [value % STOCK][thread]
     u32 drawn, made;  // values, times ROW, plus the thread's own byte in a row
     u32 work;         // not yet taken from the budget
 
     __device__ __forceinline__ f64* place(u32 count) const {
         return (f64*)((u8*)stock + count % (STOCK * ROW));
+    }
+
+    __device__ __forceinline__ bool has_room(u32 blocks) const {
+        return (i32)(made - drawn) <= (i32)((STOCK - 4 * blocks) * ROW);
     }
 
     // Work out the next few blocks of words, which `keep` then adds to the stock.
@@ -195,9 +201,11 @@ struct Path {
         }
     }
 
+    // The same without a branch: a lane that has no room makes its newest blocks again.
     template <u32 BLOCKS>
-    __device__ __forceinline__ bool has_room(const uint4 (&)[BLOCKS]) const {
-        return made - drawn <= (STOCK - 4 * BLOCKS) * ROW;
+    __device__ __forceinline__ void make_anyway(uint4 (&words)[BLOCKS]) {
+        made -= has_room(BLOCKS) ? 0 : 4 * BLOCKS * ROW;
+        make<true>(words);
     }
 
     template <u32 BLOCKS>
@@ -212,24 +220,22 @@ struct Path {
                 nearest = min(nearest, word_of(words[each], lane) + TAIL);
             }
         }
-        if (nearest < 2 * TAIL) refine(context, stock + threadIdx.x, made / ROW, 4 * BLOCKS);
-    }
-
-    // Make sure of `count` values, BLOCKS of four at a time. Lanes that branch apart use theirs at
-    // different rates. So when any lane needs more, all that have room take more, and few sit idle.
-    template <u32 BLOCKS, bool IS_INLINE, bool IS_EVEN>
-    __device__ __forceinline__ void take_stock(u32 count) {
-        const auto is_short = [&] { return made - drawn < count * ROW; };
-        ROLLED while (IS_EVEN ? is_short() : __any_sync(__activemask(), is_short())) {
-            uint4 words[BLOCKS];
-            if (IS_EVEN || has_room(words)) make<IS_INLINE>(words), keep(words);
+        if (__builtin_expect(nearest < 2 * TAIL, false)) {
+            refine(context, stock + threadIdx.x, made / ROW, 4 * BLOCKS);
         }
     }
 
-    template <u32 COUNT>
-    __device__ __forceinline__ void look_ahead(f64 (&units)[COUNT]) const {
-#pragma unroll
-        for (u32 each = 0; each < COUNT; ++each) units[each] = *place(drawn + each * ROW);
+    __device__ __forceinline__ void empty_stock() { made = drawn & ~(3 * ROW); }
+
+    // Make sure of `count` values. Lanes that branch apart use theirs at different rates. So when
+    // any lane needs more, all that have room take more, and few sit idle. A hot loop makes two
+    // blocks at a time, so that their rounds overlap.
+    template <bool IS_HOT>
+    __device__ __forceinline__ void take_stock(i32 count) {
+        ROLLED while (__any_sync(__activemask(), (i32)(made - drawn) < count * (i32)ROW)) {
+            uint4 words[1 + IS_HOT];
+            if (has_room(1 + IS_HOT)) make<IS_HOT>(words), keep(words);
+        }
     }
 
     __device__ __forceinline__ f64 draw() {
@@ -242,19 +248,27 @@ struct Path {
         return ((const T*)plan.rows)[(u64)column * plan.paths + number];
     }
 
-    // A large array lies in device memory, with the threads' elements side by side.
+    // An array that is not local has the threads' elements side by side.
     template <typename T>
-    __device__ __forceinline__ T* array(u64 start) const {
+    __device__ __forceinline__ T* in_shared(u32 start) const {
+        return (T*)(arrays + start * PATH_THREADS) + threadIdx.x;
+    }
+
+    template <typename T>
+    __device__ __forceinline__ T* in_scratch(u64 start) const {
         const u64 block = (u64)blockIdx.y * gridDim.x + blockIdx.x;
         u8* const first = plan.scratch + (block * plan.scratch_bytes + start) * PATH_THREADS;
         return (T*)first + threadIdx.x;
     }
 
-    template <typename Cell, bool IS_INLINE, typename T>
+    // Without WRITES, the caller knows that no measure is wanted in a column.
+    template <typename Cell, bool IS_INLINE, bool WRITES, typename T>
     __device__ __forceinline__ void output(u32 measure, T value) const {
         const Outlet* outlet = (const Outlet*)plan.outlets + measure;
-        if (IS_INLINE) return send<Cell>(outlet, truths + 4 * measure, columns, number, value);
-        send_apart<Cell>(outlet, truths + 4 * measure, columns, number, value);
+        u32* const row = truths + 4 * measure;
+        if (!WRITES) send<Cell>(outlet, row, nullptr, number, value);
+        else if (IS_INLINE) send<Cell>(outlet, row, columns, number, value);
+        else send_apart<Cell>(outlet, row, columns, number, value);
     }
 
     // Count work, and tell whether the path may go on.
@@ -408,7 +422,8 @@ extern "C" __global__ void __launch_bounds__(PATH_THREADS, 3)
         const Context context = {plan.constants, first_path + number, keys[0], keys[1]};
         u32* const truths = (u32*)rows + warp_id();
         const bool is_real = own == number;
-        Path path = {plan, context, number, is_real, prepared, columns, truths, stock, start, start};
+        Path path = {plan, context, number, is_real, prepared, columns, truths,
+                     rows + 16 * plan.measures, stock, start, start};
         if (const i32 code = simulate_path(path)) {
             if (code != STOPPED) note_failure(plan, number, code);
             return;

@@ -87,8 +87,8 @@ class Function:
         if value and step.result:
             self.lines.append(f"const {cell_type(step.result)} {self.name(step.result)} = {value};")
 
-    def nested(self, head: str, steps: Sequence[Step]) -> None:
-        self.lines.append(head + " {")
+    def nested(self, head: str, steps: Sequence[Step], opening: str = "") -> None:
+        self.lines.append(f"{head} {{{opening}")
         self.run(steps)
         self.lines.append("}")
 
@@ -102,6 +102,8 @@ class Function:
             return f" {_INFIX[op]} ".join(args)
         if op == "select":
             return "{} ? {} : {}".format(*args)
+        if op in ("min", "max"):  # spelled out, the compiler finds an absolute value in them
+            return f"{args[0]} {'<' if op == 'min' else '>'} {args[1]} ? {args[0]} : {args[1]}"
         if op == "neg":
             return f"-({args[0]})"
         if op == "within":
@@ -123,9 +125,13 @@ class Function:
         if buffer.data is not None or buffer.prepared:
             base = "prepared" if buffer.prepared else "context.constants"
             return f"(({kind}*)({base} + {buffer.start}))[{index}]"
+        name = self.declared(buffer)
+        return name if buffer.size == 1 else self.element(buffer, index)
+
+    def declared(self, buffer: Buffer) -> str:
         if buffer not in self._names:
             self.declare(buffer, self.name(buffer))
-        return self.name(buffer) if buffer.size == 1 else self.element(buffer, index)
+        return self.name(buffer)
 
     def declare(self, buffer: Buffer, name: str) -> None:
         end = " = 0" if buffer.size == 1 else f"[{buffer.size}]"
@@ -156,12 +162,13 @@ class Function:
         if step.otherwise:
             self.nested("else", step.otherwise)
 
+    def count_of(self, loop: Step) -> str:
+        is_short = max(map(abs, bounds_of(loop.args[0]))) < 2**31
+        return self.get(loop.args[0], "i32" if is_short else "i64")
+
     def counting(self, step: Step, first: str = "0", stride: str = "1") -> str:
         index = self.name(step.result)
-        count = self.get(
-            step.args[0], "i32" if max(map(abs, bounds_of(step.args[0]))) < 2**31 else "i64"
-        )
-        return f"for (i32 {index} = {first}; {index} < {count}; {index} += {stride})"
+        return f"for (i32 {index} = {first}; {index} < {self.count_of(step)}; {index} += {stride})"
 
     def _for(self, step: Step) -> None:
         inside, count = list(walk(step.body)), bounds_of(step.args[0])[1]

@@ -30,6 +30,7 @@ _NO_FAILURE = 2**64 - 1
 _OVER_BUDGET = _NO_FAILURE - 1
 
 _SETUP_SHARED_BYTES = 8192  # that `prepare` needs for itself. The rest can hold prepared memory
+_PATH_SHARED_BYTES = 33 * 1024  # likewise for `simulate`
 _MOST_SCRATCH_BYTES = 2**29
 
 
@@ -39,7 +40,11 @@ class DeviceModel(DeviceSource):
     def __init__(self, loaded: DeviceBoard, source: Simulator) -> None:
         super().__init__(loaded)
         device, stream, board = loaded.device, loaded.stream, loaded.board
-        self._source, self._code = source, code_of(source.program)
+        self._source, self._truth_bytes = source, 16 * len(board.measures)
+        # Arrays in shared memory leave room for one block on a multiprocessor, which suits few paths.
+        spare = device.shared_bytes - _PATH_SHARED_BYTES - self._truth_bytes
+        has_few = loaded.fields["plane_quads"] <= device.multiprocessors
+        self._code = code_of(source.program, max(spare // _PATH_THREADS, 0) * has_few)
         parts: dict[str, Any] = {
             "constants": np.frombuffer(source.program.constants + bytes(8), np.uint8),
             "rows": sum(each.nbytes for each in source.rows),
@@ -98,14 +103,13 @@ class DeviceModel(DeviceSource):
         scratch_bytes = round_up(self._code.scratch_bytes, 8)
         each_block = max(scenarios * scratch_bytes * _PATH_THREADS, 1)
         blocks = divide_up(quads, divide_up(quads, max(_MOST_SCRATCH_BYTES // each_block, 1)))
+        shared_bytes = self._truth_bytes + self._code.shared_bytes * _PATH_THREADS
         step = functools.partial(Step, _KERNEL_FILE, code=self._code.text)
         steps = {
             "tables": step(
                 "prepare", {}, (1, scenarios), _SETUP_THREADS, prepared_bytes * is_nearby
             ),
-            "simulate": step(
-                "simulate", {}, (blocks, scenarios), _PATH_THREADS, 16 * len(program.measures)
-            ),
+            "simulate": step("simulate", {}, (blocks, scenarios), _PATH_THREADS, shared_bytes),
         }
         buffers = {
             "prepared": scenarios * prepared_bytes,

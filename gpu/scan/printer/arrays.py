@@ -1,0 +1,63 @@
+"""Decide where each of a path's arrays lies: in shared, local or device memory."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
+
+from jointrank.gpu.scan.printer.strides import MOST_UNROLLED_TURNS
+from jointrank.model.typed import CELL_BYTES, Buffer, Step, Var, bounds_of, cell_type
+
+_MOST_LOCAL_BYTES = 2048  # the driver reserves local memory for every thread that the GPU can hold
+_LEAST_USES = 4  # of each cell, for an array to be worth shared memory
+
+Memory = Literal["shared", "scratch"]
+
+
+class Layout(NamedTuple):
+    """The arrays that are not local, each with its memory and the byte at which it begins."""
+
+    places: dict[Buffer, tuple[Memory, int]]
+    sizes: dict[Memory, int]  # for each thread
+
+
+def lay_out(runs: Mapping[Step, float], shared_bytes: int) -> Layout:
+    """Give the busiest arrays `shared_bytes` a thread, and the smallest of the rest local memory.
+
+    `runs` estimates how often each step runs. In shared memory, lanes that index an array
+    differently do not slow each other down.
+    """
+    unrolled = {
+        step.result
+        for step in runs
+        if step.op == "for" and bounds_of(step.args[0])[1] <= MOST_UNROLLED_TURNS
+    }
+    uses, indexed = Counter[Buffer](), set[Buffer]()
+    for step, count in runs.items():
+        if (buffer := step.buffer) and buffer.size > 1 and is_own(buffer):
+            uses[buffer] += round(count)
+            if isinstance(step.args[0], Var) and step.args[0] not in unrolled:
+                indexed.add(buffer)
+
+    layout, local = Layout({}, {"shared": 0, "scratch": 0}), 0
+
+    def put(buffer: Buffer, memory: Memory) -> None:
+        layout.places[buffer] = memory, layout.sizes[memory]
+        layout.sizes[memory] += _bytes_of(buffer)
+
+    for buffer in sorted(uses, key=lambda each: -uses[each] / _bytes_of(each)):
+        is_busy = buffer in indexed and uses[buffer] >= _LEAST_USES * buffer.size
+        if is_busy and layout.sizes["shared"] + _bytes_of(buffer) <= shared_bytes:
+            put(buffer, "shared")
+    for buffer in sorted(uses, key=lambda each: each.size):
+        if buffer not in layout.places and (local := local + _bytes_of(buffer)) > _MOST_LOCAL_BYTES:
+            put(buffer, "scratch")
+    return layout
+
+
+def is_own(buffer: Buffer) -> bool:
+    """Tell whether each path has its own copy of a buffer. Paths only read the others."""
+    return buffer.data is None and not buffer.prepared
+
+
+def _bytes_of(buffer: Buffer) -> int:
+    return buffer.size * CELL_BYTES[cell_type(buffer)]

@@ -1,0 +1,241 @@
+"""Print the function that simulates one path on one thread."""
+
+import contextlib
+import math
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from jointrank.gpu.scan.printer.arrays import is_own, lay_out
+from jointrank.gpu.scan.printer.steps import Function, literal
+from jointrank.gpu.scan.printer.straight import DRAWN, Exit, Flow, Straight, is_rare, straight_cost
+from jointrank.gpu.scan.printer.strides import Stride, most_draws, stride_of
+from jointrank.model.library.primitives import float_bits
+from jointrank.model.passes.effects import Survey, usual_runs
+from jointrank.model.typed import (
+    Buffer,
+    Operand,
+    Program,
+    Routine,
+    Step,
+    Var,
+    bounds_of,
+    cell_type,
+    stored_type,
+    walk,
+)
+
+_MOST_STOCKED = 24  # values, which leaves room for two more blocks in the stock
+_MOST_INLINE_OUTPUTS = 8
+_MOST_STRAIGHT = 40  # operations, in a branch that is better without its jump
+_HOT_SHARE = 0.1  # of a path's work, that makes a loop worth the time to compile it twice
+_SHORT_LOOP, _MOST_HELD = 320, 12  # steps, and constants
+
+
+class PathFunction(Function):
+    """Draws come from a stock, which is filled before a run of steps, while the warp is together.
+
+    A thread may have `shared_bytes` for its arrays.
+    """
+
+    def __init__(self, program: Program, routines: dict[Routine, str], shared_bytes: int) -> None:
+        super().__init__(program, routines)
+        self._survey, self._runs = Survey(), dict(usual_runs(program.body))
+        self._hot_work = _HOT_SHARE * sum(self._runs.values())
+        self.layout = lay_out(self._runs, shared_bytes)
+        self._is_stocked = self._is_hot = False
+        self._held: dict[str, str] = {}
+        self._names[DRAWN] = "path.drawn"
+
+    def text(self) -> str:
+        held = self._hold_constants()
+        self.run(self.program.body)
+        has_few_outputs = sum(step.op == "output" for step in self._runs) <= _MOST_INLINE_OUTPUTS
+        self.declarations += [
+            f"[[maybe_unused]] constexpr bool FEW_OUTPUTS = {literal(has_few_outputs, 'bool')};",
+            "[[maybe_unused]] constexpr bool WRITES = true;",
+            "[[maybe_unused]] const Context context = path.context;",
+            "[[maybe_unused]] const u8* prepared = path.prepared;",
+        ]
+        return held + self.defined("__device__ __forceinline__ i32 simulate_path(Path& path)", "0")
+
+    def _hold_constants(self) -> str:
+        """Keep the long constants of a short loop in registers, where each use is free.
+
+        They are loaded from a variable, since the compiler would make a literal anew at each use.
+        """
+        loops = (list(walk(step.body)) for step in self._runs if step.op in ("for", "loop"))
+        short = [step for body in loops if len(body) <= _SHORT_LOOP for step in body]
+        uses = Counter(arg for step in short for arg in step.args if type(arg) is float)
+        long = [
+            value
+            for value, _ in uses.most_common()
+            if math.isfinite(value) and float_bits(value) % 2**32
+        ]
+        values = [literal(value, "f64") for value in long[:_MOST_HELD]]
+        for place, value in enumerate(values):
+            self.declarations.append(f"const f64 held{place} = held[{place}];")
+            self._held[value] = f"held{place}"
+        return f"__device__ f64 held[] = {{{', '.join(values)}}};\n" if values else ""
+
+    def get(self, value: Operand, kind: str) -> str:
+        text = super().get(value, kind)
+        return self._held.get(text, text)
+
+    def is_read_only(self, buffer: Buffer) -> bool:
+        return not is_own(buffer)
+
+    def declare(self, buffer: Buffer, name: str) -> None:
+        if buffer not in self.layout.places:
+            return super().declare(buffer, name)
+        kind, (memory, start) = cell_type(buffer), self.layout.places[buffer]
+        return self.declarations.append(f"{kind}* {name} = path.in_{memory}<{kind}>({start});")
+
+    def element(self, buffer: Buffer, index: str) -> str:
+        is_local = buffer not in self.layout.places
+        return super().element(buffer, index if is_local else f"{index} * PATH_THREADS")
+
+    def run(self, steps: Sequence[Step]) -> None:
+        if self._is_stocked:
+            return super().run(steps)
+        counts, start = [most_draws([step], self._survey) for step in steps], 0
+        while start < len(steps):
+            end, total = start, 0.0
+            while counts[start] and end < len(steps) and total + counts[end] <= _MOST_STOCKED:
+                end, total = end + 1, total + counts[end]
+            if total:
+                self._take_stock(int(total))
+                with self._stocked():
+                    self.run(steps[start:end])
+            else:
+                self.step(steps[start])
+            start = max(end, start + 1)
+        return None
+
+    @contextlib.contextmanager
+    def _stocked(self) -> Iterator[None]:
+        before, self._is_stocked = self._is_stocked, True
+        yield
+        self._is_stocked = before
+
+    def _take_stock(self, count: int) -> None:
+        self.lines.append(f"path.take_stock<{literal(self._is_hot, 'bool')}>({count});")
+
+    def _if(self, step: Step) -> None:
+        """Print a short branch of a hot loop without its jump, if it changes only variables."""
+        effects = self._survey[step] if step in self._runs else None
+        if (
+            effects is None
+            or not self._is_hot
+            or effects.leaves
+            or effects.ops & {"check", "output"}
+            or ("draw" in effects.ops and not self._is_stocked)
+            or any(each.size > 1 for each in effects.writes)
+            or any(map(is_rare, walk([step])))
+            or straight_cost([step]) > _MOST_STRAIGHT
+        ):
+            return super()._if(step) if step.op == "if" else super()._block(step)
+        straight = Straight()
+        flow = straight.run([step], Flow(True, {}))
+        assert flow
+        return self.nested("", [*straight.steps, *straight.stores(flow)])
+
+    _block = _if
+
+    def _for(self, step: Step) -> None:
+        was_hot, is_outermost = self._is_hot, self._runs[step] == 1
+        self._is_hot |= sum(self._runs[each] for each in walk(step.body)) >= self._hot_work
+        may_stride = self._is_hot and not self._is_stocked
+        if may_stride and (stride := stride_of(step, self._survey, is_outermost=is_outermost)):
+            self._strides(step, stride)
+        elif step.op == "for":
+            super()._for(step)
+        else:
+            super()._loop(step)
+        self._is_hot = was_hot
+
+    _loop = _for
+
+    def _strides(self, loop: Step, stride: Stride) -> None:
+        """Print a loop as strides without a branch, and then plainly, for the turns that are left.
+
+        The plain loop also takes over for one stride whenever that meets a failure or a rare case.
+        """
+        first, effects = Var("int"), self._survey[loop]
+        first.low, first.high = bounds_of(loop.result or 0)
+        name, turns = self.name(first), stride.turns
+        count = self.count_of(loop) if loop.args else "MAX"
+        written = (step.buffer for step in walk(loop.body) if step.op == "store")
+        saved = {each: replace(each) for each in (DRAWN, *written) if each and each.size == 1}
+        way_out = next((Exit(label, Buffer("bool"), saved) for label in effects.leaves), None)
+        self.lines.append(f"ROLLED for (i32 {name} = 0; {name} < {count};) {{")
+        self._is_hot = False
+        if stride.makes_ahead:
+            self._take_stock(stride.draws)
+        goes_on = f"{name} + {turns} <= {count}" if loop.args else "true"
+        if way_out:
+            self.step(Step("store", (0, False), None, way_out.is_taken))
+            goes_on += f" && __any_sync(__activemask(), !{self.name(way_out.is_taken)})"
+        self.lines.append(f"ROLLED for (; {goes_on}; {name} += {turns}) {{")
+        self._stride(loop, stride, first, way_out)
+        self.lines.append("}")
+        if way_out:
+            self.lines.append(f"if ({self.name(way_out.is_taken)}) {{")
+            self.lines += [f"{self.declared(v)} = {self.declared(saved[v])};" for v in saved]
+            self.lines.append(f"path.empty_stock(); goto end{way_out.label}; }}")
+        self.lines.append(f"const i32 end = {name} + {turns};")
+        self.lines.append(f"ROLLED for (; {name} < end && {name} < {count}; ++{name}) {{")
+        self.lines.append(f"[[maybe_unused]] const i32 {self.name(loop.result or loop)} = {name};")
+        self.run(loop.body)
+        self.lines += ["}", "}"]
+
+    def _stride(self, loop: Step, stride: Stride, first: Var, way_out: Exit | None) -> None:
+        straight, flow = Straight(way_out), Flow(True, {})
+        for turn in range(stride.turns):
+            if loop.result:
+                straight.values[loop.result] = straight.like(first, "add", first, turn)
+            flow = straight.run(loop.body, flow) or Flow(False, {})
+
+        if stride.makes_ahead:
+            self.lines.append(f"uint4 words[{stride.draws // 4}];")
+            self.lines.append(f"path.{'make<true>' if stride.is_even else 'make_anyway'}(words);")
+        elif stride.draws:
+            self.lines.append(f"path.take_stock<true>({stride.draws});")
+        self.run(straight.steps)
+        self.lines.append("path.keep(words);" * stride.makes_ahead)
+        if straight.is_usual is not True:
+            usual = f"__all_sync(__activemask(), {self.get(straight.is_usual, 'bool')})"
+            self.lines.append(f"if (!{usual}) {{ path.empty_stock(); break; }}")
+        if "output" in self._survey[loop].ops:
+            self.nested("if (!path.columns)", straight.effects, "constexpr bool WRITES = false;")
+            self.lines.append("else")
+        self.nested("", straight.effects)
+        self.run(straight.stores(flow) + straight.stores(straight.at_exit))
+
+    def _drawn(self, _: Step) -> str:
+        return "path.drawn / ROW"
+
+    def _draw(self, _: Step) -> str:
+        return "path.draw()"
+
+    def _peek(self, step: Step) -> str:
+        return f"*path.place({self.get(step.args[0], 'u32')})"
+
+    def _clamp(self, step: Step) -> str:
+        return f"min({', '.join(self.get(arg, 'u32') for arg in step.args)})"
+
+    def _cell(self, step: Step) -> str:
+        assert step.result
+        kind = "f64" if step.result.kind == "float" else "i64"
+        return f"path.cell<{kind}>({self.get(step.args[0], 'u32')})"
+
+    def _output(self, step: Step) -> None:
+        measure = self.program.measures[bounds_of(step.args[0])[0]]
+        cell = stored_type(measure)
+        value = self.get(step.args[1], "bool" if measure.kind == "bool" else cell)
+        self.lines.append(
+            f"path.output<{cell}, FEW_OUTPUTS, WRITES>({self.get(step.args[0], 'u32')}, {value});"
+        )
+
+    def _report(self, step: Step) -> None:
+        self.lines.append(f"if (!path.report({self.get(step.args[0], 'u32')})) return STOPPED;")

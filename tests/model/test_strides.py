@@ -1,0 +1,91 @@
+"""The GPU runs a hot loop several turns at a stride, without a branch. No bit may change."""
+
+import random
+
+import pytest
+from support.model_programs import on_engine
+
+from jointrank.errors import JointrankError
+from jointrank.gpu.scan.printer.arrays import lay_out
+from jointrank.gpu.scan.printer.program import code_of
+from jointrank.model.compiler import compile_model
+from jointrank.model.passes.effects import usual_runs
+
+HEAD = """\
+import math
+TABLE = [3, -1, 4, 1, -5, 9, 2]
+def path(random, rate=0.5):
+    a = b = 0
+    x, seen = 0.0, [0.0] * 64
+"""
+TAIL = '    return {"a": a, "b": b, "x": x, "seen": seen, "next": random.random()}\n'
+LOOPS = [
+    "for i in range(36):",
+    "for i in range(41):",
+    "for i in range(17 + (a & 31)):",
+    "i = -1\n    while (i < 9 or random.random() > 0.06) and i < 60:\n        i += 1",
+]
+STATEMENTS = [
+    "a += random.random() < rate",
+    "x = 0.5 * x + random.normal()",
+    "if a > b and random.random() < 0.5: b += 2",
+    "if random.random() < 0.3: a, b = b, a + 1",
+    "if random.random() < 0.02: break",
+    "if b & 3 == 1: continue",
+    "x += math.exp(-800.0 * (random.random() < 0.002) - 1)",  # seldom, it takes a rare case
+    "if 0 <= a < 7: b += TABLE[a]",
+    "if a & 1: seen[i] = x",
+    "b = max(b - 1, -9) if x > 0 else abs(b - 4)",
+]
+
+
+def looping(seed):
+    draw, text = random.Random(seed), HEAD
+    for head in draw.sample(LOOPS, len(LOOPS)):
+        body = draw.sample([draw.choice(STATEMENTS[:2]), *draw.sample(STATEMENTS, 2)], 3)
+        text += f"    {head}\n" + "".join(f"        {line}\n" for line in body)
+    return text + TAIL
+
+
+@pytest.fixture(params=["emulated", pytest.param("cuda", marks=pytest.mark.gpu)])
+def gpu_engine(request):
+    return request.getfixturevalue(f"{request.param}_engine")
+
+
+@pytest.mark.parametrize(
+    ("name", "seed"),
+    [("emulated", seed) for seed in range(3)]
+    + [pytest.param("cuda", seed, marks=pytest.mark.gpu) for seed in range(24)],
+)
+def test_strides_give_the_cpus_bits(request, cpu_engine, name, seed):
+    text, engine = looping(seed), request.getfixturevalue(f"{name}_engine")
+    assert "ROLLED for (; " in code_of(compile_model(text)).text
+    assert on_engine(engine, text, "a", 300) == on_engine(cpu_engine, text, "a", 300)
+
+
+def test_a_failure_within_a_stride_names_the_first_path_and_its_line(cpu_engine, gpu_engine):
+    loop = """\
+    while random.random() > 0.01:
+        a += random.random() < rate
+        assert a != 150 or b > 0, "too many"
+"""
+    errors = []
+    for engine in (cpu_engine, gpu_engine):
+        with pytest.raises(JointrankError, match="too many") as error:
+            on_engine(engine, HEAD + loop + TAIL, "a", 300)
+        errors.append(str(error.value))
+    assert errors[0] == errors[1]
+
+
+def test_the_busiest_array_gets_shared_memory_first():
+    loop = """\
+    often = [0] * 40
+    for _ in range(500):
+        often[random.integers(40)] += 1
+    seen[often[3] % 64] = 1.0
+"""
+    runs = dict(usual_runs(compile_model(HEAD + loop + TAIL).body))
+    assert not lay_out(runs, 100).places
+    assert [(each.size, place) for each, place in lay_out(runs, 400).places.items()] == [
+        (40, ("shared", 0))
+    ]
