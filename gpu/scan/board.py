@@ -28,7 +28,7 @@ class DeviceBoard:
         by_input = np.argsort(source.effects[:, 1], kind="stable")
         effects = source.effects[by_input]
         effect_start = np.searchsorted(effects[:, 1], np.arange(len(board.inputs) + 1))
-        tiling = tiling_of(board.families, device.multiprocessors)
+        tiling = tiling_of(board, device.multiprocessors)
         self.tiles = len(tiling.tiles)
         self._arena = Arena(
             device,

@@ -37,17 +37,35 @@ GENERAL = Tuning("general")
 """Selects the kernels that need no compiling for a board: see general.cu."""
 
 
+_TALLY_WARPS, _RESIDENT_WARPS = 16, 24  # the most in a block, and on a multiprocessor
+
+
+class TallyShape(NamedTuple):
+    threads: int
+    groups: int  # of scenarios
+    slices: int  # of paths
+
+
 class FoldShape(NamedTuple):
     threads: int
     team: int
     fields: dict[str, int]
 
 
-def tally_threads(board: DeviceBoard, jobs: int, tuning: Tuning) -> int:
-    """Give a tile as many warps as its paths can use, and as fill the GPU."""
-    filling = 32 * board.device.multiprocessors // (board.tiles * jobs)
-    warps = min(divide_up(board.fields["plane_quads"], 4), max(filling, 4), 16)
-    return tuning.tally_threads or 32 * max(warps, 2)
+def may_split_tiles(board: DeviceBoard, jobs: int) -> bool:
+    """Tell whether the tiles are too few to fill the GPU with a block each."""
+    return 0 < _TALLY_WARPS * board.tiles * jobs <= _RESIDENT_WARPS * board.device.multiprocessors
+
+
+def tally_shape(board: DeviceBoard, jobs: int, choices: int, tuning: Tuning) -> TallyShape:
+    """Fill the GPU once. A tile's blocks share out its scenarios first, and then its paths."""
+    room = _RESIDENT_WARPS * board.device.multiprocessors // (board.tiles * jobs)
+    passes, may_split = divide_up(board.fields["plane_quads"], 4), may_split_tiles(board, jobs)
+    groups = min(choices, room // 4) if may_split else 1
+    most = _TALLY_WARPS if passes <= 4 * _TALLY_WARPS else _TALLY_WARPS // 2
+    threads = tuning.tally_threads or 32 * max(min(passes, max(room // groups, 4), most), 2)
+    slices = min(32 * room // groups, 16 * passes) // threads if may_split else 1
+    return TallyShape(threads, groups, max(slices, 1))
 
 
 def fold_shape(board: DeviceBoard, jobs: int, tuning: Tuning) -> FoldShape:

@@ -10,7 +10,7 @@ from jointrank.engine.protocol import PRICE_COLUMNS, RANKED_COLUMNS, SUMMARY_COL
 from jointrank.gpu.runtime.arena import divide_up, round_up, size_of
 from jointrank.gpu.runtime.sources import Defines, struct_dtype
 from jointrank.gpu.scan.board import DeviceBoard
-from jointrank.gpu.scan.shapes import MOST_FOLD_BLOCKS, Tuning, fold_shape, tally_threads
+from jointrank.gpu.scan.shapes import MOST_FOLD_BLOCKS, Tuning, fold_shape, may_split_tiles, tally_shape
 
 SCENARIO = struct_dtype("common/plan.cuh", "Scenario")
 KNOWN = struct_dtype("common/plan.cuh", "Known")
@@ -92,9 +92,12 @@ def pricing_stage(
 def _rank_stage(board: DeviceBoard, rows: int, paths: SimulationKey, tuning: Tuning) -> Stage:
     size, jobs = board.fields, paths.jobs
     shape, steps = fold_shape(board, jobs, tuning), {}
+    fields = dict(shape.fields)
     if board.tiles:
-        threads = tally_threads(board, jobs, tuning)
-        steps["tally"] = Step("price/tally.cu", "tally", {}, (board.tiles, jobs), threads)
+        threads, groups, slices = tally_shape(board, jobs, paths.choices, tuning)
+        blocks = (board.tiles * groups * slices, jobs)
+        steps["tally"] = Step("price/tally.cu", "tally", {}, blocks, threads)
+        fields |= {"tally_groups": groups, "tally_slices": slices}
     steps["fold"] = Step(
         "price/fold.cu",
         "fold",
@@ -104,12 +107,16 @@ def _rank_stage(board: DeviceBoard, rows: int, paths: SimulationKey, tuning: Tun
         early=bool(board.tiles),  # it reads the scenarios before it waits
         has_refunds=True,
     )
-    buffers = {
-        "counts": 16 * jobs * size["slots"],
-        "prefix_hits": 4 * jobs * paths.choices * size["prefixes"],
-        "finished": 4 * jobs,
+    buffers = {"counts": 16 * jobs * size["slots"], "finished": 4 * jobs}
+    return _selecting(steps, fields, buffers, rows, jobs)
+
+
+def tally_buffers(board: DeviceBoard, paths: SimulationKey) -> dict[str, int]:
+    """Return the buffers of tally.cu that depend on the scenarios, and so lie beside the planes."""
+    return {
+        "prefix_hits": 4 * paths.jobs * paths.choices * board.fields["prefixes"],
+        "tallies": 16 * paths.jobs * board.fields["slots"] * may_split_tiles(board, paths.jobs),
     }
-    return _selecting(steps, shape.fields, buffers, rows, jobs)
 
 
 def _weighted_stage(board: DeviceBoard, rows: int, paths: SimulationKey) -> Stage:

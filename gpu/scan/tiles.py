@@ -5,19 +5,19 @@ their final places in its pool, so that neighbours are followed by nearly the sa
 """
 
 import math
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from jointrank.board.compiled import Ints
+from jointrank.board.compiled import CompiledBoard, Ints
 from jointrank.gpu.runtime.arena import divide_up
 from jointrank.gpu.runtime.sources import struct_dtype
 
 _TILE = struct_dtype("price/tally.cu", "Tile")
 _FAMILY = struct_dtype("common/plan.cuh", "FamilyIndex")
 _ROWS, _COLUMNS, _FEWEST_COLUMNS = 16, 32, 8  # as in tally.cu
+_FEW_PATHS = 2**15
 _CHOOSE = np.array([[math.comb(n, k) for n in range(257)] for k in range(5)])
 
 
@@ -27,11 +27,12 @@ class Tiling(NamedTuple):
     prefixes: int
 
 
-def tiling_of(families: Sequence[tuple[int, Sequence[int]]], multiprocessors: int) -> Tiling:
-    """Tile families of a size and a pool. Few tiles are made narrow, to reach more of the GPU."""
-    families = [(size, pool) for size, pool in families if len(pool) >= size]
+def tiling_of(board: CompiledBoard, multiprocessors: int) -> Tiling:
+    """Tile a board's families. With few tiles and few paths, narrow ones reach more of the GPU."""
+    families = [(size, pool) for size, pool in board.families if len(pool) >= size]
     rows = [divide_up(math.comb(len(pool), size - 1), _ROWS) for size, pool in families]
-    width = _COLUMNS if sum(rows) >= multiprocessors else _FEWEST_COLUMNS
+    is_small = sum(rows) < multiprocessors and board.paths <= _FEW_PATHS
+    width = _FEWEST_COLUMNS if is_small else _COLUMNS
     index, tiles = np.zeros(len(families), _FAMILY), [np.zeros(0, _TILE)]
     slots = prefixes = 0
     for entry, (size, pool), count in zip(index, families, rows, strict=True):
@@ -65,6 +66,7 @@ def _family_tiles(size: int, pool: Ints, width: int) -> NDArray[np.void]:
     tiles["lasts"] = pool.take(first[:, None] + np.arange(_COLUMNS), mode="clip")
     tiles["columns"] = (count - first).clip(max=width)
     tiles["prefix_size"], tiles["first_prefix"] = size - 1, row * _ROWS
+    tiles["is_first"] = first == starts[row]
     return tiles
 
 

@@ -49,16 +49,10 @@ class PricingBuffers:
     """Where a pricing stage works, and leaves its reply."""
 
     def __init__(
-        self,
-        board: DeviceBoard,
-        stream: Stream,
-        key: PricingKey,
-        paths: SimulationKey,
-        tuning: Tuning,
+        self, board: DeviceBoard, stream: Stream, key: PricingKey, paths: SimulationKey, stage: Stage
     ) -> None:
-        self.stage = pricing_stage(board, key, paths, tuning)
-        self.arena = Arena(board.device, stream, self.stage.buffers)
-        self.pinned = {name: board.device.pin(size) for name, size in self.stage.pinned.items()}
+        self.arena = Arena(board.device, stream, stage.buffers)
+        self.pinned = {name: board.device.pin(size) for name, size in stage.pinned.items()}
         self.replies: list[ReplyViews] = []
         if "known" in self.arena.addresses:
             self.mass = DeviceMass(board, self.arena.addresses, paths.choices)
@@ -93,8 +87,9 @@ class Workspace:
         if key not in self.pricers:
             if len(self.pricers) == _MOST_PRICERS:
                 del self.pricers[next(iter(self.pricers))]
-            buffers = buffers or PricingBuffers(self.board, stream, key, self.key, self._tuning)
-            self.pricers[key] = Pricer(self, stream, buffers)
+            stage = pricing_stage(self.board, key, self.key, self._tuning)
+            buffers = buffers or PricingBuffers(self.board, stream, key, self.key, stage)
+            self.pricers[key] = Pricer(self, stream, stage, buffers)
         return self.pricers[key]
 
     def planes(self, choices: int) -> Planes:
@@ -145,8 +140,8 @@ class Workspace:
 class Pricer:
     """One way to end a graph: `fused` simulates first, and `alone` takes the paths as they lie."""
 
-    def __init__(self, workspace: Workspace, stream: Stream, buffers: PricingBuffers) -> None:
-        self.buffers, board, stage = buffers, workspace.board, buffers.stage
+    def __init__(self, workspace: Workspace, stream: Stream, stage: Stage, buffers: PricingBuffers) -> None:
+        self.buffers, board = buffers, workspace.board
         pinned = {name: memory.address for name, memory in buffers.pinned.items()}
         own = workspace.arena.addresses
         simulation = {**board.fields, **workspace.stage.fields, **own}

@@ -3,6 +3,7 @@
 import contextlib
 import threading
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from support.board_strategies import boards
@@ -10,7 +11,7 @@ from support.outcomes import assert_same
 from support.vector_cases import CASES, board_of, case_id, check_case, is_example
 from support.watched import WatchedDevice
 
-from jointrank import BadInput, Event, OverBudget
+from jointrank import BadInput, Event, OverBudget, Scanner
 from jointrank.board.compiler import compile_board, rank_with
 from jointrank.board.reading import example_board
 from jointrank.board.state import apply_event
@@ -73,6 +74,27 @@ def test_launch_shapes(device, cpu_engine, name, tuning):
     document = example_board(name) | {"paths": 333, "combinations": [{"size": 1}, {"size": 2}]}
     event = {"inputs": {document["inputs"][2]["id"]: UNCERTAIN}}
     compare_scans(GpuEngine(device, tuning=tuning), cpu_engine, document, event, (3, 100))
+
+
+def test_blocks_that_share_a_tile_add_up_anew_for_each_scan(device, cpu_engine, monkeypatch):
+    monkeypatch.setattr(device, "multiprocessors", 132)
+    draw = np.random.default_rng(0)
+    table = {f"x{n}": draw.standard_normal(9000).round(1) for n in range(7)}
+    table["x6"] = table["x0"]  # so that some members do not matter
+    conditions = [{"id": name, "of": name, "over": 0.25} for name in table]
+    sliced = {"samples": table, "conditions": conditions}
+    servers = example_board("servers") | {"paths": 200}
+    lines = [{"conditions": [conditions[n] | {"over": -0.45}]} for n in range(3)]
+    doubts = [{"inputs": {each["id"]: UNCERTAIN}} for each in servers["inputs"][:4]]
+    for document, events in ((sliced, lines), (servers, doubts)):
+        document["combinations"] = [{"size": 2}] + [{"size": 3}] * (document is sliced)
+        with (
+            Scanner(document, engine=GpuEngine(device)) as ours,
+            Scanner(document, engine=cpu_engine) as theirs,
+        ):
+            for event in events:
+                assert ours.apply(event, top=50).results == theirs.apply(event, top=50).results
+                await_builds()
 
 
 @pytest.mark.parametrize("kernel", [*KERNELS, "general"])

@@ -12,6 +12,7 @@ from support import model_programs
 from support.model_programs import board_for, in_python, on_engine
 
 from jointrank import Budgets, OverBudget, Scanner
+from jointrank.gpu.scan.printer.path import Launching
 from jointrank.gpu.scan.printer.program import code_of
 from jointrank.model import isolation
 from jointrank.model.compiler import compile_model
@@ -164,7 +165,7 @@ def test_a_hostile_text_is_refused(text):
 def test_no_name_or_string_reaches_the_code():
     text = 'def path(random, evil=1.0):\n    assert evil > 0, "evil"\n    return {"evil": evil}'
     program = compile_model(text)
-    assert "evil" not in code_of(program).text + Printer(program, 4).text
+    assert "evil" not in code_of(program, Launching(True, 0)).text + Printer(program, 4).text
 
 
 def mutated(seed):

@@ -7,6 +7,7 @@ from support.model_programs import on_engine
 
 from jointrank.errors import JointrankError
 from jointrank.gpu.scan.printer.arrays import lay_out
+from jointrank.gpu.scan.printer.path import Launching
 from jointrank.gpu.scan.printer.program import code_of
 from jointrank.model.compiler import compile_model
 from jointrank.model.passes.effects import usual_runs
@@ -59,7 +60,7 @@ def gpu_engine(request):
 )
 def test_strides_give_the_cpus_bits(request, cpu_engine, name, seed):
     text, engine = looping(seed), request.getfixturevalue(f"{name}_engine")
-    assert "ROLLED for (; " in code_of(compile_model(text)).text
+    assert "ROLLED for (; " in code_of(compile_model(text), Launching(True, 0)).text
     assert on_engine(engine, text, "a", 300) == on_engine(cpu_engine, text, "a", 300)
 
 

@@ -206,6 +206,8 @@ struct Plan {
     u32 span;    // paths per block
     u32 refill;  // idle lanes that make a warp take new paths
     u32 plane_quads;
+    u32 tally_groups;  // of scenarios, each with blocks of its own
+    u32 tally_slices;  // likewise of paths
     u32 fold_blocks;
     u32 fold_chunk;
     u32 fold_keys;  // per block, which stores them 2^fold_key_bits apart
@@ -225,6 +227,7 @@ struct Plan {
     const u8* table_body;  // on a board of samples; a model's columns are in `finals`
     u64* keys;     // [job][fold block][key]
     Count* counts;  // [job][slot]
+    Count* tallies;  // the same, where several blocks add to them. They are 0 between scans
     u32* prefix_hits;  // [scenario][prefix]
     u32* finished;     // [job] -> fold blocks
     u64* bests;    // [job][fold block] -> best key, slots ranked

@@ -32,6 +32,14 @@ __device__ __forceinline__ Subsets subsets_of(const Plan& plan, u32 slot, u32 me
     return subsets;
 }
 
+// A count that several blocks added up moves to `counts`, which leaves 0 for the next scan.
+__device__ __forceinline__ Count take_count(const Plan& plan, u64 slot) {
+    if (plan.tally_groups * plan.tally_slices == 1) return plan.counts[slot];
+    const Count count = plan.counts[slot] = plan.tallies[slot];
+    plan.tallies[slot] = {0, 0};
+    return count;
+}
+
 __device__ __forceinline__ bool all_matter(const Plan& plan, const Job& job, u32 members,
                                            const Subsets& subsets, u32 hits) {
     const Standing standing = {job.scenarios, nullptr, job.missed_by(members), 0};
@@ -111,9 +119,11 @@ __device__ __forceinline__ void fold_slots(const Plan& plan) {
         if (base == 0) __syncthreads(), await_previous_kernel();
 
         u64 mass = 0;
-        if (members != EXCLUDED) {
-            const Count count = plan.counts[(u64)blockIdx.y * plan.slots + slot];
-            mass = all_matter(plan, job, members, subsets, count.hits) ? count.mass : 0;
+        if (is_slot) {
+            const Count count = take_count(plan, (u64)blockIdx.y * plan.slots + slot);
+            if (members != EXCLUDED && all_matter(plan, job, members, subsets, count.hits)) {
+                mass = count.mass;
+            }
         }
         const bool has_refunds = REFUNDS && job.header.by == BY_EDGE;
         const f64 refund =
@@ -126,7 +136,12 @@ __device__ __forceinline__ void fold_slots(const Plan& plan) {
         const u32 scored = __popc(__ballot_sync(ALL_LANES, key != 0));
         if (lane_id() == 0) atomicMax(&best, (u64)high << 32 | low), atomicAdd(&ranked, scored);
     }
-    if (is_last_to_finish(plan, best, ranked)) select_slots<REFUNDS>(plan, job);
+    if (!is_last_to_finish(plan, best, ranked)) return;
+    select_slots<REFUNDS>(plan, job);
+    const u32 added = plan.tally_slices > 1 ? plan.choices * plan.prefixes : 0;
+    ROLLED for (u32 place = threadIdx.x; place < added; place += blockDim.x) {
+        plan.prefix_hits[Job::first(plan) * plan.prefixes + place] = 0;
+    }
 }
 
 extern "C" __global__ void __launch_bounds__(1024) fold(const __grid_constant__ Plan plan) {

@@ -8,10 +8,10 @@
 #include "price/refund.cuh"
 
 constexpr u32 MOST_FOLD_BLOCKS = 256;
+constexpr u32 MOST_PLACED = 256;
 constexpr u32 SHORTLIST = 2048;
 constexpr u32 MOST_WINNERS = 16384;
 constexpr u32 ROWS_AT_ONCE = 64;
-constexpr u32 SHORT_TOP = 16;
 
 // Bitonic, highest first. `keys` has room for `count` rounded up to a power of two.
 __device__ __forceinline__ void sort_keys(u64* keys, u32 count) {
@@ -33,43 +33,30 @@ __device__ __forceinline__ void sort_keys(u64* keys, u32 count) {
     __syncthreads();
 }
 
-// Each warp counts the keys above some of them: quicker than sorting when there are few.
+// Each warp counts the keys above some of them: quicker than sorting when there are few. Keys of 0
+// are left out.
 __device__ __forceinline__ void place_keys(const u64* keys, u32 count, u64* sorted) {
-    const u64 first = lane_id() < count ? keys[lane_id()] : 0;
-    const u64 second = lane_id() + 32 < count ? keys[lane_id() + 32] : 0;
-    ROLLED for (u32 place = warp_id(); place < count; place += blockDim.x / 32) {
+    u64 held[MOST_PLACED / 32];
+#pragma unroll
+    for (u32 each = 0; each < MOST_PLACED / 32; ++each) {
+        held[each] = 32 * each + lane_id() < count ? keys[32 * each + lane_id()] : 0;
+    }
+#pragma unroll 2
+    for (u32 place = warp_id(); place < count; place += blockDim.x / 32) {
         const u64 key = keys[place];
-        const u32 above = __reduce_add_sync(ALL_LANES, (u32)(first > key) + (second > key));
-        if (lane_id() == 0) sorted[above] = key;
+        u32 above = 0;
+#pragma unroll
+        for (const u64 other : held) above += other > key;
+        above = __reduce_add_sync(ALL_LANES, above);
+        if (lane_id() == 0 && key) sorted[above] = key;
     }
     __syncthreads();
 }
 
-// The `top`th best of the blocks' best keys, or 1 if there are not so many. For a short top, the
-// bests of 32 groups of blocks give nearly as high a floor.
+// The `top`th best of the blocks' best keys, or 1 if there are not so many. `spare` holds ones.
 __device__ __forceinline__ u64 find_floor(const Plan& plan, const u64* bests, u32 top, u64* spare) {
-    if (top > SHORT_TOP) {
-        ROLLED for (u32 block = threadIdx.x; block < plan.fold_blocks; block += blockDim.x) {
-            spare[block] = bests[block];
-        }
-        sort_keys(spare, plan.fold_blocks);
-        return top <= plan.fold_blocks ? max(spare[top - 1], 1ull) : 1;
-    }
-    if (warp_id() == 0) {
-        u64 best = 0;
-        ROLLED for (u32 block = lane_id(); block < plan.fold_blocks; block += 32) {
-            best = max(best, bests[block]);
-        }
-        spare[32 + lane_id()] = best, spare[lane_id()] = 1;
-    }
-    __syncthreads();
-    const u64 own = spare[32 + lane_id()];
-    ROLLED for (u32 group = warp_id(); group < 32; group += blockDim.x / 32) {
-        const u64 key = spare[32 + group];
-        const u32 above = __popc(__ballot_sync(ALL_LANES, own > key));
-        if (lane_id() == 0 && key) spare[above] = key;
-    }
-    __syncthreads();
+    if (top > plan.fold_blocks) return 1;
+    place_keys(bests, plan.fold_blocks, spare);
     return spare[top - 1];
 }
 
@@ -209,7 +196,7 @@ __device__ __forceinline__ void announce(i64* reply) {
 // The block is a multiple of 128 threads, and has one for each fold block.
 template <bool REFUNDS, bool WEIGHTED = false>
 __device__ __forceinline__ void select_slots(const Plan& plan, const Job& job) {
-    __shared__ u64 bests[MOST_FOLD_BLOCKS], spare[MOST_FOLD_BLOCKS], shortlist[SHORTLIST];
+    __shared__ u64 bests[MOST_FOLD_BLOCKS], spare[MOST_PLACED], shortlist[SHORTLIST];
     __shared__ u32 blocks[MOST_FOLD_BLOCKS], ranked, chosen, found, found_again;
     i64* reply = plan.reply + (u64)blockIdx.y * (plan.reply_rows + 1) * ROW;
     if (threadIdx.x == 0) ranked = 0, chosen = 0, found = 0, found_again = 0;
@@ -221,7 +208,7 @@ __device__ __forceinline__ void select_slots(const Plan& plan, const Job& job) {
         report_scenarios(plan, plan.scenarios + Job::first(plan), reply);
     }
     const u64 best = (u64)summary.y << 32 | summary.x;
-    if (is_block) bests[threadIdx.x] = best;
+    if (is_block) bests[threadIdx.x] = best, spare[threadIdx.x] = 1;
     const u32 some = __reduce_add_sync(ALL_LANES, summary.z);
     if (lane_id() == 0 && some) atomicAdd(&ranked, some);
     __syncthreads();
@@ -242,7 +229,7 @@ __device__ __forceinline__ void select_slots(const Plan& plan, const Job& job) {
         gather(source, exact_floor(source, floor, top), list, top, found_again);
         count = top;
     }
-    if (count <= 64) place_keys(shortlist, count, list = spare);
+    if (count <= MOST_PLACED) place_keys(shortlist, count, list = spare);
     else if (list == shortlist) sort_keys(shortlist, count);  // named, for shared-memory loads
     else sort_keys(list, count);
     write_rows<REFUNDS, WEIGHTED>(plan, job, list, top, reply + ROW);

@@ -8,6 +8,7 @@
 //
 // A block takes a tile of prefixes by last conditions, so that each plane it loads serves many
 // slots, and its warps share out the paths. It also counts each prefix alone, for fold.cu.
+// Where the tiles are few, several blocks share one tile's scenarios and paths, and add up.
 
 #include "common/plan.cuh"
 #include "price/members.cuh"
@@ -23,6 +24,7 @@ struct Tile {
     u32 columns;
     u32 prefix_size;
     u32 first_prefix;  // its number in `prefix_hits`
+    u32 is_first;      // of the tiles that have these prefixes
 };
 
 typedef u32 Sums[TILE_ROWS][TILE_COLUMNS + 1];
@@ -36,6 +38,7 @@ struct TilePlanes {
     const Tile& tile;
     const uint4* planes;
     u32 quads;
+    u32 warp, warps;  // among all the blocks that share these planes
 
     __device__ __forceinline__ uint4 prefix(u32 row, u32 quad) const {
         uint4 bits = make_uint4(ALL_LANES, ALL_LANES, ALL_LANES, ALL_LANES);
@@ -75,7 +78,7 @@ __device__ __forceinline__ void multiply(u32 (&hits)[4], uint4 upper, uint4 lowe
 __device__ __forceinline__ void count_paths(const TilePlanes& planes, LaneHits& hits) {
     const u32 row = lane_id() / 4;
 #pragma unroll 2
-    for (u32 first = 4 * warp_id(); first < planes.quads; first += blockDim.x / 8) {
+    for (u32 first = 4 * planes.warp; first < planes.quads; first += 4 * planes.warps) {
         const u32 own = first + lane_id() % 4, quad = min(own, planes.quads - 1);
         const u32 kept = own == quad ? ALL_LANES : 0;
         const uint4 real = make_uint4(kept, kept, kept, kept);
@@ -103,7 +106,7 @@ __device__ __forceinline__ u32 hits_of(uint4 bits) {
 
 __device__ __forceinline__ void count_paths(const TilePlanes& planes, LaneHits& hits) {
     const u32 row = lane_id() / 4, pair = 2 * (lane_id() % 4);
-    ROLLED for (u32 quad = warp_id(); quad < planes.quads; quad += blockDim.x / 32) {
+    ROLLED for (u32 quad = planes.warp; quad < planes.quads; quad += planes.warps) {
         const uint4 upper = planes.prefix(row, quad), lower = planes.prefix(row + 8, quad);
 #pragma unroll
         for (u32 each = 0; each < TILE_COLUMNS / 4; ++each) {
@@ -143,7 +146,9 @@ extern "C" __global__ void __launch_bounds__(512) tally(const __grid_constant__ 
     __shared__ Count counts[TILE_ROWS][TILE_COLUMNS];
     __shared__ u64 needs[TILE_ROWS + TILE_COLUMNS];
     const u32 column = lane_id(), warps = blockDim.x / 32;
-    const u32* words = (const u32*)((const Tile*)plan.tiles + blockIdx.x);
+    const u32 slices = plan.tally_slices, parts = plan.tally_groups * slices;
+    const u32 group = blockIdx.x % parts / slices, slice = blockIdx.x % slices;
+    const u32* words = (const u32*)((const Tile*)plan.tiles + blockIdx.x / parts);
     if (threadIdx.x < sizeof tile / 4) ((u32*)&tile)[threadIdx.x] = words[threadIdx.x];
     ROLLED for (u32 row = warp_id(); row < TILE_ROWS; row += warps) {
         sums[row][column] = sums[row][ALONE] = 0, counts[row][column] = {0, 0};
@@ -157,28 +162,34 @@ extern "C" __global__ void __launch_bounds__(512) tally(const __grid_constant__ 
     }
 
     await_previous_kernel();
-    ROLLED for (u32 choice = 0; choice < plan.choices; ++choice) {
+    ROLLED for (u32 choice = group; choice < plan.choices; choice += plan.tally_groups) {
         const u64 number = (u64)blockIdx.y * plan.choices + choice;
         const u64 weight = plan.scenarios[number].weight, out = plan.scenarios[number].out;
         if (choice && !weight) continue;  // the first does not wait to learn whether it counts
         const uint4* planes = (const uint4*)plan.planes + number * plan.tests * plan.plane_quads;
-        add_hits({tile, planes, plan.plane_quads}, sums);
+        add_hits({tile, planes, plan.plane_quads, slice * warps + warp_id(), slices * warps}, sums);
         ROLLED for (u32 row = warp_id(); row < TILE_ROWS; row += warps) {
             const bool stands = weight && !(out & (needs[TILE_COLUMNS + row] | needs[column]));
             const u32 hits = stands ? sums[row][column] : 0;
             counts[row][column].hits += hits, counts[row][column].mass += hits * weight;
             sums[row][column] = 0;
             if (column) continue;
-            plan.prefix_hits[number * plan.prefixes + tile.first_prefix + row] = sums[row][ALONE];
+            u32* alone = plan.prefix_hits + number * plan.prefixes + tile.first_prefix + row;
+            if (slices == 1) *alone = sums[row][ALONE];
+            else if (tile.is_first) atomicAdd(alone, sums[row][ALONE]);
             sums[row][ALONE] = 0;
         }
         __syncthreads();
     }
     ROLLED for (u32 row = warp_id(); row < TILE_ROWS; row += warps) {
         if (column < tile.first_columns[row] || column >= tile.columns) continue;
-        const u32 slot = tile.first_slots[row] + column;
+        const u64 slot = (u64)blockIdx.y * plan.slots + (tile.first_slots[row] + column);
         const Count count = counts[row][column];
-        ((ulonglong2*)plan.counts)[(u64)blockIdx.y * plan.slots + slot] =
-            make_ulonglong2(count.mass, count.hits);
+        if (parts == 1) {
+            ((ulonglong2*)plan.counts)[slot] = make_ulonglong2(count.mass, count.hits);
+        } else if (count.hits) {
+            atomicAdd(&plan.tallies[slot].mass, count.mass);
+            atomicAdd(&plan.tallies[slot].hits, count.hits);
+        }
     }
 }

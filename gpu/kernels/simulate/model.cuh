@@ -332,14 +332,15 @@ extern "C" __global__ void __launch_bounds__(SETUP_THREADS)
     await_previous_kernel();
     const u64* given = (const u64*)plan.model_request;
     const u32 model_words = min((u32)sizeof model / 8, 8 + 2 * (plan.choices + 1));
-    if (thread < (sizeof(Header) + MOST_INPUTS) / 8) {
-        ((u64*)&request)[thread] = ((const u64*)plan.request)[thread];
-    }
+    // Each trip over the bus takes a microsecond, so all the loads set out before any is used.
+    const bool has_word = thread < (sizeof(Header) + MOST_INPUTS) / 8;
+    const u64 request_word = has_word ? ((const u64*)plan.request)[thread] : 0;
     ROLLED for (u32 word = thread; word < model_words + plan.inputs; word += SETUP_THREADS) {
         const bool is_input = word >= model_words;
         const u64 bits = given[is_input ? word - model_words + sizeof model / 8 : word];
         (is_input ? (u64*)inputs - model_words : (u64*)&model)[word] = bits;
     }
+    if (has_word) ((u64*)&request)[thread] = request_word;
     if (blockIdx.y == 0) fetch_odds(plan);
     ROLLED for (u32 test = thread; test < plan.tests; test += SETUP_THREADS) {
         plan.singles[(u64)blockIdx.y * plan.tests + test] = 0;
@@ -398,7 +399,7 @@ __device__ inline void keep_truths(const Plan& plan, const uint4* rows, u32 quad
 }
 
 // A thread runs a path. One that fails ends its thread, which no vote or barrier then waits for.
-extern "C" __global__ void __launch_bounds__(PATH_THREADS, 3)
+extern "C" __global__ void __launch_bounds__(PATH_THREADS, LEAST_BLOCKS)
     simulate(const __grid_constant__ Plan plan) {
     DYNAMIC_SHARED(rows);
     __shared__ f64 stock[STOCK * PATH_THREADS];

@@ -5,11 +5,12 @@ import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from jointrank.gpu.scan.printer.arrays import is_own, lay_out
 from jointrank.gpu.scan.printer.steps import Function, literal
 from jointrank.gpu.scan.printer.straight import DRAWN, Exit, Flow, Straight, is_rare, straight_cost
-from jointrank.gpu.scan.printer.strides import Stride, most_draws, stride_of
+from jointrank.gpu.scan.printer.strides import Stride, most_draws, stride_of, turns_on_one_stock
 from jointrank.model.library.primitives import float_bits
 from jointrank.model.passes.effects import Survey, usual_runs
 from jointrank.model.typed import (
@@ -27,22 +28,31 @@ from jointrank.model.typed import (
 
 _MOST_STOCKED = 24  # values, which leaves room for two more blocks in the stock
 _MOST_INLINE_OUTPUTS = 8
-_MOST_STRAIGHT = 40  # operations, in a branch that is better without its jump
+_MOST_STRAIGHT = {True: 40, False: 12}  # operations in a branch, by whether the paths are few
 _HOT_SHARE = 0.1  # of a path's work, that makes a loop worth the time to compile it twice
 _SHORT_LOOP, _MOST_HELD = 320, 12  # steps, and constants
 
 
-class PathFunction(Function):
-    """Draws come from a stock, which is filled before a run of steps, while the warp is together.
+class Launching(NamedTuple):
+    """What the code should know of its launch.
 
-    A thread may have `shared_bytes` for its arrays.
+    With a block or less for each multiprocessor, one warp's waiting sets the time, and a block
+    may take all the shared memory. With more, the number of instructions sets it.
     """
 
-    def __init__(self, program: Program, routines: dict[Routine, str], shared_bytes: int) -> None:
+    has_few_paths: bool
+    shared_bytes: int  # that are left for each thread
+
+
+class PathFunction(Function):
+    """Draws come from a stock, which is filled before a run of steps, while the warp is together."""
+
+    def __init__(self, program: Program, routines: dict[Routine, str], launching: Launching) -> None:
         super().__init__(program, routines)
         self._survey, self._runs = Survey(), dict(usual_runs(program.body))
         self._hot_work = _HOT_SHARE * sum(self._runs.values())
-        self.layout = lay_out(self._runs, shared_bytes)
+        self._has_few_paths = launching.has_few_paths
+        self.layout = lay_out(self._runs, launching.shared_bytes * launching.has_few_paths)
         self._is_stocked = self._is_hot = False
         self._held: dict[str, str] = {}
         self._names[DRAWN] = "path.drawn"
@@ -132,7 +142,7 @@ class PathFunction(Function):
             or ("draw" in effects.ops and not self._is_stocked)
             or any(each.size > 1 for each in effects.writes)
             or any(map(is_rare, walk([step])))
-            or straight_cost([step]) > _MOST_STRAIGHT
+            or straight_cost([step]) > _MOST_STRAIGHT[self._has_few_paths]
         ):
             return super()._if(step) if step.op == "if" else super()._block(step)
         straight = Straight()
@@ -145,9 +155,13 @@ class PathFunction(Function):
     def _for(self, step: Step) -> None:
         was_hot, is_outermost = self._is_hot, self._runs[step] == 1
         self._is_hot |= sum(self._runs[each] for each in walk(step.body)) >= self._hot_work
-        may_stride = self._is_hot and not self._is_stocked
+        may_unroll = self._is_hot and not self._is_stocked
+        # Lanes that have left a loop still cost instructions in a stride.
+        may_stride = may_unroll and (self._has_few_paths or not self._survey[step].leaves)
         if may_stride and (stride := stride_of(step, self._survey, is_outermost=is_outermost)):
             self._strides(step, stride)
+        elif may_unroll and (turns := turns_on_one_stock(step, self._survey)) > 1:
+            self._unrolled(step, turns)
         elif step.op == "for":
             super()._for(step)
         else:
@@ -155,6 +169,18 @@ class PathFunction(Function):
         self._is_hot = was_hot
 
     _loop = _for
+
+    def _unrolled(self, loop: Step, turns: int) -> None:
+        """Print a loop that keeps its branches, but takes stock only once for several turns."""
+        name = self.name(loop.result or loop)
+        first, turn = f"{name}_first", f"{name}_turn"
+        rest = f"{first} < {self.count_of(loop)}; {first} += {turns}" if loop.args else ";"
+        self.lines.append(f"ROLLED for (i32 {first} = 0; {rest}) {{")
+        self._take_stock(turns * int(most_draws(loop.body, self._survey)))
+        head = f'_Pragma("unroll") for (i32 {turn} = 0; {turn} < {turns}; ++{turn})'
+        with self._stocked():
+            self.nested(head, loop.body, f"[[maybe_unused]] const i32 {name} = {first} + {turn};")
+        self.lines.append("}")
 
     def _strides(self, loop: Step, stride: Stride) -> None:
         """Print a loop as strides without a branch, and then plainly, for the turns that are left.

@@ -3,7 +3,7 @@
 import weakref
 from typing import NamedTuple
 
-from jointrank.gpu.scan.printer.path import PathFunction
+from jointrank.gpu.scan.printer.path import Launching, PathFunction
 from jointrank.gpu.scan.printer.steps import Function
 from jointrank.model.typed import Program, Step, walk
 
@@ -14,19 +14,19 @@ class ModelCode(NamedTuple):
     scratch_bytes: int
 
 
-_printed = weakref.WeakKeyDictionary[Program, dict[int, ModelCode]]()
+_printed = weakref.WeakKeyDictionary[Program, dict[Launching, ModelCode]]()
 
 
-def code_of(program: Program, shared_bytes: int = 0) -> ModelCode:
-    """Return a program's CUDA code, in which a thread's arrays may take `shared_bytes`."""
+def code_of(program: Program, launching: Launching) -> ModelCode:
+    """Return a program's CUDA code, which is printed once and then remembered."""
     printed = _printed.setdefault(program, {})
-    if shared_bytes not in printed:
+    if launching not in printed:
         names = {routine: f"routine{number}" for number, routine in enumerate(program.routines)}
         parts = [Function(program, names).of_routine(each) for each in program.routines]
-        path = PathFunction(program, names, shared_bytes)
+        path = PathFunction(program, names, launching)
         text = "\n".join(['#line 1 "model"', *parts, _Setup(program, names).text(), path.text()])
-        printed[shared_bytes] = ModelCode(text, *path.layout.sizes.values())
-    return printed[shared_bytes]
+        printed[launching] = ModelCode(text, *path.layout.sizes.values())
+    return printed[launching]
 
 
 class _Setup(Function):

@@ -53,6 +53,7 @@ class Function:
         self.declarations: list[str] = []
         self.lines: list[str] = []
         self._names: dict[object, str] = {}
+        self._negations: dict[object, Operand] = {}
         self.fail = "return {};"
 
     def of_routine(self, routine: Routine) -> str:
@@ -98,12 +99,14 @@ class Function:
         # Unsigned arithmetic wraps, where the signed kind would be undefined.
         kind = unsigned if op in ("add", "sub", "mul", "neg", "shl", "within") else kind
         args = [self.get(arg, "bool" if kind_of(arg) == "bool" else kind) for arg in step.args]
+        if op == "sub" and step.args[0] == 0:
+            self._negations[step.result] = step.args[1]
         if op in _INFIX:
             return f" {_INFIX[op]} ".join(args)
         if op == "select":
             return "{} ? {} : {}".format(*args)
-        if op in ("min", "max"):  # spelled out, the compiler finds an absolute value in them
-            return f"{args[0]} {'<' if op == 'min' else '>'} {args[1]} ? {args[0]} : {args[1]}"
+        if op == "max" and kind == "i32" and self._negations.get(step.args[1]) is step.args[0]:
+            return f"abs({args[0]})"  # which the compiler would not find
         if op == "neg":
             return f"-({args[0]})"
         if op == "within":

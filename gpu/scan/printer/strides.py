@@ -4,14 +4,15 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from jointrank.gpu.scan.printer.straight import straight_cost
+from jointrank.gpu.scan.printer.straight import is_rare, straight_cost
 from jointrank.model.passes.effects import USUAL_TURNS, Survey
-from jointrank.model.typed import SHORT, Step, bounds_of, walk
+from jointrank.model.typed import SHORT, Step, Var, bounds_of, walk
 
 MOST_UNROLLED_TURNS = 16  # the compiler unrolls a loop this short, and keeps its arrays in registers
 
 _MOST_COST, _MOST_TURNS, _MOST_DRAWS = 800, 12, 12  # of a stride
 _MOST_UNEVEN_DRAWS = 8  # the stock must hold three times as many
+_MOST_UNROLLED_STEPS = 1300
 _MOST_CONDITIONAL = 80  # operations of a turn that the warp might otherwise have skipped
 _LONG_TURNS = 100  # a guess, for an outermost loop of unknown length
 _COLD_COST = 400  # of first running the plain loop, whose code is not yet in the cache
@@ -73,3 +74,13 @@ def stride_of(loop: Step, survey: Survey, *, is_outermost: bool) -> Stride | Non
 
     most = int(min(_MOST_TURNS, _MOST_COST // max(cost, 1), _MOST_DRAWS // max(draws, 1)))
     return min(map(with_turns, range(1, most + 1)), key=total_cost, default=None)
+
+
+def turns_on_one_stock(loop: Step, survey: Survey) -> int:
+    """Return how many turns to unroll of a short loop that draws, and that keeps its branches."""
+    draws, steps = most_draws(loop.body, survey), list(walk(loop.body))
+    count = loop.args[0] if loop.args else 0
+    if not draws or isinstance(count, Var) or any(s.routine and not is_rare(s) for s in steps):
+        return 1
+    most = int(min(_MOST_UNEVEN_DRAWS // draws, _MOST_UNROLLED_STEPS // len(steps)))
+    return max((turns for turns in range(1, most + 1) if count % turns == 0), default=1)

@@ -10,7 +10,7 @@ from jointrank.gpu.runtime.sources import struct_dtype
 from jointrank.gpu.scan.board import DeviceBoard
 from jointrank.gpu.scan.request import request_words
 from jointrank.gpu.scan.shapes import Tuning
-from jointrank.gpu.scan.stages import SCENARIO, SimulationKey, Stage
+from jointrank.gpu.scan.stages import SCENARIO, SimulationKey, Stage, tally_buffers
 
 
 class DeviceSource(ABC):
@@ -60,6 +60,7 @@ class DeviceSource(ABC):
         else:
             each["planes"] = 16 * tests * size["plane_quads"]
         buffers = {name: scenarios * count for name, count in each.items()}
+        buffers |= {} if key.finals else tally_buffers(self.board, key)
         buffers["header"] = struct_dtype("common/plan.cuh", "Header").itemsize
         words = request_words(size["inputs"], key.choices)
         fields = {"choices": key.choices, "tests": tests, "request_words": words}

@@ -13,6 +13,7 @@ from jointrank.board.sources.model import Simulator
 from jointrank.gpu.runtime.arena import Arena, divide_up, round_up
 from jointrank.gpu.runtime.sources import struct_dtype
 from jointrank.gpu.scan.board import DeviceBoard
+from jointrank.gpu.scan.printer.path import Launching
 from jointrank.gpu.scan.printer.program import code_of
 from jointrank.gpu.scan.shapes import Tuning
 from jointrank.gpu.scan.sources.adapter import DeviceSource
@@ -41,10 +42,10 @@ class DeviceModel(DeviceSource):
         super().__init__(loaded)
         device, stream, board = loaded.device, loaded.stream, loaded.board
         self._source, self._truth_bytes = source, 16 * len(board.measures)
-        # Arrays in shared memory leave room for one block on a multiprocessor, which suits few paths.
         spare = device.shared_bytes - _PATH_SHARED_BYTES - self._truth_bytes
         has_few = loaded.fields["plane_quads"] <= device.multiprocessors
-        self._code = code_of(source.program, max(spare // _PATH_THREADS, 0) * has_few)
+        self._code = code_of(source.program, Launching(has_few, max(spare // _PATH_THREADS, 0)))
+        self._defines = {"LEAST_BLOCKS": 1 if has_few else 3}  # which bounds the registers
         parts: dict[str, Any] = {
             "constants": np.frombuffer(source.program.constants + bytes(8), np.uint8),
             "rows": sum(each.nbytes for each in source.rows),
@@ -107,9 +108,9 @@ class DeviceModel(DeviceSource):
         step = functools.partial(Step, _KERNEL_FILE, code=self._code.text)
         steps = {
             "tables": step(
-                "prepare", {}, (1, scenarios), _SETUP_THREADS, prepared_bytes * is_nearby
+                "prepare", self._defines, (1, scenarios), _SETUP_THREADS, prepared_bytes * is_nearby
             ),
-            "simulate": step("simulate", {}, (blocks, scenarios), _PATH_THREADS, shared_bytes),
+            "simulate": step("simulate", self._defines, (blocks, scenarios), _PATH_THREADS, shared_bytes),
         }
         buffers = {
             "prepared": scenarios * prepared_bytes,
