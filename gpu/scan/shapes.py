@@ -37,7 +37,7 @@ GENERAL = Tuning("general")
 """Selects the kernels that need no compiling for a board: see general.cu."""
 
 
-_TALLY_WARPS, _RESIDENT_WARPS = 16, 24  # the most in a block, and on a multiprocessor
+_TALLY_WARPS, _RESIDENT_WARPS = 16, 32  # the most in a block, and on a multiprocessor
 
 
 class TallyShape(NamedTuple):

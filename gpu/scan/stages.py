@@ -10,7 +10,13 @@ from jointrank.engine.protocol import PRICE_COLUMNS, RANKED_COLUMNS, SUMMARY_COL
 from jointrank.gpu.runtime.arena import divide_up, round_up, size_of
 from jointrank.gpu.runtime.sources import Defines, struct_dtype
 from jointrank.gpu.scan.board import DeviceBoard
-from jointrank.gpu.scan.shapes import MOST_FOLD_BLOCKS, Tuning, fold_shape, may_split_tiles, tally_shape
+from jointrank.gpu.scan.shapes import (
+    MOST_FOLD_BLOCKS,
+    Tuning,
+    fold_shape,
+    may_split_tiles,
+    tally_shape,
+)
 
 SCENARIO = struct_dtype("common/plan.cuh", "Scenario")
 KNOWN = struct_dtype("common/plan.cuh", "Known")

@@ -56,7 +56,7 @@ def _family_tiles(size: int, pool: Ints, width: int) -> NDArray[np.void]:
     after[prefixes:] = count
 
     starts = after[::_ROWS]
-    across = divide_up(count - starts, width).clip(min=1)
+    across = np.maximum((count - starts + width - 1) // width, 1)
     row = np.repeat(np.arange(len(starts)), across)
     first = starts[row] + width * (np.arange(len(row)) - (np.cumsum(across) - across)[row])
     tiles = np.zeros(len(row), _TILE)

@@ -1,7 +1,7 @@
 """Allocate the stages' buffers and record their graphs, so that running one allocates nothing."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,7 +49,12 @@ class PricingBuffers:
     """Where a pricing stage works, and leaves its reply."""
 
     def __init__(
-        self, board: DeviceBoard, stream: Stream, key: PricingKey, paths: SimulationKey, stage: Stage
+        self,
+        board: DeviceBoard,
+        stream: Stream,
+        key: PricingKey,
+        paths: SimulationKey,
+        stage: Stage,
     ) -> None:
         self.arena = Arena(board.device, stream, stage.buffers)
         self.pinned = {name: board.device.pin(size) for name, size in stage.pinned.items()}
@@ -98,8 +103,7 @@ class Workspace:
         singles_at, planes_at = at["singles"] - at["scenarios"], at["planes"] - at["scenarios"]
         shape = (choices, self.stage.fields["tests"], 2 * size["plane_quads"])
         data = np.empty(planes_at + 8 * shape[0] * shape[1] * shape[2], np.uint8)
-        self.board.stream.download(data, at["scenarios"])
-        self.board.stream.wait()
+        self._copy([(data, at["scenarios"])])
         kept, weights, out, cut_short = _kept(np.ndarray(choices, SCENARIO, data))
         bits = np.ndarray(shape, np.uint64, data, planes_at)[..., : plane_words(self.board.board)]
         held = np.ndarray(shape[:2], np.uint32, data, singles_at)[kept].astype(np.int64)
@@ -112,11 +116,15 @@ class Workspace:
 
         `targets` has each by the byte at which it begins, and `stride` is the size of a scenario's.
         """
-        at, stream = self.arena.addresses, self.board.stream
+        at = self.arena.addresses
         copies: list[tuple[NDArray[Any], int]] = [(records, at["scenarios"])]
         for start, rows in targets.items():
             copies += ((row, at["finals"] + start + n * stride) for n, row in enumerate(rows))
-        size = max(target.nbytes for target, _ in copies)
+        self._copy(copies)
+
+    def _copy(self, copies: Sequence[tuple[NDArray[Any], int]]) -> None:
+        """Fill each array from its address. Small ones come sooner through pinned memory."""
+        stream, size = self.board.stream, max(target.nbytes for target, _ in copies)
         if size > _STAGING_BYTES:
             for target, address in copies:
                 stream.download(target, address)
@@ -140,7 +148,9 @@ class Workspace:
 class Pricer:
     """One way to end a graph: `fused` simulates first, and `alone` takes the paths as they lie."""
 
-    def __init__(self, workspace: Workspace, stream: Stream, stage: Stage, buffers: PricingBuffers) -> None:
+    def __init__(
+        self, workspace: Workspace, stream: Stream, stage: Stage, buffers: PricingBuffers
+    ) -> None:
         self.buffers, board = buffers, workspace.board
         pinned = {name: memory.address for name, memory in buffers.pinned.items()}
         own = workspace.arena.addresses

@@ -36,6 +36,7 @@ STATEMENTS = [
     "x += math.exp(-800.0 * (random.random() < 0.002) - 1)",  # seldom, it takes a rare case
     "if 0 <= a < 7: b += TABLE[a]",
     "if a & 1: seen[i] = x",
+    "seen[a & 63] += random.random()",
     "b = max(b - 1, -9) if x > 0 else abs(b - 4)",
 ]
 
@@ -55,11 +56,13 @@ def gpu_engine(request):
 
 @pytest.mark.parametrize(
     ("name", "seed"),
-    [("emulated", seed) for seed in range(3)]
-    + [pytest.param("cuda", seed, marks=pytest.mark.gpu) for seed in range(24)],
+    [("emulated", seed) for seed in range(4)]
+    + [pytest.param("cuda", seed, marks=pytest.mark.gpu) for seed in range(16)],
 )
-def test_strides_give_the_cpus_bits(request, cpu_engine, name, seed):
+@pytest.mark.parametrize("multiprocessors", [1, 132], ids=["many_paths", "few_paths"])
+def test_strides_give_the_cpus_bits(request, monkeypatch, cpu_engine, name, seed, multiprocessors):
     text, engine = looping(seed), request.getfixturevalue(f"{name}_engine")
+    monkeypatch.setattr(engine.device, "multiprocessors", multiprocessors)
     assert "ROLLED for (; " in code_of(compile_model(text), Launching(True, 0)).text
     assert on_engine(engine, text, "a", 300) == on_engine(cpu_engine, text, "a", 300)
 
@@ -78,14 +81,16 @@ def test_a_failure_within_a_stride_names_the_first_path_and_its_line(cpu_engine,
     assert errors[0] == errors[1]
 
 
-def test_the_busiest_array_gets_shared_memory_first():
+def test_the_busiest_array_gets_shared_memory_first(cpu_engine, gpu_engine):
     loop = """\
     often = [0] * 40
     for _ in range(500):
         often[random.integers(40)] += 1
     seen[often[3] % 64] = 1.0
 """
-    runs = dict(usual_runs(compile_model(HEAD + loop + TAIL).body))
+    text = HEAD + loop + TAIL
+    assert on_engine(gpu_engine, text, "a", 300) == on_engine(cpu_engine, text, "a", 300)
+    runs = dict(usual_runs(compile_model(text).body))
     assert not lay_out(runs, 100).places
     assert [(each.size, place) for each, place in lay_out(runs, 400).places.items()] == [
         (40, ("shared", 0))

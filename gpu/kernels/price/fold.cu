@@ -9,7 +9,7 @@
 
 #include "price/select.cuh"
 
-// The numbers of the prefixes that a slot leaves without each of its members.
+// Something of each prefix that a slot leaves without one of its members.
 struct Subsets {
     u32 without[4];
 };
@@ -32,28 +32,22 @@ __device__ __forceinline__ Subsets subsets_of(const Plan& plan, u32 slot, u32 me
     return subsets;
 }
 
-// A count that several blocks added up moves to `counts`, which leaves 0 for the next scan.
-__device__ __forceinline__ Count take_count(const Plan& plan, u64 slot) {
-    if (plan.tally_groups * plan.tally_slices == 1) return plan.counts[slot];
-    const Count count = plan.counts[slot] = plan.tallies[slot];
-    plan.tallies[slot] = {0, 0};
-    return count;
-}
-
-__device__ __forceinline__ bool all_matter(const Plan& plan, const Job& job, u32 members,
-                                           const Subsets& subsets, u32 hits) {
+// The hits of each of those prefixes, in the scenarios in which the slot stands.
+__device__ __forceinline__ Subsets hits_without(const Plan& plan, const Job& job, u32 members,
+                                                const Subsets& subsets) {
     const Standing standing = {job.scenarios, nullptr, job.missed_by(members), 0};
     const u32 size = size_of(members);
-    u32 wider[4] = {};
-    ROLLED for (u32 choice = 0; size > 1 && choice < plan.choices; ++choice) {
-        if (!standing.stands_in(choice)) continue;
+    Subsets hits = {};
+#pragma unroll 4
+    for (u32 choice = 0; choice < plan.choices; ++choice) {
         const u32* prefix_hits = plan.prefix_hits + (Job::first(plan) + choice) * plan.prefixes;
+        const bool counts = size > 1 && standing.stands_in(choice);
 #pragma unroll
         for (u32 gone = 0; gone < 4; ++gone) {
-            if (gone < size) wider[gone] += prefix_hits[subsets.without[gone]];
+            hits.without[gone] += counts && gone < size ? prefix_hits[subsets.without[gone]] : 0;
         }
     }
-    return size == 1 || (wider[0] != hits && wider[1] != hits && wider[2] != hits && wider[3] != hits);
+    return hits;
 }
 
 __device__ __forceinline__ u64 score_slot(const Plan& plan, const Job& job, u32 slot, u32 members,
@@ -92,9 +86,17 @@ __device__ __forceinline__ bool is_last_to_finish(const Plan& plan, const u64& b
     if (threadIdx.x == 0) {
         const u64 block = (u64)blockIdx.y * gridDim.x + blockIdx.x;
         plan.bests[2 * block] = best, plan.bests[2 * block + 1] = ranked;
-        __threadfence();
-        is_last = atomicInc(&plan.finished[blockIdx.y], gridDim.x - 1) == gridDim.x - 1;
-        __threadfence();
+        u32* const finished = plan.finished + blockIdx.y;
+#ifdef __CUDA_ARCH__
+        u32 before;
+        asm volatile("atom.acq_rel.gpu.global.inc.u32 %0, [%1], %2;"
+                     : "=r"(before)
+                     : "l"(__cvta_generic_to_global(finished)), "r"(gridDim.x - 1)
+                     : "memory");
+#else
+        const u32 before = atomicInc(finished, gridDim.x - 1);
+#endif
+        is_last = before == gridDim.x - 1;
     }
     return __syncthreads_or(is_last);
 }
@@ -105,6 +107,7 @@ __device__ __forceinline__ void fold_slots(const Plan& plan) {
     __shared__ u64 best;
     __shared__ u32 ranked;
     const u64 block = (u64)blockIdx.y * gridDim.x + blockIdx.x;
+    const bool is_added = plan.tally_groups * plan.tally_slices > 1;  // up, by several blocks
     if (threadIdx.x == 0) best = 0, ranked = 0;
     job.load(plan);
     job.price_singles(plan);
@@ -120,10 +123,14 @@ __device__ __forceinline__ void fold_slots(const Plan& plan) {
 
         u64 mass = 0;
         if (is_slot) {
-            const Count count = take_count(plan, (u64)blockIdx.y * plan.slots + slot);
-            if (members != EXCLUDED && all_matter(plan, job, members, subsets, count.hits)) {
+            const u64 place = (u64)blockIdx.y * plan.slots + slot;
+            const Count count = (is_added ? plan.tallies : plan.counts)[place];
+            if (members != EXCLUDED) {
+                const Subsets wider = hits_without(plan, job, members, subsets);
                 mass = count.mass;
+                for (const u32 hits : wider.without) mass = hits == count.hits ? 0 : mass;
             }
+            if (is_added) plan.counts[place] = count, plan.tallies[place] = {0, 0};
         }
         const bool has_refunds = REFUNDS && job.header.by == BY_EDGE;
         const f64 refund =

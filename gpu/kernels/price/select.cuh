@@ -9,6 +9,7 @@
 
 constexpr u32 MOST_FOLD_BLOCKS = 256;
 constexpr u32 MOST_PLACED = 256;
+constexpr u32 SHORT_TOP = 16;
 constexpr u32 SHORTLIST = 2048;
 constexpr u32 MOST_WINNERS = 16384;
 constexpr u32 ROWS_AT_ONCE = 64;
@@ -35,10 +36,11 @@ __device__ __forceinline__ void sort_keys(u64* keys, u32 count) {
 
 // Each warp counts the keys above some of them: quicker than sorting when there are few. Keys of 0
 // are left out.
+template <u32 MOST>
 __device__ __forceinline__ void place_keys(const u64* keys, u32 count, u64* sorted) {
-    u64 held[MOST_PLACED / 32];
+    u64 held[MOST / 32];
 #pragma unroll
-    for (u32 each = 0; each < MOST_PLACED / 32; ++each) {
+    for (u32 each = 0; each < MOST / 32; ++each) {
         held[each] = 32 * each + lane_id() < count ? keys[32 * each + lane_id()] : 0;
     }
 #pragma unroll 2
@@ -53,10 +55,24 @@ __device__ __forceinline__ void place_keys(const u64* keys, u32 count, u64* sort
     __syncthreads();
 }
 
-// The `top`th best of the blocks' best keys, or 1 if there are not so many. `spare` holds ones.
+// The `top`th best of the blocks' best keys, or 1 if there are not so many. For a short top, the
+// bests of 32 groups of blocks give nearly as high a floor. `spare` holds ones.
 __device__ __forceinline__ u64 find_floor(const Plan& plan, const u64* bests, u32 top, u64* spare) {
     if (top > plan.fold_blocks) return 1;
-    place_keys(bests, plan.fold_blocks, spare);
+    if (top > SHORT_TOP) {
+        place_keys<MOST_FOLD_BLOCKS>(bests, plan.fold_blocks, spare);
+        return spare[top - 1];
+    }
+    u64 own = 0;
+    ROLLED for (u32 block = lane_id(); block < plan.fold_blocks; block += 32) {
+        own = max(own, bests[block]);
+    }
+    ROLLED for (u32 group = warp_id(); group < 32; group += blockDim.x / 32) {
+        const u64 key = __shfl_sync(ALL_LANES, own, group);
+        const u32 above = __popc(__ballot_sync(ALL_LANES, own > key));
+        if (lane_id() == 0 && key) spare[above] = key;
+    }
+    __syncthreads();
     return spare[top - 1];
 }
 
@@ -229,7 +245,8 @@ __device__ __forceinline__ void select_slots(const Plan& plan, const Job& job) {
         gather(source, exact_floor(source, floor, top), list, top, found_again);
         count = top;
     }
-    if (count <= MOST_PLACED) place_keys(shortlist, count, list = spare);
+    if (count <= 64) place_keys<64>(shortlist, count, list = spare);
+    else if (count <= MOST_PLACED) place_keys<MOST_PLACED>(shortlist, count, list = spare);
     else if (list == shortlist) sort_keys(shortlist, count);  // named, for shared-memory loads
     else sort_keys(list, count);
     write_rows<REFUNDS, WEIGHTED>(plan, job, list, top, reply + ROW);

@@ -4,13 +4,15 @@
 //   for s in scenarios:
 //       prepared[s] = set_up(the inputs of s)
 //       for p in paths: measures = simulate_path(prepared[s], p); test or store each
+//
+//   STOCK         the uniform values that a thread has room for, which is a power of two
+//   LEAST_BLOCKS  that a multiprocessor must hold at once, which bounds the registers
 
 #include "common/philox.cuh"
 #include "simulate/scenario.cuh"
 
 constexpr u32 PATH_THREADS = 128;  // so a block fills one quad of each plane
 constexpr u32 SETUP_THREADS = 256;
-constexpr u32 STOCK = 32;          // uniform values that a thread has room for
 constexpr u32 ROW = 8 * PATH_THREADS;  // bytes of the stock
 constexpr u32 TAIL = 1 << 12, FINER = 1 << 16;  // as in the library's uniforms.py
 constexpr u32 REPORTED_AT = 1 << 18;            // as in passes/metering.py
@@ -401,8 +403,9 @@ __device__ inline void keep_truths(const Plan& plan, const uint4* rows, u32 quad
 // A thread runs a path. One that fails ends its thread, which no vote or barrier then waits for.
 extern "C" __global__ void __launch_bounds__(PATH_THREADS, LEAST_BLOCKS)
     simulate(const __grid_constant__ Plan plan) {
-    DYNAMIC_SHARED(rows);
-    __shared__ f64 stock[STOCK * PATH_THREADS];
+    DYNAMIC_SHARED(shared);
+    f64* const stock = (f64*)shared;
+    u8* const rows = shared + STOCK * ROW;
     __shared__ u64 work[PATH_THREADS / 32];
     const u8* prepared = plan.prepared + (u64)blockIdx.y * plan.prepared_bytes;
     u8* const columns = (u8*)plan.finals + blockIdx.y * plan.table_stride;

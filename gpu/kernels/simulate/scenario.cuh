@@ -40,9 +40,7 @@ __device__ inline u64 both_halves(const u32* halves) { return halves[0] | (u64)h
 
 // Called by a whole block of at least 256 threads. Fills `tops`, which has one more entry for moves
 // without a `by`, and ends on a barrier. The scenario's first block also records it.
-// `meanwhile` runs while the request crosses the bus.
-template <typename Work>
-__device__ inline void expand_scenario(const Plan& plan, f64* tops, Work meanwhile) {
+__device__ inline void expand_scenario(const Plan& plan, f64* tops) {
     __shared__ Request request;  // as far as its options
     __shared__ f64 chances[MOST_INPUTS];
     __shared__ u32 out[2], absent[2], uncertain[2];
@@ -50,14 +48,12 @@ __device__ inline void expand_scenario(const Plan& plan, f64* tops, Work meanwhi
     const bool is_input = input < plan.inputs;
 
     await_previous_kernel();
-    const u64* words = (const u64*)plan.request;
-    const u64 first_word = threadIdx.x < plan.request_words ? words[threadIdx.x] : 0;
+    // These loads wait on memory while the request crosses the bus.
     const f64 best_day = is_input ? plan.best_days[input] : 1;
     const u32 first_effect = is_input ? plan.effect_start[input] : 0;
     const u32 end_effect = is_input ? plan.effect_start[input + 1] : 0;
-    meanwhile();
     ROLLED for (u32 word = threadIdx.x; word < plan.request_words; word += blockDim.x) {
-        ((u64*)&request)[word] = word == threadIdx.x ? first_word : words[word];
+        ((u64*)&request)[word] = ((const u64*)plan.request)[word];
     }
     if (blockIdx.x == 0 && blockIdx.y == 0) fetch_odds(plan);
     __syncthreads();

@@ -16,7 +16,7 @@ struct Addend {
 
 extern "C" __global__ void __launch_bounds__(256) expand(const __grid_constant__ Plan plan) {
     __shared__ f64 tops[MOST_INPUTS + 1];
-    expand_scenario(plan, tops, [] {});
+    expand_scenario(plan, tops);
 }
 
 // Read a column on four paths, 32 apart. A double comes as its bits.

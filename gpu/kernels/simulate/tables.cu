@@ -86,7 +86,7 @@ __device__ __forceinline__ u32 guide_entry(const Plan& plan, u32 bucket, u32 num
 
 extern "C" __global__ void __launch_bounds__(1024) build_tables(const __grid_constant__ Plan plan) {
     __shared__ f64 tops[MOST_INPUTS + 1];
-    expand_scenario(plan, tops, [] {});
+    expand_scenario(plan, tops);
 
     const u32 records = plan.moves + plan.phases;
     u64* thresholds = plan.thresholds + (u64)blockIdx.y * (plan.tables / plan.phases) * plan.moves;
@@ -185,18 +185,15 @@ extern "C" __global__ void __launch_bounds__(1024) merge_tables(const __grid_con
     __shared__ u64 thresholds[MOST_MERGED];
     const u32 entries = plan.tables / plan.phases * plan.moves, warps = blockDim.x / 32;
 
-    expand_scenario(plan, tops, [&] {
-        ROLLED for (u32 entry = threadIdx.x; entry < entries + plan.phases; entry += blockDim.x) {
-            const u32 own = min(entry, entries - 1);
-            const f64 weight = plan.move_weights[own];
-            const u8 input = plan.move_by[own];
-            const u32 cell = plan.cells[min(entry, plan.moves + plan.phases - 1)];
-            const u32 start = plan.phase_start[min(entry, plan.phases)];
-            cell_of[entry] = cell;
-            if (entry <= plan.phases) phase_start[entry] = start;
-            if (entry < entries) weights[entry] = weight, by[entry] = input;
+    ROLLED for (u32 entry = threadIdx.x; entry < entries + plan.phases; entry += blockDim.x) {
+        if (entry < plan.moves + plan.phases) cell_of[entry] = plan.cells[entry];
+        if (entry <= plan.phases) phase_start[entry] = plan.phase_start[entry];
+        if (entry < entries) {
+            weights[entry] = plan.move_weights[entry];
+            by[entry] = plan.move_by[entry];
         }
-    });
+    }
+    expand_scenario(plan, tops);
 
     ROLLED for (u32 number = warp_id(); number < plan.tables; number += warps) {
         set_thresholds(table_at(plan, phase_start, number), weights, by, tops, thresholds);

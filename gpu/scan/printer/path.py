@@ -26,9 +26,12 @@ from jointrank.model.typed import (
     walk,
 )
 
-_MOST_STOCKED = 24  # values, which leaves room for two more blocks in the stock
+STOCKS, STOCKED_BYTES = (16, 32), 8
+"""The numbers of draws that a thread may have room for, and the size of each."""
+
+_MOST_STOCKED = 9  # values at a time, which leaves room for two more blocks in a stock of 16
 _MOST_INLINE_OUTPUTS = 8
-_MOST_STRAIGHT = {True: 40, False: 12}  # operations in a branch, by whether the paths are few
+_MOST_STRAIGHT = 40  # operations, in a branch that is better without its jump
 _HOT_SHARE = 0.1  # of a path's work, that makes a loop worth the time to compile it twice
 _SHORT_LOOP, _MOST_HELD = 320, 12  # steps, and constants
 
@@ -45,15 +48,19 @@ class Launching(NamedTuple):
 
 
 class PathFunction(Function):
-    """Draws come from a stock, which is filled before a run of steps, while the warp is together."""
+    """Draws come from a stock, filled before each run of steps while the warp is together."""
 
-    def __init__(self, program: Program, routines: dict[Routine, str], launching: Launching) -> None:
+    def __init__(
+        self, program: Program, routines: dict[Routine, str], launching: Launching, stock: int
+    ) -> None:
         super().__init__(program, routines)
         self._survey, self._runs = Survey(), dict(usual_runs(program.body))
         self._hot_work = _HOT_SHARE * sum(self._runs.values())
         self._has_few_paths = launching.has_few_paths
-        self.layout = lay_out(self._runs, launching.shared_bytes * launching.has_few_paths)
+        spare = launching.shared_bytes - stock * STOCKED_BYTES
+        self.layout = lay_out(self._runs, spare * launching.has_few_paths)
         self._is_stocked = self._is_hot = False
+        self.needed_stock = 0
         self._held: dict[str, str] = {}
         self._names[DRAWN] = "path.drawn"
 
@@ -129,20 +136,24 @@ class PathFunction(Function):
         self._is_stocked = before
 
     def _take_stock(self, count: int) -> None:
+        self._need_stock(count + (7 if self._is_hot else 3))
         self.lines.append(f"path.take_stock<{literal(self._is_hot, 'bool')}>({count});")
+
+    def _need_stock(self, values: int) -> None:
+        self.needed_stock = max(self.needed_stock, values)
 
     def _if(self, step: Step) -> None:
         """Print a short branch of a hot loop without its jump, if it changes only variables."""
         effects = self._survey[step] if step in self._runs else None
         if (
             effects is None
-            or not self._is_hot
+            or not (self._is_hot and self._has_few_paths)
             or effects.leaves
             or effects.ops & {"check", "output"}
             or ("draw" in effects.ops and not self._is_stocked)
             or any(each.size > 1 for each in effects.writes)
             or any(map(is_rare, walk([step])))
-            or straight_cost([step]) > _MOST_STRAIGHT[self._has_few_paths]
+            or straight_cost([step]) > _MOST_STRAIGHT
         ):
             return super()._if(step) if step.op == "if" else super()._block(step)
         straight = Straight()
@@ -195,7 +206,7 @@ class PathFunction(Function):
         saved = {each: replace(each) for each in (DRAWN, *written) if each and each.size == 1}
         way_out = next((Exit(label, Buffer("bool"), saved) for label in effects.leaves), None)
         self.lines.append(f"ROLLED for (i32 {name} = 0; {name} < {count};) {{")
-        self._is_hot = False
+        self._is_hot = not stride.makes_ahead
         if stride.makes_ahead:
             self._take_stock(stride.draws)
         goes_on = f"{name} + {turns} <= {count}" if loop.args else "true"
@@ -209,6 +220,7 @@ class PathFunction(Function):
             self.lines.append(f"if ({self.name(way_out.is_taken)}) {{")
             self.lines += [f"{self.declared(v)} = {self.declared(saved[v])};" for v in saved]
             self.lines.append(f"path.empty_stock(); goto end{way_out.label}; }}")
+        self._is_hot = False
         self.lines.append(f"const i32 end = {name} + {turns};")
         self.lines.append(f"ROLLED for (; {name} < end && {name} < {count}; ++{name}) {{")
         self.lines.append(f"[[maybe_unused]] const i32 {self.name(loop.result or loop)} = {name};")
@@ -223,10 +235,11 @@ class PathFunction(Function):
             flow = straight.run(loop.body, flow) or Flow(False, {})
 
         if stride.makes_ahead:
+            self._need_stock(stride.draws * (1 if stride.is_even else 3))
             self.lines.append(f"uint4 words[{stride.draws // 4}];")
             self.lines.append(f"path.{'make<true>' if stride.is_even else 'make_anyway'}(words);")
         elif stride.draws:
-            self.lines.append(f"path.take_stock<true>({stride.draws});")
+            self._take_stock(stride.draws)
         self.run(straight.steps)
         self.lines.append("path.keep(words);" * stride.makes_ahead)
         if straight.is_usual is not True:

@@ -3,14 +3,16 @@
 import weakref
 from typing import NamedTuple
 
-from jointrank.gpu.scan.printer.path import Launching, PathFunction
+from jointrank.gpu.runtime.sources import Defines
+from jointrank.gpu.scan.printer.path import STOCKED_BYTES, STOCKS, Launching, PathFunction
 from jointrank.gpu.scan.printer.steps import Function
 from jointrank.model.typed import Program, Step, walk
 
 
 class ModelCode(NamedTuple):
     text: str
-    shared_bytes: int  # for each thread's arrays, like the next
+    defines: Defines
+    shared_bytes: int  # for each thread, like the next
     scratch_bytes: int
 
 
@@ -23,9 +25,15 @@ def code_of(program: Program, launching: Launching) -> ModelCode:
     if launching not in printed:
         names = {routine: f"routine{number}" for number, routine in enumerate(program.routines)}
         parts = [Function(program, names).of_routine(each) for each in program.routines]
-        path = PathFunction(program, names, launching)
-        text = "\n".join(['#line 1 "model"', *parts, _Setup(program, names).text(), path.text()])
-        printed[launching] = ModelCode(text, *path.layout.sizes.values())
+        for stock in STOCKS:  # the arrays take the shared memory that the stock leaves
+            path = PathFunction(program, names, launching, stock)
+            text = path.text()
+            if path.needed_stock <= stock:
+                break
+        text = "\n".join(['#line 1 "model"', *parts, _Setup(program, names).text(), text])
+        defines = {"STOCK": stock, "LEAST_BLOCKS": 1 if launching.has_few_paths else 4}
+        shared_bytes = path.layout.sizes["shared"] + STOCKED_BYTES * stock
+        printed[launching] = ModelCode(text, defines, shared_bytes, path.layout.sizes["scratch"])
     return printed[launching]
 
 
@@ -62,5 +70,3 @@ class _Setup(Function):
             "if (const i32 code = first_failure(setup, turn, own)) return code;",
             "}",
         ]
-
-

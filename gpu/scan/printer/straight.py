@@ -98,7 +98,8 @@ class Straight(Builder):
             self._require(False, flow)
             return None
         if step.op == "leave" and self._exit and step.label == self._exit.label:
-            return self._note_exit(self._exit, flow)
+            self._note_exit(self._exit, flow)
+            return None
         if step.op == "leave":
             self._left[step.label] = self._joined(flow.is_taken, flow, self._left.get(step.label))
             return None

@@ -8,7 +8,9 @@ from jointrank.gpu.scan.printer.straight import is_rare, straight_cost
 from jointrank.model.passes.effects import USUAL_TURNS, Survey
 from jointrank.model.typed import SHORT, Step, Var, bounds_of, walk
 
-MOST_UNROLLED_TURNS = 16  # the compiler unrolls a loop this short, and keeps its arrays in registers
+MOST_UNROLLED_TURNS = (
+    16  # the compiler unrolls a loop this short, and keeps its arrays in registers
+)
 
 _MOST_COST, _MOST_TURNS, _MOST_DRAWS = 800, 12, 12  # of a stride
 _MOST_UNEVEN_DRAWS = 8  # the stock must hold three times as many
@@ -70,7 +72,11 @@ def stride_of(loop: Step, survey: Survey, *, is_outermost: bool) -> Stride | Non
         waits = 0 if stride.makes_ahead else _WAIT_COST * stride.draws
         spare = count % stride.turns if is_fixed else (stride.turns - 1) / 2
         each = stride.turns * cost + _STRIDE_COST + waits
-        return expected // stride.turns * each + spare * cost * _PLAIN_FACTOR + _COLD_COST * (spare > 0)
+        return (
+            expected // stride.turns * each
+            + spare * cost * _PLAIN_FACTOR
+            + _COLD_COST * (spare > 0)
+        )
 
     most = int(min(_MOST_TURNS, _MOST_COST // max(cost, 1), _MOST_DRAWS // max(draws, 1)))
     return min(map(with_turns, range(1, most + 1)), key=total_cost, default=None)

@@ -31,7 +31,7 @@ _NO_FAILURE = 2**64 - 1
 _OVER_BUDGET = _NO_FAILURE - 1
 
 _SETUP_SHARED_BYTES = 8192  # that `prepare` needs for itself. The rest can hold prepared memory
-_PATH_SHARED_BYTES = 33 * 1024  # likewise for `simulate`
+_PATH_SHARED_BYTES = 1024  # likewise for `simulate`
 _MOST_SCRATCH_BYTES = 2**29
 
 
@@ -45,7 +45,6 @@ class DeviceModel(DeviceSource):
         spare = device.shared_bytes - _PATH_SHARED_BYTES - self._truth_bytes
         has_few = loaded.fields["plane_quads"] <= device.multiprocessors
         self._code = code_of(source.program, Launching(has_few, max(spare // _PATH_THREADS, 0)))
-        self._defines = {"LEAST_BLOCKS": 1 if has_few else 3}  # which bounds the registers
         parts: dict[str, Any] = {
             "constants": np.frombuffer(source.program.constants + bytes(8), np.uint8),
             "rows": sum(each.nbytes for each in source.rows),
@@ -108,9 +107,15 @@ class DeviceModel(DeviceSource):
         step = functools.partial(Step, _KERNEL_FILE, code=self._code.text)
         steps = {
             "tables": step(
-                "prepare", self._defines, (1, scenarios), _SETUP_THREADS, prepared_bytes * is_nearby
+                "prepare",
+                self._code.defines,
+                (1, scenarios),
+                _SETUP_THREADS,
+                prepared_bytes * is_nearby,
             ),
-            "simulate": step("simulate", self._defines, (blocks, scenarios), _PATH_THREADS, shared_bytes),
+            "simulate": step(
+                "simulate", self._code.defines, (blocks, scenarios), _PATH_THREADS, shared_bytes
+            ),
         }
         buffers = {
             "prepared": scenarios * prepared_bytes,
