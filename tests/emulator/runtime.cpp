@@ -132,12 +132,7 @@ void try_to_finish(Warp& warp, u32 caller) {
 
 void thread_main() {
     grid.call(grid.argument);
-    Warp& warp = warps[threadIdx.x / 32];
-    warp.live &= ~(1u << threadIdx.x % 32);
-    EACH_LANE(lane, warp.calling) {
-        if (warp.calling >> lane & 1) try_to_finish(warp, lane);
-    }
-    give_way();
+    emulator_exit();
 }
 
 void undo_previous_kernel(bool undo) {
@@ -242,6 +237,16 @@ int emulator_barrier(bool vote) {
     votes += vote;
     give_way();
     return counted_votes;
+}
+
+void emulator_exit() {
+    Warp& warp = warps[threadIdx.x / 32];
+    warp.live &= ~(1u << threadIdx.x % 32);
+    EACH_LANE(lane, warp.calling) {
+        if (warp.calling >> lane & 1) try_to_finish(warp, lane);
+    }
+    give_way();
+    __builtin_unreachable();
 }
 
 void emulator_nap() {

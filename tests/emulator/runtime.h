@@ -18,6 +18,7 @@ long long emulator_warp_call(WarpCall call, unsigned mask, long long value, unsi
 int emulator_barrier(bool vote);
 void emulator_nap();
 void emulator_await_previous_kernel();
+[[noreturn]] void emulator_exit();  // of this thread
 [[noreturn]] void emulator_fault(const char* what);
 }
 #pragma GCC visibility pop

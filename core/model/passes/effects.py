@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from jointrank.model.typed import Buffer, Step, Var, messages_of
 
 USUAL_TURNS = 16  # a guess, for a loop of unknown length
+_MOST_RUNS = 1e18
 
 
 @dataclass(slots=True)
@@ -50,4 +51,4 @@ def usual_runs(steps: Sequence[Step], runs: float = 1.0) -> Iterator[tuple[Step,
         turns = step.args[0] if step.op == "for" else USUAL_TURNS if step.op == "loop" else 1
         turns = min(max(turns.high, 1), USUAL_TURNS) if isinstance(turns, Var) else turns
         if step.body or step.otherwise:
-            yield from usual_runs([*step.body, *step.otherwise], runs * turns)
+            yield from usual_runs([*step.body, *step.otherwise], min(runs * turns, _MOST_RUNS))

@@ -60,6 +60,10 @@ struct Outcome {
 
 // Python's arithmetic, on numbers that may be anything where a branch is not really taken.
 
+// A truth as a number. Given a literal 1, the compiler would count truths with two dependent
+// instructions each. The grid is one block deep.
+__device__ __forceinline__ i32 one_if(bool holds) { return holds ? gridDim.z : 0; }
+
 template <typename T>
 __device__ __forceinline__ T floor_quotient(T a, T b) {
     if (b == 0 || b == -1) return (T)(0 - (u64)a) * -b;
@@ -100,10 +104,21 @@ __device__ __forceinline__ u32 later_word(Context context, u32 number, u32 k) {
     return word_of(keyed_philox(context, number, 1, (k - 1) / 4), (k - 1) % 4);
 }
 
-__device__ inline void note_failure(const Plan& plan, u32 path, i32 code) {
+__device__ __noinline__ void note_failure(const Plan& plan, u32 path, i32 code) {
     const u64 key = code == STOPPED ? OVER_BUDGET : (u64)path << 32 | code;
     atomicMin(&plan.failures[blockIdx.y], key);
     plan.scenarios[blockIdx.y].cut_short = 1;  // which every kind of reply reports
+}
+
+// End the thread of a path that fails. No vote or barrier then waits for it. A `return` would cost
+// instructions at every check, to take the lane out of the branches that it is in.
+[[noreturn]] __device__ __forceinline__ void end_thread() {
+#ifdef __CUDA_ARCH__
+    asm volatile("exit;");
+    __builtin_unreachable();
+#else
+    emulator_exit();
+#endif
 }
 
 // Take work from the budget, and tell whether there was enough.
@@ -273,13 +288,17 @@ struct Path {
         else send_apart<Cell>(outlet, row, columns, number, value);
     }
 
-    // Count work, and tell whether the path may go on.
-    __device__ __forceinline__ bool report(u32 more) {
+    [[noreturn]] __device__ __forceinline__ void fail(i32 code) const {
+        note_failure(plan, number, code);
+        end_thread();
+    }
+
+    // Count work. The path ends here if the run is refused anyway.
+    __device__ __forceinline__ void report(u32 more) {
         work += is_real ? more : 0;
-        if (more < REPORTED_AT) return true;
-        const u32 spent = work;
+        if (more < REPORTED_AT) return;
+        if (!may_go_on(plan, number, work)) end_thread();
         work = 0;
-        return may_go_on(plan, number, spent);
     }
 };
 
@@ -290,7 +309,7 @@ struct Setup {
 };
 
 __device__ __forceinline__ i32 set_up(const Setup& setup);
-__device__ __forceinline__ i32 simulate_path(Path& path);
+__device__ __forceinline__ void simulate_path(Path& path);
 
 // End a loop whose turns were spread over the threads. Each gives the turn at which it failed.
 __device__ inline i32 first_failure(const Setup& setup, u32 turn, i32 code) {
@@ -400,7 +419,7 @@ __device__ inline void keep_truths(const Plan& plan, const uint4* rows, u32 quad
     }
 }
 
-// A thread runs a path. One that fails ends its thread, which no vote or barrier then waits for.
+// A thread runs a path.
 extern "C" __global__ void __launch_bounds__(PATH_THREADS, LEAST_BLOCKS)
     simulate(const __grid_constant__ Plan plan) {
     DYNAMIC_SHARED(shared);
@@ -428,10 +447,7 @@ extern "C" __global__ void __launch_bounds__(PATH_THREADS, LEAST_BLOCKS)
         const bool is_real = own == number;
         Path path = {plan, context, number, is_real, prepared, columns, truths,
                      rows + 16 * plan.measures, stock, start, start};
-        if (const i32 code = simulate_path(path)) {
-            if (code != STOPPED) note_failure(plan, number, code);
-            return;
-        }
+        simulate_path(path);
         if (plan.reports_work) work[warp_id()] = sum_of_lanes(path.work);
         __syncthreads();
         if (plan.planes) keep_truths(plan, (const uint4*)rows, quad);

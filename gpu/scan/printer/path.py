@@ -60,7 +60,7 @@ class PathFunction(Function):
         spare = launching.shared_bytes - stock * STOCKED_BYTES
         self.layout = lay_out(self._runs, spare * launching.has_few_paths)
         self._is_stocked = self._is_hot = False
-        self.needed_stock = 0
+        self.needed_stock, self.fail = 0, "path.fail({});"
         self._held: dict[str, str] = {}
         self._names[DRAWN] = "path.drawn"
 
@@ -74,7 +74,7 @@ class PathFunction(Function):
             "[[maybe_unused]] const Context context = path.context;",
             "[[maybe_unused]] const u8* prepared = path.prepared;",
         ]
-        return held + self.defined("__device__ __forceinline__ i32 simulate_path(Path& path)", "0")
+        return held + self.defined("__device__ __forceinline__ void simulate_path(Path& path)", "")
 
     def _hold_constants(self) -> str:
         """Keep the long constants of a short loop in registers, where each use is free.
@@ -277,4 +277,4 @@ class PathFunction(Function):
         )
 
     def _report(self, step: Step) -> None:
-        self.lines.append(f"if (!path.report({self.get(step.args[0], 'u32')})) return STOPPED;")
+        self.lines.append(f"path.report({self.get(step.args[0], 'u32')});")
