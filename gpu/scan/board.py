@@ -28,7 +28,7 @@ class DeviceBoard:
         by_input = np.argsort(source.effects[:, 1], kind="stable")
         effects = source.effects[by_input]
         effect_start = np.searchsorted(effects[:, 1], np.arange(len(board.inputs) + 1))
-        tiling = tiling_of(board, device.multiprocessors)
+        tiling = tiling_of(board)
         self.tiles = len(tiling.tiles)
         self._arena = Arena(
             device,
@@ -40,15 +40,15 @@ class DeviceBoard:
                 "effect_without": effects[:, 0].astype(np.uint8),
                 "effect_factors": source.effect_factors[by_input],
                 "members": 4 * board.slots,
+                "subsets": 16 * board.slots,
                 "tiles": tiling.tiles,
-                "families": tiling.families,
                 "odds": 8 * len(board.conditions),
                 "halves": 2 * len(board.conditions),
                 "quotes": _QUOTE.itemsize * _MOST_QUOTES,
                 "clash": board.clash,
             },
         )
-        self._decode_slots()
+        self._decode_slots(tiling.first_prefixes)
         self.request = Request(device)
         self._quotes: object = None
         self._refunded_lines: object = None
@@ -62,7 +62,7 @@ class DeviceBoard:
             "conditions": len(board.conditions),
             "measures": len(board.measures),
             "slots": board.slots,
-            "prefixes": tiling.prefixes,
+            "prefixes": tiling.first_prefixes[-1],
             "product_payout": board.product_payout,
             "one_path": 1 / board.paths,
             "round_keys": round_keys(source.seed),
@@ -95,20 +95,21 @@ class DeviceBoard:
                 self.stream.upload(self._arena.addresses["quotes"], np.array(quotes, _QUOTE))
             self._quotes, self.quotes_held = offered, len(quotes)
 
-    def _decode_slots(self) -> None:
+    def _decode_slots(self, first_prefixes: list[int]) -> None:
         """Work out on the device, once, which conditions each slot combines."""
         kernel = self.device.kernel("price/slots.cu", "decode_slots", {})
-        members, clash = self._arena.addresses["members"], self._arena.addresses["clash"]
-        for size, pool in self.board.families:
+        at, done, conditions = self._arena.addresses, 0, len(self.board.conditions)
+        for (size, pool), first_prefix in zip(self.board.families, first_prefixes, strict=False):
             if slots := math.comb(len(pool), size):
-                values = (size, len(pool), slots, len(self.board.conditions), clash, members)
+                targets = (at["members"] + 4 * done, at["subsets"] + 16 * done)
+                values = (size, len(pool), slots, conditions, first_prefix, at["clash"], *targets)
                 pool_bytes = pool + (0,) * (256 - len(pool))
                 family: NDArray[np.void] = np.array(
                     (*values, pool_bytes), struct_dtype("price/slots.cu", "Family")
                 )
                 blocks = divide_up(slots, _DECODE_THREADS)
                 self.stream.launch(Launch(kernel, (blocks, 1), _DECODE_THREADS, family))
-                members += 4 * slots
+                done += slots
         self.stream.wait()
 
 

@@ -37,6 +37,7 @@ GENERAL = Tuning("general")
 """Selects the kernels that need no compiling for a board: see general.cu."""
 
 
+_MOST_COUNTED, _MOST_COUNTED_QUADS = 64, 128  # slots in a block, as in fold.cu, and their length
 _TALLY_WARPS, _RESIDENT_WARPS = 16, 32  # the most in a block, and on a multiprocessor
 
 
@@ -47,6 +48,7 @@ class TallyShape(NamedTuple):
 
 
 class FoldShape(NamedTuple):
+    is_tallied: bool  # otherwise the fold counts the slots itself
     threads: int
     team: int
     fields: dict[str, int]
@@ -80,11 +82,13 @@ def fold_shape(board: DeviceBoard, jobs: int, tuning: Tuning) -> FoldShape:
     chunk = min(round_up(divide_up(slots, blocks), 8), 32)
     blocks = min(blocks, divide_up(slots, chunk))
     keys = round_up(divide_up(slots, blocks), chunk)
-    threads = tuning.fold_threads or (512 if keys <= 512 else 1024)
+    is_large = keys > _MOST_COUNTED or quads > _MOST_COUNTED_QUADS
+    is_tallied = bool(board.tiles and (is_large or tuning.tally_threads))
+    threads = tuning.fold_threads or (512 if is_tallied and keys <= 512 else 1024)
     fields = {
         "fold_blocks": blocks,
         "fold_chunk": chunk,
         "fold_keys": keys,
         "fold_key_bits": (keys - 1).bit_length(),
     }
-    return FoldShape(threads, team, fields)
+    return FoldShape(is_tallied, threads, team, fields)

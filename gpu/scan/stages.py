@@ -99,7 +99,7 @@ def _rank_stage(board: DeviceBoard, rows: int, paths: SimulationKey, tuning: Tun
     size, jobs = board.fields, paths.jobs
     shape, steps = fold_shape(board, jobs, tuning), {}
     fields = dict(shape.fields)
-    if board.tiles:
+    if shape.is_tallied:
         threads, groups, slices = tally_shape(board, jobs, paths.choices, tuning)
         blocks = (board.tiles * groups * slices, jobs)
         steps["tally"] = Step("price/tally.cu", "tally", {}, blocks, threads)
@@ -107,10 +107,9 @@ def _rank_stage(board: DeviceBoard, rows: int, paths: SimulationKey, tuning: Tun
     steps["fold"] = Step(
         "price/fold.cu",
         "fold",
-        {"TEAM": shape.team if paths.refunds else 32},
+        {"TEAM": shape.team, "TALLIED": shape.is_tallied},
         (shape.fields["fold_blocks"], jobs),
         shape.threads,
-        early=bool(board.tiles),  # it reads the scenarios before it waits
         has_refunds=True,
     )
     buffers = {"counts": 16 * jobs * size["slots"], "finished": 4 * jobs}
@@ -167,6 +166,8 @@ def _after_masking(board: DeviceBoard, paths: SimulationKey, stage: Stage) -> St
     tests, choices = board.fields["conditions"] * (1 + paths.refunds), paths.choices
     plane_bytes = 16 * board.fields["plane_quads"]
     steps = {"mask": Step("price/mask.cu", "mask_planes", {}, (tests, choices), 256), **stage.steps}
+    if steps.keys() == {"mask", "fold"}:  # fold.cu reads the scenarios before it waits
+        steps["fold"] = steps["fold"]._replace(early=False)
     copies = {
         "known": KNOWN.itemsize + choices * plane_bytes,
         "scenarios": choices * SCENARIO.itemsize,

@@ -5,6 +5,7 @@ their final places in its pool, so that neighbours are followed by nearly the sa
 """
 
 import math
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
@@ -15,39 +16,33 @@ from jointrank.gpu.runtime.arena import divide_up
 from jointrank.gpu.runtime.sources import struct_dtype
 
 _TILE = struct_dtype("price/tally.cu", "Tile")
-_FAMILY = struct_dtype("common/plan.cuh", "FamilyIndex")
-_ROWS, _COLUMNS, _FEWEST_COLUMNS = 16, 32, 8  # as in tally.cu
-_FEW_PATHS = 2**15
+_ROWS, _COLUMNS = 16, 32  # as in tally.cu
 _CHOOSE = np.array([[math.comb(n, k) for n in range(257)] for k in range(5)])
 
 
 class Tiling(NamedTuple):
     tiles: NDArray[np.void]
-    families: NDArray[np.void]
-    prefixes: int
+    first_prefixes: list[int]  # of each family, and then the count of all
 
 
-def tiling_of(board: CompiledBoard, multiprocessors: int) -> Tiling:
-    """Tile a board's families. With few tiles and few paths, narrow ones reach more of the GPU."""
-    families = [(size, pool) for size, pool in board.families if len(pool) >= size]
-    rows = [divide_up(math.comb(len(pool), size - 1), _ROWS) for size, pool in families]
-    is_small = sum(rows) < multiprocessors and board.paths <= _FEW_PATHS
-    width = _FEWEST_COLUMNS if is_small else _COLUMNS
-    index, tiles = np.zeros(len(families), _FAMILY), [np.zeros(0, _TILE)]
-    slots = prefixes = 0
-    for entry, (size, pool), count in zip(index, families, rows, strict=True):
-        own = _family_tiles(size, np.array(pool), width)
-        own["first_slots"] += slots
-        own["first_prefix"] += prefixes
-        tiles.append(own)
-        slots += math.comb(len(pool), size)
-        entry["end_slot"], entry["first_prefix"] = slots, prefixes
-        entry["places"][list(pool)] = range(len(pool))
-        prefixes += count * _ROWS
-    return Tiling(np.concatenate(tiles), index, prefixes)
+def tiling_of(board: CompiledBoard) -> Tiling:
+    """Tile all of a board's families."""
+    rows = [
+        divide_up(math.comb(len(pool), size - 1), _ROWS) * (len(pool) >= size)
+        for size, pool in board.families
+    ]
+    tiles, slots = [np.zeros(0, _TILE)], 0
+    first_prefixes = [_ROWS * row for row in accumulate(rows, initial=0)]
+    for (size, pool), first_prefix in zip(board.families, first_prefixes, strict=False):
+        if len(pool) >= size:
+            tiles.append(_family_tiles(size, np.array(pool)))
+            tiles[-1]["first_slots"] += slots
+            tiles[-1]["first_prefix"] += first_prefix
+            slots += math.comb(len(pool), size)
+    return Tiling(np.concatenate(tiles), first_prefixes)
 
 
-def _family_tiles(size: int, pool: Ints, width: int) -> NDArray[np.void]:
+def _family_tiles(size: int, pool: Ints) -> NDArray[np.void]:
     count = len(pool)
     prefixes = math.comb(count, size - 1)
     # The last prefix has no slots, unless it is the empty one, so it also pads the last tile.
@@ -56,15 +51,15 @@ def _family_tiles(size: int, pool: Ints, width: int) -> NDArray[np.void]:
     after[prefixes:] = count
 
     starts = after[::_ROWS]
-    across = np.maximum((count - starts + width - 1) // width, 1)
+    across = np.maximum((count - starts + _COLUMNS - 1) // _COLUMNS, 1)
     row = np.repeat(np.arange(len(starts)), across)
-    first = starts[row] + width * (np.arange(len(row)) - (np.cumsum(across) - across)[row])
+    first = starts[row] + _COLUMNS * (np.arange(len(row)) - (np.cumsum(across) - across)[row])
     tiles = np.zeros(len(row), _TILE)
     tiles["prefixes"] = members.reshape(-1, _ROWS)[row]
     tiles["first_slots"] = first_slots.reshape(-1, _ROWS)[row] + first[:, None]
     tiles["first_columns"] = (after.reshape(-1, _ROWS)[row] - first[:, None]).clip(0, _COLUMNS)
     tiles["lasts"] = pool.take(first[:, None] + np.arange(_COLUMNS), mode="clip")
-    tiles["columns"] = (count - first).clip(max=width)
+    tiles["columns"] = (count - first).clip(max=_COLUMNS)
     tiles["prefix_size"], tiles["first_prefix"] = size - 1, row * _ROWS
     tiles["is_first"] = first == starts[row]
     return tiles

@@ -11,9 +11,10 @@ pytestmark = pytest.mark.slow
 
 ARCHITECTURES = ["sm_80", "sm_90", "sm_100", "sm_103", "sm_120"]
 RULES = ["HORIZON", "ENDS", "THINS", "RETIRES", "CLOCKED", "WIDE", "SUMS", "FINALS"]
-LEAN = dict.fromkeys(RULES, 0) | {"ROWS": 1, "CREDITS": 1, "QUICK": 1, "TEAM": 32}
+LEAN = dict.fromkeys(RULES, 0) | {"ROWS": 1, "CREDITS": 1, "QUICK": 1, "TEAM": 32, "TALLIED": 0}
 LEAN |= {"TABLES_SHARED": 1, "COLUMNS_SHARED": 1, "COPIES": 8, "MAPPED": 2, "LIGHT": 1, "COUNTS": 1}
 FULL = dict.fromkeys(RULES, 1) | {"SUMS": 2, "ROWS": 8, "CREDITS": 8, "QUICK": 0, "TEAM": 4}
+FULL |= {"TALLIED": 1}
 FULL |= {"TABLES_SHARED": 0, "COLUMNS_SHARED": 0, "COPIES": 1, "MAPPED": 0, "LIGHT": 0, "COUNTS": 0}
 VARIANTS = {"lean": LEAN, "full": FULL}
 KERNELS = resources.files("jointrank.gpu") / "kernels"

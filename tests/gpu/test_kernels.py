@@ -16,6 +16,7 @@ from jointrank.board.compiler import compile_board, rank_with
 from jointrank.board.reading import example_board
 from jointrank.board.state import apply_event
 from jointrank.gpu import KERNELS, GpuEngine
+from jointrank.gpu.scan import shapes
 from jointrank.gpu.scan.pool import await_builds
 from jointrank.gpu.scan.shapes import Tuning
 from jointrank.gpu.scan.sources.packed import PackedMoves
@@ -45,6 +46,13 @@ def compare_scans(engine, cpu_engine, document, event=None, tops=(10,)):
             )
 
 
+def engine_with(device, kernel):
+    """Two of the kernels are followed by tally.cu, which a small board would do without."""
+    return GpuEngine(
+        device, tuning=Tuning(kernel, tally_threads=64 * (kernel in ("warp", "lanes")))
+    )
+
+
 def runs_of(case):
     yield pytest.param("cuda", case, marks=pytest.mark.gpu, id=f"cuda-{case_id(case)}")
     board = board_of(case["board"])
@@ -57,8 +65,7 @@ def runs_of(case):
 )
 @pytest.mark.parametrize("kernel", [*KERNELS, "general"])
 def test_known_answers(device, kernel, case):
-    board = board_of(case["board"])
-    engine = GpuEngine(device, kernel=kernel)
+    board, engine = board_of(case["board"]), engine_with(device, kernel)
     if kernel == "relay" and (len(board["moves"]) > 1024 or board["steps"] == 65_536):
         with pytest.raises(OverBudget, match="relay"):
             check_case(engine, case)
@@ -78,6 +85,7 @@ def test_launch_shapes(device, cpu_engine, name, tuning):
 
 def test_blocks_that_share_a_tile_add_up_anew_for_each_scan(device, cpu_engine, monkeypatch):
     monkeypatch.setattr(device, "multiprocessors", 132)
+    monkeypatch.setattr(shapes, "_MOST_COUNTED_QUADS", 0)
     draw = np.random.default_rng(0)
     table = {f"x{n}": draw.standard_normal(9000).round(1) for n in range(7)}
     table["x6"] = table["x0"]  # so that some members do not matter
@@ -101,7 +109,7 @@ def test_blocks_that_share_a_tile_add_up_anew_for_each_scan(device, cpu_engine, 
 @settings(max_examples=15)
 @given(document=boards())
 def test_random_boards(device, cpu_engine, kernel, document):
-    engine = GpuEngine(device, kernel=kernel)
+    engine = engine_with(device, kernel)
     compare_scans(engine, cpu_engine, document)
     board, state = compile_board(document)
     got, wanted = (each.load(board).distributions(state, 20) for each in (engine, cpu_engine))

@@ -83,13 +83,6 @@ struct Quote {
     f64 odds;
 };
 
-// Where a family's slots end and its prefixes begin. See tally.cu.
-struct FamilyIndex {
-    u32 end_slot;
-    u32 first_prefix;
-    u8 places[256];  // [condition] -> in its pool
-};
-
 // A slot's count. The mass is weight times hits.
 struct Count {
     u64 mass;
@@ -158,8 +151,8 @@ struct Plan {
     const f64* effect_factors;
     const u64* needs;
     const u32* members;  // [slot]; see slots.cu
+    const u32* subsets;  // [slot][member]; likewise
     const u8* tiles;     // see tally.cu
-    const FamilyIndex* families;
     f64* odds;
     const u8* halves;     // [condition] -> of the stake where its line lands: won, back
     const Quote* quotes;  // by rising members

@@ -4,50 +4,72 @@
 //       matters = each member, when it is left out, leaves a prefix with more hits than the slot
 //       keys[slot] = key_of(score(counts[slot])) if counts[slot].mass and matters else 0
 //
+//   TALLIED  tally.cu has counted the slots. Otherwise a warp counts each, here.
+//
 // A thread scores a slot. Slots are dealt to the blocks in short chunks, so that the best are
 // spread over the blocks, which lets select.cuh find a high floor among the blocks' best keys.
 
+#include "price/count.cuh"
 #include "price/select.cuh"
 
-// Something of each prefix that a slot leaves without one of its members.
-struct Subsets {
-    u32 without[4];
+constexpr u32 MOST_COUNTED = 64;  // slots in a block, without tally.cu
+
+// The slot of one of a block's keys.
+struct Dealt {
+    u32 slot, members;
+    uint4 subsets;  // the prefixes that it leaves without each member
+    bool is_slot;
 };
 
-// A family's prefixes are numbered in the combinatorial number system, by their places in its pool.
-__device__ __forceinline__ Subsets subsets_of(const Plan& plan, u32 slot, u32 members) {
-    const FamilyIndex* family = plan.families;
-    while (slot >= family->end_slot) ++family;
-    const u32 size = size_of(members), first = family->first_prefix;
-    Subsets subsets = {{first, first, first, first}};
-#pragma unroll
-    for (u32 member = 0; member < 4; ++member) {
-        const u32 place = family->places[member_at(members, member)];
-#pragma unroll
-        for (u32 gone = 0; gone < 4; ++gone) {
-            if (gone == member || member >= size) continue;
-            subsets.without[gone] += choose(place, member + (member < gone));
-        }
-    }
-    return subsets;
+__device__ __forceinline__ Dealt deal(const Plan& plan, u32 own) {
+    const u32 chunk = own / plan.fold_chunk * gridDim.x + blockIdx.x;
+    const u32 slot = chunk * plan.fold_chunk + own % plan.fold_chunk;
+    if (own >= plan.fold_keys || slot >= plan.slots) return {slot, EXCLUDED, {}, false};
+    return {slot, plan.members[slot], TALLIED ? ((const uint4*)plan.subsets)[slot] : uint4{}, true};
 }
 
-// The hits of each of those prefixes, in the scenarios in which the slot stands.
-__device__ __forceinline__ Subsets hits_without(const Plan& plan, const Job& job, u32 members,
-                                                const Subsets& subsets) {
-    const Standing standing = {job.scenarios, nullptr, job.missed_by(members), 0};
-    const u32 size = size_of(members);
-    Subsets hits = {};
-#pragma unroll 4
-    for (u32 choice = 0; choice < plan.choices; ++choice) {
+// Whether leaving out any member would add hits, in the scenarios in which the slot stands.
+__device__ __forceinline__ bool all_matter(const Plan& plan, const Job& job, const Dealt& dealt,
+                                           u32 hits) {
+    const Standing standing = {job.scenarios, nullptr, job.missed_by(dealt.members), 0};
+    const u32 size = size_of(dealt.members);
+    uint4 wider = {};
+#pragma unroll 2
+    for (u32 choice = 0; size > 1 && choice < plan.choices; ++choice) {
         const u32* prefix_hits = plan.prefix_hits + (Job::first(plan) + choice) * plan.prefixes;
-        const bool counts = size > 1 && standing.stands_in(choice);
-#pragma unroll
-        for (u32 gone = 0; gone < 4; ++gone) {
-            hits.without[gone] += counts && gone < size ? prefix_hits[subsets.without[gone]] : 0;
-        }
+        const auto add = [&](u32& sum, u32 member, u32 prefix) {
+            sum += member < size && standing.stands_in(choice) ? prefix_hits[prefix] : 0;
+        };
+        add(wider.x, 0, dealt.subsets.x), add(wider.y, 1, dealt.subsets.y);
+        add(wider.z, 2, dealt.subsets.z), add(wider.w, 3, dealt.subsets.w);
     }
-    return hits;
+    return wider.x != hits && wider.y != hits && wider.z != hits && wider.w != hits;
+}
+
+// A slot's mass, or 0 if it is not to be ranked. A count that several blocks added up moves to
+// `counts`, which leaves 0 for the next scan.
+__device__ __forceinline__ u64 tallied_mass(const Plan& plan, const Job& job, const Dealt& dealt) {
+    if (!dealt.is_slot) return 0;
+    const bool is_added = plan.tally_groups * plan.tally_slices > 1;
+    const u64 place = (u64)blockIdx.y * plan.slots + dealt.slot;
+    const Count count = (is_added ? plan.tallies : plan.counts)[place];
+    const bool is_ranked = dealt.members != EXCLUDED && all_matter(plan, job, dealt, count.hits);
+    if (is_added) plan.counts[place] = count, plan.tallies[place] = {0, 0};
+    return is_ranked ? count.mass : 0;
+}
+
+// The same without tally.cu. Called by the whole block, whose first threads have all its slots.
+__device__ __forceinline__ u64 counted_mass(const Plan& plan, const Job& job, const Dealt* dealt) {
+    __shared__ u64 masses[MOST_COUNTED];
+    ROLLED for (u32 own = warp_id(); own < plan.fold_keys; own += blockDim.x / 32) {
+        const u32 members = dealt[own].members;
+        const Count count = members == EXCLUDED ? Count{} : count_slot(plan, job, members);
+        if (lane_id()) continue;
+        masses[own] = count.mass;
+        if (count.mass) plan.counts[(u64)blockIdx.y * plan.slots + dealt[own].slot] = count;
+    }
+    __syncthreads();
+    return threadIdx.x < plan.fold_keys ? masses[threadIdx.x] : 0;
 }
 
 __device__ __forceinline__ u64 score_slot(const Plan& plan, const Job& job, u32 slot, u32 members,
@@ -104,34 +126,24 @@ __device__ __forceinline__ bool is_last_to_finish(const Plan& plan, const u64& b
 template <bool REFUNDS>
 __device__ __forceinline__ void fold_slots(const Plan& plan) {
     __shared__ Job job;
+    __shared__ Dealt all_dealt[MOST_COUNTED];
     __shared__ u64 best;
     __shared__ u32 ranked;
     const u64 block = (u64)blockIdx.y * gridDim.x + blockIdx.x;
-    const bool is_added = plan.tally_groups * plan.tally_slices > 1;  // up, by several blocks
     if (threadIdx.x == 0) best = 0, ranked = 0;
+    Dealt dealt = deal(plan, threadIdx.x);
+    if (!TALLIED && threadIdx.x < MOST_COUNTED) all_dealt[threadIdx.x] = dealt;
     job.load(plan);
+    if (!TALLIED) await_previous_kernel();  // which is the one that counts the singles
     job.price_singles(plan);
+    if (TALLIED) __syncthreads(), await_previous_kernel();
 
     ROLLED for (u32 base = 0; base < plan.fold_keys; base += blockDim.x) {
         const u32 own = base + threadIdx.x, batch = min(plan.fold_keys - base, blockDim.x);
-        const u32 chunk = own / plan.fold_chunk * gridDim.x + blockIdx.x;
-        const u32 slot = chunk * plan.fold_chunk + own % plan.fold_chunk;
-        const bool is_slot = own < plan.fold_keys && slot < plan.slots;
-        const u32 members = is_slot ? plan.members[slot] : EXCLUDED;
-        const Subsets subsets = members != EXCLUDED ? subsets_of(plan, slot, members) : Subsets{};
-        if (base == 0) __syncthreads(), await_previous_kernel();
-
-        u64 mass = 0;
-        if (is_slot) {
-            const u64 place = (u64)blockIdx.y * plan.slots + slot;
-            const Count count = (is_added ? plan.tallies : plan.counts)[place];
-            if (members != EXCLUDED) {
-                const Subsets wider = hits_without(plan, job, members, subsets);
-                mass = count.mass;
-                for (const u32 hits : wider.without) mass = hits == count.hits ? 0 : mass;
-            }
-            if (is_added) plan.counts[place] = count, plan.tallies[place] = {0, 0};
-        }
+        const u32 slot = dealt.slot, members = dealt.members;
+        const u64 mass =
+            TALLIED ? tallied_mass(plan, job, dealt) : counted_mass(plan, job, all_dealt);
+        if (TALLIED) dealt = deal(plan, own + blockDim.x);
         const bool has_refunds = REFUNDS && job.header.by == BY_EDGE;
         const f64 refund =
             has_refunds ? refund_in_teams(plan, job, mass ? members : EXCLUDED, batch) : 0;

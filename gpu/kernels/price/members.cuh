@@ -18,8 +18,3 @@ __device__ __forceinline__ u64 needs_of(const u64* needs, u32 members) {
     return needs[member_at(members, 0)] | needs[member_at(members, 1)] |
            needs[member_at(members, 2)] | needs[member_at(members, 3)];
 }
-
-// n choose k, for k up to 3.
-__device__ __forceinline__ u32 choose(u32 n, u32 k) {
-    return k == 0 ? 1 : k == 1 ? n : k == 2 ? n * (n - 1) / 2 : n * (n - 1) * (n - 2) / 6;
-}

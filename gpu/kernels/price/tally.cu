@@ -77,7 +77,8 @@ __device__ __forceinline__ void multiply(u32 (&hits)[4], uint4 upper, uint4 lowe
 // Ampere's and Hopper's tensor cores multiply bits. Blackwell's do not, so it takes the plain loop.
 __device__ __forceinline__ void count_paths(const TilePlanes& planes, LaneHits& hits) {
     const u32 row = lane_id() / 4;
-    ROLLED for (u32 first = 4 * planes.warp; first < planes.quads; first += 4 * planes.warps) {
+#pragma unroll 2
+    for (u32 first = 4 * planes.warp; first < planes.quads; first += 4 * planes.warps) {
         const u32 own = first + lane_id() % 4, quad = min(own, planes.quads - 1);
         const u32 kept = own == quad ? ALL_LANES : 0;
         const uint4 real = make_uint4(kept, kept, kept, kept);

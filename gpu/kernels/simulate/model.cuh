@@ -60,10 +60,6 @@ struct Outcome {
 
 // Python's arithmetic, on numbers that may be anything where a branch is not really taken.
 
-// A truth as a number. Given a literal 1, the compiler would count truths with two dependent
-// instructions each. The grid is one block deep.
-__device__ __forceinline__ i32 one_if(bool holds) { return holds ? gridDim.z : 0; }
-
 template <typename T>
 __device__ __forceinline__ T floor_quotient(T a, T b) {
     if (b == 0 || b == -1) return (T)(0 - (u64)a) * -b;

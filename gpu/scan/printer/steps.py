@@ -103,8 +103,6 @@ class Function:
             self._negations[step.result] = step.args[1]
         if op in _INFIX:
             return f" {_INFIX[op]} ".join(args)
-        if op == "select" and step.args[1:] == (1, 0) and kind == "i32":
-            return f"one_if({args[0]})"
         if op == "select":
             return "{} ? {} : {}".format(*args)
         if op == "max" and kind == "i32" and self._negations.get(step.args[1]) is step.args[0]:
