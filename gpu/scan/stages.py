@@ -77,7 +77,8 @@ class Stage(NamedTuple):
         return sum(map(size_of, self.buffers.values())) + sum(self.pinned.values())
 
 
-REQUEST_STAGE = Stage({"request": Step("price/request.cu", "fetch_request", {}, (1, 1), 512)})
+_REQUEST = Step("price/request.cu", "fetch_request", {}, (1, 1), 512)
+REQUEST_STAGE = Stage({"request": _REQUEST})
 """The stage that replaces the simulation when the paths are on the device already."""
 
 
@@ -165,16 +166,24 @@ def _after_masking(board: DeviceBoard, paths: SimulationKey, stage: Stage) -> St
     """Put mask.cu before a stage, which then reads its copies in place of the simulation's."""
     tests, choices = board.fields["conditions"] * (1 + paths.refunds), paths.choices
     plane_bytes = 16 * board.fields["plane_quads"]
-    steps = {"mask": Step("price/mask.cu", "mask_planes", {}, (tests, choices), 256), **stage.steps}
-    if steps.keys() == {"mask", "fold"}:  # fold.cu reads the scenarios before it waits
+    known_bytes = KNOWN.itemsize + choices * plane_bytes
+    blocks = min(divide_up(known_bytes, 16 * _REQUEST.threads) + 1, board.device.multiprocessors)
+    steps = {
+        "request": _REQUEST._replace(blocks=(blocks, 1)),
+        "mask": Step("price/mask.cu", "mask_planes", {}, (tests, choices), 256),
+        **stage.steps,
+    }
+    if list(stage.steps) == ["fold"]:  # fold.cu reads the scenarios before it waits
         steps["fold"] = steps["fold"]._replace(early=False)
     copies = {
-        "known": KNOWN.itemsize + choices * plane_bytes,
+        "known": known_bytes,
         "scenarios": choices * SCENARIO.itemsize,
         "singles": 4 * choices * tests,
         "planes": choices * tests * plane_bytes,
     }
-    return stage._replace(steps=steps, buffers={**stage.buffers, **copies})
+    fields = {**stage.fields, "known_quads": known_bytes // 16}
+    pinned = {**stage.pinned, "pinned_known": known_bytes}
+    return Stage(steps, fields, {**stage.buffers, **copies}, pinned)
 
 
 def _query_stage(board: DeviceBoard, rows: int) -> Stage:

@@ -60,7 +60,9 @@ class PricingBuffers:
         self.pinned = {name: board.device.pin(size) for name, size in stage.pinned.items()}
         self.replies: list[ReplyViews] = []
         if "known" in self.arena.addresses:
-            self.mass = DeviceMass(board, self.arena.addresses, paths.choices)
+            self.mass = DeviceMass(
+                board.stream, self.pinned["pinned_known"], self.arena.addresses, paths.choices
+            )
         if key.kind in RANKINGS:
             each = self.reply.reshape(paths.jobs, -1, RANKED_COLUMNS)
             self.replies = [ReplyViews(job[0, :5].data, job[0, 4:5], job[1:]) for job in each]

@@ -105,11 +105,11 @@ def scan_with_fold_edited(engine, monkeypatch, *edits):
 
 def test_a_fold_whose_wait_is_deleted_or_late_is_caught(emulated_device, cpu_engine, monkeypatch):
     engine, wanted = GpuEngine(emulated_device), scan_with_fold_edited(cpu_engine, monkeypatch)
-    wait, singles = "if (base == 0) await_previous_kernel();", "job.price_singles(plan);"
+    wait, scored = "__syncthreads(), await_previous_kernel();", "if (!is_last_to_finish("
     assert_same(scan_with_fold_edited(engine, monkeypatch), wanted)
     with pytest.raises(DeviceFault, match="fold: the block ended without await_previous_kernel"):
-        scan_with_fold_edited(engine, monkeypatch, (wait, ""))
-    late = scan_with_fold_edited(engine, monkeypatch, (wait, ""), (singles, singles + wait))
+        scan_with_fold_edited(engine, monkeypatch, (wait, ";"))
+    late = scan_with_fold_edited(engine, monkeypatch, (wait, ";"), (scored, wait + scored))
     assert late.rows.tolist() != wanted.rows.tolist()
 
 

@@ -226,7 +226,9 @@ struct Plan {
     u64* bests;    // [job][fold block] -> best key, slots ranked
     u64* winners;  // [job][16384], for a top too long to sort in shared memory
     // Under a mass, `scenarios`, `planes` and `singles` are masked copies of the simulation's.
-    const Known* known;
+    Known* known;
+    const Known* pinned_known;
+    u32 known_quads;
     const Scenario* whole_scenarios;
     const u8* whole_planes;
     const f64* masses;  // [scenario][path] -> its mass, and a multiple of the square
