@@ -33,6 +33,14 @@ __device__ __forceinline__ u8* opaque(u8* address) {
 #endif
 }
 
+// The same number, but the compiler can no longer move a part of its sum onto a later one's chain.
+__device__ __forceinline__ u32 settled(u32 number) {
+#ifdef __CUDA_ARCH__
+    asm("" : "+r"(number));
+#endif
+    return number;
+}
+
 // A kernel in a graph may start while the one just ahead of it still runs, and must call this
 // before it touches what that one writes. Only then may the next start, so at most two overlap.
 __device__ inline void await_previous_kernel() {

@@ -35,7 +35,7 @@ __device__ __forceinline__ void take_four_draws(const Plan& plan, Lane& lane) {
         u32 number = pick<CROWDED>(plan, lane.tables, walk.regime, walk.phase, word);
         if (ENDLESS && ENDS && place > 0 && (walk.flags & STOP)) number = idle_move(plan);
         const uint4 move = *(const uint4*)(lane.moves + number * (16 * COPIES));
-        const bool kept = is_kept(plan, lane.column, move.y, coin_of(word));
+        const bool kept = is_kept(plan, keeps_of(plan, lane.column), move.y & BY, coin_of(word));
         if (take_draw<ENDLESS>(plan, walk, step_of(move), kept)) {
             retire(plan, lane.column, move);
             credit(plan, lane.tables, lane.column, number, move);

@@ -26,9 +26,10 @@ constexpr u32 BATCH = 8;  // draws, as 16 bits each of a uint4
 
 struct Relay {
     Tables tables;
-    const u8* cells;
+    const u8* shared;
+    u32 cells_at;
     const uint2 *steps, *credits;  // each move in two halves, x z and y w: fewer banks to clash
-    Column column;
+    Column column, keeps;
     Column counts;  // 16 bits a move; the idle move's may overflow, as nothing lies above it
     uint4* ring;    // [half][scout], then the same again for the coins
     u32 path, role, scouts;
@@ -79,9 +80,14 @@ template <bool ENDLESS>
 __device__ __forceinline__ uint4 walk_batch(const Plan& plan, const Relay& relay, Walk& walk,
                                             uint4 offsets, uint4 coins) {
     const auto cell_at = [&](u32 phase, u32 draw) {
-        const u32 at = phase * relay.table_bytes + half_of(offsets, min(draw, BATCH - 1));
-        return *(const u32*)(relay.cells + at + walk.regime);
+        const u32 interval = settled(half_of(offsets, min(draw, BATCH - 1)) + relay.cells_at);
+        const u32 at = settled(phase * relay.table_bytes + interval);
+        return *(const u32*)(relay.shared + at + walk.regime);
     };
+    // A draw that is not kept changes nothing, so a path that has ended need only lose its coins.
+    const bool is_live = walk.live;
+    const u32 lost = settled(ENDLESS && THINS && !is_live ? 1 << 16 : 0);
+    if (ENDLESS && THINS) walk.live = true;
     u32 cells[BATCH], cell = cell_at(walk.phase, 0);
 #pragma unroll
     for (u32 draw = 0; draw < BATCH; ++draw) {
@@ -94,7 +100,7 @@ __device__ __forceinline__ uint4 walk_batch(const Plan& plan, const Relay& relay
             made = take_draw<ENDLESS>(plan, walk, {(i32)cell >> 21, cell & 255, cell, 0}, true);
         } else {
             const uint4 move = move_at(relay, cell >> 8 & 2047);
-            const bool kept = is_kept(plan, relay.column, cell >> 21, half_of(coins, draw));
+            const bool kept = is_kept(plan, relay.keeps, cell >> 21, half_of(coins, draw) | lost);
             const Step step = {shift_of(move.x), cell & 255, cell, move.z};
             made = take_draw<ENDLESS>(plan, walk, step, kept);
             if (made) retire(plan, relay.column, move);
@@ -104,7 +110,7 @@ __device__ __forceinline__ uint4 walk_batch(const Plan& plan, const Relay& relay
         cell = looks_ahead ? __funnelshift_rc(if_not, if_made, made ? 32 : 0)
                            : cell_at(walk.phase, draw + 1);
     }
-    if (ENDLESS && !is_even(plan)) walk.live &= !(walk.flags & STOP);
+    if (ENDLESS && !is_even(plan)) walk.live = is_live & !(walk.flags & STOP);
     const auto pair = [&](u32 first) {
         return __byte_perm(cells[first], cells[first + 1], 0x6521);
     };
@@ -208,6 +214,7 @@ __device__ __forceinline__ void test_conditions(const Plan& plan, const Relay& r
 
 __device__ __forceinline__ Relay set_up(const Plan& plan, u8* spare) {
     Relay relay;
+    relay.shared = spare;
     const u32 seat = threadIdx.x % plan.span, roles = blockDim.x / plan.span;
     relay.role = threadIdx.x / plan.span, relay.scouts = roles - 1;
     relay.path = first_path(plan) + blockIdx.x * plan.span + seat;
@@ -236,7 +243,8 @@ __device__ __forceinline__ Relay set_up(const Plan& plan, u8* spare) {
     }
     relay.steps = halves, relay.credits = halves + records;
     relay.tables = load_tables(plan, true, spare, plan.credits_at);
-    relay.cells = relay.tables.image + plan.cells_at;
+    relay.cells_at = relay.tables.image - relay.shared + plan.cells_at;
+    relay.keeps = {opaque(keeps_of(plan, relay.column).bytes), relay.column.stride};
     return relay;
 }
 

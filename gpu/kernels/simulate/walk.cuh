@@ -187,8 +187,12 @@ __device__ __forceinline__ void set_keeps(const Plan& plan, Column column, u32 p
     }
 }
 
-__device__ __forceinline__ bool is_kept(const Plan& plan, Column column, u32 by, u32 coin) {
-    return !THINS || (i32)coin <= (i32)column[plan.tally_rows + (by & BY)];
+__device__ __forceinline__ Column keeps_of(const Plan& plan, Column column) {
+    return {(u8*)&column[plan.tally_rows], column.stride};
+}
+
+__device__ __forceinline__ bool is_kept(const Plan& plan, Column keeps, u32 by, u32 coin) {
+    return !THINS || (i32)coin <= (i32)keeps[by];
 }
 
 // One draw. Returns whether its move was made; the caller then retires and credits.

@@ -22,7 +22,7 @@ __device__ __forceinline__ Draw draw_in(const Plan& plan, const Tables& tables, 
                                         u32 regime, u32 phase, u32 word) {
     const u32 number = pick(plan, tables, regime, phase, word);
     const uint4 move = ((const uint4*)tables.packed)[number];
-    return {number, move, is_kept(plan, column, move.y, coin_of(word))};
+    return {number, move, is_kept(plan, keeps_of(plan, column), move.y & BY, coin_of(word))};
 }
 
 // The phase before this lane's draw, when lane `from` starts at `walk`.
