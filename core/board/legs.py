@@ -9,6 +9,7 @@ from jointrank.board.compiled import NONE, OPEN, OPPOSITE, CompiledBoard, State,
 from jointrank.board.lines import bounds_of, landing_of
 from jointrank.board.models import Bounded, Push
 from jointrank.board.names import look_up_literal
+from jointrank.board.reading import read_json
 from jointrank.board.sums import needs_of, sum_of
 from jointrank.board.ticket_models import Leg
 from jointrank.errors import BadInput, show
@@ -17,7 +18,7 @@ from jointrank.units import decimal_odds
 LegKey = str | bytes | None
 """A leg as it was written, for use as a cache's key. Callers send the same few again and again."""
 
-_REMEMBERED_BYTES, _REMEMBERED_LEGS = 512, 2**14
+REMEMBERED_BYTES, _REMEMBERED_LEGS = 512, 2**14
 
 
 class Range(NamedTuple):
@@ -60,8 +61,6 @@ PushRule = Push | Literal["holds or not"] | None
 `HOLDS_OR_NOT` is for a leg that is no bet, such as a `given`. Nothing overrides it.
 """
 
-_settled: dict[tuple[object, LegKey, PushRule], SettledLeg] = {}
-
 
 def leg_key(written: object) -> LegKey:
     """Return the JSON by which to remember a leg, or None if it is too long or is no JSON."""
@@ -69,30 +68,17 @@ def leg_key(written: object) -> LegKey:
         key = orjson.dumps(written) + b" "  # a copy, since orjson's own bytes each hold 4 KiB
     except orjson.JSONEncodeError:
         return None
-    return key if len(key) <= _REMEMBERED_BYTES else None
+    return key if len(key) <= REMEMBERED_BYTES else None
 
 
 def read_leg(written: object, key: LegKey = None) -> Leg:
     """Check a leg as it was written. With a `key`, the result is remembered."""
-    return _read_key(key) if key and len(key) <= _REMEMBERED_BYTES else _read(written)
-
-
-def remembered(
-    board: CompiledBoard, state: State, leg: Leg, key: LegKey, push: PushRule
-) -> SettledLeg:
-    """Return what `settle` does, from a cache that lasts while the board's conditions stay."""
-    if (settled := _settled.get((state.lines.key, key, push))) is None:
-        settled = settle(board, state, leg, push)
-        if len(_settled) >= _REMEMBERED_LEGS:
-            _settled.clear()
-        if key:
-            _settled[state.lines.key, key, push] = settled
-    return settled
+    return _read_key(key) if key and len(key) <= REMEMBERED_BYTES else _read(written)
 
 
 @functools.lru_cache(_REMEMBERED_LEGS)
 def _read_key(key: str | bytes) -> Leg:
-    return _read(key if isinstance(key, str) else orjson.loads(key))
+    return _read(key if isinstance(key, str) else read_json(key))
 
 
 def _read(written: object) -> Leg:

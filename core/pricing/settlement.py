@@ -27,7 +27,12 @@ _PRICE, _ALL_WON, _OWN, _STANDS, _OFFERED_WORTH, _NONE_WON, _OFFERED, _RATIOS = 
 VARIANCE, _VOID, _NEVER_GIVEN, _LACKS_ODDS, _ODDS = range(8, 13)
 _NO_TOTALS = np.array([[1.0] * VARIANCE + [0.0] * 5])
 
-PRICED, VOID, NEVER_GIVEN = range(3)
+FIGURES = (
+    *("price", "fair_odds", "standard_error", "probability", "independent"),
+    *("lift", "odds", "edge", "stands"),
+)
+VOID, NEVER_GIVEN, NIL, LACKS_ODDS = 1, 2, 4, 8
+"""The bits of a ticket's flaws. With `NIL` its price is 0, and with `LACKS_ODDS` it has no edge."""
 
 _ONE, _ALL = np.uint64(1), np.uint64(2**64 - 1)
 _SWEEPS = 8  # patterns of landed lines that are looked for in all the words, and not just in one
@@ -372,18 +377,20 @@ def add_board(
 
 
 @jit
-def figures(totals: Floats, spreads: Floats) -> Floats:
-    """Return each ticket's status and then its figures in the reply's order, with NaN for null."""
-    rows = np.empty((len(totals), 10))
+def figures(totals: Floats, spreads: Floats) -> tuple[Ints, Floats]:
+    """Return each ticket's flaws and its `FIGURES`, with NaN for null."""
+    flaws, rows = np.empty(len(totals), np.int64), np.empty((len(totals), len(FIGURES)))
     for ticket in range(len(totals)):
         total, row = totals[ticket], rows[ticket]
         price, odds = total[_PRICE], total[_ODDS] or math.nan
         unless_nil = price or math.nan
         paid = odds * total[_OFFERED_WORTH] + top_up(spreads[: int(total[_RATIOS]), ticket], odds)
         paid -= total[_NONE_WON] * (payout(odds, total[_OFFERED], 1.0, True) - 1)  # all refunded
-        row[0] = VOID if total[_VOID] else NEVER_GIVEN if total[_NEVER_GIVEN] else PRICED
-        row[1], row[2], row[3] = price, 1 / unless_nil, unless_nil * math.sqrt(total[VARIANCE])
-        row[4], row[5], row[6] = total[_ALL_WON], total[_OWN], unless_nil / total[_OWN]
+        row[0], row[1], row[2] = price, 1 / unless_nil, unless_nil * math.sqrt(total[VARIANCE])
+        row[3], row[4], row[5] = total[_ALL_WON], total[_OWN], unless_nil / total[_OWN]
         edge = 0.0 if abs(paid - 1) < 1e-14 else paid - 1  # what is left would be rounding alone
-        row[7], row[8], row[9] = odds, math.nan if total[_LACKS_ODDS] else edge, total[_STANDS]
-    return rows
+        row[6], row[7], row[8] = odds, math.nan if total[_LACKS_ODDS] else edge, total[_STANDS]
+        flaw = VOID if total[_VOID] else NEVER_GIVEN if total[_NEVER_GIVEN] else 0
+        lacks_odds = math.isnan(row[7]) and not math.isnan(odds)
+        flaws[ticket] = flaw | NIL * (not price) | LACKS_ODDS * lacks_odds
+    return flaws, rows

@@ -66,8 +66,9 @@ class _Exposure:
         request, stakes = self._request, self._stakes
         yield self._work(0, 0)
         totals = yield from self._settler.totals()
-        status, price, *_, odds, edge, stands = settlement.figures(totals.sums, totals.spreads).T
-        is_void = status == settlement.VOID
+        flaws, figures = settlement.figures(totals.sums, totals.spreads)
+        price, *_, odds, edge, stands = figures.T
+        is_void = flaws & settlement.VOID != 0
         for number in np.flatnonzero(np.isnan(edge) & ~is_void).tolist():
             self._errors.setdefault(number, BadInput(_LACKS_ODDS % request.name_of(number)))
         self._check_positions()

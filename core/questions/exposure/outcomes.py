@@ -28,8 +28,9 @@ from jointrank.pricing.exposure.payouts import (
 )
 from jointrank.questions.needs import Steps
 from jointrank.questions.tickets.paths import TestedPaths
+from jointrank.questions.tickets.resolved import Legs
 from jointrank.questions.tickets.settling import Settler
-from jointrank.questions.tickets.tables import EVERY_PATH, Legs, LegTable, decided_table
+from jointrank.questions.tickets.tables import EVERY_PATH, LegTable, decided_table
 
 _Mask = NDArray[np.bool_]
 
@@ -114,7 +115,7 @@ class Layout:
         for name, out in outs.items():
             legs[self._numbers[name], WINS] = _OPEN
             if out.any():
-                needs = np.array([leg.needs for leg in settled[name].values()], np.uint64)
+                needs = np.array([leg.settled.needs for leg in settled[name].values()], np.uint64)
                 is_out = needs[:, None] & out != 0
                 when = [is_out.all(axis=1), is_out.any(axis=1)]
                 legs[self._numbers[name], OUT] = np.select(when, [EVERYWHERE, _MAY_BE_OUT], NOWHERE)

@@ -1,18 +1,19 @@
 """Check a request for a book's exposure, and number the distinct legs of its bets."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import orjson
 
 from jointrank.board.compiled import OPPOSITE
-from jointrank.board.exposure_models import MAX_STAKE, Exposure, Position
+from jointrank.board.exposure_models import Exposure, Position
 from jointrank.board.legs import HOLDS_OR_NOT, PushRule, inside, read_leg, settle
 from jointrank.board.names import look_up_literal
 from jointrank.board.ticket_models import Leg
 from jointrank.errors import BadInput, JointrankError, show
-from jointrank.questions.tickets.reading import Parts, TicketList, plain_parts
+from jointrank.questions.tickets.plain import NotPlain, PlainPosition, PlainReader
+from jointrank.questions.tickets.reading import Parts, TicketList, read_odds
 from jointrank.questions.tickets.settling import Boards
-from jointrank.units import decimal_odds
 from jointrank.version import Version
 
 _OTHER_SIDE = {"over": "under", "under": "over"}
@@ -23,6 +24,7 @@ class ExposureRequest(TicketList):
     """The positions and then the candidates, as one list. `board` stands in for the request's."""
 
     field, remedy = "positions", "add up the stakes of equal tickets, or measure smaller books"
+    plain = PlainReader(Exposure, PlainPosition, "positions", "candidates")
 
     def __init__(self, document: object, board: str | None = None) -> None:
         self.book = book = Exposure.check(document)
@@ -40,19 +42,21 @@ class ExposureRequest(TicketList):
             return f"positions[{ticket}]"
         return f"candidates[{ticket - len(self.positions)}]"
 
+    def _read_at_once(self, tickets: Sequence[Any]) -> None:
+        ids = [each.id or None for each in tickets]
+        if not "".join(filter(None, ids)).isprintable():  # as a lone surrogate is not
+            raise NotPlain
+        super()._read_at_once(tickets)
+        self.ids, self.stakes = ids, [each.stake for each in tickets]
+
     def _parts(self, number: int, written: Any) -> Parts:
-        if type(written) is dict:  # nearly every position is plain enough to need no model
-            stake, name = written.get("stake"), written.get("id")
-            is_named = type(name) is str and name.isascii() and 0 < len(name) <= 128
-            self.ids[number] = name if is_named else None
-            is_plain = (type(stake) is float or type(stake) is int) and abs(stake) <= MAX_STAKE
-            if is_plain and (parts := plain_parts(written, 1 + is_named)) and parts[2]:
-                self.stakes[number] = written["stake"]
-                return parts
+        name = written.get("id") if type(written) is dict else None
+        if type(name) is str and name.isascii() and 0 < len(name) <= 128:
+            self.ids[number] = name  # even if the rest is bad
         position = Position.check(written)
         self.stakes[number], self.ids[number] = position.stake, position.id
         if position.odds is not None:
-            return position.legs, None, decimal_odds(position.odds)
+            return position.legs, None, read_odds(position.odds)
         only, *others = position.legs
         if others or not isinstance(only, dict) or "odds" not in only:
             raise BadInput("odds: missing; give the odds at which the bet was struck")
@@ -62,8 +66,8 @@ class ExposureRequest(TicketList):
 def legs_with_ids(request: ExposureRequest, boards: Boards) -> dict[int, JointrankError]:
     """Return an error for each distinct leg that names a condition, whose line may have moved."""
     errors: dict[int, JointrankError] = {}
-    for number, (name, leg, _, _) in enumerate(request.legs):
-        if (leg.condition is not None or leg.legs) and isinstance(found := boards[name], Version):
+    for number, (name, leg, _, _, members, is_named) in enumerate(request.legs):
+        if (is_named or members) and isinstance(found := boards[name], Version):
             try:
                 _refuse_ids(found, leg, request.rules.push)
             except BadInput as error:

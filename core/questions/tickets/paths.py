@@ -4,13 +4,13 @@ Depth 0 is the board's own paths, and each further depth has four times as many.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import filterfalse
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from jointrank.board.compiled import Sum
-from jointrank.board.legs import Test, measures_of
 from jointrank.board.models import MAX_PATHS
 from jointrank.engine.mass import Mass, mass_of, sums_of
 from jointrank.engine.sample import Bits, Sample, Values, frozen, values_bytes
@@ -24,6 +24,7 @@ from jointrank.questions.needs import (
     ValuesOf,
     Work,
 )
+from jointrank.questions.tickets.resolved import TestKey, key_of
 from jointrank.version import Version
 
 
@@ -50,7 +51,7 @@ def deepest(version: Version[Any], measures: int, tests: int) -> int:
 
 def tested(
     version: Version[Any],
-    tests: Sequence[Test],
+    tests: Sequence[TestKey],
     depth: int,
     work: Work,
     tidy: Callable[[], None],
@@ -74,7 +75,7 @@ def tested(
 
 def tested_with_mass(
     version: Version[Any],
-    tests: Sequence[Test],
+    tests: Sequence[TestKey],
     depth: int,
     work: Work,
     tidy: Callable[[], None],
@@ -87,7 +88,7 @@ def tested_with_mass(
         yield work
         return (yield from tested(version, tests, depth, work, tidy, sums)), mass
     given = [each.leg for each in state.given.values()]
-    wanted = ([*tests, *(leg.wins for leg in given)], depth, work, tidy)
+    wanted = ([*tests, *(key_of(leg.wins) for leg in given)], depth, work, tidy)
     found = yield from tested(version, *wanted, [*sums, *sums_of(board, given)])
     planes = [found.planes[0], *found.planes[1 + len(tests) :]]
     paths, width = board.paths << 2 * depth, 64 * found.planes.shape[2]
@@ -95,8 +96,8 @@ def tested_with_mass(
     return found._replace(planes=found.planes[: 1 + len(tests)]), mass
 
 
-def _measures(tests: Iterable[Test], sums: Iterable[Sum]) -> list[int]:
-    return sorted(set[int]().union(*map(measures_of, tests), *(each.measures for each in sums)))
+def _measures(tests: Iterable[TestKey], sums: Iterable[Sum]) -> list[int]:
+    return sorted(set[int]().union(*[each.measures for each in (*tests, *sums)]))
 
 
 def _padded(column: NDArray[Any]) -> NDArray[Any]:
@@ -120,26 +121,26 @@ def _further_runs(version: Version[Any], measures: int, depth: int) -> Iterator[
 def _run(
     version: Version[Any],
     sample: Sample,
-    tests: Sequence[Test],
+    tests: Sequence[TestKey],
     sums: Sequence[Sum],
     work: Work,
     tidy: Callable[[], None],
 ) -> Steps[TestedPaths]:
     """Test one run of paths, reusing the planes that its sample has kept."""
     known, columns = sample.tested(engine := version.named.engine), {}
-    planes, values = list(map(known.get, (None, *tests))), sample.held_values(engine)
-    if values is None or sums or any(plane is None for plane in planes):
-        missing = [test for test, plane in zip(tests, planes[1:], strict=True) if plane is None]
+    missing, values = list(filterfalse(known.__contains__, tests)), sample.held_values(engine)
+    if values is None or sums or missing or None not in known:
         values = yield from ValuesOf(version, _measures(missing, sums), sample)
         yield work
-        if planes[0] is None:
+        if None not in known:
             paths = len(sample.paths or range(version.board.paths))
-            planes[0] = known[None] = frozen(every_path(len(values.weights), paths))
-        for row, test in enumerate(tests, 1):
-            if planes[row] is None:
-                stop_point()
-                planes[row] = known[test] = frozen(plane_of(values, test))
+            known[None] = frozen(every_path(len(values.weights), paths))
+        for key in missing:
+            stop_point()
+            known[key] = frozen(plane_of(values, key.test))
         columns = {total: np.array(kept_values(values.measures, total)) for total in sums}
         tidy()
     values = values._replace(measures={}) if sample.paths else values
-    return TestedPaths(np.array(planes), values, columns)
+    planes = [known[None], *map(known.__getitem__, tests)]
+    stacked: Bits = np.ndarray((len(planes), *planes[0].shape), np.uint64, bytearray().join(planes))
+    return TestedPaths(stacked, values, columns)

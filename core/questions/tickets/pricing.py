@@ -2,29 +2,30 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Any
 
-import orjson
-
+from jointrank.board.compiled import Floats, Ints
 from jointrank.errors import BadInput, OverBudget
 from jointrank.pricing import settlement
-from jointrank.pricing.settlement import NEVER_GIVEN, PRICED, VOID, Totals
+from jointrank.pricing.settlement import LACKS_ODDS, NEVER_GIVEN, NIL, VOID, Totals
 from jointrank.questions.needs import Steps
 from jointrank.questions.tickets.paths import deepest
 from jointrank.questions.tickets.reading import TicketRequest
+from jointrank.questions.tickets.resolved import count_measures
 from jointrank.questions.tickets.settling import (
     CUT_SHORT,
     Boards,
     Settler,
     after_what_ifs,
-    measures_of_legs,
 )
+from jointrank.questions.tickets.writing import fixed_form, priced_form, reply
 
 MAX_MEASURES = 1024
 
 _NIL = "No path won, so the price of 0 may only mean that it is rare; ask for a `precision`."
 _IMPRECISE = "`precision` was not reached within the limits on paths."
 _LACKS_ODDS = "`edge` needs the odds of a leg that always drops out; give that leg `odds`."
+_VOID = fixed_form({"void": True})
+_PRICE, _ERROR = map(settlement.FIGURES.index, ("price", "standard_error"))
 
 Depths = dict[str, int]
 
@@ -46,78 +47,71 @@ class _Pricing:
 
     def __init__(self, request: TicketRequest, settler: Settler) -> None:
         self._request, self._settler, self._versions = request, settler, settler.versions
-        self._results: list[Any] = [None] * len(request.odds)
+        self._forms = [b""] * len(request.odds)
         for number, error in settler.errors.items():
-            self._results[number] = {"error": error.problem()}
+            self._forms[number] = fixed_form({"error": error.problem()})
 
     def steps(self) -> Steps[bytes]:
         """Price every ticket, and then again on more paths those that lack their `precision`."""
         settler = self._settler
         yield settler.work
-        waiting = self._finish((yield from settler.totals()), settler.good, {})
+        totals = yield from settler.totals()
+        flaws, figures = settlement.figures(totals.sums, totals.spreads)
+        waiting = self._finish(flaws, figures, settler.good, {})
         while waiting:
             groups = defaultdict[tuple[str, int], list[int]](list)
             for number, depths in waiting.items():
                 for place in depths.items():
                     groups[place].append(number)
-            totals = settler.begin(list(waiting))
+            totals = settler.begin(again := list(waiting))
             for (name, depth), some in sorted(groups.items()):
                 yield from settler.add(name, depth, some, settler.legs_of(name, some), totals)
-            waiting = self._finish(totals, list(waiting), waiting)
-        return orjson.dumps(settler.opening() | {"results": self._results})
+            flaws, deeper = settlement.figures(totals.sums, totals.spreads)
+            figures[again] = deeper[again]
+            waiting = self._finish(flaws, figures, again, waiting)
+        return reply(settler.opening(), self._forms, figures)
 
     def _finish(
-        self, totals: Totals, tickets: Sequence[int], depths: Mapping[int, Depths]
+        self, flaws: Ints, figures: Floats, tickets: Sequence[int], depths: Mapping[int, Depths]
     ) -> dict[int, Depths]:
-        """Write the results, and return the tickets that need more paths, with their depths."""
-        request, precision, deeper = self._request, self._request.precision, {}
-        rows = settlement.figures(totals.sums, totals.spreads).tolist()
-        cut_short, decided = self._settler.cut_short, self._settler.decided
-        only = (
-            dict.fromkeys(request.boards, 0) if len(request.boards) == 1 and not decided else None
-        )
-        only_paths = only and self._versions and self._paths(only)
+        """Choose the results' forms. Return the tickets that need more paths, with their depths."""
+        request, precision, forms, deeper = self._request, self._request.precision, self._forms, {}
+        decided, listed = self._settler.decided, flaws.tolist()
+        only = {request.boards[0]: 0} if len(request.boards) == 1 and not decided else None
+        usual = self._priced(only, []) if only and tickets and not precision else None
         for number in tickets:
-            status, price, fair, error, won, independent, lift, odds, edge, stands = rows[number]
+            if not (flaw := listed[number]) and usual:
+                forms[number] = usual
+                continue
             at = depths.get(number) or only or dict.fromkeys(request.boards_of([number]), 0)
-            is_lost = not price and decided and self._settler.is_lost(number)
-            is_rough = precision and not (
-                status == PRICED and (is_lost or error <= precision * price)
+            is_lost = flaw & NIL and decided and self._settler.is_lost(number)
+            is_rough = precision and (
+                flaw & NEVER_GIVEN
+                or not (is_lost or figures[number, _ERROR] <= precision * figures[number, _PRICE])
             )
-            if status == VOID:
-                self._results[number] = {"void": True}
+            if flaw & VOID:
+                forms[number] = _VOID
             elif is_rough and (next_depths := self._deepened(number, at)) != at:
                 deeper[number] = next_depths
-            elif status == NEVER_GIVEN:
+            elif flaw & NEVER_GIVEN:
                 remedy = "loosen it" if precision else "loosen it, or ask for a `precision`"
                 never = BadInput(f"tickets[{number}].given: it holds on no path; {remedy}")
-                self._results[number] = {"error": never.problem()}
+                forms[number] = fixed_form({"error": never.problem()})
             else:
-                warnings = [] if price or is_lost else [_NIL]
+                warnings = [_NIL] if flaw & NIL and not is_lost else []
                 if is_rough:
                     warnings.append(_IMPRECISE)
-                if cut_short:
-                    warnings += (CUT_SHORT % p[0] for p in at.items() if p in cut_short)
-                if edge != edge and odds == odds:  # NaN stands for null, and is written so
-                    warnings.append(_LACKS_ODDS)
-                self._results[number] = {
-                    "void": False,
-                    "price": price,
-                    "fair_odds": fair,
-                    "standard_error": error,
-                    "probability": won,
-                    "independent": independent,
-                    "lift": lift,
-                    "odds": odds,
-                    "edge": edge,
-                    "stands": stands,
-                    "paths": only_paths if at is only else self._paths(at),
-                    "warnings": warnings,
-                }
+                forms[number] = self._priced(at, warnings, flaw)
         return deeper
 
-    def _paths(self, depths: Depths) -> dict[str, int]:
-        return {name: self._versions[name].board.paths << 2 * at for name, at in depths.items()}
+    def _priced(self, depths: Depths, warnings: list[str], flaw: int = 0) -> bytes:
+        """Return the form of a result that has figures, and add its last warnings."""
+        if cut_short := self._settler.cut_short:
+            warnings += (CUT_SHORT % place[0] for place in depths.items() if place in cut_short)
+        if flaw & LACKS_ODDS:
+            warnings.append(_LACKS_ODDS)
+        paths = [(name, self._versions[name].board.paths << 2 * at) for name, at in depths.items()]
+        return priced_form(tuple(paths), tuple(warnings))
 
     def _deepened(self, ticket: int, depths: Depths) -> Depths:
         """Return a ticket's depths, each one deeper where its board's budgets allow."""
@@ -125,7 +119,7 @@ class _Pricing:
         def step(name: str, depth: int) -> int:
             legs = self._settler.legs_of(name, [ticket])
             return min(
-                depth + 1, deepest(self._versions[name], len(measures_of_legs(legs)), 2 * len(legs))
+                depth + 1, deepest(self._versions[name], count_measures(legs), 2 * len(legs))
             )
 
         return {name: step(name, depth) for name, depth in depths.items()}

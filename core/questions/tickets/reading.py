@@ -1,21 +1,26 @@
 """Check a request for tickets, and number its distinct legs."""
 
+import contextlib
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
-from typing import Any, ClassVar, NamedTuple
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import accumulate, count
+from typing import Any, ClassVar, NamedTuple, Self
+
+from msgspec import UNSET
 
 from jointrank.board.given import check_one_tail
-from jointrank.board.legs import LegKey, inside, leg_key, read_leg
-from jointrank.board.ticket_models import MAX_BOARDS, MAX_TICKET_LEGS, Leg, Rules, Ticket, Tickets
+from jointrank.board.legs import REMEMBERED_BYTES, LegKey, inside, leg_key, read_leg
+from jointrank.board.reading import read_json
+from jointrank.board.ticket_models import MAX_BOARDS, Leg, Rules, Ticket, Tickets
 from jointrank.errors import BadInput, OverBudget
+from jointrank.questions.tickets.plain import NotPlain, PlainReader, PlainTicket, legs_of
 from jointrank.units import decimal_odds
 
 MAX_LEGS = 2**17
 DECIDED = ""
 """Stands in for the board of a leg that has its `result` already."""
-
-_decimal_odds = functools.lru_cache(2**12, typed=True)(decimal_odds)
 
 
 class ReadLeg(NamedTuple):
@@ -23,6 +28,8 @@ class ReadLeg(NamedTuple):
     leg: Leg
     key: LegKey
     is_given: bool
+    members: int  # of a group
+    is_named: bool  # it is a condition's id
 
 
 Parts = tuple[list[Any], list[Any] | None, float]
@@ -34,6 +41,7 @@ class TicketList(ABC):
 
     field: ClassVar[str]  # the request's, for messages about all the tickets
     remedy: ClassVar[str]  # for a request that is too large
+    plain: ClassVar[PlainReader]
 
     def __init__(self, rules: Rules, tickets: Sequence[object], board: str | None) -> None:
         self.rules = rules
@@ -43,17 +51,25 @@ class TicketList(ABC):
         self.odds: list[float] = []  # of each ticket, or 0
         self.errors: dict[int, BadInput] = {}
         self._board, self._members = rules.board or board, 0
-        self._numbers: tuple[dict[LegKey, int], dict[LegKey, int]] = ({}, {})
-        for number, written in enumerate(tickets):
-            self._read(number, written)
-            if len(self.entries) + self._members > MAX_LEGS:
-                raise OverBudget(f"{self.field}: they have over {MAX_LEGS:,} legs; {self.remedy}")
+        try:
+            self._read_at_once(self.plain.bets(tickets))
+        except NotPlain:
+            if tickets and isinstance(tickets[0], PlainTicket):
+                raise  # so that `from_json` parses the body again, for the models
+            self._read_in_turn(tickets)
         self.boards = sorted({leg.board for leg in self.legs}.union(rules.events or ()) - {DECIDED})
         if len(self.boards) > MAX_BOARDS:
             raise OverBudget(
                 f"{self.field}: they name {len(self.boards):,} boards and the limit is "
                 f"{MAX_BOARDS}; {self.remedy}"
             )
+
+    @classmethod
+    def from_json(cls, body: bytes) -> Self:
+        """Read a request from its text."""
+        with contextlib.suppress(NotPlain, BadInput):
+            return cls(cls.plain.document(body))  # type: ignore[call-arg, arg-type]
+        return cls(read_json(body))  # type: ignore[call-arg]
 
     @abstractmethod
     def name_of(self, ticket: int) -> str:
@@ -79,6 +95,34 @@ class TicketList(ABC):
     def given_of(self, ticket: int) -> list[int]:
         return self.entries[self.spans[3 * ticket + 1] : self.spans[3 * ticket + 2]]
 
+    def _read_at_once(self, tickets: Sequence[PlainTicket[Any]]) -> None:
+        """Read plain tickets, of which none may be bad. `NotPlain` leaves the list empty."""
+        keys, sizes = legs_of(tickets)
+        numbers = defaultdict[bytes, int](count().__next__)
+        entries = list(map(numbers.__getitem__, keys))
+        if len(entries) > MAX_LEGS or max(map(len, numbers)) > REMEMBERED_BYTES:
+            raise NotPlain
+        try:
+            odds = [read_odds(ticket.odds) for ticket in tickets]
+            legs = [_remembered(key, self._board, False, self.field) for key in numbers]
+        except (ValueError, BadInput):
+            raise NotPlain from None
+        self.legs, self.entries, self.odds, self.spans = legs, entries, odds, [0] * (3 * len(sizes))
+        self.spans[1::3] = self.spans[2::3] = ends = list(accumulate(sizes))
+        self.spans[3::3], self._members = ends[:-1], sum([leg.members for leg in legs])
+        self._check_size()
+
+    def _read_in_turn(self, tickets: Sequence[object]) -> None:
+        """Read any tickets by their model, and give each bad one its error."""
+        self._numbers: tuple[dict[LegKey, int], dict[LegKey, int]] = ({}, {})
+        for number, written in enumerate(tickets):
+            self._read(number, dict(written) if isinstance(written, Mapping) else written)
+            self._check_size()
+
+    def _check_size(self) -> None:
+        if len(self.entries) + self._members > MAX_LEGS:
+            raise OverBudget(f"{self.field}: they have over {MAX_LEGS:,} legs; {self.remedy}")
+
     def _read(self, number: int, written: Any) -> None:
         entries = self.entries
         first = len(entries)
@@ -103,13 +147,13 @@ class TicketList(ABC):
             if (number := numbers.get(key)) is None:
                 try:
                     where = (self._board, is_given, self.field)
-                    leg, members = _remembered(key, *where) if key else _read(written, None, *where)
+                    leg = _remembered(key, *where) if key else _read(written, None, *where)
                 except BadInput as error:
                     field = "given" if is_given else "legs"
                     raise inside(f"{field}[{len(entries) - first}]", error) from None
                 number = len(self.legs)
                 self.legs.append(leg)
-                self._members += members
+                self._members += leg.members
                 if key:
                     numbers[key] = number
             entries.append(number)
@@ -119,6 +163,7 @@ class TicketRequest(TicketList):
     """A request for the prices of tickets."""
 
     field, remedy = "tickets", "split the request"
+    plain = PlainReader(Tickets, PlainTicket, "tickets")
 
     def __init__(self, document: object, board: str | None = None) -> None:
         request = Tickets.check(document)
@@ -129,36 +174,26 @@ class TicketRequest(TicketList):
         return f"tickets[{ticket}]"
 
     def _parts(self, number: int, written: Any) -> Parts:
-        if parts := plain_parts(written):
-            return parts
         ticket = Ticket.check(written)
-        return ticket.legs, ticket.given, 0.0 if ticket.odds is None else decimal_odds(ticket.odds)
+        return ticket.legs, ticket.given, read_odds(ticket.odds)
 
 
-def _read(
-    written: object, key: LegKey, board: str | None, is_given: bool, field: str
-) -> tuple[ReadLeg, int]:
-    """Check a leg, find its board, and count its members. `board` is for one that names none."""
+def _read(written: object, key: LegKey, board: str | None, is_given: bool, field: str) -> ReadLeg:
+    """Check a leg, and find its board. `board` is for one that names none."""
     leg = read_leg(written, key)
     if leg.result and is_given:
         raise BadInput("result: a settled leg tells nothing of a board; remove it")
     if (board := DECIDED if leg.result else leg.board or board) is None:
         raise BadInput(f"board: missing; give one here or beside `{field}`")
-    return ReadLeg(board, leg, key, is_given), len(leg.legs or ())
+    return ReadLeg(board, leg, key, is_given, len(leg.legs or ()), leg.condition is not None)
 
 
 @functools.lru_cache(2**14)
-def _remembered(key: LegKey, board: str | None, is_given: bool, field: str) -> tuple[ReadLeg, int]:
+def _remembered(key: LegKey, board: str | None, is_given: bool, field: str) -> ReadLeg:
     return _read(key, key, board, is_given, field)
 
 
-def plain_parts(written: Any, other_fields: int = 0) -> Parts | None:
-    """Read a ticket that is plain enough to need no model, as nearly every ticket is."""
-    try:
-        legs, has_odds = written["legs"], "odds" in written
-        is_plain = type(legs) is list and len(written) == 1 + has_odds + other_fields
-        if is_plain and 0 < len(legs) <= MAX_TICKET_LEGS:
-            return legs, None, _decimal_odds(written["odds"]) if has_odds else 0.0
-    except (TypeError, KeyError, ValueError):
-        pass
-    return None
+@functools.lru_cache(2**12, typed=True)
+def read_odds(written: object) -> float:
+    """Return a ticket's odds as a decimal, or 0 if it has none."""
+    return 0.0 if written is None or written is UNSET else decimal_odds(written)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jointrank.board.compiled import Floats
-from jointrank.board.legs import HOLDS_OR_NOT, Test, inside, remembered
+from jointrank.board.legs import HOLDS_OR_NOT, inside
 from jointrank.board.ticket_models import Leg
 from jointrank.engine.mass import Mass, sums_of
 from jointrank.engine.sample import Bits, Sample
@@ -20,9 +20,9 @@ from jointrank.pricing.settlement import Totals
 from jointrank.questions.needs import SCRATCH_MEASURES, WEIGHED_PATH_BYTES, Steps, Work, what_if
 from jointrank.questions.tickets.paths import TestedPaths, tested, tested_with_mass
 from jointrank.questions.tickets.reading import DECIDED, TicketList
+from jointrank.questions.tickets.resolved import Legs, TestKey, count_measures, resolved
 from jointrank.questions.tickets.tables import (
     DECIDED_PLANES,
-    Legs,
     LegTable,
     decided_table,
     table_of,
@@ -79,6 +79,7 @@ class Settler:
         self.spans = np.array(request.spans, np.int64)
         self.errors = dict(self._errors(self._resolve(boards, dict(refused or {}))))
         self.good = [number for number in range(len(request.odds)) if number not in self.errors]
+        self._measures = {name: count_measures(legs) for name, legs in self.legs.items()}
         self.work, self.measures = self._check_work()
         self._keeps_planes = keeps_planes and self.fit_together(self.legs)
 
@@ -117,7 +118,7 @@ class Settler:
         """Add one board's paths up to a depth to the totals of tickets, whose `legs` these are."""
         stop_point()
         version, work = self.versions[name], self.work
-        if len(tickets) > 1 and _bytes_of(version, legs, depth) > version.sample.room_bytes:
+        if len(tickets) > 1 and self._bytes_of(name, legs, depth) > version.sample.room_bytes:
             for half in (tickets[: len(tickets) // 2], tickets[len(tickets) // 2 :]):
                 yield from self.add(name, depth, half, self.legs_of(name, half), totals)
             return
@@ -125,11 +126,14 @@ class Settler:
         has_mass = self._has_tails or version.has_mass
         if depth:
             paths_count = version.state.choices * version.board.paths << 2 * depth
-            more = has_mass * WEIGHED_PATH_BYTES * paths_count + 2 * _bytes_of(version, legs, depth)
+            more = has_mass * WEIGHED_PATH_BYTES * paths_count + 2 * self._bytes_of(
+                name, legs, depth
+            )
             yield work._replace(memory_bytes=work.memory_bytes + more)
         asked = (version, list(tests), depth, work, self._tidy)
         if has_mass:
-            tails = sums_of(version.board, legs.values())[bool(version.board.weighting) :]
+            tails = sums_of(version.board, (leg.settled for leg in legs.values()))
+            tails = tails[bool(version.board.weighting) :]
             paths, mass = yield from tested_with_mass(*asked, tails)
             groups: Iterable[_Group] = self._by_tail(tickets, legs, tests, paths, mass)
         else:
@@ -156,7 +160,7 @@ class Settler:
             if some:
                 version = self.versions[name]
                 planes_bytes += len(some) * version.state.choices * version.board.paths // 4
-                if max(planes_bytes, _bytes_of(version, some, 0)) > version.sample.room_bytes:
+                if max(planes_bytes, self._bytes_of(name, some, 0)) > version.sample.room_bytes:
                     return False
         return True
 
@@ -174,20 +178,19 @@ class Settler:
     ) -> dict[int, JointrankError]:
         """Resolve each distinct leg on its board, and add the errors of those that fail."""
         rule = self.request.rules.push
-        for number, (name, leg, key, is_given) in enumerate(self.request.legs):
-            if name == DECIDED:
-                self.decided[number] = leg
+        for number, read in enumerate(self.request.legs):
+            if (name := read.board) == DECIDED:
+                self.decided[number] = read.leg
             elif (version := self.versions.get(name)) is None:
                 failures[number] = cast(JointrankError, boards[name])
             elif number not in failures:
-                push = HOLDS_OR_NOT if is_given else rule
                 try:
-                    settled = remembered(version.named.board, version.state, leg, key, push)
+                    leg = resolved(version, read, HOLDS_OR_NOT if read.is_given else rule)
                 except BadInput as error:
                     failures[number] = error
                     continue
-                self.legs[name][number] = settled
-                self._has_tails |= settled.beyond is not None
+                self.legs[name][number] = leg
+                self._has_tails |= leg.is_tail
         return failures
 
     def _errors(self, failures: dict[int, JointrankError]) -> Iterator[tuple[int, JointrankError]]:
@@ -210,11 +213,11 @@ class Settler:
         for name, legs in self.legs.items():
             if legs:
                 named, _, state, sample = self.versions[name]
-                read = [measure for leg in legs.values() for measure in leg.measures]
+                terms = sum([leg.measures.bit_count() for leg in legs.values()])
                 paths, budgets = state.process.choices * named.board.paths, named.budgets
                 budgets.check_table(named.board, state)
-                budgets.check_part("terms of legs", paths, len(read), budgets.conditions)
-                measures, values = measures + len(set(read)), values + paths * len(read)
+                budgets.check_part("terms of legs", paths, terms, budgets.conditions)
+                measures, values = measures + self._measures[name], values + paths * terms
                 kept, each = _ROOMS_KEPT * sample.room_bytes, paths * named.board.source.cell_bytes
                 if not is_deep:
                     kept = min(kept, each * len(named.board.measures) * len(self.legs))
@@ -224,6 +227,13 @@ class Settler:
                     words += paths * len(self.entries)
         results = _RESULTS_PER_LEG * self.request.size
         return Work(0, results, words, values, 0, is_deep, is_deep, memory_bytes), measures
+
+    def _bytes_of(self, name: str, legs: Legs, depth: int) -> int:
+        """Return the size of the legs' values on the board's own paths, and of their planes."""
+        version = self.versions[name]
+        measures = self._measures[name] if legs is self.legs[name] else count_measures(legs)
+        bits = 8 * version.board.source.cell_bytes * measures + (2 * len(legs) << 2 * depth)
+        return bits * version.state.choices * version.board.paths // 8
 
     def _add_group(
         self, table: LegTable, planes: Bits, outs: Bits, group: _Group, totals: Totals
@@ -247,7 +257,7 @@ class Settler:
         self,
         tickets: list[int],
         legs: Legs,
-        tests: dict[Test, int],
+        tests: dict[TestKey, int],
         paths: TestedPaths,
         mass: Mass,
     ) -> Iterator[_Group]:
@@ -258,11 +268,11 @@ class Settler:
         groups = defaultdict[tuple[int, ...], list[int]](list)
         for ticket in tickets:
             given = tuple(number for number in self.request.given_of(ticket) if number in legs)
-            groups[given if any(legs[number].beyond for number in given) else ()].append(ticket)
+            groups[given if any(legs[number].is_tail for number in given) else ()].append(ticket)
         for given, some in groups.items():
             stop_point()
             planes = [paths.planes[tests[legs[number].wins]] for number in given]
-            own = mass.narrowed([legs[n] for n in given], planes, paths.columns.__getitem__)
+            own = mass.narrowed([legs[n].settled for n in given], planes, paths.columns.__getitem__)
             if not own.effective_paths:
                 own = mass  # the given legs then show why none is left
             paths.planes[0] = own.mask
@@ -280,17 +290,6 @@ class Settler:
         if self._is_deep or len(self.versions) > 1:
             samples = [version.sample for version in self.versions.values()]
             Sample.shrink(samples, (_ROOMS_KEPT - 1) * samples[0].room_bytes)
-
-
-def measures_of_legs(legs: Legs) -> set[int]:
-    return {measure for leg in legs.values() for measure in leg.measures}
-
-
-def _bytes_of(version: Version[Any], legs: Legs, depth: int) -> int:
-    """Return the size of the legs' values on the board's own paths, and of their planes."""
-    cell_bits = 8 * version.board.source.cell_bytes
-    bits = cell_bits * len(measures_of_legs(legs)) + (2 * len(legs) << 2 * depth)
-    return bits * version.state.choices * version.board.paths // 8
 
 
 def _without_values(paths: TestedPaths) -> TestedPaths:

@@ -6,13 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from jointrank.board.compiled import NONE, Floats, Ints, State
-from jointrank.board.legs import SettledLeg, Test
 from jointrank.board.ticket_models import Leg
 from jointrank.pricing.settlement import LEG_COLUMNS
+from jointrank.questions.tickets.resolved import Legs, TestKey
 from jointrank.units import decimal_odds
-
-Legs = dict[int, SettledLeg]
-"""Some legs of one board, by their numbers among the request's distinct legs."""
 
 EVERY_PATH, NO_PATH = range(2)
 DECIDED_PLANES = np.array([[[1]], [[0]]], np.uint64)
@@ -31,18 +28,18 @@ class LegTable(NamedTuple):
     odds: Floats  # [leg] -> its own, or 0
 
 
-def table_of(legs: Legs, state: State) -> tuple[LegTable, dict[Test, int]]:
+def table_of(legs: Legs, state: State) -> tuple[LegTable, dict[TestKey, int]]:
     """Tabulate legs, and give each of their distinct tests a row of planes from 1 on."""
-    tests: dict[Test, int] = {}
+    tests: dict[TestKey, int] = {}
     columns: list[int] = []
     odds, offered = [], state.prices.odds
-    for wins, needs, _, own_odds, condition, lands, halves_won, halves_back, _ in legs.values():
+    for wins, lands, halves_won, halves_back, needs, own_odds, condition, _, _, _ in legs.values():
         columns += (
             tests.setdefault(wins, len(tests) + 1),
             tests.setdefault(lands, len(tests) + 1) if lands else NONE,
             halves_won,
             halves_back,
-            needs - (needs >> 63 << 64),  # as a signed word
+            needs,
         )
         odds.append(own_odds or (0.0 if condition == NONE else offered[condition]))
     return _table(legs, columns, odds), tests

@@ -15,7 +15,7 @@ from jointrank.questions import needs
 from jointrank.questions.exposure.book import exposure as exposure_of
 from jointrank.questions.exposure.reading import ExposureRequest
 from jointrank.questions.movers import movers
-from jointrank.questions.needs import Steps
+from jointrank.questions.needs import Steps, Work
 from jointrank.questions.query import query as query_of
 from jointrank.questions.tickets.pricing import tickets as prices_of
 from jointrank.questions.tickets.reading import TicketList, TicketRequest
@@ -38,7 +38,7 @@ from jointrank.service.live.options import Options
 from jointrank.service.live.questions import ask
 from jointrank.service.live.service import Service
 from jointrank.service.live.version import Home, ServedVersion
-from jointrank.service.metrics import Stopwatch
+from jointrank.service.metrics import PARSE, Stopwatch
 from jointrank.service.store.tables import MissingTable
 
 router = APIRouter(prefix="/v1/boards/{name}", tags=["questions"])
@@ -153,15 +153,22 @@ async def exposure(service: Service, _: str, __: Options, body: bytes, watch: St
     return await _ask_boards(service, ExposureRequest, exposure_of, body, watch)
 
 
+def _read_bets(kind: type[_Request], body: bytes, watch: Stopwatch) -> Steps[_Request]:
+    yield Work(len(body))
+    request = kind.from_json(body)
+    watch.lap(PARSE)
+    return request
+
+
 async def _ask_boards(
     service: Service,
-    read: Callable[[object], _Request],
+    kind: type[_Request],
     question: Callable[[_Request, Boards], Steps[bytes]],
     body: bytes,
     watch: Stopwatch,
 ) -> bytes:
     """Read a request, and ask it of the latest version of each board that it names."""
-    request = await ask(service.runtime, partial(read_body, read, body, watch), watch)
+    request = await ask(service.runtime, partial(_read_bets, kind, body, watch), watch)
     home: Home | None = None
     boards: dict[str, ServedVersion | JointrankError] = {}
     for name in request.boards:
