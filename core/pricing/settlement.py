@@ -34,7 +34,7 @@ FIGURES = (
 VOID, NEVER_GIVEN, NIL, LACKS_ODDS = 1, 2, 4, 8
 """The bits of a ticket's flaws. With `NIL` its price is 0, and with `LACKS_ODDS` it has no edge."""
 
-_ONE, _ALL = np.uint64(1), np.uint64(2**64 - 1)
+_ONE = np.uint64(1)
 _SWEEPS = 8  # patterns of landed lines that are looked for in all the words, and not just in one
 
 
@@ -66,8 +66,10 @@ class _Part(NamedTuple):
     halves: NDArray[Any]  # [place] -> of the stake on all paths, by weight: won, back
     rates: Floats  # [place] -> its own chance, and the offered one
     mask: Bits  # [word]
-    outright: Bits
+    spare: Bits  # [word]
+    pattern: Ints  # rows, of which each line that can land has one: where it wins, or else lands
     spread: Floats
+    spare_spread: Floats
 
 
 class Weights(NamedTuple):
@@ -92,26 +94,42 @@ def _restrict(planes: Bits, each: Floats | None, part: _Part, givens: int, scena
 
 
 @inlined
-def _count(planes: Bits, each: Floats | None, row: int, scenario: int, mask: Bits) -> Any:
-    return _count_from(planes, each, row, scenario, mask, np.uint64(0), np.uint64(len(mask)))
+def _plus(mass: Any, each: Floats | None, scenario: int, word: Any, bits: Any) -> Any:
+    """Add to `mass` the number of one word's paths, or else their weights."""
+    if each is None:
+        return mass + np.int64(popcount(bits))
+    while bits:
+        mass += each[scenario, 64 * np.int64(word) + lowest_bit(bits)]
+        bits &= bits - _ONE
+    return mass
 
 
 @inlined
-def _count_from(
-    planes: Bits, each: Floats | None, row: int, scenario: int, mask: Bits, first: Any, end: Any
+def _count(planes: Bits, each: Floats | None, row: int, scenario: int, mask: Bits) -> Any:
+    """Count or weigh a row's masked paths."""
+    mass = 0
+    for word in range(len(mask)):
+        mass = _plus(mass, each, scenario, word, mask[word] & planes[row, scenario, word])
+    return mass
+
+
+@inlined
+def _take(
+    planes: Bits, each: Floats | None, part: _Part, lines: int, scenario: int, first: int, end: int
 ) -> Any:
-    """Count or weigh a row's masked paths in some words, whose bounds are unsigned for speed."""
-    if each is None:
-        count = np.int64(0)
-        for word in range(first, end):
-            count += np.int64(popcount(mask[word] & planes[row, scenario, word]))
-        return count
-    mass = 0.0
-    for word in range(first, end):
-        bits = mask[word] & planes[row, scenario, word]
-        while bits:
-            mass += each[scenario, 64 * np.int64(word) + lowest_bit(bits)]
-            bits &= bits - _ONE
+    """Take the paths that fit the pattern out of some words of the mask, and count or weigh them."""
+    mask, rows, mass = part.mask, part.pattern, 0
+    words = range(np.uint64(first), np.uint64(end))  # unsigned, for speed
+    one = planes[rows[0] if lines else 0, scenario]
+    other = planes[rows[lines - 1] if lines else 0, scenario]
+    for line in range(1, lines - 1):
+        for word in words:
+            part.spare[word] = one[word] & planes[rows[line], scenario, word]
+        one = part.spare
+    for word in words:
+        bits = mask[word] & one[word] & other[word]
+        mask[word] ^= bits
+        mass = _plus(mass, each, scenario, word, bits)
     return mass
 
 
@@ -168,58 +186,52 @@ def _pay(
     Return the sums of the fair payout, its square, the offered payout, the outright wins and the
     stake that comes back with nothing won. Last is the new length of the spread, from `ratios`.
     """
-    legs, rates, mask, outright = part.legs, part.rates, part.mask, part.outright
-    fair, offered, voids, landing, weight = 1.0, 1.0, 0, 0, float(part.kept[scenario])
-    for word in range(len(mask)):
-        outright[word] = mask[word]
+    legs, rates, mask, pattern = part.legs, part.rates, part.mask, part.pattern
+    fair, offered, voids, weight = 1.0, 1.0, 0, float(part.kept[scenario])
+    landing, lines = 0, 0  # a bit for the place of each line that can land, and their number
     for place in range(size):
         wins, lands = legs[place, WINS], legs[place, LANDS]
         if legs[place, NEEDS] & out:
             fair, offered, voids = fair * rates[place, 0], offered * rates[place, 1], voids + 1
             continue
-        landing, either = landing | (lands != NONE) << place, wins if lands == NONE else lands
-        for word in range(len(mask)):
-            outright[word] &= planes[wins, scenario, word]
+        if lands != NONE:
+            pattern[lines], landing, lines = wins, landing | 1 << place, lines + 1
+        either = wins if lands == NONE else lands
         for word in range(len(mask)):
             mask[word] &= planes[wins, scenario, word] | planes[either, scenario, word]
-    count = _count(planes, each, 0, scenario, outright)
+    count = _take(planes, each, part, lines, scenario, 0, len(mask))
     sums, squares, offers = float(count), float(count), float(count)
-    none_won = float(count * (voids == size))
+    none_won, patterns = float(count * (voids == size)), 0
     if odds and count:
         ratios = add_ratio(part.spread, ratios, offered, weight * count, odds)
-    alike, patterns = outright, 0
-    for word in range(len(mask) if landing else 0):
-        mask[word] &= ~outright[word]
-    for word in range(len(mask) if landing else 0):
+    for word in range(len(mask) if lines else 0):
         while mask[word]:  # settle its first path, and all others on which the same lines land
             bit, x, offer, stake, not_won = mask[word] & (~mask[word] + _ONE), 1.0, 1.0, 1.0, voids
-            first, end = np.uint64(word), np.uint64(len(mask) if patterns < _SWEEPS else word + 1)
-            for at in range(first, end):
-                alike[at] = mask[at]
+            line = 0
             for place in range(size):
                 if landing >> place & 1:
-                    lands, unless = legs[place, LANDS], _ALL
-                    if planes[lands, scenario, word] & bit:
+                    row = legs[place, WINS]
+                    if not planes[row, scenario, word] & bit:
                         won, back = legs[place, HALVES_WON] / 2, legs[place, HALVES_BACK] / 2
                         x = after_leg(x, stake, won, back, rates[place, 0])[0]
                         offer, stake = after_leg(offer, stake, won, back, rates[place, 1])
-                        not_won, unless = not_won + (not won), ~_ALL
-                    for at in range(first, end):
-                        alike[at] &= planes[lands, scenario, at] ^ unless
-            for at in range(first, end):
-                mask[at] ^= alike[at]
-            mass = _count_from(planes, each, 0, scenario, alike, first, end)
+                        not_won, row = not_won + (not won), legs[place, LANDS]
+                    pattern[line], line = row, line + 1
+            end = len(mask) if patterns < _SWEEPS else word + 1
+            mass = _take(planes, each, part, lines, scenario, word, end)
             sums, squares, offers = sums + mass * x, squares + mass * x * x, offers + mass * offer
             none_won, patterns = none_won + mass * stake * (not_won == size), patterns + 1
             if odds:
                 ratios = add_ratio(
                     part.spread, ratios, offered * offer / stake, weight * mass * stake, odds
                 )
+        if patterns == (1 << lines) - 1 < _SWEEPS:  # every pattern has been swept away
+            break
     all_won = count * (not voids)
     return fair * sums, fair * fair * squares, offered * offers, all_won, none_won, ratios
 
 
-@jit
+@borrowing
 def _weighted_variance(
     planes: Bits,
     weights: Weights,
@@ -248,7 +260,7 @@ def _weighted_variance(
     return max(variance, (mean > 0.5) / weights.effective_paths**2)
 
 
-@jit
+@borrowing
 def _add_part(
     planes: Bits,
     each: Floats | None,
@@ -291,7 +303,8 @@ def _add_part(
     if total[_ODDS]:
         for row in range(ratios):
             part.spread[row, STAKE] /= mass
-        total[_RATIOS] = combine(spread, int(total[_RATIOS]), part.spread[:ratios], total[_ODDS])
+        own, count = part.spread[:ratios], int(total[_RATIOS])
+        total[_RATIOS] = combine(spread, count, own, total[_ODDS], part.spare_spread)
     if not worth:
         return
     if weights is None:
@@ -333,12 +346,13 @@ def add_board(
     counts, kept = np.empty((rows, scenarios), amount), np.empty(scenarios, amount)
     own, given = np.empty((most, LEG_COLUMNS), np.int64), np.empty(most, np.int64)
     halves, masks = np.empty((most, 2), amount), np.empty((2, words), np.uint64)
-    odds, rates, spread = np.empty(most), np.empty((most, 2)), np.empty((MOST_RATIOS, 2))
+    odds, rates, spread = np.empty(most), np.empty((most, 2)), np.empty((2, MOST_RATIOS, 2))
     own_entries, places = np.empty(most, np.int64), np.empty(distinct, np.int64)
     places[:] = NONE
     for place, number in enumerate(numbers):
         places[number] = place
-    part = _Part(own, odds, given, kept, halves, rates, masks[0], masks[1], spread)
+    scratch = (masks[0], masks[1], np.empty(most, np.int64), spread[0], spread[1])
+    part = _Part(own, odds, given, kept, halves, rates, *scratch)
     for scenario in range(scenarios):
         for row in range(rows):
             counts[row, scenario] = _count(planes, each, row, scenario, planes[0, scenario])

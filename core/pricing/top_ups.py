@@ -39,10 +39,15 @@ def add_ratio(spread: Floats, count: int, ratio: float, stake: float, odds: floa
     return count + 1
 
 
-@jit
-def combine(spread: Floats, count: int, other: Floats, odds: float) -> int:
-    """Multiply a ticket's spread by that of one more board, and return its new length."""
-    earlier, length = spread[:count].copy(), int(np.int64(0))  # so that Numba sees no literal
+@inlined
+def combine(spread: Floats, count: int, other: Floats, odds: float, earlier: Floats) -> int:
+    """Multiply a ticket's spread by that of one more board, and return its new length.
+
+    `earlier` is scratch memory as large as a spread.
+    """
+    for row in range(count):
+        earlier[row, RATIO], earlier[row, STAKE] = spread[row, RATIO], spread[row, STAKE]
+    length = int(np.int64(0))  # so that Numba sees no literal
     for first in range(count):
         for second in range(len(other)):
             ratio = earlier[first, RATIO] * other[second, RATIO]
