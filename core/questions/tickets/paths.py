@@ -15,7 +15,7 @@ from jointrank.board.models import MAX_PATHS
 from jointrank.engine.mass import Mass, mass_of, sums_of
 from jointrank.engine.sample import Bits, Sample, Values, frozen, values_bytes
 from jointrank.engine.stopping import stop_point
-from jointrank.engine.truths import every_path, kept_values, plane_of
+from jointrank.engine.truths import every_path, holds, kept_values, packed
 from jointrank.questions.needs import (
     SCRATCH_MEASURES,
     WEIGHED_PATH_BYTES,
@@ -26,6 +26,8 @@ from jointrank.questions.needs import (
 )
 from jointrank.questions.tickets.resolved import TestKey, key_of
 from jointrank.version import Version
+
+_PACKED_AT_ONCE = 2**18  # truths, of as many tests as have no more than this
 
 
 class TestedPaths(NamedTuple):
@@ -132,12 +134,15 @@ def _run(
     if values is None or sums or missing or None not in known:
         values = yield from ValuesOf(version, _measures(missing, sums), sample)
         yield work
+        scenarios, paths = len(values.weights), len(sample.paths or range(version.board.paths))
         if None not in known:
-            paths = len(sample.paths or range(version.board.paths))
-            known[None] = frozen(every_path(len(values.weights), paths))
-        for key in missing:
+            known[None] = frozen(every_path(scenarios, paths))
+        at_once = max(_PACKED_AT_ONCE // (scenarios * paths), 1)
+        for first in range(0, len(missing), at_once):
             stop_point()
-            known[key] = frozen(plane_of(values, key.test))
+            some = missing[first : first + at_once]
+            made = frozen(packed(np.concatenate([holds(values, key.test) for key in some])))
+            known.update(zip(some, made.reshape(len(some), scenarios, -1), strict=True))
         columns = {total: np.array(kept_values(values.measures, total)) for total in sums}
         tidy()
     values = values._replace(measures={}) if sample.paths else values

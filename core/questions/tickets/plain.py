@@ -17,7 +17,7 @@ from jointrank.board.ticket_models import MAX_TICKET_LEGS, Rules
 
 L = TypeVar("L")
 
-_MOST_BYTES, _MOST_COMMAS = 2**21, 2**17  # decoding keeps the GIL, so it must stay this brief
+_MOST_BYTES, _MOST_VALUES = 2**21, 2**17  # decoding keeps the GIL, so it must stay this brief
 
 _encode, _split = msgspec.json.Encoder().encode, msgspec.json.Decoder(list[Raw]).decode
 
@@ -53,7 +53,8 @@ class PlainReader:
 
     def document(self, body: bytes) -> object:
         """Parse a body as `read_json` does, but leave its bets as structs."""
-        if len(body) > _MOST_BYTES or b"\\" in body or body.count(b",") > _MOST_COMMAS:
+        is_long = len(body) > 2 * _MOST_VALUES and body.count(b",") > _MOST_VALUES
+        if is_long or len(body) > _MOST_BYTES or b"\\" in body:
             raise NotPlain
         try:
             document = self._decode(body)
@@ -65,7 +66,7 @@ class PlainReader:
         return document
 
     def bets(self, written: Sequence[object]) -> list[Any]:
-        """Return some bets as structs, which those of `document` are already."""
+        """Turn bets that are Python's values into structs."""
         try:
             return msgspec.convert(written, self._bets)
         except ValueError:

@@ -1,10 +1,9 @@
 """Check a request for tickets, and number its distinct legs."""
 
-import contextlib
 import functools
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import accumulate, count
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -43,7 +42,7 @@ class TicketList(ABC):
     remedy: ClassVar[str]  # for a request that is too large
     plain: ClassVar[PlainReader]
 
-    def __init__(self, rules: Rules, tickets: Sequence[object], board: str | None) -> None:
+    def __init__(self, rules: Rules, tickets: Sequence[Any], board: str | None) -> None:
         self.rules = rules
         self.legs: list[ReadLeg] = []
         self.entries: list[int] = []  # each ticket's legs and then its `given`, as places in `legs`
@@ -51,12 +50,13 @@ class TicketList(ABC):
         self.odds: list[float] = []  # of each ticket, or 0
         self.errors: dict[int, BadInput] = {}
         self._board, self._members = rules.board or board, 0
-        try:
-            self._read_at_once(self.plain.bets(tickets))
-        except NotPlain:
-            if tickets and isinstance(tickets[0], PlainTicket):
-                raise  # so that `from_json` parses the body again, for the models
-            self._read_in_turn(tickets)
+        if tickets and isinstance(tickets[0], PlainTicket):
+            self._read_at_once(tickets)  # if they are not plain, `from_json` starts again
+        else:
+            try:
+                self._read_at_once(self.plain.bets(tickets))
+            except NotPlain:
+                self._read_in_turn(tickets)
         self.boards = sorted({leg.board for leg in self.legs}.union(rules.events or ()) - {DECIDED})
         if len(self.boards) > MAX_BOARDS:
             raise OverBudget(
@@ -67,9 +67,11 @@ class TicketList(ABC):
     @classmethod
     def from_json(cls, body: bytes) -> Self:
         """Read a request from its text."""
-        with contextlib.suppress(NotPlain, BadInput):
-            return cls(cls.plain.document(body))  # type: ignore[call-arg, arg-type]
-        return cls(read_json(body))  # type: ignore[call-arg]
+        read: Callable[..., Self] = cls
+        try:
+            return read(cls.plain.document(body))
+        except (NotPlain, BadInput):
+            return read(read_json(body))
 
     @abstractmethod
     def name_of(self, ticket: int) -> str:
@@ -105,7 +107,7 @@ class TicketList(ABC):
         try:
             odds = [read_odds(ticket.odds) for ticket in tickets]
             legs = [_remembered(key, self._board, False, self.field) for key in numbers]
-        except (ValueError, BadInput):
+        except ValueError:
             raise NotPlain from None
         self.legs, self.entries, self.odds, self.spans = legs, entries, odds, [0] * (3 * len(sizes))
         self.spans[1::3] = self.spans[2::3] = ends = list(accumulate(sizes))
