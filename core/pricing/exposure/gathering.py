@@ -4,6 +4,8 @@ Moving single bits would be slow. So 64 planes at a time are transposed, which m
 path. Those words are moved, and then transposed back.
 """
 
+from typing import Any
+
 import numpy as np
 
 from jointrank.board.compiled import Ints
@@ -37,23 +39,20 @@ def _copy(words: Bits, to: Bits) -> None:
 
 
 @inlined
-def _place_in_tiles(bit: int) -> int:
+def _place_in_tiles(bit: Any) -> Any:
     """Return where the word for one bit of the planes lies, once their tiles are transposed."""
-    word = bit >> 6
-    return word // _WIDTH * _TILE + (bit & 63) * _WIDTH + word % _WIDTH
+    return bit & -_TILE | (bit & 63) * _WIDTH | bit >> 6 & _WIDTH - 1
 
 
 @jit
 def gather(planes: Bits, rows: Ints, picks: Picks, gathered: Bits) -> None:
     """Fill `gathered` with these rows of `planes`, moving each one's bit `picks[n]` to bit `n`."""
     words, new_words = planes.shape[1], gathered.shape[1]
-    nothing = _place_in_tiles(64 * words) // _TILE * _TILE + _TILE  # a zero, past the tiles
+    nothing = (64 * words & -_TILE) + _TILE  # a zero, past the tiles
     paths, tile = np.zeros(nothing + 1, np.uint64), np.zeros(_TILE, np.uint64)
-    sources = np.empty(-(-new_words // _WIDTH) * _TILE, np.uint32)
-    for at in range(len(sources)):
-        sources[at] = nothing
+    sources = np.full(-(-new_words // _WIDTH) * _TILE, nothing, np.uint32)
     for at in range(len(picks)):
-        sources[np.uint64(_place_in_tiles(at))] = _place_in_tiles(int(np.int64(picks[at])))
+        sources[np.uint64(_place_in_tiles(at))] = _place_in_tiles(np.int64(picks[at]))
     _move(planes, rows, sources, paths, tile, gathered)
 
 

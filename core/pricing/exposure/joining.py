@@ -34,6 +34,11 @@ class Part(NamedTuple):
     name: str | None  # decides the shuffle; with None, the paths stay in order
     places: Ints  # [path] -> what a pick of it is; only paths that have any mass are listed
     masses: Floats  # [path]
+    lightest: float  # the least of those
+
+    @classmethod
+    def of(cls, name: str | None, places: Ints, masses: Floats) -> "Part":
+        return cls(name, places, masses, float(masses.min()))
 
 
 class Outcomes(NamedTuple):
@@ -75,18 +80,19 @@ def join(parts: Sequence[Part], count: int) -> Outcomes:
     picks, weights = [], np.ones(count)
     for part in parts:
         raised = np.maximum(part.masses, lightest * (1 + _excess([part], lightest)))
-        is_even = part.masses.min() == part.masses.max()
+        is_even = part.lightest == part.masses.max()
         dealt = _dealt(raised, count, is_even, *_seed(part.name))
         if not is_even:
             weights *= (part.masses / raised)[dealt]
-        picks.append(part.places.astype(np.uint32)[dealt])
+        picks.append(part.places.astype(np.uint32).take(dealt))
     weights *= math.prod(part.masses.sum() for part in parts) / weights.sum()
     return Outcomes(picks, weights)
 
 
 def _excess(parts: Sequence[Part], lightest: float) -> float:
     """Return the mass that it would take to raise every path to at least `lightest`."""
-    return sum(float(np.maximum(lightest - part.masses, 0).sum()) for part in parts)
+    light = (part.masses for part in parts if part.lightest < lightest)
+    return sum(float(np.maximum(lightest - masses, 0).sum()) for masses in light)
 
 
 def _every_combination(parts: Sequence[Part]) -> Outcomes:

@@ -42,7 +42,7 @@ def weighed(name: str, version: Version[Any], work: Work) -> Steps[Weighed]:
         places = places + places // shares.shape[1] * (-shares.shape[1] % 64)
     is_thin = version.has_mass and not mass.is_ratio and mass.effective_paths < FEW_PATHS
     warnings = [_THIN % (name, mass.effective_paths)] if is_thin else []
-    return Weighed(Part(name, places, joined), masses, mass.out[shares.any(axis=1)], warnings)
+    return Weighed(Part.of(name, places, joined), masses, mass.out[shares.any(axis=1)], warnings)
 
 
 class Allowance:

@@ -137,7 +137,7 @@ class _Exposure:
         staked = np.rint(self._stakes[: len(request.positions)] * unit).astype(np.int64).sum()
         losses, only = (staked - paid) / unit, names[0] if len(names) == 1 else None
         tail = tail_of(losses, self._boards[only].masses if only else weights, request.book.share)
-        return _Book(picks, losses, tail, Part(only, np.arange(count), weights))
+        return _Book(picks, losses, tail, Part.of(only, np.arange(count), weights))
 
     def _parts(self, layout: Layout, book: _Book) -> Steps[Floats]:
         """Return each position's mean loss over the book's tail."""
@@ -205,7 +205,7 @@ class _Exposure:
 
 
 def _picked(picks: Mapping[str, Picks], outcomes: Any) -> dict[str, Picks]:
-    return {name: each[outcomes] for name, each in picks.items()}
+    return {name: each.take(outcomes) for name, each in picks.items()}
 
 
 def _unit(stakes: Floats, odds: Floats) -> float:

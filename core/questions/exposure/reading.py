@@ -66,10 +66,10 @@ class ExposureRequest(TicketList):
 def legs_with_ids(request: ExposureRequest, boards: Boards) -> dict[int, JointrankError]:
     """Return an error for each distinct leg that names a condition, whose line may have moved."""
     errors: dict[int, JointrankError] = {}
-    for number, (name, leg, _, _, members, is_named) in enumerate(request.legs):
-        if (is_named or members) and isinstance(found := boards[name], Version):
+    for number, read in enumerate(request.legs):
+        if (read.is_named or read.members) and isinstance(found := boards[read.board], Version):
             try:
-                _refuse_ids(found, leg, request.rules.push)
+                _refuse_ids(found, read.leg, request.rules.push)
             except BadInput as error:
                 errors[number] = error
     return errors

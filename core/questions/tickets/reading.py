@@ -4,8 +4,9 @@ import functools
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import accumulate, count
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 from msgspec import UNSET
 
@@ -22,10 +23,13 @@ DECIDED = ""
 """Stands in for the board of a leg that has its `result` already."""
 
 
-class ReadLeg(NamedTuple):
+@dataclass(slots=True, eq=False)
+class ReadLeg:
+    """A checked leg. If it `is_remembered`, requests that write it alike get the same object."""
+
     board: str
     leg: Leg
-    key: LegKey
+    is_remembered: bool
     is_given: bool
     members: int  # of a group
     is_named: bool  # it is a condition's id
@@ -49,6 +53,7 @@ class TicketList(ABC):
         self.spans: list[int] = []  # of each ticket: its first entry, its first given and its end
         self.odds: list[float] = []  # of each ticket, or 0
         self.errors: dict[int, BadInput] = {}
+        self.has_given = False
         self._board, self._members = rules.board or board, 0
         if tickets and isinstance(tickets[0], PlainTicket):
             self._read_at_once(tickets)  # if they are not plain, `from_json` starts again
@@ -57,7 +62,10 @@ class TicketList(ABC):
                 self._read_at_once(self.plain.bets(tickets))
             except NotPlain:
                 self._read_in_turn(tickets)
-        self.boards = sorted({leg.board for leg in self.legs}.union(rules.events or ()) - {DECIDED})
+        self.by_board: dict[str, dict[int, ReadLeg]] = defaultdict(dict)
+        for number, leg in enumerate(self.legs):
+            self.by_board[leg.board][number] = leg
+        self.boards = sorted({*self.by_board, *(rules.events or ())} - {DECIDED})
         if len(self.boards) > MAX_BOARDS:
             raise OverBudget(
                 f"{self.field}: they name {len(self.boards):,} boards and the limit is "
@@ -88,8 +96,8 @@ class TicketList(ABC):
 
     def boards_of(self, tickets: Iterable[int]) -> list[str]:
         """List the boards that these tickets name, in the order of their first legs."""
-        numbers = (number for ticket in tickets for number in self.entries_of(ticket))
-        return [name for name in {self.legs[n].board: None for n in numbers} if name != DECIDED]
+        named = {self.legs[n].board: None for ticket in tickets for n in self.entries_of(ticket)}
+        return [name for name in named if name != DECIDED]
 
     def entries_of(self, ticket: int) -> list[int]:
         return self.entries[self.spans[3 * ticket] : self.spans[3 * ticket + 2]]
@@ -100,7 +108,7 @@ class TicketList(ABC):
     def _read_at_once(self, tickets: Sequence[PlainTicket[Any]]) -> None:
         """Read plain tickets, of which none may be bad. `NotPlain` leaves the list empty."""
         keys, sizes = legs_of(tickets)
-        numbers = defaultdict[bytes, int](count().__next__)
+        numbers: dict[bytes, int] = defaultdict(count().__next__)
         entries = list(map(numbers.__getitem__, keys))
         if len(entries) > MAX_LEGS or max(map(len, numbers)) > REMEMBERED_BYTES:
             raise NotPlain
@@ -132,6 +140,7 @@ class TicketList(ABC):
             legs, given, odds = self._parts(number, written)
             self._enter(legs, False)
             if given:
+                self.has_given = True
                 self._enter(given, True)
                 check_one_tail(self.legs[number].leg for number in entries[first + len(legs) :])
             self.spans += (first, first + len(legs), len(entries))
@@ -187,7 +196,8 @@ def _read(written: object, key: LegKey, board: str | None, is_given: bool, field
         raise BadInput("result: a settled leg tells nothing of a board; remove it")
     if (board := DECIDED if leg.result else leg.board or board) is None:
         raise BadInput(f"board: missing; give one here or beside `{field}`")
-    return ReadLeg(board, leg, key, is_given, len(leg.legs or ()), leg.condition is not None)
+    members = len(leg.legs or ())
+    return ReadLeg(board, leg, bool(key), is_given, members, leg.condition is not None)
 
 
 @functools.lru_cache(2**14)

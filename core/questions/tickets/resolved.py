@@ -2,9 +2,12 @@
 
 import functools
 import operator
-from typing import Any, NamedTuple
+import struct
+from collections.abc import Mapping
+from typing import Any
 
-from jointrank.board.legs import PushRule, SettledLeg, Test, measures_of, settle
+from jointrank.board.legs import HOLDS_OR_NOT, PushRule, SettledLeg, Test, measures_of, settle
+from jointrank.errors import BadInput, JointrankError
 from jointrank.questions.tickets.reading import ReadLeg
 from jointrank.version import Version
 
@@ -12,7 +15,7 @@ _MOST_KEPT = 2**14
 
 
 class TestKey:
-    """Stands for a test in a dict. It is hashed by identity, since a test's tuples are slow to."""
+    """Stands for a test in a dict. Its hash is its identity, which is quicker than the test's."""
 
     __slots__ = ("measures", "test")
 
@@ -21,51 +24,53 @@ class TestKey:
 
 
 key_of = functools.lru_cache(2 * _MOST_KEPT)(TestKey)
-"""Return the key that equal tests share. One that has been forgotten is only tested again."""
+"""Return the key that equal tests share. A test whose key was forgotten is merely run again."""
 
 
-class ResolvedLeg(NamedTuple):
-    """A `SettledLeg`, with the fields that every request reads laid out beside it."""
+class ResolvedLeg:
+    """A `SettledLeg`, with what every request reads of it worked out beside it."""
 
-    wins: TestKey
-    lands: TestKey | None
-    halves_won: int
-    halves_back: int
-    needs: int  # as a signed word
-    odds: float
-    condition: int
-    measures: int  # a bit for each
-    is_tail: bool
-    settled: SettledLeg
+    __slots__ = ("cells", "condition", "lands", "measures", "odds", "settled", "terms", "wins")
+
+    def __init__(self, leg: SettledLeg) -> None:
+        self.settled, self.odds, self.condition = leg, leg.odds, leg.condition
+        self.wins, self.lands = key_of(leg.wins), key_of(leg.lands) if leg.lands else None
+        self.measures = sum(1 << measure for measure in leg.measures)  # a bit for each
+        self.terms = len(leg.measures)
+        # Its `LEG_COLUMNS`, of which each table fills in the first two.
+        self.cells = struct.pack("4qQ", 0, 0, leg.halves_won, leg.halves_back, leg.needs)
 
 
 Legs = dict[int, ResolvedLeg]
 """Some legs of one board, by their numbers among the request's distinct legs."""
 
-_kept: dict[tuple[object, object, PushRule], ResolvedLeg] = {}
+_kept: dict[tuple[object, ReadLeg, PushRule], ResolvedLeg] = {}
 
 
-def resolved(version: Version[Any], read: ReadLeg, push: PushRule) -> ResolvedLeg:
-    """Resolve a leg, from a cache that lasts while the board's conditions stay."""
-    place = version.state.lines.key, read.key, push
-    if (found := _kept.get(place)) is None:
-        leg = settle(version.board, version.state, read.leg, push)
-        found = ResolvedLeg(
-            key_of(leg.wins),
-            key_of(leg.lands) if leg.lands else None,
-            leg.halves_won,
-            leg.halves_back,
-            leg.needs - (leg.needs >> 63 << 64),
-            leg.odds,
-            leg.condition,
-            sum(1 << measure for measure in leg.measures),
-            leg.beyond is not None,
-            leg,
-        )
-        if len(_kept) >= _MOST_KEPT:
-            _kept.clear()
-        if read.key:
-            _kept[place] = found
+def resolve(
+    version: Version[Any],
+    legs: Mapping[int, ReadLeg],
+    rule: PushRule,
+    failures: dict[int, JointrankError],
+) -> Legs:
+    """Resolve a board's legs, and add to `failures` the errors of those that fail.
+
+    The results are kept for as long as the board's conditions stay the same.
+    """
+    lines, found = version.state.lines.key, {}
+    for number, read in legs.items():
+        if (leg := _kept.get((lines, read, rule))) is None:
+            push = HOLDS_OR_NOT if read.is_given else rule
+            try:
+                leg = ResolvedLeg(settle(version.board, version.state, read.leg, push))
+            except BadInput as error:
+                failures[number] = error
+                continue
+            if len(_kept) >= _MOST_KEPT:
+                _kept.clear()
+            if read.is_remembered:
+                _kept[lines, read, rule] = leg
+        found[number] = leg
     return found
 
 

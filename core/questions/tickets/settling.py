@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jointrank.board.compiled import Floats
-from jointrank.board.legs import HOLDS_OR_NOT, inside
-from jointrank.board.ticket_models import Leg
+from jointrank.board.legs import inside
 from jointrank.engine.mass import Mass, sums_of
 from jointrank.engine.sample import Bits, Sample
 from jointrank.engine.stopping import stop_point
@@ -20,7 +19,7 @@ from jointrank.pricing.settlement import Totals
 from jointrank.questions.needs import SCRATCH_MEASURES, WEIGHED_PATH_BYTES, Steps, Work, what_if
 from jointrank.questions.tickets.paths import TestedPaths, tested, tested_with_mass
 from jointrank.questions.tickets.reading import DECIDED, TicketList
-from jointrank.questions.tickets.resolved import Legs, TestKey, count_measures, resolved
+from jointrank.questions.tickets.resolved import Legs, TestKey, count_measures, resolve
 from jointrank.questions.tickets.tables import (
     DECIDED_PLANES,
     LegTable,
@@ -69,16 +68,19 @@ class Settler:
         is_deep: bool = False,
         keeps_planes: bool = False,
     ) -> None:
-        self.request, self._is_deep, self._has_tails = request, is_deep, False
+        self.request, self._is_deep = request, is_deep
         self.versions = {k: v for k, v in boards.items() if not isinstance(v, JointrankError)}
         self.legs: dict[str, Legs] = {name: {} for name in request.boards}
-        self.decided: dict[int, Leg] = {}
+        self.decided = {n: read.leg for n, read in request.by_board.get(DECIDED, {}).items()}
         self.cut_short: set[tuple[str, int]] = set()  # each a board and a depth
         self.kept: dict[str, tuple[LegTable, TestedPaths]] = {}
-        self.entries = np.array(request.entries, np.int64)
-        self.spans = np.array(request.spans, np.int64)
-        self.errors = dict(self._errors(self._resolve(boards, dict(refused or {}))))
+        self.entries = np.fromiter(request.entries, np.int64, len(request.entries))
+        self.spans = np.fromiter(request.spans, np.int64, len(request.spans))
+        self.errors = dict(self._errors(self._resolve(boards, refused or {})))
         self.good = [number for number in range(len(request.odds)) if number not in self.errors]
+        self._has_tails = request.has_given and any(
+            leg.settled.beyond for legs in self.legs.values() for leg in legs.values()
+        )
         self._measures = {name: count_measures(legs) for name, legs in self.legs.items()}
         self.work, self.measures = self._check_work()
         self._keeps_planes = keeps_planes and self.fit_together(self.legs)
@@ -174,23 +176,18 @@ class Settler:
         return any(legs[number].leg.result == "lost" for number in self.request.entries_of(ticket))
 
     def _resolve(
-        self, boards: Boards, failures: dict[int, JointrankError]
+        self, boards: Boards, refused: Mapping[int, JointrankError]
     ) -> dict[int, JointrankError]:
-        """Resolve each distinct leg on its board, and add the errors of those that fail."""
-        rule = self.request.rules.push
-        for number, read in enumerate(self.request.legs):
-            if (name := read.board) == DECIDED:
-                self.decided[number] = read.leg
-            elif (version := self.versions.get(name)) is None:
-                failures[number] = cast(JointrankError, boards[name])
-            elif number not in failures:
-                try:
-                    leg = resolved(version, read, HOLDS_OR_NOT if read.is_given else rule)
-                except BadInput as error:
-                    failures[number] = error
-                    continue
-                self.legs[name][number] = leg
-                self._has_tails |= leg.is_tail
+        """Resolve each distinct leg on its board, and return the errors of those that fail."""
+        request, failures = self.request, dict(refused)
+        for name in request.boards:
+            legs = request.by_board.get(name, {})
+            if (version := self.versions.get(name)) is None:
+                failures |= dict.fromkeys(legs, cast(JointrankError, boards[name]))
+                continue
+            if refused:
+                legs = {number: leg for number, leg in legs.items() if number not in refused}
+            self.legs[name] = resolve(version, legs, request.rules.push, failures)
         return failures
 
     def _errors(self, failures: dict[int, JointrankError]) -> Iterator[tuple[int, JointrankError]]:
@@ -213,7 +210,7 @@ class Settler:
         for name, legs in self.legs.items():
             if legs:
                 named, _, state, sample = self.versions[name]
-                terms = sum([leg.measures.bit_count() for leg in legs.values()])
+                terms = sum([leg.terms for leg in legs.values()])
                 paths, budgets = state.process.choices * named.board.paths, named.budgets
                 budgets.check_table(named.board, state)
                 budgets.check_part("terms of legs", paths, terms, budgets.conditions)
@@ -268,7 +265,9 @@ class Settler:
         groups = defaultdict[tuple[int, ...], list[int]](list)
         for ticket in tickets:
             given = tuple(number for number in self.request.given_of(ticket) if number in legs)
-            groups[given if any(legs[number].is_tail for number in given) else ()].append(ticket)
+            groups[given if any(legs[number].settled.beyond for number in given) else ()].append(
+                ticket
+            )
         for given, some in groups.items():
             stop_point()
             planes = [paths.planes[tests[legs[number].wins]] for number in given]

@@ -1,13 +1,15 @@
 """The legs that a request has on one board, as the arrays that settle them."""
 
+from collections import defaultdict
 from collections.abc import Mapping
-from typing import NamedTuple
+from itertools import count
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from jointrank.board.compiled import NONE, Floats, Ints, State
+from jointrank.board.compiled import NONE, Floats, Ints, State, ints
 from jointrank.board.ticket_models import Leg
-from jointrank.pricing.settlement import LEG_COLUMNS
+from jointrank.pricing.settlement import LANDS, LEG_COLUMNS, WINS
 from jointrank.questions.tickets.resolved import Legs, TestKey
 from jointrank.units import decimal_odds
 
@@ -30,28 +32,22 @@ class LegTable(NamedTuple):
 
 def table_of(legs: Legs, state: State) -> tuple[LegTable, dict[TestKey, int]]:
     """Tabulate legs, and give each of their distinct tests a row of planes from 1 on."""
-    tests: dict[TestKey, int] = {}
-    columns: list[int] = []
-    odds, offered = [], state.prices.odds
-    for wins, lands, halves_won, halves_back, needs, own_odds, condition, _, _, _ in legs.values():
-        columns += (
-            tests.setdefault(wins, len(tests) + 1),
-            tests.setdefault(lands, len(tests) + 1) if lands else NONE,
-            halves_won,
-            halves_back,
-            needs,
-        )
-        odds.append(own_odds or (0.0 if condition == NONE else offered[condition]))
-    return _table(legs, columns, odds), tests
+    each, offered = legs.values(), (*state.prices.odds, 0.0)  # the last is for NONE
+    rows: dict[Any, int] = defaultdict(count(1).__next__, {None: NONE})
+    cells = bytearray().join([leg.cells for leg in each])
+    columns: Ints = np.ndarray((len(legs), LEG_COLUMNS), np.int64, cells)
+    columns[:, WINS] = [rows[leg.wins] for leg in each]
+    columns[:, LANDS] = [rows[leg.lands] for leg in each]
+    del rows[None]
+    return _table(legs, columns, [leg.odds or offered[leg.condition] for leg in each]), rows
 
 
 def decided_table(legs: Mapping[int, Leg]) -> LegTable:
     """Tabulate legs that have their results, for `DECIDED_PLANES`."""
-    columns = [cell for leg in legs.values() for cell in _DECIDED[str(leg.result)]]
+    columns = ints([_DECIDED[str(leg.result)] for leg in legs.values()], LEG_COLUMNS)
     odds = [0.0 if leg.odds is None else decimal_odds(leg.odds) for leg in legs.values()]
     return _table(legs, columns, odds)
 
 
-def _table(legs: Mapping[int, object], columns: list[int], odds: list[float]) -> LegTable:
-    numbers, cells = np.array(list(legs), np.int64), np.array(columns, np.int64)
-    return LegTable(numbers, cells.reshape(-1, LEG_COLUMNS), np.array(odds, np.float64))
+def _table(legs: Mapping[int, object], columns: Ints, odds: list[float]) -> LegTable:
+    return LegTable(np.fromiter(legs, np.int64, len(legs)), columns, np.array(odds, np.float64))
