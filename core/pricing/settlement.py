@@ -231,7 +231,7 @@ def _pay(
     return fair * sums, fair * fair * squares, offered * offers, all_won, none_won, ratios
 
 
-@borrowing
+@jit
 def _weighted_variance(
     planes: Bits,
     weights: Weights,
