@@ -6,6 +6,7 @@ their two masses by [scenario, path], and counts become sums. Otherwise it is No
 """
 
 import math
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -231,7 +232,7 @@ def _pay(
     return fair * sums, fair * fair * squares, offered * offers, all_won, none_won, ratios
 
 
-@jit
+@partial(jit, _nrt=True)  # unlike its caller, it must count references
 def _weighted_variance(
     planes: Bits,
     weights: Weights,

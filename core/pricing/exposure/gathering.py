@@ -18,18 +18,31 @@ _TILE = 64 * _WIDTH
 _ALL = np.uint64(2**64 - 1)
 
 
+@inlined
+def _swap(upper: Any, lower: Any, size: int) -> tuple[Any, Any]:
+    """Swap the squares of this size that lie off the diagonal, in two rows that far apart."""
+    differ = (upper >> np.uint64(size) ^ lower) & _ALL // np.uint64((1 << size) + 1)
+    return upper ^ differ << np.uint64(size), lower ^ differ
+
+
+@inlined
+def _swap_squares(tile: Bits, size: int) -> None:
+    """Swap the squares of twice this size and then of this size, with one pass over the tile."""
+    step = size * _WIDTH
+    for start in range(0, _TILE, 4 * step):
+        for at in range(start, start + step):
+            a, c = _swap(tile[at], tile[at + 2 * step], 2 * size)
+            b, d = _swap(tile[at + step], tile[at + 3 * step], 2 * size)
+            tile[at], tile[at + step] = _swap(a, b, size)
+            tile[at + 2 * step], tile[at + 3 * step] = _swap(c, d, size)
+
+
 @borrowing
 def _transpose(tile: Bits) -> None:
     """Transpose the 64 by 64 bits in each column of a tile, by swapping ever smaller squares."""
-    for level in range(6):
-        step = 32 >> level
-        half, shift, mask = step * _WIDTH, np.uint64(step), _ALL // np.uint64((1 << step) + 1)
-        for start in range(0, _TILE, 2 * half):
-            uppers, lowers = tile[start : start + half], tile[start + half : start + 2 * half]
-            for at in range(len(uppers)):
-                upper, lower = uppers[at], lowers[at]
-                differ = (upper >> shift ^ lower) & mask
-                uppers[at], lowers[at] = upper ^ differ << shift, lower ^ differ
+    _swap_squares(tile, 16)
+    _swap_squares(tile, 4)
+    _swap_squares(tile, 1)
 
 
 @borrowing

@@ -64,7 +64,7 @@ class _Exposure:
 
     def steps(self) -> Steps[bytes]:
         request, stakes = self._request, self._stakes
-        yield self._work(0, 0)
+        yield (work := self._work(0, 0))
         totals = yield from self._settler.totals()
         flaws, figures = settlement.figures(totals.sums, totals.spreads)
         price, *_, odds, edge, stands = figures.T
@@ -74,7 +74,7 @@ class _Exposure:
         self._check_positions()
         means = np.where(is_void, 0, stakes * edge * stands) + 0.0
         for name, version in self._versions.items():
-            self._boards[name] = yield from weighed(name, version, self._work(0, 0))
+            self._boards[name] = yield from weighed(name, version, work)
 
         layout = Layout(self._settler, totals.rates, odds.copy(), stakes)
         good = [number for number in range(len(stakes)) if number not in self._errors]
@@ -155,8 +155,10 @@ class _Exposure:
         is compared with the book on the same outcomes, so no candidate changes any other figure.
         """
         request, groups = self._request, defaultdict[tuple[str, ...], list[int]](list)
+        unjoined = self._versions.keys() - book.picks.keys()
         for number in candidates:
-            groups[tuple(sorted(request.boards_of([number]) - book.picks.keys()))].append(number)
+            added = unjoined and unjoined.intersection(request.boards_of([number]))
+            groups[tuple(sorted(added))].append(number)
         parts = {names: [book.part, *(self._boards[n].part for n in names)] for names in groups}
         counts = {names: count_outcomes(parts[names], self._tail_mass) for names in groups}
         self._allowance.spend((counts[names], len(groups[names])) for names in groups)
