@@ -24,6 +24,7 @@ from jointrank.errors import BadInput
 
 MAX_TICKETS = 10_000
 MAX_TICKET_LEGS = 32
+MAX_LEGS = 2**17
 MAX_BOARDS = 64
 
 Scratch = Literal["void", "drop"]

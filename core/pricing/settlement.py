@@ -33,7 +33,7 @@ FIGURES = (
     *("lift", "odds", "edge", "stands"),
 )
 VOID, NEVER_GIVEN, NIL, LACKS_ODDS = 1, 2, 4, 8
-"""The bits of a ticket's flaws. With `NIL` its price is 0, and with `LACKS_ODDS` it has no edge."""
+"""The bits of a ticket's flaws. With `NIL` its price is 0, and with `LACKS_ODDS` its edge null."""
 
 _ONE = np.uint64(1)
 _SWEEPS = 8  # patterns of landed lines that are looked for in all the words, and not just in one
@@ -118,7 +118,7 @@ def _count(planes: Bits, each: Floats | None, row: int, scenario: int, mask: Bit
 def _take(
     planes: Bits, each: Floats | None, part: _Part, lines: int, scenario: int, first: int, end: int
 ) -> Any:
-    """Take the paths that fit the pattern out of some words of the mask, and count or weigh them."""
+    """Remove the pattern's paths from some words of the mask, and count or weigh them."""
     mask, rows, mass = part.mask, part.pattern, 0
     words = range(np.uint64(first), np.uint64(end))  # unsigned, for speed
     one = planes[rows[0] if lines else 0, scenario]

@@ -99,7 +99,8 @@ def tested_with_mass(
 
 
 def _measures(tests: Iterable[TestKey], sums: Iterable[Sum]) -> list[int]:
-    return sorted(set[int]().union(*[each.measures for each in (*tests, *sums)]))
+    read: list[TestKey | Sum] = [*tests, *sums]
+    return sorted({measure for each in read for measure in each.measures})
 
 
 def _padded(column: NDArray[Any]) -> NDArray[Any]:
@@ -146,6 +147,6 @@ def _run(
         columns = {total: np.array(kept_values(values.measures, total)) for total in sums}
         tidy()
     values = values._replace(measures={}) if sample.paths else values
-    planes = [known[None], *map(known.__getitem__, tests)]
+    planes: list[Any] = [known[None], *map(known.__getitem__, tests)]
     stacked: Bits = np.ndarray((len(planes), *planes[0].shape), np.uint64, bytearray().join(planes))
     return TestedPaths(stacked, values, columns)

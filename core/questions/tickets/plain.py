@@ -5,37 +5,43 @@ Nothing here explains a fault. Whatever is not plain raises `NotPlain`, and is t
 """
 
 from collections.abc import Sequence
-from itertools import chain
-from typing import Annotated, Any, Generic, TypedDict, TypeVar
+from typing import Annotated, Any, ClassVar, Generic, TypedDict, TypeVar
 
 import msgspec
-import orjson
 from msgspec import UNSET, Meta, Raw, Struct, UnsetType
 
 from jointrank.board.exposure_models import MAX_STAKE
-from jointrank.board.ticket_models import MAX_TICKET_LEGS, Rules
+from jointrank.board.reading import read_json
+from jointrank.board.ticket_models import Rules
 
 L = TypeVar("L")
 
-_MOST_BYTES, _MOST_VALUES = 2**21, 2**17  # decoding keeps the GIL, so it must stay this brief
+_MOST_BYTES, _MOST_VALUES = 2**22, 2**18  # decoding keeps the GIL, so it must stay brief
 
-_encode, _split = msgspec.json.Encoder().encode, msgspec.json.Decoder(list[Raw]).decode
+_encode = msgspec.json.Encoder().encode
 
 
 class NotPlain(ValueError):
     """The request may be wrong or only unusual, and its models must decide which."""
 
 
-class PlainTicket(Struct, Generic[L], forbid_unknown_fields=True, gc=False):
-    """A `Ticket` with no `given`. Its legs are unread: pieces of JSON, or Python's values."""
+class PlainBet(Struct, Generic[L], forbid_unknown_fields=True, gc=False):
+    """A bet whose legs are still unread. They are pieces of JSON, or else Python's values."""
 
     legs: L
+
+
+class PlainTicket(PlainBet[L]):
+    """The fields of a `Ticket`."""
+
+    given: L | UnsetType = UNSET
     odds: int | float | str | UnsetType = UNSET
 
 
-class PlainPosition(PlainTicket[L], kw_only=True):
-    """A `Position` that has odds of its own."""
+class PlainPosition(PlainBet[L]):
+    """The fields of a `Position` that has odds of its own."""
 
+    given: ClassVar[UnsetType] = UNSET
     odds: int | float | str
     stake: Annotated[float, Meta(ge=-MAX_STAKE, le=MAX_STAKE)]
     id: Annotated[str, Meta(min_length=1, max_length=128)] | UnsetType = UNSET
@@ -45,9 +51,8 @@ class PlainReader:
     """Reads one kind of request, in which the fields `lists` hold bets of the struct `bet`."""
 
     def __init__(self, request: type[Rules], bet: Any, *lists: str) -> None:
-        fields = dict.fromkeys(request.model_fields, Any) | dict.fromkeys(
-            lists, list[bet[list[Raw]]]
-        )
+        fields: dict[str, Any] = dict.fromkeys(request.model_fields, str | int | float)
+        fields |= {"events": Raw} | dict.fromkeys(lists, list[bet[list[Raw]]])
         self._decode = msgspec.json.Decoder(TypedDict("Body", fields, total=False)).decode  # type: ignore[operator]
         self._bets = list[bet[Any]]
 
@@ -63,6 +68,8 @@ class PlainReader:
         # A repeated or unknown key has been dropped with its colon. Only an escape could add one.
         if (again := _encode(document)) != body and again.count(b":") != body.count(b":"):
             raise NotPlain
+        if "events" in document:
+            document["events"] = read_json(bytes(document["events"]))
         return document
 
     def bets(self, written: Sequence[object]) -> list[Any]:
@@ -71,17 +78,3 @@ class PlainReader:
             return msgspec.convert(written, self._bets)
         except ValueError:
             raise NotPlain from None
-
-
-def legs_of(bets: Sequence[PlainTicket[Any]]) -> tuple[list[bytes], list[int]]:
-    """Return the JSON of all the bets' legs in order, and how many each bet has."""
-    lists = [bet.legs for bet in bets]
-    if set(map(type, lists)) != {list}:
-        raise NotPlain
-    sizes, legs = list(map(len, lists)), list(chain.from_iterable(lists))
-    if not (all(sizes) and max(sizes) <= MAX_TICKET_LEGS):
-        raise NotPlain
-    try:
-        return list(map(bytes, legs if type(legs[0]) is Raw else _split(orjson.dumps(legs)))), sizes
-    except orjson.JSONEncodeError:
-        raise NotPlain from None

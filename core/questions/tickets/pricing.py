@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from jointrank.board.compiled import Floats, Ints
 from jointrank.errors import BadInput, OverBudget
 from jointrank.pricing import settlement
-from jointrank.pricing.settlement import LACKS_ODDS, NEVER_GIVEN, NIL, VOID, Totals
+from jointrank.pricing.settlement import LACKS_ODDS, NEVER_GIVEN, NIL, VOID
 from jointrank.questions.needs import Steps
 from jointrank.questions.tickets.paths import deepest
 from jointrank.questions.tickets.reading import TicketRequest

@@ -4,36 +4,19 @@ import functools
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from itertools import accumulate, count
 from typing import Any, ClassVar, Self
 
 from msgspec import UNSET
 
 from jointrank.board.given import check_one_tail
-from jointrank.board.legs import REMEMBERED_BYTES, LegKey, inside, leg_key, read_leg
+from jointrank.board.legs import LegKey, inside, leg_key
 from jointrank.board.reading import read_json
-from jointrank.board.ticket_models import MAX_BOARDS, Leg, Rules, Ticket, Tickets
+from jointrank.board.ticket_models import MAX_BOARDS, MAX_LEGS, Rules, Ticket, Tickets
 from jointrank.errors import BadInput, OverBudget
-from jointrank.questions.tickets.plain import NotPlain, PlainReader, PlainTicket, legs_of
+from jointrank.questions.tickets.legs import DECIDED, ReadLeg, checked, remembered
+from jointrank.questions.tickets.numbering import numbered
+from jointrank.questions.tickets.plain import NotPlain, PlainBet, PlainReader, PlainTicket
 from jointrank.units import decimal_odds
-
-MAX_LEGS = 2**17
-DECIDED = ""
-"""Stands in for the board of a leg that has its `result` already."""
-
-
-@dataclass(slots=True, eq=False)
-class ReadLeg:
-    """A checked leg. If it `is_remembered`, requests that write it alike get the same object."""
-
-    board: str
-    leg: Leg
-    is_remembered: bool
-    is_given: bool
-    members: int  # of a group
-    is_named: bool  # it is a condition's id
-
 
 Parts = tuple[list[Any], list[Any] | None, float]
 """A ticket's legs and its `given`, as they were written, and its odds or 0."""
@@ -53,9 +36,8 @@ class TicketList(ABC):
         self.spans: list[int] = []  # of each ticket: its first entry, its first given and its end
         self.odds: list[float] = []  # of each ticket, or 0
         self.errors: dict[int, BadInput] = {}
-        self.has_given = False
         self._board, self._members = rules.board or board, 0
-        if tickets and isinstance(tickets[0], PlainTicket):
+        if tickets and isinstance(tickets[0], PlainBet):
             self._read_at_once(tickets)  # if they are not plain, `from_json` starts again
         else:
             try:
@@ -105,21 +87,14 @@ class TicketList(ABC):
     def given_of(self, ticket: int) -> list[int]:
         return self.entries[self.spans[3 * ticket + 1] : self.spans[3 * ticket + 2]]
 
-    def _read_at_once(self, tickets: Sequence[PlainTicket[Any]]) -> None:
+    def _read_at_once(self, tickets: Sequence[Any]) -> None:
         """Read plain tickets, of which none may be bad. `NotPlain` leaves the list empty."""
-        keys, sizes = legs_of(tickets)
-        numbers: dict[bytes, int] = defaultdict(count().__next__)
-        entries = list(map(numbers.__getitem__, keys))
-        if len(entries) > MAX_LEGS or max(map(len, numbers)) > REMEMBERED_BYTES:
-            raise NotPlain
         try:
             odds = [read_odds(ticket.odds) for ticket in tickets]
-            legs = [_remembered(key, self._board, False, self.field) for key in numbers]
+            self.legs, self.entries, self.spans = numbered(tickets, self._board, self.field)
         except ValueError:
             raise NotPlain from None
-        self.legs, self.entries, self.odds, self.spans = legs, entries, odds, [0] * (3 * len(sizes))
-        self.spans[1::3] = self.spans[2::3] = ends = list(accumulate(sizes))
-        self.spans[3::3], self._members = ends[:-1], sum([leg.members for leg in legs])
+        self.odds, self._members = odds, sum([leg.members for leg in self.legs])
         self._check_size()
 
     def _read_in_turn(self, tickets: Sequence[object]) -> None:
@@ -140,7 +115,6 @@ class TicketList(ABC):
             legs, given, odds = self._parts(number, written)
             self._enter(legs, False)
             if given:
-                self.has_given = True
                 self._enter(given, True)
                 check_one_tail(self.legs[number].leg for number in entries[first + len(legs) :])
             self.spans += (first, first + len(legs), len(entries))
@@ -158,7 +132,7 @@ class TicketList(ABC):
             if (number := numbers.get(key)) is None:
                 try:
                     where = (self._board, is_given, self.field)
-                    leg = _remembered(key, *where) if key else _read(written, None, *where)
+                    leg = remembered(key, *where) if key else checked(written, None, *where)
                 except BadInput as error:
                     field = "given" if is_given else "legs"
                     raise inside(f"{field}[{len(entries) - first}]", error) from None
@@ -187,22 +161,6 @@ class TicketRequest(TicketList):
     def _parts(self, number: int, written: Any) -> Parts:
         ticket = Ticket.check(written)
         return ticket.legs, ticket.given, read_odds(ticket.odds)
-
-
-def _read(written: object, key: LegKey, board: str | None, is_given: bool, field: str) -> ReadLeg:
-    """Check a leg, and find its board. `board` is for one that names none."""
-    leg = read_leg(written, key)
-    if leg.result and is_given:
-        raise BadInput("result: a settled leg tells nothing of a board; remove it")
-    if (board := DECIDED if leg.result else leg.board or board) is None:
-        raise BadInput(f"board: missing; give one here or beside `{field}`")
-    members = len(leg.legs or ())
-    return ReadLeg(board, leg, bool(key), is_given, members, leg.condition is not None)
-
-
-@functools.lru_cache(2**14)
-def _remembered(key: LegKey, board: str | None, is_given: bool, field: str) -> ReadLeg:
-    return _read(key, key, board, is_given, field)
 
 
 @functools.lru_cache(2**12, typed=True)

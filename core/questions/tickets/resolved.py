@@ -8,7 +8,7 @@ from typing import Any
 
 from jointrank.board.legs import HOLDS_OR_NOT, PushRule, SettledLeg, Test, measures_of, settle
 from jointrank.errors import BadInput, JointrankError
-from jointrank.questions.tickets.reading import ReadLeg
+from jointrank.questions.tickets.legs import ReadLeg
 from jointrank.version import Version
 
 _MOST_KEPT = 2**14
@@ -37,8 +37,8 @@ class ResolvedLeg:
         self.wins, self.lands = key_of(leg.wins), key_of(leg.lands) if leg.lands else None
         self.measures = sum(1 << measure for measure in leg.measures)  # a bit for each
         self.terms = len(leg.measures)
-        # Its `LEG_COLUMNS`, of which each table fills in the first two.
-        self.cells = struct.pack("4qQ", 0, 0, leg.halves_won, leg.halves_back, leg.needs)
+        # The last three of its `LEG_COLUMNS`, which are the same in every table.
+        self.cells = struct.pack("2qQ", leg.halves_won, leg.halves_back, leg.needs)
 
 
 Legs = dict[int, ResolvedLeg]

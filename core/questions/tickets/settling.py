@@ -17,8 +17,9 @@ from jointrank.errors import BadInput, JointrankError
 from jointrank.pricing import settlement
 from jointrank.pricing.settlement import Totals
 from jointrank.questions.needs import SCRATCH_MEASURES, WEIGHED_PATH_BYTES, Steps, Work, what_if
+from jointrank.questions.tickets.legs import DECIDED
 from jointrank.questions.tickets.paths import TestedPaths, tested, tested_with_mass
-from jointrank.questions.tickets.reading import DECIDED, TicketList
+from jointrank.questions.tickets.reading import TicketList
 from jointrank.questions.tickets.resolved import Legs, TestKey, count_measures, resolve
 from jointrank.questions.tickets.tables import (
     DECIDED_PLANES,
@@ -78,7 +79,8 @@ class Settler:
         self.spans = np.fromiter(request.spans, np.int64, len(request.spans))
         self.errors = dict(self._errors(self._resolve(boards, refused or {})))
         self.good = [number for number in range(len(request.odds)) if number not in self.errors]
-        self._has_tails = request.has_given and any(
+        has_given = request.spans[1::3] != request.spans[2::3]
+        self._has_tails = has_given and any(
             leg.settled.beyond for legs in self.legs.values() for leg in legs.values()
         )
         self._measures = {name: count_measures(legs) for name, legs in self.legs.items()}

@@ -1,5 +1,6 @@
 """The legs that a request has on one board, as the arrays that settle them."""
 
+import struct
 from collections import defaultdict
 from collections.abc import Mapping
 from itertools import count
@@ -9,7 +10,7 @@ import numpy as np
 
 from jointrank.board.compiled import NONE, Floats, Ints, State, ints
 from jointrank.board.ticket_models import Leg
-from jointrank.pricing.settlement import LANDS, LEG_COLUMNS, WINS
+from jointrank.pricing.settlement import LEG_COLUMNS
 from jointrank.questions.tickets.resolved import Legs, TestKey
 from jointrank.units import decimal_odds
 
@@ -17,6 +18,7 @@ EVERY_PATH, NO_PATH = range(2)
 DECIDED_PLANES = np.array([[[1]], [[0]]], np.uint64)
 """A leg that has its result is settled as if on a board of one path, which has these two rows."""
 
+_ROW = struct.Struct("2q24s")  # of `LEG_COLUMNS`
 _DECIDED = {
     "won": (EVERY_PATH, NONE, 0, 0, 0),
     "lost": (NO_PATH, NONE, 0, 0, 0),
@@ -34,10 +36,8 @@ def table_of(legs: Legs, state: State) -> tuple[LegTable, dict[TestKey, int]]:
     """Tabulate legs, and give each of their distinct tests a row of planes from 1 on."""
     each, offered = legs.values(), (*state.prices.odds, 0.0)  # the last is for NONE
     rows: dict[Any, int] = defaultdict(count(1).__next__, {None: NONE})
-    cells = bytearray().join([leg.cells for leg in each])
-    columns: Ints = np.ndarray((len(legs), LEG_COLUMNS), np.int64, cells)
-    columns[:, WINS] = [rows[leg.wins] for leg in each]
-    columns[:, LANDS] = [rows[leg.lands] for leg in each]
+    cells = [_ROW.pack(rows[leg.wins], rows[leg.lands], leg.cells) for leg in each]
+    columns: Ints = np.ndarray((len(legs), LEG_COLUMNS), np.int64, bytearray().join(cells))
     del rows[None]
     return _table(legs, columns, [leg.odds or offered[leg.condition] for leg in each]), rows
 
