@@ -16,7 +16,7 @@ from jointrank.board.ticket_models import Rules
 
 L = TypeVar("L")
 
-_MOST_BYTES, _MOST_VALUES = 2**22, 2**18  # decoding keeps the GIL, so it must stay brief
+_MOST_BYTES, _MOST_VALUES = 2**21, 2**17  # decoding keeps the GIL, so it must stay brief
 
 _encode = msgspec.json.Encoder().encode
 
