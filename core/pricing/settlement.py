@@ -6,6 +6,7 @@ their two masses by [scenario, path], and counts become sums. Otherwise it is No
 """
 
 import math
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,9 +28,14 @@ _PRICE, _ALL_WON, _OWN, _STANDS, _OFFERED_WORTH, _NONE_WON, _OFFERED, _RATIOS = 
 VARIANCE, _VOID, _NEVER_GIVEN, _LACKS_ODDS, _ODDS = range(8, 13)
 _NO_TOTALS = np.array([[1.0] * VARIANCE + [0.0] * 5])
 
-PRICED, VOID, NEVER_GIVEN = range(3)
+FIGURES = (
+    *("price", "fair_odds", "standard_error", "probability", "independent"),
+    *("lift", "odds", "edge", "stands"),
+)
+VOID, NEVER_GIVEN, NIL, LACKS_ODDS = 1, 2, 4, 8
+"""The bits of a ticket's flaws. With `NIL` its price is 0, and with `LACKS_ODDS` its edge null."""
 
-_ONE, _ALL = np.uint64(1), np.uint64(2**64 - 1)
+_ONE = np.uint64(1)
 _SWEEPS = 8  # patterns of landed lines that are looked for in all the words, and not just in one
 
 
@@ -61,8 +67,10 @@ class _Part(NamedTuple):
     halves: NDArray[Any]  # [place] -> of the stake on all paths, by weight: won, back
     rates: Floats  # [place] -> its own chance, and the offered one
     mask: Bits  # [word]
-    outright: Bits
+    spare: Bits  # [word]
+    pattern: Ints  # rows, of which each line that can land has one: where it wins, or else lands
     spread: Floats
+    spare_spread: Floats
 
 
 class Weights(NamedTuple):
@@ -87,26 +95,42 @@ def _restrict(planes: Bits, each: Floats | None, part: _Part, givens: int, scena
 
 
 @inlined
-def _count(planes: Bits, each: Floats | None, row: int, scenario: int, mask: Bits) -> Any:
-    return _count_from(planes, each, row, scenario, mask, np.uint64(0), np.uint64(len(mask)))
+def _plus(mass: Any, each: Floats | None, scenario: int, word: Any, bits: Any) -> Any:
+    """Add to `mass` the number of one word's paths, or else their weights."""
+    if each is None:
+        return mass + np.int64(popcount(bits))
+    while bits:
+        mass += each[scenario, 64 * np.int64(word) + lowest_bit(bits)]
+        bits &= bits - _ONE
+    return mass
 
 
 @inlined
-def _count_from(
-    planes: Bits, each: Floats | None, row: int, scenario: int, mask: Bits, first: Any, end: Any
+def _count(planes: Bits, each: Floats | None, row: int, scenario: int, mask: Bits) -> Any:
+    """Count or weigh a row's masked paths."""
+    mass = 0
+    for word in range(len(mask)):
+        mass = _plus(mass, each, scenario, word, mask[word] & planes[row, scenario, word])
+    return mass
+
+
+@inlined
+def _take(
+    planes: Bits, each: Floats | None, part: _Part, lines: int, scenario: int, first: int, end: int
 ) -> Any:
-    """Count or weigh a row's masked paths in some words, whose bounds are unsigned for speed."""
-    if each is None:
-        count = np.int64(0)
-        for word in range(first, end):
-            count += np.int64(popcount(mask[word] & planes[row, scenario, word]))
-        return count
-    mass = 0.0
-    for word in range(first, end):
-        bits = mask[word] & planes[row, scenario, word]
-        while bits:
-            mass += each[scenario, 64 * np.int64(word) + lowest_bit(bits)]
-            bits &= bits - _ONE
+    """Remove the pattern's paths from some words of the mask, and count or weigh them."""
+    mask, rows, mass = part.mask, part.pattern, 0
+    words = range(np.uint64(first), np.uint64(end))  # unsigned, for speed
+    one = planes[rows[0] if lines else 0, scenario]
+    other = planes[rows[lines - 1] if lines else 0, scenario]
+    for line in range(1, lines - 1):
+        for word in words:
+            part.spare[word] = one[word] & planes[rows[line], scenario, word]
+        one = part.spare
+    for word in words:
+        bits = mask[word] & one[word] & other[word]
+        mask[word] ^= bits
+        mass = _plus(mass, each, scenario, word, bits)
     return mass
 
 
@@ -163,58 +187,52 @@ def _pay(
     Return the sums of the fair payout, its square, the offered payout, the outright wins and the
     stake that comes back with nothing won. Last is the new length of the spread, from `ratios`.
     """
-    legs, rates, mask, outright = part.legs, part.rates, part.mask, part.outright
-    fair, offered, voids, landing, weight = 1.0, 1.0, 0, 0, float(part.kept[scenario])
-    for word in range(len(mask)):
-        outright[word] = mask[word]
+    legs, rates, mask, pattern = part.legs, part.rates, part.mask, part.pattern
+    fair, offered, voids, weight = 1.0, 1.0, 0, float(part.kept[scenario])
+    landing, lines = 0, 0  # a bit for the place of each line that can land, and their number
     for place in range(size):
         wins, lands = legs[place, WINS], legs[place, LANDS]
         if legs[place, NEEDS] & out:
             fair, offered, voids = fair * rates[place, 0], offered * rates[place, 1], voids + 1
             continue
-        landing, either = landing | (lands != NONE) << place, wins if lands == NONE else lands
-        for word in range(len(mask)):
-            outright[word] &= planes[wins, scenario, word]
+        if lands != NONE:
+            pattern[lines], landing, lines = wins, landing | 1 << place, lines + 1
+        either = wins if lands == NONE else lands
         for word in range(len(mask)):
             mask[word] &= planes[wins, scenario, word] | planes[either, scenario, word]
-    count = _count(planes, each, 0, scenario, outright)
+    count = _take(planes, each, part, lines, scenario, 0, len(mask))
     sums, squares, offers = float(count), float(count), float(count)
-    none_won = float(count * (voids == size))
+    none_won, patterns = float(count * (voids == size)), 0
     if odds and count:
         ratios = add_ratio(part.spread, ratios, offered, weight * count, odds)
-    alike, patterns = outright, 0
-    for word in range(len(mask) if landing else 0):
-        mask[word] &= ~outright[word]
-    for word in range(len(mask) if landing else 0):
+    for word in range(len(mask) if lines else 0):
         while mask[word]:  # settle its first path, and all others on which the same lines land
             bit, x, offer, stake, not_won = mask[word] & (~mask[word] + _ONE), 1.0, 1.0, 1.0, voids
-            first, end = np.uint64(word), np.uint64(len(mask) if patterns < _SWEEPS else word + 1)
-            for at in range(first, end):
-                alike[at] = mask[at]
+            line = 0
             for place in range(size):
                 if landing >> place & 1:
-                    lands, unless = legs[place, LANDS], _ALL
-                    if planes[lands, scenario, word] & bit:
+                    row = legs[place, WINS]
+                    if not planes[row, scenario, word] & bit:
                         won, back = legs[place, HALVES_WON] / 2, legs[place, HALVES_BACK] / 2
                         x = after_leg(x, stake, won, back, rates[place, 0])[0]
                         offer, stake = after_leg(offer, stake, won, back, rates[place, 1])
-                        not_won, unless = not_won + (not won), ~_ALL
-                    for at in range(first, end):
-                        alike[at] &= planes[lands, scenario, at] ^ unless
-            for at in range(first, end):
-                mask[at] ^= alike[at]
-            mass = _count_from(planes, each, 0, scenario, alike, first, end)
+                        not_won, row = not_won + (not won), legs[place, LANDS]
+                    pattern[line], line = row, line + 1
+            end = len(mask) if patterns < _SWEEPS else word + 1
+            mass = _take(planes, each, part, lines, scenario, word, end)
             sums, squares, offers = sums + mass * x, squares + mass * x * x, offers + mass * offer
             none_won, patterns = none_won + mass * stake * (not_won == size), patterns + 1
             if odds:
                 ratios = add_ratio(
                     part.spread, ratios, offered * offer / stake, weight * mass * stake, odds
                 )
+        if patterns == (1 << lines) - 1 < _SWEEPS:  # every pattern has been swept away
+            break
     all_won = count * (not voids)
     return fair * sums, fair * fair * squares, offered * offers, all_won, none_won, ratios
 
 
-@jit
+@partial(jit, _nrt=True)  # unlike its caller, it must count references
 def _weighted_variance(
     planes: Bits,
     weights: Weights,
@@ -243,7 +261,7 @@ def _weighted_variance(
     return max(variance, (mean > 0.5) / weights.effective_paths**2)
 
 
-@jit
+@borrowing
 def _add_part(
     planes: Bits,
     each: Floats | None,
@@ -286,7 +304,8 @@ def _add_part(
     if total[_ODDS]:
         for row in range(ratios):
             part.spread[row, STAKE] /= mass
-        total[_RATIOS] = combine(spread, int(total[_RATIOS]), part.spread[:ratios], total[_ODDS])
+        own, count = part.spread[:ratios], int(total[_RATIOS])
+        total[_RATIOS] = combine(spread, count, own, total[_ODDS], part.spare_spread)
     if not worth:
         return
     if weights is None:
@@ -328,12 +347,13 @@ def add_board(
     counts, kept = np.empty((rows, scenarios), amount), np.empty(scenarios, amount)
     own, given = np.empty((most, LEG_COLUMNS), np.int64), np.empty(most, np.int64)
     halves, masks = np.empty((most, 2), amount), np.empty((2, words), np.uint64)
-    odds, rates, spread = np.empty(most), np.empty((most, 2)), np.empty((MOST_RATIOS, 2))
+    odds, rates, spread = np.empty(most), np.empty((most, 2)), np.empty((2, MOST_RATIOS, 2))
     own_entries, places = np.empty(most, np.int64), np.empty(distinct, np.int64)
     places[:] = NONE
     for place, number in enumerate(numbers):
         places[number] = place
-    part = _Part(own, odds, given, kept, halves, rates, masks[0], masks[1], spread)
+    scratch = (masks[0], masks[1], np.empty(most, np.int64), spread[0], spread[1])
+    part = _Part(own, odds, given, kept, halves, rates, *scratch)
     for scenario in range(scenarios):
         for row in range(rows):
             counts[row, scenario] = _count(planes, each, row, scenario, planes[0, scenario])
@@ -372,18 +392,20 @@ def add_board(
 
 
 @jit
-def figures(totals: Floats, spreads: Floats) -> Floats:
-    """Return each ticket's status and then its figures in the reply's order, with NaN for null."""
-    rows = np.empty((len(totals), 10))
+def figures(totals: Floats, spreads: Floats) -> tuple[Ints, Floats]:
+    """Return each ticket's flaws and its `FIGURES`, with NaN for null."""
+    flaws, rows = np.empty(len(totals), np.int64), np.empty((len(totals), len(FIGURES)))
     for ticket in range(len(totals)):
         total, row = totals[ticket], rows[ticket]
         price, odds = total[_PRICE], total[_ODDS] or math.nan
         unless_nil = price or math.nan
         paid = odds * total[_OFFERED_WORTH] + top_up(spreads[: int(total[_RATIOS]), ticket], odds)
         paid -= total[_NONE_WON] * (payout(odds, total[_OFFERED], 1.0, True) - 1)  # all refunded
-        row[0] = VOID if total[_VOID] else NEVER_GIVEN if total[_NEVER_GIVEN] else PRICED
-        row[1], row[2], row[3] = price, 1 / unless_nil, unless_nil * math.sqrt(total[VARIANCE])
-        row[4], row[5], row[6] = total[_ALL_WON], total[_OWN], unless_nil / total[_OWN]
+        row[0], row[1], row[2] = price, 1 / unless_nil, unless_nil * math.sqrt(total[VARIANCE])
+        row[3], row[4], row[5] = total[_ALL_WON], total[_OWN], unless_nil / total[_OWN]
         edge = 0.0 if abs(paid - 1) < 1e-14 else paid - 1  # what is left would be rounding alone
-        row[7], row[8], row[9] = odds, math.nan if total[_LACKS_ODDS] else edge, total[_STANDS]
-    return rows
+        row[6], row[7], row[8] = odds, math.nan if total[_LACKS_ODDS] else edge, total[_STANDS]
+        flaw = VOID if total[_VOID] else NEVER_GIVEN if total[_NEVER_GIVEN] else 0
+        lacks_odds = math.isnan(row[7]) and not math.isnan(odds)
+        flaws[ticket] = flaw | NIL * (not price) | LACKS_ODDS * lacks_odds
+    return flaws, rows

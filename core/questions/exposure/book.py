@@ -64,16 +64,17 @@ class _Exposure:
 
     def steps(self) -> Steps[bytes]:
         request, stakes = self._request, self._stakes
-        yield self._work(0, 0)
+        yield (work := self._work(0, 0))
         totals = yield from self._settler.totals()
-        status, price, *_, odds, edge, stands = settlement.figures(totals.sums, totals.spreads).T
-        is_void = status == settlement.VOID
+        flaws, figures = settlement.figures(totals.sums, totals.spreads)
+        price, *_, odds, edge, stands = figures.T
+        is_void = flaws & settlement.VOID != 0
         for number in np.flatnonzero(np.isnan(edge) & ~is_void).tolist():
             self._errors.setdefault(number, BadInput(_LACKS_ODDS % request.name_of(number)))
         self._check_positions()
         means = np.where(is_void, 0, stakes * edge * stands) + 0.0
         for name, version in self._versions.items():
-            self._boards[name] = yield from weighed(name, version, self._work(0, 0))
+            self._boards[name] = yield from weighed(name, version, work)
 
         layout = Layout(self._settler, totals.rates, odds.copy(), stakes)
         good = [number for number in range(len(stakes)) if number not in self._errors]
@@ -136,7 +137,7 @@ class _Exposure:
         staked = np.rint(self._stakes[: len(request.positions)] * unit).astype(np.int64).sum()
         losses, only = (staked - paid) / unit, names[0] if len(names) == 1 else None
         tail = tail_of(losses, self._boards[only].masses if only else weights, request.book.share)
-        return _Book(picks, losses, tail, Part(only, np.arange(count), weights))
+        return _Book(picks, losses, tail, Part.of(only, np.arange(count), weights))
 
     def _parts(self, layout: Layout, book: _Book) -> Steps[Floats]:
         """Return each position's mean loss over the book's tail."""
@@ -154,8 +155,10 @@ class _Exposure:
         is compared with the book on the same outcomes, so no candidate changes any other figure.
         """
         request, groups = self._request, defaultdict[tuple[str, ...], list[int]](list)
+        unjoined = self._versions.keys() - book.picks.keys()
         for number in candidates:
-            groups[tuple(sorted(request.boards_of([number]) - book.picks.keys()))].append(number)
+            added = unjoined and unjoined.intersection(request.boards_of([number]))
+            groups[tuple(sorted(added))].append(number)
         parts = {names: [book.part, *(self._boards[n].part for n in names)] for names in groups}
         counts = {names: count_outcomes(parts[names], self._tail_mass) for names in groups}
         self._allowance.spend((counts[names], len(groups[names])) for names in groups)
@@ -204,7 +207,7 @@ class _Exposure:
 
 
 def _picked(picks: Mapping[str, Picks], outcomes: Any) -> dict[str, Picks]:
-    return {name: each[outcomes] for name, each in picks.items()}
+    return {name: each.take(outcomes) for name, each in picks.items()}
 
 
 def _unit(stakes: Floats, odds: Floats) -> float:
