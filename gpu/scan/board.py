@@ -73,16 +73,12 @@ class DeviceBoard:
     def memory_bytes(self) -> int:
         return self._arena.size
 
-    def start_at(self, first_path: int) -> None:
-        """Set the number of the first path that the next launch simulates."""
+    def set_state(self, state: State, first_path: int) -> None:
+        """Upload the first path, the refunds and the quotes, unless they are there already."""
         if first_path != self.first_path:
-            self.stream.upload(
-                self._arena.addresses["first_path"], np.array([first_path], np.uint32)
-            )
+            number = np.array([first_path], np.uint32)
+            self.stream.upload(self._arena.addresses["first_path"], number)
             self.first_path = first_path
-
-    def set_state(self, state: State) -> None:
-        """Upload the refunds and the quotes, unless they are those already there."""
         if state.lines.refunded and state.lines is not self._refunded_lines:
             halves = state.lines.halves().astype(np.uint8)
             self.stream.upload(self._arena.addresses["halves"], halves)

@@ -1,8 +1,9 @@
 """A board on the GPU. Every call writes a request, replays one graph and waits once."""
 
+import contextlib
 import dataclasses
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from pathlib import PurePath
 from time import perf_counter
@@ -135,8 +136,8 @@ class GpuResident(Resident):
         return self.scan(state, rank, False, sample)
 
     def fetch_planes(self, state: State, sample: Sample) -> Planes:
-        workspace = self._simulated(state, sample, finals=False)
-        planes = workspace.planes(state.choices)
+        with self._simulating(state, sample, finals=False) as workspace:
+            planes = workspace.planes(state.choices)
         if planes.cut_short:
             self._raise_if_paths_failed(workspace)
         return planes
@@ -144,7 +145,8 @@ class GpuResident(Resident):
     def fetch_values(self, state: State, measures: Sequence[int], sample: Sample) -> Values:
         if (source := self.board.source).is_fixed:  # the host lacks only the scenarios
             runs = np.empty((1, state.choices), SCENARIO)
-            self._simulated(state, sample, finals=False).copy_values(runs[0], {})
+            with self._simulating(state, sample, finals=False) as workspace:
+                workspace.copy_values(runs[0], {})
             found = values_of(runs, {})
             return found._replace(measures=source.fixed_values(measures, len(found.weights)))
         paths = sample.paths or range(self.board.paths)
@@ -154,12 +156,11 @@ class GpuResident(Resident):
         runs = np.empty((len(paths) // size, state.choices), SCENARIO)
         for records, at in zip(runs, range(0, len(paths), size), strict=True):
             stop_point()
-            workspace = resident._simulated(
-                state, Sample() if sample.paths else sample, finals=True, first_path=paths[at]
-            )
             starts, stride = resident._source.finals
             targets = {starts[m]: rows[:, at : at + size] for m, rows in values.items()}
-            workspace.copy_values(records, targets, stride)
+            own = Sample() if sample.paths else sample
+            with resident._simulating(state, own, finals=True, first_path=paths[at]) as workspace:
+                workspace.copy_values(records, targets, stride)
             if records["cut_short"].any():
                 resident._raise_if_paths_failed(workspace)
         return values_of(runs, values)
@@ -205,7 +206,6 @@ class GpuResident(Resident):
     ) -> Distributions:
         workspace, measures = self._workspace(state, finals=True), len(self.board.measures)
         pricer = self._pricer(workspace, PricingKey("tabulate", thresholds))
-        self._loaded.start_at(0)
         self._run(workspace, pricer, state, self.board.rank, sample)
         table = np.empty((measures, thresholds), np.int64)
         self._stream.download(table, pricer.buffers.arena.addresses["table"])
@@ -216,7 +216,9 @@ class GpuResident(Resident):
 
     def simulate(self, state: State) -> None:
         """Make the paths and their planes, and wait for them. Nothing is priced or copied."""
-        self._simulated(state, Sample(), finals=False)
+        workspace = self._workspace(state)
+        self._run(workspace, self._pricer(workspace, _SIMULATE_ONLY), state, self.board.rank, None)
+        self._stream.wait()
 
     def kernel_for(self, state: State) -> str:
         """Name the simulation kernel that scans this state."""
@@ -284,20 +286,21 @@ class GpuResident(Resident):
             self._for_runs = GpuResident(self._loaded.device, board, self._tuning, urgent=False)
         return self._for_runs
 
-    def _simulated(
+    @contextlib.contextmanager
+    def _simulating(
         self, state: State, sample: Sample, *, finals: bool, first_path: int = 0
-    ) -> Workspace:
-        """Return a workspace that holds the sample's paths, simulating them if none does."""
-        workspace = self._workspace(state, sample, finals=finals)
+    ) -> Iterator[Workspace]:
+        """Give a workspace that will hold the sample's paths, for a copy that waits for them."""
+        workspace, graph = self._workspace(state, sample, finals=finals), None
         if workspace.sample_key is not sample.key:
             pricer = self._pricer(workspace, _SIMULATE_ONLY)
-            self._loaded.start_at(first_path)
-            graph = self._run(workspace, pricer, state, self.board.rank, sample)
-            if not first_path:
-                due = perf_counter() + _BRIEF_S
-                self._stream.wait()
-                graph.brief_up_to = perf_counter() <= due
-        return workspace
+            graph = self._run(
+                workspace, pricer, state, self.board.rank, sample, first_path=first_path
+            )
+        due = perf_counter() + _BRIEF_S
+        yield workspace
+        if graph and not first_path:
+            graph.brief_up_to = perf_counter() <= due
 
     def _run(
         self,
@@ -309,11 +312,12 @@ class GpuResident(Resident):
         questions: int = 0,
         others: Sequence[int] = (),
         first_job: int = 0,
+        first_path: int = 0,
     ) -> Graph:
         """Replay from the first stage that the workspace does not hold for `sample`."""
         graph, loaded = _graph(workspace, pricer, sample), self._loaded
         workspace.sample_key = None
-        loaded.set_state(state)
+        loaded.set_state(state, first_path)
         self._source.set_state(state, workspace.key)
         loaded.request.write(state, rank, loaded.quotes_held, questions, others, first_job)
         self._stream.replay(graph.recorded)

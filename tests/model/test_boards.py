@@ -227,3 +227,20 @@ def test_a_python_file_is_a_board_file(tmp_path, cpu_engine):
     file.write_text("x = 1\nboard = y\n")
     with pytest.raises(BadInput, match=r"coin\.py: line 2: NameError"):
         Scanner(file, engine=cpu_engine)
+
+
+def test_a_deepened_ticket_leaves_later_answers_on_the_boards_own_paths(compiled_engine):
+    board = {
+        "model": "def path(random, k=0.0):\n    return {'x': random.normal() + k}",
+        "paths": 20_000,  # so many that a GPU makes further paths with the board's own buffers
+        "conditions": [{"id": "high", "of": "x", "over": 2}],
+        "combinations": [{"size": 1}],
+        "rank": {"by": "probability"},
+    }
+    event, answers = {"inputs": {"k": 0.1}}, []
+    for precision in (None, 0.03):
+        with Scanner(board, engine=compiled_engine) as scanner:
+            (price,) = scanner.tickets([{"legs": ["high"]}], precision=precision).results
+            answers.append((price.paths, scanner.apply(event).results))
+    assert [paths["board"] for paths, _ in answers] == [20_000, 80_000]
+    assert answers[0][1] == answers[1][1]

@@ -143,7 +143,7 @@ struct Plan {
     const u32* phase_start;
     const f64* move_weights;  // [regime][move]
     const u8* move_by;        // [regime][move] -> input, or one past the last for none
-    const u32* first_path;  // with FINALS, the number of the launch's path 0
+    const u32* first_path;  // the number of the launch's path 0
     const u32* spreads;
     const f64* best_days;  // [input] -> 1 + spread
     const u32* effect_start;  // [input] -> its first effect
