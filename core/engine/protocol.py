@@ -160,6 +160,10 @@ class Resident(ABC):
         """Begin a scan. A GPU works on it while the caller does something else."""
         self._launched = (state, rank, masks, sample)
 
+    def has_ended(self) -> bool:
+        """Say whether the scan that `launch` began is known to be over, so that nothing waits."""
+        return False
+
     def collect(self) -> Ranking:
         """Finish the scan that `launch` began. Call it before any other method."""
         assert hasattr(self, "_launched"), "launch must come before collect"

@@ -1,14 +1,13 @@
 """The one way from a prepared event to its reply.
 
 Each event is prepared and launched as it arrives. The events that arrived together are committed
-in one write while the GPU works. Then each is collected, rendered and answered. Nobody sees a
-version before its commit has ended.
+in one write while the GPU works, and those whose scans have ended are rendered while the disk
+works. Then each is answered. Nobody sees a version before its commit has ended.
 """
 
 import asyncio
 import logging
 from collections.abc import Callable
-from time import perf_counter
 from typing import Protocol
 
 from jointrank.board.compiled import Rank
@@ -17,7 +16,7 @@ from jointrank.errors import DeviceFault, OverBudget
 from jointrank.service.eager import start_eagerly
 from jointrank.service.live.journal import Journal
 from jointrank.service.live.version import Outcome, ServedVersion, describe
-from jointrank.service.metrics import PREPARE, STORE, Stopwatch
+from jointrank.service.metrics import DEVICE, PREPARE, STORE, Stopwatch
 from jointrank.service.store import Entry, Events, Store
 from jointrank.service.store.base import marked_hash
 
@@ -100,6 +99,13 @@ class Change:
             except Exception as error:
                 self._leave_to_cpu(error)
 
+    def finish_early(self) -> None:
+        """Collect and render a scan during its commit, unless that would mean waiting for it."""
+        if self._resident and self._resident.has_ended():
+            self.watch.lap(STORE)
+            self.collect()
+            self.render()
+
     def abandon(self) -> None:
         """Free what was made for an event that will not be stored."""
         self.collect()
@@ -166,22 +172,21 @@ class Lane:
         for change in self.pending:
             if change.outcome:
                 change.entry = change.entry._replace(hash=marked_hash(change.outcome.hash))
+            else:
+                change.watch.lap(DEVICE)
             entries.append(change.entry)
         return tuple.__new__(Events, (journal.name, journal.position, entries))
 
-    def settle(self, owner: Owner, count: int, position: int, store_s: float) -> None:
+    def settle(self, owner: Owner, count: int, position: int) -> None:
         """Answer the first `count` changes, which are now stored."""
         owner.journal.position = position
         for _ in range(count):
             change = self.pending.pop(0)  # the board is not quiet until its last scan is collected
             owner.take_stored(change)
-            if change.outcome:
-                change.watch.lap(STORE)
-            else:
-                change.watch.spent[STORE] += store_s
-                change.watch.last += store_s
-            change.collect()
-            change.render()
+            change.watch.lap(STORE)
+            if not change.outcome:
+                change.collect()
+                change.render()
             owner.take_answered(change)
             change.end()
         self._check_emptied()
@@ -243,15 +248,17 @@ class Pipeline:
             self._committing = None
 
     async def _commit(self, lanes: dict[Lane, Owner]) -> None:
+        def finish_early() -> None:
+            for lane in lanes:
+                lane.pending[-1].finish_early()
+
         batch = [lane.events(owner.journal) for lane, owner in lanes.items()]
-        began = perf_counter()
         try:
-            positions = await self._store.append_all(batch)
+            positions = await self._store.append_all(batch, finish_early)
         except Exception as error:
             for lane in lanes:
                 self._waiting.pop(lane, None)
                 lane.fail(error)
             return
-        store_s = perf_counter() - began
         for (lane, owner), events, position in zip(lanes.items(), batch, positions, strict=True):
-            lane.settle(owner, len(events.entries), position, store_s)
+            lane.settle(owner, len(events.entries), position)

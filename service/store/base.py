@@ -6,7 +6,7 @@ DELETE moves the position and uses no version.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Literal, NamedTuple, Self
 
 from jointrank.board.compiled import Rank
@@ -156,10 +156,13 @@ class Store(ABC):
     async def append(self, name: str, after: int, entry: Entry) -> int:
         """Store an event behind the position `after`, and give the new position."""
 
-    async def append_all(self, batch: Sequence[Events]) -> list[int]:
+    async def append_all(
+        self, batch: Sequence[Events], meanwhile: Callable[[], None] = lambda: None
+    ) -> list[int]:
         """Store all of these events or none, and give each board's new position.
 
-        A shared store is only ever given one event.
+        A store that makes the event loop wait may call `meanwhile` during that wait, before the
+        events are durable. A shared store is only ever given one event.
         """
         ((name, after, (entry,)),) = batch
         return [await self.append(name, after, entry)]

@@ -1,9 +1,11 @@
 """What the local store asks of the file system: syncs that can be trusted, and private files."""
 
 import contextlib
+import ctypes
 import errno
 import os
 import stat
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -13,6 +15,10 @@ PRIVATE_FILE, PRIVATE_FOLDER = 0o600, 0o700
 
 _OTHERS = stat.S_IRWXG | stat.S_IRWXO
 _OWN_NAMES = ("jointrank.", "samples", "cache", "rehearsal-", "lost+found")
+_SYNC_FILE_RANGE_WRITE = 2
+
+_sync_file_range = sys.platform == "linux" and getattr(ctypes.CDLL(None), "sync_file_range", None)
+_WHOLE_FILE = ctypes.c_int64(0), ctypes.c_int64(0)
 
 
 class Disk:
@@ -53,6 +59,15 @@ class Disk:
             "not be stored and no more are taken; check the disk and restart the server"
         )
         return StoreError(self.failure)
+
+
+def start_writing(descriptor: int) -> None:
+    """Have Linux begin to write a file's changes, so that the next sync has less to wait for.
+
+    This makes nothing durable, and leaves any failure for that sync to report.
+    """
+    if _sync_file_range:
+        _sync_file_range(descriptor, *_WHOLE_FILE, _SYNC_FILE_RANGE_WRITE)
 
 
 def sync_data(descriptor: int) -> None:

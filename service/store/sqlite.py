@@ -178,7 +178,9 @@ class SqliteStore(Portable):
         (position,) = await self.append_all([Events(name, after, [entry])])
         return position
 
-    async def append_all(self, batch: Sequence[Events]) -> list[int]:
+    async def append_all(
+        self, batch: Sequence[Events], meanwhile: Callable[[], None] = lambda: None
+    ) -> list[int]:
         rows: list[Row] = []
         hashes, is_long = self._hashes, False
         for name, after, entries in batch:
@@ -191,7 +193,7 @@ class SqliteStore(Portable):
             with self._changes(*(name for name, _, _ in batch)):
                 await self._write(self._writer.append_all, rows)
         else:
-            self._commit(self._writer.append_all, rows)
+            self._commit(self._writer.append_all, rows, meanwhile=meanwhile)
         positions = {}
         for name, entry, previous_hash in rows:
             positions[name] = self._wrote(name, 2 * entry.version - 1, len(entry.body))
@@ -331,7 +333,12 @@ class SqliteStore(Portable):
         future.add_done_callback(finished)
         await asyncio.shield(future)
 
-    def _commit(self, work: Callable[..., None], *arguments: Any) -> None:
+    def _commit(
+        self,
+        work: Callable[..., None],
+        *arguments: Any,
+        meanwhile: Callable[[], None] | None = None,
+    ) -> None:
         """Call `work`, which writes to the database, and wait until what it wrote is synced."""
         self._disk.check()
         try:
@@ -339,7 +346,9 @@ class SqliteStore(Portable):
         except sqlite3.Error as error:
             raise self._failure(error) from error
         if self._synced_log:
-            self._synced_log.sync()
+            self._synced_log.sync(meanwhile)
+        elif meanwhile:
+            meanwhile()
 
     def _failure(self, error: sqlite3.Error) -> StoreError:
         if getattr(error, "sqlite_errorcode", None) in _FAILED_SYNCS:

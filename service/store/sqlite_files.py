@@ -2,12 +2,13 @@
 
 import os
 import sqlite3
+from collections.abc import Callable
 from pathlib import Path
 from time import perf_counter
 
 from jointrank.errors import StoreError
 from jointrank.service.store.database import LOG_LIMIT_BYTES, NO_SYNCS, damaged, log_of
-from jointrank.service.store.disk import PRIVATE_FOLDER, Disk
+from jointrank.service.store.disk import PRIVATE_FOLDER, Disk, start_writing
 
 _RESERVED_BYTES = 16 * 2**20  # about what a busy server writes between two checkpoints
 _FILLER = b"\xff" * 2**12  # a compressing file system would turn zeros into holes
@@ -60,9 +61,15 @@ class WriteAheadLog:
             self._file.truncate(size)
         self._disk.sync(self._file.fileno())
 
-    def sync(self) -> None:
-        began = perf_counter()
-        self._disk.sync(self._file.fileno())
+    def sync(self, meanwhile: Callable[[], None] | None = None) -> None:
+        """Return once the log is on the disk. `meanwhile` runs while the disk writes it."""
+        descriptor, began = self._file.fileno(), perf_counter()
+        if meanwhile:
+            start_writing(descriptor)
+            paused = perf_counter()
+            meanwhile()
+            began += perf_counter() - paused
+        self._disk.sync(descriptor)
         taken_s = min(perf_counter() - began, _MOST_COUNTED_S)
         self._usual_s += _WEIGHT_OF_LATEST * (taken_s - self._usual_s)
 

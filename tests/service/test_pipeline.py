@@ -114,6 +114,42 @@ def test_a_lone_event_is_synced_while_it_is_scanned(server, gpu):
     assert gpu.calls == ["launch", "sync", "collect"]
 
 
+@pytest.mark.parametrize("count", [1, 3])
+def test_scans_that_have_ended_are_rendered_while_the_disk_writes(
+    server, gpu, cpu_engine, monkeypatch, count
+):
+    monkeypatch.setattr(sqlite_files, "start_writing", lambda _: gpu.calls.append("write"))
+    server.service.boards.listeners.append(lambda *_: gpu.calls.append("publish"))
+    gpu.ends_at_once = True
+    answers = at_once(server, *zip(NAMES[:count], EVENTS, strict=False))
+    before, after = ["launch"] * count, ["publish"] * count
+    assert gpu.calls == [*before, "write", *["collect"] * count, "sync", *after]
+    for name, event, answer in zip(NAMES, EVENTS, answers, strict=False):
+        assert anywhere(answer) == expected(cpu_engine, dice(), event, name=name)
+        assert history(server, name)[-1]["hash"] == answer["hash"]
+
+
+def test_an_answer_that_was_rendered_early_is_dropped_if_the_sync_fails(server, gpu, syncs):
+    published = []
+    server.service.boards.listeners.append(lambda name, outcome: published.append(name))
+    gpu.ends_at_once = syncs.is_broken = True
+    answers = at_once(server, *zip(NAMES, EVENTS, strict=False))
+    assert [answer["status"] for answer in answers] == [503] * 3 and "collect" in gpu.calls
+    assert not published and server.get(f"{DICE}/ranking").json()["version"] == 1
+
+
+def test_a_gpu_that_fails_during_the_commit_leaves_the_batch_to_the_cpu(server, gpu, cpu_engine):
+    def fail_to_collect(call, resident):
+        if call == "collect":
+            raise DeviceFault("planted")
+
+    gpu.ends_at_once, gpu.before = True, fail_to_collect
+    answers = at_once(server, *zip(NAMES, EVENTS, strict=False))
+    for name, event, answer in zip(NAMES, EVENTS, answers, strict=False):
+        assert answer["engine"] == "cpu"
+        assert anywhere(answer) == expected(cpu_engine, dice(), event, name=name)
+
+
 def test_one_boards_events_are_scanned_in_turn_and_share_one_sync(server, gpu, cpu_engine):
     answers = at_once(server, *(("dice", event) for event in EVENTS))
     assert gpu.calls == [*["launch", "collect"] * 5, "launch", "sync", "collect"]

@@ -21,7 +21,7 @@ class FakeGpu:
     def __init__(self, cpu):
         self.cpu, self.calls, self.residents = cpu, [], []
         self.before = lambda call, resident: None
-        self.brief_aside = True
+        self.brief_aside, self.ends_at_once = True, False
         self.brief, self.lying, self.resident_bytes = True, False, 2**20
 
     def load(self, board, *, urgent=True):
@@ -84,6 +84,9 @@ class FakeResident(Resident):
         with self._calling("launch"):
             self._launched = (state, rank, masks, sample)
         self._in_use.acquire()
+
+    def has_ended(self):
+        return self.gpu.ends_at_once
 
     def collect(self):
         self._in_use.release()
