@@ -3,10 +3,9 @@
 No label holds anything that a caller chose.
 """
 
-from bisect import bisect_left
+from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
-from itertools import accumulate
+from collections.abc import Iterable, Iterator, Mapping
 from time import perf_counter
 
 from prometheus_client import Metric
@@ -21,6 +20,7 @@ PARSE, PREPARE, DEVICE, DESCRIBE, STORE = range(len(STAGES))
 _BOUNDS_US = (10, 20, 35, 50, 75, 100, 150, 200, 300, 400, 600, 1000, 2500, 5000)
 _BOUNDS_MS = (10, 25, 50, 100, 250, 500, 1000, 2500, 10_000)
 _BOUNDS_S = (*(bound / 1e6 for bound in _BOUNDS_US), *(bound / 1e3 for bound in _BOUNDS_MS))
+_MOST_UNCOUNTED = 128 * len(STAGES)
 _SERVER_TIMING = ", ".join(f"{stage};dur=%.3f" for stage in STAGES).encode()
 _SLUGS = {
     kind.slug
@@ -52,25 +52,27 @@ class Stopwatch:
 
 
 class Histogram:
-    """Counts durations in buckets. It takes no lock, so only the event loop may add to it."""
-
-    __slots__ = ("counts", "total_s")
+    """Counts the durations up to each bound, and last all of them."""
 
     def __init__(self) -> None:
         self.counts = [0] * (len(_BOUNDS_S) + 1)
         self.total_s = 0.0
 
-    def observe(self, seconds: float) -> None:
-        self.counts[bisect_left(_BOUNDS_S, seconds)] += 1
-        self.total_s += seconds
+    def add(self, durations: Iterable[float]) -> None:
+        if rising := sorted(durations):
+            added = [*(bisect_right(rising, bound) for bound in _BOUNDS_S), len(rising)]
+            self.counts = [old + new for old, new in zip(self.counts, added, strict=True)]
+            self.total_s += sum(rising)
 
 
 class Metrics:
-    """The counters and histograms of one service."""
+    """The counters and histograms of one service. Only the event loop may use the histograms."""
 
     def __init__(self) -> None:
-        self.requests: defaultdict[str, Histogram] = defaultdict(Histogram, events=Histogram())
-        self.stages = [Histogram() for _ in STAGES]
+        self._requests: defaultdict[str, Histogram] = defaultdict(Histogram, events=Histogram())
+        self._stages = [Histogram() for _ in STAGES]
+        self._uncounted_requests = defaultdict[str, list[float]](list)  # durations, by route
+        self._uncounted_stages: list[float] = []  # each request's time in each stage
         self.errors = Counter(dict.fromkeys(_SLUGS, 0))
         self.events = 0
         self.mismatches = 0
@@ -82,15 +84,28 @@ class Metrics:
         self.rehearsal_device_seconds = 0.0
 
     def record(self, route: str, watch: Stopwatch) -> None:
-        """Count a request that has been answered."""
-        self.requests[route].observe(perf_counter() - watch.began)
-        for stage, seconds in enumerate(watch.spent):
-            if seconds:
-                self.stages[stage].observe(seconds)
+        """Note a request that has been answered. Counting many at once is several times quicker."""
+        self._uncounted_requests[route].append(perf_counter() - watch.began)
+        self._uncounted_stages += watch.spent
+        if len(self._uncounted_stages) >= _MOST_UNCOUNTED:
+            self._count()
+
+    def seconds_in(self, stage: int) -> float:
+        """Return the time that all requests so far have spent in one stage."""
+        return self._stages[stage].total_s + sum(self._uncounted_stages[stage :: len(STAGES)])
+
+    def _count(self) -> None:
+        while self._uncounted_requests:
+            route, durations = self._uncounted_requests.popitem()
+            self._requests[route].add(durations)
+        for stage, histogram in enumerate(self._stages):
+            histogram.add(filter(None, self._uncounted_stages[stage :: len(STAGES)]))
+        self._uncounted_stages.clear()
 
     def collect(self) -> Iterator[Metric]:
-        yield _histograms("request", "Time to answer a request", "route", self.requests)
-        stages = dict(zip(STAGES, self.stages, strict=True))
+        self._count()
+        yield _histograms("request", "Time to answer a request", "route", self._requests)
+        stages = dict(zip(STAGES, self._stages, strict=True))
         yield _histograms("stage", "Time in each stage of a request", "stage", stages)
         for name, meaning in (
             ("events", "Events applied"),
@@ -112,7 +127,7 @@ class Metrics:
 def _histograms(name: str, meaning: str, label: str, series: Mapping[str, Histogram]) -> Metric:
     family = HistogramMetricFamily(f"jointrank_{name}_seconds", meaning, labels=[label])
     bounds = [*map(floatToGoString, _BOUNDS_S), "+Inf"]
-    for value, histogram in list(series.items()):
-        buckets = list(zip(bounds, accumulate(list(histogram.counts)), strict=True))
+    for value, histogram in series.items():
+        buckets = list(zip(bounds, histogram.counts, strict=True))
         family.add_metric([value], buckets, histogram.total_s)
     return family

@@ -4,7 +4,6 @@ It guards, bounds and times every request, and calls the fast routes itself.
 """
 
 import asyncio
-from collections.abc import Coroutine
 from time import perf_counter
 from typing import Any
 
@@ -21,7 +20,7 @@ from jointrank.service.http.routes.fast import FastRoute, find_fast_route
 from jointrank.service.http.turns import Turns
 from jointrank.service.http.unread import Unread
 from jointrank.service.live.memory import Claim
-from jointrank.service.live.options import PLAIN
+from jointrank.service.live.options import PLAIN, Options
 from jointrank.service.live.service import Service
 from jointrank.service.metrics import Stopwatch
 from jointrank.service.settings import MIB, Settings
@@ -61,10 +60,11 @@ class Gateway:
         service.boards.pipeline.more_may_come = self.unread.exists
         self.admission = Admission(settings.max_connections, self.metrics)
         self.was_used, self.used_at = asyncio.Event(), 0.0
-        self._service, self._routes, self._memory = service, routes, service.runtime.memory
+        self.service, self._routes, self._memory = service, routes, service.runtime.memory
         self._access = Access(settings)
         self.is_started = service.started.is_set
         self._bodies_bytes = 0  # of all the requests under way
+        self._replied: list[tuple[str, Stopwatch]] = []
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -88,7 +88,8 @@ class Gateway:
                 if not self.is_started():
                     await self._wait_for_start()
                 route, name = fast
-                work = self.begin(route, name, scope["query_string"], headers, body, watch)
+                options = self.admit(route, scope["query_string"], headers)
+                work = route.handler(self.service, name, options, body, watch)
             answer = await work
             length = (b"content-length", b"%d" % len(answer))
             reply = [_JSON, length, (b"server-timing", watch.server_timing())]
@@ -99,7 +100,7 @@ class Gateway:
         except _Gone:
             pass
         except asyncio.CancelledError:  # the caller has hung up, or the drain has ended
-            if self._service.draining.is_set() and not scope.get("replying"):
+            if self.service.draining.is_set() and not scope.get("replying"):
                 late = Unavailable("the server shut down before this was done; try again")
                 await problem(late, self.metrics)(scope, receive, send)
         except Exception as error:
@@ -124,22 +125,25 @@ class Gateway:
         self.was_used.set()
         self.busy_poll.extend()
 
-    def begin(
-        self,
-        route: FastRoute,
-        name: str,
-        query: bytes,
-        headers: dict[bytes, bytes],
-        body: bytes,
-        watch: Stopwatch,
-    ) -> Coroutine[Any, Any, bytes]:
-        """Check the caller and the options of a fast route, and return its handler's coroutine."""
+    def note_reply(self, route: FastRoute, watch: Stopwatch) -> None:
+        """Count a request that took the short cut, once the replies of its batch have all gone."""
+        if not self._replied:
+            asyncio.get_running_loop().call_soon(self._count_replies)
+        self._replied.append((route.name, watch))
+
+    def _count_replies(self) -> None:
+        for name, watch in self._replied:
+            self.metrics.record(name, watch)
+        self._replied.clear()
+        self.note_use()
+
+    def admit(self, route: FastRoute, query: bytes, headers: dict[bytes, bytes]) -> Options:
+        """Check the caller of a fast route, and return its options. Equal heads fare alike."""
         assert self.is_started()
         self._access.check("POST", route.path, headers)
         if b"if-match" in headers:
             raise BadInput("If-Match: it is for PUT and DELETE; give the event an `if_version`")
-        options = read_options(query, route.options) if query else PLAIN
-        return route.handler(self._service, name, options, body, watch)
+        return read_options(query, route.options) if query else PLAIN
 
     async def _pass_on(
         self, scope: Scope, body: bytes, watch: Stopwatch, receive: Receive, send: Send
@@ -156,8 +160,8 @@ class Gateway:
         await self._routes(scope, receive, send_noted)
 
     async def _wait_for_start(self) -> None:
-        with self._service.runtime.queues.common.side:
-            started = asyncio.ensure_future(self._service.started.wait())
+        with self.service.runtime.queues.common.side:
+            started = asyncio.ensure_future(self.service.started.wait())
             await asyncio.wait([started], timeout=_START_UP_S)
             if started.cancel():
                 raise Unavailable("boards are still loading; wait for /readyz")

@@ -8,15 +8,18 @@ Either way the same handler does the work.
 """
 
 import asyncio
+import contextlib
 import re
 import types
 from collections.abc import Coroutine, Generator
 from typing import Any, NamedTuple, cast
 
+from jointrank.errors import JointrankError
 from jointrank.service.eager import resume
 from jointrank.service.http.connection import Connection
 from jointrank.service.http.gateway import BEGUN, HIT, too_slow
 from jointrank.service.http.routes.fast import FastRoute, find_fast_route
+from jointrank.service.live.options import Options
 from jointrank.service.live.pipeline import Wait
 from jointrank.service.live.thresholds import INLINE_BYTES
 from jointrank.service.metrics import Stopwatch
@@ -35,12 +38,11 @@ _Begun = tuple[_Rest, Stopwatch]
 
 
 class _Head(NamedTuple):
-    """All of a small request to a fast route but its body."""
+    """All of a small request to a fast route but its body, once the gateway has admitted it."""
 
     route: FastRoute
     board: str
-    query: bytes
-    headers: dict[bytes, bytes]
+    options: Options
     length: int
 
 
@@ -140,8 +142,10 @@ class FastProtocol(Connection):
                 and not self.expect_100_continue
                 and self.server_state.default_headers
             ):
-                self._reading, self._body = _Head(*fast, url[2] or b"", headers, length), b""
-                return
+                with contextlib.suppress(JointrankError):  # the gateway sends the refusal
+                    options = self.gateway.admit(fast[0], url[2] or b"", headers)
+                    self._reading, self._body = _Head(*fast, options, length), b""
+                    return
         super().begin_request()
 
     def on_body(self, body: bytes) -> None:
@@ -188,14 +192,11 @@ class FastProtocol(Connection):
         return (self.cycle is None or self.cycle.response_complete) and not self.flow.write_paused
 
     def _begin(self, head: _Head, body: bytes, unparsed: bytes) -> None:
-        route, board, query, headers, _ = head
+        route, board, options, _ = head
         if not route.is_urgent:
             self._turns.take(self.loop)
         watch = Stopwatch()
-        try:
-            work = self.gateway.begin(route, board, query, headers, body, watch)
-        except Exception as error:
-            return self._hand_over(_fail(error), watch, unparsed)
+        work = route.handler(self.gateway.service, board, options, body, watch)
         return self._advance(tuple.__new__(_ShortCut, (work, route, watch, unparsed)))
 
     def _advance(self, request: _ShortCut) -> None:
@@ -241,11 +242,7 @@ class FastProtocol(Connection):
         reply, date = _HIT_REPLY if watch.hit else _REPLY, self.server_state.default_headers[0]
         self.transport.write(reply % (*date, len(answer), watch.server_timing(), answer))
         self.waits_since = None
-        self.loop.call_soon(self._note_reply, route, watch)  # the loop sends the reply first
-
-    def _note_reply(self, route: FastRoute, watch: Stopwatch) -> None:
-        self.gateway.metrics.record(route.name, watch)
-        self.gateway.note_use()
+        self.gateway.note_reply(route, watch)
 
 
 def _is_question(data: bytes) -> bool:

@@ -12,6 +12,7 @@ from support.service_rig import DICE, anywhere, dice, eventually, expected
 from jointrank import Scanner
 from jointrank.service.http import rehearsal
 from jointrank.service.live import twin
+from jointrank.service.metrics import PARSE
 from jointrank.service.store.database import Database
 
 EVENT = {"id": "7", "inputs": {"ann": 2}}  # an id that rehearsals use too
@@ -47,9 +48,9 @@ async def shared_store():
 def test_nothing_that_a_caller_sees_changes(serve, gpu, cpu_engine, settings, caplog):
     def seen():
         metrics, live = server.service.runtime.metrics, server.service.boards["dice"]
-        requests = {route: sum(each.counts) for route, each in metrics.requests.items()}
+        parsing_s = metrics.seconds_in(PARSE)
         state = (live.current, live.current.named.urgent.holds(live.current.sample))
-        return state, requests, metrics.events, metrics.errors.total(), len(caplog.records)
+        return state, parsing_s, metrics.events, metrics.errors.total(), len(caplog.records)
 
     caplog.set_level(logging.INFO, "uvicorn.access")
     with serve(gpu, rehearse_s=600, write_keys=("secret",), **settings) as server:
