@@ -216,6 +216,11 @@ class CompiledBoard:
         return self.source.measures.names
 
     @functools.cached_property
+    def lone_sums(self) -> dict[str, Sum]:
+        """Return the dict in which `sum_of` keeps the sum of each measure alone, by its name."""
+        return {}
+
+    @functools.cached_property
     def literals(self) -> dict[str, int]:
         """Map each `id` and `!id` to its literal."""
         numbers = self.conditions.numbers

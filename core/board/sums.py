@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Iterable, Mapping
+from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
@@ -34,13 +35,16 @@ def coefficients_of(of: Of) -> Mapping[str, float]:
 
 def sum_of(board: CompiledBoard, of: Of, field: str) -> Sum:
     """Resolve an `of`. The sum is exact if 64 bits can hold every decimal of it."""
+    if type(of) is str and (total := board.lone_sums.get(of)):
+        return total
     known = board.source.summable if isinstance(of, list) else board.source.measures.numbers
     named = coefficients_of(of)
     for name in named:
         if name not in known:
             board.source.check_not_left_out(name, field)
             raise unknown(field, board.source.measure_noun, name, known)
-    return _sum(board, sorted((known[name], times) for name, times in named.items()), field)
+    total = _sum(board, sorted((known[name], times) for name, times in named.items()), field)
+    return board.lone_sums.setdefault(of, total) if type(of) is str else total
 
 
 def measure_alone(board: CompiledBoard, measure: int) -> Sum:
@@ -83,7 +87,10 @@ def kept_bound(bound: float, total: Sum) -> float | Fraction:
         return int(ordinal(np.array(bound, np.float64)))
     if total.reads_clock:
         return bound_in_ticks(bound, total.unit)
-    return bound if total.unit == 1 else Fraction(str(bound)) * total.unit
+    if total.unit == 1:
+        return bound
+    numerator, denominator = Decimal(str(bound)).as_integer_ratio()  # quicker than Fraction reads
+    return Fraction(numerator * total.unit, denominator)
 
 
 def ordinal(values: Floats) -> Ints:
