@@ -11,20 +11,22 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from jointrank.board.compiled import CompiledBoard, Floats, Ints, State, Sum
+from jointrank.board.compiled import CompiledBoard, Floats, Ints, State, Sum, Weighting
 from jointrank.board.given import Given
-from jointrank.board.legs import Range, SettledLeg
+from jointrank.board.legs import Range, SettledLeg, Test
 from jointrank.board.sums import shown
-from jointrank.engine import weights
+from jointrank.engine import ranges, weights
 from jointrank.engine.protocol import Basis
 from jointrank.engine.sample import Bits, Fetcher, Sample, Values, frozen
-from jointrank.engine.truths import every_path, kept_values, packed, plane_of, unpacked
+from jointrank.engine.truths import every_path, kept_values, plane_of, unpacked
 from jointrank.engine.weights import OWN
 from jointrank.errors import BadInput, show
 from jointrank.units import CERTAINTY
 
 Columns = Callable[[Sum], NDArray[np.integer]]
 """Gives a sum's kept values by [scenario, path]. Fixed paths may come as one scenario."""
+
+_INT64 = np.iinfo(np.int64)
 
 
 class Mass(NamedTuple):
@@ -83,9 +85,10 @@ class Mass(NamedTuple):
         if self.each is None or self.totals is None:
             mass = _alike(self, mask)
         else:
-            masses = self.dense() * unpacked(mask, self.width)
+            each = self.each * unpacked(mask, self.width)[..., None]
             stands = self.totals[:, OWN] * _stands(self.out, legs)
-            mass = _weighed(self, masses, stands if self.is_ratio and _only_tail(legs) else None)
+            is_ratio = self.is_ratio and _only_tail(legs)
+            mass = _weighed(self, each, mask, stands if is_ratio else None)
         return _with_tail(mass, legs, columns)
 
 
@@ -105,6 +108,11 @@ class KnownMass(NamedTuple):
     given: Mapping[str, Given]
     mask: Bits  # of the given legs, before any weight or tail
     mass: Mass
+    cells: Floats | None  # of the measure that weighs the paths, once checked
+
+    @property
+    def memory_bytes(self) -> int:
+        return self.mass.memory_bytes + (0 if self.cells is None else self.cells.nbytes)
 
 
 def measures_of_mass(board: CompiledBoard, state: State) -> set[int]:
@@ -119,21 +127,27 @@ def held_mass(sample: Sample, engine: str, state: State) -> Mass | None:
 
 def fetch_mass(fetcher: Fetcher, state: State, sample: Sample) -> Mass:
     """Return a sample's mass. If legs were only added since its last, only those are tested."""
-    board, engine, known = fetcher.board, fetcher.engine_name, sample.known
+    board, engine, given = fetcher.board, fetcher.engine_name, state.given
     if mass := held_mass(sample, engine, state):
         return mass
-    if not (known and known.engine == engine and known.given.items() <= state.given.items()):
-        known = None
-    legs = [each.leg for each in state.given.values()]
-    new = [each.leg for name, each in state.given.items() if not (known and name in known.given)]
+    known = known if (known := sample.known) and known.engine == engine else None
+    if known and known.given.items() <= given.items():
+        mask, new = known.mask, [given[name].leg for name in given if name not in known.given]
+    else:
+        mask, new = None, [each.leg for each in given.values()]
+    legs = [each.leg for each in given.values()]
     wanted = {measure for leg in new for measure in leg.measures}
-    wanted.update(*(total.measures for total in sums_of(board, legs)))
+    for total in sums_of(board, legs):
+        wanted.update(total.measures)
     values = distinct(board, sample.values(fetcher, state, sorted(wanted)))
-    mask = known.mask if known else every_path(len(values.weights), board.paths)
-    mask = _masked(mask, values.out, new, (plane_of(values, leg.wins) for leg in new))
+    mask = every_path(len(values.weights), board.paths) if mask is None else mask
+    for leg in new:
+        mask = _where_it_holds(mask, values, leg.wins)
+    mask, columns = _masked(mask, values.out, new, ()), columns_of(values)
+    cells = known.cells if known else _weights_of(board.weighting, columns)
     shape = _Shape(values.weights, values.out, board.paths, board.paths)
-    mass = _from_mask(board, shape, mask, legs, columns_of(values))
-    sample.known = KnownMass(engine, state.given, mask, mass)
+    mass = _from_mask(board, shape, mask, legs, columns, cells)
+    sample.known = KnownMass(engine, given, mask, mass, cells)
     return mass
 
 
@@ -150,7 +164,7 @@ def mass_of(
     legs = [each.leg for each in state.given.values()]
     mask = _masked(planes[0], scenarios.out, legs, planes[1:])
     shape = _Shape(scenarios.weights, scenarios.out, paths, width)
-    return _from_mask(board, shape, mask, legs, columns)
+    return _from_mask(board, shape, mask, legs, columns, _weights_of(board.weighting, columns))
 
 
 def sums_of(board: CompiledBoard, legs: Iterable[SettledLeg]) -> list[Sum]:
@@ -181,6 +195,20 @@ def _only_tail(legs: Iterable[SettledLeg]) -> bool:
     return all(leg.beyond for leg in legs)
 
 
+def _where_it_holds(mask: Bits, values: Values, test: Test) -> Bits:
+    if isinstance(test, Range):
+        return _within(mask, kept_values(values.measures, test.total), *test[1:])
+    return mask & plane_of(values, test)
+
+
+def _within(
+    mask: Bits, kept: NDArray[np.integer], low: int, high: int, opposite: bool = False
+) -> Bits:
+    # Numba compiles once for each layout and writability, so it is always given the same.
+    cells = frozen(np.ascontiguousarray(kept).view())
+    return ranges.narrowed(frozen(mask), cells, low, high, opposite)
+
+
 def _masked(mask: Bits, out: Bits, legs: Sequence[SettledLeg], planes: Iterable[Bits]) -> Bits:
     """Keep the paths on which all the legs hold, in the scenarios in which none is void."""
     for plane in planes:
@@ -192,28 +220,37 @@ def _masked(mask: Bits, out: Bits, legs: Sequence[SettledLeg], planes: Iterable[
 
 def _alike(like: "Mass | _Shape", mask: Bits) -> Mass:
     """Return the mass in which the paths of `mask` count, and weigh alike within a scenario."""
-    left = np.bitwise_count(mask).sum(axis=1, dtype=np.int64)
+    left = weights.paths_in(mask)
     effective = left.item() if len(left) == 1 else weights.effective_paths(like.weights, mask)
-    return Mass(
-        like.weights,
-        like.out,
-        mask,
-        left,
-        like.paths,
-        like.width,
-        float(min(effective, like.paths)),
-    )
+    effective = float(min(effective, like.paths))
+    return Mass(like.weights, like.out, mask, left, like.paths, like.width, effective)
 
 
-def _weighed(like: Mass, masses: Floats, ratio_totals: Floats | None = None) -> Mass:
-    """Return the mass in which each [scenario, path] has its own weight in `masses`."""
-    each, totals, effective = weights.summed(masses)
+def _weighed(
+    like: "Mass | _Shape", each: Floats, among: Bits, ratio_totals: Floats | None = None
+) -> Mass:
+    """Return the mass in which the paths `among` have the OWN masses of `each`, which it takes."""
+    mask, totals, effective = weights.summed(each, frozen(among))
     if ratio_totals is not None:
         totals[:, OWN] = ratio_totals
-    mask = frozen(packed(masses > 0))
-    left = np.bitwise_count(mask).sum(axis=1, dtype=np.int64)
+    left = weights.paths_in(frozen(mask))
     weighed = (min(effective, like.paths), frozen(each), frozen(totals), ratio_totals is not None)
     return Mass(like.weights, like.out, mask, left, like.paths, like.width, *weighed)
+
+
+def _weights_of(weighting: Weighting | None, columns: Columns) -> Floats | None:
+    """Return the measure that weighs the paths, as the user sees it, or refuse it."""
+    if weighting is None:
+        return None
+    kind, measure, total = weighting
+    cells = shown(columns(total), total).astype(np.float64, "C")
+    is_wrong = (cells == math.inf) | ((cells < 0) & (kind != "log"))
+    for scenario, path in np.argwhere(is_wrong)[:1].tolist() if is_wrong.any() else ():
+        raise BadInput(
+            f"weight.{kind}: {show(measure)} is {cells[scenario, path]:g} on path {path:,}, and a "
+            'weight is finite and not negative; for logarithms, write {"log": ...}'
+        )
+    return frozen(cells)
 
 
 def _from_mask(
@@ -222,27 +259,20 @@ def _from_mask(
     mask: Bits,
     legs: Sequence[SettledLeg],
     columns: Columns,
+    cells: Floats | None,
 ) -> Mass:
-    """Apply the board's weights, and any tail among the legs, to the paths of `mask`."""
-    mass = _alike(shape, mask)
-    if (weighting := board.weighting) is None:
-        mass = _with_tail(mass, legs, columns)
-        return _weighed(mass, mass.dense()) if _is_uneven(mass) else mass
-    kind, measure, total = weighting
-    cells = shown(columns(total), total)
-    cells = np.broadcast_to(cells, (len(mask), cells.shape[1])).astype(np.float64, "C")
-    is_left = unpacked(mask, cells.shape[1])
-    is_wrong = (cells == math.inf) | ((cells < 0) & (kind != "log"))
-    for scenario, path in np.argwhere(is_wrong)[:1].tolist() if is_wrong.any() else ():
-        raise BadInput(
-            f"weight.{kind}: {show(measure)} is {cells[scenario, path]:g} on path {path:,}, and a "
-            'weight is finite and not negative; for logarithms, write {"log": ...}'
-        )
-    is_ratio = kind == "ratio" and _only_tail(legs)
-    one = weights.scaled(cells, is_left, kind == "log", 1.0 if is_ratio else -math.inf)
-    chances = shape.weights / CERTAINTY
-    ratio_totals = chances * (one * shape.paths) * _stands(mass.out, legs) if is_ratio else None
-    mass = _weighed(mass, cells * chances[:, None], ratio_totals)
+    """Apply the board's weights, which are `cells`, and any tail to the paths of `mask`."""
+    if board.weighting is None or cells is None:
+        mass = _with_tail(_alike(shape, mask), legs, columns)
+        if _is_uneven(mass):
+            return _weighed(mass, np.repeat(mass.dense()[..., None], 2, axis=2), mass.mask)
+        return mass
+    kind, measure, _ = board.weighting
+    is_ratio, chances = kind == "ratio" and _only_tail(legs), shape.weights / CERTAINTY
+    is_left, least_top = unpacked(mask, cells.shape[1]), 1.0 if is_ratio else -math.inf
+    each, one = weights.scaled(cells, is_left, chances, kind == "log", least_top)
+    ratio_totals = chances * (one * shape.paths) * _stands(shape.out, legs) if is_ratio else None
+    mass = _weighed(shape, each, mask, ratio_totals)
     if not (legs or mass.effective_paths):
         raise BadInput(f"weight.{kind}: every path weighs 0 by {show(measure)}; name another")
     return _with_tail(mass, legs, columns)
@@ -263,14 +293,33 @@ def _with_tail(mass: Mass, legs: Iterable[SettledLeg], columns: Columns) -> Mass
     """Keep only the tail that one of the legs may ask for. Paths that tie share what remains."""
     for leg in legs:
         if leg.beyond and isinstance(leg.wins, Range) and mass.effective_paths:
-            kept = columns(leg.wins.total)
-            masses = mass.dense()
-            whole = math.fsum(mass.amounts.tolist())
-            values, each = weights.tail_histogram(kept, masses, leg.beyond, whole)
-            place, taken = weights.tail_edge(each, leg.beyond, whole)
-            is_past = kept > values[place] if leg.beyond >= 0.5 else kept < values[place]
-            if mass.each is None and taken == 1:
-                mask = mass.mask & packed(is_past | (kept == values[place]))
-                return _alike(mass, frozen(mask))
-            return _weighed(mass, masses * np.where(kept == values[place], taken, is_past))
+            return _tail(mass, columns(leg.wins.total), leg.beyond)
     return mass
+
+
+def _tail(mass: Mass, kept: NDArray[np.integer], share: float) -> Mass:
+    """Return the mass past `share` of the values `kept`. Only paths near that end are visited."""
+
+    def from_value(value: int) -> Bits:
+        low, high = (value, _INT64.max) if share >= 0.5 else (_INT64.min, value)
+        return _within(mass.mask, kept, low, high)
+
+    whole = math.fsum(mass.amounts.tolist())
+    for cut in weights.tail_cuts(kept, share):
+        scenarios, paths = divmod(np.flatnonzero(unpacked(from_value(cut), mass.width)), mass.width)
+        near = kept[scenarios % len(kept), paths]
+        if mass.each is None:
+            masses = mass.weights[scenarios].astype(np.float64)
+        else:
+            masses = mass.each[scenarios, paths, OWN]
+        values, amounts = weights.histogram(near, masses)
+        if amounts.sum() > weights.tail_share(share) * whole:
+            break
+    place, taken = weights.tail_edge(amounts, share, whole)
+    edge = int(values[place])
+    if mass.each is None and taken == 1:
+        return _alike(mass, frozen(from_value(edge)))
+    is_past = near > edge if share >= 0.5 else near < edge
+    each = np.zeros((len(mass.mask), mass.width, 2))
+    each[scenarios, paths, OWN] = masses * np.where(near == edge, taken, is_past)
+    return _weighed(mass, each, from_value(edge))

@@ -143,7 +143,7 @@ class Sample:
     def memory_bytes(self) -> int:
         planes = self._planes
         own = (planes[1].bits.nbytes if planes else 0) + self._values_bytes() + self._tested_bytes()
-        own += known.mass.memory_bytes if (known := self.known) else 0
+        own += known.memory_bytes if (known := self.known) else 0
         return own + sum(sample.memory_bytes for sample in self._further.values())
 
     @staticmethod
@@ -189,7 +189,7 @@ def masks_of(bits: Bits, board: CompiledBoard) -> bytes:
 
 
 def frozen(array: A) -> A:
-    array.flags.writeable = False
+    array.setflags(write=False)
     return array
 
 

@@ -69,8 +69,9 @@ def unpacked(plane: Bits, paths: int) -> NDArray[np.bool_]:
 
 def every_path(scenarios: int, paths: int) -> Bits:
     """Return the plane of a test that always holds."""
-    plane = np.full((scenarios, (paths + 63) // 64), 2**64 - 1, np.uint64)
-    plane[:, -1] >>= np.uint64(-paths % 64)
+    plane = np.empty((scenarios, (paths + 63) // 64), np.uint64)
+    plane.fill(2**64 - 1)
+    plane[:, -1] = 2**64 - 1 >> -paths % 64
     return plane
 
 

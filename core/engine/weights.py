@@ -1,6 +1,8 @@
 """The arithmetic of paths' weights, in Numba, so that every sum has one order on every machine."""
 
+import functools
 import math
+from collections.abc import Iterator
 from fractions import Fraction
 
 import numpy as np
@@ -9,7 +11,7 @@ from numpy.typing import NDArray
 from jointrank.board.compiled import Floats, Ints
 from jointrank.caches import inlined, jit
 from jointrank.engine.sample import Bits
-from jointrank.engine.words import popcount
+from jointrank.engine.words import lowest_bit, popcount
 
 OWN, SQUARED = range(2)
 """A path's mass, and a multiple of its square from which standard errors follow.
@@ -45,42 +47,70 @@ def _scaled_exp(log: float) -> float:
 
 
 @jit
-def scaled(weights: Floats, mask: NDArray[np.bool_], is_log: bool, least_top: float) -> float:
-    """Scale weights in place, and zero those outside `mask`. Return what 1 has become.
+def scaled(
+    weights: Floats, counts: NDArray[np.bool_], chances: Floats, is_log: bool, least_top: float
+) -> tuple[Floats, float]:
+    """Return the `each` of the paths that count, for `summed`, and what a weight of 1 has become.
 
-    The scale fits the heaviest path that is left, or `least_top` if that is heavier.
+    The scale fits the heaviest of them, or `least_top` if that is heavier. Fixed paths may have
+    their `weights` as one scenario.
     """
-    top = least_top
-    flat, counts = weights.reshape(-1), mask.reshape(-1)
-    for place in range(len(flat)):
-        if counts[place]:
-            top = max(top, float(flat[place]))
+    (scenarios, paths), top = counts.shape, least_top
+    for scenario in range(scenarios):
+        row = weights[scenario % len(weights)]
+        for path in range(paths):
+            if row[path] > top and counts[scenario, path]:
+                top = row[path]
     shift = 0 if is_log else _TOP_EXPONENT - math.frexp(top)[1]
-    for place in range(len(flat)):
-        weight = float(flat[place])
-        weight = _scaled_exp(weight - top) if is_log else _times_two_to(weight, shift)
-        flat[place] = weight if counts[place] else 0.0
-    return math.ldexp(1.0, min(shift, _TOP_EXPONENT))
+    each = np.empty((scenarios, 2 * paths))
+    for scenario in range(scenarios):
+        row, pairs, chance = weights[scenario % len(weights)], each[scenario], chances[scenario]
+        for path in range(paths):
+            weight = _scaled_exp(row[path] - top) if is_log else _times_two_to(row[path], shift)
+            pairs[2 * path + OWN] = weight * chance if counts[scenario, path] else 0.0
+            pairs[2 * path + SQUARED] = 0.0
+    return each.reshape(scenarios, paths, 2), math.ldexp(1.0, min(shift, _TOP_EXPONENT))
 
 
 @jit
-def summed(masses: Floats) -> tuple[Floats, Floats, float]:
-    """Return a `Mass`'s `each`, `totals` and effective paths, from masses by [scenario, path]."""
-    scenarios, paths = masses.shape
-    each, totals = np.empty((scenarios, paths, 2)), np.zeros((scenarios, 2))
-    across, roots = np.zeros(paths), np.empty(scenarios)
+def summed(each: Floats, among: Bits) -> tuple[Bits, Floats, float]:
+    """Fill in the SQUARED masses of `each`, which must be all zeros outside the paths `among`.
+
+    Return a `Mass`'s `mask`, `totals` and effective paths.
+    """
+    scenarios, paths, _ = each.shape
+    mask, totals, shares = among.copy(), np.zeros((scenarios, 2)), np.ones(scenarios)
+    squares = _across_scenarios(each, shares) if scenarios > 1 else 0.0
     for scenario in range(scenarios):
-        across += masses[scenario]
-        roots[scenario] = math.sqrt(_sum_of_squares(masses[scenario]))
-    for scenario in range(scenarios):
-        share, own_total, squared_total = roots[scenario] / roots.max(), 0.0, 0.0
-        for path in range(paths):
-            own = each[scenario, path, OWN] = masses[scenario, path]
-            squared = each[scenario, path, SQUARED] = own * own / share if share > 0 else 0.0
-            own_total, squared_total = own_total + own, squared_total + squared
+        share, own_total, squared_total = shares[scenario], 0.0, 0.0
+        for word in range(among.shape[1]):
+            bits = among[scenario, word]
+            while bits:
+                path, rest = 64 * word + lowest_bit(bits), bits & (bits - np.uint64(1))
+                own = each[scenario, path, OWN]
+                squared = own * own if share == 1 else own * own / share if share > 0 else 0.0
+                each[scenario, path, SQUARED] = squared
+                own_total, squared_total = own_total + own, squared_total + squared
+                if not own > 0:
+                    mask[scenario, word] ^= bits ^ rest
+                bits = rest
         totals[scenario, OWN], totals[scenario, SQUARED] = own_total, squared_total
-    whole, squares = totals[:, OWN].sum(), _sum_of_squares(across)
-    return each, totals, min(whole * (whole / squares), paths) if squares else 0.0
+    whole, squares = totals[:, OWN].sum(), squares if scenarios > 1 else totals[0, SQUARED]
+    return mask, totals, min(whole * (whole / squares), paths) if squares else 0.0
+
+
+@inlined
+def _across_scenarios(each: Floats, shares: Floats) -> float:
+    """Return the sum of the squares of the paths' whole masses.
+
+    Also set `shares` to each scenario's root of its sum of squares, over the greatest such root.
+    """
+    across = np.zeros(each.shape[1])
+    for scenario in range(len(each)):
+        across += each[scenario, :, OWN]
+        shares[scenario] = math.sqrt(_sum_of_squares(each[scenario, :, OWN]))
+    shares /= shares.max()
+    return _sum_of_squares(across)
 
 
 @inlined
@@ -98,6 +128,16 @@ def spread_of(totals: Floats, squares: float) -> float:
 
 
 @jit
+def paths_in(mask: Bits) -> Ints:
+    """Count each scenario's paths."""
+    counts = np.zeros(len(mask), np.int64)
+    for scenario in range(len(mask)):
+        for word in range(mask.shape[1]):
+            counts[scenario] += np.int64(popcount(mask[scenario, word]))
+    return counts
+
+
+@jit
 def effective_paths(weights: Ints, mask: Bits) -> float:
     """Return the effective paths of a mask, where a path weighs as the scenarios that keep it."""
     shares, whole, squares = weights / weights.max(), 0.0, 0.0
@@ -111,11 +151,9 @@ def effective_paths(weights: Ints, mask: Bits) -> float:
     return whole * (whole / squares) if squares else 0.0
 
 
-def histogram(
-    kept: NDArray[np.integer], masses: Floats, among: NDArray[np.bool_] | None = None
-) -> tuple[Ints, Floats]:
+def histogram(kept: NDArray[np.integer], masses: Floats) -> tuple[Ints, Floats]:
     """Return the values that have any mass, rising, and the mass of each."""
-    has_mass = masses > 0 if among is None else (masses > 0) & among
+    has_mass = masses > 0
     values, places = np.unique(np.broadcast_to(kept, masses.shape)[has_mass], return_inverse=True)
     return values.astype(np.int64), np.bincount(places, masses[has_mass]).astype(np.float64)
 
@@ -125,7 +163,7 @@ def tail_edge(masses: Floats, share: float, whole: float) -> tuple[int, float]:
 
     Return the place of the last value that the tail reaches, and how much of its mass it takes.
     """
-    is_upper, goal = share >= 0.5, _tail_share(share) * whole
+    is_upper, goal = share >= 0.5, tail_share(share) * whole
     reached = (masses[::-1] if is_upper else masses).cumsum()
     count = min(int(reached.searchsorted(goal * (1 - _ROUNDING))), len(masses) - 1)
     place = len(masses) - 1 - count if is_upper else count
@@ -133,21 +171,21 @@ def tail_edge(masses: Floats, share: float, whole: float) -> tuple[int, float]:
     return place, 1.0 if taken > 1 - 1e3 * _ROUNDING else float(taken)
 
 
-def tail_histogram(
-    kept: NDArray[np.integer], masses: Floats, share: float, whole: float
-) -> tuple[Ints, Floats]:
-    """Return one end of `histogram`, which is enough for `tail_edge` and far quicker to sort."""
-    flat, tail = kept.reshape(-1), _tail_share(share)
-    count = math.ceil(2 * tail * len(flat))
+def tail_cuts(kept: NDArray[np.integer], share: float) -> Iterator[int]:
+    """Yield values ever further from the tail's end, and last one that every path reaches.
+
+    The first is usually past the tail, and the paths beyond it are far quicker to sort than all.
+    """
+    flat = kept.reshape(-1)
+    count = math.ceil(2 * tail_share(share) * len(flat))
     while count < len(flat) // 2:
         place = -count if share >= 0.5 else count
-        cut = np.partition(flat, place)[place]
-        values, each = histogram(kept, masses, kept >= cut if share >= 0.5 else kept <= cut)
-        if each.sum() > tail * whole:
-            return values, each
+        yield int(np.partition(flat, place)[place])
         count *= 8
-    return histogram(kept, masses)
+    yield int(flat.min() if share >= 0.5 else flat.max())
 
 
-def _tail_share(share: float) -> float:
+@functools.lru_cache(256)
+def tail_share(share: float) -> float:
+    """Return the size of the tail past `share`, without the rounding of `1 - share`."""
     return float(1 - Fraction(str(share))) if share >= 0.5 else share

@@ -131,6 +131,7 @@ def _warm(cpu: Engine) -> None:
     with Scanner(board, engine=cpu) as scanner:
         scanner.ranking()
         scanner.distributions(measures=["level"])
+        scanner.distributions(of="level", event={"given": {"all": {"of": "clock", "min": 0}}})
         scanner.query([legs := [board["conditions"][0]["id"]]])
         scanner.tickets([{"legs": legs}])
         bets = [{"legs": [{"of": "level", "over": 0}], "odds": 2, "stake": 1}]
