@@ -105,6 +105,9 @@ class GpuResident(Resident):
         graph = self._run(workspace, pricer, state, rank, sample)
         self._running = (workspace, reply, graph, rank.top, masks and state.choices, mass)
 
+    def has_ended(self) -> bool:
+        return bool(self._running[1].counts[-1])
+
     def collect(self) -> Ranking:
         assert hasattr(self, "_running"), "launch must come before collect"
         workspace, reply, graph, top, masked_choices, mass = self._running
