@@ -87,7 +87,8 @@ def test_blocks_that_share_a_tile_add_up_anew_for_each_scan(device, cpu_engine, 
     monkeypatch.setattr(device, "multiprocessors", 132)
     monkeypatch.setattr(shapes, "_MOST_COUNTED_QUADS", 0)
     draw = np.random.default_rng(0)
-    table = {f"x{n}": draw.standard_normal(9000).round(1) for n in range(7)}
+    # The paths are so many that a tile's blocks share them out.
+    table = {f"x{n}": draw.standard_normal(33_000).round(1) for n in range(7)}
     table["x6"] = table["x0"]  # so that some members do not matter
     conditions = [{"id": name, "of": name, "over": 0.25} for name in table]
     sliced = {"samples": table, "conditions": conditions}
