@@ -95,3 +95,13 @@ def test_the_busiest_array_gets_shared_memory_first(cpu_engine, gpu_engine):
     assert [(each.size, place) for each, place in lay_out(runs, 400).places.items()] == [
         (40, ("shared", 0))
     ]
+
+
+def test_only_the_busiest_of_many_inner_loops_take_strides(cpu_engine, gpu_engine):
+    """A stride repeats a loop's code, and the compiler's time grows faster than that code."""
+    inner = "        for _ in range({}):\n            a += random.random() < rate\n"
+    loops = "".join(inner.format(17 + number) for number in range(40))
+    text = HEAD + "    for _ in range(12):\n" + loops + TAIL
+    code = code_of(compile_model(text), Launching(True, 0)).text
+    assert code.count("const i32 end = ") == 15  # the outer loop is the sixteenth
+    assert on_engine(gpu_engine, text, "a", 40) == on_engine(cpu_engine, text, "a", 40)

@@ -33,14 +33,15 @@ _MOST_STOCKED = 9  # values at a time, which leaves room for two more blocks in 
 _MOST_INLINE_OUTPUTS = 8
 _MOST_STRAIGHT = 40  # operations, in a branch that is better without its jump
 _HOT_SHARE = 0.1  # of a path's work, that makes a loop worth the time to compile it twice
+_MOST_HOT_LOOPS = 16  # of those that draw or check, since each makes the compilation slower
 _SHORT_LOOP, _MOST_HELD = 320, 12  # steps, and constants
 
 
 class Launching(NamedTuple):
-    """What the code should know of its launch.
+    """The facts about a launch on which the printed code depends.
 
-    With a block or less for each multiprocessor, one warp's waiting sets the time, and a block
-    may take all the shared memory. With more, the number of instructions sets it.
+    With few paths, no multiprocessor has more than one block. A warp's waiting then sets the time,
+    and a block may take all the shared memory. With more, the number of instructions sets the time.
     """
 
     has_few_paths: bool
@@ -48,7 +49,11 @@ class Launching(NamedTuple):
 
 
 class PathFunction(Function):
-    """Draws come from a stock, filled before each run of steps while the warp is together."""
+    """Prints `simulate_path`, with strides for its hot loops.
+
+    Draws come from a stock, which is filled before each run of steps while the warp is together.
+    `needed_stock` says afterwards how many values that stock must have room for.
+    """
 
     def __init__(
         self, program: Program, routines: dict[Routine, str], launching: Launching, stock: int
@@ -56,6 +61,7 @@ class PathFunction(Function):
         super().__init__(program, routines)
         self._survey, self._runs = Survey(), dict(usual_runs(program.body))
         self._hot_work = _HOT_SHARE * sum(self._runs.values())
+        self._cold_loops = self._lesser_loops()
         self._has_few_paths = launching.has_few_paths
         spare = launching.shared_bytes - stock * STOCKED_BYTES
         self.layout = lay_out(self._runs, spare * launching.has_few_paths)
@@ -75,6 +81,15 @@ class PathFunction(Function):
             "[[maybe_unused]] const u8* prepared = path.prepared;",
         ]
         return held + self.defined("__device__ __forceinline__ void simulate_path(Path& path)", "")
+
+    def _work_of(self, loop: Step) -> float:
+        return sum(self._runs[each] for each in walk(loop.body))
+
+    def _lesser_loops(self) -> set[Step]:
+        """Return the loops that stay plain even within a hot one, since busier ones come first."""
+        loops = (step for step in self._runs if step.op in ("for", "loop"))
+        costly = [loop for loop in loops if self._survey[loop].ops & {"draw", "check"}]
+        return set(sorted(costly, key=self._work_of, reverse=True)[_MOST_HOT_LOOPS:])
 
     def _hold_constants(self) -> str:
         """Keep the long constants of a short loop in registers, where each use is free.
@@ -165,7 +180,8 @@ class PathFunction(Function):
 
     def _for(self, step: Step) -> None:
         was_hot, is_outermost = self._is_hot, self._runs[step] == 1
-        self._is_hot |= sum(self._runs[each] for each in walk(step.body)) >= self._hot_work
+        self._is_hot |= self._work_of(step) >= self._hot_work
+        self._is_hot &= step not in self._cold_loops
         may_unroll = self._is_hot and not self._is_stocked
         # Lanes that have left a loop still cost instructions in a stride.
         may_stride = may_unroll and (self._has_few_paths or not self._survey[step].leaves)
@@ -196,7 +212,7 @@ class PathFunction(Function):
     def _strides(self, loop: Step, stride: Stride) -> None:
         """Print a loop as strides without a branch, and then plainly, for the turns that are left.
 
-        The plain loop also takes over for one stride whenever that meets a failure or a rare case.
+        When a stride meets a failure or a rare case, the plain loop runs its turns in its place.
         """
         first, effects = Var("int"), self._survey[loop]
         first.low, first.high = bounds_of(loop.result or 0)
@@ -228,6 +244,7 @@ class PathFunction(Function):
         self.lines += ["}", "}"]
 
     def _stride(self, loop: Step, stride: Stride, first: Var, way_out: Exit | None) -> None:
+        """Print one stride from the turn `first`. It breaks off before any change if it must."""
         straight, flow = Straight(way_out), Flow(True, {})
         for turn in range(stride.turns):
             if loop.result:
