@@ -66,7 +66,11 @@ def _family_tiles(size: int, pool: Ints) -> NDArray[np.void]:
 
 
 def _decoded(numbers: Ints, size: int, pool: Ints) -> tuple[Ints, Ints, Ints]:
-    """Return each prefix's members, the place after its own, and the slot that place 0 would be."""
+    """Decode the numbers of prefixes.
+
+    For each, return its members as a word, the first place in the pool that may follow it, and
+    the number that its slot would have if the last condition were at place 0.
+    """
     count, members, after = len(pool), np.zeros_like(numbers), np.zeros_like(numbers)
     first_slots = np.full_like(numbers, math.comb(count, size) - count)
     for member in reversed(range(size - 1)):

@@ -33,7 +33,8 @@ __device__ __forceinline__ u8* opaque(u8* address) {
 #endif
 }
 
-// The same number, but the compiler can no longer move a part of its sum onto a later one's chain.
+// Return the same number, but hide how it was added up. The compiler then cannot put off one of
+// those additions to a later sum, on which other work waits.
 __device__ __forceinline__ u32 settled(u32 number) {
 #ifdef __CUDA_ARCH__
     asm("" : "+r"(number));

@@ -3,7 +3,7 @@
 
 #include "price/candidate.cuh"
 
-// Adds the hits of 32 paths, and a bit for each member that is the only one to fail on any of them.
+// Add the hits of 32 paths. Set a member's bit in `matter` if it alone fails on some path.
 __device__ __forceinline__ void count_word(u32 a, u32 b, u32 c, u32 d, u32& hits, u32& matter) {
     hits += __popc(a & b & c & d);
     matter |= (~a & b & c & d ? 1 : 0) | (a & ~b & c & d ? 2 : 0) | (a & b & ~c & d ? 4 : 0) |

@@ -100,7 +100,8 @@ __device__ __forceinline__ f64 refund_in_teams(const Plan& plan, const Job& job,
     return refunds[threadIdx.x];
 }
 
-// Called by the whole block. The job's count wraps to 0 with its last block, ready for next time.
+// Publish this block's summary, and tell whether it is the job's last to do so. The whole block
+// calls this. The count of finished blocks wraps to 0 with the last, ready for the next scan.
 __device__ __forceinline__ bool is_last_to_finish(const Plan& plan, const u64& best,
                                                   const u32& ranked) {
     __syncthreads();
@@ -157,6 +158,7 @@ __device__ __forceinline__ void fold_slots(const Plan& plan) {
     }
     if (!is_last_to_finish(plan, best, ranked)) return;
     select_slots<REFUNDS>(plan, job);
+    // Where several blocks of tally.cu add to the prefixes' hits, the next scan needs them at 0.
     const u32 added = plan.tally_slices > 1 ? plan.choices * plan.prefixes : 0;
     ROLLED for (u32 place = threadIdx.x; place < added; place += blockDim.x) {
         plan.prefix_hits[Job::first(plan) * plan.prefixes + place] = 0;

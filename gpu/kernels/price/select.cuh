@@ -56,7 +56,7 @@ __device__ __forceinline__ void place_keys(const u64* keys, u32 count, u64* sort
 }
 
 // The `top`th best of the blocks' best keys, or 1 if there are not so many. For a short top, the
-// bests of 32 groups of blocks give nearly as high a floor. `spare` holds ones.
+// bests of 32 groups of blocks give nearly as high a floor. `spare` must start with a 1 per block.
 __device__ __forceinline__ u64 find_floor(const Plan& plan, const u64* bests, u32 top, u64* spare) {
     if (top > plan.fold_blocks) return 1;
     if (top > SHORT_TOP) {

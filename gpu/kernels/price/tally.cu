@@ -122,7 +122,7 @@ __device__ __forceinline__ void count_paths(const TilePlanes& planes, LaneHits& 
 
 #endif
 
-// Called by the whole block, which it leaves at a barrier.
+// Add one scenario's hits to `sums`. The whole block calls this, and leaves it at a barrier.
 __device__ __forceinline__ void add_hits(const TilePlanes& planes, Sums& sums) {
     LaneHits hits = {};
     count_paths(planes, hits);

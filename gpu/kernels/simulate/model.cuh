@@ -13,7 +13,7 @@
 
 constexpr u32 PATH_THREADS = 128;  // so a block fills one quad of each plane
 constexpr u32 SETUP_THREADS = 256;
-constexpr u32 ROW = 8 * PATH_THREADS;  // bytes of the stock
+constexpr u32 ROW = 8 * PATH_THREADS;  // bytes of the stock that hold one value for each thread
 constexpr u32 TAIL = 1 << 12, FINER = 1 << 16;  // as in the library's uniforms.py
 constexpr u32 REPORTED_AT = 1 << 18;            // as in passes/metering.py
 constexpr i32 STOPPED = -1;
@@ -192,7 +192,7 @@ struct Path {
     u32* truths;  // this warp's word of the first row
     u8* arrays;   // in shared memory
     f64* stock;   // [value % STOCK][thread]
-    u32 drawn, made;  // values, times ROW, plus the thread's own byte in a row
+    u32 drawn, made;  // counts of values, times ROW, plus the thread's own byte in a row
     u32 work;         // not yet taken from the budget
 
     __device__ __forceinline__ f64* place(u32 count) const {
@@ -214,7 +214,7 @@ struct Path {
         }
     }
 
-    // The same without a branch: a lane that has no room makes its newest blocks again.
+    // Like `make`, but safe without room: a lane that has none makes its newest blocks again.
     template <u32 BLOCKS>
     __device__ __forceinline__ void make_anyway(uint4 (&words)[BLOCKS]) {
         made -= has_room(BLOCKS) ? 0 : 4 * BLOCKS * ROW;
@@ -238,6 +238,7 @@ struct Path {
         }
     }
 
+    // Forget the values in stock, so that they are made again from the block of the next draw.
     __device__ __forceinline__ void empty_stock() { made = drawn & ~(3 * ROW); }
 
     // Make sure of `count` values. Lanes that branch apart use theirs at different rates. So when

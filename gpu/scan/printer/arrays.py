@@ -21,10 +21,10 @@ class Layout(NamedTuple):
 
 
 def lay_out(runs: Mapping[Step, float], shared_bytes: int) -> Layout:
-    """Give the busiest arrays `shared_bytes` a thread, and the smallest of the rest local memory.
+    """Place the busiest arrays in shared memory, and the smallest of the rest in local memory.
 
-    `runs` estimates how often each step runs. In shared memory, lanes that index an array
-    differently do not slow each other down.
+    `runs` estimates how often each step runs, and `shared_bytes` is each thread's room. In shared
+    memory, lanes that index an array differently do not slow each other down.
     """
     unrolled = {
         step.result

@@ -27,7 +27,7 @@ def is_rare(step: Step) -> bool:
 
 
 def straight_cost(steps: Sequence[Step]) -> float:
-    """Count the operations of the steps without their branches. Infinity means that they stay."""
+    """Count the operations of the steps once rewritten, or return infinity if they cannot be."""
     total = 0.0
     for step in steps:
         if is_rare(step):
@@ -48,7 +48,7 @@ class Flow(NamedTuple):
 
 
 class Exit(NamedTuple):
-    """The way out of a loop. A lane that has taken it runs on idly, until all the others have."""
+    """The way out of a loop. A lane that has taken it runs on idly until the strides end."""
 
     label: object
     is_taken: Buffer
@@ -56,9 +56,10 @@ class Exit(NamedTuple):
 
 
 class Straight(Builder):
-    """Its `steps` change nothing. If `is_usual` holds after them, `effects` and `stores` apply.
+    """Builds the steps without branches, and keeps their changes apart.
 
-    The original steps must not read an array that they also write.
+    Its `steps` change nothing. If `is_usual` holds after them, the caller runs `effects` and the
+    `stores` of the final flow. The original steps must not read an array that they also write.
     """
 
     def __init__(self, way_out: Exit | None = None) -> None:
@@ -156,7 +157,7 @@ class Straight(Builder):
         return Flow(self.emit("or", first.is_taken, second.is_taken), variables)
 
     def _note_exit(self, way_out: Exit, flow: Flow) -> None:
-        """Let the copies follow the variables, until the exit is really taken."""
+        """Copy each variable to its saved place, unless the lane has left the loop already."""
         noted = self.at_exit
         has_left = self._variable(way_out.is_taken, noted)
         for each, copy in way_out.saved.items():

@@ -8,9 +8,8 @@ from jointrank.gpu.scan.printer.straight import is_rare, straight_cost
 from jointrank.model.passes.effects import USUAL_TURNS, Survey
 from jointrank.model.typed import SHORT, Step, Var, bounds_of, walk
 
-MOST_UNROLLED_TURNS = (
-    16  # the compiler unrolls a loop this short, and keeps its arrays in registers
-)
+MOST_UNROLLED_TURNS = 16
+"""The compiler unrolls a loop this short, and keeps its arrays in registers."""
 
 _MOST_COST, _MOST_TURNS, _MOST_DRAWS = 800, 12, 12  # of a stride
 _MOST_UNEVEN_DRAWS = 8  # the stock must hold three times as many
