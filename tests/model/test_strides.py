@@ -3,9 +3,12 @@
 import random
 
 import pytest
+from emulator import EmulatedDevice
 from support.model_programs import on_engine
 
+from jointrank import Scanner
 from jointrank.errors import JointrankError
+from jointrank.gpu import GpuEngine
 from jointrank.gpu.scan.printer.arrays import lay_out
 from jointrank.gpu.scan.printer.path import Launching
 from jointrank.gpu.scan.printer.program import code_of
@@ -105,3 +108,24 @@ def test_only_the_busiest_of_many_inner_loops_take_strides(cpu_engine, gpu_engin
     code = code_of(compile_model(text), Launching(True, 0)).text
     assert code.count("const i32 end = ") == 15  # the outer loop is the sixteenth
     assert on_engine(gpu_engine, text, "a", 40) == on_engine(cpu_engine, text, "a", 40)
+
+
+def test_warps_that_fail_whole_take_nothing_from_the_budget():
+    """If they did, the run would stop before the lowest path had come to its own failure."""
+    text = """\
+def path(random, row, turns=20_000):
+    assert not 128 <= row["n"] < 192, "at once"
+    x = 0.0
+    for _ in range(turns if row["n"] == 2 else 1):
+        x += random.normal() * random.gamma(2.0)
+    assert row["n"] != 2, "at last"
+    return {"x": x}
+"""
+    conditions = [{"id": "x", "of": "x", "over": 0}]
+    board = {"model": text, "samples": {"n": list(range(256))}, "conditions": conditions}
+    engine = GpuEngine(EmulatedDevice(order="reverse"))
+    with (
+        pytest.raises(JointrankError, match="on path 2: at last"),
+        Scanner(board, engine=engine) as scanner,
+    ):
+        scanner.ranking()

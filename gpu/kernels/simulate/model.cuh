@@ -444,6 +444,8 @@ extern "C" __global__ void __launch_bounds__(PATH_THREADS, LEAST_BLOCKS)
         const bool is_real = own == number;
         Path path = {plan, context, number, is_real, prepared, columns, truths,
                      rows + 16 * plan.measures, stock, start, start};
+        // A warp whose paths all fail never comes back to write its work.
+        if (plan.reports_work) work[warp_id()] = 0;
         simulate_path(path);
         if (plan.reports_work) work[warp_id()] = sum_of_lanes(path.work);
         __syncthreads();
