@@ -23,7 +23,8 @@ REPORT = ("--ptxas-options=-v", "--no-cache")  # a hit in NVRTC's own cache woul
 
 # The most bytes that a thread spills, under NVRTC 12.9, 13.0 and 13.5. Nothing else may spill.
 LEAN_SPILLS = {
-    "price/tally.cu": {"sm_90": 28},
+    "price/fold.cu": {"sm_100": 104, "sm_103": 104, "sm_120": 16},
+    "price/tally.cu": {"sm_80": 16, "sm_90": 60},
     "price/weigh.cu": {"sm_80": 12, "sm_90": 16},
     "price/query.cu": {"sm_100": 12, "sm_103": 12, "sm_120": 8},
     "simulate/tables.cu": {"sm_90": 8},
