@@ -69,7 +69,11 @@ def test_any_sequence_gives_the_bytes_of_a_fresh_load(serve_watched, watched, cp
         assert server.metric("degraded") == (engine.name == "gpu")
 
 
-def test_callers_share_one_sample_and_the_reference_makes_its_own(serve_watched, watched):
+def test_callers_share_one_sample_and_the_reference_makes_its_own(
+    serve_watched, watched, monkeypatch
+):
+    # On a busy GPU a scan would count as long, and a ranking would then go to another resident.
+    monkeypatch.setattr("jointrank.gpu.scan.resident._BRIEF_S", 60)
     calls = watched[1]
     with serve_watched() as server:
         server.put(DICE, json=dice())
