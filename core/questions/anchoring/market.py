@@ -104,7 +104,8 @@ def worths(paths: Round, legs: Sequence[SettledLeg], found: Floats) -> Floats:
         if paths.masses is None or not 0 < chance < 1:
             continue
         stands = np.array([not leg.needs & out for out in values.out.tolist()])
-        whole = math.fsum(np.array(paths.amounts)[stands].tolist())
+        if not (whole := math.fsum(np.array(paths.amounts)[stands].tolist())):
+            continue  # no path is left where the leg stands
         shares = paths.masses * stands[:, None] / whole
         landed = 0 if leg.lands is None else (shares * holds(values, leg.lands)).sum(axis=0) / 2
         won = (shares * holds(values, leg.wins)).sum(axis=0) + leg.halves_won * landed
