@@ -50,10 +50,11 @@ def _scaled_exp(log: float) -> float:
 def scaled(
     weights: Floats, counts: NDArray[np.bool_], chances: Floats, is_log: bool, least_top: float
 ) -> tuple[Floats, float]:
-    """Return the `each` of the paths that count, for `summed`, and what a weight of 1 has become.
+    """Scale weights into a `Mass.each` for `summed`. Also return what a weight of 1 has become.
 
-    The scale fits the heaviest of them, or `least_top` if that is heavier. Fixed paths may have
-    their `weights` as one scenario.
+    A path's OWN mass is its scaled weight times its scenario's chance, or 0 where `counts` is
+    false. The scale fits the heaviest path that counts, or `least_top` if that is heavier. Fixed
+    paths may have their `weights` as one scenario.
     """
     (scenarios, paths), top = counts.shape, least_top
     for scenario in range(scenarios):

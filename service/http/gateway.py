@@ -138,7 +138,10 @@ class Gateway:
         self.note_use()
 
     def admit(self, route: FastRoute, query: bytes, headers: dict[bytes, bytes]) -> Options:
-        """Check the caller of a fast route, and return its options. Equal heads fare alike."""
+        """Check the caller of a fast route, and return the request's options.
+
+        The outcome depends only on the request line and headers, so a connection may keep it.
+        """
         assert self.is_started()
         self._access.check("POST", route.path, headers)
         if b"if-match" in headers:

@@ -81,7 +81,7 @@ class Rehearsal:
 
     async def _rehearse(self, twin: Twin, connection: _Connection) -> None:
         boards: list[TwinBoard] = []
-        metrics, twins = self._runtime.metrics, twin.service.runtime.metrics
+        metrics, twin_metrics = self._runtime.metrics, twin.service.runtime.metrics
         for number in itertools.count():
             await self._gateway.busy_poll.lull(_GAP_S)
             if not self._is_wanted():
@@ -92,10 +92,10 @@ class Rehearsal:
                 boards = await twin.boards()
                 await asyncio.sleep(0 if boards else _EMPTY_GAP_S)
             else:
-                before_s = twins.seconds_in(DEVICE)
+                before_s = twin_metrics.seconds_in(DEVICE)
                 await self._send(connection, boards[number % len(boards)], number)
                 metrics.rehearsals += 1
-                metrics.rehearsal_device_seconds += twins.seconds_in(DEVICE) - before_s
+                metrics.rehearsal_device_seconds += twin_metrics.seconds_in(DEVICE) - before_s
 
     async def _send(self, connection: _Connection, board: TwinBoard, number: int) -> None:
         reader, writer = connection

@@ -131,6 +131,7 @@ def _warm(cpu: Engine) -> None:
     with Scanner(board, engine=cpu) as scanner:
         scanner.ranking()
         scanner.distributions(measures=["level"])
+        # A `given` has Numba functions of its own.
         scanner.distributions(of="level", event={"given": {"all": {"of": "clock", "min": 0}}})
         scanner.query([legs := [board["conditions"][0]["id"]]])
         scanner.tickets([{"legs": legs}])
