@@ -56,6 +56,7 @@ MAX_GIVEN = 256
 MAX_PATHS = 2**23
 MAX_THRESHOLDS = 2048
 NAME_PATTERN = "[A-Za-z0-9_-]{1,64}"
+_is_board_name = re.compile(NAME_PATTERN).fullmatch
 """What a board's name must match."""
 
 By = Literal["lift", "edge", "probability"]
@@ -344,7 +345,7 @@ class Query(Model):
 
 
 def _board_name(name: Any) -> str:
-    if not isinstance(name, str) or not re.fullmatch(NAME_PATTERN, name):
+    if not isinstance(name, str) or not _is_board_name(name):
         raise ValueError("a board's name is 1 to 64 of A-Z a-z 0-9 _ -")
     return name
 

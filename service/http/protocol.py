@@ -32,6 +32,7 @@ _REPLY = (
 )
 _HIT_REPLY = _REPLY.replace(b"\r\n", b"\r\n%s: %s\r\n" % HIT, 1)
 _MOST_HEADS = 16
+_BLANK_LINE = b"\r\n\r\n"  # no head contains one, so it can also mark where the length stood
 
 _Rest = Generator[Any, Any, bytes]
 _Begun = tuple[_Rest, Stopwatch]
@@ -43,7 +44,6 @@ class _Head(NamedTuple):
     route: FastRoute
     board: str
     options: Options
-    length: int
 
 
 class _ShortCut(NamedTuple):
@@ -64,7 +64,7 @@ class FastProtocol(Connection):
         self._body = b""
         self._turns, self._held_back = self.gateway.turns, b""  # a question that waits its turn
         self._parsed: _Head | None = None  # of the last request, if that took the short cut
-        self._heads: dict[bytes, _Head] = {}
+        self._heads: dict[bytes, _Head] = {}  # by their text, without the body's length
         self._begun: _Begun | None = None  # of a request that is being parsed after its start
         self._parked: tuple[_ShortCut, Wait] | None = None  # an event that waits for its commit
         self._may_short_cut = False  # one request of each read may, so that a flood takes turns
@@ -109,21 +109,23 @@ class FastProtocol(Connection):
             self._receive(data)
 
     def _receive(self, data: bytes) -> None:
-        """Take in some bytes. A client sends few distinct heads, so each is parsed only once."""
+        """Take in some bytes. A client's heads differ mostly in length, so each is parsed once."""
         self._may_short_cut = True
         if not self.between_requests:
             return super().data_received(data)
-        text, _, body = data.partition(b"\r\n\r\n")
-        head = self._heads.get(text)
-        if head and head.length == len(body) and self._is_free():
+        text, _, body = data.partition(_BLANK_LINE)
+        form = text.replace(b"ength: %d" % len(body), _BLANK_LINE, 1)
+        head = self._heads.get(form)
+        if head and 0 < len(body) <= INLINE_BYTES and self._is_free():
             self._unset_keepalive_if_required()
             return self._begin(head, body, data)
         self._parsed = None
         super().data_received(data)
-        if self._parsed and self.between_requests and self._body == body:
+        is_whole = self.between_requests and self._body == body
+        if self._parsed and is_whole and b"\r\ncontent-l" + _BLANK_LINE in form.lower():
             if len(self._heads) == _MOST_HEADS:
                 self._heads.clear()
-            self._heads[text] = self._parsed
+            self._heads[form] = self._parsed
         return None
 
     def begin_request(self) -> None:
@@ -144,7 +146,7 @@ class FastProtocol(Connection):
             ):
                 with contextlib.suppress(JointrankError):  # the gateway sends the refusal
                     options = self.gateway.admit(fast[0], url[2] or b"", headers)
-                    self._reading, self._body = _Head(*fast, options, length), b""
+                    self._reading, self._body = _Head(*fast, options), b""
                     return
         super().begin_request()
 
@@ -192,7 +194,7 @@ class FastProtocol(Connection):
         return (self.cycle is None or self.cycle.response_complete) and not self.flow.write_paused
 
     def _begin(self, head: _Head, body: bytes, unparsed: bytes) -> None:
-        route, board, options, _ = head
+        route, board, options = head
         if not route.is_urgent:
             self._turns.take(self.loop)
         watch = Stopwatch()

@@ -30,6 +30,7 @@ class _Reply(NamedTuple):
 
 
 _Step = Need[Any] | Work | _Reply
+_NO_WORK = Work()
 
 
 async def ask(
@@ -50,7 +51,7 @@ async def ask(
     while True:
         engine, steps, found = runtime.engines.current, question(), None
         try:
-            step: _Step = Work()
+            step: _Step = _NO_WORK
             while not runtime.is_compiling:
                 step = steps.send(found)
                 if not isinstance(step, Work):

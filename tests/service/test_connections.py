@@ -34,6 +34,19 @@ def test_the_short_cut_gives_the_ordinary_reply(server):
     assert short.json() | {"version": server.first + 2} == ordinary.json()
 
 
+@pytest.mark.parametrize("extra", ["", "Wavelength: 22\r\n"])
+def test_a_known_head_frames_a_body_of_any_length(server, extra):
+    """Each request is torn where a shorter one, which the server has seen, would have ended."""
+    assert len(EVENT) == 22
+    with connect(server) as connection:
+        for step, length in enumerate((22, 23, 220, 22, 2200, 22000, 23), 1):
+            sent = post("events", EVENT.ljust(length), extra)
+            torn = len(sent) - length + 22
+            parts = [sent] if length < 100 else [sent[:torn], sent[torn:]]
+            assert exchange(connection, server, *parts)["version"] == server.first + step
+        assert exchange(connection, server, post("events", "", extra))["status"] == 400
+
+
 def test_an_idle_connection_is_closed(server, monkeypatch):
     monkeypatch.setattr(server.server.config, "timeout_keep_alive", 0.02)
     with connect(server) as connection:

@@ -15,7 +15,7 @@ from jointrank.questions import needs
 from jointrank.questions.exposure.book import exposure as exposure_of
 from jointrank.questions.exposure.reading import ExposureRequest
 from jointrank.questions.movers import movers
-from jointrank.questions.needs import Steps, Work
+from jointrank.questions.needs import Steps
 from jointrank.questions.query import query as query_of
 from jointrank.questions.tickets.pricing import tickets as prices_of
 from jointrank.questions.tickets.reading import TicketList, TicketRequest
@@ -37,6 +37,7 @@ from jointrank.service.live.cross_check import reference_answer
 from jointrank.service.live.options import Options
 from jointrank.service.live.questions import ask
 from jointrank.service.live.service import Service
+from jointrank.service.live.thresholds import INLINE_BYTES
 from jointrank.service.live.version import Home, ServedVersion
 from jointrank.service.metrics import PARSE, Stopwatch
 from jointrank.service.store.tables import MissingTable
@@ -153,13 +154,6 @@ async def exposure(service: Service, _: str, __: Options, body: bytes, watch: St
     return await _ask_boards(service, ExposureRequest, exposure_of, body, watch)
 
 
-def _read_bets(kind: type[_Request], body: bytes, watch: Stopwatch) -> Steps[_Request]:
-    yield Work(len(body))
-    request = kind.from_json(body)
-    watch.lap(PARSE)
-    return request
-
-
 async def _ask_boards(
     service: Service,
     kind: type[_Request],
@@ -168,7 +162,12 @@ async def _ask_boards(
     watch: Stopwatch,
 ) -> bytes:
     """Read a request, and ask it of the latest version of each board that it names."""
-    request = await ask(service.runtime, partial(_read_bets, kind, body, watch), watch)
+    if len(body) <= INLINE_BYTES:
+        request = kind.from_json(body)
+    else:
+        with service.runtime.queues.common.load as queue:
+            request = await queue.run(kind.from_json, body)
+    watch.lap(PARSE)
     home: Home | None = None
     boards: dict[str, ServedVersion | JointrankError] = {}
     for name in request.boards:
