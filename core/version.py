@@ -7,7 +7,6 @@ from jointrank.board.compiled import CompiledBoard, State
 from jointrank.board.edits import advanced
 from jointrank.board.models import Event
 from jointrank.board.state import apply_event, check_faults, has_mass
-from jointrank.engine.mass import held_mass
 from jointrank.engine.sample import Sample
 from jointrank.render.describe import Describer
 
@@ -75,13 +74,11 @@ class Version(NamedTuple, Generic[B]):
     def has_mass(self) -> bool:
         return has_mass(self.board, self.state)
 
-    @property
-    def may_refuse(self) -> bool:
-        """Say whether a scan may show that this version cannot be, so that it must come first."""
-        named, _, state, sample = self
-        if (state.given or named.board.weighting) and not held_mass(sample, named.engine, state):
-            return True
-        return named.board.source.can_refuse
+    def may_refuse(self, before: State) -> bool:
+        """Say whether a scan may show that this version cannot follow the state `before`."""
+        board, state = self.named.board, self.state
+        has_new_mass = state.given is not before.given or state.process is not before.process
+        return board.source.can_refuse or (has_new_mass and has_mass(board, state))
 
     def afresh(self) -> "Version[B]":
         """Return this version with nothing simulated yet."""

@@ -53,6 +53,11 @@ class Sum(NamedTuple):
         return [measure for measure, _ in self.terms]
 
     @property
+    def is_one_measure(self) -> bool:
+        """Say whether the sum's values are simply those of one measure."""
+        return self.kind != ROUNDED and self.terms[-1][1] == len(self.terms) == 1
+
+    @property
     def is_whole(self) -> bool:
         return self.kind == EXACT and self.unit == 1
 

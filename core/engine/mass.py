@@ -1,7 +1,8 @@
 """The paths' mass: how much each path counts, once what is given and the weights are allowed for.
 
 It is made once for a sample, on the host, and every question and both engines read it. Where the
-paths that are left weigh alike it is only a mask, and counts stay whole numbers.
+paths that are left weigh alike it is only a mask, and counts stay whole numbers. A GPU that ranks
+a table makes the simplest masks itself.
 """
 
 import math
@@ -27,6 +28,10 @@ Columns = Callable[[Sum], NDArray[np.integer]]
 """Gives a sum's kept values by [scenario, path]. Fixed paths may come as one scenario."""
 
 _INT64 = np.iinfo(np.int64)
+_NONE_LEFT = (
+    "given: no path is left on which it all holds with a weight above 0; loosen or remove a leg, "
+    "or use more `paths`"
+)
 
 
 class Mass(NamedTuple):
@@ -69,10 +74,7 @@ class Mass(NamedTuple):
     def check_some_left(self) -> "Mass":
         """Return the mass, or refuse it if what is given leaves no path."""
         if not self.effective_paths:
-            raise BadInput(
-                "given: no path is left on which it all holds with a weight above 0; loosen or "
-                "remove a leg, or use more `paths`"
-            )
+            raise BadInput(_NONE_LEFT)
         return self
 
     def narrowed(
@@ -113,6 +115,13 @@ class KnownMass(NamedTuple):
     @property
     def memory_bytes(self) -> int:
         return self.mass.memory_bytes + (0 if self.cells is None else self.cells.nbytes)
+
+
+def basis_of(left: int) -> Basis:
+    """Return the basis of `left` paths that weigh alike, or refuse it if there are none."""
+    if not left:
+        raise BadInput(_NONE_LEFT)
+    return Basis(float(left), False, False)
 
 
 def measures_of_mass(board: CompiledBoard, state: State) -> set[int]:

@@ -8,7 +8,12 @@ from jointrank.engine.mass import Mass
 from jointrank.gpu.runtime.device import Pinned, Stream
 from jointrank.gpu.scan.stages import KNOWN
 
-_HEAD = struct.Struct("dQII")
+LEG = struct.Struct("qqQII")
+"""The layout of a `GivenLeg`."""
+MOST_LEGS = KNOWN["legs"].shape[0]
+
+_HEAD = struct.Struct("dQIIQ")
+_LEGS_AT = KNOWN.itemsize - KNOWN["legs"].itemsize
 
 
 class DeviceMass:
@@ -23,6 +28,11 @@ class DeviceMass:
         self._masks = pinned.array[KNOWN.itemsize :].view(np.uint64).reshape(choices, -1)
         self._written: object = None  # the mask, which stands for a mass and keeps little alive
 
+    def set_legs(self, legs: bytes) -> None:
+        """Write the legs from which the device makes the mass of one scenario."""
+        _HEAD.pack_into(self._bytes, 0, 0, 0, 1, False, len(legs) // LEG.size)
+        self._bytes[_LEGS_AT : _LEGS_AT + len(legs)] = legs
+
     def set(self, mass: Mass) -> None:
         """Write a mass, unless it is there already."""
         if mass.mask is self._written:
@@ -32,7 +42,8 @@ class DeviceMass:
             self._ruled_out[scenario] = ruled_out = mass.paths - left
             if left:  # an empty scenario is dropped
                 lost_mass += mass.weights.item(scenario) * ruled_out
-        _HEAD.pack_into(self._bytes, 0, 1 / mass.effective_paths, lost_mass, count, mass.is_ratio)
+        one_path = 1 / mass.effective_paths
+        _HEAD.pack_into(self._bytes, 0, one_path, lost_mass, count, mass.is_ratio, 0)
         self._masks[:count, :words] = mass.mask
         if mass.each is not None:
             self._totals[:count] = mass.totals

@@ -13,7 +13,7 @@ import numpy as np
 from jointrank.board.compiled import NONE, CompiledBoard, Rank, State
 from jointrank.board.models import MAX_RESULTS, MAX_TOP
 from jointrank.board.state import has_mass
-from jointrank.engine.mass import Mass, fetch_mass, held_mass
+from jointrank.engine.mass import Mass, basis_of, fetch_mass, held_mass
 from jointrank.engine.protocol import (
     PRICE_COLUMNS,
     RANKED_COLUMNS,
@@ -60,6 +60,7 @@ class GpuResident(Resident):
         self._loaded = DeviceBoard(device, self._stream, board)
         self._source = load_source(self._loaded)
         self._ranking = PricingKey("rank", min(board.slots, MAX_TOP))
+        self._ranking_given = self._ranking._replace(kind="given")
         has_spare = urgent and tuning == Tuning()
         self._pool = WorkspacePool(self._source, tuning, self._ranking, has_spare=has_spare)
         self._for_runs: GpuResident | None = None
@@ -67,9 +68,12 @@ class GpuResident(Resident):
     def is_brief(self, state: State, rank: Rank, sample: Sample | None = None) -> bool:
         workspace, key = self._pool.at_hand(_key(state), sample), self._ranking
         if state.given or self.board.weighting:
-            if not (sample and (mass := held_mass(sample, self.engine_name, state))):
+            if self._source.given_legs(state):
+                key = self._ranking_given
+            elif sample and (mass := held_mass(sample, self.engine_name, state)):
+                key = self._ranking_under(mass)
+            else:
                 return False
-            key = self._ranking_under(mass)
         if workspace is None or (pricer := workspace.pricers.get(key)) is None:
             return False
         # Pricing alone is no slower than pricing after simulating.
@@ -92,25 +96,29 @@ class GpuResident(Resident):
     def launch(
         self, state: State, rank: Rank, masks: bool = False, sample: Sample | None = None
     ) -> None:
-        key, mass = self._ranking, None
-        if state.given or self.board.weighting:
+        key, mass, legs = self._ranking, None, b""
+        if state.given and (legs := self._source.given_legs(state)):
+            key = self._ranking_given
+        elif state.given or self.board.weighting:
             mass = fetch_mass(self, state, sample := sample or Sample()).check_some_left()
             key = self._ranking_under(mass)
         workspace = self._pool.for_scan(_key(state), sample)
         pricer = workspace.pricers.get(key) or self._pricer(workspace, key)
-        if mass:
+        if legs:
+            pricer.buffers.mass.set_legs(legs)
+        elif mass:
             pricer.buffers.mass.set(mass)
         reply = pricer.buffers.replies[0]
         reply.counts[-1] = 0
         graph = self._run(workspace, pricer, state, rank, sample)
-        self._running = (workspace, reply, graph, rank.top, masks and state.choices, mass)
+        self._running = (workspace, reply, graph, rank.top, masks and state.choices, mass, legs)
 
     def has_ended(self) -> bool:
         return bool(self._running[1].counts[-1])
 
     def collect(self) -> Ranking:
         assert hasattr(self, "_running"), "launch must come before collect"
-        workspace, reply, graph, top, masked_choices, mass = self._running
+        workspace, reply, graph, top, masked_choices, mass, legs = self._running
         del self._running
         self._pool.prepare()
         # Timed from here, since a slow commit may lie between the launch and this call.
@@ -125,7 +133,7 @@ class GpuResident(Resident):
         masks = (
             masks_of(workspace.planes(masked_choices).bits, self.board) if masked_choices else None
         )
-        return _ranking(reply, masks, mass and mass.basis)
+        return _ranking(reply, masks, basis_of(reply.counts[4]) if legs else mass and mass.basis)
 
     def scan(
         self, state: State, rank: Rank, masks: bool = False, sample: Sample | None = None
@@ -361,7 +369,7 @@ def _graph(workspace: Workspace, pricer: Pricer, sample: Sample | None) -> Graph
 
 
 def _ranking(reply: ReplyViews, masks: bytes | None = None, basis: Basis | None = None) -> Ranking:
-    results, scenarios, ranked, cut_short, _ = reply.counts.tolist()
+    results, scenarios, ranked, cut_short, _, _ = reply.counts.tolist()
     return tuple.__new__(
         Ranking, (reply.rows[:results].copy(), scenarios, ranked, cut_short, masks, basis)
     )

@@ -20,11 +20,12 @@ from jointrank.gpu.scan.shapes import (
 
 SCENARIO = struct_dtype("common/plan.cuh", "Scenario")
 KNOWN = struct_dtype("common/plan.cuh", "Known")
-RANKINGS = ("rank", "masked", "weighted")
+RANKINGS = ("rank", "given", "masked", "weighted")
 
 _SHORTLIST, _MOST_WINNERS = 2048, 16_384  # as in select.cuh
 _RUNS, _SLOTS_AT_ONCE = 128, 4  # as in weigh.cu
 _REFUND_THREADS = 512  # as in refund.cuh
+_GIVEN_THREADS = 1024
 
 
 class SimulationKey(NamedTuple):
@@ -40,7 +41,7 @@ class SimulationKey(NamedTuple):
 class PricingKey(NamedTuple):
     """What decides the stage that prices, beside the simulation's own key."""
 
-    kind: Literal["rank", "masked", "weighted", "query", "tabulate", "none"]
+    kind: Literal["rank", "given", "masked", "weighted", "query", "tabulate", "none"]
     rows: int = 0  # room for results per job, questions, or thresholds per measure
 
 
@@ -87,8 +88,9 @@ def pricing_stage(
 ) -> Stage:
     if key.kind == "rank":
         return _rank_stage(board, key.rows, paths, tuning)
-    if key.kind == "masked":
-        return _after_masking(board, paths, _rank_stage(board, key.rows, paths, tuning))
+    if key.kind in ("given", "masked"):
+        ranking = _rank_stage(board, key.rows, paths, tuning)
+        return _after_masking(board, paths, ranking, tests_legs=key.kind == "given")
     if key.kind == "weighted":
         return _after_masking(board, paths, _weighted_stage(board, key.rows, paths))
     if key.kind == "query":
@@ -162,17 +164,24 @@ def _selecting(
     return Stage(steps, fields | {"reply_rows": rows}, own | buffers, pinned)
 
 
-def _after_masking(board: DeviceBoard, paths: SimulationKey, stage: Stage) -> Stage:
-    """Put mask.cu before a stage, which then reads its copies in place of the simulation's."""
+def _after_masking(
+    board: DeviceBoard, paths: SimulationKey, stage: Stage, *, tests_legs: bool = False
+) -> Stage:
+    """Put mask.cu before a stage, which then reads its copies in place of the simulation's.
+
+    With `tests_legs`, given.cu makes the mask. Otherwise it comes from the host.
+    """
     tests, choices = board.fields["conditions"] * (1 + paths.refunds), paths.choices
     plane_bytes = 16 * board.fields["plane_quads"]
     known_bytes = KNOWN.itemsize + choices * plane_bytes
-    blocks = min(divide_up(known_bytes, 16 * _REQUEST.threads) + 1, board.device.multiprocessors)
-    steps = {
-        "request": _REQUEST._replace(blocks=(blocks, 1)),
-        "mask": Step("price/mask.cu", "mask_planes", {}, (tests, choices), 256),
-        **stage.steps,
-    }
+    sent_bytes = KNOWN.itemsize if tests_legs else known_bytes
+    blocks = min(divide_up(sent_bytes, 16 * _REQUEST.threads) + 1, board.device.multiprocessors)
+    steps = {"request": _REQUEST._replace(blocks=(blocks, 1))}
+    if tests_legs:
+        blocks = divide_up(board.fields["paths"], _GIVEN_THREADS)
+        steps["given"] = Step("price/given.cu", "test_given", {}, (blocks, 1), _GIVEN_THREADS)
+    steps["mask"] = Step("price/mask.cu", "mask_planes", {}, (tests, choices), 256)
+    steps |= stage.steps
     if list(stage.steps) == ["fold"]:  # fold.cu reads the scenarios before it waits
         steps["fold"] = steps["fold"]._replace(early=False)
     copies = {
@@ -181,8 +190,8 @@ def _after_masking(board: DeviceBoard, paths: SimulationKey, stage: Stage) -> St
         "singles": 4 * choices * tests,
         "planes": choices * tests * plane_bytes,
     }
-    fields = {**stage.fields, "known_quads": known_bytes // 16}
-    pinned = {**stage.pinned, "pinned_known": known_bytes}
+    fields = {**stage.fields, "known_quads": sent_bytes // 16}
+    pinned = {**stage.pinned, "pinned_known": sent_bytes}
     return Stage(steps, fields, {**stage.buffers, **copies}, pinned)
 
 

@@ -33,7 +33,7 @@ _STAGING_BYTES = 2**19
 class ReplyViews(NamedTuple):
     """One job's ranking in pinned memory."""
 
-    counts: memoryview  # results, scenarios, ranked, cut short; and last, done
+    counts: memoryview  # results, scenarios, ranked, cut short, paths left; and last, done
     done: Ints
     rows: Ints
 
@@ -65,7 +65,7 @@ class PricingBuffers:
             )
         if key.kind in RANKINGS:
             each = self.reply.reshape(paths.jobs, -1, RANKED_COLUMNS)
-            self.replies = [ReplyViews(job[0, :5].data, job[0, 4:5], job[1:]) for job in each]
+            self.replies = [ReplyViews(job[0, :6].data, job[0, 5:6], job[1:]) for job in each]
 
     @property
     def reply(self) -> Ints:

@@ -65,7 +65,7 @@ class Change:
             return False
         self.watch.lap(PREPARE)
         try:
-            if self.version.may_refuse:
+            if self.version.may_refuse(self.base.state):
                 self._ranking = resident.scan(state, self.rank, False, sample)
                 return True
             resident.launch(state, self.rank, False, sample)

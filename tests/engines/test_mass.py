@@ -7,6 +7,7 @@ from support.sample_boards import DOUBTFUL, columns
 from support.service_rig import dice
 
 from jointrank import BadInput, Scanner
+from jointrank.gpu import GpuEngine
 
 CONDITIONS = [
     {"id": "ann_3", "of": "ann.n", "over": 3, "odds": 2},  # it can land, so it is refunded
@@ -104,8 +105,6 @@ def test_an_edge_with_refunds_is_the_tickets(cpu_engine, case):
 @every_case
 @every_source
 def test_the_gpu_gives_the_same_bytes(device, cpu_engine, source, case):
-    from jointrank.gpu import GpuEngine
-
     board = board_of(source, case)
     ours, theirs = Scanner(board, engine=GpuEngine(device)), Scanner(board, engine=cpu_engine)
     events = [
@@ -117,6 +116,41 @@ def test_the_gpu_gives_the_same_bytes(device, cpu_engine, source, case):
     for event, by in zip(events, ["edge", "lift", "probability", "edge"], strict=True):
         got, wanted = (each.apply(event, by=by, masks=True) for each in (ours, theirs))
         assert got.model_dump(exclude={"engine"}) == wanted.model_dump(exclude={"engine"})
+
+
+@pytest.mark.parametrize("rows", [1, 129, 2500])
+def test_the_gpu_tests_a_tables_plain_legs_itself(device, cpu_engine, rows):
+    draw = np.random.default_rng(rows)
+    table = {
+        "narrow": draw.normal(size=rows).round(2),
+        "wide": draw.integers(-(2**40), 2**40, rows),
+        "double": draw.normal(size=rows) * 1e-30,
+    }
+    table["narrow"][0], table["wide"][0], table["double"][0] = 0.5, 1, -0.0  # passes every leg
+    conditions = [{"id": name, "of": name, "under": 0, "odds": 2} for name in table]
+    board = {"samples": table, "conditions": conditions, "rank": {"by": "probability"}}
+    board["combinations"] = [{"size": 1}, {"size": 2}]
+    many = {f"leg{n}": {"of": "narrow", "max": 0.5 + n / 100} for n in range(61)}
+    events = [
+        {"given": {"a": {"of": "narrow", "over": -1}}},
+        {"given": {"b": "!wide"}},
+        {"conditions": [conditions[0] | {"under": 1.5}]},
+        {"given": {"c": {"of": "double", "min": -1e-30, "max": 0}}},
+        {"given": many},
+    ]
+    gpu, cpu = (Scanner(board, engine=engine) for engine in (GpuEngine(device), cpu_engine))
+
+    def check(event):
+        found, wanted = (each.apply(event, masks=True).model_dump() for each in (gpu, cpu))
+        assert found | {"engine": "cpu"} == wanted
+
+    for event in events:
+        check(event)
+        with pytest.raises(BadInput, match="no path is left"):
+            gpu.apply({"given": {"a": {"of": "wide", "over": 2**41}}})
+        assert gpu._current.sample.known is None
+    check({"given": {"one too many": {"of": "wide", "min": 1}}})
+    assert gpu._current.sample.known
 
 
 def test_a_given_alone_simulates_nothing_more(watched):

@@ -65,6 +65,15 @@ __device__ __forceinline__ u64 words_in_share(u64 part, u64 whole) {
     return close - (rest <= -(i64)whole) + (rest > 0) + (rest > (i64)whole);
 }
 
+// The paths that are in both of two quads. A quad has a bit for each of 128 paths.
+__device__ __forceinline__ uint4 both(uint4 a, uint4 b) {
+    return make_uint4(a.x & b.x, a.y & b.y, a.z & b.z, a.w & b.w);
+}
+
+__device__ __forceinline__ u32 hits_of(uint4 quad) {
+    return __popc(quad.x) + __popc(quad.y) + __popc(quad.z) + __popc(quad.w);
+}
+
 // The sum over all lanes, of values below 2^46.
 __device__ inline u64 sum_of_lanes(u64 value) {
     const u64 high = __reduce_add_sync(ALL_LANES, (u32)(value >> 20));

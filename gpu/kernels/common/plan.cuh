@@ -7,6 +7,7 @@ constexpr u32 MOST_INPUTS = 64;
 constexpr u32 MOST_CHOICES = 128;
 constexpr u32 MOST_CONDITIONS = 256;
 constexpr u32 MOST_TESTS = 2 * MOST_CONDITIONS;
+constexpr u32 MOST_GIVEN_LEGS = 64;
 
 // What changes from one call to the next, apart from the inputs.
 struct Header {
@@ -47,15 +48,26 @@ struct Scenario {
     u32 ruled_out;  // paths
 };
 
-// The paths' mass, as the host has made it. Dropped scenarios are left out. The masks follow it.
+// A given leg that reads one column of a table.
+struct GivenLeg {
+    i64 low;
+    i64 high;
+    u64 first;  // byte of its column
+    u32 cell;   // the type of that column's cells
+    u32 opposite;
+};
+
+// The paths' mass. Dropped scenarios are left out, and the masks follow this struct. The host makes
+// all of it, unless it gives `legs`, from which given.cu makes the one scenario's mask.
 struct Known {
     f64 one_path;
     u64 lost_mass;
     u32 scenarios;
     u32 is_ratio;
-    u64 unused;  // so that the masks are aligned
+    u64 leg_count;
     u32 ruled_out[128];
     f64 totals[256];  // [scenario] -> both masses of its paths, where they differ in weight
+    GivenLeg legs[64];
 };
 
 // A slot's figures, where paths differ in weight.
@@ -246,8 +258,9 @@ __device__ inline void fetch_odds(const Plan& plan) {
     if (condition < plan.conditions) plan.odds[condition] = plan.request->odds[condition];
 }
 
-// The first row of a job's reply. DONE is set last, for a host that watches it.
-enum { REPLY_RESULTS, REPLY_SCENARIOS, REPLY_RANKED, REPLY_CUT_SHORT, REPLY_DONE };
+// The first row of a job's reply. DONE is set last, for a host that watches it. LEFT is set only
+// after given.cu, and counts the paths that it leaves.
+enum { REPLY_RESULTS, REPLY_SCENARIOS, REPLY_RANKED, REPLY_CUT_SHORT, REPLY_LEFT, REPLY_DONE };
 
 // Called by one whole warp.
 __device__ inline void report_scenarios(const Plan& plan, const Scenario* scenarios, i64* reply) {

@@ -3,6 +3,7 @@
 #include "common/basics.cuh"
 
 enum { EXACT, AS_UPLOADED, ROUNDED };
+enum { I4, I8, F8 };  // the types of a column's cells
 
 // A double's rank among all doubles, counted from 0 for either zero.
 __device__ __forceinline__ i64 ordinal(f64 value) {

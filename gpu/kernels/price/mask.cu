@@ -35,9 +35,7 @@ extern "C" __global__ void __launch_bounds__(256) mask_planes(const __grid_const
     u32 hits = 0;
 #pragma unroll 4
     for (u32 quad = threadIdx.x; quad < quads; quad += blockDim.x) {
-        const uint4 a = whole[quad], b = mask[quad];
-        const uint4 both = masked[quad] = make_uint4(a.x & b.x, a.y & b.y, a.z & b.z, a.w & b.w);
-        hits += __popc(both.x) + __popc(both.y) + __popc(both.z) + __popc(both.w);
+        hits += hits_of(masked[quad] = both(whole[quad], mask[quad]));
     }
     hits = __reduce_add_sync(ALL_LANES, hits);
     if (lane_id() == 0) atomicAdd(&held, hits);
@@ -50,5 +48,8 @@ extern "C" __global__ void __launch_bounds__(256) mask_planes(const __grid_const
     if (record.ruled_out == plan.paths) record.weight = 0;
     plan.scenarios[scenario] = record;
     if (scenario) return;
-    plan.header->one_path = known.one_path, plan.header->lost_mass = known.lost_mass;
+    const u32 left = plan.paths - record.ruled_out;
+    plan.header->one_path = known.leg_count ? 1.0 / left : known.one_path;
+    plan.header->lost_mass = known.leg_count ? record.weight * record.ruled_out : known.lost_mass;
+    if (known.leg_count) plan.reply[REPLY_LEFT] = left;
 }

@@ -29,10 +29,6 @@ struct Tile {
 
 typedef u32 Sums[TILE_ROWS][TILE_COLUMNS + 1];
 
-__device__ __forceinline__ uint4 both(uint4 a, uint4 b) {
-    return make_uint4(a.x & b.x, a.y & b.y, a.z & b.z, a.w & b.w);
-}
-
 // One scenario's planes, as a tile sees them.
 struct TilePlanes {
     const Tile& tile;
@@ -99,10 +95,6 @@ __device__ __forceinline__ void count_paths(const TilePlanes& planes, LaneHits& 
 }
 
 #else
-
-__device__ __forceinline__ u32 hits_of(uint4 bits) {
-    return __popc(bits.x) + __popc(bits.y) + __popc(bits.z) + __popc(bits.w);
-}
 
 __device__ __forceinline__ void count_paths(const TilePlanes& planes, LaneHits& hits) {
     const u32 row = lane_id() / 4, pair = 2 * (lane_id() % 4);

@@ -6,8 +6,6 @@
 #include "common/sums.cuh"
 #include "simulate/scenario.cuh"
 
-enum { I4, I8, F8 };
-
 struct Addend {
     u64 first;  // byte of its column
     i64 factor;

@@ -31,6 +31,10 @@ class DeviceSource(ABC):
     def _own_stage(self, key: SimulationKey, tests: int, tuning: Tuning) -> Stage:
         """Return the steps "tables" and "simulate", with their own buffers and fields."""
 
+    def given_legs(self, state: State) -> bytes:
+        """Return the state's given legs for given.cu, or nothing if the host must test them."""
+        return b""
+
     def refuse_failures(self, addresses: dict[str, int], key: SimulationKey) -> None:  # noqa: B027
         """Raise the error of a path that failed. Call it if any path was reported as cut short."""
 

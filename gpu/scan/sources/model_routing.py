@@ -6,7 +6,7 @@ measures that other tests read are written out, as columns for `test_rows`.
 
 import numpy as np
 
-from jointrank.board.compiled import ROUNDED, Lines, State
+from jointrank.board.compiled import Lines, State
 from jointrank.board.sources.model import Simulator
 from jointrank.board.sums import ordinal
 from jointrank.board.table import CELL_TYPES, F8, I4
@@ -36,9 +36,7 @@ class Routing:
         )
         is_boolean = np.array([each.kind == "bool" for each in source.program.measures])
         subjects = board.terms[board.term_start[:-1]]
-        is_plain = np.array(
-            [t.kind != ROUNDED and t.terms[-1][1] == len(t.terms) == 1 for t in board.sums]
-        )
+        is_plain = np.array([total.is_one_measure for total in board.sums])
         has_one_test = sides * np.bincount(subjects[is_plain], minlength=count) == 1
         is_direct = is_plain & (has_one_test | is_boolean)[subjects]
         (self._tests,) = np.nonzero(np.tile(is_direct, sides))

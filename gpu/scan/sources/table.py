@@ -7,12 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jointrank.board.compiled import Ints, State
+from jointrank.board.legs import Range
 from jointrank.board.sources.table import Rows
 from jointrank.board.table import SampleTable
 from jointrank.gpu.runtime.arena import Arena, divide_up
 from jointrank.gpu.runtime.device import Device, Stream
 from jointrank.gpu.runtime.sources import struct_dtype
 from jointrank.gpu.scan.board import DeviceBoard
+from jointrank.gpu.scan.known import LEG, MOST_LEGS
 from jointrank.gpu.scan.shapes import Tuning
 from jointrank.gpu.scan.sources.adapter import DeviceSource
 from jointrank.gpu.scan.sources.packed import blank_tests
@@ -91,6 +93,7 @@ class DeviceRows(DeviceSource):
             self._table = self._copy.arena = self._copy.arena or _upload(device, stream, table)
             self._copy.readers.add(self)
         self._tests = ColumnTests(loaded, table.starts, table.cell_types)
+        self._columns = list(zip(table.starts.tolist(), table.cell_types.tolist(), strict=True))
 
     @property
     def memory_bytes(self) -> int:
@@ -98,6 +101,19 @@ class DeviceRows(DeviceSource):
 
     def set_state(self, state: State, key: SimulationKey) -> None:
         self._tests.set_state(state)
+
+    def given_legs(self, state: State) -> bytes:
+        if self.board.board.weighting or state.choices > 1 or len(state.given) > MOST_LEGS:
+            return b""
+        legs = b""
+        for _, leg in state.given.values():
+            if leg.needs or leg.beyond or not isinstance(leg.wins, Range):
+                return b""
+            total, low, high, opposite = leg.wins
+            if not total.is_one_measure:
+                return b""
+            legs += LEG.pack(low, high, *self._columns[total.terms[0][0]], opposite)
+        return legs
 
     def _own_stage(self, key: SimulationKey, tests: int, tuning: Tuning) -> Stage:
         scenarios = key.choices * key.jobs
