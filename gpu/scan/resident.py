@@ -274,7 +274,8 @@ class GpuResident(Resident):
     ) -> Workspace:
         if sample and not finals and (holding := self._pool.holding(sample)):
             return holding
-        return self._pool.workspace(SimulationKey(*_key(state, finals=finals)))
+        key = _key(state, finals=finals)
+        return self._pool.ready.get(key) or self._pool.workspace(SimulationKey(*key))
 
     def _ranking_under(self, mass: Mass) -> PricingKey:
         return PricingKey("masked" if mass.each is None else "weighted", self._ranking.rows)

@@ -131,6 +131,9 @@ inline unsigned __brev(unsigned x) {
     return __builtin_bswap32((x & 0x0f0f0f0f) << 4 | (x >> 4 & 0x0f0f0f0f));
 }
 inline emulator::u64 __brevll(emulator::u64 x) { return emulator::pair(__brev(x >> 32), __brev(x)); }
+inline double __hiloint2double(int high, int low) {
+    return __longlong_as_double(emulator::pair(low, high));
+}
 inline unsigned __umulhi(unsigned a, unsigned b) { return emulator::u64(a) * b >> 32; }
 inline emulator::u64 __umul64hi(emulator::u64 a, emulator::u64 b) {
     return static_cast<unsigned __int128>(a) * b >> 64;

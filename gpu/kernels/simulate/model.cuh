@@ -86,6 +86,10 @@ __device__ __forceinline__ bool mul_fits(i64 a, i64 b) {
     return high == (i64)((u64)a * b) >> 63;
 }
 
+__device__ __forceinline__ i64 add_to_high_half(u64 a, u32 b) {
+    return __double_as_longlong(__hiloint2double((u32)(a >> 32) + b, (u32)a));
+}
+
 __device__ __noinline__ uint4 keyed_philox(Context context, u32 b, u32 c, u32 d) {
     u32 keys[20];
 #pragma unroll

@@ -34,7 +34,7 @@ _MOST_INLINE_OUTPUTS = 8
 _MOST_STRAIGHT = 40  # operations, in a branch that is better without its jump
 _HOT_SHARE = 0.1  # of a path's work, that makes a loop worth the time to compile it twice
 _MOST_HOT_LOOPS = 16  # of those that draw or check, since each makes the compilation slower
-_SHORT_LOOP, _MOST_HELD = 320, 12  # steps, and constants
+_SHORT_LOOP, _MOST_HELD = 320, 32  # steps, and constants
 
 
 class Launching(NamedTuple):
@@ -92,9 +92,9 @@ class PathFunction(Function):
         return set(sorted(costly, key=self._work_of, reverse=True)[_MOST_HOT_LOOPS:])
 
     def _hold_constants(self) -> str:
-        """Keep the long constants of a short loop in registers, where each use is free.
+        """Keep the long constants of short loops in constant memory, whose cache holds only a few.
 
-        They are loaded from a variable, since the compiler would make a literal anew at each use.
+        The compiler would otherwise spend two instructions on making a literal anew at each use.
         """
         loops = (list(walk(step.body)) for step in self._runs if step.op in ("for", "loop"))
         short = [step for body in loops if len(body) <= _SHORT_LOOP for step in body]
@@ -105,10 +105,8 @@ class PathFunction(Function):
             if math.isfinite(value) and float_bits(value) % 2**32
         ]
         values = [literal(value, "f64") for value in long[:_MOST_HELD]]
-        for place, value in enumerate(values):
-            self.declarations.append(f"const f64 held{place} = held[{place}];")
-            self._held[value] = f"held{place}"
-        return f"__device__ f64 held[] = {{{', '.join(values)}}};\n" if values else ""
+        self._held = {value: f"held[{place}]" for place, value in enumerate(values)}
+        return f"__constant__ f64 held[] = {{{', '.join(values)}}};\n" if values else ""
 
     def get(self, value: Operand, kind: str) -> str:
         text = super().get(value, kind)
@@ -230,21 +228,24 @@ class PathFunction(Function):
             self.step(Step("store", (0, False), None, way_out.is_taken))
             goes_on += f" && __any_sync(__activemask(), !{self.name(way_out.is_taken)})"
         self.lines.append(f"ROLLED for (; {goes_on}; {name} += {turns}) {{")
-        self._stride(loop, stride, first, way_out)
+        may_break_off = self._stride(loop, stride, first, way_out)
         self.lines.append("}")
         if way_out:
             self.lines.append(f"if ({self.name(way_out.is_taken)}) {{")
             self.lines += [f"{self.declared(v)} = {self.declared(saved[v])};" for v in saved]
             self.lines.append(f"path.empty_stock(); goto end{way_out.label}; }}")
         self._is_hot = False
+        is_fixed = bool(loop.args) and type(loop.args[0]) is int
+        if is_fixed and bounds_of(loop.args[0])[1] % turns == 0 and not may_break_off:
+            return self.lines.append("break; }")
         self.lines.append(f"const i32 end = {name} + {turns};")
         self.lines.append(f"ROLLED for (; {name} < end && {name} < {count}; ++{name}) {{")
         self.lines.append(f"[[maybe_unused]] const i32 {self.name(loop.result or loop)} = {name};")
         self.run(loop.body)
-        self.lines += ["}", "}"]
+        return self.lines.append("}}")
 
-    def _stride(self, loop: Step, stride: Stride, first: Var, way_out: Exit | None) -> None:
-        """Print one stride from the turn `first`. It breaks off before any change if it must."""
+    def _stride(self, loop: Step, stride: Stride, first: Var, way_out: Exit | None) -> bool:
+        """Print one stride from the turn `first`, and say whether it may break off unfinished."""
         straight, flow = Straight(way_out), Flow(True, {})
         for turn in range(stride.turns):
             if loop.result:
@@ -267,6 +268,7 @@ class PathFunction(Function):
             self.lines.append("else")
         self.nested("", straight.effects)
         self.run(straight.stores(flow) + straight.stores(straight.at_exit))
+        return straight.is_usual is not True
 
     def _drawn(self, _: Step) -> str:
         return "path.drawn / ROW"

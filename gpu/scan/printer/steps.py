@@ -45,6 +45,14 @@ def literal(value: float, kind: str) -> str:
     )
 
 
+def _is_word(value: Operand) -> bool:
+    return 0 <= bounds_of(value)[0] <= bounds_of(value)[1] < 2**32
+
+
+def _is_high_shift(places: Operand) -> bool:
+    return type(places) is int and 32 <= places < 64
+
+
 class Function:
     """Prints the steps that mean the same in a routine, in the set-up and on a path."""
 
@@ -53,7 +61,7 @@ class Function:
         self.declarations: list[str] = []
         self.lines: list[str] = []
         self._names: dict[object, str] = {}
-        self._negations: dict[object, Operand] = {}
+        self._makers: dict[object, Step] = {}  # of the operations' results
         self.fail = "return {};"
 
     def of_routine(self, routine: Routine) -> str:
@@ -99,14 +107,13 @@ class Function:
         # Unsigned arithmetic wraps, where the signed kind would be undefined.
         kind = unsigned if op in ("add", "sub", "mul", "neg", "shl", "within") else kind
         args = [self.get(arg, "bool" if kind_of(arg) == "bool" else kind) for arg in step.args]
-        if op == "sub" and step.args[0] == 0:
-            self._negations[step.result] = step.args[1]
+        self._makers[step.result] = step
+        if shorter := self._shorter(step, kind):
+            return shorter
         if op in _INFIX:
             return f" {_INFIX[op]} ".join(args)
         if op == "select":
             return "{} ? {} : {}".format(*args)
-        if op == "max" and kind == "i32" and self._negations.get(step.args[1]) is step.args[0]:
-            return f"abs({args[0]})"  # which the compiler would not find
         if op == "neg":
             return f"-({args[0]})"
         if op == "within":
@@ -119,6 +126,21 @@ class Function:
             sign = "/" if op == "quotient" else "%"
             return f"({unsigned}){args[0]} {sign} max(({unsigned}){args[1]}, ({unsigned})1)"
         return f"{_FUNCTIONS.get(op, op)}({', '.join(args)})"
+
+    def _shorter(self, step: Step, kind: str) -> str | None:
+        """Return fewer instructions for some pairs of operations than the compiler would find."""
+        first, last = step.args[0], step.args[-1]
+        inner = self._makers.get(first if step.op == "shr" else last)
+        if inner is None or kind == "f64":
+            return None
+        pair, a, b = (step.op, inner.op), inner.args[0], inner.args[-1]
+        if pair == ("max", "sub") and kind == "i32" and a == 0 and b is first:
+            return f"abs({self.get(first, kind)})"
+        if pair == ("shr", "mul") and _is_high_shift(last) and _is_word(a) and _is_word(b):
+            return f"__umulhi({self.get(a, 'u32')}, {self.get(b, 'u32')}) >> ({last} - 32)"
+        if pair == ("add", "shl") and kind == "u64" and _is_high_shift(b):
+            return f"add_to_high_half({self.get(first, kind)}, {self.get(a, 'u32')} << ({b} - 32))"
+        return None
 
     def place(self, step: Step) -> str:
         """Return the expression for the cell that a step loads or stores."""

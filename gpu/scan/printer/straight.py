@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from jointrank.model.builder import Builder
 from jointrank.model.passes.effects import Survey
-from jointrank.model.typed import OPERATIONS, Buffer, Operand, Step, Var
+from jointrank.model.typed import OPERATIONS, Buffer, Operand, Step, Var, bounds_of
 
 ROW = 1024  # as in model.cuh
 DRAWN = Buffer("int", low=0, high=2**32 - 1)
@@ -71,6 +71,7 @@ class Straight(Builder):
         self._exit, self._survey = way_out, Survey()
         self._left: dict[object, Flow] = {}  # by the label of a block
         self._initial: dict[Buffer, Operand] = {}
+        self._doubtful: set[Operand] = set()  # may leave their ranges where no flow is taken
 
     def run(self, steps: Sequence[Step], flow: Flow | None) -> Flow | None:
         """Append the steps, and return the flow that reaches their end, if any does."""
@@ -88,6 +89,8 @@ class Straight(Builder):
         result = Var(model.kind)
         result.low, result.high = model.low, model.high
         self.add(Step(op, args, result, buffer))
+        if buffer or not self._doubtful.isdisjoint(args):
+            self._doubtful.add(result)
         return result
 
     @staticmethod
@@ -128,10 +131,14 @@ class Straight(Builder):
             return self.like(step.result, "peek", place)
         if step.buffer and step.buffer.size == 1:
             return self._variable(step.buffer, flow)
-        if step.buffer:  # the index may be anything where the flow is not really taken
+        if step.buffer and not self._is_always_within(args[0], step.buffer):
             cells = Buffer("int", low=0, high=step.buffer.size - 1)
             args = [self.like(cells, "clamp", args[0], cells.high)]
         return self.like(step.result, step.op, *args, buffer=step.buffer)
+
+    def _is_always_within(self, index: Operand, buffer: Buffer) -> bool:
+        low, high = bounds_of(index)
+        return index not in self._doubtful and low >= 0 and high < buffer.size
 
     def _branches(self, step: Step, args: list[Operand], flow: Flow) -> Flow | None:
         if step.op == "block":
