@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from jointrank.board.compiled import NONE, Floats, Ints
 from jointrank.board.ticket_models import MAX_TICKET_LEGS
-from jointrank.caches import borrowing, inlined, jit
+from jointrank.caches import inlined, jit
 from jointrank.engine.sample import Bits
 from jointrank.engine.weights import OWN, SQUARED, spread_of
 from jointrank.engine.words import lowest_bit, popcount
@@ -134,7 +134,7 @@ def _take(
     return mass
 
 
-@borrowing
+@inlined
 def _weigh(
     planes: Bits,
     each: Floats | None,
@@ -171,7 +171,7 @@ def _weigh(
     return mass
 
 
-@borrowing
+@inlined
 def _pay(
     planes: Bits,
     each: Floats | None,
@@ -261,7 +261,7 @@ def _weighted_variance(
     return max(variance, (mean > 0.5) / weights.effective_paths**2)
 
 
-@borrowing
+@partial(jit, _nrt=False, forceinline=True)  # as `inlined`, but it counts no references
 def _add_part(
     planes: Bits,
     each: Floats | None,
@@ -361,6 +361,11 @@ def add_board(
             counts[0, scenario] = weights.totals[scenario, OWN]
     for ticket in tickets:
         first, first_given, end = spans[3 * ticket], spans[3 * ticket + 1], spans[3 * ticket + 2]
+        is_here = False
+        for entry in range(first, end):  # with no branch, since most tickets may be elsewhere
+            is_here |= places[entries[entry]] != NONE
+        if not is_here:
+            continue
         size, givens, needed, total = 0, 0, 0, totals[ticket]
         for entry in range(first, end):
             at = places[entries[entry]]
@@ -372,8 +377,6 @@ def add_board(
             elif at != NONE:
                 given[givens], givens = legs[at, WINS], givens + 1
                 needed |= legs[at, NEEDS]
-        if not size + givens:
-            continue
         if size and first_given - first == 1:
             total[_ODDS] = odds[0] = total[_ODDS] or odds[0]
         standing = whole = 0
