@@ -32,13 +32,13 @@ class Part(NamedTuple):
     """One of the independent things that are joined."""
 
     name: str | None  # decides the shuffle; with None, the paths stay in order
-    places: Ints  # [path] -> what a pick of it is; only paths that have any mass are listed
+    places: Picks  # [path] -> what a pick of it is; only paths that have any mass are listed
     masses: Floats  # [path]
     lightest: float  # the least of those
 
     @classmethod
     def of(cls, name: str | None, places: Ints, masses: Floats) -> "Part":
-        return cls(name, places, masses, float(masses.min()))
+        return cls(name, places.astype(np.uint32), masses, float(masses.min()))
 
 
 class Outcomes(NamedTuple):
@@ -79,12 +79,15 @@ def join(parts: Sequence[Part], count: int) -> Outcomes:
         lightest /= 2
     picks, weights = [], np.ones(count)
     for part in parts:
+        seed, is_even = _seed(part.name), part.lightest == part.masses.max()
+        if is_even and not count % len(part.places):
+            picks.append(_shuffled(part.places.repeat(count // len(part.places)), part, seed))
+            continue
         raised = np.maximum(part.masses, lightest * (1 + _excess([part], lightest)))
-        is_even = part.lightest == part.masses.max()
-        dealt = _dealt(raised, count, is_even, *_seed(part.name))
+        dealt = _shuffled(_dealt(raised, count, seed), part, seed)
         if not is_even:
             weights *= (part.masses / raised)[dealt]
-        picks.append(part.places.astype(np.uint32).take(dealt))
+        picks.append(part.places.take(dealt))
     weights *= math.prod(part.masses.sum() for part in parts) / weights.sum()
     return Outcomes(picks, weights)
 
@@ -99,14 +102,20 @@ def _every_combination(parts: Sequence[Part]) -> Outcomes:
     picks, weights = list[Picks](), np.ones(1)
     for part in parts:
         picks = [each.repeat(len(part.places)) for each in picks]
-        picks.append(np.tile(part.places.astype(np.uint32), len(weights)))
+        picks.append(np.tile(part.places, len(weights)))
         weights = np.outer(weights, part.masses).ravel()
     return Outcomes(picks, weights)
 
 
-def _seed(name: str | None) -> tuple[np.uint64, bool]:
+def _seed(name: str | None) -> np.uint64:
     digest = hashlib.sha256((name or "").encode()).digest()
-    return np.uint64(int.from_bytes(digest[:8], "little")), name is not None
+    return np.uint64(int.from_bytes(digest[:8], "little"))
+
+
+def _shuffled(dealt: Picks, part: Part, seed: np.uint64) -> Picks:
+    if part.name is not None:
+        _shuffle(dealt, seed)
+    return dealt
 
 
 @jit
@@ -121,7 +130,7 @@ def _shuffle(items: Picks, seed: np.uint64) -> None:
 
 
 @jit
-def _dealt(masses: Floats, count: int, is_even: bool, seed: np.uint64, is_shuffled: bool) -> Picks:
+def _dealt(masses: Floats, count: int, seed: np.uint64) -> Picks:
     """List `count` paths, each as often as its mass deserves, to within one.
 
     The fractions are carried from path to path in a shuffled order, as a fixed one could keep in
@@ -131,14 +140,11 @@ def _dealt(masses: Floats, count: int, is_even: bool, seed: np.uint64, is_shuffl
     whole = 0.0
     for path in range(len(masses)):
         order[path], whole = path, whole + masses[path]
-    if count % len(masses) or not is_even:
-        _shuffle(order, ~seed)
+    _shuffle(order, ~seed)
     owed, scale, at = 0.5, count / whole, 0
     for listed in order:
         owed += masses[listed] * scale
         while at + 1 <= owed and at < count:
             dealt[at], at = listed, at + 1
     dealt[at:] = order[-1]
-    if is_shuffled:
-        _shuffle(dealt, seed)
     return dealt

@@ -1,5 +1,6 @@
 """The boards of a book as things to join, and the limits on the outcomes that are made of them."""
 
+import math
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
@@ -8,6 +9,7 @@ import numpy as np
 from jointrank.board.budgets import Budgets
 from jointrank.board.compiled import Floats
 from jointrank.engine.sample import Bits
+from jointrank.engine.truths import unpacked
 from jointrank.errors import OverBudget
 from jointrank.pricing.exposure.joining import Part, balanced
 from jointrank.questions.needs import MassOf, Steps, Work
@@ -33,16 +35,20 @@ def weighed(name: str, version: Version[Any], work: Work) -> Steps[Weighed]:
     """List the paths of a board that have any mass. `work` is yielded before that is done."""
     mass = (yield from MassOf(version)).check_some_left()
     yield work
-    shares = mass.shares()
-    (places,) = np.nonzero(shares.ravel() > 0)
-    masses = joined = shares.ravel()[places]
-    if mass.is_ratio:
-        joined = balanced(shares, mass.amounts / mass.amounts.sum()).ravel()[places]
-    if len(shares) > 1:
-        places = places + places // shares.shape[1] * (-shares.shape[1] % 64)
+    if mass.each is None:  # each scenario's paths weigh alike
+        places = np.flatnonzero(unpacked(mass.mask, 64 * mass.mask.shape[1]))
+        masses = joined = (mass.weights / math.fsum(mass.amounts.tolist())).repeat(mass.left)
+        has_mass = mass.left > 0
+    else:
+        shares = mass.shares()
+        listed, has_mass = np.flatnonzero(shares > 0), shares.any(axis=1)
+        places = listed + listed // shares.shape[1] * (-shares.shape[1] % 64)
+        masses = joined = shares.ravel()[listed]
+        if mass.is_ratio:
+            joined = balanced(shares, mass.amounts / mass.amounts.sum()).ravel()[listed]
     is_thin = version.has_mass and not mass.is_ratio and mass.effective_paths < FEW_PATHS
     warnings = [_THIN % (name, mass.effective_paths)] if is_thin else []
-    return Weighed(Part.of(name, places, joined), masses, mass.out[shares.any(axis=1)], warnings)
+    return Weighed(Part.of(name, places, joined), masses, mass.out[has_mass], warnings)
 
 
 class Allowance:
