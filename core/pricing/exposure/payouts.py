@@ -1,7 +1,8 @@
 """What tickets pay on each outcome, and the sums of that which a book needs, in Numba.
 
 Most outcomes lose a ticket, and those are passed over 64 at a time. The rest are sorted into
-`Runs` by which of the ticket's lines landed and which of its legs dropped out.
+`Runs` by their *pattern*. That has a bit for each way in which a leg can be neither won nor lost,
+in the order of the legs: first that it drops out, and then that its line lands.
 """
 
 from typing import NamedTuple
@@ -9,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jointrank.board.compiled import Floats, Ints
-from jointrank.caches import borrowing, jit
+from jointrank.caches import borrowing, inlined, jit
 from jointrank.engine.sample import Bits
 from jointrank.engine.words import lowest_bit, popcount
 from jointrank.pricing.exposure.joining import Picks
@@ -21,7 +22,6 @@ WINS, LANDS, OUT, HALVES_WON, HALVES_BACK = range(LEG_COLUMNS := 5)
 NOWHERE, EVERYWHERE = range(2)
 """The first two rows of the planes, which have no outcome and every outcome."""
 
-_OFFER, _STAKE, _NOT_WON = range(3)
 _ONE, _SIX, _LOW_SIX = np.uint64(1), np.uint64(6), np.uint64(63)
 _AT_ONCE = 8  # bits of a word that are listed before any branch
 
@@ -43,7 +43,7 @@ class Room(NamedTuple):
 
     runs: Runs
     spare: Picks
-    shares: Floats  # [run] -> of the odds paid, of the stake not lost, and the legs not won
+    patterns: Ints  # [run]
     masks: Bits  # [4, word]: the outcomes that are not lost, won outright, and void; and a spare
 
     @classmethod
@@ -51,7 +51,8 @@ class Room(NamedTuple):
         most = outcomes + _AT_ONCE
         listed, spare = np.empty((2, most), np.uint32)
         runs = Runs(listed, np.empty((most, 2), np.int64), np.empty(most))
-        return cls(runs, spare, np.empty((most, 3)), np.empty((4, -(-outcomes // 64)), np.uint64))
+        masks = np.empty((4, -(-outcomes // 64)), np.uint64)
+        return cls(runs, spare, np.empty(most, np.int64), masks)
 
 
 @borrowing
@@ -75,10 +76,10 @@ def _add_run(runs: Runs, count: int, mask: Bits, paid: float) -> int:
     return count + int(end > start)
 
 
-@borrowing
-def _split(room: Room, count: int, plane: Bits, won: float, back: float, rate: float) -> int:
-    """Part each run by whether a leg is partly won and partly back, and return their new number."""
-    (outcomes, bounds, _), spare, shares, _ = room
+@inlined
+def _split(room: Room, count: int, plane: Bits, mark: int) -> int:
+    """Part each run by a plane, which adds `mark` to a pattern, and return their new number."""
+    (outcomes, bounds, _), spare, patterns, _ = room
     for run in range(count):
         start, end = np.uint64(bounds[run, 0]), np.uint64(bounds[run, 1])
         kept, moved = start, np.uint64(0)
@@ -94,10 +95,26 @@ def _split(room: Room, count: int, plane: Bits, won: float, back: float, rate: f
         if kept > start:
             new, count = count, count + 1
             bounds[run, 1], bounds[new, 0], bounds[new, 1] = kept, kept, end
-        offer, stake = shares[run, _OFFER], shares[run, _STAKE]
-        shares[new, _OFFER], shares[new, _STAKE] = after_leg(offer, stake, won, back, rate)
-        shares[new, _NOT_WON] = shares[run, _NOT_WON] + (not won)
+        patterns[new] = patterns[run] | mark
     return count
+
+
+@inlined
+def payout_on(bets: Bets, ticket: int, pattern: int) -> float:
+    """Return what a ticket pays on the outcomes of a pattern, if it is neither lost nor void."""
+    offer, stake, has_won, bits = 1.0, 1.0, False, pattern
+    for entry in range(bets.spans[3 * ticket], bets.spans[3 * ticket + 1]):
+        leg, won, back = bets.legs[bets.entries[entry]], 1.0, 0.0
+        if leg[OUT] != NOWHERE and not bets.voids:
+            won, back = (0.0, 1.0) if bits & 1 else (won, back)
+            bits >>= 1
+        if leg[LANDS] != NOWHERE:
+            if bits & 1 and won:
+                won, back = leg[HALVES_WON] / 2, leg[HALVES_BACK] / 2
+            bits >>= 1
+        offer, stake = after_leg(offer, stake, won, back, bets.rates[entry] if back else 0.0)
+        has_won |= won > 0
+    return payout(bets.odds[ticket], offer, stake, has_won)
 
 
 @borrowing
@@ -124,7 +141,7 @@ def _pay(planes: Bits, bets: Bets, ticket: int, room: Room) -> int:
 
     count = int(np.int64(0))  # so that Numba sees no literal
     if not is_plain:
-        count = _add_partly_won(planes, bets, first, end, odds, room)
+        count = _add_partly_won(planes, bets, ticket, room)
     if may_be_void:
         for word in words:
             alive[word] |= void[word]
@@ -132,42 +149,43 @@ def _pay(planes: Bits, bets: Bets, ticket: int, room: Room) -> int:
     return _add_run(room.runs, count, outright, odds)
 
 
-@borrowing
-def _add_partly_won(planes: Bits, bets: Bets, first: int, end: int, odds: float, room: Room) -> int:
+@inlined
+def _add_partly_won(planes: Bits, bets: Bets, ticket: int, room: Room) -> int:
     """Begin the runs with the outcomes on which a ticket is neither lost, void nor won outright."""
     alive, outright, void, some = room.masks[0], room.masks[1], room.masks[2], room.masks[3]
     for word in range(len(some)):
         some[word] = alive[word] & ~outright[word] & ~void[word]
-    count, shares = _add_run(room.runs, int(np.int64(0)), some, 0.0), room.shares
-    shares[0, _OFFER], shares[0, _STAKE], shares[0, _NOT_WON] = 1, 1, 0
-    for entry in range(first, end):
-        leg, rate = bets.legs[bets.entries[entry]], bets.rates[entry]
+    count, mark = _add_run(room.runs, int(np.int64(0)), some, 0.0), int(np.int64(1))
+    room.patterns[0] = 0
+    for entry in range(bets.spans[3 * ticket], bets.spans[3 * ticket + 1]):
+        leg = bets.legs[bets.entries[entry]]
         lands, out = planes[leg[LANDS]], planes[leg[OUT]]
         if leg[OUT] != NOWHERE and not bets.voids:
-            count = _split(room, count, out, 0.0, 1.0, rate)
+            count, mark = _split(room, count, out, mark), mark << 1
         if leg[LANDS] != NOWHERE:
             for word in range(len(some)):
                 some[word] = lands[word] & ~out[word]
-            count = _split(room, count, some, leg[HALVES_WON] / 2, leg[HALVES_BACK] / 2, rate)
+            count, mark = _split(room, count, some, mark), mark << 1
     for run in range(count):
-        offer, stake = shares[run, _OFFER], shares[run, _STAKE]
-        has_won = shares[run, _NOT_WON] < end - first
-        room.runs.payouts[run] = payout(odds, offer, stake, has_won)
+        room.runs.payouts[run] = payout_on(bets, ticket, room.patterns[run])
     return count
+
+
+@inlined
+def in_units(stake: float, paid: float, unit: float) -> int:
+    """Return a stake's payout as a whole number, so that sums do not depend on their order."""
+    return int(np.int64(np.rint(stake * paid * unit)))
 
 
 @borrowing
 def add_payouts(
     planes: Bits, bets: Bets, tickets: Ints, room: Room, unit: float, paid: Ints, best: Floats
 ) -> None:
-    """Add what the tickets pay on each outcome to `paid`, and note each one's `best` payout.
-
-    `paid` counts whole `unit`s, so that the sums do not depend on the order of the tickets.
-    """
+    """Add the `unit`s that tickets pay on each outcome to `paid`, and note their `best` payouts."""
     outcomes, bounds, payouts = room.runs
     for ticket in tickets:
         for run in range(_pay(planes, bets, ticket, room)):
-            amount = np.int64(np.rint(bets.stakes[ticket] * payouts[run] * unit))
+            amount = in_units(bets.stakes[ticket], payouts[run], unit)
             for at in range(np.uint64(bounds[run, 0]), np.uint64(bounds[run, 1])):
                 paid[outcomes[at]] += amount
             best[ticket] = max(best[ticket], payouts[run])

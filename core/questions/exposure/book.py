@@ -16,6 +16,7 @@ from jointrank.board.compiled import Floats
 from jointrank.errors import BadInput
 from jointrank.pricing import settlement
 from jointrank.pricing.exposure.joining import Part, Picks, count_outcomes, join
+from jointrank.pricing.exposure.lookup import add_by_lookup
 from jointrank.pricing.exposure.payouts import Room, add_payouts, mean_losses, with_each
 from jointrank.pricing.exposure.tails import Tail, beyond, tail_of
 from jointrank.questions.exposure.boards import Allowance, Weighed, weighed
@@ -59,7 +60,7 @@ class _Exposure:
         self._allowance = Allowance(self._versions)
         self._boards: dict[str, Weighed] = {}
         self._stakes = np.array(request.stakes, np.float64)
-        self._best = np.zeros(len(self._stakes))  # [ticket] -> its greatest payout on any outcome
+        self._best = np.zeros(len(self._stakes))  # [ticket] -> over 1 if it wins on any outcome
         self._tail_mass = beyond(request.book.share)
 
     def steps(self) -> Steps[bytes]:
@@ -133,7 +134,8 @@ class _Exposure:
         )
         for batch in layout.batches(request.positions, count):
             for piece in (yield from layout.laid(batch, picks, count)).pieces():
-                add_payouts(*piece, room, unit, paid, self._best)
+                left = add_by_lookup(*piece, unit, paid, self._best)
+                add_payouts(piece.planes, piece.bets, left, room, unit, paid, self._best)
         staked = np.rint(self._stakes[: len(request.positions)] * unit).astype(np.int64).sum()
         losses, only = (staked - paid) / unit, names[0] if len(names) == 1 else None
         tail = tail_of(losses, self._boards[only].masses if only else weights, request.book.share)

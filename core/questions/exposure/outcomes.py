@@ -6,16 +6,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from jointrank.board.compiled import NONE, Floats, Ints
+from jointrank.board.compiled import Floats, Ints
 from jointrank.engine.sample import MOST_ROOM_BYTES, Bits
 from jointrank.engine.stopping import stop_point
 from jointrank.pricing import settlement
-from jointrank.pricing.exposure.gathering import gather
+from jointrank.pricing.exposure.gathering import gather, place_legs
 from jointrank.pricing.exposure.joining import Picks
 from jointrank.pricing.exposure.payouts import (
     EVERYWHERE,
     HALVES_BACK,
-    HALVES_WON,
     LANDS,
     LEG_COLUMNS,
     NOWHERE,
@@ -161,18 +160,10 @@ def _renumber(
 ) -> list[tuple[Bits, Ints]]:
     """Fill in one board's used `legs`, with rows from `first` on, and return those rows' planes."""
     planes, outs = paths.planes, paths.values.out
-    (places,) = used[found.numbers].nonzero()
-    numbers, table = found.numbers[places], found.columns[places]
-    is_read = np.zeros(len(planes) + 1, np.bool_)  # the last stands for NONE
-    is_read[table[:, _TESTS]] = True
-    (rows,) = is_read[:NONE].nonzero()
-    new_rows = is_read.cumsum() + (first - 1)
-    new_rows[NONE] = NOWHERE
-    legs[numbers, _OUR_TESTS] = new_rows[table[:, _TESTS]]
-    legs[numbers, HALVES_WON] = table[:, settlement.HALVES_WON]
-    legs[numbers, HALVES_BACK] = table[:, settlement.HALVES_BACK]
+    rows = place_legs(found.numbers, found.columns, len(planes), used, legs, first)
     sources = [(planes.reshape(len(planes), -1), rows)]
-    if len(numbers) and outs.any():
+    if outs.any() and (is_used := used[found.numbers]).any():
+        numbers, table = found.numbers[is_used], found.columns[is_used]
         needs = table[:, settlement.NEEDS].view(np.uint64) & np.bitwise_or.reduce(outs)
         kinds, kind_of = np.unique(needs, return_inverse=True)
         legs[numbers, OUT] = np.where(needs, first + len(rows) + kind_of, NOWHERE)
