@@ -28,6 +28,7 @@ from jointrank.service.settings import Settings
 FAULT_EXIT_STATUS = 3
 
 _SWITCH_INTERVAL_S = 0.00005  # how long a busy worker thread may keep the event loop waiting
+_KEPT_FREE_BYTES = 32 * 2**20
 _BACKLOG = 2048
 _STREAM_GRACE_S = 0.5
 _STOP_S = 2
@@ -155,6 +156,9 @@ class Server(uvicorn.Server):
         gc.freeze()
         gc.set_threshold(20_000, 4, 200)  # a full pass walks every board, and holds up events
         sys.setswitchinterval(_SWITCH_INTERVAL_S)
+        # glibc keeps twice as much free memory as the largest block that it has ever unmapped.
+        # With less, each large question would have to fault its scratch memory in again.
+        bytes(_KEPT_FREE_BYTES // 2)
 
 
 def leave_if_stuck(service: Service) -> None:
