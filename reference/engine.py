@@ -146,7 +146,8 @@ class _CpuResident(Resident):
         )
 
     def fetch_planes(self, state: State, sample: Sample) -> Planes:
-        return endings.whole_planes(self._simulation(state))
+        first = sample.paths.start if sample.paths else 0
+        return endings.whole_planes(self._adapter(self.board, state, self._spread, first))
 
     def fetch_values(self, state: State, measures: Sequence[int], sample: Sample) -> Values:
         if (source := self.board.source).is_fixed:

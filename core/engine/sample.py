@@ -87,7 +87,7 @@ class Sample:
         return sample
 
     def beyond(self, paths: range) -> "Sample":
-        """Return the sample of further paths of this process. It has values, and no planes."""
+        """Return the sample of further paths of this process. It keeps values, and no planes."""
         if (sample := self._further.get(paths)) is None:
             sample = Sample(self.room_bytes)
             sample.paths, self._further = paths, {**self._further, paths: sample}

@@ -139,7 +139,8 @@ class GpuResident(Resident):
         return self.scan(state, rank, False, sample)
 
     def fetch_planes(self, state: State, sample: Sample) -> Planes:
-        with self._simulating(state, sample, finals=False) as workspace:
+        first = sample.paths.start if sample.paths else 0
+        with self._simulating(state, sample, finals=False, first_path=first) as workspace:
             planes = workspace.planes(state.choices)
         if planes.cut_short:
             self._raise_if_paths_failed(workspace)

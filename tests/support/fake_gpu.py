@@ -99,7 +99,7 @@ class FakeResident(Resident):
 
     def fetch_planes(self, state, sample):
         with self._calling("fetch_planes"):
-            planes = self._own(sample).planes(self.inner, state)
+            planes = (sample if sample.paths else self._own(sample)).planes(self.inner, state)
             return planes._replace(bits=~planes.bits) if self.gpu.lying else planes
 
     def fetch_values(self, state, measures, sample):

@@ -101,6 +101,7 @@ class Simulator(Source):
     most_steps: int | None  # of one scan, over all its paths and scenarios
 
     can_refuse: ClassVar[bool] = True
+    has_further_planes: ClassVar[bool] = True
     cell_bytes: ClassVar[int] = 8
 
     @functools.cached_property

@@ -49,6 +49,8 @@ class Source(ABC):
     """Whether a path can fail, so that an event must be scanned before it is stored."""
     is_tabulated_by_engines: ClassVar[bool] = False
     """Whether `Resident.distributions` takes its measures. The host can tabulate any."""
+    has_further_planes: ClassVar[bool] = False
+    """Whether `Resident.fetch_planes` takes a run of further paths, as many as the board's own."""
     cell_bytes: ClassVar[int] = 4
     """The most that one simulated cell takes."""
     measure_noun: ClassVar[str] = "measure"
