@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from functools import cache, partial
+from functools import partial
 from statistics import NormalDist
 from typing import Any, NamedTuple
 
@@ -13,18 +13,13 @@ from jointrank.board.compiled import CLOCK, CompiledBoard, Floats, State
 from jointrank.board.legs import SettledLeg, read_leg, settle
 from jointrank.board.market_models import Anchor
 from jointrank.board.models import Event
-from jointrank.engine.mass import measures_of_mass
 from jointrank.engine.protocol import Resident
-from jointrank.engine.sample import Sample, values_bytes
-from jointrank.engine.stopping import stop_point
-from jointrank.questions.anchoring.dials import Dials, Probe
+from jointrank.engine.sample import values_bytes
+from jointrank.questions.anchoring.dials import Dials
+from jointrank.questions.anchoring.gauge import Gauge, Reading
 from jointrank.questions.anchoring.inputs import Inputs
 from jointrank.questions.anchoring.market import (
-    Round,
     Target,
-    chances,
-    conditions_for,
-    counted_chances,
     overlaps,
     read_market,
     worths,
@@ -89,7 +84,8 @@ class Anchoring:
         self._request, self._targets = request, read_market(board, state, request)
         self._totals = _other_totals(board, state, self._targets)
         self._legs = [target.leg for target in self._targets] + list(self._totals.values())
-        self._measures = sorted({measure for leg in self._legs for measure in leg.measures})
+        self._gauge = Gauge.of(version, self._legs, may_count=not self.dials.reads_values)
+        self._has_sets = len({target.row for target in self._targets}) < len(self._targets)
         self._round_paths = board.paths
         while self._round_paths < ROUND_PATHS and not board.source.table:
             self._round_paths *= 4
@@ -103,7 +99,7 @@ class Anchoring:
         """Estimate the memory of a search: two rounds of values, and two arrays for the slopes."""
         board, room_bytes = self.version.board, self.version.sample.room_bytes
         per_path = values_bytes(board, self.version.state, 1) // board.paths
-        each, held = per_path * self._round_paths, len(self._measures) + SCRATCH_MEASURES
+        each, held = per_path * self._round_paths, len(self._gauge.measures) + SCRATCH_MEASURES
         slopes_bytes = per_path * min(self._round_paths, _SLOPE_PATHS) * len(self._targets)
         round_bytes = max(each * held, min(each * len(board.measures), room_bytes))
         making_mass = mass_bytes(self.version) * self._round_paths // board.paths
@@ -115,18 +111,17 @@ class Anchoring:
         state = dials.turned(self.version.state, {})
         starts = itertools.count(board.paths, self._round_paths)
 
-        def simulate(state: State) -> Round:
-            stop_point()
-            first, sample = next(starts), self._fresh_sample()
-            if not board.source.table:  # whose rows are all the paths that there are
-                sample = sample.beyond(range(first, first + self._round_paths))
-            return self._round(resident, state, sample)
+        def simulate(gauge: Gauge, state: State) -> Reading:
+            first = next(starts)  # a table's rows are all the paths that there are
+            further = None if board.source.table else range(first, first + self._round_paths)
+            return gauge.read(resident, state, further)
 
-        values = self._round(resident, state, self._fresh_sample())
-        seen = self._seen(resident, state, values)
-        wanted, flaws = self._wanted(before := seen.chances), self._flaws(seen)
+        reading = self._read(resident, state)
+        seen = self._seen(resident, state, reading)
+        wanted, flaws = self._wanted(seen.chances), self._flaws(seen)
         if board.paths < self._round_paths:
-            before = chances(values := simulate(state), self._legs)
+            reading = simulate(self._gauge, state)
+        paths, before = reading
         live = [
             n
             for n, chance in enumerate(wanted.tolist())
@@ -135,10 +130,10 @@ class Anchoring:
         for _ in range(1 + _MOST_RESTARTS):
             if not live:
                 break
-            targets = [self._targets[n] for n in live]
-            search = Search(dials, state, targets, wanted[live], simulate)
-            search.run(values, self._probe(resident, [target.leg for target in targets]))
-            spoilers = dials.spoilers(search.position, search.gaps, values.effective_paths)
+            targets, gauge = [self._targets[n] for n in live], self._gauge.among(live)
+            search = Search(dials, state, targets, wanted[live], partial(simulate, gauge))
+            search.run(Reading(paths, before[live]), partial(self._probe, resident, gauge))
+            spoilers = dials.spoilers(search.position, search.gaps, paths.effective_paths)
             if not spoilers:
                 return dials.settings(self._polished(resident, search, live, wanted))
             live = [n for place, n in enumerate(live) if place not in spoilers]
@@ -195,11 +190,11 @@ class Anchoring:
             warnings.append("Another event came during the search, and has moved these chances.")
         return {"warnings": warnings, dials.field: dials.read(state), "market": rows}
 
-    def _seen(self, resident: Resident, state: State, values: Round | None = None) -> _Seen:
+    def _seen(self, resident: Resident, state: State, reading: Reading | None = None) -> _Seen:
         key = resident.engine_name, resident.board.paths, _paths_key(state)
         if key not in self._known:
-            values = values or self._round(resident, state, self._fresh_sample())
-            found, own = chances(values, self._legs), self._legs[: len(self._targets)]
+            values, found = reading or self._read(resident, state)
+            own = self._legs[: len(self._targets)]
             self._known[key] = _Seen(
                 found,
                 overlaps(values, self._targets),
@@ -208,26 +203,14 @@ class Anchoring:
             )
         return self._known[key]
 
-    def _round(self, resident: Resident, state: State, sample: Sample) -> Round:
-        measures = sorted(measures_of_mass(resident.board, state).union(self._measures))
-        return Round.of(resident.board, state, resident.fetch_values(state, measures, sample))
+    def _read(self, resident: Resident, state: State) -> Reading:
+        """Read every leg on the board's own paths. Only values show where outcomes overlap."""
+        return self._gauge.read(resident, state, with_values=self._has_sets)
 
-    def _probe(self, resident: Resident, legs: list[SettledLeg]) -> Probe:
-        """Make the dials' probe. Where the legs are conditions, it has the engine count them."""
-        board = resident.board
-        conditions = cache(partial(conditions_for, board, self.version.state, legs))
-
-        def probe(state: State) -> Floats:
-            stop_point()
-            sample = self._fresh_sample()
-            if board.paths < self._round_paths:
-                sample = sample.beyond(range(board.paths, board.paths + self._round_paths))
-            elif not self.version.has_mass and (numbers := conditions()):
-                planes = resident.fetch_planes(state, sample)
-                return self.dials.angles(counted_chances(board, planes, numbers))
-            return self.dials.angles(chances(self._round(resident, state, sample), legs))
-
-        return probe
+    def _probe(self, resident: Resident, gauge: Gauge, state: State) -> Floats:
+        own = resident.board.paths
+        further = range(own, own + self._round_paths) if own < self._round_paths else None
+        return self.dials.angles(gauge.read(resident, state, further).chances)
 
     def _is_worth_trying(self, chance: float, wanted: float) -> bool:
         reason = self._why_hopeless(chance, wanted)
@@ -253,9 +236,6 @@ class Anchoring:
             if share > _OFTEN
         }
         return [several.get(target.row, target.flaw) for target in self._targets]
-
-    def _fresh_sample(self) -> Sample:
-        return self.version.afresh().sample
 
     def _wanted(self, before: Floats) -> Floats:
         """Return each target's chance. A leg that is only held keeps the one it had `before`."""

@@ -26,6 +26,8 @@ class Dials(ABC):
     """Whether they can move a leg that has the same outcome on every path."""
     has_costly_slopes: ClassVar[bool]
     """Whether old slopes should be kept for as long as they work."""
+    reads_values: ClassVar[bool]
+    """Whether slopes come from the values of a round, and not from probes."""
 
     reach: Floats
     """How far each may go before its slopes are taken again. A step is at most twice that."""

@@ -35,6 +35,7 @@ class Inputs(Dials):
     out_of_reach = "it is out of reach of the inputs, within their ranges"
     pull = 0.0003
     can_unsettle = has_costly_slopes = True
+    reads_values = False
 
     def __init__(
         self, board: CompiledBoard, state: State, ranges: Mapping[str, Sequence[float]]

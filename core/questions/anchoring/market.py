@@ -13,7 +13,7 @@ from jointrank.board.legs import PushRule, Range, SettledLeg, inside, read_leg, 
 from jointrank.board.market_models import MAX_ROWS, Anchor, MarketRow
 from jointrank.board.state import has_mass
 from jointrank.engine.mass import columns_of, mass_of
-from jointrank.engine.sample import Planes, Values
+from jointrank.engine.sample import Values
 from jointrank.engine.truths import every_path, holds, plane_of
 from jointrank.errors import BadInput, OverBudget
 from jointrank.questions.anchoring.margins import impossible_margin, without_margin
@@ -114,24 +114,6 @@ def worths(paths: Round, legs: Sequence[SettledLeg], found: Floats) -> Floats:
         if variance := float(np.square(won - chance * at_stake).sum() / at_stake.sum() ** 2):
             worth[place] = chance * (1 - chance) / variance
     return worth
-
-
-def conditions_for(board: CompiledBoard, state: State, legs: Sequence[SettledLeg]) -> list[int]:
-    """List a condition that has each leg's chance, or none unless every leg has one."""
-    own = (settle(board, state, read_leg(name), None) for name in board.conditions.names)
-    numbers = {(leg.wins, leg.needs): number for number, leg in enumerate(own)}
-    if all(leg.lands is None and (leg.wins, leg.needs) in numbers for leg in legs):
-        return [numbers[leg.wins, leg.needs] for leg in legs]
-    return []
-
-
-def counted_chances(board: CompiledBoard, planes: Planes, conditions: list[int]) -> Floats:
-    """Return the `chances` of some conditions from an engine's counts, where paths weigh alike."""
-    stands = planes.out[:, None] & board.needs[conditions].astype(np.uint64) == 0
-    weights = stands * planes.weights[:, None].astype(np.float64)
-    with np.errstate(invalid="ignore"):
-        shares: Floats = (weights * planes.held[:, conditions]).sum(axis=0) / weights.sum(axis=0)
-    return np.minimum(shares / board.paths, 1)
 
 
 def overlaps(paths: Round, targets: Sequence[Target]) -> dict[int, float]:

@@ -39,6 +39,7 @@ class Scales(Dials):
     out_of_reach = "it is out of reach of any sensible scale"
     pull = 0.003
     can_unsettle = has_costly_slopes = False
+    reads_values = True
 
     def __init__(self, board: CompiledBoard, state: State) -> None:
         self._moves, self._state = moves_of(board, "market"), state

@@ -11,7 +11,8 @@ import numpy as np
 
 from jointrank.board.compiled import Floats, State
 from jointrank.questions.anchoring.dials import Dials, Probe
-from jointrank.questions.anchoring.market import Round, Target, chances
+from jointrank.questions.anchoring.gauge import Reading
+from jointrank.questions.anchoring.market import Target
 
 MOST_ROUNDS = 24
 ROUND_PATHS = 8000  # at least
@@ -32,7 +33,7 @@ class Search:
         state: State,
         targets: Sequence[Target],
         wanted: Floats,
-        simulate: Callable[[State], Round],
+        simulate: Callable[[State], Reading],
     ) -> None:
         self._dials, self._state, self._targets = dials, state, targets
         self._wanted, self._simulate = dials.angles(wanted), simulate
@@ -42,24 +43,24 @@ class Search:
     def state(self, position: Floats) -> State:
         return self._dials.turned(self._state, self._dials.settings(position))
 
-    def run(self, values: Round, probe: Probe) -> None:
-        """Step `position` towards the targets, starting from the `values` of paths at 0."""
+    def run(self, reading: Reading, probe: Probe) -> None:
+        """Step `position` towards the targets, starting from a `reading` of them at 0."""
         dials, legs = self._dials, [target.leg for target in self._targets]
         if self.position.any():
-            values = self._simulate(self.state(self.position))
-        paths = max(values.effective_paths, 1)
+            reading = self._simulate(self.state(self.position))
+        paths = max(reading.paths.effective_paths, 1)
         sloped_at, trust, averaged = self.position + np.inf, 1.0, 0
         expected = last_gaps = np.zeros(len(legs))
         for _ in range(MOST_ROUNDS):
-            found = np.nan_to_num(chances(values, legs), nan=0.5)
+            found = np.where(np.isnan(reading.chances), 0.5, reading.chances)
             gaps = self._wanted - dials.angles(found)
-            paths = dials.paths_worth(values, legs) or paths
+            paths = dials.paths_worth(reading.paths, legs) or paths
             surprise = last_gaps - gaps - trust * expected
             error = surprise @ surprise + self.gaps @ self.gaps
             did_work = error < _SURPRISE * (last_gaps @ last_gaps) + 4 * len(legs) / paths
             is_stale = (np.abs(self.position - sloped_at) > dials.reach).any()
             if is_stale and not (dials.has_costly_slopes and last_gaps.any() and did_work):
-                self._slopes = dials.slopes(self.position, values, found, probe)
+                self._slopes = dials.slopes(self.position, reading.paths, found, probe)
                 sloped_at = self.position
             if expected @ expected > 25 * len(legs) / paths:  # far above the noise
                 achieved = float(expected @ (last_gaps - gaps) / (expected @ expected))
@@ -79,7 +80,7 @@ class Search:
             self.position = position
             if averaged * paths >= _AVERAGED_PATHS:
                 return
-            values = self._simulate(self.state(self.position))
+            reading = self._simulate(self.state(self.position))
 
     def nudged(self, found: Floats, paths: float) -> Floats:
         """Return a position that brings one unlucky sample back within two standard errors."""

@@ -1,0 +1,80 @@
+"""Simulate a state and read some legs' chances, asking the engine for as little as will do.
+
+Where every leg is one of the board's conditions and paths weigh alike, the engine's counts are
+enough. Otherwise the host fetches values and tests them. Both ways give the same doubles.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from jointrank.board.compiled import NONE, Floats, Ints, State
+from jointrank.board.legs import SettledLeg, read_leg, settle
+from jointrank.board.state import has_mass
+from jointrank.engine.mass import measures_of_mass
+from jointrank.engine.protocol import Resident
+from jointrank.engine.sample import Planes, Sample, Values
+from jointrank.engine.stopping import stop_point
+from jointrank.questions.anchoring.market import Round, chances
+from jointrank.version import Version
+
+
+class Reading(NamedTuple):
+    paths: Round  # with no measures, if the engine counted them
+    chances: Floats  # of each leg
+
+
+class Gauge:
+    """Reads some legs at any state. `conditions` has one that is as likely as each, or NONE."""
+
+    def __init__(self, legs: Sequence[SettledLeg], conditions: Ints, room_bytes: int) -> None:
+        self._legs, self._conditions, self._room_bytes = legs, conditions, room_bytes
+        self._can_count = NONE not in conditions
+        self._needs = np.array([leg.needs for leg in legs], np.uint64)
+        self.measures = {measure for leg in legs for measure in leg.measures}
+
+    @classmethod
+    def of(cls, version: Version[Any], legs: Sequence[SettledLeg], *, may_count: bool) -> "Gauge":
+        board, state = version.board, version.state
+        names = board.conditions.names if may_count else ()
+        own = (settle(board, state, read_leg(name, name), None) for name in names)
+        # A condition also holds where its line is half won, so its count is not that of its `wins`.
+        numbers = {(leg.wins, leg.needs): n for n, leg in enumerate(own) if not leg.halves_won}
+        found = [NONE if leg.lands else numbers.get((leg.wins, leg.needs), NONE) for leg in legs]
+        return cls(legs, np.array(found), version.sample.room_bytes)
+
+    def among(self, places: list[int]) -> "Gauge":
+        """Return the gauge of only some of the legs."""
+        return Gauge([self._legs[n] for n in places], self._conditions[places], self._room_bytes)
+
+    def read(
+        self,
+        resident: Resident,
+        state: State,
+        further: range | None = None,
+        *,
+        with_values: bool = False,
+    ) -> Reading:
+        """Simulate the board's own paths afresh, or else some `further` ones."""
+        stop_point()
+        board, sample = resident.board, Sample(self._room_bytes)
+        sample.paths = further
+        has_planes = not further or (
+            board.source.has_further_planes and len(further) == board.paths
+        )
+        if self._can_count and has_planes and not (with_values or has_mass(board, state)):
+            return self._counted(resident.fetch_planes(state, sample), board.paths)
+        measures = sorted(measures_of_mass(board, state) | self.measures)
+        paths = Round.of(board, state, resident.fetch_values(state, measures, sample))
+        return Reading(paths, chances(paths, self._legs))
+
+    def _counted(self, planes: Planes, paths: int) -> Reading:
+        weights, out, cut_short, _, held = planes
+        amounts, stands = weights * paths, out[:, None] & self._needs == 0
+        won, at_stake = weights @ (held[:, self._conditions] * stands), amounts @ stands
+        pairs = zip(won.tolist(), at_stake.tolist(), strict=True)  # Python divides them exactly
+        found = np.array([part / whole if whole else math.nan for part, whole in pairs])
+        values = Values(weights, out, cut_short, {})
+        return Reading(Round(values, None, amounts.tolist(), paths), found)
