@@ -38,17 +38,17 @@ def weighed(name: str, version: Version[Any], work: Work) -> Steps[Weighed]:
     if mass.each is None:  # each scenario's paths weigh alike
         places = np.flatnonzero(unpacked(mass.mask, 64 * mass.mask.shape[1]))
         masses = joined = (mass.weights / math.fsum(mass.amounts.tolist())).repeat(mass.left)
-        has_mass = mass.left > 0
+        outs = mass.out[mass.left > 0]
     else:
         shares = mass.shares()
-        listed, has_mass = np.flatnonzero(shares > 0), shares.any(axis=1)
+        listed, outs = np.flatnonzero(shares > 0), mass.out[shares.any(axis=1)]
         places = listed + listed // shares.shape[1] * (-shares.shape[1] % 64)
         masses = joined = shares.ravel()[listed]
         if mass.is_ratio:
             joined = balanced(shares, mass.amounts / mass.amounts.sum()).ravel()[listed]
     is_thin = version.has_mass and not mass.is_ratio and mass.effective_paths < FEW_PATHS
     warnings = [_THIN % (name, mass.effective_paths)] if is_thin else []
-    return Weighed(Part.of(name, places, joined), masses, mass.out[has_mass], warnings)
+    return Weighed(Part.of(name, places, joined), masses, outs, warnings)
 
 
 class Allowance:
