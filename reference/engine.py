@@ -35,6 +35,7 @@ from jointrank.engine.sample import (
     planes_bytes,
     values_bytes,
 )
+from jointrank.engine.workers import Workers, usable_cores
 from jointrank.errors import BadInput, show
 from jointrank.pricing import combinations
 from jointrank.pricing.combinations import Literals, PricingContext, Run
@@ -46,7 +47,6 @@ from jointrank.reference import endings, slots
 from jointrank.reference.scenarios import expand
 from jointrank.reference.simulation import BLOCK_PATHS, Paths, Spread, cut, part
 from jointrank.reference.sources import Adapter, adapter_for
-from jointrank.reference.workers import Workers, usable_cores
 
 _PIECE_WORDS = 2**21
 _PIECE_PRICES = 2**14

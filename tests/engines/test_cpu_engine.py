@@ -13,8 +13,8 @@ from jointrank.board.compiler import compile_board
 from jointrank.engine.protocol import MEMBERS, SLOT
 from jointrank.engine.resolving import resolve_query
 from jointrank.engine.sample import Sample
+from jointrank.engine.workers import Workers
 from jointrank.reference import CpuEngine, engine, simulation
-from jointrank.reference.workers import Workers
 
 MAYBE_OUT = [{"value": 1, "chance": 0.75}, {"value": "out", "chance": 0.25}]
 WAIT_S = 120
