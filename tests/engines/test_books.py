@@ -1,5 +1,6 @@
 """A book's exposure, against a settlement by brute force."""
 
+import itertools
 import json
 import random
 
@@ -11,6 +12,7 @@ from support.service_rig import dice
 
 from jointrank import BadInput, Budgets, NotFound, OverBudget, Scanner
 from jointrank.engine.sample import Sample
+from jointrank.questions.exposure import outcomes
 
 PLAYERS = ("ann.n", "bob.n", "cat.n")
 MAYBE_OUT = [{"value": 1, "chance": 0.7}, {"value": "out", "chance": 0.3}]
@@ -118,6 +120,12 @@ def test_small_boards_are_joined_exactly_even_for_a_candidate_elsewhere(table, s
     assert_exact(scanners, paths, bets(30, "ab"), bets(12, "abc", 1), scratch=scratch)
 
 
+def test_long_parlays_of_lines_that_can_land_are_exact_beside_short_ones(table):
+    columns, some = scores(3000), bets(150, seed=2)
+    longer = [a | {"legs": a["legs"] + b["legs"]} for a, b in itertools.pairwise(some)]
+    assert_exact([table(columns)], {"a": alike(columns)}, some + longer, longer[:5])
+
+
 def test_a_board_of_moves_with_scenarios(compiled_engine):
     unsure = [{"value": 0.5, "chance": 0.2}, {"value": 2, "chance": 0.8}]
     with Scanner(dice(paths=300), engine=compiled_engine, name="a") as board:
@@ -222,7 +230,7 @@ def test_several_importance_sampled_boards_keep_their_gain(table):
     assert not answer.warnings
 
 
-def test_neither_order_nor_candidates_nor_batches_change_a_figure(table, monkeypatch):
+def test_no_order_candidate_thread_or_batch_changes_a_figure(table, monkeypatch):
     def ask(positions, candidates):
         maybe = [{"id": "ann", "value": MAYBE_OUT}]
         first, *others = (
@@ -237,6 +245,8 @@ def test_neither_order_nor_candidates_nor_batches_change_a_figure(table, monkeyp
     assert ask(book, tried[4:5])["candidates"] == wanted["candidates"][4:5]
     backwards = {field: wanted[field][::-1] for field in ("positions", "candidates")}
     assert ask(book[::-1], tried[::-1]) == wanted | backwards
+    monkeypatch.setattr(outcomes, "_threads_for", lambda *_: 3)
+    assert ask(book, tried) == wanted
     monkeypatch.setattr(Sample.__init__, "__defaults__", (40_000,))
     assert ask(book, tried) == wanted
 

@@ -5,8 +5,10 @@ whole book's profit at once, so it is read from outcomes that join the boards' p
 """
 
 import math
+import threading
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +22,7 @@ from jointrank.pricing.exposure.lookup import add_by_lookup
 from jointrank.pricing.exposure.payouts import Room, add_payouts, mean_losses, with_each
 from jointrank.pricing.exposure.tails import Tail, beyond, tail_of
 from jointrank.questions.exposure.boards import Allowance, Weighed, weighed
-from jointrank.questions.exposure.outcomes import Layout, planes_bytes
+from jointrank.questions.exposure.outcomes import Laid, Layout, planes_bytes
 from jointrank.questions.exposure.reading import ExposureRequest, legs_with_ids
 from jointrank.questions.needs import Steps, Work
 from jointrank.questions.tickets.settling import CUT_SHORT, Boards, Settler, after_what_ifs
@@ -127,15 +129,18 @@ class _Exposure:
         self._allowance.spend([(count, len(request.positions))])
         yield self._work(count, len(names))
         listed, weights = join(parts, count)
-        picks, paid, room = (
-            dict(zip(names, listed, strict=True)),
-            np.zeros(count, np.int64),
-            Room.of(count),
-        )
+        picks, paid = dict(zip(names, listed, strict=True)), np.zeros(count, np.int64)
+        adding = threading.Lock()
+
+        def pay(piece: Laid) -> None:
+            own = np.zeros(count, np.int64)
+            left = add_by_lookup(*piece, unit, own, self._best)
+            add_payouts(piece.planes, piece.bets, left, Room.of(count), unit, own, self._best)
+            with adding:
+                np.add(paid, own, out=paid)
+
         for batch in layout.batches(request.positions, count):
-            for piece in (yield from layout.laid(batch, picks, count)).pieces():
-                left = add_by_lookup(*piece, unit, paid, self._best)
-                add_payouts(piece.planes, piece.bets, left, room, unit, paid, self._best)
+            (yield from layout.laid(batch, picks, count)).in_pieces(pay)
         staked = np.rint(self._stakes[: len(request.positions)] * unit).astype(np.int64).sum()
         losses, only = (staked - paid) / unit, names[0] if len(names) == 1 else None
         tail = tail_of(losses, self._boards[only].masses if only else weights, request.book.share)
@@ -144,10 +149,13 @@ class _Exposure:
     def _parts(self, layout: Layout, book: _Book) -> Steps[Floats]:
         """Return each position's mean loss over the book's tail."""
         shares, parts = book.tail.shares, np.zeros(len(self._request.positions))
-        picks, room = _picked(book.picks, book.tail.order[: len(shares)]), Room.of(len(shares))
+        picks = _picked(book.picks, book.tail.order[: len(shares)])
+
+        def average(piece: Laid) -> None:
+            parts[piece.tickets] = mean_losses(*piece, Room.of(len(shares)), shares)
+
         for batch in layout.batches(self._request.positions, len(shares)):
-            for piece in (yield from layout.laid(batch, picks, len(shares))).pieces():
-                parts[piece.tickets] = mean_losses(*piece, room, shares)
+            (yield from layout.laid(batch, picks, len(shares))).in_pieces(average)
         return parts + 0.0
 
     def _changes(self, layout: Layout, book: _Book, candidates: Sequence[int]) -> Steps[Floats]:
@@ -172,16 +180,17 @@ class _Exposure:
                 (own, *others), weights = join(parts[names], count)
                 picks = _picked(picks, own) | dict(zip(names, others, strict=True))
                 tail = tail_of(book.losses[own], weights, request.book.share)
-            limit, before = request.book.limit, tail.shortfall
-            limit = math.nan if limit is None else limit + (before - book.tail.shortfall)
-            picks, room = _picked(picks, tail.order), Room.of(count)
+            picks, judge = _picked(picks, tail.order), partial(self._judge, book, tail, changes)
             for batch in layout.batches(group, count):
-                for piece in (yield from layout.laid(batch, picks, count)).pieces():
-                    rows = with_each(
-                        *piece, room, tail.losses, tail.weights, tail.mass, limit, self._best
-                    )
-                    changes[piece.tickets] = rows - (before, 0)
+                (yield from layout.laid(batch, picks, count)).in_pieces(judge)
         return changes
+
+    def _judge(self, book: _Book, tail: Tail, changes: Floats, piece: Laid) -> None:
+        """Fill in the `changes` of some candidates. `tail` is the book's, on their outcomes."""
+        limit, before, room = self._request.book.limit, tail.shortfall, Room.of(len(tail.losses))
+        limit = math.nan if limit is None else limit + (before - book.tail.shortfall)
+        rows = with_each(*piece, room, tail.losses, tail.weights, tail.mass, limit, self._best)
+        changes[piece.tickets] = rows - (before, 0)
 
     def _candidate(self, number: int, mean: float, changes: Floats) -> dict[str, Any]:
         name = self._request.ids[number]

@@ -1,6 +1,8 @@
 """Lay the planes of tickets' legs out by outcome, from the paths of each of their boards."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import operator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +10,7 @@ from numpy.typing import NDArray
 
 from jointrank.board.compiled import Floats, Ints
 from jointrank.engine.sample import MOST_ROOM_BYTES, Bits
-from jointrank.engine.stopping import stop_point
+from jointrank.engine.workers import Workers, usable_cores
 from jointrank.pricing import settlement
 from jointrank.pricing.exposure.gathering import gather, place_legs
 from jointrank.pricing.exposure.joining import Picks
@@ -38,6 +40,11 @@ _ROWS_PER_LEG, _TRANSPOSED_BYTES, _LEG_BYTES = 3, 12, 1024
 _PIECE = 2**27  # tickets times outcomes, which take some tens of milliseconds
 _ALL = np.uint64(2**64 - 1)
 
+_THREADS = min(usable_cores(), 4)
+_LEAST_SHARED = 2**20  # planes or tickets times outcomes, which repay the waking of a thread
+_MOST_SHARED_OUTCOMES, _THREAD_BYTES = 2**17, 80  # each thread has scratch memory for each outcome
+_workers = Workers(_THREADS)
+
 # Three imagined outcomes bound what a ticket can pay. Every open leg wins on the first, loses on
 # the second, and on the third wins unless its input can be out.
 _IMAGINED = np.array([[0b000], [0b111], [0b101], [0b100]], np.uint64)
@@ -52,12 +59,13 @@ class Laid(NamedTuple):
     bets: Bets
     tickets: Ints
 
-    def pieces(self) -> Iterator["Laid"]:
-        """Cut the tickets into pieces, between which the work can be called off."""
-        size = max(_PIECE // (64 * self.planes.shape[1]), 1)
-        for first in range(0, len(self.tickets), size):
-            stop_point()
-            yield self._replace(tickets=self.tickets[first : first + size])
+    def in_pieces(self, work: Callable[["Laid"], None]) -> None:
+        """Do some work on a piece of the tickets at a time. Pieces may run side by side."""
+        count, outcomes = len(self.tickets), 64 * self.planes.shape[1]
+        threads = _threads_for(count, outcomes)
+        size = max(min(_PIECE // outcomes, -(-count // threads)), 1)
+        cuts = (self.tickets[first : first + size] for first in range(0, count, size))
+        _run([partial(work, self._replace(tickets=some)) for some in cuts], threads)
 
 
 class Layout:
@@ -94,15 +102,13 @@ class Layout:
             if not (found := self._settler.kept.get(name)):
                 found = yield from self._settler.planes_of(name, self._among(name, used))
             for planes, rows in _renumber(*found, used, legs, count):
-                sources.append((planes, rows, picks[name]))
+                sources.append((partial(gather, planes, rows, picks[name]), count))
                 count += len(rows)
         joint = np.empty((count, -(-outcomes // 64)), np.uint64)
-        joint[NOWHERE], joint[EVERYWHERE], at = 0, _ALL, EVERYWHERE + 1
+        joint[NOWHERE], joint[EVERYWHERE] = 0, _ALL
         joint[EVERYWHERE, -1] >>= np.uint64(-outcomes % 64)
-        for planes, rows, picked in sources:
-            stop_point()
-            gather(planes, rows, picked, joint[at : at + len(rows)])
-            at += len(rows)
+        jobs = [partial(gather_into, joint[first:]) for gather_into, first in sources]
+        _run(jobs, _threads_for(count, outcomes))
         return Laid(joint, self._bets._replace(legs=legs), tickets)
 
     def extremes(self, tickets: Sequence[int], outs: Mapping[str, Bits]) -> tuple[Floats, Floats]:
@@ -148,7 +154,19 @@ def planes_bytes(settler: Settler, outcomes: int) -> int:
     longest = max((v.state.choices * v.board.paths for v in settler.versions.values()), default=0)
     bits = _ROWS_PER_LEG * len(settler.request.legs) * (longest + outcomes)
     scratch = _TRANSPOSED_BYTES * (longest + outcomes) + _LEG_BYTES * settler.request.size
+    scratch += (_THREADS - 1) * _THREAD_BYTES * min(outcomes, _MOST_SHARED_OUTCOMES)
     return min(bits // 8, 3 * _room_bytes(settler)) + scratch
+
+
+def _threads_for(rows: int, outcomes: int) -> int:
+    """Return how many threads should share the work on this many planes or tickets."""
+    return _THREADS if rows * outcomes >= _LEAST_SHARED and outcomes <= _MOST_SHARED_OUTCOMES else 1
+
+
+def _run(jobs: Sequence[Callable[[], None]], threads: int) -> None:
+    """Do some jobs, between which the work can be called off."""
+    for together in [jobs] if threads > 1 else ([job] for job in jobs):
+        _workers.map(operator.call, together, urgent=False)
 
 
 def _room_bytes(settler: Settler) -> int:
