@@ -35,6 +35,7 @@ from jointrank.engine.sample import (
     planes_bytes,
     values_bytes,
 )
+from jointrank.engine.workers import Workers, usable_cores
 from jointrank.errors import BadInput, show
 from jointrank.pricing import combinations
 from jointrank.pricing.combinations import Literals, PricingContext, Run
@@ -46,7 +47,6 @@ from jointrank.reference import endings, slots
 from jointrank.reference.scenarios import expand
 from jointrank.reference.simulation import BLOCK_PATHS, Paths, Spread, cut, part
 from jointrank.reference.sources import Adapter, adapter_for
-from jointrank.reference.workers import Workers, usable_cores
 
 _PIECE_WORDS = 2**21
 _PIECE_PRICES = 2**14
@@ -146,7 +146,8 @@ class _CpuResident(Resident):
         )
 
     def fetch_planes(self, state: State, sample: Sample) -> Planes:
-        return endings.whole_planes(self._simulation(state))
+        first = sample.paths.start if sample.paths else 0
+        return endings.whole_planes(self._adapter(self.board, state, self._spread, first))
 
     def fetch_values(self, state: State, measures: Sequence[int], sample: Sample) -> Values:
         if (source := self.board.source).is_fixed:
