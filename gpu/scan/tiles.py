@@ -5,14 +5,13 @@ their final places in its pool, so that neighbours are followed by nearly the sa
 """
 
 import math
-from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from jointrank.board.compiled import CompiledBoard, Ints
-from jointrank.gpu.runtime.arena import divide_up
+from jointrank.gpu.runtime.arena import round_up
 from jointrank.gpu.runtime.sources import struct_dtype
 
 _TILE = struct_dtype("price/tally.cu", "Tile")
@@ -27,18 +26,16 @@ class Tiling(NamedTuple):
 
 def tiling_of(board: CompiledBoard) -> Tiling:
     """Tile all of a board's families."""
-    rows = [
-        divide_up(math.comb(len(pool), size - 1), _ROWS) * (len(pool) >= size)
-        for size, pool in board.families
-    ]
-    tiles, slots = [np.zeros(0, _TILE)], 0
-    first_prefixes = [_ROWS * row for row in accumulate(rows, initial=0)]
-    for (size, pool), first_prefix in zip(board.families, first_prefixes, strict=False):
+    tiles, first_prefixes, slots = [np.zeros(0, _TILE)], [0], 0
+    for size, pool in board.families:
+        prefixes = 0
         if len(pool) >= size:
             tiles.append(_family_tiles(size, np.array(pool)))
             tiles[-1]["first_slots"] += slots
-            tiles[-1]["first_prefix"] += first_prefix
+            tiles[-1]["first_prefix"] += first_prefixes[-1]
             slots += math.comb(len(pool), size)
+            prefixes = round_up(math.comb(len(pool), size - 1), _ROWS)
+        first_prefixes.append(first_prefixes[-1] + prefixes)
     return Tiling(np.concatenate(tiles), first_prefixes)
 
 
@@ -46,7 +43,7 @@ def _family_tiles(size: int, pool: Ints) -> NDArray[np.void]:
     count = len(pool)
     prefixes = math.comb(count, size - 1)
     # The last prefix has no slots, unless it is the empty one, so it also pads the last tile.
-    numbers = np.arange(divide_up(prefixes, _ROWS) * _ROWS)
+    numbers = np.arange(round_up(prefixes, _ROWS))
     members, after, first_slots = _decoded(numbers.clip(max=prefixes - 1), size, pool)
     after[prefixes:] = count
 

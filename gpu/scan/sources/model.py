@@ -30,8 +30,8 @@ _PATH_THREADS, _SETUP_THREADS = 128, 256  # as in model.cuh, like the next two
 _NO_FAILURE = 2**64 - 1
 _OVER_BUDGET = _NO_FAILURE - 1
 
-_SETUP_SHARED_BYTES = 8192  # that `prepare` needs for itself. The rest can hold prepared memory
-_PATH_SHARED_BYTES = 1024  # likewise for `simulate`
+# The shared memory that the kernels `prepare` and `simulate` declare themselves, and some to spare.
+_SETUP_SHARED_BYTES, _PATH_SHARED_BYTES = 8192, 1024
 _MOST_SCRATCH_BYTES = 2**29
 
 

@@ -18,7 +18,7 @@ from jointrank.gpu.scan.shapes import GENERAL, Tuning
 from jointrank.gpu.scan.sources.packed import PackedMoves
 
 _STATIC_SHARED_BYTES = 2304  # what the simulation kernels declare themselves, and some to spare
-_MOST_MERGED = 1024
+_MOST_MERGED, _FEW_MERGED, _SMALL_GUIDE_BITS = 1024, 256, 11
 _RELAY_LAYOUTS = ((True, 12), (False, 12), (False, 11))  # COUNTS and guide bits, fastest first
 _MOST_MAPPED_PHASES = 8
 
@@ -133,6 +133,8 @@ class Shapes:
         entries = self._size["moves"] * (tables // self._size["phases"])
         if entries > _MOST_MERGED or self._size["steps"] >= 2**16:
             return None
+        if entries <= _FEW_MERGED:  # a smaller guide is quicker to build and to copy
+            guide_bits = _SMALL_GUIDE_BITS
         limits_at = 4 << guide_bits
         cells_at = limits_at + round_up(4 * entries, 16)
         image_bytes = cells_at + round_up(4 * tables * (entries + 1), 16)
