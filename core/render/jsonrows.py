@@ -11,7 +11,7 @@ import orjson
 from numpy.typing import NDArray
 
 from jointrank.board.compiled import OPPOSITE, Ints, Rank
-from jointrank.caches import inlined, jit
+from jointrank.caches import borrowing, inlined
 from jointrank.engine.protocol import (
     HITS,
     INDEPENDENT,
@@ -153,7 +153,7 @@ def _put_figures(
     return put(out, at, text, _REDUNDANT if row[STATUS] == REDUNDANT else _NEEDED)
 
 
-@jit
+@borrowing
 def _write_ranked(
     out: Bytes, text: Ints, rows: Ints, paths: float, is_weighted: bool, by: int, caution_milli: int
 ) -> int:
@@ -172,7 +172,7 @@ def _write_ranked(
     return at
 
 
-@jit
+@borrowing
 def _write_priced(
     out: Bytes, text: Ints, rows: Ints, paths: float, is_weighted: bool, literals: NDArray[np.int16]
 ) -> int:
@@ -186,7 +186,7 @@ def _write_priced(
     return at
 
 
-@jit
+@borrowing
 def _write_thresholds(
     out: Bytes, text: Ints, listed: Bytes, reaching: NDArray[Any], mass: float
 ) -> int:
