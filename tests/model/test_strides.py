@@ -1,6 +1,7 @@
 """The GPU runs a hot loop several turns at a stride, without a branch. No bit may change."""
 
 import random
+import re
 
 import pytest
 from emulator import EmulatedDevice
@@ -84,6 +85,23 @@ def test_a_failure_within_a_stride_names_the_first_path_and_its_line(cpu_engine,
     assert errors[0] == errors[1]
 
 
+@pytest.mark.parametrize(
+    ("index", "is_clamped"), [("i % 7", False), ("a & 3", True), ("i - 29 if i > 28 else 0", True)]
+)
+def test_a_stride_clamps_an_index_unless_its_count_alone_bounds_it(
+    cpu_engine, gpu_engine, index, is_clamped
+):
+    loop = f"""\
+    for i in range(36):
+        a += random.random() < rate
+        b += TABLE[{index}]
+"""
+    text = HEAD + loop + TAIL
+    code = code_of(compile_model(text), Launching(True, 0)).text
+    assert (", (u32)0x6ull);" in code) == is_clamped
+    assert on_engine(gpu_engine, text, "b", 300) == on_engine(cpu_engine, text, "b", 300)
+
+
 def test_the_busiest_array_gets_shared_memory_first(cpu_engine, gpu_engine):
     loop = """\
     often = [0] * 40
@@ -106,7 +124,7 @@ def test_only_the_busiest_of_many_inner_loops_take_strides(cpu_engine, gpu_engin
     loops = "".join(inner.format(17 + number) for number in range(40))
     text = HEAD + "    for _ in range(12):\n" + loops + TAIL
     code = code_of(compile_model(text), Launching(True, 0)).text
-    assert code.count("const i32 end = ") == 15  # the outer loop is the sixteenth
+    assert len(re.findall(r"ROLLED for \(; \w+ \+ \d+ <=", code)) == 15  # the outer loop is the sixteenth
     assert on_engine(gpu_engine, text, "a", 40) == on_engine(cpu_engine, text, "a", 40)
 
 
