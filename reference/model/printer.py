@@ -6,6 +6,7 @@ fails, the whole group ends, and its caller then runs those paths one by one to 
 
 import itertools
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -29,6 +30,7 @@ from jointrank.model.typed import (
 )
 from jointrank.reference.model import draws
 from jointrank.reference.model.assembly import Assembly, Value
+from jointrank.reference.model.needs import Needed, Needs, is_variable
 
 JOB = np.dtype(
     [
@@ -54,6 +56,15 @@ _SHARED_AT = 2**20  # operations, which a thread gathers before it takes them fr
 _ATTRIBUTES = 'nounwind "prefer-vector-width"="512" "min-legal-vector-width"="1024"'
 
 
+class _Mask(NamedTuple):
+    """The lanes that a step applies to, and what the others will read when they go on."""
+
+    on: Value
+    latest: Value  # the last of the conditions whose conjunction is `on`
+    needed: Needed = 0
+    needed_earlier: Needed = 0  # by the lanes that were off before `latest` was applied
+
+
 class Printer:
     """`text` is the module, and `scratch_bytes` what a thread needs for its paths' arrays."""
 
@@ -75,7 +86,7 @@ class Printer:
         )
 
     def _add_entry(self, name: str, steps: Sequence[Step], lanes: int) -> None:
-        code = _Function(self, lanes, "i32")
+        code = _Function(self, lanes, "i32", steps)
         fields = {each: code.address("%job", JOB.fields[each][1]) for each in JOB.names or ()}  # type: ignore[index]
         first, count, done = (
             fields[each]._replace(type="i64") for each in ("first", "count", "done")
@@ -94,7 +105,8 @@ class Printer:
         code.first = code.binary("add", first, code.place)
         code.path = code.resized(code.binary("add", places, first), "u32")
         draws.start(code)
-        code.run(steps, code.binary("icmp slt", places, count), True)
+        wanted = code.binary("icmp slt", places, count)
+        code.run(steps, _Mask(wanted, wanted))
         code.write(done, code.binary("add", code.place, lanes))
         code.jump(group)
         code.begin(end)
@@ -111,13 +123,13 @@ class Printer:
         """Return the name of a routine's function, which gives its value and its fault's number."""
         if (routine, lanes) not in self._routines:
             name = self._routines[routine, lanes] = f"@routine{len(self._routines)}"
-            code = _Function(self, lanes, _returned(Assembly(lanes, set()), routine))
+            code = _Function(self, lanes, _returned(Assembly(lanes, set()), routine), routine.body)
             code.values = {
                 each: Value(code.name(), cell_type(each), True) for each in routine.parameters
             }
             mask = Value("%mask", "bool", True)
             parameters = ", ".join(map(code.typed, (code.path, mask, *code.values.values())))
-            code.run(routine.body, mask, True)
+            code.run(routine.body, _Mask(mask, mask))
             value = code.typed(code.spread(code.get(routine.result, _result_type(routine))))
             both = code.put(f"insertvalue {code.returns} zeroinitializer, {value}, 0", code.returns)
             self._parts += [
@@ -143,9 +155,10 @@ def _returned(code: Assembly, routine: Routine) -> str:
 
 
 class _Function(Assembly):
-    def __init__(self, printer: Printer, lanes: int, returns: str) -> None:
+    def __init__(self, printer: Printer, lanes: int, returns: str, steps: Sequence[Step]) -> None:
         super().__init__(lanes, printer.declarations)
         self._printer, self.returns, self._survey = printer, returns, Survey()
+        self._needs = Needs(steps)
         self.values: dict[Var, Value] = {}
         self.path = Value("%path", "u32", True)
         self.place = self.first = Value("0", "i64")  # of the group in the job, and its first path
@@ -153,6 +166,7 @@ class _Function(Assembly):
         self._cells: dict[Buffer, Value] = {}
         self._arrays: dict[Buffer, int] = {}
         self._left: dict[object, Value] = {}  # the lanes that have left for each label
+        self._needed_on_leaving: dict[object, Needed] = {}
         self._failures: dict[Operand, Value] = {}
         self._work = self.variable("i64", False)
 
@@ -164,8 +178,7 @@ class _Function(Assembly):
             return self.constant(value, kind)
         return self.resized(self.values[value], kind)
 
-    def run(self, steps: Sequence[Step], mask: Value, is_whole: bool) -> None:
-        """`is_whole` says that the lanes outside the mask will never be switched on again."""
+    def run(self, steps: Sequence[Step], mask: _Mask) -> None:
         end = None
         for place, step in enumerate(steps):
             if step.op in OPERATIONS:
@@ -174,20 +187,36 @@ class _Function(Assembly):
                 ]
                 result = self.operation(step, list(map(self.get, step.args, kinds)))
             else:
-                result = getattr(self, f"_{step.op}")(step, mask, is_whole)
+                if step in self._needs.before and not _is_short([step]):
+                    self._clear_unneeded(step, mask)
+                result = getattr(self, f"_{step.op}")(step, mask)
             if step.result and result:
                 self.values[step.result] = self.resized(result, cell_type(step.result))
             if (step.body or step.otherwise) and self._survey[step].leaves:
-                mask, is_whole = self._still_in(step, mask), False
+                mask = self._still_in(step, mask)
                 if not _is_short(steps[place + 1 :]):  # all the lanes may have left
-                    self.branch(self.reduced("or", mask), end := end or self.name())
+                    self.branch(self.reduced("or", mask.on), end := end or self.name())
         if end:
             self.jump(end)
             self.begin(end)
 
-    def _still_in(self, step: Step, mask: Value) -> Value:
+    def _clear_unneeded(self, step: Step, mask: _Mask) -> None:
+        """Zero what a step will overwrite, or LLVM keeps the old value in case it is skipped."""
+        needed = mask.needed | self._needs.before[step]
+        for buffer in sorted(filter(is_variable, self._survey[step].writes), key=self._needs.bit):
+            if not needed & self._needs.bit(buffer):
+                at = self._variable(buffer)
+                self.write(at, self.constant(0, at.type))
+
+    def _narrowed(self, mask: _Mask, condition: Value, needed: Needed) -> _Mask:
+        """Switch off the lanes that fail a condition, which will later read what is `needed`."""
+        on = self.binary("and", mask.on, condition)
+        return _Mask(on, condition, mask.needed | needed, mask.needed)
+
+    def _still_in(self, step: Step, mask: _Mask) -> _Mask:
         for label in sorted(self._survey[step].leaves):  # type: ignore[type-var]
-            mask = self.binary("and", mask, self.negated(self.read(self._left[label])))
+            stays = self.negated(self.read(self._left[label]))
+            mask = self._narrowed(mask, stays, self._needed_on_leaving[label])
         return mask
 
     def _end_if(self, condition: Value, code: Value) -> None:
@@ -200,30 +229,34 @@ class _Function(Assembly):
         self.lines.append(f"ret {self.typed(code)}")
         self.begin(goes_on)
 
-    def _check(self, step: Step, mask: Value, _: bool) -> None:
-        failing = self.binary("and", mask, self.negated(self.get(step.args[0], "bool")))
+    def _check(self, step: Step, mask: _Mask) -> None:
+        failing = self.binary("and", mask.on, self.negated(self.get(step.args[0], "bool")))
         self._end_if(self.reduced("or", failing), Value(str(step.label), "i32"))
 
-    def _if(self, step: Step, mask: Value, is_whole: bool) -> None:
-        condition = self.get(step.args[0], "bool")
-        for steps, holds in ((step.body, condition), (step.otherwise, self.negated(condition))):
-            taken = self.binary("and", mask, holds) if holds.varies else mask
+    def _if(self, step: Step, mask: _Mask) -> None:
+        condition, needed_later = self.get(step.args[0], "bool"), self._needs.after[step]
+        for label in self._survey[step].leaves:
+            needed_later |= self._needed_on_leaving[label]
+        for steps, holds, needed in (
+            (step.body, condition, self._needs.otherwise[step]),
+            (step.otherwise, self.negated(condition), needed_later),
+        ):
+            taken = self._narrowed(mask, holds, needed) if holds.varies else mask
             if holds.varies and _is_short(steps):
-                self.run(steps, taken, False)
+                self.run(steps, taken)
             elif steps:
                 after = self.name()
-                self.branch(self.reduced("or", taken) if holds.varies else holds, after)
-                self.run(steps, taken, is_whole and not holds.varies)
+                self.branch(self.reduced("or", taken.on) if holds.varies else holds, after)
+                self.run(steps, taken)
                 self.jump(after)
                 self.begin(after)
 
-    def _loop(self, step: Step, mask: Value, is_whole: bool) -> None:
+    def _loop(self, step: Step, mask: _Mask) -> None:
         counter, head, end = self.variable("i32", False), self.name(), self.name()
         self.write(counter, Value("0", "i32"))
         self.jump(head)
         self.begin(head)
-        index, is_whole = self.read(counter), is_whole and not self._survey[step].leaves
-        mask = self._still_in(step, mask)
+        index, inside = self.read(counter), self._still_in(step, mask)
         if step.result:
             self.values[step.result] = index
             kind = "i32" if max(map(abs, bounds_of(step.args[0]))) < 2**31 else "i64"
@@ -231,36 +264,40 @@ class _Function(Assembly):
                 "icmp slt", self.resized(index, kind), self.get(step.args[0], kind)
             )
             if has_more.varies:
-                mask, is_whole = self.binary("and", mask, has_more), False
+                inside = self._narrowed(inside, has_more, self._needs.after[step])
             else:
                 self.branch(has_more, end)
-        if not (is_whole and step.result):
-            self.branch(self.reduced("or", mask), end)
-        self.run(step.body, mask, is_whole)
+        if inside is not mask:
+            self.branch(self.reduced("or", inside.on), end)
+        self.run(step.body, inside)
         self.write(counter, self.binary("add", index, 1))
         self.jump(head)
         self.begin(end)
 
     _for = _each = _loop
 
-    def _block(self, step: Step, mask: Value, is_whole: bool) -> None:
+    def _block(self, step: Step, mask: _Mask) -> None:
         self._left[step.label] = self.variable("bool")
         self.write(self._left[step.label], Value("false", "bool"))
-        self.run(step.body, mask, is_whole)
+        self._needed_on_leaving[step.label] = self._needs.after[step]
+        self.run(step.body, mask)
 
-    def _leave(self, step: Step, mask: Value, _: bool) -> None:
+    def _leave(self, step: Step, mask: _Mask) -> None:
         left = self._left[step.label]
-        self.write(left, self.binary("or", self.read(left), mask))
+        self.write(left, self.binary("or", self.read(left), mask.on))
+
+    def _variable(self, buffer: Buffer) -> Value:
+        if buffer not in self._cells:
+            self._cells[buffer] = self.variable(cell_type(buffer))
+        return self._cells[buffer]
 
     def _place(self, step: Step) -> tuple[Value, bool]:
         """Return a cell's address, with its type, and whether each lane has its own address."""
         buffer = step.buffer
         assert buffer
+        if is_variable(buffer):
+            return self._variable(buffer), False
         kind, is_shared = cell_type(buffer), buffer.data is not None or buffer.prepared
-        if buffer.size == 1 and not is_shared:
-            return self._cells.get(buffer) or self._cells.setdefault(
-                buffer, self.variable(kind)
-            ), False
         size, index = CELL_BYTES[kind], self.get(step.args[0], "i32")
         kind, (low, high) = "u8" if kind == "bool" else kind, bounds_of(step.args[0])
         if not (index.varies or 0 <= low <= high < buffer.size):  # no lane may be switched on
@@ -290,36 +327,42 @@ class _Function(Assembly):
             self.call(name, self.llvm_type(at.type, True), *args, others), at.type, True
         )
 
-    def _load(self, step: Step, mask: Value, _: bool) -> Value:
+    def _load(self, step: Step, mask: _Mask) -> Value:
         at, is_spread = self._place(step)
-        return self._masked("gather", at, mask) if is_spread else self.read(at)
+        return self._masked("gather", at, mask.on) if is_spread else self.read(at)
 
-    def _store(self, step: Step, mask: Value, is_whole: bool) -> None:
+    def _store(self, step: Step, mask: _Mask) -> None:
         assert step.buffer
         at, is_spread = self._place(step)
         value = self.resized(self.get(step.args[1], cell_type(step.buffer)), at.type)
         if is_spread:
-            self._masked("scatter", at, mask, value)
+            self._masked("scatter", at, mask.on, value)
         elif not at.varies:  # the set-up's one lane writes to prepared memory
-            self._masked("store", at._replace(varies=True), mask, value)
+            self._masked("store", at._replace(varies=True), mask.on, value)
+        elif mask.needed & (bit := self._needs.bit(step.buffer)):
+            takes = mask.on if mask.needed_earlier & bit else mask.latest
+            self.write(at, self.select(takes, value, self.read(at)))
         else:
-            self.write(at, value if is_whole else self.select(mask, value, self.read(at)))
+            self.write(at, value)
 
-    def _try(self, step: Step, mask: Value, _: bool) -> Value:
+    def _try(self, step: Step, mask: _Mask) -> Value:
         routine = step.routine
         assert routine and step.result
         given = [
             self.spread(self.get(a, cell_type(p)))
             for a, p in zip(step.args, routine.parameters, strict=True)
         ]
-        args, pair = ", ".join(map(self.typed, (self.path, mask, *given))), _returned(self, routine)
+        args, pair = (
+            ", ".join(map(self.typed, (self.path, mask.on, *given))),
+            _returned(self, routine),
+        )
         name = self._printer.name_of(routine, self.lanes)
         both = self.put(f"call {pair} {name}(ptr %constants, ptr %keys, {args})", pair)
         self._failures[step.result] = self.put(f"extractvalue {self.typed(both)}, 1", "i32")
         return self.put(f"extractvalue {self.typed(both)}, 0", _result_type(routine), True)
 
-    def _call(self, step: Step, mask: Value, is_whole: bool) -> Value:
-        value = self._try(step, mask, is_whole)
+    def _call(self, step: Step, mask: _Mask) -> Value:
+        value = self._try(step, mask)
         if isinstance(step.label, int) and step.result:
             fault = self._failures[step.result]
             self._end_if(
@@ -333,39 +376,39 @@ class _Function(Assembly):
     def _drawn(self, *_: object) -> Value:
         return draws.drawn(self)
 
-    def _draw(self, step: Step, mask: Value, _: bool) -> Value:
+    def _draw(self, step: Step, mask: _Mask) -> Value:
         return (draws.draw if self._printer.has_few_draws else draws.draw_apart)(
-            self, mask, self.path
+            self, mask.on, self.path
         )
 
     def _word(self, step: Step, *_: object) -> Value:
         return draws.word(self, self.path, *(self.get(arg, "u32") for arg in step.args))
 
-    def _cell(self, step: Step, mask: Value, _: bool) -> Value:
+    def _cell(self, step: Step, mask: _Mask) -> Value:
         assert step.result
         kind, column = (
             "f64" if step.result.kind == "float" else "i64",
             self.get(step.args[0], "i32"),
         )
         entries = self.address("%rows", self.spread(column), 8)
-        starts = self._masked("gather", Value(entries.text, "i64", True), mask)
+        starts = self._masked("gather", Value(entries.text, "i64", True), mask.on)
         places = self.binary("add", starts, self.binary("mul", self.resized(self.path, "i64"), 8))
         return self._masked(
-            "gather", Value(self.convert("inttoptr", places, "ptr").text, kind, True), mask
+            "gather", Value(self.convert("inttoptr", places, "ptr").text, kind, True), mask.on
         )
 
-    def _output(self, step: Step, mask: Value, _: bool) -> None:
+    def _output(self, step: Step, mask: _Mask) -> None:
         kind = stored_type(self._printer.program.measures[bounds_of(step.args[0])[0]])
         target = self.read(self.address("%targets", self.get(step.args[0], "i32"), 8))
         after = self.name()
         self.branch(self.put(f"icmp ne ptr {target.text}, null", "bool"), after)
         at = self.address(target.text, self.place, CELL_BYTES[kind])
-        self._masked("store", Value(at.text, kind, True), mask, self.get(step.args[1], kind))
+        self._masked("store", Value(at.text, kind, True), mask.on, self.get(step.args[1], kind))
         self.jump(after)
         self.begin(after)
 
-    def _report(self, step: Step, mask: Value, _: bool) -> None:
-        own = self.select(mask, self.get(step.args[0], "i64"), Value("0", "i64"))
+    def _report(self, step: Step, mask: _Mask) -> None:
+        own = self.select(mask.on, self.get(step.args[0], "i64"), Value("0", "i64"))
         work, after = (
             self.binary("add", self.read(self._work), self.reduced("add", own)),
             self.name(),
