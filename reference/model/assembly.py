@@ -3,7 +3,7 @@
 import struct
 from typing import NamedTuple
 
-from jointrank.model.typed import LEAST, Step, bounds_of, cell_type, working_type
+from jointrank.model.typed import LEAST, Step, bounds_of, cell_type
 
 _LLVM_TYPES = {"bool": "i1", "u8": "i8", "i32": "i32", "u32": "i32", "i64": "i64", "f64": "double"}
 _BITS = {"bool": 1, "u8": 8, "i32": 32, "u32": 32, "i64": 64}
@@ -147,10 +147,10 @@ class Assembly:
         self.lines.append(f"br i1 {condition.text}, label {here}, label {otherwise}{weights}")
         self.begin(here)
 
-    def operation(self, step: Step, args: list[Value]) -> Value:
+    def operation(self, step: Step, args: list[Value], kind: str) -> Value:
         """Apply one of the core's operations to arguments that have its working type."""
         assert step.result
-        op, kind, a = step.op, working_type(step), args[0]
+        op, a = step.op, args[0]
         if op == "select":
             return self.select(*args)
         if op == "not":

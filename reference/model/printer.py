@@ -51,6 +51,7 @@ LEAST_LANES = 4
 _POINTERS = ("constants", "prepared", "scratch", "keys", "rows", "targets", "budget")
 _MOST_UNGUARDED = 24  # a shorter arm runs even if no lane takes it, which beats a wrong guess
 _COSTLY = {"for", "each", "loop", "call", "try", "word", "report", "div", "sqrt", "quotient"}
+_WIDE = {"add", "sub", "mul", "and", "or", "xor", "shl", "shr"}
 _FEW_DRAWS = 8
 _SHARED_AT = 2**20  # operations, which a thread gathers before it takes them from the budget
 _ATTRIBUTES = 'nounwind "prefer-vector-width"="512" "min-legal-vector-width"="1024"'
@@ -182,16 +183,15 @@ class _Function(Assembly):
         end = None
         for place, step in enumerate(steps):
             if step.op in OPERATIONS:
-                kinds = [
-                    "bool" if kind_of(arg) == "bool" else working_type(step) for arg in step.args
-                ]
-                result = self.operation(step, list(map(self.get, step.args, kinds)))
+                result = self._computed(step)
             else:
                 if step in self._needs.before and not _is_short([step]):
                     self._clear_unneeded(step, mask)
                 result = getattr(self, f"_{step.op}")(step, mask)
             if step.result and result:
-                self.values[step.result] = self.resized(result, cell_type(step.result))
+                stays_wide = step.op in _WIDE and result.type == "i64"
+                kind = "i64" if stays_wide else cell_type(step.result)
+                self.values[step.result] = self.resized(result, kind)
             if (step.body or step.otherwise) and self._survey[step].leaves:
                 mask = self._still_in(step, mask)
                 if not _is_short(steps[place + 1 :]):  # all the lanes may have left
@@ -199,6 +199,16 @@ class _Function(Assembly):
         if end:
             self.jump(end)
             self.begin(end)
+
+    def _computed(self, step: Step) -> Value:
+        kind = working_type(step)
+        given = [self.values[arg] for arg in step.args if isinstance(arg, Var)]
+        if step.op in _WIDE and any(each.type == "i64" and each.varies for each in given):
+            kind = "i64"
+        args = [self.get(arg, "bool" if kind_of(arg) == "bool" else kind) for arg in step.args]
+        if step.op == "mul" and kind == "i64":
+            args = [self.binary("and", v, 0xFFFFFFFF) if 0 <= bounds_of(a)[0] and bounds_of(a)[1] < 2**32 else v for a, v in zip(step.args, args)]
+        return self.operation(step, args, kind)
 
     def _clear_unneeded(self, step: Step, mask: _Mask) -> None:
         """Zero what a step will overwrite, or LLVM keeps the old value in case it is skipped."""
@@ -299,6 +309,8 @@ class _Function(Assembly):
             return self._variable(buffer), False
         kind, is_shared = cell_type(buffer), buffer.data is not None or buffer.prepared
         size, index = CELL_BYTES[kind], self.get(step.args[0], "i32")
+        if is_shared and index.varies and self.values[step.args[0]].type == "i64":
+            index = self.values[step.args[0]]
         kind, (low, high) = "u8" if kind == "bool" else kind, bounds_of(step.args[0])
         if not (index.varies or 0 <= low <= high < buffer.size):  # no lane may be switched on
             index = self.intrinsic("umin", index, self.constant(buffer.size - 1, "i32"))
