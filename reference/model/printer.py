@@ -30,7 +30,7 @@ from jointrank.model.typed import (
 )
 from jointrank.reference.model import draws
 from jointrank.reference.model.assembly import Assembly, Value
-from jointrank.reference.model.needs import Needed, Needs, is_variable
+from jointrank.reference.model.needs import DRAWN, Needed, Needs, is_variable
 
 JOB = np.dtype(
     [
@@ -57,6 +57,10 @@ _SHARED_AT = 2**20  # operations, which a thread gathers before it takes them fr
 _ATTRIBUTES = 'nounwind "prefer-vector-width"="512" "min-legal-vector-width"="1024"'
 
 
+class _OutOfStep(Exception):
+    pass
+
+
 class _Mask(NamedTuple):
     """The lanes that a step applies to, and what the others will read when they go on."""
 
@@ -73,9 +77,12 @@ class Printer:
         self.program, self.declarations, self.scratch_bytes = program, set[str](), 0
         self.has_few_draws = sum(step.op == "draw" for step in walk(program.body)) <= _FEW_DRAWS
         self._routines: dict[tuple[Routine, int], str] = {}
-        self._parts = draws.functions(lanes, self.declarations)
-        self._add_entry("prepare", program.setup, LEAST_LANES)
-        self._add_entry("run", program.body, lanes)
+        self._parts = draws.word_function(Assembly(lanes, self.declarations))
+        self._add_entry("prepare", program.setup, LEAST_LANES, None)
+        try:
+            self._add_entry("run", program.body, lanes, draws.InStep)
+        except _OutOfStep:
+            self._add_entry("run", program.body, lanes, lambda c, p: draws.Apart(c, p, not self.has_few_draws))
         self.text = "\n".join(
             [
                 *self._parts,
@@ -86,16 +93,13 @@ class Printer:
             ]
         )
 
-    def _add_entry(self, name: str, steps: Sequence[Step], lanes: int) -> None:
+    def _add_entry(self, name: str, steps: Sequence[Step], lanes: int, stock) -> None:
         code = _Function(self, lanes, "i32", steps)
         fields = {each: code.address("%job", JOB.fields[each][1]) for each in JOB.names or ()}  # type: ignore[index]
         first, count, done = (
             fields[each]._replace(type="i64") for each in ("first", "count", "done")
         )
         code.lines += [f"%{each} = load ptr, ptr {fields[each].text}" for each in _POINTERS]
-        code.entry.append(
-            f"%stock = alloca {code.llvm_type('u32', True)}, i32 {draws.STOCK_VECTORS}"
-        )
         code.write(done, Value("0", "i64"))
         first, count, group, end = code.read(first), code.read(count), code.name(), code.name()
         code.jump(group)
@@ -105,7 +109,7 @@ class Printer:
         places = code.binary("add", code.lane_numbers("i64"), code.place)
         code.first = code.binary("add", first, code.place)
         code.path = code.resized(code.binary("add", places, first), "u32")
-        draws.start(code)
+        code.stock = stock and stock(code, code.path)
         wanted = code.binary("icmp slt", places, count)
         code.run(steps, _Mask(wanted, wanted))
         code.write(done, code.binary("add", code.place, lanes))
@@ -113,6 +117,7 @@ class Printer:
         code.begin(end)
         code.share_work()
         self._parts += [
+            *(code.stock.functions(self.declarations) if stock else ()),
             f"define i32 @{name}(ptr noalias %job) #0 {{",
             *code.entry,
             *code.lines,
@@ -386,12 +391,12 @@ class _Function(Assembly):
         return self._failures[step.args[0]]
 
     def _drawn(self, *_: object) -> Value:
-        return draws.drawn(self)
+        return self.stock.drawn()
 
     def _draw(self, step: Step, mask: _Mask) -> Value:
-        return (draws.draw if self._printer.has_few_draws else draws.draw_apart)(
-            self, mask.on, self.path
-        )
+        if mask.needed & DRAWN and isinstance(self.stock, draws.InStep):
+            raise _OutOfStep
+        return self.stock.draw(mask.on)
 
     def _word(self, step: Step, *_: object) -> Value:
         return draws.word(self, self.path, *(self.get(arg, "u32") for arg in step.args))
