@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from jointrank.model.isolation import compiling
 from jointrank.model.typed import STOPPED, Program, walk
 from jointrank.reference.model.printer import JOB, LEAST_LANES, Printer
+from jointrank.reference.model.products import with_products_rolled
 
 _ENTRY = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p)
 _KEY_GAINS = (0x9E3779B9, 0xBB67AE85)
@@ -67,6 +68,7 @@ def object_code(text: str) -> bytes:
 
 class Machine:
     def __init__(self, program: Program, lanes: int | None = None) -> None:
+        program = with_products_rolled(program)
         self.lanes = lanes or _lanes_for(program, llvm.get_host_cpu_features())
         printed = Printer(program, self.lanes)
         code = llvm.ObjectFileRef.from_data(compiling(object_code, printed.text))
