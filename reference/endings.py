@@ -4,16 +4,20 @@ import functools
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from numpy import uint64
 from numpy.typing import NDArray
 
-from jointrank.board.compiled import EXACT, ROUNDED, Floats, Ints
-from jointrank.board.table import I4, I8
+from jointrank.board.compiled import AS_UPLOADED, EXACT, ROUNDED, Floats, Ints
+from jointrank.board.table import I4, I8, Buffer
 from jointrank.caches import inlined, jit
 from jointrank.engine.rounding import round_sums
 from jointrank.engine.sample import Bits, Planes, Values, frozen, plane_words
 from jointrank.engine.words import recast
 from jointrank.pricing.combinations import Run
 from jointrank.reference.simulation import Block, Cells, Paths, part
+from jointrank.reference.vectors import WIDTH, as_bits, load, where
+
+_SIGN_BIT = uint64(2**63)
 
 
 @inlined
@@ -34,17 +38,21 @@ def _add_double(sums: Floats, sizes: Floats, cells: NDArray[np.number], factor: 
 
 
 @inlined
+def _column(cells: Cells, measure: int, paths: int) -> Buffer:
+    return cells.body[cells.starts[measure] :][: paths * (4 if cells.types[measure] == I4 else 8)]
+
+
+@inlined
 def _add_up(cells: Cells, measures: Ints, factors: Ints, kind: int, sums: Ints) -> None:
-    """Fill in one sum's kept value on each path."""
+    """Fill in one sum on each path, as a whole number or as the bits of a rounded double."""
     doubles, sizes = recast(sums, np.float64), np.zeros(len(sums) * (kind == ROUNDED))
     sums[:] = 0
     for term, measure in enumerate(measures):
-        cell, factor = cells.types[measure], factors[term]
-        own = cells.body[cells.starts[measure] :][: len(sums) * (4 if cell == I4 else 8)]
-        if kind != ROUNDED and cell == I4:
+        cell, factor, own = cells.types[measure], factors[term], _column(cells, measure, len(sums))
+        if kind == EXACT and cell == I4:
             _add_whole(sums, recast(own, np.int32), factor)
-        elif kind != ROUNDED:
-            _add_whole(sums, recast(own, np.int64), factor if kind == EXACT else 1)
+        elif kind == EXACT:
+            _add_whole(sums, recast(own, np.int64), factor)
         elif cell == I4:
             _add_double(doubles, sizes, recast(own, np.int32), recast(factors, np.float64)[term])
         elif cell == I8:
@@ -53,8 +61,26 @@ def _add_up(cells: Cells, measures: Ints, factors: Ints, kind: int, sums: Ints) 
             _add_double(doubles, sizes, recast(own, np.float64), recast(factors, np.float64)[term])
     if kind == ROUNDED:
         round_sums(doubles, sizes)
-    for path in range(len(sums) * (kind != EXACT)):  # from a double's bits to its rank
-        sums[path] = -(sums[path] & 2**63 - 1) if sums[path] < 0 else sums[path]
+
+
+@inlined
+def _mark(
+    values: NDArray[np.integer], are_doubles: bool, least: int, most: int, plane: Bits
+) -> None:
+    """Set a bit for each value from `least` to `most`. A double's bits count as its rank."""
+    plane[:] = 0
+    if least > most:
+        return
+    whole, span = len(values) // WIDTH * WIDTH, uint64(most) - uint64(least)
+    rest = np.zeros(WIDTH * (whole < len(values)), values.dtype)  # so that no load passes the end
+    for path in range(whole, len(values)):
+        rest[path - whole] = values[path]
+    for first in range(0, len(values), WIDTH):
+        kept = load(values, first) if first < whole else load(rest, 0)
+        if are_doubles:
+            kept = where(kept >= _SIGN_BIT, _SIGN_BIT - kept, kept)
+        plane[first // 64] |= as_bits(kept - least <= span) << uint64(first % 64)
+    plane[-1] &= ~uint64(0) >> uint64(-len(values) % 64)
 
 
 @jit
@@ -71,16 +97,19 @@ def _evaluate(
 ) -> None:
     """Set bit `p % 64` of `planes[test, p // 64]` where the test holds on path `p`."""
     sums = np.empty(paths, np.int64)
-    for condition in range(len(kinds)):
+    for condition, kind in enumerate(kinds):
         first, end = term_start[condition], term_start[condition + 1]
-        _add_up(cells, terms[first:end], factors[first:end], kinds[condition], sums)
+        if kind == AS_UPLOADED or (kind == EXACT and end - first == 1 and factors[first] == 1):
+            own = _column(cells, terms[first], paths)
+        else:
+            _add_up(cells, terms[first:end], factors[first:end], kind, sums)
+            own = recast(sums, np.uint8)
         for test in range(condition, len(low), len(kinds)):
-            least, most = low[test], high[test]
-            for word in range(planes.shape[1]):
-                some, bits = sums[64 * word : 64 * word + 64], 0
-                for bit in range(len(some)):
-                    bits |= ((least <= some[bit]) & (some[bit] <= most)) << bit
-                planes[test, word] = bits
+            if len(own) == 4 * paths:
+                least, most = max(low[test], -(2**31)), min(high[test], 2**31 - 1)
+                _mark(recast(own, np.int32), False, least, most, planes[test])
+            else:
+                _mark(recast(own, np.int64), kind != EXACT, low[test], high[test], planes[test])
 
 
 def _test(simulation: Paths, batch: list[Block], targets: Sequence[Bits]) -> None:

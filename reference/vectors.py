@@ -188,11 +188,16 @@ def where(_context: Any, mask: Any, chosen: Any, other: Any) -> Any:
 
 
 @intrinsic  # type: ignore[untyped-decorator]
-def some(_context: Any, mask: Any) -> Any:
-    """Whether `mask` holds in any lane."""
+def as_bits(_context: Any, mask: Any) -> Any:
+    """A word whose bit `n` says whether `mask` holds in lane `n`."""
 
     def build(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        bits = builder.bitcast(values[0], ir.IntType(WIDTH))
-        return builder.icmp_unsigned("!=", bits, bits.type(0))
+        return builder.zext(builder.bitcast(values[0], ir.IntType(WIDTH)), ir.IntType(64))
 
-    return types.boolean(mask), build
+    return types.uint64(mask), build
+
+
+@fused
+def some(mask: Vector) -> bool:
+    """Whether `mask` holds in any lane."""
+    return bool(as_bits(mask))

@@ -3,20 +3,23 @@
 import ctypes
 import threading
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import llvmlite.binding as llvm
 import numpy as np
 from numpy.typing import NDArray
 
+from jointrank.board.table import F8, I4, I8, Buffer
 from jointrank.model.isolation import compiling
-from jointrank.model.typed import STOPPED, Program, walk
-from jointrank.reference.model.printer import JOB, LEAST_LANES, Printer
+from jointrank.model.typed import STOPPED, Program, stored_type, walk
+from jointrank.reference.model.printer import LEAST_LANES, Job, Printer
 from jointrank.reference.model.products import with_products_rolled
 
-_ENTRY = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p)
-_KEY_GAINS = (0x9E3779B9, 0xBB67AE85)
+_ENTRY = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.POINTER(Job))
+_KEY_GAINS = np.arange(10)[:, None] * (0x9E3779B9, 0xBB67AE85)  # [round, half]
+_CELL_TYPES = {"i32": I4, "i64": I8, "f64": F8}
+_CACHE_LINE = 64
 _UNLIMITED = 2**62
 
 _machines = weakref.WeakKeyDictionary[Program, "Machine"]()
@@ -76,57 +79,61 @@ class Machine:
         self._code = llvm.create_mcjit_compiler(empty, _target())
         self._code.add_object_file(code)
         self._code.finalize_object()
-        self._prepare, self._run = (
+        self.prepare, self.run = (
             _ENTRY(self._code.get_function_address(name)) for name in ("prepare", "run")
         )
-        self._constants = np.frombuffer(program.constants + bytes(8), np.uint8)
-        self._scratch_bytes, self._prepared_bytes = printed.scratch_bytes, program.prepared_bytes
-        self._measures = len(program.measures)
+        self.constants = np.frombuffer(program.constants + bytes(8), np.uint8)
+        self.scratch_bytes, self.prepared_bytes = printed.scratch_bytes, program.prepared_bytes
+        self.cell_types = np.array([_CELL_TYPES[stored_type(each)] for each in program.measures])
 
-    def prepared(self, inputs: Sequence[float] | NDArray[np.float64]) -> NDArray[np.float64]:
-        """Run the set-up for one scenario, and return its memory. If it fails, so does path 0."""
-        memory = np.zeros(self._prepared_bytes // 8 + 1)
-        memory[: len(inputs)] = inputs
-        if code := self._call(self._prepare, range(1), prepared=memory, budget=new_budget())[0]:
-            raise Failed(0, code)
-        return memory
 
-    def run(
+class Run:
+    """One scenario, whose set-up has been done. If that fails, so does path 0.
+
+    `rows` has the addresses of the table's columns, and `starts` the byte at which each measure's
+    cells begin, or -1 if it is not wanted. The paths take their work from `budget`.
+    """
+
+    def __init__(
         self,
-        prepared: NDArray[np.float64],
+        machine: Machine,
+        inputs: NDArray[np.float64],
         seed: int,
-        paths: range,
-        targets: NDArray[np.uintp],
         rows: NDArray[np.uintp],
+        starts: NDArray[np.int64],
         budget: NDArray[np.int64],
     ) -> None:
-        """Write each measure's cells at its address in `targets`, unless that is 0.
+        prepared = np.zeros(machine.prepared_bytes // 8 + 1)
+        prepared[: len(inputs)] = inputs
+        keys = (_KEY_GAINS + (seed % 2**32, seed >> 32)).astype(np.uint32)
+        arrays = {"constants": machine.constants, "prepared": prepared, "keys": keys}
+        self._machine, self._arrays = machine, arrays | {"rows": rows, "starts": starts, "budget": budget}
+        self._job = Job(**{name: each.ctypes.data for name, each in self._arrays.items()})
+        if code := self._call(machine.prepare, range(1), 0, new_budget())[0]:
+            raise Failed(0, code)
 
-        `rows` has the addresses of the table's columns. The work is taken from `budget`.
-        """
-        halves = np.array([seed % 2**32, seed >> 32])
-        keys = (halves + np.arange(10)[:, None] * _KEY_GAINS).astype(np.uint32)
-        fixed = {"prepared": prepared, "keys": keys, "rows": rows}
-        code, done = self._call(self._run, paths, targets=targets, budget=budget, **fixed)
+    def cells(self, paths: range, size: int) -> Buffer:
+        """Run some paths, and return the `size` bytes among which their measures lie."""
+        code, done, cells = self._call(self._machine.run, paths, size)
         if code == STOPPED:
             raise Failed(paths[0], code)
-        nowhere = np.zeros(self._measures, np.uintp)
-        for path in paths[done:][: self.lanes] if code else ():
-            alone = range(path, path + 1)
-            if code := self._call(self._run, alone, targets=nowhere, budget=new_budget(), **fixed)[
-                0
-            ]:
+        for path in paths[done:][: self._machine.lanes] if code else ():
+            if code := self._call(self._machine.run, range(path, path + 1), size, new_budget())[0]:
                 raise Failed(path, code)
+        return cells
 
-    def _call(self, entry: Any, paths: range, **arrays: NDArray[Any]) -> tuple[int, int]:
-        scratch = np.empty(self._scratch_bytes + 64, np.uint8)
-        job = np.zeros((), JOB)
-        for name, array in arrays.items():
-            job[name] = array.ctypes.data
-        job["constants"] = self._constants.ctypes.data
-        job["scratch"] = scratch.ctypes.data + -scratch.ctypes.data % 64
-        job["first"], job["count"] = paths.start, len(paths)
-        return entry(job.ctypes.data), int(job["done"])
+    def _call(
+        self, entry: Any, paths: range, size: int, budget: NDArray[np.int64] | None = None
+    ) -> tuple[int, int, Buffer]:
+        job, scratch_bytes = Job.from_buffer_copy(self._job), self._machine.scratch_bytes
+        memory = np.empty(_CACHE_LINE + scratch_bytes + size, np.uint8)
+        address = memory.ctypes.data
+        skipped = -address % _CACHE_LINE
+        job.scratch, job.cells = address + skipped, address + skipped + scratch_bytes
+        job.first, job.count = paths.start, len(paths)
+        if budget is not None:
+            job.budget = budget.ctypes.data
+        return entry(job), job.done, memory[skipped + scratch_bytes :][:size]
 
 
 def new_budget(operations: int = _UNLIMITED) -> NDArray[np.int64]:

@@ -4,11 +4,10 @@ The lanes take every branch together, and a mask says which of them a step appli
 fails, the whole group ends, and its caller then runs those paths one by one to find the first.
 """
 
+import ctypes
 import itertools
 from collections.abc import Sequence
 from typing import NamedTuple
-
-import numpy as np
 
 from jointrank.model.passes.effects import Survey
 from jointrank.model.typed import (
@@ -32,23 +31,26 @@ from jointrank.reference.model import draws
 from jointrank.reference.model.assembly import Assembly, Value
 from jointrank.reference.model.needs import DRAWN, Needed, Needs, is_variable
 
-JOB = np.dtype(
-    [
-        *((name, np.uintp) for name in ("constants", "prepared", "scratch", "keys")),
-        ("rows", np.uintp),  # [column] -> the address of its cell for path 0
-        ("targets", np.uintp),  # [measure] -> the address of its cell for `first`, or 0
-        ("budget", np.uintp),  # the operations that the run has left, which threads share
-        ("first", np.int64),
-        ("count", np.int64),
-        ("done", np.int64),  # the paths before the group that failed
-    ]
-)
-"""The one argument of the functions `prepare` and `run`, which return a path's code."""
+
+class Job(ctypes.Structure):
+    """The one argument of the functions `prepare` and `run`, which return a path's code."""
+
+    _fields_ = (
+        *((name, ctypes.c_void_p) for name in ("constants", "prepared", "scratch", "keys")),
+        ("rows", ctypes.c_void_p),  # [column] -> the address of its cell for path 0
+        ("cells", ctypes.c_void_p),  # where the measures go
+        ("starts", ctypes.c_void_p),  # [measure] -> the byte of its cell for `first`, or -1
+        ("budget", ctypes.c_void_p),  # the operations that the run has left, which threads share
+        ("first", ctypes.c_int64),
+        ("count", ctypes.c_int64),
+        ("done", ctypes.c_int64),  # the paths before the group that failed
+    )
+
 
 LEAST_LANES = 4
 """The set-up switches on only the first of these. LLVM mishandles masks of a single lane."""
 
-_POINTERS = ("constants", "prepared", "scratch", "keys", "rows", "targets", "budget")
+_POINTERS = ("constants", "prepared", "scratch", "keys", "rows", "cells", "starts", "budget")
 _MOST_UNGUARDED = 24  # a shorter arm runs even if no lane takes it, which beats a wrong guess
 _COSTLY = {"for", "each", "loop", "call", "try", "word", "report", "div", "sqrt", "quotient"}
 _WIDE = {"add", "sub", "mul", "and", "or", "xor", "shl", "shr"}
@@ -95,11 +97,13 @@ class Printer:
 
     def _add_entry(self, name: str, steps: Sequence[Step], lanes: int, stock) -> None:
         code = _Function(self, lanes, "i32", steps)
-        fields = {each: code.address("%job", JOB.fields[each][1]) for each in JOB.names or ()}  # type: ignore[index]
         first, count, done = (
-            fields[each]._replace(type="i64") for each in ("first", "count", "done")
+            code.address("%job", field.offset)._replace(type="i64")
+            for field in (Job.first, Job.count, Job.done)
         )
-        code.lines += [f"%{each} = load ptr, ptr {fields[each].text}" for each in _POINTERS]
+        for each in _POINTERS:
+            field = code.address("%job", getattr(Job, each).offset)
+            code.lines.append(f"%{each} = load ptr, ptr {field.text}")
         code.write(done, Value("0", "i64"))
         first, count, group, end = code.read(first), code.read(count), code.name(), code.name()
         code.jump(group)
@@ -416,10 +420,10 @@ class _Function(Assembly):
 
     def _output(self, step: Step, mask: _Mask) -> None:
         kind = stored_type(self._printer.program.measures[bounds_of(step.args[0])[0]])
-        target = self.read(self.address("%targets", self.get(step.args[0], "i32"), 8))
-        after = self.name()
-        self.branch(self.put(f"icmp ne ptr {target.text}, null", "bool"), after)
-        at = self.address(target.text, self.place, CELL_BYTES[kind])
+        entry = self.address("%starts", self.get(step.args[0], "i32"), 8)
+        start, after = self.read(entry._replace(type="i64")), self.name()
+        self.branch(self.binary("icmp sge", start, 0), after)
+        at = self.address(self.address("%cells", start).text, self.place, CELL_BYTES[kind])
         self._masked("store", Value(at.text, kind, True), mask.on, self.get(step.args[1], kind))
         self.jump(after)
         self.begin(after)
