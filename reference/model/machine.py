@@ -20,6 +20,7 @@ _ENTRY = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.POINTER(Job))
 _KEY_GAINS = np.arange(10)[:, None] * (0x9E3779B9, 0xBB67AE85)  # [round, half]
 _CELL_TYPES = {"i32": I4, "i64": I8, "f64": F8}
 _CACHE_LINE = 64
+_SPARE_BYTES = 8  # after each piece of memory, since a truth is read as part of a word
 _UNLIMITED = 2**62
 
 _machines = weakref.WeakKeyDictionary[Program, "Machine"]()
@@ -45,7 +46,8 @@ def _lanes_for(program: Program, features: Mapping[str, bool]) -> int:
     """Choose the lanes. More of them hide each step's latency, but are slower to compile."""
     size = sum(1 for _ in walk(program.body))
     lanes = 16 if features.get("avx512f") else 8 if features.get("avx2") else 4
-    return max(2 * lanes if size <= 500 else lanes if size <= 4000 else lanes // 2, LEAST_LANES)
+    small = 1500 if features.get("avx512f") else 500  # masks in registers are quick to compile
+    return max(2 * lanes if size <= small else lanes if size <= 4000 else lanes // 2, LEAST_LANES)
 
 
 def _target() -> Any:
@@ -82,7 +84,7 @@ class Machine:
         self.prepare, self.run = (
             _ENTRY(self._code.get_function_address(name)) for name in ("prepare", "run")
         )
-        self.constants = np.frombuffer(program.constants + bytes(8), np.uint8)
+        self.constants = np.frombuffer(program.constants + bytes(_SPARE_BYTES), np.uint8)
         self.scratch_bytes, self.prepared_bytes = printed.scratch_bytes, program.prepared_bytes
         self.cell_types = np.array([_CELL_TYPES[stored_type(each)] for each in program.measures])
 
@@ -103,7 +105,7 @@ class Run:
         starts: NDArray[np.int64],
         budget: NDArray[np.int64],
     ) -> None:
-        prepared = np.zeros(machine.prepared_bytes // 8 + 1)
+        prepared = np.zeros((machine.prepared_bytes + _SPARE_BYTES) // 8)
         prepared[: len(inputs)] = inputs
         keys = (_KEY_GAINS + (seed % 2**32, seed >> 32)).astype(np.uint32)
         arrays = {"constants": machine.constants, "prepared": prepared, "keys": keys}
@@ -126,7 +128,7 @@ class Run:
         self, entry: Any, paths: range, size: int, budget: NDArray[np.int64] | None = None
     ) -> tuple[int, int, Buffer]:
         job, scratch_bytes = Job.from_buffer_copy(self._job), self._machine.scratch_bytes
-        memory = np.empty(_CACHE_LINE + scratch_bytes + size, np.uint8)
+        memory = np.empty(_CACHE_LINE + scratch_bytes + size + _SPARE_BYTES, np.uint8)
         address = memory.ctypes.data
         skipped = -address % _CACHE_LINE
         job.scratch, job.cells = address + skipped, address + skipped + scratch_bytes

@@ -350,7 +350,10 @@ class _Function(Assembly):
 
     def _load(self, step: Step, mask: _Mask) -> Value:
         at, is_spread = self._place(step)
-        return self._masked("gather", at, mask.on) if is_spread else self.read(at)
+        if not is_spread:
+            return self.read(at)
+        # Processors gather no bytes, so a truth is read as the first byte of a word.
+        return self._masked("gather", at._replace(type="i32") if at.type == "u8" else at, mask.on)
 
     def _store(self, step: Step, mask: _Mask) -> None:
         assert step.buffer
