@@ -1,6 +1,7 @@
 """Write the instructions of one LLVM function whose values are scalars or vectors of lanes."""
 
 import struct
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from jointrank.model.typed import LEAST, Step, bounds_of, cell_type
@@ -28,6 +29,25 @@ class Assembly:
         self.entry: list[str] = []
         self.lines: list[str] = []
         self._names = 0
+
+    def another(self) -> "Assembly":
+        """Begin another function of the same module."""
+        return Assembly(self.lanes, self._declarations)
+
+    def definition(
+        self, name: str, pointers: str, parameters: Iterable[Value], result: Value | None = None
+    ) -> list[str]:
+        """Return these instructions as a function that is never inlined."""
+        returns = self.llvm_type(result.type, result.varies) if result else "void"
+        given = ", ".join([pointers, *map(self.typed, parameters)])
+        last = f"ret {returns} {result.text if result else ''}"
+        return [
+            f"define internal {returns} {name}({given}) #1 {{",
+            *self.entry,
+            *self.lines,
+            last,
+            "}",
+        ]
 
     def name(self) -> str:
         self._names += 1
@@ -87,6 +107,10 @@ class Assembly:
 
     def negated(self, condition: Value) -> Value:
         return self.binary("xor", condition, 1)
+
+    def has_bits(self, number: Value, bits: int) -> Value:
+        """Say whether any of these bits is set."""
+        return self.binary("icmp ne", self.binary("and", number, bits), 0)
 
     def select(self, condition: Value, a: Value, b: Value) -> Value:
         a, b = self.alike(a, b, condition)[:2]
@@ -148,7 +172,7 @@ class Assembly:
         self.begin(here)
 
     def operation(self, step: Step, args: list[Value], kind: str) -> Value:
-        """Apply one of the core's operations to arguments that have its working type."""
+        """Apply one of the core's operations to arguments that have the working type `kind`."""
         assert step.result
         op, a = step.op, args[0]
         if op == "select":

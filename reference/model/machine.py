@@ -1,4 +1,4 @@
-"""Compile a program for this processor, and run its paths without the GIL."""
+"""Compile a program for this processor."""
 
 import ctypes
 import threading
@@ -8,30 +8,18 @@ from typing import Any
 
 import llvmlite.binding as llvm
 import numpy as np
-from numpy.typing import NDArray
 
-from jointrank.board.table import F8, I4, I8, Buffer
+from jointrank.board.table import F8, I4, I8
 from jointrank.model.isolation import compiling
-from jointrank.model.typed import STOPPED, Program, stored_type, walk
-from jointrank.reference.model.printer import LEAST_LANES, Job, Printer
+from jointrank.model.typed import Program, stored_type, walk
+from jointrank.reference.model.printer import LEAST_LANES, SPARE_BYTES, Job, Printer
 from jointrank.reference.model.products import with_products_rolled
 
 _ENTRY = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.POINTER(Job))
-_KEY_GAINS = np.arange(10)[:, None] * (0x9E3779B9, 0xBB67AE85)  # [round, half]
 _CELL_TYPES = {"i32": I4, "i64": I8, "f64": F8}
-_CACHE_LINE = 64
-_SPARE_BYTES = 8  # after each piece of memory, since a truth is read as part of a word
-_UNLIMITED = 2**62
 
 _machines = weakref.WeakKeyDictionary[Program, "Machine"]()
 _compiling = threading.Lock()
-
-
-class Failed(Exception):
-    """A path ended with a code that is not 0."""
-
-    def __init__(self, path: int, code: int) -> None:
-        self.path, self.code = path, code
 
 
 def machine_for(program: Program) -> "Machine":
@@ -72,6 +60,8 @@ def object_code(text: str) -> bytes:
 
 
 class Machine:
+    """`prepare` and `run` each take a `Job`, and release the GIL."""
+
     def __init__(self, program: Program, lanes: int | None = None) -> None:
         program = with_products_rolled(program)
         self.lanes = lanes or _lanes_for(program, llvm.get_host_cpu_features())
@@ -84,59 +74,6 @@ class Machine:
         self.prepare, self.run = (
             _ENTRY(self._code.get_function_address(name)) for name in ("prepare", "run")
         )
-        self.constants = np.frombuffer(program.constants + bytes(_SPARE_BYTES), np.uint8)
+        self.constants = np.frombuffer(program.constants + bytes(SPARE_BYTES), np.uint8)
         self.scratch_bytes, self.prepared_bytes = printed.scratch_bytes, program.prepared_bytes
         self.cell_types = np.array([_CELL_TYPES[stored_type(each)] for each in program.measures])
-
-
-class Run:
-    """One scenario, whose set-up has been done. If that fails, so does path 0.
-
-    `rows` has the addresses of the table's columns, and `starts` the byte at which each measure's
-    cells begin, or -1 if it is not wanted. The paths take their work from `budget`.
-    """
-
-    def __init__(
-        self,
-        machine: Machine,
-        inputs: NDArray[np.float64],
-        seed: int,
-        rows: NDArray[np.uintp],
-        starts: NDArray[np.int64],
-        budget: NDArray[np.int64],
-    ) -> None:
-        prepared = np.zeros((machine.prepared_bytes + _SPARE_BYTES) // 8)
-        prepared[: len(inputs)] = inputs
-        keys = (_KEY_GAINS + (seed % 2**32, seed >> 32)).astype(np.uint32)
-        arrays = {"constants": machine.constants, "prepared": prepared, "keys": keys}
-        self._machine, self._arrays = machine, arrays | {"rows": rows, "starts": starts, "budget": budget}
-        self._job = Job(**{name: each.ctypes.data for name, each in self._arrays.items()})
-        if code := self._call(machine.prepare, range(1), 0, new_budget())[0]:
-            raise Failed(0, code)
-
-    def cells(self, paths: range, size: int) -> Buffer:
-        """Run some paths, and return the `size` bytes among which their measures lie."""
-        code, done, cells = self._call(self._machine.run, paths, size)
-        if code == STOPPED:
-            raise Failed(paths[0], code)
-        for path in paths[done:][: self._machine.lanes] if code else ():
-            if code := self._call(self._machine.run, range(path, path + 1), size, new_budget())[0]:
-                raise Failed(path, code)
-        return cells
-
-    def _call(
-        self, entry: Any, paths: range, size: int, budget: NDArray[np.int64] | None = None
-    ) -> tuple[int, int, Buffer]:
-        job, scratch_bytes = Job.from_buffer_copy(self._job), self._machine.scratch_bytes
-        memory = np.empty(_CACHE_LINE + scratch_bytes + size + _SPARE_BYTES, np.uint8)
-        address = memory.ctypes.data
-        skipped = -address % _CACHE_LINE
-        job.scratch, job.cells = address + skipped, address + skipped + scratch_bytes
-        job.first, job.count = paths.start, len(paths)
-        if budget is not None:
-            job.budget = budget.ctypes.data
-        return entry(job), job.done, memory[skipped + scratch_bytes :][:size]
-
-
-def new_budget(operations: int = _UNLIMITED) -> NDArray[np.int64]:
-    return np.array([operations], np.int64)

@@ -9,7 +9,8 @@ from jointrank.board.sources.model import Simulator
 from jointrank.board.table import I4
 from jointrank.errors import BadInput
 from jointrank.model.typed import STOPPED
-from jointrank.reference.model.machine import Failed, Run, machine_for, new_budget
+from jointrank.reference.model.machine import machine_for
+from jointrank.reference.model.run import CACHE_LINE, Failed, Run, new_budget
 from jointrank.reference.simulation import Block, Cells, Keep, Paths, Spread, cut, part
 
 _MOST_PIECE_CELLS = 2**17  # so that a piece's measures are still in the cache when they are tested
@@ -31,13 +32,7 @@ class ModelPaths(Paths):
         self._piece_paths = 64 * max(most // 64, 1)
 
     def run(self, batch: list[Block], measures: Ints, keep: Keep) -> None:
-        types = self._machine.cell_types
-        # An odd number of cache lines keeps the measures from competing for one set of the cache.
-        sizes = np.zeros(len(types), np.int64)
-        most = 64 * -(-min(self._piece_paths, self.board.paths) // 64)
-        sizes[measures] = np.where(types[measures] == I4, 4, 8) * most + 64
-        ends = sizes.cumsum()
-        starts, size = np.where(sizes, ends - sizes, -1), int(ends[-1])
+        types, (starts, size) = self._machine.cell_types, self._layout(measures)
 
         def simulate(piece: tuple[int, range]) -> None:
             place, within = piece
@@ -52,6 +47,15 @@ class ModelPaths(Paths):
             self.spread(simulate, self._pieces(batch))
         except Failed as failed:
             raise self._first_refusal(failed) from None
+
+    def _layout(self, measures: Ints) -> tuple[Ints, int]:
+        """Place these measures among a piece's bytes. Return all the starts, and the size."""
+        types, paths = self._machine.cell_types, min(self._piece_paths, self.board.paths)
+        lines = -(-paths * np.where(types[measures] == I4, 4, 8) // CACHE_LINE)
+        sizes = np.zeros(len(types), np.int64)
+        sizes[measures] = (lines | 1) * CACHE_LINE  # odd, so that they share out the cache's sets
+        ends = sizes.cumsum()
+        return np.where(sizes, ends - sizes, -1), int(ends[-1])
 
     def _begin(self, starts: Ints, scenario: int) -> Run:
         inputs = self.scenarios.values[scenario]

@@ -27,7 +27,7 @@ from jointrank.model.typed import (
     walk,
     working_type,
 )
-from jointrank.reference.model import draws
+from jointrank.reference.model import draws, philox
 from jointrank.reference.model.assembly import Assembly, Value
 from jointrank.reference.model.needs import DRAWN, Needed, Needs, is_variable
 
@@ -47,20 +47,23 @@ class Job(ctypes.Structure):
     )
 
 
+SPARE_BYTES = 8
+"""A truth is read as part of a word, so this many bytes must follow each piece of memory."""
+
 LEAST_LANES = 4
 """The set-up switches on only the first of these. LLVM mishandles masks of a single lane."""
 
 _POINTERS = ("constants", "prepared", "scratch", "keys", "rows", "cells", "starts", "budget")
 _MOST_UNGUARDED = 24  # a shorter arm runs even if no lane takes it, which beats a wrong guess
 _COSTLY = {"for", "each", "loop", "call", "try", "word", "report", "div", "sqrt", "quotient"}
-_WIDE = {"add", "sub", "mul", "and", "or", "xor", "shl", "shr"}
+_CHEAP_WHEN_WIDE = {"add", "sub", "mul", "and", "or", "xor", "shl", "shr"}
 _FEW_DRAWS = 8
 _SHARED_AT = 2**20  # operations, which a thread gathers before it takes them from the budget
 _ATTRIBUTES = 'nounwind "prefer-vector-width"="512" "min-legal-vector-width"="1024"'
 
 
 class _OutOfStep(Exception):
-    pass
+    """Some lanes may skip a draw, and then make a later one."""
 
 
 class _Mask(NamedTuple):
@@ -77,14 +80,16 @@ class Printer:
 
     def __init__(self, program: Program, lanes: int) -> None:
         self.program, self.declarations, self.scratch_bytes = program, set[str](), 0
-        self.has_few_draws = sum(step.op == "draw" for step in walk(program.body)) <= _FEW_DRAWS
         self._routines: dict[tuple[Routine, int], str] = {}
-        self._parts = draws.word_function(Assembly(lanes, self.declarations))
+        self._parts = philox.define_word(Assembly(lanes, self.declarations))
         self._add_entry("prepare", program.setup, LEAST_LANES, None)
         try:
             self._add_entry("run", program.body, lanes, draws.InStep)
         except _OutOfStep:
-            self._add_entry("run", program.body, lanes, lambda c, p: draws.Apart(c, p, not self.has_few_draws))
+            are_few = sum(step.op == "draw" for step in walk(program.body)) <= _FEW_DRAWS
+            self._add_entry(
+                "run", program.body, lanes, draws.Apart if are_few else draws.ApartByCall
+            )
         self.text = "\n".join(
             [
                 *self._parts,
@@ -95,7 +100,9 @@ class Printer:
             ]
         )
 
-    def _add_entry(self, name: str, steps: Sequence[Step], lanes: int, stock) -> None:
+    def _add_entry(
+        self, name: str, steps: Sequence[Step], lanes: int, stock: type[draws.Stock] | None
+    ) -> None:
         code = _Function(self, lanes, "i32", steps)
         first, count, done = (
             code.address("%job", field.offset)._replace(type="i64")
@@ -113,7 +120,7 @@ class Printer:
         places = code.binary("add", code.lane_numbers("i64"), code.place)
         code.first = code.binary("add", first, code.place)
         code.path = code.resized(code.binary("add", places, first), "u32")
-        code.stock = stock and stock(code, code.path)
+        code.stock = stock(code, code.path) if stock else None
         wanted = code.binary("icmp slt", places, count)
         code.run(steps, _Mask(wanted, wanted))
         code.write(done, code.binary("add", code.place, lanes))
@@ -121,7 +128,7 @@ class Printer:
         code.begin(end)
         code.share_work()
         self._parts += [
-            *(code.stock.functions(self.declarations) if stock else ()),
+            *(code.stock.definitions() if code.stock else ()),
             f"define i32 @{name}(ptr noalias %job) #0 {{",
             *code.entry,
             *code.lines,
@@ -138,15 +145,11 @@ class Printer:
                 each: Value(code.name(), cell_type(each), True) for each in routine.parameters
             }
             mask = Value("%mask", "bool", True)
-            parameters = ", ".join(map(code.typed, (code.path, mask, *code.values.values())))
+            parameters = [code.path, mask, *code.values.values()]
             code.run(routine.body, _Mask(mask, mask))
             value = code.typed(code.spread(code.get(routine.result, _result_type(routine))))
             both = code.put(f"insertvalue {code.returns} zeroinitializer, {value}, 0", code.returns)
-            self._parts += [
-                f"define internal {code.returns} {name}(ptr %constants, ptr %keys, {parameters})",
-                "#1 {",
-                *(*code.entry, *code.lines, f"ret {code.typed(both)}\n}}"),
-            ]
+            self._parts += code.definition(name, "ptr %constants, ptr %keys", parameters, both)
         return self._routines[routine, lanes]
 
 
@@ -170,7 +173,8 @@ class _Function(Assembly):
         self._printer, self.returns, self._survey = printer, returns, Survey()
         self._needs = Needs(steps)
         self.values: dict[Var, Value] = {}
-        self.path = Value("%path", "u32", True)
+        self.path = philox.PATH
+        self.stock: draws.Stock | None = None
         self.place = self.first = Value("0", "i64")  # of the group in the job, and its first path
         self.scratch_bytes = 0
         self._cells: dict[Buffer, Value] = {}
@@ -198,7 +202,7 @@ class _Function(Assembly):
                     self._clear_unneeded(step, mask)
                 result = getattr(self, f"_{step.op}")(step, mask)
             if step.result and result:
-                stays_wide = step.op in _WIDE and result.type == "i64"
+                stays_wide = step.op in _CHEAP_WHEN_WIDE and result.type == "i64"
                 kind = "i64" if stays_wide else cell_type(step.result)
                 self.values[step.result] = self.resized(result, kind)
             if (step.body or step.otherwise) and self._survey[step].leaves:
@@ -210,13 +214,15 @@ class _Function(Assembly):
             self.begin(end)
 
     def _computed(self, step: Step) -> Value:
-        kind = working_type(step)
-        given = [self.values[arg] for arg in step.args if isinstance(arg, Var)]
-        if step.op in _WIDE and any(each.type == "i64" and each.varies for each in given):
-            kind = "i64"
+        """Apply an operation. Where an argument has 64 bits, narrowing costs more than it saves."""
+        given = (self.values[arg] for arg in step.args if isinstance(arg, Var))
+        is_wide = any(each.varies and each.type == "i64" for each in given)
+        kind = "i64" if is_wide and step.op in _CHEAP_WHEN_WIDE else working_type(step)
         args = [self.get(arg, "bool" if kind_of(arg) == "bool" else kind) for arg in step.args]
-        if step.op == "mul" and kind == "i64":
-            args = [self.binary("and", v, 0xFFFFFFFF) if 0 <= bounds_of(a)[0] and bounds_of(a)[1] < 2**32 else v for a, v in zip(step.args, args)]
+        for place, arg in enumerate(step.args if (step.op, kind) == ("mul", "i64") else ()):
+            low, high = bounds_of(arg)
+            if low >= 0 and high < 2**32:  # LLVM then picks the processor's quicker multiplication
+                args[place] = self.binary("and", args[place], 2**32 - 1)
         return self.operation(step, args, kind)
 
     def _clear_unneeded(self, step: Step, mask: _Mask) -> None:
@@ -318,8 +324,8 @@ class _Function(Assembly):
             return self._variable(buffer), False
         kind, is_shared = cell_type(buffer), buffer.data is not None or buffer.prepared
         size, index = CELL_BYTES[kind], self.get(step.args[0], "i32")
-        if is_shared and index.varies and self.values[step.args[0]].type == "i64":
-            index = self.values[step.args[0]]
+        if is_shared and index.varies and isinstance(step.args[0], Var):
+            index = self.values[step.args[0]]  # a gather takes either width
         kind, (low, high) = "u8" if kind == "bool" else kind, bounds_of(step.args[0])
         if not (index.varies or 0 <= low <= high < buffer.size):  # no lane may be switched on
             index = self.intrinsic("umin", index, self.constant(buffer.size - 1, "i32"))
@@ -398,15 +404,17 @@ class _Function(Assembly):
         return self._failures[step.args[0]]
 
     def _drawn(self, *_: object) -> Value:
+        assert self.stock
         return self.stock.drawn()
 
     def _draw(self, step: Step, mask: _Mask) -> Value:
+        assert self.stock
         if mask.needed & DRAWN and isinstance(self.stock, draws.InStep):
             raise _OutOfStep
         return self.stock.draw(mask.on)
 
     def _word(self, step: Step, *_: object) -> Value:
-        return draws.word(self, self.path, *(self.get(arg, "u32") for arg in step.args))
+        return philox.word(self, self.path, *(self.get(arg, "u32") for arg in step.args))
 
     def _cell(self, step: Step, mask: _Mask) -> Value:
         assert step.result

@@ -73,37 +73,38 @@ class _Roller:
         return rows
 
     def _product(self, rows: list[_Row]) -> Iterator[Step]:
-        elements = list(dict.fromkeys(term.args[1] for row in rows for term in row))
-        vector = Buffer("float", len(elements))
-        for place, element in enumerate(elements):
+        elements = dict.fromkeys(term.args[1] for row in rows for term in row)
+        places = {element: place for place, element in enumerate(elements)}
+        vector = Buffer("float", len(places))
+        for element, place in places.items():
             yield Step("store", (place, element), buffer=vector)
         for first in range(0, len(rows), _ROWS):
-            yield from self._tile(rows[first : first + _ROWS], vector, elements)
+            yield from self._tile(rows[first : first + _ROWS], vector, places)
 
-    def _tile(self, rows: list[_Row], vector: Buffer, elements: list[Operand]) -> list[Step]:
+    def _tile(self, rows: list[_Row], vector: Buffer, places: dict[Operand, int]) -> list[Step]:
         """Loop over the columns with which all these rows begin, and write out the others."""
-        shared = 0
-        while all(
-            shared + 1 < len(row) and shared < len(elements) and row[shared].args[1] is elements[shared] for row in rows
-        ):
-            shared += 1
-        column, before, turn, after = Var("int"), [], [], []
+        shared = min(map(len, rows)) - 1  # a row's last term stays, since it defines the result
+        for row in rows:
+            shared = next((n for n in range(shared) if places[row[n].args[1]] != n), shared)
+        column = Var("int")
         column.low, column.high = 0, max(shared - 1, 0)
+        before, turn, after = list[Step](), list[Step](), list[Step]()
         element = _load(vector, column, turn)
         for row in rows:
             total, weights = Buffer("float"), self._table([term.args[0] for term in row])
             before.append(Step("store", (0, row[0].args[2]), buffer=total))
-            args = _load(weights, column, turn), element, _load(total, 0, turn)
-            turn += [Step("fma", args, added := Var("float")), Step("store", (0, added), buffer=total)]
+            added = Var("float")
+            fma = Step("fma", (_load(weights, column, turn), element, _load(total, 0, turn)), added)
+            turn += [fma, Step("store", (0, added), buffer=total)]
             so_far = _load(total, 0, after)
             for term in row[shared:]:
-                args = term.args[0], _load(vector, elements.index(term.args[1]), after), so_far
+                assert term.result
+                args = term.args[0], _load(vector, places[term.args[1]], after), so_far
                 after.append(Step("fma", args, so_far := term.result))
         return [*before, Step("for", (shared,), column, body=turn), *after]
 
     def _table(self, weights: list[Operand]) -> Buffer:
         data = np.array(weights, np.float64)
-        self.constants += bytes(-len(self.constants) % 8)
         table = Buffer("float", len(data), data, start=len(self.constants))
         self.constants += data.tobytes()
         return table

@@ -1,0 +1,80 @@
+"""Philox for every lane at once, and the uniform values that its words stand for."""
+
+from jointrank.model.library.primitives import float_bits
+from jointrank.reference.model.assembly import Assembly, Value
+
+PATH = Value("%path", "u32", True)
+"""The parameter that has each lane's path, in every function but the entries."""
+
+_TAIL, _FINER = 1 << 12, 1 << 16  # this many words at each end are refined, by the word so numbered
+_MULTIPLIERS = (0xD2511F53, 0xCD9E8D57)
+_LOW_WORD = 0xFFFFFFFF
+
+
+def _philox(code: Assembly, *counter: Value) -> list[Value]:
+    """Return a block's words, each in the low half of 64 bits whose high half is arbitrary."""
+    a, b, c, d = (code.resized(each, "i64") for each in counter)
+    for number in range(10):
+        keys = [code.address("%keys", 2 * number + half, 4)._replace(type="u32") for half in (0, 1)]
+        k0, k1 = (code.resized(code.read(key), "i64") for key in keys)
+        p, q = (
+            code.binary("mul", code.binary("and", each, _LOW_WORD), by)
+            for each, by in zip((a, c), _MULTIPLIERS, strict=True)
+        )
+        a = code.binary("xor", code.binary("xor", code.binary("lshr", q, 32), b), k0)
+        c = code.binary("xor", code.binary("xor", code.binary("lshr", p, 32), d), k1)
+        b, d = q, p
+    return [a, b, c, d]
+
+
+def first_words(code: Assembly, number: Value) -> list[Value]:
+    """Return the first word of each value in the block that holds value `number`."""
+    zero = Value("0", "u32")
+    return _philox(code, PATH, code.binary("lshr", number, 2), zero, zero)
+
+
+def chosen(code: Assembly, words: list[Value], number: Value) -> Value:
+    """Return each lane's `words[number % len(words)]`."""
+    bit = 1
+    while len(words) > 1:
+        is_odd = code.has_bits(number, bit)
+        pairs = zip(words[::2], words[1::2], strict=True)
+        words, bit = [code.select(is_odd, odd, even) for even, odd in pairs], 2 * bit
+    return words[0]
+
+
+def unit_of(code: Assembly, mask: Value, path: Value, number: Value, bits: Value) -> Value:
+    """Turn a value's first word into its uniform value, as the library's `unit` does."""
+
+    def centred(fraction: Value, width: int) -> Value:
+        """Return `(fraction + 1/2) / 2 ** width`, by writing it into the bits of a double."""
+        base = 2.0 ** (52 - width)
+        whole = code.convert("bitcast", code.binary("or", fraction, float_bits(base)), "f64")
+        return code.binary("fsub", whole, base - 2.0 ** -(width + 1))
+
+    unit, ready = code.variable("f64"), code.name()
+    wide = code.binary("and", code.resized(bits, "i64"), _LOW_WORD)
+    code.write(unit, centred(wide, 32))
+    is_far = code.negated(code.has_bits(code.binary("add", bits, _TAIL), 2**32 - 2 * _TAIL))
+    code.branch(code.reduced("or", code.binary("and", mask, is_far)), ready, is_rare=True)
+    more = code.resized(word(code, path, number, code.constant(_FINER, "u32")), "i64")
+    finer = code.binary("or", code.binary("shl", wide, 20), code.binary("lshr", more, 12))
+    code.write(unit, code.select(is_far, centred(finer, 52), code.read(unit)))
+    code.jump(ready)
+    code.begin(ready)
+    return code.read(unit)
+
+
+def word(code: Assembly, path: Value, number: Value, k: Value) -> Value:
+    """Return word `k` of value `number`, where `k` is at least 1."""
+    args = ", ".join(code.typed(code.spread(each)) for each in (path, number, k))
+    return code.put(f"call {code.llvm_type('u32', True)} @word(ptr %keys, {args})", "u32", True)
+
+
+def define_word(code: Assembly) -> list[str]:
+    """Return the definition of the function that `word` calls."""
+    number, k = Value("%n", "u32", True), Value("%k", "u32", True)
+    later = code.binary("sub", k, 1)
+    block = _philox(code, PATH, number, Value("1", "u32"), code.binary("lshr", later, 2))
+    result = chosen(code, [code.resized(each, "u32") for each in block], later)
+    return code.definition("@word", "ptr %keys", (PATH, number, k), result)
