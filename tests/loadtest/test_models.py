@@ -23,7 +23,7 @@ def test_the_section_runs_without_a_gpu(session):
     assert tables.gpu_table(report) == ""
     assert "loans, all pairs" in tables.events_table(report)
     if "skipped" not in report["sections"]["models"]["cpu"]:
-        assert tables.cpu_table(report).count(" x") == 2 * len(MODELS)
+        assert tables.cpu_table(report).count(" x") == 3 * len(MODELS)
 
 
 @pytest.mark.parametrize(("name", "paths"), [("jax", 4000), ("jax-rbg", 4000), ("numba-cuda", 96)])
@@ -41,6 +41,19 @@ def test_a_gpu_peer_gives_the_engines_shares_on_a_cpu(session, monkeypatch, name
     peer = measure.gpu_peers({name: listing}, halves, None)[name]
     assert reasons(peer, "failed") == {}
     assert all(peer[model]["p50_us"] > 0 for model in MODELS)
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_the_plain_loops_give_the_engines_shares_on_more_paths_than_are_timed(session, name):
+    case = measure.Case(name, 5000, measure.shares_of(session, name), Effort(1, 1))
+    measure.order_for(measure.LOOPS, {name: case}, None).cases[name]()
+
+
+def test_a_cpu_peer_that_the_report_lacks_has_dashes():
+    took = {"loans_small": percentiles([10_000]) | {"paths": 10}}
+    cpu = {"jointrank": took, "numpy": took, "python": took}
+    row = tables.cpu_table({"sections": {"models": {"cpu": cpu}}}).splitlines()[-1]
+    assert [cell.strip() for cell in row.split("|")[-4:-1]] == ["1 x", "-", "-"]
 
 
 def test_a_peer_with_other_shares_is_not_timed():

@@ -40,6 +40,7 @@ GPU_PEERS = {
 }
 NUMPY = Listing("with_arrays:NumpyPeer", ("numpy",), ())
 PYTHON = Listing("with_python:PythonPeer", (), ())
+LOOPS = Listing("with_loops:LoopsPeer", (), ())
 _PYTHON_PATHS = 500  # its time is in proportion to its paths, and 10,000 would take minutes
 _CHECKED_PATHS = 200_000
 _MOST_ERRORS = 6
@@ -102,10 +103,12 @@ def gpu_peers(
 
 def _on_cpu(session: BenchSession, shares: dict[str, list[float]]) -> Figures:
     cases = _cases(session, shares, "small", SIZES["small"])
+    fewer = _cases(session, shares, "small", _PYTHON_PATHS)
     orders = {
         "jointrank": Order({key: partial(_cpu_engine, case) for key, case in cases.items()}),
         "numpy": order_for(NUMPY, cases, None),
-        "python": order_for(PYTHON, _cases(session, shares, "small", _PYTHON_PATHS), None),
+        "python": order_for(PYTHON, fewer, None),
+        "loops": order_for(LOOPS, fewer, None),
     }
     with on_two_cores():
         return carry_out(orders)

@@ -44,6 +44,7 @@ def gpu_table(report: Figures) -> str:
 
 def cpu_table(report: Figures) -> str:
     section = part(report, "sections/models/cpu")
+    peers = {"numpy": "NumPy", "python": "Python", "loops": "Plain loops"}
 
     def cells(peer: Figures, ours: Figures) -> list[str]:
         if "p50_us" not in peer:
@@ -55,13 +56,12 @@ def cpu_table(report: Figures) -> str:
         [
             *_title(key, ours),
             median(ours),
-            *cells(_fastest(section, key, "numpy"), ours),
-            *cells(_fastest(section, key, "python"), ours),
+            *(cell for peer in peers for cell in cells(_fastest(section, key, peer), ours)),
         ]
         for key, ours in timed_parts(part(section, "jointrank")).items()
     )
-    columns = ("CPU engine µs", "NumPy µs", "Over the engine", "Python µs", "Over the engine")
-    return table(("On two cores", "Paths", *columns), rows)
+    columns = (column for title in peers.values() for column in (f"{title} µs", "Over the engine"))
+    return table(("On two cores", "Paths", "CPU engine µs", *columns), rows)
 
 
 def events_table(report: Figures) -> str:
