@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 
 from jointrank.reference.model.assembly import Assembly, Value
-from jointrank.reference.model.philox import PATH, chosen, first_words, unit_of
+from jointrank.reference.model.philox import PATH, Draw, chosen, first_words, is_below, unit_of
 
 _BLOCK = 4
 _KEPT = 2 * _BLOCK
@@ -16,6 +16,15 @@ class Stock(ABC):
 
     def __init__(self, code: Assembly, path: Value) -> None:
         self._code, self._path = code, path
+        self._draws: dict[
+            Value, Draw
+        ] = {}  # by their uniform values, where their words are at hand
+
+    def is_less(self, a: Value, b: Value) -> Value:
+        """Compare two doubles. If that is all that a draw is for, it need never become one."""
+        if a in self._draws and not b.varies:
+            return is_below(self._code, self._draws[a], b)
+        return self._code.binary("fcmp olt", a, b)
 
     @abstractmethod
     def drawn(self) -> Value:
@@ -60,10 +69,8 @@ class InStep(Stock):
     def definitions(self) -> list[str]:
         code, first = self._code.another(), Value("%first", "u32")
         for place, bits in enumerate(first_words(code, first)):
-            unit = unit_of(
-                code, Value("true", "bool"), PATH, code.binary("add", first, place), bits
-            )
-            code.write(_value(code, place), unit)
+            draw = Draw(Value("true", "bool"), PATH, code.binary("add", first, place), bits)
+            code.write(_value(code, place), unit_of(code, draw))
         return code.definition("@restock", _POINTERS, (PATH, first))
 
 
@@ -88,7 +95,9 @@ class Apart(Stock):
         return self._code.read(_field(self._code, _DRAWN))
 
     def draw(self, mask: Value) -> Value:
-        return _draw_apart(self._code, mask, self._path)
+        draw = _draw_apart(self._code, mask, self._path)
+        self._draws[unit := unit_of(self._code, draw)] = draw
+        return unit
 
     def definitions(self) -> list[str]:
         code = self._code.another()
@@ -116,7 +125,7 @@ class ApartByCall(Apart):
 
     def definitions(self) -> list[str]:
         code, mask = self._code.another(), Value("%mask", "bool", True)
-        unit = _draw_apart(code, mask, PATH)
+        unit = unit_of(code, _draw_apart(code, mask, PATH))
         return super().definitions() + code.definition("@draw", _POINTERS, (mask, PATH), unit)
 
 
@@ -124,10 +133,10 @@ def _field(code: Assembly, place: int) -> Value:
     return code.address("%stock", place, 4 * code.lanes)._replace(type="u32", varies=True)
 
 
-def _draw_apart(code: Assembly, mask: Value, path: Value) -> Value:
+def _draw_apart(code: Assembly, mask: Value, path: Value) -> Draw:
     number, made = (code.read(_field(code, place)) for place in (_DRAWN, _MADE))
     lacks = code.binary("and", mask, code.binary("icmp eq", number, made))
     _restock_if(code, code.reduced("or", lacks), path)
     code.write(_field(code, _DRAWN), code.binary("add", number, code.resized(mask, "u32")))
     bits = chosen(code, [code.read(_field(code, place)) for place in range(_KEPT)], number)
-    return unit_of(code, mask, path, number, bits)
+    return Draw(mask, path, number, bits)

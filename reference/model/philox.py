@@ -1,5 +1,7 @@
 """Philox for every lane at once, and the uniform values that its words stand for."""
 
+from typing import NamedTuple
+
 from jointrank.model.library.primitives import float_bits
 from jointrank.reference.model.assembly import Assembly, Value
 
@@ -9,6 +11,15 @@ PATH = Value("%path", "u32", True)
 _TAIL, _FINER = 1 << 12, 1 << 16  # this many words at each end are refined, by the word so numbered
 _MULTIPLIERS = (0xD2511F53, 0xCD9E8D57)
 _LOW_WORD = 0xFFFFFFFF
+
+
+class Draw(NamedTuple):
+    """One random value in each lane under a mask."""
+
+    mask: Value
+    path: Value
+    number: Value
+    bits: Value  # its first word
 
 
 def _philox(code: Assembly, *counter: Value) -> list[Value]:
@@ -43,7 +54,7 @@ def chosen(code: Assembly, words: list[Value], number: Value) -> Value:
     return words[0]
 
 
-def unit_of(code: Assembly, mask: Value, path: Value, number: Value, bits: Value) -> Value:
+def unit_of(code: Assembly, draw: Draw) -> Value:
     """Turn a value's first word into its uniform value, as the library's `unit` does."""
 
     def centred(fraction: Value, width: int) -> Value:
@@ -52,7 +63,7 @@ def unit_of(code: Assembly, mask: Value, path: Value, number: Value, bits: Value
         whole = code.convert("bitcast", code.binary("or", fraction, float_bits(base)), "f64")
         return code.binary("fsub", whole, base - 2.0 ** -(width + 1))
 
-    unit, ready = code.variable("f64"), code.name()
+    (mask, path, number, bits), unit, ready = draw, code.variable("f64"), code.name()
     wide = code.binary("and", code.resized(bits, "i64"), _LOW_WORD)
     code.write(unit, centred(wide, 32))
     is_far = code.negated(code.has_bits(code.binary("add", bits, _TAIL), 2**32 - 2 * _TAIL))
@@ -65,10 +76,24 @@ def unit_of(code: Assembly, mask: Value, path: Value, number: Value, bits: Value
     return code.read(unit)
 
 
+def is_below(code: Assembly, draw: Draw, limit: Value) -> Value:
+    """Compare with a limit that the lanes share. Outside the tails, the first word settles it."""
+    scaled, holds, ready = code.binary("fmul", limit, 2.0**32), code.variable("bool"), code.name()
+    words = code.intrinsic("ceil", code.binary("fsub", scaled, 0.5))
+    code.write(holds, code.binary("icmp ult", draw.bits, code.convert("fptoui", words, "u32")))
+    from_middle = code.intrinsic("fabs", code.binary("fsub", scaled, 2.0**31))
+    code.branch(code.binary("fcmp uge", from_middle, 2.0**31 - _TAIL), ready, is_rare=True)
+    code.write(holds, code.binary("fcmp olt", unit_of(code, draw), limit))
+    code.jump(ready)
+    code.begin(ready)
+    return code.read(holds)
+
+
 def word(code: Assembly, path: Value, number: Value, k: Value) -> Value:
     """Return word `k` of value `number`, where `k` is at least 1."""
     args = ", ".join(code.typed(code.spread(each)) for each in (path, number, k))
-    return code.put(f"call {code.llvm_type('u32', True)} @word(ptr %keys, {args})", "u32", True)
+    call = f"call {code.llvm_type('u32', True)} @word(ptr %keys, {args})"
+    return code.put(f"{call} memory(read) willreturn", "u32", True)  # so it goes if it is not used
 
 
 def define_word(code: Assembly) -> list[str]:

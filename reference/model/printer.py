@@ -219,6 +219,8 @@ class _Function(Assembly):
         is_wide = any(each.varies and each.type == "i64" for each in given)
         kind = "i64" if is_wide and step.op in _CHEAP_WHEN_WIDE else working_type(step)
         args = [self.get(arg, "bool" if kind_of(arg) == "bool" else kind) for arg in step.args]
+        if self.stock and (step.op, kind) == ("lt", "f64"):
+            return self.stock.is_less(*args)
         for place, arg in enumerate(step.args if (step.op, kind) == ("mul", "i64") else ()):
             low, high = bounds_of(arg)
             if low >= 0 and high < 2**32:  # LLVM then picks the processor's quicker multiplication
