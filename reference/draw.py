@@ -23,6 +23,7 @@ from jointrank.reference.vectors import (
     fused,
     gather,
     load,
+    look_up,
     narrow,
     some,
     store,
@@ -119,12 +120,12 @@ def draw(
     left, place, word = load(lanes.left, at), load(lanes.place, at), load(lanes.words, row + at)
     made = phase < ENDED
     move = _pick(tables, _regime(level, clock, process, start), where(made, phase, 0), word)
-    link = gather(process.links, move)
+    link = look_up(process.links, move)
     if process.can_reject:
         by = (link & (2**SHIFT_BIT - 1)) >> BY_BIT
         made = made & (word * 0x9E3779B9 >> 16 < gather(lanes.keep, by * LANES + place))
     if start.reads_clock:
-        arrival, horizon = clock + gather(process.times, move), load(lanes.horizon, at)
+        arrival, horizon = clock + look_up(process.times, move), load(lanes.horizon, at)
         latest = where(arrival < horizon, arrival, horizon)
         store(lanes.clock, at, where(made, where(latest < MAX, latest, MAX), clock))
         made = made & (arrival <= horizon)

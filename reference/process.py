@@ -7,6 +7,7 @@ import numpy as np
 from jointrank.board.compiled import CLOCK, FIRST_COUNTER, NONE, Ints, Origin
 from jointrank.board.sources.moves import Moves
 from jointrank.reference.tables import Words
+from jointrank.reference.vectors import word_table
 from jointrank.units import MAX, M
 
 ENDED, CUT_SHORT = 256, 257
@@ -55,8 +56,8 @@ def process_of(source: Moves) -> Process:
         steps=source.steps,
         can_reject=bool(source.spread.any() or source.move_retire.any()),
         can_retire=bool(source.move_retire.any()),
-        links=(phase | by << BY_BIT | shift << SHIFT_BIT).astype(np.uint32),
-        times=np.append(source.move_time, 0).astype(np.uint32),
+        links=word_table(phase | by << BY_BIT | shift << SHIFT_BIT),
+        times=word_table(np.append(source.move_time, 0)),
         retires=np.append(np.where(source.move_retire, source.move_by, NONE), NONE),
         lowest_keep=(M - source.spread) * 65535 // (M + source.spread),
         regime_rows=_regime_rows(source),

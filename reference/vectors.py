@@ -1,4 +1,4 @@
-"""Vectors of unsigned integers for Numba code, in generic LLVM IR, which suits any processor.
+"""Vectors of unsigned integers for Numba code, in LLVM IR that suits any processor.
 
 Operators work lane by lane and wrap round. An integer stands for a vector full of it. Comparing
 gives a mask, which is a vector of single bits. Arrays are read as flat, and no index is checked.
@@ -8,8 +8,9 @@ import operator
 from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
-from llvmlite import binding, ir
-from numba.core import cgutils, types
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils, codegen, config, types
 from numba.extending import (
     intrinsic,
     lower_builtin,
@@ -18,16 +19,22 @@ from numba.extending import (
     register_model,
     type_callable,
 )
+from numpy.typing import NDArray
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-WIDTH = 64 if binding.get_host_cpu_features().get("avx512f") else 16
+_FEATURES = codegen.get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_HAS_AVX512 = "+avx512f" in _FEATURES.split(",")
+
+WIDTH = 64 if _HAS_AVX512 else 16
 """A vector takes a few registers, so the processor works on one while another waits for memory."""
 
 Vector = Any
 """A value of a `_VectorType`, which only compiled code can hold."""
 
 _CACHE_LINE = 64
+_PERMUTED = 32  # the words among which one of AVX-512's permutations chooses
+_MOST_PERMUTED = 4 * _PERMUTED * _HAS_AVX512  # in a longer table, a gather is as quick
 _ARITHMETIC = {
     operator.add: "add",
     operator.sub: "sub",
@@ -174,6 +181,46 @@ def gather(_context: Any, array: Any, indices: Any) -> Any:
         return builder.call(cgutils.get_or_insert_function(builder.module, shape, name), arguments)
 
     return kind(array, indices), build
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _permute(_context: Any, array: Any, first: Any, indices: Any) -> Any:
+    """`array[first + indices % _PERMUTED]`, which needs AVX-512."""
+
+    def build(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        def lanes(a: Any, b: Any, places: range) -> Any:
+            return builder.shuffle_vector(a, b, ir.VectorType(_INT32, len(places))(list(places)))
+
+        if not _HAS_AVX512:  # nothing calls it, but it must compile
+            return values[2]
+        register, name = ir.VectorType(_INT32, 16), "llvm.x86.avx512.vpermi2var.d.512"
+        shape = ir.FunctionType(register, [register] * 3)
+        permute = cgutils.get_or_insert_function(builder.module, shape, name)
+        at = builder.bitcast(_address(context, builder, array, *values[:2]), register.as_pointer())
+        low, high = (builder.load(builder.gep(at, [_INT32(half)]), align=1) for half in (0, 1))
+        a, b, c, d = (
+            builder.call(permute, [low, lanes(values[2], values[2], range(n, n + 16)), high])
+            for n in range(0, WIDTH, 16)
+        )
+        return lanes(lanes(a, b, range(32)), lanes(c, d, range(32)), range(WIDTH))
+
+    return _NARROW(array, first, indices), build
+
+
+def word_table(words: NDArray[np.integer]) -> NDArray[np.uint32]:
+    """Copy some words for `look_up`, which reads a little past their end."""
+    return np.pad(words.astype(np.uint32), (0, _PERMUTED))[: len(words)]
+
+
+@fused
+def look_up(table: NDArray[np.uint32], indices: Vector) -> Vector:
+    """`gather` from a `word_table`. A short one is loaded whole, and its words are permuted."""
+    if len(table) > _MOST_PERMUTED:
+        return gather(table, indices)
+    found = _permute(table, 0, indices)
+    for first in range(_PERMUTED, len(table), _PERMUTED):
+        found = where(indices >= first, _permute(table, first, indices), found)
+    return found
 
 
 @intrinsic  # type: ignore[untyped-decorator]
