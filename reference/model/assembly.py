@@ -1,9 +1,10 @@
 """Write the instructions of one LLVM function whose values are scalars or vectors of lanes."""
 
 import struct
+from collections.abc import Iterable
 from typing import NamedTuple
 
-from jointrank.model.typed import LEAST, Step, bounds_of, cell_type, working_type
+from jointrank.model.typed import LEAST, Step, bounds_of, cell_type
 
 _LLVM_TYPES = {"bool": "i1", "u8": "i8", "i32": "i32", "u32": "i32", "i64": "i64", "f64": "double"}
 _BITS = {"bool": 1, "u8": 8, "i32": 32, "u32": 32, "i64": 64}
@@ -28,6 +29,25 @@ class Assembly:
         self.entry: list[str] = []
         self.lines: list[str] = []
         self._names = 0
+
+    def another(self) -> "Assembly":
+        """Begin another function of the same module."""
+        return Assembly(self.lanes, self._declarations)
+
+    def definition(
+        self, name: str, pointers: str, parameters: Iterable[Value], result: Value | None = None
+    ) -> list[str]:
+        """Return these instructions as a function that is never inlined."""
+        returns = self.llvm_type(result.type, result.varies) if result else "void"
+        given = ", ".join([pointers, *map(self.typed, parameters)])
+        last = f"ret {returns} {result.text if result else ''}"
+        return [
+            f"define internal {returns} {name}({given}) #1 {{",
+            *self.entry,
+            *self.lines,
+            last,
+            "}",
+        ]
 
     def name(self) -> str:
         self._names += 1
@@ -88,6 +108,10 @@ class Assembly:
     def negated(self, condition: Value) -> Value:
         return self.binary("xor", condition, 1)
 
+    def has_bits(self, number: Value, bits: int) -> Value:
+        """Say whether any of these bits is set."""
+        return self.binary("icmp ne", self.binary("and", number, bits), 0)
+
     def select(self, condition: Value, a: Value, b: Value) -> Value:
         a, b = self.alike(a, b, condition)[:2]
         return self.put(f"select {', '.join(map(self.typed, (condition, a, b)))}", a.type, a.varies)
@@ -147,10 +171,10 @@ class Assembly:
         self.lines.append(f"br i1 {condition.text}, label {here}, label {otherwise}{weights}")
         self.begin(here)
 
-    def operation(self, step: Step, args: list[Value]) -> Value:
-        """Apply one of the core's operations to arguments that have its working type."""
+    def operation(self, step: Step, args: list[Value], kind: str) -> Value:
+        """Apply one of the core's operations to arguments that have the working type `kind`."""
         assert step.result
-        op, kind, a = step.op, working_type(step), args[0]
+        op, a = step.op, args[0]
         if op == "select":
             return self.select(*args)
         if op == "not":
