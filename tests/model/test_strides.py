@@ -124,7 +124,8 @@ def test_only_the_busiest_of_many_inner_loops_take_strides(cpu_engine, gpu_engin
     loops = "".join(inner.format(17 + number) for number in range(40))
     text = HEAD + "    for _ in range(12):\n" + loops + TAIL
     code = code_of(compile_model(text), Launching(True, 0)).text
-    assert len(re.findall(r"ROLLED for \(; \w+ \+ \d+ <=", code)) == 15  # the outer loop is the sixteenth
+    strided = re.findall(r"ROLLED for \(; \w+ \+ \d+ <=", code)
+    assert len(strided) == 15  # the outer loop is the sixteenth
     assert on_engine(gpu_engine, text, "a", 40) == on_engine(cpu_engine, text, "a", 40)
 
 
