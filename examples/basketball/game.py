@@ -107,12 +107,12 @@ def path(
     threes=NONE_YET,
     fouls=NONE_YET,
 ):
-    box = {"points": by_side(points), "rebounds": by_side(rebounds), "assists": by_side(assists)}
-    box.update({"threes": by_side(threes), "fouls": by_side(fouls)})
+    so_far = dict(zip(STATS, [points, rebounds, assists, threes, fouls], strict=True))
     usual = by_side(minutes) * by_side(present) / 48
     assert clock >= 0 and pace > 1 and 0 <= usual.min() <= usual.max() <= 1
     assert min(np.count_nonzero(usual[0]), np.count_nonzero(usual[1])) >= 5, "a side needs five"
-    size = len(usual[0])
+    size, earlier_fouls = len(usual[0]), by_side(fouls)
+    box = {stat: np.zeros((2, size), int) for stat in STATS}  # for the rest of the game
     night = random.normal(size=(2, size))  # on a good one he plays longer, and does more
     plans = [plan(random, five(usual[n]), by_side(whim)[n] * night[n]) for n in (0, 1)]
     energy = np.maximum(1 + ENERGY * night, 0.1)
@@ -135,8 +135,9 @@ def path(
         usual_seconds = pace * (1 if is_rout else QUARTERS[stint // 4])
         for team, (shares, swing, reserves) in enumerate(plans):
             floor = np.where(is_rout, reserves, np.maximum(shares + ROTATION[stint] * swing, 0))
-            trouble = box["fouls"][team] >= min(stint // 4 + 2, 5 + (stint >= 14))
-            floor *= np.where(box["fouls"][team] >= 6, 1e-9, np.where(trouble, 0.5, 1))
+            called = earlier_fouls[team] + box["fouls"][team]
+            trouble = called >= min(stint // 4 + 2, 5 + (stint >= 14))
+            floor *= np.where(called >= 6, 1e-9, np.where(trouble, 0.5, 1))
             floor *= 5 / floor.sum()
             shooters[team] = np.cumsum(floor * energy[team] * by_side(usage)[team])
             rebounders[team] = np.cumsum(floor * energy[team] * by_side(rebounding)[team])
@@ -177,17 +178,18 @@ def path(
             for _ in range(throws):
                 scored += random.random() < by_side(free)[side, who]
             if throws or random.random() < league["other_fouls"]:
-                fouler = pick(random, foulers[1 - side])
-                if fouler < size and box["fouls"][1 - side, fouler] < 6:
-                    box["fouls"][1 - side, fouler] += 1
+                team, fouler = 1 - side, pick(random, foulers[1 - side])
+                if fouler < size and earlier_fouls[team, fouler] + box["fouls"][team, fouler] < 6:
+                    box["fouls"][team, fouler] += 1
             box["points"][side, who] += scored
             total[side] += scored
             side = other
         if until == HALF:
             at_half = [total[0], total[1]]
 
+    final = {stat: (by_side(so_far[stat]) + box[stat]).ravel() for stat in STATS}
     return {
-        **{stat: dict(zip(minutes, box[stat].flatten(), strict=True)) for stat in STATS},
+        **{stat: dict(zip(minutes, final[stat], strict=True)) for stat in STATS},
         "score": {"home": total[0], "away": total[1]},
         "lead": total[0] - total[1],
         "total": total[0] + total[1],

@@ -33,6 +33,12 @@ def text_of(idioms):
 
 
 IDIOMS = {
+    "views and copies": """
+        grid = z.reshape(3, 4)
+        view, copy = grid.ravel(), grid.flatten()
+        view[n % 12], copy[i] = u, 9
+        [view.sum(), copy.sum(), grid[i].sum(), z[i]]
+    """,
     "arrays whose length varies": """
         at = np.where(z > 0)[0]
         [at[0] if len(at) else -1, at.sum(), z[i : i + 3] @ W, (z[i:][:3] * W).sum()]

@@ -209,6 +209,7 @@ _BY_TYPE: dict[type, Mapping[str, Any]] = {
         "dot": lambda c, own, other, /: matrices.product(c, own, other),
         "fill": lambda c, own, value, /: arrays.fill(c, own, choices.number(c, value)),
         "flatten": lambda c, own, /: _reshape(c, arrays.copy(c, own), -1),
+        "ravel": lambda c, own, /: _reshape(c, own, -1),
         "reshape": _reshape,
         "round": lambda c, own, /, decimals=0: numeric.round_each(c, own, decimals),
         "sort": lambda c, own, /: arrays.fill(c, own, reductions.FUNCTIONS["sort"](c, own)),
