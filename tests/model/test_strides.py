@@ -102,6 +102,20 @@ def test_a_stride_clamps_an_index_unless_its_count_alone_bounds_it(
     assert on_engine(gpu_engine, text, "b", 300) == on_engine(cpu_engine, text, "b", 300)
 
 
+def test_a_stride_clamps_an_index_that_was_never_set(cpu_engine, gpu_engine):
+    loop = """\
+    codes = [None] * 9
+    codes[random.integers(9)] = 2_000_000_000 + (random.integers(4) & 3)
+    code = codes[random.integers(9)]
+    for i in range(36):
+        a += random.random() < rate
+        if code is not None:
+            b += TABLE[code - 2_000_000_000]
+"""
+    text = HEAD + loop + TAIL
+    assert on_engine(gpu_engine, text, "b", 64) == on_engine(cpu_engine, text, "b", 64)
+
+
 def test_the_busiest_array_gets_shared_memory_first(cpu_engine, gpu_engine):
     loop = """\
     often = [0] * 40

@@ -62,6 +62,7 @@ class PathFunction(Function):
         self._survey, self._runs = Survey(), dict(usual_runs(program.body))
         self._hot_work = _HOT_SHARE * sum(self._runs.values())
         self._cold_loops = self._lesser_loops()
+        self._counters = [step.result for step in self._runs if step.op == "for" and step.result]
         self._has_few_paths = launching.has_few_paths
         spare = launching.shared_bytes - stock * STOCKED_BYTES
         self.layout = lay_out(self._runs, spare * launching.has_few_paths)
@@ -169,7 +170,7 @@ class PathFunction(Function):
             or straight_cost([step]) > _MOST_STRAIGHT
         ):
             return super()._if(step) if step.op == "if" else super()._block(step)
-        straight = Straight()
+        straight = Straight(self._counters)
         flow = straight.run([step], Flow(True, {}))
         assert flow
         return self.nested("", [*straight.steps, *straight.stores(flow)])
@@ -246,7 +247,7 @@ class PathFunction(Function):
 
     def _stride(self, loop: Step, stride: Stride, first: Var, way_out: Exit | None) -> bool:
         """Print one stride from the turn `first`, and say whether it may break off unfinished."""
-        straight, flow = Straight(way_out), Flow(True, {})
+        straight, flow = Straight([first, *self._counters], way_out), Flow(True, {})
         for turn in range(stride.turns):
             if loop.result:
                 straight.values[loop.result] = straight.like(first, "add", first, turn)

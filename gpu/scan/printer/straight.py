@@ -7,7 +7,7 @@ A check or a rare case is only noted: the caller must then run the original step
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from jointrank.model.builder import Builder
@@ -60,9 +60,12 @@ class Straight(Builder):
 
     Its `steps` change nothing. If `is_usual` holds after them, the caller runs `effects` and the
     `stores` of the final flow. The original steps must not read an array that they also write.
+
+    A load runs even where its branch is not taken, and its index may then come from a cell that was
+    never set. So an index is clamped, unless it follows from the `counters` of loops alone.
     """
 
-    def __init__(self, way_out: Exit | None = None) -> None:
+    def __init__(self, counters: Iterable[Var], way_out: Exit | None = None) -> None:
         super().__init__()
         self.is_usual: Operand = True
         self.effects: list[Step] = []  # outputs, and stores to arrays
@@ -71,7 +74,7 @@ class Straight(Builder):
         self._exit, self._survey = way_out, Survey()
         self._left: dict[object, Flow] = {}  # by the label of a block
         self._initial: dict[Buffer, Operand] = {}
-        self._doubtful: set[Operand] = set()  # may leave their ranges where no flow is taken
+        self._counted = set(counters)  # and the values that are made of those and constants
 
     def run(self, steps: Sequence[Step], flow: Flow | None) -> Flow | None:
         """Append the steps, and return the flow that reaches their end, if any does."""
@@ -89,8 +92,8 @@ class Straight(Builder):
         result = Var(model.kind)
         result.low, result.high = model.low, model.high
         self.add(Step(op, args, result, buffer))
-        if buffer or not self._doubtful.isdisjoint(args):
-            self._doubtful.add(result)
+        if not buffer and all(map(self._is_counted, args)):
+            self._counted.add(result)
         return result
 
     @staticmethod
@@ -136,9 +139,12 @@ class Straight(Builder):
             args = [self.like(cells, "clamp", args[0], cells.high)]
         return self.like(step.result, step.op, *args, buffer=step.buffer)
 
+    def _is_counted(self, value: Operand) -> bool:
+        return not isinstance(value, Var) or value in self._counted
+
     def _is_always_within(self, index: Operand, buffer: Buffer) -> bool:
         low, high = bounds_of(index)
-        return index not in self._doubtful and low >= 0 and high < buffer.size
+        return self._is_counted(index) and low >= 0 and high < buffer.size
 
     def _branches(self, step: Step, args: list[Operand], flow: Flow) -> Flow | None:
         if step.op == "block":
