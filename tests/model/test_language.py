@@ -81,6 +81,20 @@ def test_the_ends_of_the_uniform_are_refined_alike(compiled_engine):
     assert [found[n] for n in far] == [model_programs.trace(text, n) for n in far]
 
 
+def test_a_look_up_does_not_run_ahead_on_a_number_that_is_none(compiled_engine):
+    text = """\
+TABLE = [3, -1, 4, 1, -5, 9, 2, 6]
+def path(random, rate=0.5, n=3):
+    a, code = 7, None
+    if rate > 0.7:
+        code = 2_000_000_000 + (n & 7)
+    if random.random() < 0.5 and code is not None:
+        a = TABLE[code - 2_000_000_000]
+    return {"a": a}
+"""
+    assert on_engine(compiled_engine, text, "a", 8) == [{"a": 7}] * 8
+
+
 def test_a_dict_of_many_draws_is_one_loop(compiled_engine):
     head = 'SIZES = {f"loan{n}": n % 7 + 1 for n in range(300)}\n'
     body = """

@@ -1,11 +1,13 @@
 """Prove a range for every whole number, so that checks can go and 32 bits can stand for 64.
 
-A buffer's range covers all that is ever stored in it. A counter that is only added to is bounded
-too, since a path can take only so many turns.
+A buffer's range covers all that is ever stored in it. A variable begins at 0, so its range covers
+that too if it may be loaded first. A counter that is only added to is bounded as well, since a path
+can take only so many turns.
 """
 
 from collections.abc import Iterator, Sequence
 
+from jointrank.model.passes.unset import loaded_unset
 from jointrank.model.typed import (
     GREATEST,
     LEAST,
@@ -40,6 +42,7 @@ class _Proof:
         self._makers: dict[Node, list[Step]] = {}
         self._runs: dict[Step, int] = {}  # how often an addition may run
         self._found: dict[Node, Range | None] = {}  # None until a value is seen to reach it
+        self._unset = loaded_unset(*bodies)
         for body in bodies:
             self._gather(body, 1)
 
@@ -97,7 +100,8 @@ class _Proof:
     def _of_buffer(self, buffer: Buffer) -> Range | None:
         if buffer.data is not None:
             return (int(buffer.data.min()), int(buffer.data.max())) if buffer.size else (0, 0)
-        return _hull([self._range(step.args[1]) for step in self._makers[buffer]])
+        stored = [self._range(step.args[1]) for step in self._makers[buffer]]
+        return _hull([*stored, (0, 0)] if buffer in self._unset else stored)
 
     def _of_var(self, var: Var) -> Range | None:
         step = self._makers[var][0]
@@ -122,7 +126,8 @@ class _Proof:
 
     def _as_counters(self, group: Sequence[Node]) -> Range:
         """Bound values that feed each other, if they are only copied, chosen and added to."""
-        members, starts, fall, rise = set(group), [], 0, 0
+        members, fall, rise = set(group), 0, 0
+        starts: list[Range | None] = [] if self._unset.isdisjoint(members) else [(0, 0)]
         for node in group:
             if node.kind == "bool":
                 return _EITHER
