@@ -14,6 +14,7 @@ from jointrank.model.passes.ranges import prove
 from jointrank.model.passes.rewriting import Rewriter, pruned, splittable
 from jointrank.model.passes.scheduling import overlapped
 from jointrank.model.passes.scopes import scoped
+from jointrank.model.passes.unset import with_indexes_clamped
 from jointrank.model.typed import (
     DEFAULT_STEPS,
     Buffer,
@@ -97,7 +98,7 @@ def _optimised(
     setup, body = _simplified(Rewriter(inlines=inlining(body, lambda _: True)), setup, body)
     setup, body = _simplified(Rewriter(), setup, body)
     mark_independent(setup, body)
-    return setup, overlapped(body), meter.certain_work
+    return with_indexes_clamped(setup), overlapped(body), meter.certain_work
 
 
 def _handed_over(turns: Operand, setup: list[Step], paths: Builder) -> Operand:

@@ -81,16 +81,23 @@ def test_the_ends_of_the_uniform_are_refined_alike(compiled_engine):
     assert [found[n] for n in far] == [model_programs.trace(text, n) for n in far]
 
 
-def test_a_look_up_does_not_run_ahead_on_a_number_that_is_none(compiled_engine):
-    text = """\
+@pytest.mark.parametrize(
+    "making",
+    [
+        "code = None\n    if rate > 0.7: code = 2_000_000_000 + (n & 7)",
+        "codes = [None] * 9; codes[n % 9] = 2_000_000_000 + (n & 7); code = codes[(n + 1) % 9]",
+    ],
+    ids=["name", "list"],
+)
+def test_a_look_up_does_not_run_ahead_on_a_number_that_is_none(compiled_engine, making):
+    text = f"""\
 TABLE = [3, -1, 4, 1, -5, 9, 2, 6]
 def path(random, rate=0.5, n=3):
-    a, code = 7, None
-    if rate > 0.7:
-        code = 2_000_000_000 + (n & 7)
+    {making}
+    a = 7
     if random.random() < 0.5 and code is not None:
         a = TABLE[code - 2_000_000_000]
-    return {"a": a}
+    return {{"a": a}}
 """
     assert on_engine(compiled_engine, text, "a", 8) == [{"a": 7}] * 8
 

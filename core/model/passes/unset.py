@@ -1,12 +1,14 @@
-"""Find the variables that a path may load before it has stored anything in them.
+"""Allow for the cells that a program may load before it has stored anything in them.
 
-That happens to the number of a name that is None, or that only one arm of a branch assigns. The
-path ignores what it loads, but steps that have been moved ahead of their guard still work on it.
+That happens to the number of a name that is None, and to the cells past a list's end. A path
+ignores such a value, but steps that have been moved ahead of their guard still work on it. An unset
+variable holds 0, and an unset cell of an array may hold anything.
 """
 
 from collections.abc import Sequence
 
-from jointrank.model.typed import Buffer, Step
+from jointrank.model.builder import Builder
+from jointrank.model.typed import Buffer, Step, Var, walk
 
 _Stored = int
 """The variables that every way to a step has stored, with a bit for each."""
@@ -14,8 +16,26 @@ _Stored = int
 _UNREACHED: _Stored = -1
 
 
+def with_indexes_clamped(setup: Sequence[Step]) -> list[Step]:
+    """Keep the set-up's indexes within their arrays, if an index could come from an unset cell."""
+    loaded = (step.buffer for step in walk(setup) if step.op == "load" and step.buffer)
+    has_whole_array = any(b.kind == "int" and b.size > 1 and b.data is None for b in loaded)
+    return _clamped(setup) if has_whole_array else list(setup)
+
+
+def _clamped(steps: Sequence[Step]) -> list[Step]:
+    made = Builder()
+    for step in steps:
+        step.body, step.otherwise = _clamped(step.body), _clamped(step.otherwise)
+        if step.buffer and isinstance(step.args[0], Var):
+            index = made.emit("max", made.emit("min", step.args[0], step.buffer.size - 1), 0)
+            step.args = (index, *step.args[1:])
+        made.add(step)
+    return made.steps
+
+
 def loaded_unset(*bodies: Sequence[Step]) -> set[Buffer]:
-    """Return those variables, for lists of steps that run one after another."""
+    """Return the variables that may be loaded unset, when these lists of steps run in turn."""
     search = _Search()
     search.through([step for body in bodies for step in body], 0)
     return search.found
