@@ -32,7 +32,10 @@ _REPLY = (
 )
 _HIT_REPLY = _REPLY.replace(b"\r\n", b"\r\n%s: %s\r\n" % HIT, 1)
 _MOST_HEADS = 16
-_BLANK_LINE = b"\r\n\r\n"  # no head contains one, so it can also mark where the length stood
+_BLANK_LINE = b"\r\n\r\n"
+# This stands for the body's length in a known head. No head can contain a blank line, and the
+# brackets keep a head's own line ends from being taken for part of it.
+_ANY_LENGTH = b"<" + _BLANK_LINE + b">"
 
 _Rest = Generator[Any, Any, bytes]
 _Begun = tuple[_Rest, Stopwatch]
@@ -109,12 +112,12 @@ class FastProtocol(Connection):
             self._receive(data)
 
     def _receive(self, data: bytes) -> None:
-        """Take in some bytes. A client's heads differ mostly in length, so each is parsed once."""
+        """Take in some bytes, without parsing a head that is known but for its Content-Length."""
         self._may_short_cut = True
         if not self.between_requests:
             return super().data_received(data)
         text, _, body = data.partition(_BLANK_LINE)
-        form = text.replace(b"ength: %d" % len(body), _BLANK_LINE, 1)
+        form = text.replace(b"ength: %d" % len(body), _ANY_LENGTH, 1)  # its L may have either case
         head = self._heads.get(form)
         if head and 0 < len(body) <= INLINE_BYTES and self._is_free():
             self._unset_keepalive_if_required()
@@ -122,7 +125,7 @@ class FastProtocol(Connection):
         self._parsed = None
         super().data_received(data)
         is_whole = self.between_requests and self._body == body
-        if self._parsed and is_whole and b"\r\ncontent-l" + _BLANK_LINE in form.lower():
+        if self._parsed and is_whole and b"\r\ncontent-l" + _ANY_LENGTH in form.lower():
             if len(self._heads) == _MOST_HEADS:
                 self._heads.clear()
             self._heads[form] = self._parsed

@@ -47,6 +47,14 @@ def test_a_known_head_frames_a_body_of_any_length(server, extra):
         assert exchange(connection, server, post("events", "", extra))["status"] == 400
 
 
+def test_a_malformed_head_is_not_taken_for_a_known_one(server):
+    sent = post("what-if").replace(b"\r\n\r\n", b"\r\nAccept: */*\r\n\r\n")
+    with connect(server) as connection:
+        assert exchange(connection, server, sent)["version"] == server.first
+        connection.sendall(sent.replace(b"Content-Length: 22\r\n", b"Content-L\r\nength: 22"))
+        assert connection.recv(12) == b"HTTP/1.1 400"
+
+
 def test_an_idle_connection_is_closed(server, monkeypatch):
     monkeypatch.setattr(server.server.config, "timeout_keep_alive", 0.02)
     with connect(server) as connection:
