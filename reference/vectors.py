@@ -214,7 +214,7 @@ def word_table(words: NDArray[np.integer]) -> NDArray[np.uint32]:
 
 @fused
 def look_up(table: NDArray[np.uint32], indices: Vector) -> Vector:
-    """`gather` from a `word_table`. A short one is loaded whole, and its words are permuted."""
+    """`table[indices]`, for a `word_table`. With AVX-512, a short one is permuted, not gathered."""
     if len(table) > _MOST_PERMUTED:
         return gather(table, indices)
     found = _permute(table, 0, indices)

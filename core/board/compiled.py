@@ -55,7 +55,7 @@ class Sum(NamedTuple):
     @property
     def is_one_measure(self) -> bool:
         """Say whether the sum's values are simply those of one measure."""
-        return self.kind != ROUNDED and self.terms[-1][1] == len(self.terms) == 1
+        return self.kind != ROUNDED and len(self.terms) == 1 and self.terms[0][1] == 1
 
     @property
     def is_whole(self) -> bool:

@@ -56,8 +56,8 @@ MAX_GIVEN = 256
 MAX_PATHS = 2**23
 MAX_THRESHOLDS = 2048
 NAME_PATTERN = "[A-Za-z0-9_-]{1,64}"
-_is_board_name = re.compile(NAME_PATTERN).fullmatch
 """What a board's name must match."""
+_is_board_name = re.compile(NAME_PATTERN).fullmatch
 
 By = Literal["lift", "edge", "probability"]
 Push = Literal["lose", "drop"]

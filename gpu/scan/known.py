@@ -1,4 +1,4 @@
-"""Hand a sample's mass to the kernels that rank under it (`Known` in plan.cuh)."""
+"""Hand the kernels a sample's mass, or the legs from which they make it (`Known` in plan.cuh)."""
 
 import struct
 
@@ -8,11 +8,11 @@ from jointrank.engine.mass import Mass
 from jointrank.gpu.runtime.device import Pinned, Stream
 from jointrank.gpu.scan.stages import KNOWN
 
-LEG = struct.Struct("qqQII")
-"""The layout of a `GivenLeg`."""
-MOST_LEGS = KNOWN["legs"].shape[0]
+GIVEN_LEG = struct.Struct("qqQII")
+"""The layout of `GivenLeg` in plan.cuh."""
+MOST_GIVEN_LEGS = KNOWN["legs"].shape[0]
 
-_HEAD = struct.Struct("dQIIQ")
+_HEAD = struct.Struct("dQIIQ")  # one_path, lost_mass, scenarios, is_ratio, leg_count
 _LEGS_AT = KNOWN.itemsize - KNOWN["legs"].itemsize
 
 
@@ -30,7 +30,7 @@ class DeviceMass:
 
     def set_legs(self, legs: bytes) -> None:
         """Write the legs from which the device makes the mass of one scenario."""
-        _HEAD.pack_into(self._bytes, 0, 0, 0, 1, False, len(legs) // LEG.size)
+        _HEAD.pack_into(self._bytes, 0, 0, 0, 1, False, len(legs) // GIVEN_LEG.size)
         self._bytes[_LEGS_AT : _LEGS_AT + len(legs)] = legs
 
     def set(self, mass: Mass) -> None:

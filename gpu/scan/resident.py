@@ -40,7 +40,16 @@ from jointrank.gpu.scan.stages import (
     SimulationKey,
     pricing_stage,
 )
-from jointrank.gpu.scan.workspace import Graph, Pricer, ReplyViews, Workspace, values_of
+from jointrank.gpu.scan.workspace import (
+    REPLY_CUT_SHORT,
+    REPLY_DONE,
+    REPLY_LEFT,
+    Graph,
+    Pricer,
+    ReplyViews,
+    Workspace,
+    values_of,
+)
 
 _BRIEF_S = 0.001
 _ALWAYS_BRIEF_TOP = 256  # a top this long adds little to a scan
@@ -109,12 +118,12 @@ class GpuResident(Resident):
         elif mass:
             pricer.buffers.mass.set(mass)
         reply = pricer.buffers.replies[0]
-        reply.counts[-1] = 0
+        reply.counts[REPLY_DONE] = 0
         graph = self._run(workspace, pricer, state, rank, sample)
         self._running = (workspace, reply, graph, rank.top, masks and state.choices, mass, legs)
 
     def has_ended(self) -> bool:
-        return bool(self._running[1].counts[-1])
+        return bool(self._running[1].counts[REPLY_DONE])
 
     def collect(self) -> Ranking:
         assert hasattr(self, "_running"), "launch must come before collect"
@@ -128,12 +137,13 @@ class GpuResident(Resident):
         graph.brief_up_to = max(top, _ALWAYS_BRIEF_TOP) if waited_s <= _BRIEF_S else 0
         if not was_brief and waited_s <= _BRIEF_S / 4:
             self._pool.vouch_for_spare(graph.brief_up_to)
-        if reply.counts[3]:
+        if reply.counts[REPLY_CUT_SHORT]:
             self._raise_if_paths_failed(workspace)
         masks = (
             masks_of(workspace.planes(masked_choices).bits, self.board) if masked_choices else None
         )
-        return _ranking(reply, masks, basis_of(reply.counts[4]) if legs else mass and mass.basis)
+        basis = basis_of(reply.counts[REPLY_LEFT]) if legs else mass and mass.basis
+        return _ranking(reply, masks, basis)
 
     def scan(
         self, state: State, rank: Rank, masks: bool = False, sample: Sample | None = None

@@ -25,7 +25,7 @@ RANKINGS = ("rank", "given", "masked", "weighted")
 _SHORTLIST, _MOST_WINNERS = 2048, 16_384  # as in select.cuh
 _RUNS, _SLOTS_AT_ONCE = 128, 4  # as in weigh.cu
 _REFUND_THREADS = 512  # as in refund.cuh
-_GIVEN_THREADS = 1024
+_GIVEN_THREADS = 1024  # as in given.cu
 
 
 class SimulationKey(NamedTuple):

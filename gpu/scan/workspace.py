@@ -29,11 +29,14 @@ from jointrank.gpu.scan.stages import (
 _MOST_PRICERS = 4
 _STAGING_BYTES = 2**19
 
+REPLY_CUT_SHORT, REPLY_LEFT, REPLY_DONE = range(3, 6)
+"""Places among the counts of a reply, as in plan.cuh."""
+
 
 class ReplyViews(NamedTuple):
     """One job's ranking in pinned memory."""
 
-    counts: memoryview  # results, scenarios, ranked, cut short, paths left; and last, done
+    counts: memoryview  # results, scenarios, ranked, cut short, paths left and done
     done: Ints
     rows: Ints
 
@@ -65,7 +68,11 @@ class PricingBuffers:
             )
         if key.kind in RANKINGS:
             each = self.reply.reshape(paths.jobs, -1, RANKED_COLUMNS)
-            self.replies = [ReplyViews(job[0, :6].data, job[0, 5:6], job[1:]) for job in each]
+            counts = each[:, 0, : REPLY_DONE + 1]
+            self.replies = [
+                ReplyViews(own.data, own[REPLY_DONE:], job[1:])
+                for own, job in zip(counts, each, strict=True)
+            ]
 
     @property
     def reply(self) -> Ints:

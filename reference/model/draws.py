@@ -1,4 +1,4 @@
-"""The stock from which lanes draw. Philox makes the first words of four values at a time."""
+"""Keep the stock from which lanes draw. Philox makes the first words of four values at a time."""
 
 from abc import ABC, abstractmethod
 
@@ -12,16 +12,17 @@ _POINTERS = "ptr noalias %stock, ptr %keys"
 
 
 class Stock(ABC):
-    """Making one empties it, so it is made where a group of paths begins."""
+    """The random values that a group of paths has made and not yet drawn.
+
+    The constructor prints the code that empties it, so call that where a group of paths begins.
+    """
 
     def __init__(self, code: Assembly, path: Value) -> None:
         self._code, self._path = code, path
-        self._draws: dict[
-            Value, Draw
-        ] = {}  # by their uniform values, where their words are at hand
+        self._draws: dict[Value, Draw] = {}  # those whose words are at hand, by uniform value
 
     def is_less(self, a: Value, b: Value) -> Value:
-        """Compare two doubles. If that is all that a draw is for, it need never become one."""
+        """Compare two doubles. A draw is compared by its word, which saves making it a double."""
         if a in self._draws and not b.varies:
             return is_below(self._code, self._draws[a], b)
         return self._code.binary("fcmp olt", a, b)
@@ -48,7 +49,7 @@ def _restock_if(code: Assembly, condition: Value, *args: Value) -> None:
 
 
 class InStep(Stock):
-    """For lanes that skip no draw until they have made their last, and so can share one count."""
+    """A stock with one count for all lanes. No lane may skip a draw and then make a later one."""
 
     def __init__(self, code: Assembly, path: Value) -> None:
         super().__init__(code, path)
@@ -79,10 +80,9 @@ def _value(code: Assembly, place: Value | int) -> Value:
 
 
 class Apart(Stock):
-    """For lanes that use up their words at different rates.
+    """A stock with a count for each lane, so that lanes may draw at different rates.
 
-    Each keeps up to two blocks. When any lane has none left, every lane that has room takes a new
-    block.
+    Each lane keeps up to two blocks. When any has no word left, all that have room take a new one.
     """
 
     def __init__(self, code: Assembly, path: Value) -> None:
@@ -116,7 +116,7 @@ class Apart(Stock):
 
 
 class ApartByCall(Apart):
-    """Draws by a call, which is quicker to compile where a model has many draws."""
+    """The same stock, with a call for each draw. A model with many draws then compiles sooner."""
 
     def draw(self, mask: Value) -> Value:
         code = self._code

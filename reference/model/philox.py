@@ -1,4 +1,4 @@
-"""Philox for every lane at once, and the uniform values that its words stand for."""
+"""Print Philox for every lane at once, and turn its words into uniform values."""
 
 from typing import NamedTuple
 
@@ -77,7 +77,10 @@ def unit_of(code: Assembly, draw: Draw) -> Value:
 
 
 def is_below(code: Assembly, draw: Draw, limit: Value) -> Value:
-    """Compare with a limit that the lanes share. Outside the tails, the first word settles it."""
+    """Say whether a draw is below a limit that the lanes share.
+
+    The first word settles that, unless the limit is NaN or lies in or beyond a refined tail.
+    """
     scaled, holds, ready = code.binary("fmul", limit, 2.0**32), code.variable("bool"), code.name()
     words = code.intrinsic("ceil", code.binary("fsub", scaled, 0.5))
     code.write(holds, code.binary("icmp ult", draw.bits, code.convert("fptoui", words, "u32")))

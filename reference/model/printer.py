@@ -29,7 +29,7 @@ from jointrank.model.typed import (
 )
 from jointrank.reference.model import draws, philox
 from jointrank.reference.model.assembly import Assembly, Value
-from jointrank.reference.model.needs import DRAWN, Needed, Needs, is_variable
+from jointrank.reference.model.liveness import DRAWN, Liveness, Needed, is_variable
 
 
 class Job(ctypes.Structure):
@@ -76,7 +76,7 @@ class _Mask(NamedTuple):
 
 
 class Printer:
-    """`text` is the module, and `scratch_bytes` what a thread needs for its paths' arrays."""
+    """Prints a program as the module `text`. A thread needs `scratch_bytes` for its arrays."""
 
     def __init__(self, program: Program, lanes: int) -> None:
         self.program, self.declarations, self.scratch_bytes = program, set[str](), 0
@@ -171,7 +171,7 @@ class _Function(Assembly):
     def __init__(self, printer: Printer, lanes: int, returns: str, steps: Sequence[Step]) -> None:
         super().__init__(lanes, printer.declarations)
         self._printer, self.returns, self._survey = printer, returns, Survey()
-        self._needs = Needs(steps)
+        self._liveness = Liveness(steps)
         self.values: dict[Var, Value] = {}
         self.path = philox.PATH
         self.stock: draws.Stock | None = None
@@ -198,7 +198,7 @@ class _Function(Assembly):
             if step.op in OPERATIONS:
                 result = self._computed(step)
             else:
-                if step in self._needs.before and not _is_short([step]):
+                if step in self._liveness.before and not _is_short([step]):
                     self._clear_unneeded(step, mask)
                 result = getattr(self, f"_{step.op}")(step, mask)
             if step.result and result:
@@ -214,7 +214,7 @@ class _Function(Assembly):
             self.begin(end)
 
     def _computed(self, step: Step) -> Value:
-        """Apply an operation. Where an argument has 64 bits, narrowing costs more than it saves."""
+        """Apply an operation. A cheap one stays in 64 bits if an argument is, to save narrowing."""
         given = (self.values[arg] for arg in step.args if isinstance(arg, Var))
         is_wide = any(each.varies and each.type == "i64" for each in given)
         kind = "i64" if is_wide and step.op in _CHEAP_WHEN_WIDE else working_type(step)
@@ -228,10 +228,15 @@ class _Function(Assembly):
         return self.operation(step, args, kind)
 
     def _clear_unneeded(self, step: Step, mask: _Mask) -> None:
-        """Zero what a step will overwrite, or LLVM keeps the old value in case it is skipped."""
-        needed = mask.needed | self._needs.before[step]
-        for buffer in sorted(filter(is_variable, self._survey[step].writes), key=self._needs.bit):
-            if not needed & self._needs.bit(buffer):
+        """Zero the variables that a step writes, if no lane needs their present values.
+
+        LLVM would otherwise keep each of those values alive, in case the step is skipped.
+        """
+        needed = mask.needed | self._liveness.before[step]
+        for buffer in sorted(
+            filter(is_variable, self._survey[step].writes), key=self._liveness.bit
+        ):
+            if not needed & self._liveness.bit(buffer):
                 at = self._variable(buffer)
                 self.write(at, self.constant(0, at.type))
 
@@ -261,11 +266,11 @@ class _Function(Assembly):
         self._end_if(self.reduced("or", failing), Value(str(step.label), "i32"))
 
     def _if(self, step: Step, mask: _Mask) -> None:
-        condition, needed_later = self.get(step.args[0], "bool"), self._needs.after[step]
+        condition, needed_later = self.get(step.args[0], "bool"), self._liveness.after[step]
         for label in self._survey[step].leaves:
             needed_later |= self._needed_on_leaving[label]
         for steps, holds, needed in (
-            (step.body, condition, self._needs.otherwise[step]),
+            (step.body, condition, self._liveness.otherwise[step]),
             (step.otherwise, self.negated(condition), needed_later),
         ):
             taken = self._narrowed(mask, holds, needed) if holds.varies else mask
@@ -291,7 +296,7 @@ class _Function(Assembly):
                 "icmp slt", self.resized(index, kind), self.get(step.args[0], kind)
             )
             if has_more.varies:
-                inside = self._narrowed(inside, has_more, self._needs.after[step])
+                inside = self._narrowed(inside, has_more, self._liveness.after[step])
             else:
                 self.branch(has_more, end)
         if inside is not mask:
@@ -306,7 +311,7 @@ class _Function(Assembly):
     def _block(self, step: Step, mask: _Mask) -> None:
         self._left[step.label] = self.variable("bool")
         self.write(self._left[step.label], Value("false", "bool"))
-        self._needed_on_leaving[step.label] = self._needs.after[step]
+        self._needed_on_leaving[step.label] = self._liveness.after[step]
         self.run(step.body, mask)
 
     def _leave(self, step: Step, mask: _Mask) -> None:
@@ -371,7 +376,7 @@ class _Function(Assembly):
             self._masked("scatter", at, mask.on, value)
         elif not at.varies:  # the set-up's one lane writes to prepared memory
             self._masked("store", at._replace(varies=True), mask.on, value)
-        elif mask.needed & (bit := self._needs.bit(step.buffer)):
+        elif mask.needed & (bit := self._liveness.bit(step.buffer)):
             takes = mask.on if mask.needed_earlier & bit else mask.latest
             self.write(at, self.select(takes, value, self.read(at)))
         else:

@@ -21,6 +21,7 @@ _Row = list[Step]
 
 
 def with_products_rolled(program: Program) -> Program:
+    """Return a copy of a program with its long products as loops, and their rows as constants."""
     roller = _Roller(program)
     body = roller.rolled(program.body)
     return dataclasses.replace(program, body=body, constants=bytes(roller.constants))
@@ -73,6 +74,7 @@ class _Roller:
         return rows
 
     def _product(self, rows: list[_Row]) -> Iterator[Step]:
+        """Store the vector in an array that a loop can index, and then add up the rows."""
         elements = dict.fromkeys(term.args[1] for row in rows for term in row)
         places = {element: place for place, element in enumerate(elements)}
         vector = Buffer("float", len(places))

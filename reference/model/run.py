@@ -30,8 +30,9 @@ def new_budget(operations: int = _UNLIMITED) -> Ints:
 
 
 class Run:
-    """Making one runs the set-up, and if that fails, so does path 0. Any thread may then use it.
+    """One scenario of a model, whose paths any thread may run.
 
+    The constructor runs the set-up, and reports a failure there as one of path 0.
     `rows` has the addresses of the table's columns. `starts` has the byte at which each measure's
     cells are to begin, or -1 if they are not wanted. The paths take their work from `budget`.
     """

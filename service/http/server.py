@@ -156,8 +156,8 @@ class Server(uvicorn.Server):
         gc.freeze()
         gc.set_threshold(20_000, 4, 200)  # a full pass walks every board, and holds up events
         sys.setswitchinterval(_SWITCH_INTERVAL_S)
-        # glibc keeps twice as much free memory as the largest block that it has ever unmapped.
-        # With less, each large question would have to fault its scratch memory in again.
+        # Make and free one large block, since glibc then keeps twice that much free memory. With
+        # less, each large question would have to fault its scratch memory in again.
         bytes(_KEPT_FREE_BYTES // 2)
 
 

@@ -24,11 +24,15 @@ from jointrank.pricing.exposure.tiles import TILE, WIDTH, copy, place_in_tiles, 
 
 _MOST_BITS = 4  # a ticket that needs more is quicker to pay from a list of its outcomes
 _BYTE = np.uint64(255)
+_SCRATCH = 8 * 256  # where the eight bytes' tables end, and `_tabulate` has room for its own use
 
 
 @borrowing
 def _pattern_rows(bets: Bets, ticket: int, rows: Ints) -> int:
-    """List the rows of a ticket's pattern, and count them. Count too many if it can be void."""
+    """List the planes that make a ticket's pattern in `rows`, and return their number.
+
+    That is `_MOST_BITS`, which rules a look-up out, if there are more or the ticket can be void.
+    """
     count = 0
     for leg in bets.entries[bets.spans[3 * ticket] : bets.spans[3 * ticket + 1]]:
         if bets.voids and bets.legs[leg, OUT] != NOWHERE:
@@ -76,7 +80,7 @@ def _look_up(planes: Bits, rows: Ints, alive: Bits, tables: Ints, tile: Bits, su
 @borrowing
 def _tabulate(bets: Bets, ticket: int, unit: float, first: int, size: int, tables: Ints) -> None:
     """Add a ticket's payouts to the table of the byte that has its `size` bits from `first` on."""
-    amounts, table = tables[8 * 256 :], tables[first // 8 * 256 :]
+    amounts, table = tables[_SCRATCH:], tables[first // 8 * 256 :]
     for pattern in range(1 << size - 1):
         amount = in_units(bets.stakes[ticket], payout_on(bets, ticket, pattern), unit)
         amounts[2 * pattern], amounts[2 * pattern + 1] = 0, amount
@@ -88,13 +92,13 @@ def _tabulate(bets: Bets, ticket: int, unit: float, first: int, size: int, table
 def add_by_lookup(
     planes: Bits, bets: Bets, tickets: Ints, unit: float, paid: Ints, best: Floats
 ) -> Ints:
-    """Do as `add_payouts` does, and return the tickets that are left to it.
+    """Add the `unit`s that tickets pay to `paid`, and return those left for `add_payouts`.
 
     A ticket is taken only if some outcome wins it outright, and its odds are noted as its `best`.
     """
     words, left, count = planes.shape[1], np.empty(len(tickets), np.int64), 0
     sums, tile = np.zeros(-(-words // WIDTH) * TILE, np.int64), np.zeros(TILE, np.uint64)
-    alive, tables = np.empty((64, words), np.uint64), np.zeros(9 * 256, np.int64)  # one is spare
+    alive, tables = np.empty((64, words), np.uint64), np.zeros(_SCRATCH + 256, np.int64)
     rows, own, used = np.empty(64, np.int64), np.empty(_MOST_BITS, np.int64), int(np.int64(0))
     for ticket in tickets:
         pattern = own[: _pattern_rows(bets, ticket, own)]

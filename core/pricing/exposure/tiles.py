@@ -44,6 +44,7 @@ def transpose(tile: Bits) -> None:
 
 @borrowing
 def copy(words: Bits, to: Bits) -> None:
+    """Copy some words to the start of `to`, which may be longer."""
     for at in range(len(words)):
         to[at] = words[at]
 

@@ -22,12 +22,17 @@ from jointrank.version import Version
 
 
 class Reading(NamedTuple):
+    """What one simulation shows."""
+
     paths: Round  # with no measures, if the engine counted them
     chances: Floats  # of each leg
 
 
 class Gauge:
-    """Reads some legs at any state. `conditions` has one that is as likely as each, or NONE."""
+    """Reads the chances of some legs, at any state that has the lines of the gauge's version.
+
+    `conditions` has, for each leg, the number of a condition with the same chance, or NONE.
+    """
 
     def __init__(self, legs: Sequence[SettledLeg], conditions: Ints, room_bytes: int) -> None:
         self._legs, self._conditions, self._room_bytes = legs, conditions, room_bytes
@@ -37,6 +42,7 @@ class Gauge:
 
     @classmethod
     def of(cls, version: Version[Any], legs: Sequence[SettledLeg], *, may_count: bool) -> "Gauge":
+        """Return a gauge of these legs. Unless it `may_count`, it always fetches values."""
         board, state = version.board, version.state
         names = board.conditions.names if may_count else ()
         own = (settle(board, state, read_leg(name, name), None) for name in names)
@@ -57,7 +63,7 @@ class Gauge:
         *,
         with_values: bool = False,
     ) -> Reading:
-        """Simulate the board's own paths afresh, or else some `further` ones."""
+        """Read the legs on the board's own paths, simulated afresh, or on some `further` ones."""
         stop_point()
         board, sample = resident.board, Sample(self._room_bytes)
         sample.paths = further

@@ -42,7 +42,8 @@ _ALL = np.uint64(2**64 - 1)
 
 _THREADS = min(usable_cores(), 4)
 _LEAST_SHARED = 2**20  # planes or tickets times outcomes, which repay the waking of a thread
-_MOST_SHARED_OUTCOMES, _THREAD_BYTES = 2**17, 80  # each thread has scratch memory for each outcome
+_THREAD_BYTES = 80  # of scratch memory, which each thread has for each outcome
+_MOST_SHARED_OUTCOMES = 2**17  # so that this memory stays small
 _workers = Workers(_THREADS)
 
 # Three imagined outcomes bound what a ticket can pay. Every open leg wins on the first, loses on
@@ -164,7 +165,7 @@ def _threads_for(rows: int, outcomes: int) -> int:
 
 
 def _run(jobs: Sequence[Callable[[], None]], threads: int) -> None:
-    """Do some jobs, between which the work can be called off."""
+    """Do some jobs, side by side if there are several threads. The work can stop between jobs."""
     for together in [jobs] if threads > 1 else ([job] for job in jobs):
         _workers.map(operator.call, together, urgent=False)
 

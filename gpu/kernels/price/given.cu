@@ -3,7 +3,7 @@
 //   for p in paths:                          # a thread to each
 //       mask[p] = all((low <= table[column][p] <= high) != opposite for each leg)
 //
-// The host can make any mask. For legs that each read one column, this is quicker than its reading.
+// Each leg must read one column. The host makes all other masks, but takes longer to read a column.
 
 #include "common/plan.cuh"
 #include "common/sums.cuh"

@@ -93,9 +93,10 @@ class PathFunction(Function):
         return set(sorted(costly, key=self._work_of, reverse=True)[_MOST_HOT_LOOPS:])
 
     def _hold_constants(self) -> str:
-        """Keep the long constants of short loops in constant memory, whose cache holds only a few.
+        """Put the long constants that short loops use most in constant memory, and declare it.
 
         The compiler would otherwise spend two instructions on making a literal anew at each use.
+        Only a few go there, since that memory's cache is small.
         """
         loops = (list(walk(step.body)) for step in self._runs if step.op in ("for", "loop"))
         short = [step for body in loops if len(body) <= _SHORT_LOOP for step in body]
@@ -212,6 +213,7 @@ class PathFunction(Function):
         """Print a loop as strides without a branch, and then plainly, for the turns that are left.
 
         When a stride meets a failure or a rare case, the plain loop runs its turns in its place.
+        The plain loop is left out if neither can happen and no turns are left.
         """
         first, effects = Var("int"), self._survey[loop]
         first.low, first.high = bounds_of(loop.result or 0)
@@ -236,8 +238,8 @@ class PathFunction(Function):
             self.lines += [f"{self.declared(v)} = {self.declared(saved[v])};" for v in saved]
             self.lines.append(f"path.empty_stock(); goto end{way_out.label}; }}")
         self._is_hot = False
-        is_fixed = bool(loop.args) and type(loop.args[0]) is int
-        if is_fixed and bounds_of(loop.args[0])[1] % turns == 0 and not may_break_off:
+        all_turns = loop.args[0] if loop.args else None
+        if type(all_turns) is int and all_turns % turns == 0 and not may_break_off:
             return self.lines.append("break; }")
         self.lines.append(f"const i32 end = {name} + {turns};")
         self.lines.append(f"ROLLED for (; {name} < end && {name} < {count}; ++{name}) {{")

@@ -61,7 +61,7 @@ class Function:
         self.declarations: list[str] = []
         self.lines: list[str] = []
         self._names: dict[object, str] = {}
-        self._makers: dict[object, Step] = {}  # of the operations' results
+        self._makers: dict[object, Step] = {}  # the operation that gave each result
         self.fail = "return {};"
 
     def of_routine(self, routine: Routine) -> str:
@@ -128,7 +128,10 @@ class Function:
         return f"{_FUNCTIONS.get(op, op)}({', '.join(args)})"
 
     def _shorter(self, step: Step, kind: str) -> str | None:
-        """Return fewer instructions for some pairs of operations than the compiler would find."""
+        """Return one expression for a step and the one that feeds it, if they have a short form.
+
+        The compiler finds none of these forms by itself.
+        """
         first, last = step.args[0], step.args[-1]
         inner = self._makers.get(first if step.op == "shr" else last)
         if inner is None or kind == "f64":

@@ -14,7 +14,7 @@ from jointrank.gpu.runtime.arena import Arena, divide_up
 from jointrank.gpu.runtime.device import Device, Stream
 from jointrank.gpu.runtime.sources import struct_dtype
 from jointrank.gpu.scan.board import DeviceBoard
-from jointrank.gpu.scan.known import LEG, MOST_LEGS
+from jointrank.gpu.scan.known import GIVEN_LEG, MOST_GIVEN_LEGS
 from jointrank.gpu.scan.shapes import Tuning
 from jointrank.gpu.scan.sources.adapter import DeviceSource
 from jointrank.gpu.scan.sources.packed import blank_tests
@@ -103,7 +103,7 @@ class DeviceRows(DeviceSource):
         self._tests.set_state(state)
 
     def given_legs(self, state: State) -> bytes:
-        if self.board.board.weighting or state.choices > 1 or len(state.given) > MOST_LEGS:
+        if self.board.board.weighting or state.choices > 1 or len(state.given) > MOST_GIVEN_LEGS:
             return b""
         legs = b""
         for _, leg in state.given.values():
@@ -112,7 +112,7 @@ class DeviceRows(DeviceSource):
             total, low, high, opposite = leg.wins
             if not total.is_one_measure:
                 return b""
-            legs += LEG.pack(low, high, *self._columns[total.terms[0][0]], opposite)
+            legs += GIVEN_LEG.pack(low, high, *self._columns[total.terms[0][0]], opposite)
         return legs
 
     def _own_stage(self, key: SimulationKey, tests: int, tuning: Tuning) -> Stage:

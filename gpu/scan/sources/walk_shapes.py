@@ -18,7 +18,8 @@ from jointrank.gpu.scan.shapes import GENERAL, Tuning
 from jointrank.gpu.scan.sources.packed import PackedMoves
 
 _STATIC_SHARED_BYTES = 2304  # what the simulation kernels declare themselves, and some to spare
-_MOST_MERGED, _FEW_MERGED, _SMALL_GUIDE_BITS = 1024, 256, 11
+_MOST_MERGED = 1024
+_FEW_MERGED, _SMALL_GUIDE_BITS = 256, 11  # so few entries need only so small a guide
 _RELAY_LAYOUTS = ((True, 12), (False, 12), (False, 11))  # COUNTS and guide bits, fastest first
 _MOST_MAPPED_PHASES = 8
 

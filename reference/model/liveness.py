@@ -19,8 +19,11 @@ def is_variable(buffer: Buffer) -> bool:
     return buffer.size == 1 and buffer.data is None and not buffer.prepared
 
 
-class Needs:
-    """`before` and `after` cover each step that has a body, and `otherwise` each else arm."""
+class Liveness:
+    """What a path still needs `before` and `after` each step that has a body.
+
+    `otherwise` has what it needs at the start of each else arm.
+    """
 
     def __init__(self, steps: Sequence[Step]) -> None:
         self.before: dict[Step, Needed] = {}
