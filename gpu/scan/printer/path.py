@@ -62,6 +62,7 @@ class PathFunction(Function):
         self._survey, self._runs = Survey(), dict(usual_runs(program.body))
         self._hot_work = _HOT_SHARE * sum(self._runs.values())
         self._cold_loops = self._lesser_loops()
+        self._counters = [step.result for step in self._runs if step.op == "for" and step.result]
         self._has_few_paths = launching.has_few_paths
         spare = launching.shared_bytes - stock * STOCKED_BYTES
         self.layout = lay_out(self._runs, spare * launching.has_few_paths)
@@ -92,9 +93,10 @@ class PathFunction(Function):
         return set(sorted(costly, key=self._work_of, reverse=True)[_MOST_HOT_LOOPS:])
 
     def _hold_constants(self) -> str:
-        """Keep the long constants of short loops in constant memory, whose cache holds only a few.
+        """Put the long constants that short loops use most in constant memory, and declare it.
 
         The compiler would otherwise spend two instructions on making a literal anew at each use.
+        Only a few go there, since that memory's cache is small.
         """
         loops = (list(walk(step.body)) for step in self._runs if step.op in ("for", "loop"))
         short = [step for body in loops if len(body) <= _SHORT_LOOP for step in body]
@@ -169,7 +171,7 @@ class PathFunction(Function):
             or straight_cost([step]) > _MOST_STRAIGHT
         ):
             return super()._if(step) if step.op == "if" else super()._block(step)
-        straight = Straight()
+        straight = Straight(self._counters)
         flow = straight.run([step], Flow(True, {}))
         assert flow
         return self.nested("", [*straight.steps, *straight.stores(flow)])
@@ -211,6 +213,7 @@ class PathFunction(Function):
         """Print a loop as strides without a branch, and then plainly, for the turns that are left.
 
         When a stride meets a failure or a rare case, the plain loop runs its turns in its place.
+        The plain loop is left out if neither can happen and no turns are left.
         """
         first, effects = Var("int"), self._survey[loop]
         first.low, first.high = bounds_of(loop.result or 0)
@@ -235,8 +238,8 @@ class PathFunction(Function):
             self.lines += [f"{self.declared(v)} = {self.declared(saved[v])};" for v in saved]
             self.lines.append(f"path.empty_stock(); goto end{way_out.label}; }}")
         self._is_hot = False
-        is_fixed = bool(loop.args) and type(loop.args[0]) is int
-        if is_fixed and bounds_of(loop.args[0])[1] % turns == 0 and not may_break_off:
+        all_turns = loop.args[0] if loop.args else None
+        if type(all_turns) is int and all_turns % turns == 0 and not may_break_off:
             return self.lines.append("break; }")
         self.lines.append(f"const i32 end = {name} + {turns};")
         self.lines.append(f"ROLLED for (; {name} < end && {name} < {count}; ++{name}) {{")
@@ -246,7 +249,7 @@ class PathFunction(Function):
 
     def _stride(self, loop: Step, stride: Stride, first: Var, way_out: Exit | None) -> bool:
         """Print one stride from the turn `first`, and say whether it may break off unfinished."""
-        straight, flow = Straight(way_out), Flow(True, {})
+        straight, flow = Straight([first, *self._counters], way_out), Flow(True, {})
         for turn in range(stride.turns):
             if loop.result:
                 straight.values[loop.result] = straight.like(first, "add", first, turn)
