@@ -333,8 +333,8 @@ class _Function(Assembly):
         size, index = CELL_BYTES[kind], self.get(step.args[0], "i32")
         if is_shared and index.varies and isinstance(step.args[0], Var):
             index = self.values[step.args[0]]  # a gather takes either width
-        kind, (low, high) = "u8" if kind == "bool" else kind, bounds_of(step.args[0])
-        if not (index.varies or 0 <= low <= high < buffer.size):  # no lane may be switched on
+        kind = "u8" if kind == "bool" else kind
+        if not index.varies:  # perhaps no lane is on, and the index comes from an unset cell
             index = self.intrinsic("umin", index, self.constant(buffer.size - 1, "i32"))
         if is_shared:
             base = self.address("%prepared" if buffer.prepared else "%constants", buffer.start)

@@ -7,6 +7,7 @@ from support import model_programs, user_models
 from support.model_programs import check_program, in_python, on_engine
 
 from jointrank.model.compiler import compile_model
+from jointrank.model.errors import ModelError
 from jointrank.model.gather import model_text
 from jointrank.model.typed import walk
 
@@ -100,6 +101,18 @@ def path(random, rate=0.5, n=3):
     return {{"a": a}}
 """
     assert on_engine(compiled_engine, text, "a", 8) == [{"a": 7}] * 8
+
+
+def test_a_look_up_by_none_fails_its_path_and_not_the_engine(compiled_engine):
+    text = """\
+TABLE = [3, -1, 4, 1, -5, 9, 2, 6]
+def path(random):
+    codes = [None] * 9
+    codes[random.integers(9)] = 2_000_000_000 + (random.integers(4) & 3)
+    return {"a": TABLE[codes[random.integers(9)] - 2_000_000_000]}
+"""
+    with pytest.raises(ModelError, match="on path 0: a number is needed here, and this is None"):
+        on_engine(compiled_engine, text, "a", 64)
 
 
 def test_a_dict_of_many_draws_is_one_loop(compiled_engine):
