@@ -31,7 +31,8 @@ BOARD = {
     [
         (["some", "scores", {"of": "total", "over": 2.5}], None, True),
         (["some", "scores"], range(900, 1200), True),
-        (["some"], range(300, 1500), False),
+        (["some", "scores"], range(300, 1500), True),
+        (["some"], range(300, 5100), False),
         (["some", "whole"], None, False),
         ([{"of": "total", "over": 4.5}], None, False),  # as `quarter` is won outright
     ],

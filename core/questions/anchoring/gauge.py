@@ -20,6 +20,8 @@ from jointrank.engine.stopping import stop_point
 from jointrank.questions.anchoring.market import Round, chances
 from jointrank.version import Version
 
+_MOST_RUNS = 4  # of the board's own size. More launches take longer than fetching the values
+
 
 class Reading(NamedTuple):
     """What one simulation shows."""
@@ -65,22 +67,32 @@ class Gauge:
     ) -> Reading:
         """Read the legs on the board's own paths, simulated afresh, or on some `further` ones."""
         stop_point()
-        board, sample = resident.board, Sample(self._room_bytes)
-        sample.paths = further
+        board = resident.board
         has_planes = not further or (
-            board.source.has_further_planes and len(further) == board.paths
+            board.source.has_further_planes and len(further) <= _MOST_RUNS * board.paths
         )
         if self._can_count and has_planes and not (with_values or has_mass(board, state)):
-            return self._counted(resident.fetch_planes(state, sample), board.paths)
+            size = board.paths
+            runs = [range(at, at + size) for at in further[::size]] if further else [None]
+            planes = [resident.fetch_planes(state, self._sample(run)) for run in runs]
+            return self._counted(planes, size)
         measures = sorted(measures_of_mass(board, state) | self.measures)
-        paths = Round.of(board, state, resident.fetch_values(state, measures, sample))
+        values = resident.fetch_values(state, measures, self._sample(further))
+        paths = Round.of(board, state, values)
         return Reading(paths, chances(paths, self._legs))
 
-    def _counted(self, planes: Planes, paths: int) -> Reading:
-        weights, out, cut_short, _, held = planes
+    def _sample(self, further: range | None) -> Sample:
+        sample = Sample(self._room_bytes)
+        sample.paths = further
+        return sample
+
+    def _counted(self, runs: Sequence[Planes], size: int) -> Reading:
+        """Read the legs from the counts of some runs, each of `size` paths."""
+        weights, out, paths = runs[0].weights, runs[0].out, size * len(runs)
+        held = sum(run.held[:, self._conditions] for run in runs)
         amounts, stands = weights * paths, out[:, None] & self._needs == 0
-        won, at_stake = weights @ (held[:, self._conditions] * stands), amounts @ stands
+        won, at_stake = weights @ (held * stands), amounts @ stands
         pairs = zip(won.tolist(), at_stake.tolist(), strict=True)  # Python divides them exactly
         found = np.array([part / whole if whole else math.nan for part, whole in pairs])
-        values = Values(weights, out, cut_short, {})
+        values = Values(weights, out, sum(run.cut_short for run in runs), {})
         return Reading(Round(values, None, amounts.tolist(), paths), found)
