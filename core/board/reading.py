@@ -24,6 +24,7 @@ _LOG_SUFFIXES = (
     *(".jsonl", ".ndjson", ".csv", ".tsv", ".xes", ".parquet", ".xlsx"),
     *(".zip", ".gz", ".bz2", ".xz", ".zst"),
 )
+_COMMA, _ESCAPE = b",\\"  # as numbers, which `in` finds several times sooner
 _MAX_YAML_NODES = 2_000_000
 _MAX_YAML_DEPTH = 32
 _YAML_WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
@@ -36,11 +37,11 @@ def read_json(data: bytes) -> Any:
         return _read_json_carefully(data, BoundedDecoder)
     try:
         document = orjson.loads(data)
-        if b"," not in data or data.find(b":") == data.rfind(b":"):  # so no object has two keys
+        if _COMMA not in data or data.find(b":") == data.rfind(b":"):  # so no object has two keys
             return document
         # orjson keeps the last of two equal keys. Dropping one loses a colon, and only an
         # escape can add one, so this proves that nothing was dropped.
-        if b"\\" not in data and data.count(b":") == orjson.dumps(document).count(b":"):
+        if _ESCAPE not in data and data.count(b":") == orjson.dumps(document).count(b":"):
             return document
     except (orjson.JSONDecodeError, orjson.JSONEncodeError):
         pass

@@ -131,12 +131,14 @@ class GpuResident(Resident):
         del self._running
         self._pool.prepare()
         # Timed from here, since a slow commit may lie between the launch and this call.
-        began, was_brief = perf_counter(), graph.brief_up_to
+        due = perf_counter() + _BRIEF_S
         self._stream.wait(reply.done)
-        waited_s = perf_counter() - began
-        graph.brief_up_to = max(top, _ALWAYS_BRIEF_TOP) if waited_s <= _BRIEF_S else 0
-        if not was_brief and waited_s <= _BRIEF_S / 4:
-            self._pool.vouch_for_spare(graph.brief_up_to)
+        if (early_s := due - perf_counter()) < 0:
+            graph.brief_up_to = 0
+        elif top > graph.brief_up_to:
+            was_brief, graph.brief_up_to = graph.brief_up_to, max(top, _ALWAYS_BRIEF_TOP)
+            if not was_brief and early_s >= 0.75 * _BRIEF_S:
+                self._pool.vouch_for_spare(graph.brief_up_to)
         if reply.counts[REPLY_CUT_SHORT]:
             self._raise_if_paths_failed(workspace)
         masks = (
@@ -371,7 +373,7 @@ class GpuResident(Resident):
         return {title: statistics.median(times) for title, times in seconds.items()}
 
 
-def _key(state: State, *, finals: bool = False) -> KeyFields:
+def _key(state: State, finals: bool = False) -> KeyFields:
     process, refunds = state.process, not finals and bool(state.lines.refunded)
     return (finals, process.choices, process.setup.origin.horizon != NONE, refunds, 1)
 

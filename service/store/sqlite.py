@@ -347,8 +347,6 @@ class SqliteStore(Portable):
             raise self._failure(error) from error
         if self._synced_log:
             self._synced_log.sync(meanwhile)
-        elif meanwhile:
-            meanwhile()
 
     def _failure(self, error: sqlite3.Error) -> StoreError:
         if getattr(error, "sqlite_errorcode", None) in _FAILED_SYNCS:
