@@ -11,5 +11,6 @@ SwaggerUIBundle({
   dom_id: "#viewer",
   deepLinking: true,
   validatorUrl: null,
+  syntaxHighlight: false, // Colouring a reply as large as a cascade stops the page for seconds.
   plugins: [withoutStreams],
 });
