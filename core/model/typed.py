@@ -92,6 +92,11 @@ class Buffer:
     low: int = LEAST
     high: int = GREATEST
 
+    @property
+    def is_own(self) -> bool:
+        """Say whether each path has its own copy. Paths only read the other buffers."""
+        return self.data is None and not self.prepared
+
     def outermost(self) -> "tuple[Buffer, int]":
         """Return the buffer of which this one has become a part, and where that part begins."""
         buffer, start = self, 0

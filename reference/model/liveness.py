@@ -16,7 +16,7 @@ DRAWN: Needed = 1
 
 
 def is_variable(buffer: Buffer) -> bool:
-    return buffer.size == 1 and buffer.data is None and not buffer.prepared
+    return buffer.size == 1 and buffer.is_own
 
 
 class Liveness:

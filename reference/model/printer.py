@@ -329,7 +329,7 @@ class _Function(Assembly):
         assert buffer
         if is_variable(buffer):
             return self._variable(buffer), False
-        kind, is_shared = cell_type(buffer), buffer.data is not None or buffer.prepared
+        kind, is_shared = cell_type(buffer), not buffer.is_own
         size, index = CELL_BYTES[kind], self.get(step.args[0], "i32")
         if is_shared and index.varies and isinstance(step.args[0], Var):
             index = self.values[step.args[0]]  # a gather takes either width

@@ -42,7 +42,7 @@ def splittable(steps: Sequence[Step]) -> set[Buffer]:
     """Return the buffers that are better as a variable for each cell."""
     every, indexed = set(), set()
     for step in walk(steps):
-        if step.buffer and step.buffer.data is None and not step.buffer.prepared:
+        if step.buffer and step.buffer.is_own:
             buffer = step.buffer.outermost()[0]
             every.add(buffer)
             if isinstance(step.args[0], Var) and buffer.size > _MOST_SELECTED:

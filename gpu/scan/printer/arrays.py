@@ -33,7 +33,7 @@ def lay_out(runs: Mapping[Step, float], shared_bytes: int) -> Layout:
     }
     uses, indexed = Counter[Buffer](), set[Buffer]()
     for step, count in runs.items():
-        if (buffer := step.buffer) and buffer.size > 1 and is_own(buffer):
+        if (buffer := step.buffer) and buffer.size > 1 and buffer.is_own:
             uses[buffer] += round(count)
             if isinstance(step.args[0], Var) and step.args[0] not in unrolled:
                 indexed.add(buffer)
@@ -52,11 +52,6 @@ def lay_out(runs: Mapping[Step, float], shared_bytes: int) -> Layout:
         if buffer not in layout.places and (local := local + _bytes_of(buffer)) > _MOST_LOCAL_BYTES:
             put(buffer, "scratch")
     return layout
-
-
-def is_own(buffer: Buffer) -> bool:
-    """Tell whether each path has its own copy of a buffer. Paths only read the others."""
-    return buffer.data is None and not buffer.prepared
 
 
 def _bytes_of(buffer: Buffer) -> int:

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from jointrank.gpu.scan.printer.arrays import is_own, lay_out
+from jointrank.gpu.scan.printer.arrays import lay_out
 from jointrank.gpu.scan.printer.steps import Function, literal
 from jointrank.gpu.scan.printer.straight import DRAWN, Exit, Flow, Straight, is_rare, straight_cost
 from jointrank.gpu.scan.printer.strides import Stride, most_draws, stride_of, turns_on_one_stock
@@ -115,7 +115,7 @@ class PathFunction(Function):
         return self._held.get(text, text)
 
     def is_read_only(self, buffer: Buffer) -> bool:
-        return not is_own(buffer)
+        return not buffer.is_own
 
     def declare(self, buffer: Buffer, name: str) -> None:
         if buffer not in self.layout.places:

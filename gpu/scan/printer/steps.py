@@ -150,7 +150,7 @@ class Function:
         buffer = step.buffer
         assert buffer
         kind, index = cell_type(buffer), self.get(step.args[0], "i32")
-        if buffer.data is not None or buffer.prepared:
+        if not buffer.is_own:
             base = "prepared" if buffer.prepared else "context.constants"
             return f"(({kind}*)({base} + {buffer.start}))[{index}]"
         name = self.declared(buffer)
