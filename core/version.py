@@ -77,9 +77,10 @@ class Version(NamedTuple, Generic[B]):
     def may_refuse(self, before: State) -> bool:
         """Say whether a scan may show that this version cannot follow the state `before`."""
         board, state = self.named.board, self.state
-        if board.source.can_refuse or not has_mass(board, state):
-            return board.source.can_refuse
-        return state.given is not before.given or state.process is not before.process
+        return board.source.can_refuse or (
+            has_mass(board, state)
+            and (state.given is not before.given or state.process is not before.process)
+        )
 
     def afresh(self) -> "Version[B]":
         """Return this version with nothing simulated yet."""

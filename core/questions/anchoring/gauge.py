@@ -20,13 +20,15 @@ from jointrank.engine.stopping import stop_point
 from jointrank.questions.anchoring.market import Round, chances
 from jointrank.version import Version
 
-_MOST_RUNS = 4  # of the board's own size. More launches take longer than fetching the values
+# The engine counts further paths in runs of the board's own size. With more runs than this, it is
+# quicker to fetch the values.
+_MOST_RUNS = 4
 
 
 class Reading(NamedTuple):
     """What one simulation shows."""
 
-    paths: Round  # with no measures, if the engine counted them
+    paths: Round  # which has no measures if the chances came from the engine's counts
     chances: Floats  # of each leg
 
 
@@ -82,9 +84,8 @@ class Gauge:
         return Reading(paths, chances(paths, self._legs))
 
     def _sample(self, further: range | None) -> Sample:
-        sample = Sample(self._room_bytes)
-        sample.paths = further
-        return sample
+        own = Sample(self._room_bytes)
+        return own.beyond(further) if further else own
 
     def _counted(self, runs: Sequence[Planes], size: int) -> Reading:
         """Read the legs from the counts of some runs, each of `size` paths."""

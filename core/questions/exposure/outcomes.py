@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from jointrank.board.compiled import Floats, Ints
 from jointrank.engine.sample import MOST_ROOM_BYTES, Bits
+from jointrank.engine.truths import every_path
 from jointrank.engine.workers import Workers, usable_cores
 from jointrank.pricing import settlement
 from jointrank.pricing.exposure.gathering import gather, place_legs
@@ -38,7 +39,6 @@ _Mask = NDArray[np.bool_]
 _TESTS, _OUR_TESTS = slice(settlement.WINS, settlement.LANDS + 1), slice(WINS, LANDS + 1)
 _ROWS_PER_LEG, _TRANSPOSED_BYTES, _LEG_BYTES = 3, 12, 1024
 _PIECE = 2**27  # tickets times outcomes, which take some tens of milliseconds
-_ALL = np.uint64(2**64 - 1)
 
 _THREADS = min(usable_cores(), 4)
 _LEAST_SHARED = 2**20  # planes or tickets times outcomes, which repay the waking of a thread
@@ -106,8 +106,7 @@ class Layout:
                 sources.append((partial(gather, planes, rows, picks[name]), count))
                 count += len(rows)
         joint = np.empty((count, -(-outcomes // 64)), np.uint64)
-        joint[NOWHERE], joint[EVERYWHERE] = 0, _ALL
-        joint[EVERYWHERE, -1] >>= np.uint64(-outcomes % 64)
+        joint[NOWHERE], joint[EVERYWHERE] = 0, every_path(1, outcomes)[0]
         jobs = [partial(gather_into, joint[first:]) for gather_into, first in sources]
         _run(jobs, _threads_for(count, outcomes))
         return Laid(joint, self._bets._replace(legs=legs), tickets)
