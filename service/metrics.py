@@ -52,7 +52,7 @@ class Stopwatch:
 
 
 class Histogram:
-    """Counts the durations up to each bound, and last all of them."""
+    """Counts the durations up to each bound. The last count is that of all the durations."""
 
     def __init__(self) -> None:
         self.counts = [0] * (len(_BOUNDS_S) + 1)

@@ -24,7 +24,7 @@ _LOG_SUFFIXES = (
     *(".jsonl", ".ndjson", ".csv", ".tsv", ".xes", ".parquet", ".xlsx"),
     *(".zip", ".gz", ".bz2", ".xz", ".zst"),
 )
-_COMMA, _ESCAPE = b",\\"  # as numbers, which `in` finds several times sooner
+_COMMA, _ESCAPE = b",\\"  # `in` finds a byte's number several times sooner than a string
 _MAX_YAML_NODES = 2_000_000
 _MAX_YAML_DEPTH = 32
 _YAML_WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}

@@ -89,7 +89,8 @@ def kept_bound(bound: float, total: Sum) -> float | Fraction:
         return bound_in_ticks(bound, total.unit)
     if total.unit == 1:
         return bound
-    numerator, denominator = Decimal(str(bound)).as_integer_ratio()  # quicker than Fraction reads
+    # Decimal parses the text more quickly than Fraction does.
+    numerator, denominator = Decimal(str(bound)).as_integer_ratio()
     return Fraction(numerator * total.unit, denominator)
 
 

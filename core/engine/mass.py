@@ -238,7 +238,10 @@ def _alike(like: "Mass | _Shape", mask: Bits) -> Mass:
 def _weighed(
     like: "Mass | _Shape", each: Floats, among: Bits, ratio_totals: Floats | None = None
 ) -> Mass:
-    """Return the mass in which the paths `among` have the OWN masses of `each`, which it takes."""
+    """Return the mass in which the paths `among` have the OWN masses of `each`.
+
+    The array `each` is filled in and becomes part of the result, so the caller must not change it.
+    """
     mask, totals, effective = weights.summed(each, frozen(among))
     if ratio_totals is not None:
         totals[:, OWN] = ratio_totals

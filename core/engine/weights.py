@@ -173,7 +173,7 @@ def tail_edge(masses: Floats, share: float, whole: float) -> tuple[int, float]:
 
 
 def tail_cuts(kept: NDArray[np.integer], share: float) -> Iterator[int]:
-    """Yield values ever further from the tail's end, and last one that every path reaches.
+    """Yield values ever further from the tail's end. Every path reaches the last of them.
 
     The first is usually past the tail, and the paths beyond it are far quicker to sort than all.
     """

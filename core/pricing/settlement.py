@@ -33,7 +33,7 @@ FIGURES = (
     *("lift", "odds", "edge", "stands"),
 )
 VOID, NEVER_GIVEN, NIL, LACKS_ODDS = 1, 2, 4, 8
-"""The bits of a ticket's flaws. With `NIL` its price is 0, and with `LACKS_ODDS` its edge null."""
+"""The bits of a ticket's flaws. `NIL` makes its price 0, and `LACKS_ODDS` leaves it no edge."""
 
 _ONE = np.uint64(1)
 _SWEEPS = 8  # patterns of landed lines that are looked for in all the words, and not just in one
