@@ -59,7 +59,7 @@ class Request:
         if not self.has_options:
             return
         before, self._certain = self._certain, options if choices == 1 else None
-        if before and self._certain:
+        if before is not None and choices == 1:
             for number in compress(count(), map(is_not, options, before)):
                 _OPTION.pack_into(memory, _OPTIONS_AT + 16 * number, *options[number][0])
             return

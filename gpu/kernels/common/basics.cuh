@@ -53,6 +53,27 @@ __device__ inline void await_previous_kernel() {
 #endif
 }
 
+// Begin a copy to shared memory with the whole block, and return the end of the copy.
+__device__ __forceinline__ u8* stage(u8* target, const u8* source, u32 bytes) {
+    ROLLED for (u32 at = 16 * threadIdx.x; at < bytes; at += 16 * blockDim.x) {
+#if __CUDA_ARCH__ >= 800
+        asm volatile("cp.async.cg.shared.global [%0], [%1], 16;"
+                     ::"r"((u32)__cvta_generic_to_shared(target + at)), "l"(source + at)
+                     : "memory");
+#else
+        *(uint4*)(target + at) = *(const uint4*)(source + at);
+#endif
+    }
+    return target + bytes;
+}
+
+// Wait for this thread's share of those copies. A barrier must follow before any is read.
+__device__ __forceinline__ void await_staged() {
+#if __CUDA_ARCH__ >= 800
+    asm volatile("cp.async.wait_all;" ::: "memory");
+#endif
+}
+
 // Exactly `ceil(part * 2^32 / whole)`, for `part <= whole` and a `whole` from 2^47 to 2^62. A float
 // estimate is right to 21 bits, so a second one, of the remainder's top bits, leaves an error of
 // at most one, and the exact remainder then shows which way. Both products may wrap round.

@@ -136,7 +136,8 @@ extern "C" __global__ void __launch_bounds__(1024) simulate(const __grid_constan
     lane.walk.live = false;
     clear_totals(plan, totals);
     if (threadIdx.x == 0) next_path = first;
-    await_tables();
+    await_staged();
+    __syncthreads();
     if (is_dropped) return;
 
     // Even when it is never taken, the branch to a search costs a steady board a sixth of its time.

@@ -5,8 +5,10 @@
 //       prepared[s] = set_up(the inputs of s)
 //       for p in paths: measures = simulate_path(prepared[s], p); test or store each
 //
-//   STOCK         the uniform values that a thread has room for, which is a power of two
-//   LEAST_BLOCKS  that a multiprocessor must hold at once, which bounds the registers
+//   STOCK             the uniform values that a thread has room for, which is a power of two
+//   LEAST_BLOCKS      that a multiprocessor must hold at once, which bounds the registers
+//   STAGED_CONSTANTS  the bytes of the constants, if paths read them from shared memory, or else 0
+//   STAGED_PREPARED   the same for the scenario's prepared memory
 
 #include "common/philox.cuh"
 #include "simulate/scenario.cuh"
@@ -191,7 +193,7 @@ struct Path {
     Context context;
     u32 number;    // in this launch. The threads past the last path repeat it
     bool is_real;  // so only the others' work counts
-    const u8* prepared;
+    const u8 *constants, *prepared;
     u8* columns;
     u32* truths;  // this warp's word of the first row
     u8* arrays;   // in shared memory
@@ -425,20 +427,27 @@ extern "C" __global__ void __launch_bounds__(PATH_THREADS, LEAST_BLOCKS)
     simulate(const __grid_constant__ Plan plan) {
     DYNAMIC_SHARED(shared);
     f64* const stock = (f64*)shared;
-    u8* const rows = shared + STOCK * ROW;
+    u8* const own_constants = shared + STOCK * ROW;
+    u8* const own_prepared = own_constants + STAGED_CONSTANTS;
+    u8* const rows = own_prepared + STAGED_PREPARED;
     __shared__ u64 work[PATH_THREADS / 32];
+    const u8* const constants = STAGED_CONSTANTS ? own_constants : plan.constants;
     const u8* prepared = plan.prepared + (u64)blockIdx.y * plan.prepared_bytes;
     u8* const columns = (u8*)plan.finals + blockIdx.y * plan.table_stride;
     const u32 first_path = *plan.first_path, start = 8 * threadIdx.x;
 
+    stage(own_constants, plan.constants, STAGED_CONSTANTS);
     await_previous_kernel();
 #ifdef __CUDA_ARCH__
     asm volatile("" : "+l"(prepared));  // so that no cached load of it moves above the wait
 #endif
+    stage(own_prepared, prepared, STAGED_PREPARED);
+    if (STAGED_PREPARED) prepared = own_prepared;
     const bool is_dropped = !plan.scenarios[blockIdx.y].weight;
     ROLLED for (u32 quad = blockIdx.x; quad < plan.plane_quads; quad += gridDim.x) {
         const bool is_over_budget = *(const volatile i64*)plan.budget < 0 && quad;
         const bool has_failed = lowest_failure(plan) <= quad * PATH_THREADS;
+        await_staged();
         if (__syncthreads_or(is_dropped | is_over_budget | has_failed)) return;
 
         const u32 own = quad * PATH_THREADS + threadIdx.x, number = min(own, plan.paths - 1);
@@ -446,7 +455,7 @@ extern "C" __global__ void __launch_bounds__(PATH_THREADS, LEAST_BLOCKS)
         const Context context = {plan.constants, first_path + number, keys[0], keys[1]};
         u32* const truths = (u32*)rows + warp_id();
         const bool is_real = own == number;
-        Path path = {plan, context, number, is_real, prepared, columns, truths,
+        Path path = {plan, context, number, is_real, constants, prepared, columns, truths,
                      rows + 16 * plan.measures, stock, start, start};
         // A warp whose paths all fail never comes back to write its work.
         if (plan.reports_work) work[warp_id()] = 0;

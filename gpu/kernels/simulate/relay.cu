@@ -258,7 +258,8 @@ extern "C" __global__ void __launch_bounds__(1024) simulate(const __grid_constan
     const bool is_walker = relay.role == 0;
     // Lanes past the last path walk too, so that an even board's walkers stay in step.
     Walk walk = begin_walk(plan, *plan.header, is_walker, plan.phases * relay.table_bytes);
-    await_tables();
+    await_staged();
+    __syncthreads();
     if (is_dropped) return;
 
     run_relay(plan, relay, walk);

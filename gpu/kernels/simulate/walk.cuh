@@ -75,29 +75,8 @@ struct Walk {
     u32 regime_unit;  // `regime` is a multiple of this, to save its user a multiplication
 };
 
-// Begin a copy to shared memory with the whole block, and return the end of the copy.
-__device__ __forceinline__ u8* stage(u8* target, const u8* source, u32 bytes) {
-    ROLLED for (u32 at = 16 * threadIdx.x; at < bytes; at += 16 * blockDim.x) {
-#if __CUDA_ARCH__ >= 800
-        asm volatile("cp.async.cg.shared.global [%0], [%1], 16;"
-                     ::"r"((u32)__cvta_generic_to_shared(target + at)), "l"(source + at)
-                     : "memory");
-#else
-        *(uint4*)(target + at) = *(const uint4*)(source + at);
-#endif
-    }
-    return target + bytes;
-}
-
-__device__ __forceinline__ void await_tables() {
-#if __CUDA_ARCH__ >= 800
-    asm volatile("cp.async.wait_all;" ::: "memory");
-#endif
-    __syncthreads();
-}
-
-// Every simulation starts here, and then calls `await_tables`. It takes the shared memory that it
-// uses from `spare`. The caller may have laid out the first `own_bytes` itself.
+// Begin to stage the tables, if they go `in_shared` memory, which is then taken from `spare`. The
+// caller may have laid out the first `own_bytes` itself, and calls `await_staged` later.
 __device__ __forceinline__ Tables load_tables(const Plan& plan, bool in_shared, u8*& spare,
                                               u32 own_bytes = 0) {
     const u8* image = plan.images + (u64)blockIdx.y * plan.image_bytes;

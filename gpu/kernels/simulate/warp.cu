@@ -127,7 +127,8 @@ extern "C" __global__ void __launch_bounds__(1024) simulate(const __grid_constan
     const Header header = *plan.header;
     const Column column = {spare + 4 * warp_id() * (plan.tally_rows + plan.keep_rows), 4};
     clear_totals(plan, totals);
-    await_tables();
+    await_staged();
+    __syncthreads();
     if (is_dropped) return;
 
     for (u32 path = first + warp_id(); path < end; path += blockDim.x / 32) {

@@ -1,14 +1,19 @@
-"""Decide where each of a path's arrays lies: in shared, local or device memory."""
+"""Decide where each array that a path uses lies: in shared, local or device memory."""
 
 from collections import Counter
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
+from jointrank.gpu.runtime.arena import divide_up, round_up
 from jointrank.gpu.scan.printer.strides import MOST_UNROLLED_TURNS
-from jointrank.model.typed import CELL_BYTES, Buffer, Step, Var, bounds_of, cell_type
+from jointrank.model.typed import CELL_BYTES, Buffer, Program, Step, Var, bounds_of, cell_type
 
 _MOST_LOCAL_BYTES = 2048  # the driver reserves local memory for every thread that the GPU can hold
 _LEAST_USES = 4  # of each cell, for an array to be worth shared memory
+_MOST_STAGED_BYTES = 16_384
+_STAGED_BYTES_PER_LOAD = 256  # a path that makes fewer loads does not repay its block's copy
+
+PATH_THREADS = 128  # as in model.cuh
 
 Memory = Literal["shared", "scratch"]
 
@@ -18,6 +23,33 @@ class Layout(NamedTuple):
 
     places: dict[Buffer, tuple[Memory, int]]
     sizes: dict[Memory, int]  # for each thread
+
+
+class Staged(NamedTuple):
+    """The bytes that a block copies to shared memory, of each part that paths only read."""
+
+    constants: int
+    prepared: int
+
+    @property
+    def thread_bytes(self) -> int:
+        return divide_up(sum(self), PATH_THREADS)
+
+
+def staged_for(program: Program, runs: Mapping[Step, float], shared_bytes: int) -> Staged:
+    """Stage each part that is small and often read, as shared memory is quicker to address.
+
+    The arguments are those of `lay_out`.
+    """
+    loads, room = Counter[bool](), min(_MOST_STAGED_BYTES, shared_bytes * PATH_THREADS // 2)
+    for step, count in runs.items():
+        if (buffer := step.buffer) and buffer.size > 1 and not buffer.is_own:
+            loads[buffer.prepared] += round(count)
+    sizes = {False: len(program.constants), True: program.prepared_bytes}
+    return Staged._make(
+        round_up(size, 16) * (size <= min(room, _STAGED_BYTES_PER_LOAD * loads[is_prepared]))
+        for is_prepared, size in sizes.items()
+    )
 
 
 def lay_out(runs: Mapping[Step, float], shared_bytes: int) -> Layout:

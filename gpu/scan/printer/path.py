@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from jointrank.gpu.scan.printer.arrays import lay_out
+from jointrank.gpu.scan.printer.arrays import lay_out, staged_for
 from jointrank.gpu.scan.printer.steps import Function, literal
 from jointrank.gpu.scan.printer.straight import DRAWN, Exit, Flow, Straight, is_rare, straight_cost
 from jointrank.gpu.scan.printer.strides import Stride, most_draws, stride_of, turns_on_one_stock
@@ -55,6 +55,8 @@ class PathFunction(Function):
     `needed_stock` says afterwards how many values that stock must have room for.
     """
 
+    constants = "path.constants"
+
     def __init__(
         self, program: Program, routines: dict[Routine, str], launching: Launching, stock: int
     ) -> None:
@@ -65,7 +67,10 @@ class PathFunction(Function):
         self._counters = [step.result for step in self._runs if step.op == "for" and step.result]
         self._has_few_paths = launching.has_few_paths
         spare = launching.shared_bytes - stock * STOCKED_BYTES
+        self.staged = staged_for(program, self._runs, spare)
+        spare -= self.staged.thread_bytes
         self.layout = lay_out(self._runs, spare * launching.has_few_paths)
+        self.shared_bytes = launching.shared_bytes - spare + self.layout.sizes["shared"]
         self._is_stocked = self._is_hot = False
         self.needed_stock, self.fail = 0, "path.fail({});"
         self._held: dict[str, str] = {}
@@ -114,8 +119,9 @@ class PathFunction(Function):
         text = super().get(value, kind)
         return self._held.get(text, text)
 
-    def is_read_only(self, buffer: Buffer) -> bool:
-        return not buffer.is_own
+    def is_cacheable(self, buffer: Buffer) -> bool:
+        staged = self.staged.prepared if buffer.prepared else self.staged.constants
+        return not (buffer.is_own or staged)
 
     def declare(self, buffer: Buffer, name: str) -> None:
         if buffer not in self.layout.places:

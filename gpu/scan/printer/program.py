@@ -4,7 +4,7 @@ import weakref
 from typing import NamedTuple
 
 from jointrank.gpu.runtime.sources import Defines
-from jointrank.gpu.scan.printer.path import STOCKED_BYTES, STOCKS, Launching, PathFunction
+from jointrank.gpu.scan.printer.path import STOCKS, Launching, PathFunction
 from jointrank.gpu.scan.printer.steps import Function
 from jointrank.model.typed import Program, Step, walk
 
@@ -31,9 +31,14 @@ def code_of(program: Program, launching: Launching) -> ModelCode:
             if path.needed_stock <= stock:
                 break
         text = "\n".join(['#line 1 "model"', *parts, _Setup(program, names).text(), text])
-        defines = {"STOCK": stock, "LEAST_BLOCKS": 1 if launching.has_few_paths else 4}
-        shared_bytes = path.layout.sizes["shared"] + STOCKED_BYTES * stock
-        printed[launching] = ModelCode(text, defines, shared_bytes, path.layout.sizes["scratch"])
+        defines = {
+            "STOCK": stock,
+            "LEAST_BLOCKS": 1 if launching.has_few_paths else 4,
+            "STAGED_CONSTANTS": path.staged.constants,
+            "STAGED_PREPARED": path.staged.prepared,
+        }
+        scratch_bytes = path.layout.sizes["scratch"]
+        printed[launching] = ModelCode(text, defines, path.shared_bytes, scratch_bytes)
     return printed[launching]
 
 

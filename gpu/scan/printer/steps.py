@@ -56,6 +56,8 @@ def _is_high_shift(places: Operand) -> bool:
 class Function:
     """Prints the steps that mean the same in a routine, in the set-up and on a path."""
 
+    constants = "context.constants"
+
     def __init__(self, program: Program, routines: dict[Routine, str]) -> None:
         self.program, self._routines = program, routines
         self.declarations: list[str] = []
@@ -151,7 +153,7 @@ class Function:
         assert buffer
         kind, index = cell_type(buffer), self.get(step.args[0], "i32")
         if not buffer.is_own:
-            base = "prepared" if buffer.prepared else "context.constants"
+            base = "prepared" if buffer.prepared else self.constants
             return f"(({kind}*)({base} + {buffer.start}))[{index}]"
         name = self.declared(buffer)
         return name if buffer.size == 1 else self.element(buffer, index)
@@ -169,12 +171,13 @@ class Function:
     def element(self, buffer: Buffer, index: str) -> str:
         return f"{self.name(buffer)}[{index}]"
 
-    def is_read_only(self, buffer: Buffer) -> bool:
+    def is_cacheable(self, buffer: Buffer) -> bool:
+        """Say whether a buffer lies in device memory and stays as it is while the kernel runs."""
         return buffer.data is not None
 
     def _load(self, step: Step) -> str:
         assert step.buffer
-        if not self.is_read_only(step.buffer):
+        if not self.is_cacheable(step.buffer):
             return self.place(step)
         return f"__ldg({'(const u8*)' * (step.buffer.kind == 'bool')}&{self.place(step)})"
 

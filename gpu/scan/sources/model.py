@@ -13,6 +13,7 @@ from jointrank.board.sources.model import Simulator
 from jointrank.gpu.runtime.arena import Arena, divide_up, round_up
 from jointrank.gpu.runtime.sources import struct_dtype
 from jointrank.gpu.scan.board import DeviceBoard
+from jointrank.gpu.scan.printer.arrays import PATH_THREADS
 from jointrank.gpu.scan.printer.path import Launching
 from jointrank.gpu.scan.printer.program import code_of
 from jointrank.gpu.scan.shapes import Tuning
@@ -26,7 +27,7 @@ _KERNEL_FILE = "simulate/model.cuh"
 _REQUEST = struct_dtype(_KERNEL_FILE, "ModelRequest")
 _WORD, _VALUE = struct.Struct("q"), struct.Struct("d")
 
-_PATH_THREADS, _SETUP_THREADS = 128, 256  # as in model.cuh, like the next two
+_SETUP_THREADS = 256  # as in model.cuh, like the next two
 _NO_FAILURE = 2**64 - 1
 _OVER_BUDGET = _NO_FAILURE - 1
 
@@ -44,9 +45,9 @@ class DeviceModel(DeviceSource):
         self._source, self._truth_bytes = source, 16 * len(board.measures)
         spare = device.shared_bytes - _PATH_SHARED_BYTES - self._truth_bytes
         has_few = loaded.fields["plane_quads"] <= device.multiprocessors
-        self._code = code_of(source.program, Launching(has_few, max(spare // _PATH_THREADS, 0)))
+        self._code = code_of(source.program, Launching(has_few, max(spare // PATH_THREADS, 0)))
         parts: dict[str, Any] = {
-            "constants": np.frombuffer(source.program.constants + bytes(8), np.uint8),
+            "constants": np.frombuffer(source.program.constants + bytes(16), np.uint8),
             "rows": sum(each.nbytes for each in source.rows),
         }
         self._arena = Arena(device, stream, parts)
@@ -101,9 +102,9 @@ class DeviceModel(DeviceSource):
         prepared_bytes = round_up(program.prepared_bytes + 8, 128)
         is_nearby = prepared_bytes <= self.board.device.shared_bytes - _SETUP_SHARED_BYTES
         scratch_bytes = round_up(self._code.scratch_bytes, 8)
-        each_block = max(scenarios * scratch_bytes * _PATH_THREADS, 1)
+        each_block = max(scenarios * scratch_bytes * PATH_THREADS, 1)
         blocks = divide_up(quads, divide_up(quads, max(_MOST_SCRATCH_BYTES // each_block, 1)))
-        shared_bytes = self._truth_bytes + self._code.shared_bytes * _PATH_THREADS
+        shared_bytes = self._truth_bytes + self._code.shared_bytes * PATH_THREADS
         step = functools.partial(Step, _KERNEL_FILE, code=self._code.text)
         steps = {
             "tables": step(
@@ -114,7 +115,7 @@ class DeviceModel(DeviceSource):
                 prepared_bytes * is_nearby,
             ),
             "simulate": step(
-                "simulate", self._code.defines, (blocks, scenarios), _PATH_THREADS, shared_bytes
+                "simulate", self._code.defines, (blocks, scenarios), PATH_THREADS, shared_bytes
             ),
         }
         buffers = {
