@@ -12,6 +12,7 @@ from support.service_rig import dice
 
 from jointrank import BadInput, Budgets, NotFound, OverBudget, Scanner
 from jointrank.engine.sample import Sample
+from jointrank.pricing.exposure.tails import tail_of
 from jointrank.questions.exposure import outcomes
 
 PLAYERS = ("ann.n", "bob.n", "cat.n")
@@ -228,6 +229,13 @@ def test_several_importance_sampled_boards_keep_their_gain(table):
     answer = first.exposure(book, others=others, share=0.99)
     assert answer.shortfall == pytest.approx(4 * 2.8665e-7 * 1e6 / 0.01 - 4, rel=0.1)
     assert not answer.warnings
+
+
+def test_losses_that_differ_only_in_their_last_bits_fall_in_order():
+    draw = np.random.default_rng(0)
+    losses = draw.choice([-1e6, -1, 0, 1, 1e6], 5000) * (1 + draw.integers(0, 9, 5000) * 2.0**-52)
+    order = tail_of(losses, np.full(5000, 1 / 5000), 0.9).order
+    assert order.tolist() == np.argsort(-losses, kind="stable").tolist()
 
 
 def test_no_order_candidate_thread_or_batch_changes_a_figure(table, monkeypatch):

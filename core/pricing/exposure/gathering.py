@@ -13,7 +13,7 @@ from jointrank.engine.sample import Bits
 from jointrank.pricing import settlement
 from jointrank.pricing.exposure.joining import Picks
 from jointrank.pricing.exposure.payouts import HALVES_BACK, HALVES_WON, LANDS, NOWHERE, WINS
-from jointrank.pricing.exposure.tiles import TILE, WIDTH, copy, place_in_tiles, transpose
+from jointrank.pricing.exposure.tiles import TILE, WIDTH, aligned, copy, place_in_tiles, transpose
 
 
 @jit
@@ -43,10 +43,11 @@ def gather(planes: Bits, rows: Ints, picks: Picks, gathered: Bits) -> None:
     """Fill `gathered` with these rows of `planes`, moving each one's bit `picks[n]` to bit `n`."""
     words, new_words = planes.shape[1], gathered.shape[1]
     nothing = (64 * words & -TILE) + TILE  # a zero, past the tiles
-    paths, tile = np.zeros(nothing + 1, np.uint64), np.zeros(TILE, np.uint64)
-    sources = np.full(-(-new_words // WIDTH) * TILE, nothing, np.uint32)
+    paths, tile = aligned(nothing + 1), aligned(TILE)
+    sources, paths[nothing] = np.empty(-(-new_words // WIDTH) * TILE, np.uint32), 0
     for at in range(len(picks)):
-        sources[np.uint64(place_in_tiles(at))] = place_in_tiles(np.int64(picks[at]))
+        sources[at] = place_in_tiles(np.int64(picks[at]))
+    sources[len(picks) :] = nothing
     _move(planes, rows, sources, paths, tile, gathered)
 
 
@@ -65,8 +66,9 @@ def _move(
             transpose(own)
         for start in range(0, new_words, WIDTH):
             places, width = sources[64 * start :], min(WIDTH, new_words - start)
-            for at in range(TILE):
-                tile[at] = paths[places[at]]
+            for bit in range(64):
+                for word in range(WIDTH):
+                    tile[bit * WIDTH + word] = paths[places[64 * word + bit]]
             transpose(tile)
             for row in range(count):
                 copy(tile[row * WIDTH : row * WIDTH + width], gathered[first + row, start:])

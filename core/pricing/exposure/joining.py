@@ -81,10 +81,10 @@ def join(parts: Sequence[Part], count: int) -> Outcomes:
     for part in parts:
         seed, is_even = _seed(part.name), part.lightest == part.masses.max()
         if is_even and not count % len(part.places):
-            picks.append(_shuffled(part.places.repeat(count // len(part.places)), part, seed))
+            picks.append(_shuffled(part.places, count // len(part.places), part, seed))
             continue
         raised = np.maximum(part.masses, lightest * (1 + _excess([part], lightest)))
-        dealt = _shuffled(_dealt(raised, count, seed), part, seed)
+        dealt = _shuffled(_dealt(raised, count, seed), 1, part, seed)
         if not is_even:
             weights *= (part.masses / raised)[dealt]
         picks.append(part.places.take(dealt))
@@ -112,21 +112,24 @@ def _seed(name: str | None) -> np.uint64:
     return np.uint64(int.from_bytes(digest[:8], "little"))
 
 
-def _shuffled(dealt: Picks, part: Part, seed: np.uint64) -> Picks:
-    if part.name is not None:
-        _shuffle(dealt, seed)
-    return dealt
+def _shuffled(items: Picks, times: int, part: Part, seed: np.uint64) -> Picks:
+    return items.repeat(times) if part.name is None else _shuffle(items, times, seed)
 
 
 @jit
-def _shuffle(items: Picks, seed: np.uint64) -> None:
-    """Shuffle by the method of Fisher and Yates, with words from SplitMix64."""
-    for last in range(1, len(items)):
-        word = seed + np.uint64(last) * np.uint64(0x9E3779B97F4A7C15)
+def _shuffle(items: Picks, times: int, seed: np.uint64) -> Picks:
+    """Repeat each item, and shuffle them by the method of Fisher and Yates with SplitMix64."""
+    shuffled, last = np.empty(len(items) * times, np.uint32), np.uint64(0)
+    for at in range(len(shuffled)):  # each place first holds that with which it is swapped
+        word = seed + np.uint64(at) * np.uint64(0x9E3779B97F4A7C15)
         word = (word ^ word >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
         word = (word ^ word >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-        other = (word >> np.uint64(32)) * np.uint64(last + 1) >> np.uint64(32)
-        items[last], items[other] = items[other], items[last]
+        shuffled[at] = (word >> np.uint64(32)) * np.uint64(at + 1) >> np.uint64(32)
+    for item in items:
+        for _ in range(times):
+            other = shuffled[last]
+            shuffled[last], shuffled[other], last = shuffled[other], item, last + np.uint64(1)
+    return shuffled
 
 
 @jit
@@ -140,7 +143,7 @@ def _dealt(masses: Floats, count: int, seed: np.uint64) -> Picks:
     whole = 0.0
     for path in range(len(masses)):
         order[path], whole = path, whole + masses[path]
-    _shuffle(order, ~seed)
+    order = _shuffle(order, int(np.int64(1)), ~seed)  # so that Numba sees no literal
     owed, scale, at = 0.5, count / whole, 0
     for listed in order:
         owed += masses[listed] * scale

@@ -20,11 +20,10 @@ from jointrank.pricing.exposure.payouts import (
     in_units,
     payout_on,
 )
-from jointrank.pricing.exposure.tiles import TILE, WIDTH, copy, place_in_tiles, transpose
+from jointrank.pricing.exposure.tiles import TILE, WIDTH, aligned, copy, place_in_tiles, transpose
 
 _MOST_BITS = 4  # a ticket that needs more is quicker to pay from a list of its outcomes
 _BYTE = np.uint64(255)
-_SCRATCH = 8 * 256  # where the eight bytes' tables end, and `_tabulate` has room for its own use
 
 
 @borrowing
@@ -78,14 +77,13 @@ def _look_up(planes: Bits, rows: Ints, alive: Bits, tables: Ints, tile: Bits, su
 
 
 @borrowing
-def _tabulate(bets: Bets, ticket: int, unit: float, first: int, size: int, tables: Ints) -> None:
-    """Add a ticket's payouts to the table of the byte that has its `size` bits from `first` on."""
-    amounts, table = tables[_SCRATCH:], tables[first // 8 * 256 :]
-    for pattern in range(1 << size - 1):
-        amount = in_units(bets.stakes[ticket], payout_on(bets, ticket, pattern), unit)
-        amounts[2 * pattern], amounts[2 * pattern + 1] = 0, amount
-    for byte in range(256):
-        table[byte] += amounts[byte >> first % 8 & (1 << size) - 1]
+def _tabulate(bets: Bets, ticket: int, unit: float, first: int, size: int, table: Ints) -> None:
+    """Extend a byte's table of its `first` bits by a ticket's, which are the next `size`."""
+    for bits in range(1, 1 << size):
+        paid = payout_on(bets, ticket, bits >> 1) if bits & 1 else 0.0
+        amount, longer = in_units(bets.stakes[ticket], paid, unit), table[bits << first :]
+        for earlier in range(1 << first):
+            longer[earlier] = table[earlier] + amount
 
 
 @jit
@@ -97,25 +95,28 @@ def add_by_lookup(
     A ticket is taken only if some outcome wins it outright, and its odds are noted as its `best`.
     """
     words, left, count = planes.shape[1], np.empty(len(tickets), np.int64), 0
-    sums, tile = np.zeros(-(-words // WIDTH) * TILE, np.int64), np.zeros(TILE, np.uint64)
-    alive, tables = np.empty((64, words), np.uint64), np.zeros(_SCRATCH + 256, np.int64)
-    rows, own, used = np.empty(64, np.int64), np.empty(_MOST_BITS, np.int64), int(np.int64(0))
+    sums, tile = np.zeros(-(-words // WIDTH) * TILE, np.int64), aligned(TILE)
+    alive, tables = aligned(64 * words).reshape(64, words), np.zeros(8 * 256, np.int64)
+    rows, own = np.full(64, NOWHERE), np.empty(_MOST_BITS, np.int64)
+    used = np.zeros(9, np.int64)  # bits of each byte, and of a ninth that ends the search for room
     for ticket in tickets:
         pattern = own[: _pattern_rows(bets, ticket, own)]
-        size = 1 + len(pattern)
-        first = used if used % 8 + size <= 8 else used + -used % 8
-        if first == 64:
-            _look_up(planes, rows[:used], alive, tables, tile, sums)
-            tables[:], first, used = 0, 0, 0
+        size, byte = 1 + len(pattern), 0
+        while used[byte] + size > 8:
+            byte += 1
+        if byte == 8:
+            _look_up(planes, rows, alive, tables, tile, sums)
+            rows[:], used[:], byte = NOWHERE, 0, 0
+        first = 8 * byte + used[byte]
         if size > _MOST_BITS or not _find_alive(planes, bets, ticket, pattern, alive[first]):
             left[count], count = ticket, count + 1
             continue
-        rows[used:first], rows[first], used = NOWHERE, NONE, first + size
+        rows[first] = NONE
         for at, row in enumerate(pattern):
             rows[first + 1 + at] = row
-        _tabulate(bets, ticket, unit, first, size, tables)
-        best[ticket] = bets.odds[ticket]
-    _look_up(planes, rows[:used], alive, tables, tile, sums)
+        _tabulate(bets, ticket, unit, used[byte], size, tables[256 * byte :])
+        used[byte], best[ticket] = used[byte] + size, bets.odds[ticket]
+    _look_up(planes, rows, alive, tables, tile, sums)
     for outcome in range(len(paid)):
         paid[outcome] += sums[place_in_tiles(outcome)]
     return left[:count]

@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from jointrank.board.compiled import Floats, Ints
-from jointrank.caches import borrowing, jit
+from jointrank.board.sums import ordinal
+from jointrank.caches import borrowing, inlined, jit
 from jointrank.pricing.exposure.joining import Picks
 
 _ROUNDING = 1e-10  # what a long sum of masses may be off by, as a share of itself
@@ -57,11 +58,14 @@ def tail_of(losses: Floats, weights: Floats, share: float) -> Tail:
 
 
 def _falling(losses: Floats) -> Ints:
-    """Do a stable `argsort` of the negated losses, with two of NumPy's far quicker plain sorts."""
-    order = np.argsort(losses)[::-1]
-    ranks = np.append(0, np.diff(losses[order]) != 0).cumsum()
-    stable: Ints = np.sort(ranks << 32 | order) & 2**32 - 1
-    return stable
+    """Do a stable `argsort` of the negated losses, mostly with NumPy's far quicker plain sort.
+
+    That sorts keys whose last bits are the outcome. Only losses that differ in no other bits are
+    then out of order, so the stable sort has next to nothing left to do.
+    """
+    last_bits = (1 << len(losses).bit_length()) - 1
+    order: Ints = np.sort(ordinal(-losses) & ~last_bits | np.arange(len(losses))) & last_bits
+    return order[np.argsort(-losses[order], kind="stable")]
 
 
 class Runs(NamedTuple):
@@ -75,16 +79,23 @@ class Runs(NamedTuple):
 @borrowing
 def _sift(heap: Ints, size: int, keys: Floats, start: int) -> None:
     """Move a run down a heap that has the worst first, by first keys and then by second ones."""
-    at, child, run = start, 2 * start + 1, heap[start]
-    while child < size:
-        child += _is_worse(keys, heap[min(child + 1, size - 1)], heap[child])
+    at, run = start, heap[start]
+    while 2 * at + 1 < size:
+        child = _worse_child(heap, size, keys, at)
         if not _is_worse(keys, heap[child], run):
             break
-        heap[at], at, child = heap[child], child, 2 * child + 1
+        heap[at], at = heap[child], child
     heap[at] = run
 
 
-@borrowing
+@inlined
+def _worse_child(heap: Ints, size: int, keys: Floats, at: int) -> int:
+    """Return the place in a heap of the worse run below this place, or else the last place."""
+    first, second = min(2 * at + 1, size - 1), min(2 * at + 2, size - 1)
+    return first + _is_worse(keys, heap[second], heap[first])
+
+
+@inlined
 def _is_worse(keys: Floats, run: int, other: int) -> bool:
     ours, theirs = keys[run, 0], keys[other, 0]
     return bool((ours > theirs) | (ours == theirs) & (keys[run, 1] > keys[other, 1]))
@@ -109,23 +120,25 @@ def tangent(
     for at in range(count // 2 - 1, -1, -1):
         _sift(heap, count, keys, at)
     left, book, bet = mass, 0.0, 0.0
-    while left > 0:
-        run = heap[0]
-        weight = min(weights[outcomes[heads[run]]], left)
-        heads[run] += 1
-        is_spent = heads[run] == bounds[run, 1]
-        if (is_spent and count == 1) or left - weight < _ROUNDING * mass:
-            weight = left
-        left -= weight
-        book, bet = book + weight * keys[run, 1], bet + weight * (1 - payouts[run])
-        if is_spent:
-            count -= 1
-            heap[0] = heap[count]
-        else:
-            keys[run, 1] = losses[outcomes[heads[run]]]
-            keys[run, 0] = on_book * keys[run, 1] + on_bet * (1 - payouts[run])
+    while True:
+        run, rival = heap[0], heap[_worse_child(heap, count, keys, 0)]
+        head, loss, lost = np.uint64(heads[run]), keys[run, 1], 1 - payouts[run]
+        end, bar = np.uint64(bounds[run, 1]), (keys[rival, 0], keys[rival, 1])
+        while True:  # take from one run for as long as it is the worst
+            weight, head = weights[outcomes[head]], head + np.uint64(1)
+            if left - weight < _ROUNDING * mass or (head == end and count == 1):
+                return (book + left * loss) / mass, stake * (bet + left * lost) / mass
+            left, book, bet = left - weight, book + weight * loss, bet + weight * lost
+            if head == end:
+                count -= 1
+                heap[0] = heap[count]
+                break
+            loss = losses[outcomes[head]]
+            key = (on_book * loss + on_bet * lost, loss)
+            if count > 1 and bar > key:
+                heads[run], keys[run, 0], keys[run, 1] = head, key[0], loss
+                break
         _sift(heap, count, keys, int(np.int64(0)))
-    return book / mass, stake * bet / mass
 
 
 @jit

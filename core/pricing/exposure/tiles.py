@@ -12,7 +12,15 @@ from jointrank.engine.sample import Bits
 
 WIDTH = 32  # words of each plane in a tile, which then fits in the fastest cache
 TILE = 64 * WIDTH
+LINE = 8  # words in a line of the cache
 _ALL = np.uint64(2**64 - 1)
+
+
+@inlined
+def aligned(words: int) -> Bits:
+    """Return room for words that begins a line of the cache, where vectors load far quicker."""
+    more = np.empty(words + LINE, np.uint64)
+    return more[-np.int64(more.ctypes.data) // 8 % LINE :][:words]
 
 
 @inlined

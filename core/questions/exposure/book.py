@@ -62,6 +62,7 @@ class _Exposure:
         self._allowance = Allowance(self._versions)
         self._boards: dict[str, Weighed] = {}
         self._stakes = np.array(request.stakes, np.float64)
+        self._held = np.arange(len(request.positions))
         self._best = np.zeros(len(self._stakes))  # [ticket] -> over 1 if it wins on any outcome
         self._tail_mass = beyond(request.book.share)
 
@@ -80,17 +81,16 @@ class _Exposure:
             self._boards[name] = yield from weighed(name, version, work)
 
         layout = Layout(self._settler, totals.rates, odds.copy(), stakes)
-        good = [number for number in range(len(stakes)) if number not in self._errors]
+        good, held = np.delete(np.arange(len(stakes)), list(self._errors)), self._held
         outs = {name: board.outs for name, board in self._boards.items()}
         greatest, payable = layout.extremes(good, outs)
         greatest[is_void], payable[is_void] = 1, 0
-        held = slice(len(request.positions))
         unit = _unit(stakes[held], np.where(price > 0, odds, 1)[held])
         book = yield from self._book(layout, unit)
         parts = yield from self._parts(layout, book)
-        changes = yield from self._changes(layout, book, good[len(request.positions) :])
+        changes = yield from self._changes(layout, book, good[len(held) :].tolist())
 
-        mean, losses = math.fsum(means[held]), book.tail.losses
+        mean, losses = math.fsum(means[held].tolist()), book.tail.losses
         spread = (book.tail.weights * (losses + mean) ** 2).sum() if losses[0] > losses[-1] else 0
         each = zip(request.ids, means.tolist(), parts.tolist(), strict=False)
         reply = self._settler.opening()
@@ -99,7 +99,7 @@ class _Exposure:
             "mean": mean,
             "standard_deviation": math.sqrt(spread),
             "worst": 0 - float(losses[0]),
-            "payable": math.fsum(payable[held]),
+            "payable": math.fsum(payable[held].tolist()),
             "value_at_risk": book.tail.value_at_risk,
             "shortfall": book.tail.shortfall,
             "positions": [{"id": name, "mean": m, "shortfall": part} for name, m, part in each],
@@ -123,7 +123,7 @@ class _Exposure:
     def _book(self, layout: Layout, unit: float) -> Steps[_Book]:
         """Join the positions' boards, and add up the loss on each outcome."""
         request = self._request
-        names = layout.boards_of(request.positions)
+        names = layout.boards_of(self._held)
         parts = [self._boards[name].part for name in names]
         count = count_outcomes(parts, self._tail_mass)
         self._allowance.spend([(count, len(request.positions))])
@@ -139,9 +139,9 @@ class _Exposure:
             with adding:
                 np.add(paid, own, out=paid)
 
-        for batch in layout.batches(request.positions, count):
+        for batch in layout.batches(self._held, count):
             (yield from layout.laid(batch, picks, count)).in_pieces(pay)
-        staked = np.rint(self._stakes[: len(request.positions)] * unit).astype(np.int64).sum()
+        staked = np.rint(self._stakes[self._held] * unit).astype(np.int64).sum()
         losses, only = (staked - paid) / unit, names[0] if len(names) == 1 else None
         tail = tail_of(losses, self._boards[only].masses if only else weights, request.book.share)
         return _Book(picks, losses, tail, Part.of(only, np.arange(count), weights))
@@ -154,7 +154,7 @@ class _Exposure:
         def average(piece: Laid) -> None:
             parts[piece.tickets] = mean_losses(*piece, Room.of(len(shares)), shares)
 
-        for batch in layout.batches(self._request.positions, len(shares)):
+        for batch in layout.batches(self._held, len(shares)):
             (yield from layout.laid(batch, picks, len(shares))).in_pieces(average)
         return parts + 0.0
 
@@ -181,7 +181,7 @@ class _Exposure:
                 picks = _picked(picks, own) | dict(zip(names, others, strict=True))
                 tail = tail_of(book.losses[own], weights, request.book.share)
             picks, judge = _picked(picks, tail.order), partial(self._judge, book, tail, changes)
-            for batch in layout.batches(group, count):
+            for batch in layout.batches(np.array(group), count):
                 (yield from layout.laid(batch, picks, count)).in_pieces(judge)
         return changes
 
@@ -226,5 +226,5 @@ def _unit(stakes: Floats, odds: Floats) -> float:
 
     It is a power of ten, and keeps 12 digits of the largest stake, so that equal amounts tie.
     """
-    largest, whole = np.abs(stakes).max(initial=1e-200), math.fsum(np.abs(stakes) * odds)
+    largest, whole = np.abs(stakes).max(initial=1e-200), math.fsum((np.abs(stakes) * odds).tolist())
     return float(f"1e{math.floor(math.log10(min(1e13 / largest, 2**61 / max(whole, largest))))}")

@@ -28,6 +28,7 @@ from jointrank.pricing.exposure.payouts import (
     add_payouts,
     mean_losses,
 )
+from jointrank.pricing.exposure.tiles import LINE, aligned
 from jointrank.questions.needs import Steps
 from jointrank.questions.tickets.paths import TestedPaths
 from jointrank.questions.tickets.resolved import Legs
@@ -41,7 +42,8 @@ _ROWS_PER_LEG, _TRANSPOSED_BYTES, _LEG_BYTES = 3, 12, 1024
 _PIECE = 2**27  # tickets times outcomes, which take some tens of milliseconds
 
 _THREADS = min(usable_cores(), 4)
-_LEAST_SHARED = 2**20  # planes or tickets times outcomes, which repay the waking of a thread
+_LEAST_SHARED = 2**22  # tickets times outcomes, which repay the waking of a thread
+_PLANES_PER_TICKET = 4  # laying out this many takes about as long as paying one
 _THREAD_BYTES = 80  # of scratch memory, which each thread has for each outcome
 _MOST_SHARED_OUTCOMES = 2**17  # so that this memory stays small
 _workers = Workers(_THREADS)
@@ -84,17 +86,16 @@ class Layout:
         voids = settler.request.rules.scratch == "void"
         self._bets = Bets(legs, settler.entries, settler.spans, rates, odds, stakes, voids)
 
-    def batches(self, tickets: Sequence[int], outcomes: int) -> Iterator[Ints]:
+    def batches(self, tickets: Ints, outcomes: int) -> Iterator[Ints]:
         """Halve the tickets until their planes fit in a sample's room, or one is left."""
-        some, settler = np.array(tickets, np.int64), self._settler
-        used = self._used(some)
+        used, settler = self._used(tickets), self._settler
         fits = _ROWS_PER_LEG * int(used.sum()) * outcomes // 8 <= self._room_bytes
         to_test = {name: self._among(name, used) for name in settler.legs.keys() - settler.kept}
-        if len(some) > 1 and not (fits and settler.fit_together(to_test)):
+        if len(tickets) > 1 and not (fits and settler.fit_together(to_test)):
             yield from self.batches(tickets[: len(tickets) // 2], outcomes)
             yield from self.batches(tickets[len(tickets) // 2 :], outcomes)
-        elif len(some):
-            yield some
+        elif len(tickets):
+            yield tickets
 
     def laid(self, tickets: Ints, picks: Mapping[str, Picks], outcomes: int) -> Steps[Laid]:
         """Lay out one batch, on outcomes that have these `picks` of each board's paths."""
@@ -105,13 +106,15 @@ class Layout:
             for planes, rows in _renumber(*found, used, legs, count):
                 sources.append((partial(gather, planes, rows, picks[name]), count))
                 count += len(rows)
-        joint = np.empty((count, -(-outcomes // 64)), np.uint64)
-        joint[NOWHERE], joint[EVERYWHERE] = 0, every_path(1, outcomes)[0]
+        every = every_path(1, outcomes)[0]
+        words = len(every) + -len(every) % LINE
+        joint = aligned(count * words).reshape(count, words)
+        joint[[NOWHERE, EVERYWHERE]], joint[EVERYWHERE, : len(every)] = 0, every
         jobs = [partial(gather_into, joint[first:]) for gather_into, first in sources]
-        _run(jobs, _threads_for(count, outcomes))
+        _run(jobs, _threads_for(count // _PLANES_PER_TICKET, outcomes))
         return Laid(joint, self._bets._replace(legs=legs), tickets)
 
-    def extremes(self, tickets: Sequence[int], outs: Mapping[str, Bits]) -> tuple[Floats, Floats]:
+    def extremes(self, tickets: Ints, outs: Mapping[str, Bits]) -> tuple[Floats, Floats]:
         """Return the greatest payout and loss by ticket, whether or not any path gives them.
 
         `outs` has the inputs that are out in each of a board's scenarios.
@@ -126,15 +129,15 @@ class Layout:
                 legs[self._numbers[name], OUT] = np.select(when, [EVERYWHERE, _MAY_BE_OUT], NOWHERE)
         stakes, room = self._bets.stakes, Room.of(len(_ALL_LOST))
         bets, greatest = self._bets._replace(legs=legs), np.zeros(len(stakes))
-        some, unused = np.array(tickets, np.int64), np.zeros(len(_ALL_LOST), np.int64)
-        add_payouts(_IMAGINED, bets, some, room, 0.0, unused, greatest)
-        losses, backed = stakes - stakes * greatest, some[stakes[some] > 0]
+        unused = np.zeros(len(_ALL_LOST), np.int64)
+        add_payouts(_IMAGINED, bets, tickets, room, 0.0, unused, greatest)
+        losses, backed = stakes - stakes * greatest, tickets[stakes[tickets] > 0]
         losses[backed] = mean_losses(_IMAGINED, bets, backed, room, _ALL_LOST)
         return greatest, losses
 
-    def boards_of(self, tickets: Sequence[int]) -> list[str]:
+    def boards_of(self, tickets: Ints) -> list[str]:
         """List the boards that these tickets name, in the order of their names."""
-        used = self._used(np.array(tickets, np.int64))
+        used = self._used(tickets)
         return [name for name, numbers in self._numbers.items() if used[numbers].any()]
 
     def _among(self, name: str, used: _Mask) -> Legs:
@@ -158,9 +161,10 @@ def planes_bytes(settler: Settler, outcomes: int) -> int:
     return min(bits // 8, 3 * _room_bytes(settler)) + scratch
 
 
-def _threads_for(rows: int, outcomes: int) -> int:
-    """Return how many threads should share the work on this many planes or tickets."""
-    return _THREADS if rows * outcomes >= _LEAST_SHARED and outcomes <= _MOST_SHARED_OUTCOMES else 1
+def _threads_for(tickets: int, outcomes: int) -> int:
+    """Return how many threads should share the work on this many tickets."""
+    repays = tickets * outcomes >= _LEAST_SHARED
+    return _THREADS if repays and outcomes <= _MOST_SHARED_OUTCOMES else 1
 
 
 def _run(jobs: Sequence[Callable[[], None]], threads: int) -> None:

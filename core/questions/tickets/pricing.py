@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
+import numpy as np
+
 from jointrank.board.compiled import Floats, Ints
 from jointrank.errors import BadInput, OverBudget
 from jointrank.pricing import settlement
@@ -57,15 +59,16 @@ class _Pricing:
         yield settler.work
         totals = yield from settler.totals()
         flaws, figures = settlement.figures(totals.sums, totals.spreads)
-        waiting = self._finish(flaws, figures, settler.good, {})
+        waiting = self._finish(flaws, figures, settler.good.tolist(), {})
         while waiting:
             groups = defaultdict[tuple[str, int], list[int]](list)
             for number, depths in waiting.items():
                 for place in depths.items():
                     groups[place].append(number)
-            totals = settler.begin(again := list(waiting))
+            totals = settler.begin(np.array(again := list(waiting)))
             for (name, depth), some in sorted(groups.items()):
-                yield from settler.add(name, depth, some, settler.legs_of(name, some), totals)
+                legs = settler.legs_of(name, some)
+                yield from settler.add(name, depth, np.array(some), legs, totals)
             flaws, deeper = settlement.figures(totals.sums, totals.spreads)
             figures[again] = deeper[again]
             waiting = self._finish(flaws, figures, again, waiting)

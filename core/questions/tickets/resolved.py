@@ -76,4 +76,4 @@ def resolve(
 
 def count_measures(legs: Legs) -> int:
     """Count the distinct measures that some legs read."""
-    return functools.reduce(operator.or_, {leg.measures for leg in legs.values()}, 0).bit_count()
+    return functools.reduce(operator.or_, [leg.measures for leg in legs.values()], 0).bit_count()

@@ -7,7 +7,7 @@ from typing import Any, cast
 import numpy as np
 from numpy.typing import NDArray
 
-from jointrank.board.compiled import Floats
+from jointrank.board.compiled import Floats, Ints
 from jointrank.board.legs import inside
 from jointrank.engine.mass import Mass, sums_of
 from jointrank.engine.sample import Bits, Sample
@@ -36,7 +36,7 @@ _ROOMS_KEPT = 3  # two for what the samples keep, and one for the run that is be
 
 Boards = Mapping[str, Version[Any] | JointrankError]
 """The latest version of each board that a request names, or else why it is missing."""
-_Group = tuple[list[int], NDArray[Any], Floats | None, settlement.Weights | None]
+_Group = tuple[Ints, NDArray[Any], Floats | None, settlement.Weights | None]
 """Some tickets, with the weights of the scenarios and of the paths that they are settled on."""
 
 
@@ -78,7 +78,9 @@ class Settler:
         self.entries = np.fromiter(request.entries, np.int64, len(request.entries))
         self.spans = np.fromiter(request.spans, np.int64, len(request.spans))
         self.errors = dict(self._errors(self._resolve(boards, refused or {})))
-        self.good = [number for number in range(len(request.odds)) if number not in self.errors]
+        self.good = np.arange(len(request.odds))
+        if self.errors:
+            self.good = np.delete(self.good, list(self.errors))
         has_given = request.spans[1::3] != request.spans[2::3]
         self._has_tails = has_given and any(
             leg.settled.beyond for legs in self.legs.values() for leg in legs.values()
@@ -106,7 +108,7 @@ class Settler:
                 yield from self.add(name, 0, self.good, legs, totals)
         return totals
 
-    def begin(self, tickets: list[int]) -> Totals:
+    def begin(self, tickets: Ints) -> Totals:
         """Begin the totals of these tickets with the legs that have their results already."""
         totals = Totals.of(np.array(self.request.odds, np.float64), len(self.entries))
         if self.decided:
@@ -116,15 +118,13 @@ class Settler:
             totals.sums[:, settlement.VARIANCE] = 0  # that one path is no sample
         return totals
 
-    def add(
-        self, name: str, depth: int, tickets: list[int], legs: Legs, totals: Totals
-    ) -> Steps[None]:
+    def add(self, name: str, depth: int, tickets: Ints, legs: Legs, totals: Totals) -> Steps[None]:
         """Add one board's paths up to a depth to the totals of tickets, whose `legs` these are."""
         stop_point()
         version, work = self.versions[name], self.work
         if len(tickets) > 1 and self._bytes_of(name, legs, depth) > version.sample.room_bytes:
             for half in (tickets[: len(tickets) // 2], tickets[len(tickets) // 2 :]):
-                yield from self.add(name, depth, half, self.legs_of(name, half), totals)
+                yield from self.add(name, depth, half, self.legs_of(name, half.tolist()), totals)
             return
         table, tests = table_of(legs, version.state)
         has_mass = self._has_tails or version.has_mass
@@ -247,14 +247,14 @@ class Settler:
             table.odds,
             self.entries,
             self.spans,
-            np.array(group[0], np.int64),
+            group[0],
             self.request.rules.scratch == "void",
             *totals,
         )
 
     def _by_tail(
         self,
-        tickets: list[int],
+        tickets: Ints,
         legs: Legs,
         tests: dict[TestKey, int],
         paths: TestedPaths,
@@ -265,7 +265,7 @@ class Settler:
         A `given` with a tail has a mass of its own. Any other is only one more plane.
         """
         groups = defaultdict[tuple[int, ...], list[int]](list)
-        for ticket in tickets:
+        for ticket in tickets.tolist():
             given = tuple(number for number in self.request.given_of(ticket) if number in legs)
             groups[given if any(legs[number].settled.beyond for number in given) else ()].append(
                 ticket
@@ -278,13 +278,13 @@ class Settler:
                 own = mass  # the given legs then show why none is left
             paths.planes[0] = own.mask
             if own.each is None or own.totals is None:
-                yield some, own.weights.copy(), None, None
+                yield np.array(some), own.weights.copy(), None, None
             else:
                 ratio_paths = own.paths * own.is_ratio
                 weights = settlement.Weights(
                     own.each[..., SQUARED], own.totals, ratio_paths, own.effective_paths
                 )
-                yield some, np.ones(len(own.weights)), own.each[..., OWN], weights
+                yield np.array(some), np.ones(len(own.weights)), own.each[..., OWN], weights
 
     def _tidy(self) -> None:
         """Keep what all the request's samples hold within the memory that it has asked for."""

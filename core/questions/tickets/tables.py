@@ -1,9 +1,7 @@
 """The legs that a request has on one board, as the arrays that settle them."""
 
 import struct
-from collections import defaultdict
 from collections.abc import Mapping
-from itertools import count
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,8 +33,13 @@ class LegTable(NamedTuple):
 def table_of(legs: Legs, state: State) -> tuple[LegTable, dict[TestKey, int]]:
     """Tabulate legs, and give each of their distinct tests a row of planes from 1 on."""
     each, offered = legs.values(), (*state.prices.odds, 0.0)  # the last is for NONE
-    rows: dict[Any, int] = defaultdict(count(1).__next__, {None: NONE})
-    cells = [_ROW.pack(rows[leg.wins], rows[leg.lands], leg.cells) for leg in each]
+    rows: dict[Any, int] = {None: NONE}
+    cells = [
+        _ROW.pack(
+            rows.setdefault(leg.wins, len(rows)), rows.setdefault(leg.lands, len(rows)), leg.cells
+        )
+        for leg in each
+    ]
     columns: Ints = np.ndarray((len(legs), LEG_COLUMNS), np.int64, bytearray().join(cells))
     del rows[None]
     return _table(legs, columns, [leg.odds or offered[leg.condition] for leg in each]), rows
