@@ -13,9 +13,10 @@ ARCHITECTURES = ["sm_80", "sm_90", "sm_100", "sm_103", "sm_120"]
 RULES = ["HORIZON", "ENDS", "THINS", "RETIRES", "CLOCKED", "WIDE", "SUMS", "FINALS"]
 LEAN = dict.fromkeys(RULES, 0) | {"ROWS": 1, "CREDITS": 1, "QUICK": 1, "TEAM": 32, "TALLIED": 0}
 LEAN |= {"TABLES_SHARED": 1, "COLUMNS_SHARED": 1, "COPIES": 8, "MAPPED": 2, "LIGHT": 1, "COUNTS": 1}
+LEAN |= {"RELAY_THREADS": 512}
 FULL = dict.fromkeys(RULES, 1) | {"SUMS": 2, "ROWS": 8, "CREDITS": 8, "QUICK": 0, "TEAM": 4}
-FULL |= {"TALLIED": 1}
 FULL |= {"TABLES_SHARED": 0, "COLUMNS_SHARED": 0, "COPIES": 1, "MAPPED": 0, "LIGHT": 0, "COUNTS": 0}
+FULL |= {"TALLIED": 1, "RELAY_THREADS": 1024}
 VARIANTS = {"lean": LEAN, "full": FULL}
 KERNELS = resources.files("jointrank.gpu") / "kernels"
 FILES = [name for name in sources.kernel_files() if name.endswith(".cu")]
@@ -27,7 +28,6 @@ LEAN_SPILLS = {
     "price/tally.cu": {"sm_80": 16, "sm_90": 60},
     "price/weigh.cu": {"sm_80": 12, "sm_90": 16},
     "price/query.cu": {"sm_100": 12, "sm_103": 12, "sm_120": 8},
-    "simulate/tables.cu": {"sm_90": 8},
     "simulate/general.cu": {"sm_90": 8, "sm_100": 20, "sm_103": 20, "sm_120": 16},
     "price/tabulate.cu": {"sm_80": 64, "sm_90": 56, "sm_100": 8, "sm_103": 8},
 }

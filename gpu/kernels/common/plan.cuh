@@ -210,6 +210,7 @@ struct Plan {
     u32 request_words;
     u32 span;    // paths per block
     u32 refill;  // idle lanes that make a warp take new paths
+    u32 early_batches;  // see relay.cu
     u32 plane_quads;
     u32 tally_groups;  // of scenarios, each with blocks of its own
     u32 tally_slices;  // likewise of paths

@@ -165,7 +165,7 @@ __device__ __forceinline__ void fold_slots(const Plan& plan) {
     }
 }
 
-extern "C" __global__ void __launch_bounds__(1024) fold(const __grid_constant__ Plan plan) {
+extern "C" __global__ void __launch_bounds__(1024, 1) fold(const __grid_constant__ Plan plan) {
     fold_slots<false>(plan);
 }
 

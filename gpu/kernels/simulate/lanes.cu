@@ -86,7 +86,7 @@ __device__ __forceinline__ void test_parked(const Plan& plan, const Lane& lane, 
 // Leaves the lane's column clear for its next path.
 __device__ __forceinline__ void park(const Plan& plan, Lane& lane, u32 place) {
     const Column seat = lane.seats.beside(place);
-    store_ending(seat, lane.walk);
+    store_ending(plan, seat, lane.walk);
 #pragma unroll 4
     for (u32 row = CLOCK_ROW + 1; row < plan.tally_rows; ++row) {
         seat[row] = lane.column[row];

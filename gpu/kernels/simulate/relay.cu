@@ -14,9 +14,11 @@
 // and finds their intervals in the merged guide, which needs no state. While the scouts fill one
 // half of a ring, the walker takes the other: it loads cells[table][interval], has no branch, and
 // leaves its moves in the ring for the scouts to count. Then all share the credits and the tests.
+// The words of the first batches are made while the block waits for its tables.
 //
-//   LIGHT    a cell holds all that the walk needs, and the clock too is summed at the end
-//   COUNTS   there is room to count each path's moves; if not, scouts credit them one by one
+//   LIGHT          a cell holds all that the walk needs, and the clock too is summed at the end
+//   COUNTS         there is room to count each path's moves; if not, scouts credit them one by one
+//   RELAY_THREADS  the most that a block may have
 //
 // A cell is `top << 21 | flags | move << 8 | next phase`. `top` is the shift if LIGHT, else `by`.
 
@@ -32,6 +34,7 @@ struct Relay {
     Column column, keeps;
     Column counts;  // 16 bits a move; the idle move's may overflow, as nothing lies above it
     uint4* ring;    // [half][scout], then the same again for the coins
+    uint4* words;   // [2 * batch], for the plan's `early_batches`
     u32 path, role, scouts;
     u32 table_bytes;
 };
@@ -50,13 +53,21 @@ __device__ __forceinline__ uint4 pack(const u32 (&halves)[BATCH]) {
                       halves[4] | halves[5] << 16, halves[6] | halves[7] << 16);
 }
 
+__device__ __forceinline__ uint4 four_words(const Plan& plan, const Relay& relay, u32 number) {
+    return philox(plan.round_keys, relay.path, number, DRAW_STREAM);
+}
+
 __device__ __forceinline__ void scout(const Plan& plan, const Relay& relay, u32 batch, u32 place) {
-    const uint4 early = philox(plan.round_keys, relay.path, 2 * batch, DRAW_STREAM);
-    const uint4 late = philox(plan.round_keys, relay.path, 2 * batch + 1, DRAW_STREAM);
+    uint4 words[2];
+    if (batch < plan.early_batches) {
+        for (u32 half = 0; half < 2; ++half) words[half] = relay.words[(2 * batch + half) * plan.span];
+    } else {
+        for (u32 half = 0; half < 2; ++half) words[half] = four_words(plan, relay, 2 * batch + half);
+    }
     u32 offsets[BATCH], coins[BATCH];
 #pragma unroll
     for (u32 draw = 0; draw < BATCH; ++draw) {
-        const u32 word = word_of(draw < 4 ? early : late, draw % 4);
+        const u32 word = word_of(words[draw / 4], draw % 4);
         offsets[draw] = 4 * pick(plan, relay.tables, 0, 0, word);
         coins[draw] = coin_of(word);
     }
@@ -70,7 +81,7 @@ __device__ __forceinline__ void count_moves(const Plan& plan, const Relay& relay
 #pragma unroll
     for (u32 draw = 0; draw < BATCH; ++draw) {
         const u32 move = half_of(moves, draw) & 2047;
-        if (COUNTS) atomicAdd(&relay.counts[move / 2], move % 2 ? 0x10000u : 1u);
+        if (COUNTS) atomicAdd(&relay.counts[move / 2], 1u << 16 * (move % 2));
         else credit(plan, relay.tables, relay.column, move, move_at(relay, move));
     }
 }
@@ -185,7 +196,7 @@ __device__ __forceinline__ void fill_column(const Plan& plan, const Relay& relay
             clock += relay.ring[role * plan.span].x;
         }
         walk.clock = min(clock, (u64)MAX);
-        store_ending(relay.column, walk);
+        store_ending(plan, relay.column, walk);
     }
     __syncthreads();
 }
@@ -221,11 +232,12 @@ __device__ __forceinline__ Relay set_up(const Plan& plan, u8* spare) {
     relay.table_bytes = 4 * (plan.tables / plan.phases * plan.moves + 1);
 
     // All this comes before the tables, because it need not wait for them.
-    uint4* ring = (uint4*)(spare + plan.packed_bytes + plan.image_bytes);
+    uint4* words = (uint4*)(spare + plan.packed_bytes + plan.image_bytes);
+    uint4* ring = words + 2 * plan.early_batches * plan.span;
     u32* counts = (u32*)(ring + (THINS ? 4 : 2) * relay.scouts * plan.span) + seat;
     const u32 count_rows = COUNTS ? idle_move(plan) / 2 + 1 : 0;
-    relay.ring = ring + seat;
-    relay.counts = {(u8*)counts, 4 * plan.span};
+    relay.words = words + seat, relay.ring = ring + seat;
+    relay.counts = {opaque((u8*)counts), 4 * plan.span};
     relay.column = {(u8*)(counts + count_rows * plan.span), 4 * plan.span};
 #pragma unroll 4
     for (u32 row = relay.role; row < count_rows + plan.tally_rows; row += roles) {
@@ -241,6 +253,10 @@ __device__ __forceinline__ Relay set_up(const Plan& plan, u8* spare) {
         halves[number] = make_uint2(move.x, move.z);
         halves[records + number] = make_uint2(move.y, move.w);
     }
+#pragma unroll 2
+    for (u32 number = relay.role; number < 2 * plan.early_batches; number += roles) {
+        relay.words[number * plan.span] = four_words(plan, relay, number);
+    }
     relay.steps = halves, relay.credits = halves + records;
     relay.tables = load_tables(plan, true, spare, plan.credits_at);
     relay.cells_at = relay.tables.image - relay.shared + plan.cells_at;
@@ -248,7 +264,8 @@ __device__ __forceinline__ Relay set_up(const Plan& plan, u8* spare) {
     return relay;
 }
 
-extern "C" __global__ void __launch_bounds__(1024) simulate(const __grid_constant__ Plan plan) {
+// With registers to spare, the compiler starts the walker's loads well before it uses them.
+extern "C" __global__ void __launch_bounds__(RELAY_THREADS, 1) simulate(const __grid_constant__ Plan plan) {
     DYNAMIC_SHARED(shared);
     __shared__ Totals totals;
     clear_totals(plan, totals);

@@ -84,7 +84,8 @@ __device__ __forceinline__ u32 guide_entry(const Plan& plan, u32 bucket, u32 num
     return entry + 0x80000000u;  // crowded: search from here
 }
 
-extern "C" __global__ void __launch_bounds__(1024) build_tables(const __grid_constant__ Plan plan) {
+extern "C" __global__ void __launch_bounds__(1024, 1)
+    build_tables(const __grid_constant__ Plan plan) {
     __shared__ f64 tops[MOST_INPUTS + 1];
     expand_scenario(plan, tops);
 
@@ -178,7 +179,8 @@ __device__ __forceinline__ void write_interval(const Plan& plan, const u32* phas
     }
 }
 
-extern "C" __global__ void __launch_bounds__(1024) merge_tables(const __grid_constant__ Plan plan) {
+extern "C" __global__ void __launch_bounds__(1024, 1)
+    merge_tables(const __grid_constant__ Plan plan) {
     __shared__ f64 tops[MOST_INPUTS + 1], weights[MOST_MERGED];
     __shared__ u32 phase_start[257], cell_of[MOST_MERGED + 256];
     __shared__ u8 by[MOST_MERGED];

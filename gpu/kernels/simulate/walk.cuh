@@ -48,6 +48,11 @@ __device__ __forceinline__ bool is_steady(const Plan& plan) { return !HORIZON &&
 __device__ __forceinline__ bool is_even(const Plan& plan) { return is_steady(plan) && !ENDS; }
 __device__ __forceinline__ u32 most_draws(const Plan& plan) { return 16 * plan.steps + 256; }
 
+// A walk counts its level from the low end of the first regime row, which saves a step at each draw.
+__device__ __forceinline__ u32 height_of(const Plan& plan, u32 level) {
+    return ROWS ? level - plan.regime_rows[0].level_low : level;
+}
+
 struct Column {
     u8* bytes;
     u32 stride;
@@ -68,7 +73,7 @@ struct Tables {
 struct Walk {
     u32 phase, regime;
     u32 clock, horizon, overtime;
-    i32 level;
+    u32 height;  // see `height_of`
     u32 left;  // steps
     u32 flags;  // of all the moves made
     bool live;
@@ -124,7 +129,7 @@ __device__ __forceinline__ bool has_crowded_bucket(const Plan& plan, const Table
 template <bool ENDLESS = false>
 __device__ __forceinline__ void settle(const Plan& plan, Walk& walk) {
     const bool is_over = !ENDLESS && HORIZON && walk.clock >= walk.horizon;
-    const bool is_extended = is_over & (walk.level == 0) & (walk.overtime > 0);
+    const bool is_extended = is_over & (walk.height == height_of(plan, 0)) & (walk.overtime > 0);
     walk.horizon = is_extended ? walk.clock + walk.overtime : walk.horizon;
     if (!ENDLESS) {
         const bool has_stopped = !is_even(plan) && (walk.flags & STOP);
@@ -134,7 +139,7 @@ __device__ __forceinline__ void settle(const Plan& plan, Walk& walk) {
 #pragma unroll
     for (int number = (int)ROWS - 1; number >= 0; --number) {
         const RegimeRow& row = plan.regime_rows[number];
-        const bool holds = (u32)walk.level - row.level_low <= row.level_span &&
+        const bool holds = walk.height - height_of(plan, row.level_low) <= row.level_span &&
                            (!CLOCKED || walk.clock - row.clock_low <= row.clock_span);
         if (holds) walk.regime = row.regime * walk.regime_unit;
     }
@@ -147,7 +152,8 @@ __device__ __forceinline__ u32 first_path(const Plan& plan) {
 
 __device__ __forceinline__ Walk begin_walk(const Plan& plan, const Header& header, bool live,
                                            u32 regime_unit = 1) {
-    Walk walk = {header.phase, 0, header.clock, header.horizon, header.overtime, header.level,
+    const u32 height = height_of(plan, header.level);
+    Walk walk = {header.phase, 0, header.clock, header.horizon, header.overtime, height,
                  plan.steps,   0, live,         regime_unit};
     settle(plan, walk);
     return walk;
@@ -181,7 +187,7 @@ __device__ __forceinline__ bool take_draw(const Plan& plan, Walk& walk, Step ste
     const bool late = !ENDLESS && HORIZON && walk.clock + step.time > walk.horizon;
     const bool made = drawn & !late;
     walk.clock = drawn ? min(late ? walk.horizon : walk.clock + step.time, MAX) : walk.clock;
-    walk.level += made ? step.shift : 0;
+    walk.height += made ? step.shift : 0;
     walk.phase = made ? step.next : walk.phase;
     walk.left -= made;
     walk.flags |= made ? step.flags : 0;
@@ -222,7 +228,7 @@ __device__ __forceinline__ bool was_cut_short(const Plan& plan, const Walk& walk
     return walk.left > 0 || HORIZON || ENDS;
 }
 
-__device__ __forceinline__ void store_ending(Column column, const Walk& walk) {
-    column[LEVEL_ROW] = walk.level;
+__device__ __forceinline__ void store_ending(const Plan& plan, Column column, const Walk& walk) {
+    column[LEVEL_ROW] = walk.height - height_of(plan, 0);
     column[CLOCK_ROW] = walk.clock;
 }

@@ -62,7 +62,7 @@ __device__ __forceinline__ u32 phase_before(const Plan& plan, const Tables& tabl
 __device__ __forceinline__ Walk walk_of_lane(const Walk& walk, u32 lane) {
     const auto from = [&](u32 value) { return __shfl_sync(ALL_LANES, value, lane); };
     return {from(walk.phase),     from(walk.regime),     from(walk.clock), from(walk.horizon),
-            walk.overtime,        (i32)from(walk.level), from(walk.left),  from(walk.flags),
+            walk.overtime,        from(walk.height),     from(walk.left),  from(walk.flags),
             from(walk.live) != 0, walk.regime_unit};
 }
 
@@ -78,7 +78,7 @@ __device__ __forceinline__ u32 take_draws(const Plan& plan, const Tables& tables
     const u64 time = counts ? move.z : 0;
     const i32 shift = counts ? shift_of(move.x) : 0;
     mine.clock = min(walk.clock + running_sum(time) - time, (u64)MAX);
-    mine.level += running_sum(shift) - shift;
+    mine.height += running_sum(shift) - shift;
     mine.left -= __popc(__ballot_sync(ALL_LANES, counts) & ((1u << lane_id()) - 1));
     const bool made = take_draw(plan, mine, step_of(move), counts);
 
@@ -139,7 +139,7 @@ extern "C" __global__ void __launch_bounds__(1024) simulate(const __grid_constan
         const Walk walk = walk_path(plan, tables, column, begin_walk(plan, header, true), number);
         __syncwarp();
         if (lane_id() == 0) {
-            store_ending(column, walk);
+            store_ending(plan, column, walk);
             if (was_cut_short(plan, walk)) atomicAdd(&totals.cut_short, 1u);
         }
         __syncwarp();

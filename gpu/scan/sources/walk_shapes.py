@@ -22,6 +22,7 @@ _MOST_MERGED = 1024
 _FEW_MERGED, _SMALL_GUIDE_BITS = 256, 11  # so few entries need only so small a guide
 _RELAY_LAYOUTS = ((True, 12), (False, 12), (False, 11))  # COUNTS and guide bits, fastest first
 _MOST_MAPPED_PHASES = 8
+_BATCH = 8  # as in relay.cu
 
 
 class SimulationShape(NamedTuple):
@@ -150,16 +151,27 @@ class Shapes:
             return None
         heavy = self._has_horizon or rules["THINS"] or rules["CLOCKED"] or not counts
         light = not heavy and int(np.abs(self._source.move_shift).max()) < 2**10
+        threads, shared = 32 * warps * (scouts + 1), fixed + warps * per_warp
+        batch_bytes = 4 * _BATCH * 32 * warps
+        early = min((self._room - shared) // batch_bytes, divide_up(self._size["steps"], _BATCH))
+        if divide_up(self._paths, 32 * warps) * self._scenarios > self._sms:
+            early = 0  # only the first wave of blocks has to wait for its tables
         fields = {
+            "early_batches": early,
             "guide_bits": guide_bits,
             "limits_at": limits_at,
             "cells_at": cells_at,
             "image_bytes": image_bytes,
             "span": 32 * warps,
         }
-        threads, shared = 32 * warps * (scouts + 1), fixed + warps * per_warp
+        shared += early * batch_bytes
         table_blocks = self._table_blocks(divide_up(entries + 1, 32))
-        defines = {"QUICK": 1, "LIGHT": light, "COUNTS": counts}
+        defines = {
+            "QUICK": 1,
+            "LIGHT": light,
+            "COUNTS": counts,
+            "RELAY_THREADS": round_up(threads, 256),
+        }
         return SimulationShape("relay", threads, shared, table_blocks, 0, defines, fields)
 
     @functools.cached_property
