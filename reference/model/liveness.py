@@ -5,8 +5,10 @@ can read the old value from there on.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from jointrank.model.typed import Buffer, Step
+from jointrank.reference.model.assembly import Value
 
 Needed = int
 """A set of buffers, with a bit for each."""
@@ -17,6 +19,15 @@ DRAWN: Needed = 1
 
 def is_variable(buffer: Buffer) -> bool:
     return buffer.size == 1 and buffer.is_own
+
+
+class Mask(NamedTuple):
+    """The lanes that a step applies to, and what the others will read when they go on."""
+
+    on: Value
+    latest: Value  # the last of the conditions whose conjunction is `on`
+    needed: Needed = 0
+    needed_earlier: Needed = 0  # by the lanes that were off before `latest` was applied
 
 
 class Liveness:

@@ -30,9 +30,8 @@ def machine_for(program: Program) -> "Machine":
     return found
 
 
-def _lanes_for(program: Program, features: Mapping[str, bool]) -> int:
+def _lanes_for(size: int, features: Mapping[str, bool]) -> int:
     """Choose the lanes. More of them hide each step's latency, but are slower to compile."""
-    size = sum(1 for _ in walk(program.body))
     lanes = 16 if features.get("avx512f") else 8 if features.get("avx2") else 4
     small = 1500 if features.get("avx512f") else 500  # masks in registers are quick to compile
     return max(2 * lanes if size <= small else lanes if size <= 4000 else lanes // 2, LEAST_LANES)
@@ -41,8 +40,11 @@ def _lanes_for(program: Program, features: Mapping[str, bool]) -> int:
 def _target() -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
+    features = llvm.get_host_cpu_features()
+    # Given these instructions, LLVM joins the masks of two vectors only to split them again.
+    chosen = features.flatten() + (",-avx512bw" if features.get("avx512bw") else "")
     return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
-        llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten(), opt=2, jit=True
+        llvm.get_host_cpu_name(), chosen, opt=2, jit=True
     )
 
 
@@ -64,7 +66,8 @@ class Machine:
 
     def __init__(self, program: Program, lanes: int | None = None) -> None:
         program = with_products_rolled(program)
-        self.lanes = lanes or _lanes_for(program, llvm.get_host_cpu_features())
+        self.size = sum(1 for _ in walk(program.body))
+        self.lanes = lanes or _lanes_for(self.size, llvm.get_host_cpu_features())
         printed = Printer(program, self.lanes)
         code = llvm.ObjectFileRef.from_data(compiling(object_code, printed.text))
         empty = llvm.parse_assembly("", llvm.create_context())

@@ -8,14 +8,14 @@ from jointrank.board.compiled import CompiledBoard, Ints, State
 from jointrank.board.sources.model import Simulator
 from jointrank.board.table import I4
 from jointrank.errors import BadInput
-from jointrank.model.typed import STOPPED
+from jointrank.model.typed import STOPPED, WORK_PER_STEP
 from jointrank.reference.model.machine import machine_for
 from jointrank.reference.model.run import CACHE_LINE, Failed, Run, new_budget
-from jointrank.reference.simulation import Block, Cells, Keep, Paths, Spread, cut, part
+from jointrank.reference.simulation import BLOCK_PATHS, Block, Cells, Keep, Paths, Spread, cut, part
 
 _MOST_PIECE_CELLS = 2**17  # so that a piece's measures are still in the cache when they are tested
-_PIECE_STEPS = 2**21
-_STEPS_OF_AN_OPEN_LOOP = 2000  # a guess, for a model whose paths differ in length
+_PIECE_STEPS = 2**22
+_USUAL_RUNS = 128  # of each operation: a guess, for a model whose paths differ in length
 
 
 class ModelPaths(Paths):
@@ -27,9 +27,11 @@ class ModelPaths(Paths):
         self._machine = machine_for(source.program)
         self._rows = np.array([each.ctypes.data for each in source.rows], np.uintp)
         self._budget = new_budget(source.work_left(state.choices * board.paths))
-        steps = source.steps + _STEPS_OF_AN_OPEN_LOOP * source.program.reports_work
-        most = min(_PIECE_STEPS // steps, _MOST_PIECE_CELLS // len(board.measures))
-        self._piece_paths = 64 * max(most // 64, 1)
+        more = self._machine.size * _USUAL_RUNS // WORK_PER_STEP * source.program.reports_work
+        most = min(_PIECE_STEPS // (source.steps + more), _MOST_PIECE_CELLS // len(board.measures))
+        paths = min(board.paths, BLOCK_PATHS)
+        halvings = (paths // max(most, 64)).bit_length()  # so that cores get equal shares
+        self._piece_paths = 64 * -(-paths // (64 << halvings))
 
     def run(self, batch: list[Block], measures: Ints, keep: Keep) -> None:
         types, (starts, size) = self._machine.cell_types, self._layout(measures)
@@ -50,7 +52,7 @@ class ModelPaths(Paths):
 
     def _layout(self, measures: Ints) -> tuple[Ints, int]:
         """Place these measures among a piece's bytes. Return all the starts, and the size."""
-        types, paths = self._machine.cell_types, min(self._piece_paths, self.board.paths)
+        types, paths = self._machine.cell_types, self._piece_paths
         lines = -(-paths * np.where(types[measures] == I4, 4, 8) // CACHE_LINE)
         sizes = np.zeros(len(types), np.int64)
         sizes[measures] = (lines | 1) * CACHE_LINE  # odd, so that they share out the cache's sets

@@ -1,13 +1,12 @@
 """Print a program as LLVM code that runs several paths at once, one in each lane of a vector.
 
 The lanes take every branch together, and a mask says which of them a step applies to. If any lane
-fails, the whole group ends, and its caller then runs those paths one by one to find the first.
+fails, the whole job ends, and its caller then runs paths one by one to find the first.
 """
 
 import ctypes
 import itertools
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
 
 from jointrank.model.passes.effects import Survey
 from jointrank.model.typed import (
@@ -29,7 +28,8 @@ from jointrank.model.typed import (
 )
 from jointrank.reference.model import draws, philox
 from jointrank.reference.model.assembly import Assembly, Value
-from jointrank.reference.model.liveness import DRAWN, Liveness, Needed, is_variable
+from jointrank.reference.model.liveness import DRAWN, Liveness, Mask, Needed, is_variable
+from jointrank.reference.model.relay import relay_of, run_leg
 
 
 class Job(ctypes.Structure):
@@ -43,7 +43,7 @@ class Job(ctypes.Structure):
         ("budget", ctypes.c_void_p),  # the operations that the run has left, which threads share
         ("first", ctypes.c_int64),
         ("count", ctypes.c_int64),
-        ("done", ctypes.c_int64),  # the paths before the group that failed
+        ("done", ctypes.c_int64),  # this many of the first paths have ended well
     )
 
 
@@ -66,15 +66,6 @@ class _OutOfStep(Exception):
     """Some lanes may skip a draw, and then make a later one."""
 
 
-class _Mask(NamedTuple):
-    """The lanes that a step applies to, and what the others will read when they go on."""
-
-    on: Value
-    latest: Value  # the last of the conditions whose conjunction is `on`
-    needed: Needed = 0
-    needed_earlier: Needed = 0  # by the lanes that were off before `latest` was applied
-
-
 class Printer:
     """Prints a program as the module `text`. A thread needs `scratch_bytes` for its arrays."""
 
@@ -83,10 +74,13 @@ class Printer:
         self._routines: dict[tuple[Routine, int], str] = {}
         self._parts = philox.define_word(Assembly(lanes, self.declarations))
         self._add_entry("prepare", program.setup, LEAST_LANES, None)
+        drawn = {step.result for step in walk(program.body) if step.op == "draw"}
+        are_few = len(drawn) <= _FEW_DRAWS
+        are_compared = drawn <= {step.args[0] for step in walk(program.body) if step.op == "lt"}
+        in_step = draws.InStepAsWords if are_few and are_compared else draws.InStep
         try:
-            self._add_entry("run", program.body, lanes, draws.InStep)
+            self._add_entry("run", program.body, lanes, in_step)
         except _OutOfStep:
-            are_few = sum(step.op == "draw" for step in walk(program.body)) <= _FEW_DRAWS
             self._add_entry(
                 "run", program.body, lanes, draws.Apart if are_few else draws.ApartByCall
             )
@@ -103,7 +97,9 @@ class Printer:
     def _add_entry(
         self, name: str, steps: Sequence[Step], lanes: int, stock: type[draws.Stock] | None
     ) -> None:
-        code = _Function(self, lanes, "i32", steps)
+        relay = relay_of(steps) if stock else None
+        steps = [*relay.before, relay.block, *relay.after] if relay else steps
+        code = Function(self, lanes, "i32", steps)
         first, count, done = (
             code.address("%job", field.offset)._replace(type="i64")
             for field in (Job.first, Job.count, Job.done)
@@ -112,19 +108,22 @@ class Printer:
             field = code.address("%job", getattr(Job, each).offset)
             code.lines.append(f"%{each} = load ptr, ptr {field.text}")
         code.write(done, Value("0", "i64"))
-        first, count, group, end = code.read(first), code.read(count), code.name(), code.name()
-        code.jump(group)
-        code.begin(group)
-        code.place = code.read(done)
-        code.branch(code.binary("icmp slt", code.place, count), end)
-        places = code.binary("add", code.lane_numbers("i64"), code.place)
-        code.first = code.binary("add", first, code.place)
-        code.path = code.resized(code.binary("add", places, first), "u32")
-        code.stock = stock(code, code.path) if stock else None
-        wanted = code.binary("icmp slt", places, count)
-        code.run(steps, _Mask(wanted, wanted))
-        code.write(done, code.binary("add", code.place, lanes))
-        code.jump(group)
+        code.first, count = code.resized(code.read(first), "u32"), code.read(count)
+        head, end = code.name(), code.name()
+        code.jump(head)
+        code.begin(head)
+        if relay and stock:
+            run_leg(code, relay, stock, count, done, end)
+        else:
+            code.place = code.read(done)
+            code.branch(code.binary("icmp slt", code.place, count), end)
+            places = code.binary("add", code.lane_numbers("i64"), code.place)
+            code.path = code.binary("add", code.first, code.resized(places, "u32"))
+            code.stock = stock(code, code.path, Value("true", "bool")) if stock else None
+            wanted = code.binary("icmp slt", places, count)
+            code.run(steps, Mask(wanted, wanted))
+            code.write(done, code.binary("add", code.place, lanes))
+        code.jump(head)
         code.begin(end)
         code.share_work()
         self._parts += [
@@ -140,13 +139,13 @@ class Printer:
         """Return the name of a routine's function, which gives its value and its fault's number."""
         if (routine, lanes) not in self._routines:
             name = self._routines[routine, lanes] = f"@routine{len(self._routines)}"
-            code = _Function(self, lanes, _returned(Assembly(lanes, set()), routine), routine.body)
+            code = Function(self, lanes, _returned(Assembly(lanes, set()), routine), routine.body)
             code.values = {
                 each: Value(code.name(), cell_type(each), True) for each in routine.parameters
             }
             mask = Value("%mask", "bool", True)
             parameters = [code.path, mask, *code.values.values()]
-            code.run(routine.body, _Mask(mask, mask))
+            code.run(routine.body, Mask(mask, mask))
             value = code.typed(code.spread(code.get(routine.result, _result_type(routine))))
             both = code.put(f"insertvalue {code.returns} zeroinitializer, {value}, 0", code.returns)
             self._parts += code.definition(name, "ptr %constants, ptr %keys", parameters, both)
@@ -167,21 +166,23 @@ def _returned(code: Assembly, routine: Routine) -> str:
     return f"{{{code.llvm_type(_result_type(routine), True)}, i32}}"
 
 
-class _Function(Assembly):
+class Function(Assembly):
     def __init__(self, printer: Printer, lanes: int, returns: str, steps: Sequence[Step]) -> None:
         super().__init__(lanes, printer.declarations)
         self._printer, self.returns, self._survey = printer, returns, Survey()
-        self._liveness = Liveness(steps)
+        self.liveness = Liveness(steps)
         self.values: dict[Var, Value] = {}
-        self.path = philox.PATH
+        self.path, self.first = philox.PATH, Value("0", "u32")  # each lane's, and the job's first
         self.stock: draws.Stock | None = None
-        self.place = self.first = Value("0", "i64")  # of the group in the job, and its first path
+        self.place = Value("0", "i64")  # in the job: of each lane's path, or of a group's first
+        self.goes_on: dict[Step, Callable[[Value], Value]] = {}  # for a loop that may stop early
         self.scratch_bytes = 0
         self._cells: dict[Buffer, Value] = {}
         self._arrays: dict[Buffer, int] = {}
-        self._left: dict[object, Value] = {}  # the lanes that have left for each label
+        self.staying: dict[object, Value] = {}  # the lanes that have not left for each label
         self._needed_on_leaving: dict[object, Needed] = {}
         self._failures: dict[Operand, Value] = {}
+        self._limits: dict[Value, philox.Limit] = {}
         self._work = self.variable("i64", False)
 
     def lane_numbers(self, kind: str) -> Value:
@@ -192,19 +193,21 @@ class _Function(Assembly):
             return self.constant(value, kind)
         return self.resized(self.values[value], kind)
 
-    def run(self, steps: Sequence[Step], mask: _Mask) -> None:
+    def run(self, steps: Sequence[Step], mask: Mask) -> None:
         end = None
         for place, step in enumerate(steps):
             if step.op in OPERATIONS:
                 result = self._computed(step)
             else:
-                if step in self._liveness.before and not _is_short([step]):
+                if step in self.liveness.before and not _is_short([step]):
                     self._clear_unneeded(step, mask)
                 result = getattr(self, f"_{step.op}")(step, mask)
             if step.result and result:
                 stays_wide = step.op in _CHEAP_WHEN_WIDE and result.type == "i64"
                 kind = "i64" if stays_wide else cell_type(step.result)
                 self.values[step.result] = self.resized(result, kind)
+                if self.stock and kind == "f64":
+                    self._note_limit(step, result)
             if (step.body or step.otherwise) and self._survey[step].leaves:
                 mask = self._still_in(step, mask)
                 if not _is_short(steps[place + 1 :]):  # all the lanes may have left
@@ -219,35 +222,47 @@ class _Function(Assembly):
         is_wide = any(each.varies and each.type == "i64" for each in given)
         kind = "i64" if is_wide and step.op in _CHEAP_WHEN_WIDE else working_type(step)
         args = [self.get(arg, "bool" if kind_of(arg) == "bool" else kind) for arg in step.args]
-        if self.stock and (step.op, kind) == ("lt", "f64"):
-            return self.stock.is_less(*args)
+        draw = self.stock.draws.get(args[0]) if self.stock and step.op == "lt" else None
+        if draw and (limit := self._limit(args[1])):
+            return philox.is_below(self, draw, args[1], limit)
         for place, arg in enumerate(step.args if (step.op, kind) == ("mul", "i64") else ()):
             low, high = bounds_of(arg)
             if low >= 0 and high < 2**32:  # LLVM then picks the processor's quicker multiplication
                 args[place] = self.binary("and", args[place], 2**32 - 1)
         return self.operation(step, args, kind)
 
-    def _clear_unneeded(self, step: Step, mask: _Mask) -> None:
+    def _limit(self, value: Value) -> philox.Limit | None:
+        return self._limits.get(value) or (None if value.varies else philox.limit_of(self, value))
+
+    def _note_limit(self, step: Step, value: Value) -> None:
+        """Work out a limit where its value is made, which may be outside the loop that uses it."""
+        if not value.varies:
+            self._limits[value] = philox.limit_of(self, value)
+        elif step.op == "select":
+            a, b = (self._limit(self.get(arg, "f64")) for arg in step.args[1:])
+            if a and b:
+                words = self.select(self.get(step.args[0], "bool"), a.words, b.words)
+                self._limits[value] = philox.Limit(words, self.binary("or", a.is_far, b.is_far))
+
+    def _clear_unneeded(self, step: Step, mask: Mask) -> None:
         """Zero the variables that a step writes, if no lane needs their present values.
 
         LLVM would otherwise keep each of those values alive, in case the step is skipped.
         """
-        needed = mask.needed | self._liveness.before[step]
-        for buffer in sorted(
-            filter(is_variable, self._survey[step].writes), key=self._liveness.bit
-        ):
-            if not needed & self._liveness.bit(buffer):
+        needed = mask.needed | self.liveness.before[step]
+        for buffer in sorted(filter(is_variable, self._survey[step].writes), key=self.liveness.bit):
+            if not needed & self.liveness.bit(buffer):
                 at = self._variable(buffer)
                 self.write(at, self.constant(0, at.type))
 
-    def _narrowed(self, mask: _Mask, condition: Value, needed: Needed) -> _Mask:
+    def _narrowed(self, mask: Mask, condition: Value, needed: Needed) -> Mask:
         """Switch off the lanes that fail a condition, which will later read what is `needed`."""
         on = self.binary("and", mask.on, condition)
-        return _Mask(on, condition, mask.needed | needed, mask.needed)
+        return Mask(on, condition, mask.needed | needed, mask.needed)
 
-    def _still_in(self, step: Step, mask: _Mask) -> _Mask:
+    def _still_in(self, step: Step, mask: Mask) -> Mask:
         for label in sorted(self._survey[step].leaves):  # type: ignore[type-var]
-            stays = self.negated(self.read(self._left[label]))
+            stays = self.read(self.staying[label])
             mask = self._narrowed(mask, stays, self._needed_on_leaving[label])
         return mask
 
@@ -261,16 +276,16 @@ class _Function(Assembly):
         self.lines.append(f"ret {self.typed(code)}")
         self.begin(goes_on)
 
-    def _check(self, step: Step, mask: _Mask) -> None:
+    def _check(self, step: Step, mask: Mask) -> None:
         failing = self.binary("and", mask.on, self.negated(self.get(step.args[0], "bool")))
         self._end_if(self.reduced("or", failing), Value(str(step.label), "i32"))
 
-    def _if(self, step: Step, mask: _Mask) -> None:
-        condition, needed_later = self.get(step.args[0], "bool"), self._liveness.after[step]
+    def _if(self, step: Step, mask: Mask) -> None:
+        condition, needed_later = self.get(step.args[0], "bool"), self.liveness.after[step]
         for label in self._survey[step].leaves:
             needed_later |= self._needed_on_leaving[label]
         for steps, holds, needed in (
-            (step.body, condition, self._liveness.otherwise[step]),
+            (step.body, condition, self.liveness.otherwise[step]),
             (step.otherwise, self.negated(condition), needed_later),
         ):
             taken = self._narrowed(mask, holds, needed) if holds.varies else mask
@@ -283,7 +298,7 @@ class _Function(Assembly):
                 self.jump(after)
                 self.begin(after)
 
-    def _loop(self, step: Step, mask: _Mask) -> None:
+    def _loop(self, step: Step, mask: Mask) -> None:
         counter, head, end = self.variable("i32", False), self.name(), self.name()
         self.write(counter, Value("0", "i32"))
         self.jump(head)
@@ -296,11 +311,12 @@ class _Function(Assembly):
                 "icmp slt", self.resized(index, kind), self.get(step.args[0], kind)
             )
             if has_more.varies:
-                inside = self._narrowed(inside, has_more, self._liveness.after[step])
+                inside = self._narrowed(inside, has_more, self.liveness.after[step])
             else:
                 self.branch(has_more, end)
         if inside is not mask:
-            self.branch(self.reduced("or", inside.on), end)
+            goes_on = self.goes_on.get(step, lambda on: self.reduced("or", on))
+            self.branch(goes_on(inside.on), end)
         self.run(step.body, inside)
         self.write(counter, self.binary("add", index, 1))
         self.jump(head)
@@ -308,15 +324,15 @@ class _Function(Assembly):
 
     _for = _each = _loop
 
-    def _block(self, step: Step, mask: _Mask) -> None:
-        self._left[step.label] = self.variable("bool")
-        self.write(self._left[step.label], Value("false", "bool"))
-        self._needed_on_leaving[step.label] = self._liveness.after[step]
+    def _block(self, step: Step, mask: Mask) -> None:
+        self.staying[step.label] = self.variable("bool")
+        self.write(self.staying[step.label], Value("true", "bool"))
+        self._needed_on_leaving[step.label] = self.liveness.after[step]
         self.run(step.body, mask)
 
-    def _leave(self, step: Step, mask: _Mask) -> None:
-        left = self._left[step.label]
-        self.write(left, self.binary("or", self.read(left), mask.on))
+    def _leave(self, step: Step, mask: Mask) -> None:
+        at = self.staying[step.label]
+        self.write(at, self.binary("and", self.read(at), self.negated(mask.on)))
 
     def _variable(self, buffer: Buffer) -> Value:
         if buffer not in self._cells:
@@ -361,14 +377,14 @@ class _Function(Assembly):
             self.call(name, self.llvm_type(at.type, True), *args, others), at.type, True
         )
 
-    def _load(self, step: Step, mask: _Mask) -> Value:
+    def _load(self, step: Step, mask: Mask) -> Value:
         at, is_spread = self._place(step)
         if not is_spread:
             return self.read(at)
         # Processors gather no bytes, so a truth is read as the first byte of a word.
         return self._masked("gather", at._replace(type="i32") if at.type == "u8" else at, mask.on)
 
-    def _store(self, step: Step, mask: _Mask) -> None:
+    def _store(self, step: Step, mask: Mask) -> None:
         assert step.buffer
         at, is_spread = self._place(step)
         value = self.resized(self.get(step.args[1], cell_type(step.buffer)), at.type)
@@ -376,13 +392,13 @@ class _Function(Assembly):
             self._masked("scatter", at, mask.on, value)
         elif not at.varies:  # the set-up's one lane writes to prepared memory
             self._masked("store", at._replace(varies=True), mask.on, value)
-        elif mask.needed & (bit := self._liveness.bit(step.buffer)):
+        elif mask.needed & (bit := self.liveness.bit(step.buffer)):
             takes = mask.on if mask.needed_earlier & bit else mask.latest
             self.write(at, self.select(takes, value, self.read(at)))
         else:
             self.write(at, value)
 
-    def _try(self, step: Step, mask: _Mask) -> Value:
+    def _try(self, step: Step, mask: Mask) -> Value:
         routine = step.routine
         assert routine and step.result
         given = [
@@ -398,7 +414,7 @@ class _Function(Assembly):
         self._failures[step.result] = self.put(f"extractvalue {self.typed(both)}, 1", "i32")
         return self.put(f"extractvalue {self.typed(both)}, 0", _result_type(routine), True)
 
-    def _call(self, step: Step, mask: _Mask) -> Value:
+    def _call(self, step: Step, mask: Mask) -> Value:
         value = self._try(step, mask)
         if isinstance(step.label, int) and step.result:
             fault = self._failures[step.result]
@@ -414,7 +430,7 @@ class _Function(Assembly):
         assert self.stock
         return self.stock.drawn()
 
-    def _draw(self, step: Step, mask: _Mask) -> Value:
+    def _draw(self, step: Step, mask: Mask) -> Value:
         assert self.stock
         if mask.needed & DRAWN and isinstance(self.stock, draws.InStep):
             raise _OutOfStep
@@ -423,7 +439,7 @@ class _Function(Assembly):
     def _word(self, step: Step, *_: object) -> Value:
         return philox.word(self, self.path, *(self.get(arg, "u32") for arg in step.args))
 
-    def _cell(self, step: Step, mask: _Mask) -> Value:
+    def _cell(self, step: Step, mask: Mask) -> Value:
         assert step.result
         kind, column = (
             "f64" if step.result.kind == "float" else "i64",
@@ -436,17 +452,18 @@ class _Function(Assembly):
             "gather", Value(self.convert("inttoptr", places, "ptr").text, kind, True), mask.on
         )
 
-    def _output(self, step: Step, mask: _Mask) -> None:
+    def _output(self, step: Step, mask: Mask) -> None:
         kind = stored_type(self._printer.program.measures[bounds_of(step.args[0])[0]])
         entry = self.address("%starts", self.get(step.args[0], "i32"), 8)
         start, after = self.read(entry._replace(type="i64")), self.name()
         self.branch(self.binary("icmp sge", start, 0), after)
         at = self.address(self.address("%cells", start).text, self.place, CELL_BYTES[kind])
-        self._masked("store", Value(at.text, kind, True), mask.on, self.get(step.args[1], kind))
+        how = "scatter" if at.varies else "store"
+        self._masked(how, Value(at.text, kind, True), mask.on, self.get(step.args[1], kind))
         self.jump(after)
         self.begin(after)
 
-    def _report(self, step: Step, mask: _Mask) -> None:
+    def _report(self, step: Step, mask: Mask) -> None:
         own = self.select(mask.on, self.get(step.args[0], "i64"), Value("0", "i64"))
         work, after = (
             self.binary("add", self.read(self._work), self.reduced("add", own)),

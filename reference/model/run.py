@@ -52,7 +52,7 @@ class Run:
         self._arrays: dict[str, NDArray[Any]] = {  # the job has only their addresses
             "constants": machine.constants,
             "prepared": prepared,
-            "keys": np.add(_KEY_GAINS, (seed % 2**32, seed >> 32)).astype(np.uint32),
+            "keys": np.add(_KEY_GAINS, (seed % 2**32, seed >> 32)),  # only their low 32 bits count
             "rows": rows,
             "starts": starts,
             "budget": budget,
@@ -66,7 +66,7 @@ class Run:
         code, done, cells = self._call(self._machine.run, paths, size)
         if code == STOPPED:
             raise Failed(paths[0], code)
-        for path in paths[done:][: self._machine.lanes] if code else ():
+        for path in paths[done:] if code else ():
             if code := self._call(self._machine.run, range(path, path + 1), size, new_budget())[0]:
                 raise Failed(path, code)
         return cells

@@ -5,15 +5,17 @@ import math
 
 import numpy as np
 import pytest
-from support.model_programs import board_for, in_python, on_engine
+from support.model_programs import board_for, check_program, in_python, on_engine
 
 from jointrank import Scanner, trace
 from jointrank.model.compiler import compile_model
 from jointrank.model.library.primitives import Draw, fma
 from jointrank.model.library.uniforms import unit
 from jointrank.model.typed import walk
+from jointrank.reference.model import machine
 from jointrank.reference.model.printer import Printer
 from jointrank.reference.model.products import with_products_rolled
+from jointrank.reference.model.relay import relay_of
 
 HEAD = "def path(random, limit=0.5):\n    a, x, seen = 0, 0.0, [False] * 9\n"
 LAST_DRAW = '    return {"a": a, "x": x, "seen": seen, "next": random.random()}\n'
@@ -30,6 +32,7 @@ FLAGS = """\
             continue
         seen[place] = True
 """
+CHOSEN_LIMIT = "    seen[0] = random.random() < (0.25 if a else limit)\n"
 FAR_PATH = 880909  # whose first word is so near an end that a second word refines it
 
 
@@ -47,13 +50,15 @@ FAR_PATH = 880909  # whose first word is so near an end that a second word refin
 )
 def test_lanes_share_a_count_of_draws_only_if_none_can_fall_behind(cpu_engine, text, are_in_step):
     printed = Printer(compile_model(HEAD + text), 8).text
-    assert ("%stock = alloca <8 x double>" in printed) == are_in_step
+    assert ("%first" in printed) == are_in_step  # the one number by which they restock
     assert on_engine(cpu_engine, HEAD + text, "a", 150) == in_python(HEAD + text, 150)
 
 
-@pytest.mark.parametrize("rest", [NO_DRAW, BRANCH + LAST_DRAW], ids=["in_step", "apart"])
+@pytest.mark.parametrize(
+    "rest", [NO_DRAW, LAST_DRAW, BRANCH + LAST_DRAW], ids=["as_words", "in_step", "apart"]
+)
 def test_a_draw_is_below_exactly_the_limits_that_pass_it(cpu_engine, rest):
-    text = HEAD + "    a += random.random() < limit\n" + rest
+    text = HEAD + "    a += random.random() < limit\n" + CHOSEN_LIMIT + rest
     assert not 2**-20 < unit(Draw(0, FAR_PATH, 0), 0) < 1 - 2**-20
     with Scanner(board_for(text, "a", FAR_PATH + 1), engine=cpu_engine) as scanner:
         for path in (5, FAR_PATH):
@@ -63,6 +68,50 @@ def test_a_draw_is_below_exactly_the_limits_that_pass_it(cpu_engine, rest):
                 expected = trace(text, path, inputs={"limit": limit})
                 assert expected["a"] == (value < limit)
                 assert scanner.samples().slice(path, 1).to_pylist() == [expected]
+
+
+RELAYS = {
+    "three_draws_a_turn": """\
+    while a < 9 and x < 6:
+        a += random.random() < (limit if a % 2 else 0.3)
+        x += random.random() < 0.2
+        seen[a % 9] = random.random() < limit
+""",
+    "apart": """\
+    while not seen[8]:
+        a += 1
+        if random.random() < 0.6:
+            seen[random.integers(9)] = True
+""",
+    "further_words": """\
+    while True:
+        x += random.integers(2**40) / 2**40
+        if x > 9:
+            break
+        a += 1
+""",
+}
+
+
+@pytest.mark.parametrize("lanes", [4, 32])
+@pytest.mark.parametrize("name", RELAYS)
+def test_a_path_that_waits_while_others_begin_keeps_its_state(cpu_engine, monkeypatch, name, lanes):
+    monkeypatch.setattr(machine, "_lanes_for", lambda *_: lanes)
+    text = f"{HEAD}{RELAYS[name]}{NO_DRAW}# on {lanes} lanes\n"
+    assert relay_of(compile_model(text).body)
+    assert on_engine(cpu_engine, text, "a", 150) == in_python(text, 150)
+
+
+def test_a_relay_names_the_lowest_path_that_fails_though_a_later_one_fails_sooner(cpu_engine):
+    loop = """\
+    while random.random() < 0.97:
+        a += 1
+        assert a < 150 and random.random() > 2e-4
+"""
+    text = HEAD + loop + NO_DRAW.replace('"a"', '"i"')
+    assert relay_of(compile_model(text).body)
+    for seed in range(8):
+        check_program(cpu_engine, text, 400, seed)
 
 
 WEIGHTS = np.random.default_rng(0).normal(size=(22, 22))
