@@ -124,7 +124,7 @@ __device__ __forceinline__ Lane set_up(const Plan& plan, u8* spare) {
     return lane;
 }
 
-extern "C" __global__ void __launch_bounds__(1024) simulate(const __grid_constant__ Plan plan) {
+extern "C" __global__ void __launch_bounds__(1024, 1) simulate(const __grid_constant__ Plan plan) {
     DYNAMIC_SHARED(shared);
     __shared__ Totals totals;
     __shared__ u32 next_path;
