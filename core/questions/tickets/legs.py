@@ -2,8 +2,9 @@
 
 import functools
 from dataclasses import dataclass
+from typing import Any
 
-from jointrank.board.legs import LegKey, read_leg
+from jointrank.board.legs import LegKey, PushRule, read_leg
 from jointrank.board.ticket_models import Leg
 from jointrank.errors import BadInput
 
@@ -13,14 +14,14 @@ DECIDED = ""
 
 @dataclass(slots=True, eq=False)
 class ReadLeg:
-    """A checked leg. If it `is_remembered`, requests that write it alike get the same object."""
+    """A checked leg. Requests that write it alike usually get the same object."""
 
     board: str
     leg: Leg
-    is_remembered: bool
     is_given: bool
     members: int  # of a group
     is_named: bool  # it is a condition's id
+    last_resolved: tuple[object, PushRule, Any] = (None, None, None)  # see `resolve`
 
 
 def checked(written: object, key: LegKey, board: str | None, is_given: bool, field: str) -> ReadLeg:
@@ -31,7 +32,7 @@ def checked(written: object, key: LegKey, board: str | None, is_given: bool, fie
     if (board := DECIDED if leg.result else leg.board or board) is None:
         raise BadInput(f"board: missing; give one here or beside `{field}`")
     members = len(leg.legs or ())
-    return ReadLeg(board, leg, bool(key), is_given, members, leg.condition is not None)
+    return ReadLeg(board, leg, is_given, members, leg.condition is not None)
 
 
 @functools.lru_cache(2**14)

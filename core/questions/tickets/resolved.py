@@ -11,7 +11,7 @@ from jointrank.errors import BadInput, JointrankError
 from jointrank.questions.tickets.legs import ReadLeg
 from jointrank.version import Version
 
-_MOST_KEPT = 2**14
+_MOST_KEYS = 2**15
 
 
 class TestKey:
@@ -23,7 +23,7 @@ class TestKey:
         self.test, self.measures = test, measures_of(test)
 
 
-key_of = functools.lru_cache(2 * _MOST_KEPT)(TestKey)
+key_of = functools.lru_cache(_MOST_KEYS)(TestKey)
 """Return the key that equal tests share. A test whose key was forgotten is merely run again."""
 
 
@@ -44,8 +44,6 @@ class ResolvedLeg:
 Legs = dict[int, ResolvedLeg]
 """Some legs of one board, by their numbers among the request's distinct legs."""
 
-_kept: dict[tuple[object, ReadLeg, PushRule], ResolvedLeg] = {}
-
 
 def resolve(
     version: Version[Any],
@@ -55,21 +53,19 @@ def resolve(
 ) -> Legs:
     """Resolve a board's legs, and add to `failures` the errors of those that fail.
 
-    The results are kept for as long as the board's conditions stay the same.
+    Each leg keeps its result, which holds while the board's conditions and the rule stay the same.
     """
     lines, found = version.state.lines.key, {}
     for number, read in legs.items():
-        if (leg := _kept.get((lines, read, rule))) is None:
+        last_lines, last_rule, leg = read.last_resolved
+        if last_lines is not lines or last_rule != rule:
             push = HOLDS_OR_NOT if read.is_given else rule
             try:
                 leg = ResolvedLeg(settle(version.board, version.state, read.leg, push))
             except BadInput as error:
                 failures[number] = error
                 continue
-            if len(_kept) >= _MOST_KEPT:
-                _kept.clear()
-            if read.is_remembered:
-                _kept[lines, read, rule] = leg
+            read.last_resolved = lines, rule, leg
         found[number] = leg
     return found
 
