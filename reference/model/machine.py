@@ -17,6 +17,7 @@ from jointrank.reference.model.products import with_products_rolled
 
 _ENTRY = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.POINTER(Job))
 _CELL_TYPES = {"i32": I4, "i64": I8, "f64": F8}
+_MOST_WITH_SPLIT_MASKS = 400  # steps; a longer program is a little slower with them
 
 _machines = weakref.WeakKeyDictionary[Program, "Machine"]()
 _compiling = threading.Lock()
@@ -37,20 +38,20 @@ def _lanes_for(size: int, features: Mapping[str, bool]) -> int:
     return max(2 * lanes if size <= small else lanes if size <= 4000 else lanes // 2, LEAST_LANES)
 
 
-def _target() -> Any:
+def _target(splits_masks: bool = False) -> Any:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     features = llvm.get_host_cpu_features()
-    # Given these instructions, LLVM joins the masks of two vectors only to split them again.
-    chosen = features.flatten() + (",-avx512bw" if features.get("avx512bw") else "")
+    # With these instructions, LLVM joins the masks of two vectors only to split them again.
+    without = ",-avx512bw" if splits_masks and features.get("avx512bw") else ""
     return llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
-        llvm.get_host_cpu_name(), chosen, opt=2, jit=True
+        llvm.get_host_cpu_name(), features.flatten() + without, opt=2, jit=True
     )
 
 
-def object_code(text: str) -> bytes:
+def object_code(text: str, splits_masks: bool) -> bytes:
     """Compile an LLVM module. The core is simplified already, so it needs only a few passes."""
-    target, module = _target(), llvm.parse_assembly(text, llvm.create_context())
+    target, module = _target(splits_masks), llvm.parse_assembly(text, llvm.create_context())
     module.triple, module.data_layout = target.triple, str(target.target_data)
     module.verify()
     passes = llvm.create_new_module_pass_manager()
@@ -69,10 +70,10 @@ class Machine:
         self.size = sum(1 for _ in walk(program.body))
         self.lanes = lanes or _lanes_for(self.size, llvm.get_host_cpu_features())
         printed = Printer(program, self.lanes)
-        code = llvm.ObjectFileRef.from_data(compiling(object_code, printed.text))
+        code = compiling(object_code, printed.text, self.size <= _MOST_WITH_SPLIT_MASKS)
         empty = llvm.parse_assembly("", llvm.create_context())
         self._code = llvm.create_mcjit_compiler(empty, _target())
-        self._code.add_object_file(code)
+        self._code.add_object_file(llvm.ObjectFileRef.from_data(code))
         self._code.finalize_object()
         self.prepare, self.run = (
             _ENTRY(self._code.get_function_address(name)) for name in ("prepare", "run")
