@@ -29,7 +29,7 @@ _QUIET_S = 0.001  # after a change, since more often follow
 
 log = logging.getLogger("jointrank")
 
-_Rankings = dict[tuple[Options, ...], Ranking]
+_Rankings = dict[tuple[Options, ...], Ranking | None]  # None where a scan refuses the event
 
 
 class Followups:
@@ -53,8 +53,7 @@ class Followups:
         is_alike = version.board is base.board and process.setup is old_process.setup
         if not (is_alike and all(map(is_, rest, old_rest))):
             return None
-        ranking = self.ready(base).get(process.options)
-        return ranking if ranking and ranking.scenarios else None  # a scan refuses an empty one
+        return self.ready(base).get(process.options)
 
     def refill(self) -> None:
         """Start computing the follow-ups of the latest version, in place of any earlier one's."""
@@ -86,8 +85,8 @@ class Followups:
         for out in _worth_keeping(version):
             self.scans += 1
             self._runtime.metrics.precompute_scans += 1
-            followup, ranking = yield from scan_without(version, out, version.board.rank)
-            rankings[followup.state.process.options] = ranking
+            followup, found = yield from scan_without(version, out, version.board.rank)
+            rankings[followup.state.process.options] = found if isinstance(found, Ranking) else None
 
 
 def _worth_keeping(version: ServedVersion) -> Sequence[Out]:

@@ -9,6 +9,16 @@ from jointrank.gpu import GpuEngine
 CASCADE = f"{DICE}/cascade"
 EFFECTS = [{"without": "ann", "input": "bob", "factor": 2}]
 DOUBTFUL = [{"value": 2, "chance": 0.7}, {"value": "out", "chance": 0.3}]
+FRAGILE = {
+    "model": """
+def path(random, present={"ann": True, "bob": True}):
+    assert present["ann"]
+    return {"x": random.normal()}
+""",
+    "paths": 64,
+    "conditions": [{"id": "up", "of": "x", "over": 0}],
+    "combinations": [{"size": 1}],
+}
 
 
 @pytest.mark.parametrize("options", [{}, {"top": 2, "by": "probability", "caution": 1}])
@@ -38,6 +48,25 @@ def test_an_empty_body_is_no_change_and_takes_one_batch(server):
     followups = server.post(CASCADE).json()["followups"]
     assert [followup["out"] for followup in followups] == [[], ["ann"], ["cat"], ["ann", "cat"]]
     assert [call for call in server.gpu.calls if call not in ("load", "close")] == ["cascade"]
+
+
+@pytest.mark.parametrize(
+    ("board", "options", "words"),
+    [
+        (FRAGILE, {}, "model, line 3"),
+        (FRAGILE, {"movers": 1}, "model, line 3"),
+        (dice(weight={"relative": "ann.n"}), {}, "every path weighs 0"),
+    ],
+)
+def test_a_followup_that_would_be_refused_says_why_and_spoils_no_other(
+    server, board, options, words
+):
+    server.put(DICE, json=board).raise_for_status()
+    for followup in server.post(CASCADE, params=options).raise_for_status().json()["followups"]:
+        is_refused = "ann" in followup["out"]
+        assert is_refused == (words in "".join(followup["warnings"])) == (not followup["results"])
+    refused = server.post(CASCADE, json={"inputs": {"ann": "out"}}, params=options)
+    refusal(refused, 422, "bad-input", words)
 
 
 def test_both_engines_give_the_same_bytes(tmp_path, cpu_engine, device):

@@ -211,8 +211,15 @@ def test_the_benchmark_times_hits_apart_from_scans(cpu_engine):
     assert counts == [2, 2, 6, 6]
 
 
-def test_a_followup_that_leaves_no_path_is_ready_and_is_still_refused(server):
-    server.put(DICE, json=dice(given={"known": "ann_3"})).raise_for_status()
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"given": {"known": "ann_3"}}, "no path is left"),
+        ({"weight": {"relative": "ann.n"}}, "every path weighs 0"),
+    ],
+)
+def test_a_followup_that_leaves_no_path_is_ready_and_is_still_refused(server, changes, words):
+    server.put(DICE, json=dice(**changes)).raise_for_status()
     assert filled(server)["ready"] == 6
-    refusal(server.post(EVENTS, json=OUT), 422, "bad-input", "no path is left")
+    refusal(server.post(EVENTS, json=OUT), 422, "bad-input", words)
     assert is_hit(server.post(EVENTS, json={"inputs": {"bob": "out"}}))
