@@ -21,8 +21,8 @@ from jointrank.service.metrics import Stopwatch
 _MOST_SEARCHES = 3
 
 
-class _LineMoved(Exception):
-    """An event during the search has moved a line that the market names."""
+class _Overtaken(Exception):
+    """An event during the search has moved a line of the market, or an input that is sought."""
 
 
 async def anchor_board(
@@ -64,30 +64,32 @@ def _as_what_if(
 async def _search_and_store(
     live: LiveBoard, request: Anchor, options: Options, watch: Stopwatch
 ) -> tuple[Anchoring | None, Outcome]:
-    """Search and store, and search again if a line of the market has moved in between."""
+    """Search and store, and search again if an event has overtaken the search."""
     found: Anchoring | None = None
 
     def event_for(current: ServedVersion) -> tuple[Event, bytes]:
         if found is None:
             raise forgotten(request.id)
-        if not found.version.board.source.walks_like(current.board.source):
+        if not found.suits(current.board):
             raise Conflict("the board was stored anew during the search; anchor it again")
         event = found.event(current.state)
         current.named.check_guards(current, event)
         has_new_lines = current.state.lines is not latest.state.lines  # `after` can be slow
-        if has_new_lines and not found.holds_for(current.after(request.event)):
-            raise _LineMoved
+        if found.would_undo(current.state) or (
+            has_new_lines and not found.holds_for(current.after(request.event))
+        ):
+            raise _Overtaken
         return event, orjson.dumps(event.written())
 
     # Enough of an event to recognise a retry. `event_for` makes the one that is stored.
     mark = Event(id=request.id, anchor=request.digest()) if request.id else Event()
     for _ in range(_MOST_SEARCHES):
         latest = await live.version()
-        if not (request.id and await live.journal.entry_of(request.id)):
+        if not (request.id and await live.first_attempt(request.id, options, watch)):
             found = await ask(live, partial(_search, latest, request), watch, is_admitted=True)
-        with contextlib.suppress(_LineMoved):
+        with contextlib.suppress(_Overtaken):
             return found, await live.apply(mark, b"", options, watch, event_for)
     raise Conflict(
-        f"a line of the market moved during each of {_MOST_SEARCHES} searches, so nothing was "
-        "changed; write the legs out, or send the lines in the request's `event`"
+        f"a line of the market or one of `inputs` moved during each of {_MOST_SEARCHES} searches, "
+        "so nothing was changed; write the legs out, or send such changes in the request's `event`"
     )

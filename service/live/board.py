@@ -162,6 +162,16 @@ class LiveBoard:
         self._before = _Base.of(change.base)
         return outcome
 
+    async def first_attempt(
+        self, event_id: str, options: Options, watch: Stopwatch
+    ) -> Entry | None:
+        """Return the stored entry with this id, if any. Refuse a retry that is too late to tell."""
+        first = await self.journal.entry_of(event_id)
+        if first is None and options.age_s is not None:
+            age_s = options.age_s + perf_counter() - watch.began
+            await self.journal.check_not_forgotten(event_id, age_s)
+        return first
+
     async def put(
         self,
         board: CompiledBoard,
@@ -298,11 +308,8 @@ class LiveBoard:
             ):
                 if not is_sure:
                     continue
-                if first := await journal.entry_of(event.id):
+                if first := await self.first_attempt(event.id, options, watch):
                     return first
-                if options.age_s is not None:
-                    age_s = options.age_s + perf_counter() - watch.began
-                    await journal.check_not_forgotten(event.id, age_s)
             try:
                 if revise:
                     event, body = revise(self._last_accepted())

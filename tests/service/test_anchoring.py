@@ -280,17 +280,42 @@ def test_a_line_that_keeps_moving_stores_nothing_and_new_odds_do_no_harm(serve, 
         assert anywhere(server.post(URL, json=HALF))["version"] == 6
 
 
-@pytest.mark.parametrize("seed", [0, 1])
-def test_a_search_outlasts_an_eviction_but_not_another_board(serve, gpu, seed):
+def test_an_input_that_is_set_during_the_search_is_not_set_back(server, monkeypatch):
+    events, search = [], Anchoring.search
+
+    def disturbed(*given):
+        if events:
+            server.post(f"{DICE}/events", json=events.pop()).raise_for_status()
+        return search(*given)
+
+    monkeypatch.setattr(Anchoring, "search", disturbed)
+    request = HALF | {"inputs": {"bob": [0.1, 5]}}
+    events.append({"inputs": {"bob": "out"}})
+    refusal(server.post(URL, json=request), 422, "bad-input", "it is out")
+    assert server.get(DICE).json()["inputs"][1]["value"] == "out"
+    events += [{"inputs": {"bob": 3}}] * 2
+    reply = anywhere(server.post(URL, json=request | {"event": {"inputs": {"bob": 1}}}))
+    assert reply["market"][0]["met"] and len(events) == 1  # its own event sets that input anyway
+
+
+def test_a_retry_that_is_too_late_is_refused_before_any_search(server):
+    server.delete(DICE)
+    server.put(DICE, json=dice(conditions=dice()["conditions"][:1]))
+    late = server.post(URL, json=HALF | {"id": "late"}, params={"age_s": 100})
+    refusal(late, 409, "conflict", "since forgotten")
+
+
+@pytest.mark.parametrize("other", [{}, {"seed": 1}, {"weight": {"relative": "bob.n"}}])
+def test_a_search_outlasts_an_eviction_but_not_another_board(serve, gpu, other):
     with serve(gpu) as server:
         server.put(DICE, json=dice())
         live = server.service.boards["dice"]
         with during_a_search(server, HALF) as (reply, _):
             server.loop.call_soon_threadsafe(lambda: live.shrink(host=True))
             eventually(lambda: live.current is None)
-            if seed:
-                server.put(DICE, json=dice(seed=seed))
-        if seed:
+            if other:
+                server.put(DICE, json=dice(**other))
+        if other:
             refusal(reply.result(), 409, "conflict", "stored anew")
         else:
             assert anywhere(reply.result())["version"] == 2

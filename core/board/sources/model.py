@@ -200,7 +200,7 @@ class Simulator(Source):
     def walks_like(self, other: Source) -> bool:
         return (
             isinstance(other, Simulator)
-            and other.program.text == self.program.text
+            and (other.program.text, other.seed) == (self.program.text, self.seed)
             and (other.table and other.table.id) == (self.table and self.table.id)
         )
 

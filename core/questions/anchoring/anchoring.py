@@ -148,6 +148,18 @@ class Anchoring:
         marks |= {"anchor": request.digest()} if request.id else {}
         return Event.check(event | marks)
 
+    def suits(self, board: CompiledBoard) -> bool:
+        """Say whether a board, perhaps stored since, makes and weighs its paths as this one did."""
+        own = self.version.board
+        return own.weighting == board.weighting and own.source.walks_like(board.source)
+
+    def would_undo(self, state: State) -> bool:
+        """Say whether another event has since set an input that the search would write over."""
+        request, numbers = self._request, self.version.board.inputs.numbers
+        now, then = state.process.options, self.version.state.process.options
+        names = set(request.inputs or ()).difference(request.event.inputs or ())
+        return any(now[numbers[name]] != then[numbers[name]] for name in names)
+
     def reads_as(self, version: Version[Any]) -> bool:
         """Say whether another version has the same conditions, so that all legs mean the same."""
         return bool(version.state.lines.conditions == self.version.state.lines.conditions)
