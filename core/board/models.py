@@ -403,5 +403,5 @@ def _explain(model: type[Model], problem: ErrorDetails) -> str:
         reason = fields.TEXT_FAULTS[kind]
     else:
         reason = problem["msg"].removeprefix("Value error, ").replace("Input should", "must")
-        reason = reason.replace(" after validation", "")
+        reason = re.sub(r"^\w+ should have", "must have", reason).replace(" after validation", "")
     return f"{field}: {reason} (got {show(problem['input'])})"

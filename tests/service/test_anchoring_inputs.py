@@ -60,7 +60,7 @@ def rates(home, away):
         ((0.6, 2.8), {"paths": 500}, [0.1, 5]),
         ((2.4, 1.3), {}, [0, 1000]),
         ((1.7, 0.9), {"inputs": {"home.rate": 0.0, "away.rate": 0.0}}, [0, 6]),
-        ((1.7, 0.9), {"inputs": {"home.rate": 30.0}}, [0.1, 5]),
+        ((1.7, 0.9), {"inputs": {"home.rate": 30_000.0}}, [0.1, 5]),
         (
             (1.7, 0.9),
             {"inputs": {"ann": DOUBTFUL}},
@@ -121,7 +121,7 @@ def test_a_board_of_moves_keeps_its_scales(cpu_engine):
     ("inputs", "words"),
     [
         (None, "name the inputs to move"),
-        ({}, "inputs"),
+        ({}, "inputs: must have at least 1"),
         ({"home.rat": [0, 1]}, "home.rate"),
         ({"home.rate": [2, 1]}, "lower first"),
         ({"home.rate": 2}, "low, high"),
@@ -197,6 +197,7 @@ def path(random, mean=0.0, tilt=4.0):
     z = random.normal(tilt, 1)
     return {"loss": mean + z, "ratio": exp(tilt * tilt / 2 - tilt * z)}
 """
+RUIN = {"id": "ruin", "of": "loss", "over": 4}
 
 
 @pytest.mark.parametrize(
@@ -208,7 +209,7 @@ def test_an_importance_sampled_board_meets_a_small_chance(cpu_engine, kind, tilt
         "model": TILTED,
         "inputs": {"mean": start, "tilt": tilt},
         "weight": {kind: "ratio"},
-        "conditions": [{"id": "ruin", "of": "loss", "over": 4}],
+        "conditions": [RUIN],
     }
     market = [{"leg": "ruin", "probability": chance}]
     with Scanner(board, engine=cpu_engine) as scanner:
@@ -216,6 +217,31 @@ def test_an_importance_sampled_board_meets_a_small_chance(cpu_engine, kind, tilt
         short = scanner.anchor(market, inputs={"mean": [-9, answer.inputs["mean"] - 0.4]})
     assert answer.inputs["mean"] == pytest.approx(4 + NormalDist().inv_cdf(chance), abs=0.06)
     assert (answer.market[0].met, short.market[0].met) == (True, False)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("ends", [[0, 1e-320], [1e-300, 1e300]])
+def test_a_range_of_any_width_is_searched(cpu_engine, ends):
+    board = {"model": TILTED, "inputs": {"mean": 100}, "paths": 2000}
+    scanner = Scanner(board | {"conditions": [RUIN]}, engine=cpu_engine)
+    answer = scanner.anchor([{"leg": "ruin", "probability": 0.9}], inputs={"mean": ends})
+    assert ends[0] <= answer.inputs["mean"] <= ends[1]
+
+
+@pytest.mark.parametrize("start", [2, 3.3])
+def test_a_wide_range_does_not_lead_a_likely_leg_astray(cpu_engine, start):
+    scanner = Scanner({"model": TILTED, "conditions": [RUIN]}, engine=cpu_engine)
+    scanner.apply({"inputs": {"mean": start}})
+    answer = scanner.anchor([{"leg": "ruin", "probability": 0.5}], inputs={"mean": [-1, 10_000]})
+    assert answer.inputs["mean"] == pytest.approx(0, abs=0.05)
+
+
+def test_a_given_leg_is_settled_under_weights_and_moves_nothing(cpu_engine):
+    board = {"model": TILTED, "weight": {"ratio": "ratio"}, "given": {"known": "ruin"}}
+    scanner = Scanner(board | {"conditions": [RUIN]}, engine=cpu_engine)
+    answer = scanner.anchor([{"leg": "ruin", "probability": 0.6}], inputs={"mean": [-1, 1]})
+    [target] = answer.market
+    assert (answer.inputs, target.after) == ({"mean": 0}, 1) and "settled" in target.reason
 
 
 SHIFTED = 'def path(random, row, shift=0.0):\n    return {"y": row["x"] + shift, "n": row["n"]}'

@@ -29,6 +29,8 @@ class Dials(ABC):
     reads_values: ClassVar[bool]
     """Whether slopes come from the values of a round, and not from probes."""
 
+    starts_elsewhere = False
+    """Whether the position 0 has other settings than the board had before the search."""
     reach: Floats
     """How far each may go before its slopes are taken again. A step is at most twice that."""
 

@@ -48,17 +48,20 @@ class Inputs(Dials):
             self._check(name, ends)
         self._is_whole = np.array([self._kind(name) == "int" for name in ranges])
         self._present = self.read(state)
-        self._origin = np.array(list(self._present.values()), np.float64)
         self._low, self._high = np.array(list(ranges.values()), np.float64).T
+        # An origin far outside its range would pull harder than any target can.
+        present = np.array(list(self._present.values()), np.float64)
+        self._origin: Floats = present.clip(self._low, self._high)
+        self.starts_elsewhere = bool((self._origin != present).any())
         self._width = np.where(self._high > self._low, self._high - self._low, 1)
         places = (_DIGITS - np.log10(self._width)).astype(int)
         columns = (self._is_whole, self._origin, self._low, self._high, places)
         self._rules = list(zip(*(column.tolist() for column in columns), strict=True))
-        self._least_reach = np.where(self._is_whole, 1 / self._width, 10.0 ** (2 - _DIGITS))
+        self._least_reach = 1 / np.where(self._is_whole, self._width, 10.0 ** (_DIGITS - 2))
 
     def aim(self, targets: Sequence[Target]) -> Floats:
         self.reach, self._count = np.maximum(_FIRST_REACH, self._least_reach), len(targets)
-        return self.allowed(np.zeros(len(self._origin)))
+        return np.zeros(len(self._origin))
 
     def allowed(self, position: Floats) -> Floats:
         values = self._values(position)
@@ -86,20 +89,26 @@ class Inputs(Dials):
         settings, values = self.settings(position), self._values(position).tolist()
         state = self.turned(self._state, settings)
         here, slopes = probe(state), np.zeros((self._count, len(position)))
+        settled = self.angles(np.array([0.0, 1.0])).tolist()
         for n, name in enumerate(settings):
             rooms = (self._high[n] - values[n], self._low[n] - values[n])
-            for room in sorted(filter(None, rooms), key=abs, reverse=True):
+            for room in sorted(rooms, key=abs, reverse=True):
                 size, least, most = self.reach[n], self._least_reach[n], abs(room) / self._width[n]
+                if most < least / 2:
+                    break
                 faint, coarse = 0.0, math.inf  # the sizes that have proved so
                 for _ in range(_MOST_PROBES):
                     size = min(max(size, least), most)
                     value = self._setting(n, values[n] + math.copysign(size * self._width[n], room))
                     if value == values[n]:
                         break
-                    change = probe(with_inputs(self._board, state, {name: value})) - here
+                    there = probe(with_inputs(self._board, state, {name: value}))
+                    change = there - here
                     if (greatest := float(np.abs(change).max())) > 0:
                         slopes[:, n] = change * self._width[n] / (value - values[n])
                         self.reach[n] = max(size, least)
+                    if greatest and there[np.abs(change).argmax()] in settled:
+                        greatest = math.pi  # a far smaller move may have settled that leg too
                     if greatest < _FAINT and size < most:
                         faint = size
                     elif greatest > _COARSE and size > least:

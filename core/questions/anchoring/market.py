@@ -70,7 +70,10 @@ class Round(NamedTuple):
         truths = [plane_of(values, each.leg.wins) for each in state.given.values()]
         planes = [every_path(len(values.weights), paths), *truths]
         mass = mass_of(board, state, values, planes, columns_of(values), paths, paths)
-        return cls(values, mass.dense(), mass.amounts.tolist(), mass.effective_paths, mass.is_ratio)
+        masses, amounts = mass.dense(), mass.amounts.tolist()
+        if mass.each is not None and not mass.is_ratio:
+            amounts = list(map(math.fsum, masses.tolist()))  # so that a sure leg has exactly 1
+        return cls(values, masses, amounts, mass.effective_paths, mass.is_ratio)
 
     def mass(self, scenario: int, truth: NDArray[np.bool_]) -> float:
         if self.masses is None:

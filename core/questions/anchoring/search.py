@@ -44,9 +44,9 @@ class Search:
         return self._dials.turned(self._state, self._dials.settings(position))
 
     def run(self, reading: Reading, probe: Probe) -> None:
-        """Step `position` towards the targets, starting from a `reading` of them at 0."""
+        """Step `position` towards the targets, from a `reading` made before the search."""
         dials, legs = self._dials, [target.leg for target in self._targets]
-        if self.position.any():
+        if dials.starts_elsewhere:
             reading = self._simulate(self.state(self.position))
         paths = max(reading.paths.effective_paths, 1)
         sloped_at, trust, averaged = self.position + np.inf, 1.0, 0
