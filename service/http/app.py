@@ -79,8 +79,12 @@ def create_app(service: Service) -> Gateway:
         reply.headers.update(headers)
         return reply
 
-    for kind in (JointrankError, MemoryError, HTTPException, RequestValidationError, Exception):
+    async def leave_to_gateway(request: Request, error: Exception) -> Response:
+        raise error  # Starlette would reply and raise it again, which drops the connection
+
+    for kind in (JointrankError, MemoryError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, explain)
+    app.add_exception_handler(Exception, leave_to_gateway)
     app.openapi_schema = schema = _schema(app)
     app.openapi = lambda: schema  # type: ignore[method-assign]
     return Gateway(service, app)

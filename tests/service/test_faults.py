@@ -179,10 +179,10 @@ def test_each_store_write_fails_in_turn(serve, gpu, tmp_path, cpu_engine, monkey
 def test_a_bug_is_a_problem_that_tells_nothing(serve, gpu, caplog):
     with serve(gpu) as server:
         server.put(DICE, json=dice())
-        for route in ("events", "what-if"):
+        for route in ("events", "what-if", "cascade"):
             gpu.fail_at(0, ZeroDivisionError)
-            reply = server.post(f"{DICE}/{route}", json=OUT, headers={"connection": "close"})
+            reply = server.post(f"{DICE}/{route}", json=OUT)
             refusal(reply, 500, "internal", "log")
             assert "planted" not in reply.text
         assert server.post(f"{DICE}/events", json=OUT).json()["version"] == 2
-    assert "planted in launch" in caplog.text
+    assert "planted in launch" in caplog.text and "ASGI application" not in caplog.text
