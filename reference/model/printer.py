@@ -29,7 +29,7 @@ from jointrank.model.typed import (
 from jointrank.reference.model import draws, philox
 from jointrank.reference.model.assembly import Assembly, Value
 from jointrank.reference.model.liveness import DRAWN, Liveness, Mask, Needed, is_variable
-from jointrank.reference.model.relay import relay_of, run_leg
+from jointrank.reference.model.refill import as_one_loop, run_refilling
 
 
 class Job(ctypes.Structure):
@@ -97,8 +97,8 @@ class Printer:
     def _add_entry(
         self, name: str, steps: Sequence[Step], lanes: int, stock: type[draws.Stock] | None
     ) -> None:
-        relay = relay_of(steps) if stock else None
-        steps = [*relay.before, relay.block, *relay.after] if relay else steps
+        looped = as_one_loop(steps) if stock else None
+        steps = [*looped.before, looped.block, *looped.after] if looped else steps
         code = Function(self, lanes, "i32", steps)
         first, count, done = (
             code.address("%job", field.offset)._replace(type="i64")
@@ -112,8 +112,8 @@ class Printer:
         head, end = code.name(), code.name()
         code.jump(head)
         code.begin(head)
-        if relay and stock:
-            run_leg(code, relay, stock, count, done, end)
+        if looped and stock:
+            run_refilling(code, looped, stock, count, done, end)
         else:
             code.place = code.read(done)
             code.branch(code.binary("icmp slt", code.place, count), end)

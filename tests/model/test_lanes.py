@@ -15,7 +15,7 @@ from jointrank.model.typed import walk
 from jointrank.reference.model import machine
 from jointrank.reference.model.printer import Printer
 from jointrank.reference.model.products import with_products_rolled
-from jointrank.reference.model.relay import relay_of
+from jointrank.reference.model.refill import as_one_loop
 
 HEAD = "def path(random, limit=0.5):\n    a, x, seen = 0, 0.0, [False] * 9\n"
 LAST_DRAW = '    return {"a": a, "x": x, "seen": seen, "next": random.random()}\n'
@@ -70,7 +70,7 @@ def test_a_draw_is_below_exactly_the_limits_that_pass_it(cpu_engine, rest):
                 assert scanner.samples().slice(path, 1).to_pylist() == [expected]
 
 
-RELAYS = {
+ONE_LOOP = {
     "three_draws_a_turn": """\
     while a < 9 and x < 6:
         a += random.random() < (limit if a % 2 else 0.3)
@@ -94,22 +94,22 @@ RELAYS = {
 
 
 @pytest.mark.parametrize("lanes", [4, 32])
-@pytest.mark.parametrize("name", RELAYS)
+@pytest.mark.parametrize("name", ONE_LOOP)
 def test_a_path_that_waits_while_others_begin_keeps_its_state(cpu_engine, monkeypatch, name, lanes):
     monkeypatch.setattr(machine, "_lanes_for", lambda *_: lanes)
-    text = f"{HEAD}{RELAYS[name]}{NO_DRAW}# on {lanes} lanes\n"
-    assert relay_of(compile_model(text).body)
+    text = f"{HEAD}{ONE_LOOP[name]}{NO_DRAW}# on {lanes} lanes\n"
+    assert as_one_loop(compile_model(text).body)
     assert on_engine(cpu_engine, text, "a", 150) == in_python(text, 150)
 
 
-def test_a_relay_names_the_lowest_path_that_fails_though_a_later_one_fails_sooner(cpu_engine):
+def test_refilling_names_the_lowest_path_that_fails_though_a_later_one_fails_sooner(cpu_engine):
     loop = """\
     while random.random() < 0.97:
         a += 1
         assert a < 150 and random.random() > 2e-4
 """
     text = HEAD + loop + NO_DRAW.replace('"a"', '"i"')
-    assert relay_of(compile_model(text).body)
+    assert as_one_loop(compile_model(text).body)
     for seed in range(8):
         check_program(cpu_engine, text, 400, seed)
 

@@ -19,7 +19,7 @@ _NEVER_AROUND = ("draw", "drawn", "leave", "call", "try")
 _FEW_BUSY = 7 / 8  # of the lanes; the loop stops for new paths when no more are busy
 
 
-class Relay(NamedTuple):
+class OneLoop(NamedTuple):
     """A path that is little more than one loop, whose length differs from path to path."""
 
     before: list[Step]
@@ -33,7 +33,7 @@ def _is_better_together(step: Step) -> bool:
     return step.op in ("for", "loop") or (step.op == "if" and floats > _MOST_IN_A_BRANCH)
 
 
-def relay_of(steps: Sequence[Step]) -> Relay | None:
+def as_one_loop(steps: Sequence[Step]) -> OneLoop | None:
     """Split a path at its loop, if that makes all the draws and its turns cost alike."""
     for place, step in enumerate(steps):
         if step.op == "block" and step.body and (loop := step.body[-1]).op == "loop":
@@ -43,18 +43,18 @@ def relay_of(steps: Sequence[Step]) -> Relay | None:
                 and all(each.op not in _NEVER_AROUND for each in walk(before + after))
                 and not any(map(_is_better_together, walk(loop.body)))
             ):
-                return Relay(before, dataclasses.replace(step, body=[loop]), after)
+                return OneLoop(before, dataclasses.replace(step, body=[loop]), after)
     return None
 
 
-def run_leg(
-    code: "Function", relay: Relay, stock: type[Stock], count: Value, done: Value, end: str
+def run_refilling(
+    code: "Function", path: OneLoop, stock: type[Stock], count: Value, done: Value, end: str
 ) -> None:
     """Begin paths in the free lanes, run the loop until some more are free, and end their paths.
 
     The other lanes wait between two turns meanwhile. When no path is left, go to `end`.
     """
-    (loop,), count, zero = relay.block.body, code.resized(count, "i32"), Value("0", "i32")
+    (loop,), count, zero = path.block.body, code.resized(count, "i32"), Value("0", "i32")
     begun, staying = code.variable("i32", False), code.variable("bool")
     free, so_far = code.negated(code.read(staying)), code.read(begun)
     bit = code.binary("shl", Value("1", "i32"), code.lane_numbers("i32"))
@@ -69,8 +69,8 @@ def run_leg(
     code.path = code.binary("add", code.first, code.place)
     code.stock = drawing = stock(code, code.path, free)
     fresh, waiting = code.binary("and", free, busy), code.liveness.before[loop]
-    code.run(relay.before, Mask(fresh, fresh, waiting))
-    for made in (step.result for step in relay.before):
+    code.run(path.before, Mask(fresh, fresh, waiting))
+    for made in (step.result for step in path.before):
         if made in code.values and code.values[made].varies:
             code.values[made] = _kept(code, fresh, code.values[made])
 
@@ -81,10 +81,10 @@ def run_leg(
         return code.binary("icmp sgt", code.reduced("add", code.resized(on, "i32")), few)
 
     code.goes_on[loop] = goes_on
-    code.run([relay.block], Mask(busy, busy))
-    code.write(staying, code.binary("and", busy, code.read(code.staying[relay.block.label])))
+    code.run([path.block], Mask(busy, busy))
+    code.write(staying, code.binary("and", busy, code.read(code.staying[path.block.label])))
     ended = code.binary("xor", busy, code.read(staying))
-    code.run(relay.after, Mask(ended, ended, waiting))
+    code.run(path.after, Mask(ended, ended, waiting))
 
 
 def _kept(code: "Function", fresh: Value, value: Value) -> Value:
