@@ -16,7 +16,7 @@ from jointrank.engine.resolving import other_inputs
 from jointrank.engine.stopping import stop_point
 from jointrank.errors import BadInput, OverBudget
 from jointrank.questions.movers import chances_of, most_moved
-from jointrank.questions.needs import Job, MassOf, Scan, Steps, what_if
+from jointrank.questions.needs import Job, Scan, Steps, what_if
 from jointrank.render.describe import Describer, with_fields
 from jointrank.version import B, Version
 
@@ -78,8 +78,7 @@ def scan_without(
     state = with_out(version.board, version.state, out)
     followup = version.at(version.number, version.board, state)
     scan = partial(_unless_refused, Scan(followup, rank).run)
-    more_bytes = MassOf(followup).memory_bytes if version.has_mass else 0
-    return followup, (yield from Job(followup, scan, is_bulk=True, more_bytes=more_bytes))
+    return followup, (yield from Job(followup, scan, is_bulk=True))
 
 
 def _unless_refused(scan: Callable[[Resident], T], resident: Resident) -> T | BadInput:

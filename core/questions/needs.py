@@ -13,9 +13,10 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from jointrank.board.compiled import Rank
 from jointrank.board.edits import reshapes
 from jointrank.board.models import Event
-from jointrank.engine.mass import Mass, fetch_mass, held_mass, measures_of_mass, sums_of
+from jointrank.engine.mass import Mass, fetch_mass, held_mass, measures_of_mass
 from jointrank.engine.protocol import Ranking, Resident
 from jointrank.engine.sample import Planes, Sample, Values, planes_bytes, values_bytes
+from jointrank.engine.weights import tail_share
 from jointrank.version import B, Version
 
 T = TypeVar("T")
@@ -27,6 +28,7 @@ WEIGHED_PATH_BYTES = 64
 """Making the mass of paths that differ in weight takes about this much for each."""
 
 _SCAN_BYTES_PER_SLOT = 64
+_TESTING_MEASURES = 4  # testing one given leg takes as much memory as this many measures
 
 
 class Work(NamedTuple):
@@ -66,9 +68,11 @@ class Need(ABC, Generic[T]):
     @property
     def memory_bytes(self) -> int:
         """Estimate the most host memory that `run` takes."""
-        board, room_bytes = self.version.board, self.version.sample.room_bytes
-        whole = planes_bytes(board, self.version.state) + _SCAN_BYTES_PER_SLOT * board.slots
-        return min(whole, 4 * room_bytes) + mass_bytes(self.version)  # a large scan goes in batches
+        version = self.version
+        planes, slots = planes_bytes(version.board, version.state), version.board.slots
+        in_batches = min(planes + _SCAN_BYTES_PER_SLOT * slots, 4 * version.sample.room_bytes)
+        # A mass needs all the planes at once.
+        return max(in_batches, planes) + mass_bytes(version) if version.has_mass else in_batches
 
 
 class Scan(Need[Ranking]):
@@ -146,16 +150,19 @@ class MassOf(Need[Mass]):
 
     @property
     def memory_bytes(self) -> int:
-        version = self.version
-        measures = sorted(measures_of_mass(version.board, version.state))
-        return ValuesOf(version, measures).memory_bytes + mass_bytes(version)
+        return mass_bytes(self.version)
 
 
 def mass_bytes(version: Version[Any]) -> int:
-    """Estimate the memory that it takes to make a version's mass from its values."""
+    """Estimate the memory that it takes to make a version's mass, with the values that it reads."""
+    if not version.has_mass:
+        return 0
     board, state = version.board, version.state
-    is_weighed = bool(sums_of(board, (each.leg for each in state.given.values())))
-    return state.choices * board.paths * (WEIGHED_PATH_BYTES if is_weighed else version.has_mass)
+    scratch = values_bytes(board, state, _TESTING_MEASURES)
+    tails = [tail_share(each.leg.beyond) for each in state.given.values() if each.leg.beyond]
+    if tails or board.weighting:  # the paths of a tail are also listed and sorted
+        scratch = round(state.choices * board.paths * WEIGHED_PATH_BYTES * (1 + 2 * sum(tails)))
+    return ValuesOf(version, sorted(measures_of_mass(board, state))).memory_bytes + scratch
 
 
 class Job(Need[T]):

@@ -31,6 +31,7 @@ from jointrank.service.live.version import (
     ServedBoard,
     ServedVersion,
     describe,
+    room_to_scan,
     scan_on_cpu,
     scan_urgently,
 )
@@ -194,7 +195,7 @@ class LiveBoard:
             await self.queues.put.run(check_faults, board, state, replacing)
             served.life = self.life
             version = served.version(self.journal.last_number + 1, state)
-            async with served.urgent.lock:
+            async with served.urgent.lock, room_to_scan(version):
                 asked = (version, rank, options.masks, watch)
                 outcome = await self.queues.put.run(scan_urgently, *asked)
             table = board.source.table
@@ -358,7 +359,7 @@ class LiveBoard:
                 change.outcome = describe(*found) if is_brief else await run(describe, *found)
                 watch.hit, watch.spent[DEVICE] = True, 0.0
             elif masks or not change.launch():
-                async with served.urgent.lock:
+                async with served.urgent.lock, room_to_scan(version):
                     change.outcome = await run(scan_urgently, version, rank, masks, watch)
                 self.runtime.memory.note_growth(self)
             if base is not self._last_accepted():
@@ -373,7 +374,8 @@ class LiveBoard:
     async def _answer_on_cpu(self, change: Change) -> Outcome:
         """Answer an event that was stored while its scan failed."""
         asked = (change.version, change.rank, False, change.watch)
-        outcome = await self.queues.events.run(scan_on_cpu, *asked)
+        async with room_to_scan(change.version, may_refuse=False):
+            outcome = await self.queues.events.run(scan_on_cpu, *asked)
         self._store.note_hash(self.name, change.entry.version, marked_hash(outcome.hash))
         return outcome
 
@@ -398,7 +400,7 @@ class LiveBoard:
         async with self._lock if state else contextlib.nullcontext():
             if state:  # events use that resident too
                 self._lane.collect()
-            async with served.holding(served.urgent):
+            async with served.holding(served.urgent), room_to_scan(version, may_refuse=False):
                 return await queue.run(scan_urgently, *asked)
 
     async def _write(self, attempt: Callable[[int | None], Awaitable[T]]) -> T:

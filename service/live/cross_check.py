@@ -10,7 +10,7 @@ from jointrank.service.live.memory import Claim
 from jointrank.service.live.options import Options
 from jointrank.service.live.questions import ask
 from jointrank.service.live.runtime import Runtime
-from jointrank.service.live.version import Outcome, ServedVersion, scan_on_cpu
+from jointrank.service.live.version import Outcome, ServedVersion, room_to_scan, scan_on_cpu
 from jointrank.service.metrics import Stopwatch
 
 _REST_PER_WORK = 20  # so that cross-checks of large boards take at most 5% of the time
@@ -60,7 +60,8 @@ class CrossCheck:
 
     async def _check(self, gpu: Outcome) -> None:
         asked = (gpu.version, gpu.rank, gpu.has_masks, Stopwatch())
-        cpu = await self._runtime.queues.background.run(scan_on_cpu, *asked)
+        async with room_to_scan(gpu.version, "work", may_refuse=False):
+            cpu = await self._runtime.queues.background.run(scan_on_cpu, *asked)
         self._runtime.metrics.cross_checks += 1
         _compare(gpu, cpu)
 

@@ -17,7 +17,7 @@ HOST_BYTES_PER_BYTE = 25
 """A compiled board's memory, for each byte of its JSON."""
 
 Purpose = Literal["body", "work", "board"]
-"""What a claim is for: parsing a body, a question's work, or reading a board from the store."""
+"""What a claim is for: parsing a body, a question's work, or loading or changing a board."""
 
 _TRIM_DELAY_S = 0.02
 _UNCLAIMED_BYTES = MIB  # less than this is bounded by the number of threads and connections

@@ -20,7 +20,7 @@ from jointrank.service.live.cross_check import CrossCheck
 from jointrank.service.live.options import PLAIN, Options
 from jointrank.service.live.pipeline import Pipeline
 from jointrank.service.live.runtime import Runtime
-from jointrank.service.live.version import Outcome, document_of, scan_urgently
+from jointrank.service.live.version import Outcome, document_of, room_to_scan, scan_urgently
 from jointrank.service.metrics import PARSE, Stopwatch
 from jointrank.service.store.tables import MissingTable
 
@@ -109,7 +109,7 @@ class Registry:
                 version = await self[name].version()
                 version.check_budget()
                 asked = (version, version.board.rank, False, Stopwatch())
-                async with version.named.urgent.lock:
+                async with version.named.urgent.lock, room_to_scan(version):
                     self.cross_check.offer(await runtime.queues.load.run(scan_urgently, *asked))
                 runtime.memory.note_growth(self[name])
             except (OverBudget, MissingTable) as error:

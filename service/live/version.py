@@ -14,8 +14,9 @@ from jointrank.engine.sample import Sample
 from jointrank.engine.stopping import Stop
 from jointrank.errors import Conflict, show
 from jointrank.questions import ranking
+from jointrank.questions.needs import Scan
 from jointrank.service.live.failover import LazyResident
-from jointrank.service.live.memory import HOST_BYTES_PER_BYTE, Holder
+from jointrank.service.live.memory import HOST_BYTES_PER_BYTE, Claim, Holder, Purpose
 from jointrank.service.live.runtime import Runtime
 from jointrank.service.metrics import DESCRIBE, DEVICE, PREPARE, Stopwatch
 from jointrank.service.queues import BoardQueues
@@ -119,6 +120,22 @@ Outcome = ranking.Outcome[ServedBoard]
 def document_of(version: ServedVersion) -> bytes:
     """Return the board as it stands at `version`, as JSON that is fit to PUT."""
     return orjson.dumps(board_document(version.board, version.state))
+
+
+@contextlib.asynccontextmanager
+async def room_to_scan(
+    version: ServedVersion, purpose: Purpose = "board", *, may_refuse: bool = True
+) -> AsyncIterator[None]:
+    """Reserve the memory for a scan that is not a step of a question.
+
+    Only a scan under a `given` or weights needs any, since the others go in small batches.
+    """
+    memory = version.named.runtime.memory
+    with Claim(memory, purpose) as claim:
+        if version.has_mass:
+            size = Scan(version, version.board.rank).memory_bytes
+            await claim.grow_to(size if may_refuse else min(size, memory.most_claim_bytes))
+        yield
 
 
 def scan_urgently(version: ServedVersion, rank: Rank, masks: bool, watch: Stopwatch) -> Outcome:

@@ -59,6 +59,22 @@ def test_a_request_that_can_never_fit_is_refused_before_it_is_built(serve):
         assert peak < LIMIT and server.post(f"{DICE}/events", json={}).json()["version"] == 2
 
 
+@pytest.mark.parametrize(
+    "known", [{"weight": {"relative": "ann.n"}}, {"given": {"all": {"of": "level", "min": 0}}}]
+)
+def test_a_write_whose_mass_can_never_fit_is_refused_and_stores_nothing(serve, known):
+    many = {"paths": 2**23}
+    with serve(host_memory_mib=LIMIT) as server:
+        server.put(DICE, json=dice(steps=1, **known)).raise_for_status()
+        for reply in (
+            server.put(DICE, json=dice(steps=1, **known, **many)),
+            *(server.post(f"{DICE}/{route}", json=many) for route in ("events", "reference")),
+        ):
+            refusal(reply, 422, "over-budget", "--host-memory-mib")
+        assert anywhere(server.post(f"{DICE}/events", json={"paths": 2**16}))["version"] == 2
+        assert server.service.runtime.memory.claimed_bytes == 0
+
+
 def test_quotes_count_and_old_ones_are_not_kept(serve):
     conditions = [{"id": f"c{n}", "of": "level", "min": n} for n in range(60)]
     pairs = itertools.combinations([each["id"] for each in conditions], 2)
