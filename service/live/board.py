@@ -203,7 +203,7 @@ class LiveBoard:
                 await self.runtime.tables.use(table.id, self.name, version.number)
             own, digest = None if rank == board.rank else rank, marked_hash(outcome.hash)
             entry = Entry(version.number, time_ns() // 1000, "put", b"", None, own, digest)
-            await self.journal.put(entry, text)
+            await self.journal.put(entry, text, replaces=replaced is not None)
             watch.lap(STORE)
             self._set_current(version)
             self._publish(outcome)

@@ -16,7 +16,7 @@ from jointrank.service.live.thresholds import INLINE_BYTES
 from jointrank.service.live.version import ServedVersion, document_of
 from jointrank.service.queues import BoardQueues, QueueShare
 from jointrank.service.store import Entry, Log, Snapshot
-from jointrank.service.store.base import Ids
+from jointrank.service.store.base import DELETED_IDS, Ids
 
 RACES = range(64)
 """Numbers the attempts at one write. Each is lost if another replica writes first."""
@@ -94,22 +94,25 @@ class Journal:
         """Refuse an unknown id that the board may have taken within `age_s` and then forgotten.
 
         The board forgets ids in order, so each one that has gone is older than its oldest entry.
-        The snapshot there lists the ids that came just before it, unless a DELETE came between.
+        The snapshot there lists the ids that came just before it, or else the mark of a DELETE.
         """
         first_sent_us = (time() - age_s) * 1e6
         for oldest in await self._store.history(self.name, 0, 1):
             if oldest.time_us < first_sent_us:
                 return
-            if oldest.kind == "put" and oldest.version > 1:  # a DELETE may have come before it
+            if oldest.kind == "put" and oldest.version > 1:  # older releases marked no DELETE
                 raise forgotten(event_id)
             found = await self._store.read_version(self.name, oldest.version)
             if not found or any(made < oldest.version for _, made in _ids_in(found)):
                 raise forgotten(event_id)
 
-    async def put(self, entry: Entry, document: bytes) -> None:
+    async def put(self, entry: Entry, document: bytes, *, replaces: bool) -> None:
         """Store a whole board as a new version, which is also a snapshot."""
-        snapshot = Snapshot(entry.version, document, self.ids.for_snapshot(self._snapshot_number))
+        follows_delete = self.last_number and not replaces
+        ids = EventIds([(DELETED_IDS, self.last_number)]) if follows_delete else self.ids
+        snapshot = Snapshot(entry.version, document, ids.for_snapshot(self._snapshot_number))
         self.position = await self._store.put(self.name, self.position, entry, snapshot)
+        self.ids = ids
         self.last_number = self._snapshot_number = entry.version
         self._bytes_since_snapshot = 0
         self._runtime.spawn(self._index_older_ids(entry.version))

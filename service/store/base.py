@@ -17,6 +17,9 @@ from jointrank.errors import Conflict, Unavailable
 Ids = Sequence[tuple[str, int]]
 """Event ids, oldest first, each with the version that it made."""
 
+DELETED_IDS = ""
+"""Stands first in `Ids` for all the ids that a DELETE took away. No event has an empty id."""
+
 
 class LostRace(Unavailable):
     """The log has moved past the given position. Nothing was written: catch up and retry."""
@@ -51,6 +54,11 @@ class Snapshot(NamedTuple):
     version: int
     document: bytes
     ids: Ids  # the board's last thousand, and any others that it took since the snapshot before
+
+    @property
+    def pinned(self) -> list[int]:
+        """List in order the versions that must be retained to answer these ids."""
+        return sorted(version for event_id, version in self.ids if event_id != DELETED_IDS)
 
 
 class Events(NamedTuple):

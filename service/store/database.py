@@ -310,7 +310,7 @@ class Database:
 
         They go in whole runs from one snapshot to the next, so that the rest can be replayed.
         """
-        pinned = sorted(version for _, version in latest.ids)
+        pinned = latest.pinned
         starts = self._execute(
             "SELECT version FROM snapshots WHERE board = ? AND version <= ? ORDER BY version",
             (name, latest.version - retain + 1),

@@ -20,7 +20,7 @@ from jointrank.service.store.jetstream_records import Record, decode
 
 async def prune(log: BoardLog, marks: dict[int, int], latest: Snapshot, retain: int) -> None:
     """Keep `retain` versions up to `latest`, and each run that holds one of its ids."""
-    pinned = sorted(version for _, version in latest.ids)
+    pinned = latest.pinned
     old = [mark for mark in marks.items() if mark[1] <= latest.version - retain + 1]
     kept_below, cut = 0, 0  # the version that ends the last kept run; where the first begins
     for (start, first), (end, beyond) in itertools.pairwise([(0, 0), *old]):

@@ -91,12 +91,16 @@ def test_a_retry_that_may_have_been_forgotten_is_refused(serve, monkeypatch):
 
 
 def test_a_retry_is_not_applied_again_to_a_board_that_was_deleted_meanwhile(serve):
-    with serve() as server:
+    with serve(retain=2, snapshot_every=2) as server:
         server.put(DICE, json=dice())
         server.post(f"{DICE}/events", json=EVENTS[0])
         server.delete(DICE), server.put(DICE, json=dice())
         refusal(server.post(f"{DICE}/events?age_s=1000", json=EVENTS[0]), 409, "conflict")
-        assert version_of(server, EVENTS[1], "?age_s=0") == 4
+        for _ in range(8):
+            server.post(f"{DICE}/events", json={})
+        eventually(lambda: oldest_version(server) > 3)  # so that the PUT has gone too
+        refusal(server.post(f"{DICE}/events?age_s=1000", json=EVENTS[0]), 409, "conflict")
+        assert version_of(server, EVENTS[1], "?age_s=0") == 12
 
 
 def test_a_board_that_has_forgotten_no_id_takes_a_retry_of_any_age(serve):
