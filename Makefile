@@ -5,6 +5,7 @@ VENV ?= .venv
 CUDA ?= $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA[A-Z ]*Version: *\(1[23]\).*/cuda\1/p')
 comma := ,
 BIN := $(VENV)/bin
+PIP := $(BIN)/pip
 PACKAGES := fit gpu loadtest reference service
 
 # Many tests wait for a server, so there are more workers than a small machine has cores. Each takes
@@ -58,9 +59,9 @@ $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.serve$(CUDA): pyproject.toml | $(BIN)/python
-	$(BIN)/pip install -q -c constraints.txt -e '.$(if $(CUDA),[$(CUDA)])'
+	$(PIP) install -q -c constraints.txt -e '.$(if $(CUDA),[$(CUDA)])'
 	touch $@
 
 $(VENV)/.dev$(CUDA): pyproject.toml | $(BIN)/python
-	$(BIN)/pip install -q -c constraints.txt -e '.[dev,nats$(if $(CUDA),$(comma)$(CUDA))]'
+	$(PIP) install -q -c constraints.txt -e '.[dev,nats$(if $(CUDA),$(comma)$(CUDA))]'
 	touch $@

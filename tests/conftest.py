@@ -15,6 +15,8 @@ CACHES = Path(
 )
 os.environ["JOINTRANK_DATA"] = str(CACHES)
 os.environ.setdefault("NUMBA_CACHE_DIR", str(CACHES / "cache" / "numba"))
+# The workers fill the cores already, and OpenBLAS's idle threads spin in each new process.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
 # At its default of 700, the collector spends a fifteenth of the run walking the imported libraries.
 gc.set_threshold(20_000)

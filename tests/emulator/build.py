@@ -73,4 +73,5 @@ def module(text, define_names, runtime_options):
         *(f"EMULATOR_KERNEL({name})" for name in _KERNEL.findall(re.sub("//.*", "", text))),
     ]
     libraries = (runtime(runtime_options)._name, "-lgcc", "-lm", "-lc")
-    return ctypes.CDLL(_compiled("\n".join(lines), (*_FOR_KERNELS, *libraries)))
+    quickly = ["-Og"] * ('#line 1 "model"' in text)  # a model takes longer to compile than to run
+    return ctypes.CDLL(_compiled("\n".join(lines), (*_FOR_KERNELS, *quickly, *libraries)))

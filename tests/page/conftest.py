@@ -47,7 +47,8 @@ def browser():
         pytest.skip("chromium is not on PATH, and JOINTRANK_CHROMIUM is not set")
     playwright.expect.set_options(timeout=WAIT_MS)
     with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=program, args=["--disable-quic"])
+        flags = ["--disable-quic", "--disable-gpu", "--disable-software-rasterizer"]
+        yield driver.chromium.launch(executable_path=program, args=flags)
 
 
 @pytest.fixture

@@ -10,6 +10,8 @@ def test_every_example_runs_from_top_to_bottom(visit, tmp_path):
     with LiveServer(tmp_path) as server, server.client() as api:
         before = [api.get(f"/v1/boards/{name}").json() for name in ("servers", "basketball")]
         page, statuses = visit(server, "/docs"), {}
+        tools = page.context.new_cdp_session(page)
+        tools.send("Animation.setPlaybackRate", {"playbackRate": 1000})  # each click waits for one
         page.locator(".opblock").first.wait_for()
         for block in page.locator(".opblock").all():
             block.locator(".opblock-summary-control").click()
