@@ -146,9 +146,7 @@ class Describer:
 
     def _warnings(self, ranking: Ranking, rank: Rank, state: State) -> list[str]:
         warnings = self._doubts_about(ranking)
-        if ranking.basis and not ranking.basis.effective_paths:
-            warnings.append("Nothing could be ranked: no path is left on which `given` holds.")
-        elif not ranking.ranked:
+        if not ranking.ranked:
             warnings.append(f"Nothing could be ranked: {self._why_none(rank, state)}.")
         return warnings
 
