@@ -10,7 +10,7 @@ from support.model_programs import on_engine
 from jointrank import Scanner
 from jointrank.errors import JointrankError
 from jointrank.gpu import GpuEngine
-from jointrank.gpu.scan.printer.arrays import lay_out
+from jointrank.gpu.scan.printer.arrays import lay_out, staged_for
 from jointrank.gpu.scan.printer.path import Launching
 from jointrank.gpu.scan.printer.program import code_of
 from jointrank.model.compiler import compile_model
@@ -69,6 +69,36 @@ def test_strides_give_the_cpus_bits(request, monkeypatch, cpu_engine, name, seed
     monkeypatch.setattr(engine.device, "multiprocessors", multiprocessors)
     assert "ROLLED for (; " in code_of(compile_model(text), Launching(True, 0)).text
     assert on_engine(engine, text, "a", 300) == on_engine(cpu_engine, text, "a", 300)
+
+
+def test_draws_in_registers_keep_their_places_and_their_finer_bits(cpu_engine, gpu_engine):
+    loop = """\
+    least = random.random()
+    for _ in range(4000):
+        u = random.random()
+        x += u
+        least = min(least, u, 1 - u)
+    seen[{}] = least
+"""
+    text = HEAD + "".join(map(loop.format, range(4))) + "    a += x > 8000\n" + TAIL
+    code = code_of(compile_model(text), Launching(True, 0)).text
+    assert [int(count) % 4 for count in re.findall(r"f64 units\[(\d+)\]", code)] == [3, 2, 1, 0]
+    expected = on_engine(cpu_engine, text, "a", 400)
+    assert all(min(path[f"seen.{n}"] for path in expected) < 2**-20 for n in range(4))
+    assert on_engine(gpu_engine, text, "a", 400) == expected
+
+
+def test_tables_are_staged_only_if_they_are_small_and_often_read(cpu_engine, gpu_engine):
+    def staged(size, turns, shared_bytes=1000):
+        table = f"    rates = [rate * n for n in range({size})]\n"
+        loop = f"    for _ in range({turns}):\n        x += rates[random.integers({size})]\n"
+        program = compile_model(text := HEAD + table + loop + TAIL)
+        return text, staged_for(program, dict(usual_runs(program.body)), shared_bytes).prepared
+
+    text, size = staged(500, 100)
+    assert size >= 8 * 500
+    assert on_engine(gpu_engine, text, "a", 300) == on_engine(cpu_engine, text, "a", 300)
+    assert not (staged(500, 2)[1] or staged(3000, 100)[1] or staged(500, 100, 10)[1])
 
 
 def test_a_failure_within_a_stride_names_the_first_path_and_its_line(cpu_engine, gpu_engine):

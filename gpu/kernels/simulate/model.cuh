@@ -178,6 +178,17 @@ __device__ __forceinline__ f64 unit_of(u32 word) {
     return __longlong_as_double(0x4130000000000000ll | word) - (0x1p20 - 0x1p-33);
 }
 
+// Whether any word lies at either end, where its value needs more bits.
+template <u32 BLOCKS>
+__device__ __forceinline__ bool has_far_word(const uint4 (&words)[BLOCKS]) {
+    u32 nearest = ~0u;
+#pragma unroll
+    for (u32 each = 0; each < 4 * BLOCKS; ++each) {
+        nearest = min(nearest, word_of(words[each / 4], each % 4) + TAIL);
+    }
+    return __builtin_expect(nearest < 2 * TAIL, false);
+}
+
 // Give 20 more bits to those of a thread's `count` newest values that lie at either end.
 __device__ __noinline__ void refine(Context context, f64* stock, u32 made, u32 count) {
     ROLLED for (u32 number = made - count; number < made; ++number) {
@@ -229,19 +240,42 @@ struct Path {
 
     template <u32 BLOCKS>
     __device__ __forceinline__ void keep(const uint4 (&words)[BLOCKS]) {
-        u32 nearest = ~0u;
 #pragma unroll
         for (u32 each = 0; each < BLOCKS; ++each, made += 4 * ROW) {
             f64* units = place(made);
 #pragma unroll
             for (u32 lane = 0; lane < 4; ++lane) {
                 units[lane * PATH_THREADS] = unit_of(word_of(words[each], lane));
-                nearest = min(nearest, word_of(words[each], lane) + TAIL);
             }
         }
-        if (__builtin_expect(nearest < 2 * TAIL, false)) {
-            refine(context, stock + threadIdx.x, made / ROW, 4 * BLOCKS);
+        if (has_far_word(words)) refine(context, stock + threadIdx.x, made / ROW, 4 * BLOCKS);
+    }
+
+    // Move the next values into registers. They must be in stock, and the last must end a block.
+    template <u32 COUNT>
+    __device__ __forceinline__ void hold(f64 (&units)[COUNT]) {
+#pragma unroll
+        for (u32 each = 0; each < COUNT; ++each) units[each] = *place(drawn + each * ROW);
+        made = drawn + COUNT * ROW;
+    }
+
+    // Like `keep`, for held values of which as many have been drawn. The stock itself goes stale.
+    template <u32 BLOCKS, u32 COUNT>
+    __device__ __forceinline__ void keep(const uint4 (&words)[BLOCKS], f64 (&units)[COUNT]) {
+        constexpr u32 NEW = 4 * BLOCKS, LEFT = COUNT - NEW;
+#pragma unroll
+        for (u32 each = 0; each != LEFT; ++each) units[each] = units[NEW + each];
+#pragma unroll
+        for (u32 each = 0; each < NEW; ++each) {
+            units[LEFT + each] = unit_of(word_of(words[each / 4], each % 4));
         }
+        if (!has_far_word(words)) {
+            made += NEW * ROW;
+            return;
+        }
+        keep(words);
+#pragma unroll
+        for (u32 back = NEW; back; --back) units[COUNT - back] = *place(made - back * ROW);
     }
 
     // Forget the values in stock, so that they are made again from the block of the next draw.

@@ -10,7 +10,13 @@ from typing import NamedTuple
 from jointrank.gpu.scan.printer.arrays import lay_out, staged_for
 from jointrank.gpu.scan.printer.steps import Function, literal
 from jointrank.gpu.scan.printer.straight import DRAWN, Exit, Flow, Straight, is_rare, straight_cost
-from jointrank.gpu.scan.printer.strides import Stride, most_draws, stride_of, turns_on_one_stock
+from jointrank.gpu.scan.printer.strides import (
+    Stride,
+    draws_in_registers,
+    most_draws,
+    stride_of,
+    turns_on_one_stock,
+)
 from jointrank.model.library.primitives import float_bits
 from jointrank.model.passes.effects import Survey, usual_runs
 from jointrank.model.typed import (
@@ -73,6 +79,7 @@ class PathFunction(Function):
         self.shared_bytes = launching.shared_bytes - spare + self.layout.sizes["shared"]
         self._is_stocked = self._is_hot = False
         self.needed_stock, self.fail = 0, "path.fail({});"
+        self._registers: Iterator[int] | None = None  # of the draws that a stride holds, in order
         self._held: dict[str, str] = {}
         self._names[DRAWN] = "path.drawn"
 
@@ -232,13 +239,17 @@ class PathFunction(Function):
         self._is_hot = not stride.makes_ahead
         if stride.makes_ahead:
             self._take_stock(stride.draws)
+        if count_held := draws_in_registers(stride, loop, self.program.body, self._survey):
+            self.lines.append(f"f64 units[{count_held}]; path.hold(units);")
+            self._registers = iter(range(count_held))
         goes_on = f"{name} + {turns} <= {count}" if loop.args else "true"
         if way_out:
             self.step(Step("store", (0, False), None, way_out.is_taken))
             goes_on += f" && __any_sync(__activemask(), !{self.name(way_out.is_taken)})"
         self.lines.append(f"ROLLED for (; {goes_on}; {name} += {turns}) {{")
         may_break_off = self._stride(loop, stride, first, way_out)
-        self.lines.append("}")
+        self.lines.append("} path.empty_stock();" if count_held else "}")
+        self._registers = None
         if way_out:
             self.lines.append(f"if ({self.name(way_out.is_taken)}) {{")
             self.lines += [f"{self.declared(v)} = {self.declared(saved[v])};" for v in saved]
@@ -268,7 +279,8 @@ class PathFunction(Function):
         elif stride.draws:
             self._take_stock(stride.draws)
         self.run(straight.steps)
-        self.lines.append("path.keep(words);" * stride.makes_ahead)
+        if stride.makes_ahead:
+            self.lines.append(f"path.keep(words{', units' if self._registers else ''});")
         if straight.is_usual is not True:
             usual = f"__all_sync(__activemask(), {self.get(straight.is_usual, 'bool')})"
             self.lines.append(f"if (!{usual}) {{ path.empty_stock(); break; }}")
@@ -286,6 +298,8 @@ class PathFunction(Function):
         return "path.draw()"
 
     def _peek(self, step: Step) -> str:
+        if self._registers:
+            return f"units[{next(self._registers)}]"
         return f"*path.place({self.get(step.args[0], 'u32')})"
 
     def _clamp(self, step: Step) -> str:

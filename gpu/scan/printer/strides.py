@@ -81,6 +81,31 @@ def stride_of(loop: Step, survey: Survey, *, is_outermost: bool) -> Stride | Non
     return min(map(with_turns, range(1, most + 1)), key=total_cost, default=None)
 
 
+def draws_in_registers(stride: Stride, loop: Step, path: Sequence[Step], survey: Survey) -> int:
+    """Return how many values a stride holds in registers, or 0 if it must draw from the stock.
+
+    Each draw's place in its block of four must be known, so all paths must draw alike up to here.
+    """
+    if not (stride.makes_ahead and stride.is_even and loop in path):
+        return 0
+    earlier = _sure_draws(path[: path.index(loop)], survey)
+    return 0 if math.isnan(earlier) else stride.draws + -int(earlier) % 4
+
+
+def _sure_draws(steps: Sequence[Step], survey: Survey) -> float:
+    """Return how many values these steps draw, or NaN if that may differ from path to path."""
+    total = 0.0
+    for step in steps:
+        if step.op == "draw":
+            total += 1
+        elif "draw" in survey[step].ops:
+            turns = step.args[0] if step.op == "for" else None
+            total += (
+                max(turns, 0) * _sure_draws(step.body, survey) if type(turns) is int else math.nan
+            )
+    return total
+
+
 def turns_on_one_stock(loop: Step, survey: Survey) -> int:
     """Return how many turns to unroll of a short loop that draws, and that keeps its branches."""
     draws, steps = most_draws(loop.body, survey), list(walk(loop.body))
