@@ -244,6 +244,16 @@ def test_a_given_leg_is_settled_under_weights_and_moves_nothing(cpu_engine):
     assert (answer.inputs, target.after) == ({"mean": 0}, 1) and "settled" in target.reason
 
 
+@pytest.mark.parametrize(("chance", "rate"), [(0.05, 0.102), (0.5, 1.256)])
+def test_a_search_keeps_to_where_the_given_leaves_paths(cpu_engine, chance, rate):
+    """Given one goal, the chance of two is `1 - rate / (exp(rate) - 1)`. At 0 no path is left."""
+    scanner = Scanner(MATCH | {"given": {"one": {"of": "home.goals", "min": 1}}}, engine=cpu_engine)
+    scanner.apply({"inputs": {"home.rate": 0.9}})
+    market = [{"leg": {"of": "home.goals", "min": 2}, "probability": chance}]
+    answer = scanner.anchor(market, inputs={"home.rate": [0, 1.7]})
+    assert answer.inputs["home.rate"] == pytest.approx(rate, abs=0.03)
+
+
 SHIFTED = 'def path(random, row, shift=0.0):\n    return {"y": row["x"] + shift, "n": row["n"]}'
 
 

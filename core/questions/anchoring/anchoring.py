@@ -132,7 +132,7 @@ class Anchoring:
                 break
             targets, gauge = [self._targets[n] for n in live], self._gauge.among(live)
             search = Search(dials, state, targets, wanted[live], partial(simulate, gauge))
-            search.run(Reading(paths, before[live]), partial(self._probe, resident, gauge))
+            search.run(Reading(paths, before[live]), partial(self._repeat, resident, gauge))
             spoilers = dials.spoilers(search.position, search.gaps, paths.effective_paths)
             if not spoilers:
                 return dials.settings(self._polished(resident, search, live, wanted))
@@ -219,10 +219,10 @@ class Anchoring:
         """Read every leg on the board's own paths. Only values show where outcomes overlap."""
         return self._gauge.read(resident, state, with_values=self._has_sets)
 
-    def _probe(self, resident: Resident, gauge: Gauge, state: State) -> Floats:
+    def _repeat(self, resident: Resident, gauge: Gauge, state: State) -> Reading:
         own = resident.board.paths
         further = range(own, own + self._round_paths) if own < self._round_paths else None
-        return self.dials.angles(gauge.read(resident, state, further).chances)
+        return gauge.read(resident, state, further)
 
     def _is_worth_trying(self, chance: float, wanted: float) -> bool:
         reason = self._why_hopeless(chance, wanted)

@@ -10,8 +10,11 @@ from jointrank.board.compiled import Floats, State
 from jointrank.board.legs import SettledLeg
 from jointrank.questions.anchoring.market import Round, Target
 
-Probe = Callable[[State], Floats]
-"""Gives each target's angle at a state, always from the same random numbers."""
+Probe = Callable[[State], Floats | None]
+"""Gives each target's angle at a state, always from the same random numbers.
+
+It gives None where the board's `given` leaves too few paths to tell.
+"""
 
 
 class Dials(ABC):

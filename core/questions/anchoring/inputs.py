@@ -89,6 +89,8 @@ class Inputs(Dials):
         settings, values = self.settings(position), self._values(position).tolist()
         state = self.turned(self._state, settings)
         here, slopes = probe(state), np.zeros((self._count, len(position)))
+        if here is None:
+            return slopes
         settled = self.angles(np.array([0.0, 1.0])).tolist()
         for n, name in enumerate(settings):
             rooms = (self._high[n] - values[n], self._low[n] - values[n])
@@ -102,13 +104,13 @@ class Inputs(Dials):
                     value = self._setting(n, values[n] + math.copysign(size * self._width[n], room))
                     if value == values[n]:
                         break
-                    there = probe(with_inputs(self._board, state, {name: value}))
-                    change = there - here
-                    if (greatest := float(np.abs(change).max())) > 0:
+                    if (there := probe(with_inputs(self._board, state, {name: value}))) is None:
+                        greatest = math.pi
+                    elif greatest := float(np.abs(change := there - here).max()):
                         slopes[:, n] = change * self._width[n] / (value - values[n])
                         self.reach[n] = max(size, least)
-                    if greatest and there[np.abs(change).argmax()] in settled:
-                        greatest = math.pi  # a far smaller move may have settled that leg too
+                        if there[np.abs(change).argmax()] in settled:
+                            greatest = math.pi  # a far smaller move may have settled that leg too
                     if greatest < _FAINT and size < most:
                         faint = size
                     elif greatest > _COARSE and size > least:

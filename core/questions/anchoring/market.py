@@ -75,6 +75,11 @@ class Round(NamedTuple):
             amounts = list(map(math.fsum, masses.tolist()))  # so that a sure leg has exactly 1
         return cls(values, masses, amounts, mass.effective_paths, mass.is_ratio)
 
+    @property
+    def left(self) -> float:
+        """Count the paths that have any mass, which an input can change under a `given`."""
+        return self.effective_paths if self.masses is None else int(self.masses.any(axis=0).sum())
+
     def mass(self, scenario: int, truth: NDArray[np.bool_]) -> float:
         if self.masses is None:
             return int(self.values.weights[scenario]) * int(np.count_nonzero(truth[scenario]))

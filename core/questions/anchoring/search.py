@@ -10,14 +10,16 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from jointrank.board.compiled import Floats, State
-from jointrank.questions.anchoring.dials import Dials, Probe
+from jointrank.questions.anchoring.dials import Dials
 from jointrank.questions.anchoring.gauge import Reading
 from jointrank.questions.anchoring.market import Target
+from jointrank.render.describe import FEW_PATHS
 
 MOST_ROUNDS = 24
 ROUND_PATHS = 8000  # at least
 
 _AVERAGED_PATHS = 40_000
+_MOST_HALVINGS = 6  # of a step that leaves too few paths
 _SURPRISE = 0.1  # the share of the squared gaps that slopes may mispredict, and still be kept
 
 
@@ -43,12 +45,20 @@ class Search:
     def state(self, position: Floats) -> State:
         return self._dials.turned(self._state, self._dials.settings(position))
 
-    def run(self, reading: Reading, probe: Probe) -> None:
-        """Step `position` towards the targets, from a `reading` made before the search."""
+    def run(self, reading: Reading, repeat: Callable[[State], Reading]) -> None:
+        """Step `position` towards the targets, from a `reading` made before the search.
+
+        `repeat` simulates as `simulate` does, but always from the same random numbers.
+        """
         dials, legs = self._dials, [target.leg for target in self._targets]
         if dials.starts_elsewhere:
             reading = self._simulate(self.state(self.position))
-        paths = max(reading.paths.effective_paths, 1)
+        paths, least = max(reading.paths.effective_paths, 1), min(reading.paths.left / 4, FEW_PATHS)
+
+        def probe(state: State) -> Floats | None:
+            seen = repeat(state)
+            return None if seen.paths.left < least / 2 else dials.angles(seen.chances)
+
         sloped_at, trust, averaged = self.position + np.inf, 1.0, 0
         expected = last_gaps = np.zeros(len(legs))
         for _ in range(MOST_ROUNDS):
@@ -76,11 +86,18 @@ class Search:
             step *= trust / max(averaged, 1)
             step /= max(np.abs(step / dials.reach).max() / 2, 1)
             position = dials.allowed(self.position + step)
+            if averaged * paths >= _AVERAGED_PATHS:
+                self.position = position
+                return
+            for _ in range(_MOST_HALVINGS):
+                if (seen := self._simulate(self.state(position))).paths.left >= least:
+                    reading = seen
+                    break
+                position = dials.allowed((self.position + position) / 2)
+            else:
+                position = self.position
             expected, last_gaps = self._slopes @ (position - self.position) / trust, gaps
             self.position = position
-            if averaged * paths >= _AVERAGED_PATHS:
-                return
-            reading = self._simulate(self.state(self.position))
 
     def nudged(self, found: Floats, paths: float) -> Floats:
         """Return a position that brings one unlucky sample back within two standard errors."""
