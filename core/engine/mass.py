@@ -318,12 +318,12 @@ def _tail(mass: Mass, kept: NDArray[np.integer], share: float) -> Mass:
 
     whole = math.fsum(mass.amounts.tolist())
     for cut in weights.tail_cuts(kept, share):
-        scenarios, paths = divmod(np.flatnonzero(unpacked(from_value(cut), mass.width)), mass.width)
-        near = kept[scenarios % len(kept), paths]
+        listed = np.flatnonzero(unpacked(from_value(cut), mass.width))
+        near = kept.take(listed % kept.size)
         if mass.each is None:
-            masses = mass.weights[scenarios].astype(np.float64)
+            masses = mass.weights.astype(np.float64)[listed // mass.width]
         else:
-            masses = mass.each[scenarios, paths, OWN]
+            masses = mass.each.reshape(-1, 2)[listed, OWN]
         values, amounts = weights.histogram(near, masses)
         if amounts.sum() > weights.tail_share(share) * whole:
             break
@@ -333,5 +333,5 @@ def _tail(mass: Mass, kept: NDArray[np.integer], share: float) -> Mass:
         return _alike(mass, frozen(from_value(edge)))
     is_past = near > edge if share >= 0.5 else near < edge
     each = np.zeros((len(mass.mask), mass.width, 2))
-    each[scenarios, paths, OWN] = masses * np.where(near == edge, taken, is_past)
+    each.reshape(-1, 2)[listed, OWN] = masses * np.where(near == edge, taken, is_past)
     return _weighed(mass, each, from_value(edge))

@@ -154,9 +154,12 @@ def effective_paths(weights: Ints, mask: Bits) -> float:
 
 def histogram(kept: NDArray[np.integer], masses: Floats) -> tuple[Ints, Floats]:
     """Return the values that have any mass, rising, and the mass of each."""
-    has_mass = masses > 0
-    values, places = np.unique(np.broadcast_to(kept, masses.shape)[has_mass], return_inverse=True)
-    return values.astype(np.int64), np.bincount(places, masses[has_mass]).astype(np.float64)
+    kept = np.broadcast_to(kept, masses.shape)
+    if not (has_mass := masses > 0).all():
+        kept, masses = kept[has_mass], masses[has_mass]
+    values, places = np.unique(kept.ravel(), return_inverse=True)
+    amounts = np.bincount(places, masses.ravel())
+    return values.astype(np.int64, copy=False), amounts.astype(np.float64, copy=False)
 
 
 def tail_edge(masses: Floats, share: float, whole: float) -> tuple[int, float]:

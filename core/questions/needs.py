@@ -7,11 +7,12 @@ and the service has a driver that uses its queues and threads.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from jointrank.board.compiled import Rank
 from jointrank.board.edits import reshapes
+from jointrank.board.legs import SettledLeg
 from jointrank.board.models import Event
 from jointrank.engine.mass import Mass, fetch_mass, held_mass, measures_of_mass
 from jointrank.engine.protocol import Ranking, Resident
@@ -42,6 +43,7 @@ class Work(NamedTuple):
     is_long: bool = False  # whatever the counts say
     is_bulk: bool = False  # it belongs to a question that takes many scans
     memory_bytes: int = 0
+    remedy: str = ""  # for a request that may not have so much memory
 
 
 Steps = Generator["Need[Any] | Work", Any, T]
@@ -52,6 +54,7 @@ class Need(ABC, Generic[T]):
 
     version: Version[Any]
     is_bulk = False  # it may take many scans
+    remedy = ""  # as in `Work`
 
     def __iter__(self) -> Steps[T]:
         found = self.recall()
@@ -159,10 +162,22 @@ def mass_bytes(version: Version[Any]) -> int:
         return 0
     board, state = version.board, version.state
     scratch = values_bytes(board, state, _TESTING_MEASURES)
-    tails = [tail_share(each.leg.beyond) for each in state.given.values() if each.leg.beyond]
-    if tails or board.weighting:  # the paths of a tail are also listed and sorted
-        scratch = round(state.choices * board.paths * WEIGHED_PATH_BYTES * (1 + 2 * sum(tails)))
+    if board.weighting or any(each.leg.beyond for each in state.given.values()):
+        scratch = weighing_bytes(version)
     return ValuesOf(version, sorted(measures_of_mass(board, state))).memory_bytes + scratch
+
+
+def weighing_bytes(version: Version[Any], legs: Iterable[SettledLeg] = ()) -> int:
+    """Estimate the memory that weighing a version's paths takes, with its tail or one in `legs`.
+
+    The paths of a tail are also listed and sorted. With one scenario, other legs only make a mask.
+    """
+    board, state = version.board, version.state
+    legs = [*legs, *(each.leg for each in state.given.values())]
+    tail = max((tail_share(leg.beyond) for leg in legs if leg.beyond), default=0.0)
+    if tail or board.weighting or (state.given and state.choices > 1):
+        return round(state.choices * board.paths * WEIGHED_PATH_BYTES * (1 + 2 * tail))
+    return board.paths * len(state.given) // 4  # each leg's plane, and a copy
 
 
 class Job(Need[T]):

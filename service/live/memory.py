@@ -156,7 +156,7 @@ class Claim:
         """Say whether the request may use `size` bytes without claiming more."""
         return size <= self._size + _UNCLAIMED_BYTES
 
-    async def grow_to(self, size: int) -> None:
+    async def grow_to(self, size: int, remedy: str = "") -> None:
         """Wait until the request may hold `size` bytes, or refuse it if it never could."""
         limits, peers = self._limits, self._peers
         if self.covers(size):
@@ -164,7 +164,8 @@ class Claim:
         if size > limits.most_claim_bytes:
             raise OverBudget(
                 f"the request needs about {size // MIB:,} MiB of memory and the limit is "
-                f"{limits.most_claim_bytes // MIB:,}; make it smaller, or raise --host-memory-mib"
+                f"{limits.most_claim_bytes // MIB:,}; {remedy or 'make it smaller'}, "
+                "or raise --host-memory-mib"
             )
         if self._size:
             peers.waiting += 1

@@ -138,7 +138,7 @@ class _LongQuestion(Generic[R]):
         if step.is_bulk and self._claim.is_empty and not self._claim.covers(step.memory_bytes):
             await queue.claiming.acquire()
             self._turn = queue.claiming
-        await self._claim.grow_to(step.memory_bytes)
+        await self._claim.grow_to(step.memory_bytes, step.remedy)
 
     async def _work(self, work: Work) -> _Step:
         """Claim the memory for long work on the host, and do it on a thread."""

@@ -59,6 +59,20 @@ def test_a_request_that_can_never_fit_is_refused_before_it_is_built(serve):
         assert peak < LIMIT and server.post(f"{DICE}/events", json={}).json()["version"] == 2
 
 
+def test_precision_is_charged_for_a_tail_by_its_size_and_not_for_a_plain_given(serve):
+    def price(*given):
+        ticket = {"legs": [{"of": "ann.n", "min": 1}], "given": given}
+        request = {"board": "dice", "tickets": [ticket], "precision": 0.001}
+        return server.post("/v1/tickets", json=request)
+
+    known = {"all": {"of": "level", "min": -9}}
+    with serve(host_memory_mib=LIMIT) as server:
+        server.put(DICE, json=dice(steps=1, paths=2**17, given=known)).raise_for_status()
+        assert anywhere(price())["results"][0]["paths"]["dice"] > 2**20
+        half = price({"of": "level", "beyond": 0.5})
+        refusal(half, 422, "over-budget", "`precision`, as this one takes 524,288 paths of dice")
+
+
 @pytest.mark.parametrize(
     "known", [{"weight": {"relative": "ann.n"}}, {"given": {"all": {"of": "level", "min": 0}}}]
 )

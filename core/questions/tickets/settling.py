@@ -16,7 +16,14 @@ from jointrank.engine.weights import OWN, SQUARED
 from jointrank.errors import BadInput, JointrankError
 from jointrank.pricing import settlement
 from jointrank.pricing.settlement import Totals
-from jointrank.questions.needs import SCRATCH_MEASURES, WEIGHED_PATH_BYTES, Steps, Work, what_if
+from jointrank.questions.needs import (
+    SCRATCH_MEASURES,
+    WEIGHED_PATH_BYTES,
+    Steps,
+    Work,
+    weighing_bytes,
+    what_if,
+)
 from jointrank.questions.tickets.legs import DECIDED
 from jointrank.questions.tickets.paths import TestedPaths, tested, tested_with_mass
 from jointrank.questions.tickets.reading import TicketList
@@ -31,6 +38,7 @@ from jointrank.version import Version
 
 CUT_SHORT = "Paths of %s were cut short, so totals may be too low; raise its `steps`."
 
+_TOO_DEEP = "ask for a coarser `precision`, as this one takes %s paths of %s"
 _RESULTS_PER_LEG = 4  # settling a leg takes about as long as writing this many
 _ROOMS_KEPT = 3  # two for what the samples keep, and one for the run that is being tested
 
@@ -127,15 +135,13 @@ class Settler:
                 yield from self.add(name, depth, half, self.legs_of(name, half.tolist()), totals)
             return
         table, tests = table_of(legs, version.state)
-        has_mass = self._has_tails or version.has_mass
         if depth:
-            paths_count = version.state.choices * version.board.paths << 2 * depth
-            more = has_mass * WEIGHED_PATH_BYTES * paths_count + 2 * self._bytes_of(
-                name, legs, depth
-            )
-            yield work._replace(memory_bytes=work.memory_bytes + more)
+            more = weighing_bytes(version, (leg.settled for leg in legs.values())) << 2 * depth
+            more += 2 * self._bytes_of(name, legs, depth)
+            remedy = _TOO_DEEP % (f"{version.board.paths << 2 * depth:,}", name)
+            yield work._replace(memory_bytes=work.memory_bytes + more, remedy=remedy)
         asked = (version, list(tests), depth, work, self._tidy)
-        if has_mass:
+        if self._has_tails or version.has_mass:
             tails = sums_of(version.board, (leg.settled for leg in legs.values()))
             tails = tails[bool(version.board.weighting) :]
             paths, mass = yield from tested_with_mass(*asked, tails)
