@@ -326,6 +326,18 @@ def test_an_empty_book_still_judges_candidates(table):
     assert (found.mean, found.shortfall, found.most) == pytest.approx((-5, 20, 2.5))
 
 
+def test_a_long_shot_with_no_price_is_paid_in_full_when_its_hopeless_leg_is_refunded(table):
+    legs = [{"of": "x", "over": 99, "odds": 5}, {"of": "x", "over": 50.5}]
+    answer = table({"x": np.arange(100)}).exposure([{"legs": legs, "odds": 1e7, "stake": -1}])
+    assert (answer.worst, answer.shortfall) == pytest.approx((1 - 2e6, 2e6 - 1))
+
+
+def test_a_what_if_that_leaves_no_path_is_named(table):
+    events = {"a": {"given": {"never": {"of": "x", "over": 500}}}}
+    with pytest.raises(BadInput, match=r"^events\.a\.given: no path is left"):
+        table({"x": np.arange(100)}).exposure([single(-1, over=5)], events=events)
+
+
 def test_a_bet_that_never_wins_and_a_thin_tail_are_warned_of(table):
     never, lost = single(-1, 1e15, over=500), {"legs": [LOST], "odds": 2, "stake": -0.001}
     book = [lost, never, single(-1, over=98.5)]

@@ -31,6 +31,7 @@ _FEW_IN_TAIL = 10
 _NAMED_IN_WARNING = 5
 _LACKS_ODDS = "%s: a leg always drops out, so the payout depends on its odds; give it `odds`"
 _NEVER_WINS = "%s on no path, so the risk may be missing from the tail; give the boards more paths."
+_TOO_LARGE = "use fewer legs, boards or paths, or a lower `share`"
 _THIN_TAIL = (
     "The tail past `share` rests on about %d paths, so its figures are rough; lower `share`, or "
     "give the boards more paths."
@@ -87,6 +88,9 @@ class _Exposure:
         greatest[is_void], payable[is_void] = 1, 0
         unit = _unit(stakes[held], np.where(price > 0, odds, 1)[held])
         book = yield from self._book(layout, unit)
+        # A ticket with a price of 0 can still pay, as when a leg that never wins is refunded.
+        if (coarser := _unit(stakes[held], self._best[held])) < unit:
+            book = yield from self._book(layout, coarser)
         parts = yield from self._parts(layout, book)
         changes = yield from self._changes(layout, book, good[len(held) :].tolist())
 
@@ -118,7 +122,8 @@ class _Exposure:
 
     def _work(self, outcomes: int, boards: int) -> Work:
         own = self._allowance.memory_bytes(outcomes, boards) + planes_bytes(self._settler, outcomes)
-        return Work(is_long=True, memory_bytes=self._settler.work.memory_bytes + own)
+        size = self._settler.work.memory_bytes + own
+        return Work(is_long=True, memory_bytes=size, remedy=_TOO_LARGE)
 
     def _book(self, layout: Layout, unit: float) -> Steps[_Book]:
         """Join the positions' boards, and add up the loss on each outcome."""

@@ -11,11 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jointrank.board.compiled import Sum
+from jointrank.board.legs import inside
 from jointrank.board.models import MAX_PATHS
 from jointrank.engine.mass import Mass, mass_of, sums_of
 from jointrank.engine.sample import Bits, Sample, Values, frozen, values_bytes
 from jointrank.engine.stopping import stop_point
 from jointrank.engine.truths import every_path, holds, kept_values, packed
+from jointrank.errors import BadInput
 from jointrank.questions.needs import (
     SCRATCH_MEASURES,
     WEIGHED_PATH_BYTES,
@@ -86,7 +88,11 @@ def tested_with_mass(
     """Do as `tested` does, and also return the mass of all those paths."""
     board, state = version.board, version.state
     if not depth:
-        mass = (yield from MassOf(version)).check_some_left()
+        mass = yield from MassOf(version)
+        try:
+            mass.check_some_left()
+        except BadInput as error:  # only a what-if can leave no path
+            raise inside(f"events.{version.named.name}", error) from None
         yield work
         return (yield from tested(version, tests, depth, work, tidy, sums)), mass
     given = [each.leg for each in state.given.values()]
