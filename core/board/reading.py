@@ -48,6 +48,23 @@ def read_json(data: bytes) -> Any:
     return _read_json_carefully(data)
 
 
+def read_document(data: bytes, suffix: str) -> Any:
+    """Parse YAML if a file's lower-case suffix says so, and otherwise JSON."""
+    return _read_yaml(data) if suffix in (".yaml", ".yml") else read_json(data)
+
+
+def read_json_lines(data: bytes) -> list[Any]:
+    """Parse each line that is not blank, in any encoding that `read_json` takes."""
+    found = []
+    for number, line in enumerate(_decode(data).encode().splitlines(), 1):
+        try:
+            found += [read_json(line)] if line.strip() else []
+        except BadInput as error:
+            reason = str(error).replace("at line 1, column", "at column", 1)
+            raise type(error)(f"line {number}: {reason}") from None
+    return found
+
+
 def read_board_file(path: str | PathLike[str]) -> Any:
     """Parse a JSON or YAML file, or run a Python file that defines `board`.
 
@@ -60,10 +77,7 @@ def read_board_file(path: str | PathLike[str]) -> Any:
     try:
         data = file.read_bytes()
         suffix = file.suffix.lower()
-        if suffix == ".py":
-            found = board_of_script(file)
-        else:
-            found = _read_yaml(data) if suffix in (".yaml", ".yml") else read_json(data)
+        found = board_of_script(file) if suffix == ".py" else read_document(data, suffix)
         table = found.get("samples") if isinstance(found, dict) else None
         is_path = isinstance(table, str) and not is_table_id(table)
         return found | {"samples": file.parent / str(table)} if is_path else found

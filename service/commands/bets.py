@@ -1,6 +1,7 @@
 """What the commands that settle bets share: their options, their files, and whom they ask."""
 
 import contextlib
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypedDict, get_args
@@ -8,10 +9,10 @@ from typing import Any, TypedDict, get_args
 import click
 
 from jointrank.board.models import Push
-from jointrank.board.reading import read_board_file, read_json
+from jointrank.board.reading import read_document, read_json_lines
 from jointrank.board.ticket_models import Scratch
 from jointrank.engine.choice import Preference, choose_engine
-from jointrank.errors import BadInput
+from jointrank.errors import BadInput, NotJson
 from jointrank.scanner import Scanner
 from jointrank.service.commands.options import (
     F,
@@ -23,6 +24,9 @@ from jointrank.service.commands.options import (
 )
 
 FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+
+_LINES = (".jsonl", ".ndjson")
+_FORMATS = ". Bets are JSON, or else YAML in a .yaml file or JSON Lines in a .jsonl file"
 
 _OPTIONS = (
     click.option(
@@ -67,18 +71,20 @@ def bet_options(command: F) -> F:
 
 def read_bets(file: Path, field: str) -> dict[str, Any]:
     """Read a whole request, or else one bet or a list of them as its `field`."""
-    if file.suffix.lower() not in (".jsonl", ".ndjson"):
-        found = read_board_file(file)
-        if isinstance(found, dict) and "legs" not in found:
-            return found
-        return {field: found if isinstance(found, list) else [found]}
-    bets = []
-    for number, line in enumerate(file.read_bytes().splitlines(), 1):
-        try:
-            bets += [read_json(line)] if line.strip() else []
-        except BadInput as error:
-            raise BadInput(f"{file}, line {number}: {error}") from None
-    return {field: bets}
+    suffix = file.suffix.lower()
+    try:
+        data = file.read_bytes()
+        found = read_json_lines(data) if suffix in _LINES else read_document(data, suffix)
+    except OSError as error:
+        raise BadInput(f"{file}: {error.strerror}") from None
+    except BadInput as error:
+        hint = _FORMATS if isinstance(error, NotJson) and suffix not in _LINES else ""
+        raise BadInput(f"{file}: {error}{hint}") from None
+    if found is None:
+        raise BadInput(f"{file}: there is nothing to read; expected a list of {field}")
+    if isinstance(found, dict) and "legs" not in found:
+        return found
+    return {field: found if isinstance(found, list) else [found]}
 
 
 def with_rules(request: dict[str, Any], options: BetOptions, **more: object) -> dict[str, Any]:
@@ -99,6 +105,7 @@ def asking(
     if request.pop("board", name) != name:
         raise BadInput(f"{file}: its `board` is not {name}; remove it, or give that board")
     if options["changes"]:
+        name = name if url else _usable(name)
         event = request.setdefault("events", {}).setdefault(name, {})
         event["inputs"] = event.get("inputs", {}) | inputs_of(options["changes"])
     with contextlib.ExitStack() as opened:
@@ -108,7 +115,13 @@ def asking(
             yield opened.enter_context(Client(url)), request | {"board": name}
         else:
             engine = choose_engine(options["engine"], options["device"]).engine
+            files = [(board, name), *((each, _usable(Path(each).stem)) for each in others)]
             first, *rest = (
-                opened.enter_context(Scanner(each, engine=engine)) for each in (board, *others)
+                opened.enter_context(Scanner(each, engine=engine, name=own)) for each, own in files
             )
             yield first, request | {"others": rest}
+
+
+def _usable(stem: str) -> str:
+    """Turn a file's stem into a name by which a leg or a what-if can refer to its board."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", stem)[:64]

@@ -31,6 +31,32 @@ def test_small_chances_keep_three_figures_and_come_with_a_remedy(run, arguments)
     assert "fewer than 30 paths" in result.stderr and "100 times the rows" in result.stderr
 
 
+BET = json.dumps({"legs": [{"of": "level", "over": 0.5}], "odds": 2, "stake": -1})
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "words"),
+    [
+        ("bets.jsonl", f"{BET}\r\n\r\n{BET}\r\n", "positions[1]"),
+        ("bets.jsonl", f"{BET}\n{BET},", "bets.jsonl: line 2: not JSON at column"),
+        ("bets.json", f"{BET}\n{BET}", "JSON Lines in a .jsonl file"),
+        ("bets.csv", "id,odds,stake", "Bets are JSON"),
+        ("bets.yaml", "# none yet", "expected a list of positions"),
+    ],
+)
+def test_files_of_bets_in_utf_16(run, tmp_path, name, text, words):
+    (tmp_path / name).write_text(text, "utf-16")
+    assert words in run("exposure", "dice.json", name).output
+
+
+def test_a_boards_file_may_have_any_name(run, tmp_path):
+    for name in ("my dice.json", "dice.v2.json"):
+        (tmp_path / name).write_text(json.dumps(dice()))
+    legs = ("ann_3", '{"board": "dice_v2", "condition": "high"}')
+    result = run("price", "my dice.json", *legs, "--with", "dice.v2.json", "--set", "ann=out")
+    assert result.exit_code == 0 and "void" in result.stdout
+
+
 def test_a_query_with_its_subsets(run, cpu_engine):
     arguments = ("query", "dice.json", "high", "!bob_3", "--subsets", "--set", "ann=2")
     scanner = Scanner(dice(), engine=cpu_engine, name="dice")
