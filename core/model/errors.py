@@ -3,6 +3,14 @@
 from jointrank.errors import BadInput
 from jointrank.model.origins import origin
 
+IN_PLACE_OF = {
+    "collections": "use a list, or a dict that has every key from the start",
+    "heapq": "keep a list, and take its least item with min(...) and .remove(...)",
+    "itertools": "write nested `for` loops",
+    "statistics": "use np.mean, np.std or scipy.stats.norm",
+}
+"""What a model can write in place of the functions of some modules."""
+
 _LONGEST_QUOTE = 160
 
 

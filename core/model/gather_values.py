@@ -9,6 +9,8 @@ from types import FunctionType, ModuleType
 
 import numpy as np
 
+from jointrank.model.errors import IN_PLACE_OF
+
 _LIBRARIES = {*sys.stdlib_module_names, "numpy", "scipy", "pandas", "polars", "jointrank"}
 _HOMES = (math, np, np.linalg, copy)  # of the functions that a text may import
 _MOST_ELEMENTS = 1 << 20
@@ -101,10 +103,12 @@ def _refusal(value: object) -> str:
             "such as random.random(), random.normal() or random.choice()"
         )
     if callable(value):
-        return (
-            "is not a plain function of your own, nor one that models support; call it before the "
-            "model and keep its result in a constant, or write it as a helper function"
+        remedy = IN_PLACE_OF.get(
+            str(getattr(value, "__module__", "")).lstrip("_"),
+            "call it before the model and keep its result in a constant, or write it as a helper "
+            "function",
         )
+        return f"is not a plain function of your own, nor one that models support; {remedy}"
     remedy = "use numbers, strings, tuples, lists, dicts or NumPy arrays"
     if isinstance(value, set | frozenset):
         remedy = "keep sorted(...) of it in a constant, and use that"

@@ -208,7 +208,7 @@ def test_a_function_whose_asserts_pytest_rewrote_can_be_gathered():
         ("import random as r", "r.gauss(0, 1)", r"r.gauss is another source.*random.normal\(\)"),
         ("from random import random as u", "u()", "u is another source"),
         ("import numpy; g = numpy.random.default_rng()", "g.normal()", "another source"),
-        ("from statistics import mean", "mean([1])", "mean is not a plain function of your own"),
+        ("from statistics import mean", "mean([1])", "nor one that models support; use np.mean"),
         ("import pandas; S = pandas.Series([1])", "sum(S)", r"Series.*to_numpy\(\)"),
         ("S = {1, 2}", "len(S)", "S has the type set"),
         ("import numpy; S = numpy.ma.array([1, 2], mask=[0, 1])", "S.sum()", "plain array"),

@@ -203,6 +203,40 @@ IDIOMS = {
     """,
 }
 
+SHAPES = """
+    ends = []
+    for day in range(40):
+        ends.append(random.random())
+        if ends[-1] > 0.9:
+            break
+    [np.mean(ends), np.array(ends).sum()]
+
+    quarters, window = [], [0.0, 0.0]
+    for day in range(40):
+        window.append(random.normal())
+        window.pop(0)
+        if day % 10 == 9:
+            quarters.append(window[0])
+    [quarters, window, sorted(ends + window)[:3], z[i : i + 2]]
+
+    seats, leader = {"a": 0, "b": 0}, "a" if u > 0.7 else "b" if u > 0.3 else None
+    won = seats.copy()
+    if leader:
+        seats[leader] += 1
+        won[leader] = True
+    [won, np.array(list(seats.values())) @ M[:2]]
+
+    column = z.reshape(4, 3)[::-1, i].reshape(2, 2)
+    column[1, 0] = 9
+    [z, np.linspace(0, 1, num=4, endpoint=False), np.arange(3, step=2, dtype=float) * u]
+"""
+
+
+def test_measures_need_only_have_the_same_shape_on_every_path(cpu_engine):
+    text = text_of(SHAPES)
+    expected = [{name: +x for name, x in trace(text, path).items()} for path in range(20)]
+    assert on_engine(cpu_engine, text, "next", 20) == list(map(pytest.approx, expected))
+
 
 @pytest.mark.parametrize("kind", IDIOMS)
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -225,6 +259,19 @@ def test_an_idiom_gives_pythons_values(compiled_engine, kind):
 def test_an_idiom_that_cannot_be_run_fails_a_path(cpu_engine, idiom, words):
     with pytest.raises(ModelError, match=f"line 10, on path 0: .*{words}"):
         on_engine(cpu_engine, text_of(idiom), "next", 8)
+
+
+@pytest.mark.parametrize(
+    ("idiom", "words"),
+    [
+        ("z[: 1 + (u < 0.1)]", "the same length on every path"),
+        ("d = {'a': 1}\nif u < 0.1: d['b'] = 1\nd", "some lack 'b'"),
+    ],
+)
+def test_a_path_that_returns_other_measures_than_the_first_fails(cpu_engine, idiom, words):
+    odd = next(path for path in range(99) if trace(text_of("u"), path)["idiom0"] < 0.1)
+    with pytest.raises(ModelError, match=f"on path {odd}: .*{words}"):
+        on_engine(cpu_engine, text_of(idiom), "next", 99)
 
 
 def test_the_work_on_an_array_is_that_of_its_length_and_not_its_room():

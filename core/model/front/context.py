@@ -46,6 +46,7 @@ class Facts:
         self.places: dict[Hashable, int] = {}
         self.outlines: dict[object, Any] = {}  # what depends only on a node of the syntax tree
         self.effort = 0
+        self.tried = 0  # the steps that trials have run
 
     def forget_shapes(self) -> None:
         self.known = {key: each for key, each in self.known.items() if key[0] != "shape"}
@@ -60,6 +61,7 @@ class Arrival:
     value: Value
     appended: dict[Hashable, float]
     time: int
+    cut_short: set[Hashable] = field(default_factory=set)  # lists that a loop it left was filling
 
 
 @dataclass(eq=False)

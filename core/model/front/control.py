@@ -12,6 +12,7 @@ from jointrank.model.front.syntax import NO_NAMES, Names
 from jointrank.model.front.values import (
     UNBOUND,
     Generator,
+    List,
     Mistake,
     Refusal,
     Series,
@@ -156,6 +157,9 @@ def block(c: Context, work: Callable[[Label], Value], live: Names | None = None)
         c.add(Step("block", body=steps, label=label))
     else:
         c.steps.extend(steps)
+    for site in {site for each in label.arrivals for site in each.cut_short}:
+        if isinstance(filled := c.things.get(site), List):
+            filled.is_regular = False
     value = join(c, [*label.arrivals, *([end] if end else [])], live)
     for each in jumps:
         each.tail.append(Step("leave", label=label))
@@ -203,6 +207,7 @@ def _repeat(
         for jump in label.arrivals:
             if jump.time > region.start:
                 jump.appended = _greatest([jump.appended, c.appended])
+                jump.cut_short |= {s for s, n in c.appended.items() if n != before.get(s)}
     mark, place = SHORT if c.is_trusted else None, Fault(line, "")
     if count is None:
         c.add(Step("loop", body=steps, label=mark, fault=place))

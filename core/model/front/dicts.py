@@ -167,6 +167,18 @@ def get(c: Context, held: Dict, key: Value, default: Value = UNBOUND) -> Value:
     return choices.dispatch(c, _located(c, held, key), entry)
 
 
+def found_key(c: Context, container: Value, key: Value) -> Value:
+    """Narrow a key that has just been read, so that a store under it adds no key to a dict."""
+    held = options_of(container)
+    if not all(isinstance(each, Dict) for each in held) or not isinstance(key, Choice):
+        return key
+
+    def may_be_found(option: Value) -> bool:
+        return not is_constant(option) or any(option in each.entries for each in held)
+
+    return choices.narrowed(c, key, may_be_found, lambda other: _lacks(c, held[0], other))
+
+
 def _is_bound(value: Value) -> bool:
     return value is not UNBOUND
 

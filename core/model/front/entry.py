@@ -5,7 +5,9 @@ from __future__ import annotations
 import ast
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
+from functools import partial
+from itertools import compress
 from typing import NamedTuple
 
 from jointrank.errors import show
@@ -22,6 +24,7 @@ from jointrank.model.front import (
 )
 from jointrank.model.front.context import Context, Facts, walk_until_settled
 from jointrank.model.front.syntax import assigned_in
+from jointrank.model.front.trial import Trial
 from jointrank.model.front.values import (
     RANDOM,
     ROW,
@@ -96,9 +99,9 @@ def walk(module: ast.Module, table: Mapping[str, Kind] | None, room: int) -> Wal
         result = calls.call(c, path, first, arguments)
         returns = [each.lineno for each in path.node.body if isinstance(each, ast.Return)]
         c.line, c.node = returns[-1] if returns else c.line, path.node
-        measures = _Measures(c)
-        measures.add_all(result)
         inputs = tuple(reading.inputs.values())
+        measures = _Measures(c, Trial(c, reading.given, [each.default for each in inputs]))
+        measures.add_all(result)
         return Walked(c.steps, reading.given, inputs, tuple(measures.found.values()), (*c.columns,))
 
     return walk_until_settled(Facts(room), once)[0]
@@ -182,8 +185,8 @@ class _Inputs:
 
 
 class _Measures:
-    def __init__(self, c: Context) -> None:
-        self._c = c
+    def __init__(self, c: Context, trial: Trial) -> None:
+        self._c, self._trial = c, trial
         self.found: dict[str, Measure] = {}
 
     def add_all(self, result: Value) -> None:
@@ -196,10 +199,38 @@ class _Measures:
 
     def _entries(self, value: Value) -> dict[object, Value]:
         options = options_of(value)
-        if any(each.entries.keys() != options[0].entries.keys() for each in options):
-            odd = next(k for a in options for b in options for k in a.entries if k not in b.entries)
-            raise Refusal(f"every path must return the same measures, and some lack {show(odd)}")
-        return {key: items.get(self._c, value, key) for key in options[0].entries}
+        keys = list(dict.fromkeys(key for each in options for key in each.entries))
+        if any(each.optional for each in options):
+            keys = self._without_absent(value, keys)
+        for key in keys:
+            if any(key not in each.entries for each in options):
+                raise Refusal(_some_lack(key))
+        return {key: items.get(self._c, value, key) for key in keys}
+
+    def _without_absent(self, value: Value, keys: list[Hashable]) -> list[Hashable]:
+        """Drop the keys that a dict might gain but lacks in the trial. No path may have those."""
+        c = self._c
+        held = [choices.dispatch(c, value, partial(dicts.contains, c, key=key)) for key in keys]
+        tried = self._trial.values_of(held) or [True] * len(keys)
+        for key, has, had in zip(keys, held, tried, strict=True):
+            c.require(has if had else c.emit("not", has), _some_lack(key))
+        return list(compress(keys, tried))
+
+    def _length(self, name: str, value: Value, length: Operand) -> int:
+        """Return the length that a sequence must have on every path, and check that it has."""
+        if not isinstance(length, Var):
+            return int(length)
+        c, is_list = self._c, isinstance(value, List)
+        message = (
+            f"the measure {show(name)} must have the same length on every path, whatever the "
+            "inputs; make it with that length at once"
+        )
+        if not (is_list and value.is_regular) and (tried := self._trial.values_of([length])):
+            c.require(c.emit("eq", length, tried[0]), message)
+            return int(tried[0])
+        if not is_list:
+            raise Refusal(message)
+        return lists.expected_length(c, value)
 
     def _add(self, name: str, value: Value, owner: str | None) -> None:
         c = self._c
@@ -233,15 +264,11 @@ class _Measures:
 
     def _add_sequence(self, name: str, value: Value, owner: str | None) -> None:
         c = self._c
-        if isinstance(value, Array) and value.mask:
-            raise Refusal(f"the measure {show(name)} must have the same length on every path")
         source = series.of(c, value)
-        count = lists.expected_length(c, value) if isinstance(value, List) else source.length()
-        if isinstance(count, Var):
-            raise Refusal(f"the measure {show(name)} must have the same length on every path")
+        count = self._length(name, value, source.length())
         if count > MOST_MEASURES:
             raise Refusal(f"{show(name)} has {count:,} measures and the limit is {MOST_MEASURES:,}")
-        names = [f"{name}.{place}" for place in range(int(count))]
+        names = [f"{name}.{place}" for place in range(count)]
         is_followed = source.is_written_out or source.is_constant
         if count > arrays.MOST_UNROLLED and not is_followed and _is_of_numbers(c, source.item):
             owners = [owner] * len(names)
@@ -279,6 +306,10 @@ class _Measures:
             c.require(is_small, f"the measure {show(shown)} passes 2 ** 53; return it as a float")
             value = kept
         c.add(Step("output", (c.emit("add", place, first), value)))
+
+
+def _some_lack(key: object) -> str:
+    return f"every path must return the same measures, and some lack {show(key)}"
 
 
 def _is_dict(value: Value) -> bool:

@@ -51,6 +51,8 @@ CHANGING = (
 )
 """The methods that change their owner."""
 
+_SCATTERED = "this is a part or a transpose of another array; reshape or ravel .copy() of it"
+
 
 def attribute(c: Context, owner: Value, name: str) -> Value:
     if isinstance(owner, Named):
@@ -145,9 +147,22 @@ def _reshape(c: Context, own: Array, /, *sizes: Value) -> Array:
     shape = numeric.shape_of(c, tuple(size // max(rest, 1) if e == -1 else e for e in known))
     if math.prod(shape) != size:
         raise Mistake(f"an array of shape {own.shape} cannot take the shape {tuple(known)}")
-    if own.strides != arrays.strides_of(own.shape):
-        raise Refusal("only a whole array can be reshaped; reshape .copy() of this one")
-    return arrays.view(c, own, shape, arrays.strides_of(shape), own.offset)
+    strides = tuple(_spacing(own) * each for each in arrays.strides_of(shape))
+    return arrays.view(c, own, shape, strides, own.offset)
+
+
+def _spacing(own: Array) -> int:
+    """Return the distance from each element of an array to the next, which must not vary."""
+    axes = [axis for axis in zip(own.shape, own.strides, strict=True) if axis[0] > 1]
+    if len(axes) == 2 and axes[0][1] != math.prod(axes[1]):
+        raise Refusal(_SCATTERED)
+    return axes[-1][1] if axes else 1
+
+
+def _ravel(c: Context, own: Array, /) -> Array:
+    if _spacing(own) != 1:  # NumPy would make a copy or not, depending on how the array was made
+        raise Refusal(_SCATTERED)
+    return _reshape(c, own, -1)
 
 
 def _tolist(c: Context, own: Array, /) -> List:
@@ -209,7 +224,7 @@ _BY_TYPE: dict[type, Mapping[str, Any]] = {
         "dot": lambda c, own, other, /: matrices.product(c, own, other),
         "fill": lambda c, own, value, /: arrays.fill(c, own, choices.number(c, value)),
         "flatten": lambda c, own, /: _reshape(c, arrays.copy(c, own), -1),
-        "ravel": lambda c, own, /: _reshape(c, own, -1),
+        "ravel": _ravel,
         "reshape": _reshape,
         "round": lambda c, own, /, decimals=0: numeric.round_each(c, own, decimals),
         "sort": lambda c, own, /: arrays.fill(c, own, reductions.FUNCTIONS["sort"](c, own)),

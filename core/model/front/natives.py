@@ -9,6 +9,7 @@ import math
 import re
 from collections.abc import Callable, Mapping, Sequence
 
+from jointrank.model.errors import IN_PLACE_OF
 from jointrank.model.front import (
     arrays,
     calls,
@@ -53,14 +54,19 @@ _ADVICE = {
     "builtins.isinstance": "give each name one type",
     "builtins.open": "read files before the model, and let it use the values",
     "builtins.next": "write a `for` loop that returns or breaks at the first item",
-    "collections": "use a list, or a dict that has every key from the start",
-    "heapq": "keep a list, and take its least item with min(...) and .remove(...)",
-    "itertools": "write nested `for` loops",
-    "statistics": "use np.mean, np.std or scipy.stats.norm",
+    "math.fsum": "write sum(...)",
     "numpy.append": "append to a list, or fill an array that is made at its full size",
     "numpy.bincount": "start from np.zeros(n), and add to its elements in a loop",
-    "numpy.percentile": "sort the values, and take the one at the place that you need",
+    "numpy.empty_like": "write np.zeros_like(a)",
+    "numpy.full_like": "write np.zeros_like(a) + value",
+    "numpy.linalg.norm": "write np.sqrt(np.sum(v * v))",
+    **dict.fromkeys(("numpy.stack", "numpy.vstack"), "write np.array([a, b])"),
+    **dict.fromkeys(
+        ("numpy.percentile", "numpy.quantile"),
+        "sort the values, and take the one at the place that you need",
+    ),
     "numpy.searchsorted": "count the elements below the value, as in (a < x).sum()",
+    "scipy.stats.norm.pdf": "write exp(-z * z / 2) / sqrt(2 * pi)",
     "scipy.stats.norm.sf": "write norm.cdf(-z)",
     "numpy.nan": "a measure must be a number, so use math.inf for what never happens",
 }
@@ -104,7 +110,7 @@ def unsupported(name: str) -> str:
     if "random" in name.split(".")[:2] or last == "rvs":
         own = f"random.{last}(...)" if module and last in draws.methods() else "random.normal(...)"
         return f"{name} cannot be used: {_DRAW}, so write {draw_for(last) or own}"
-    advice = _ADVICE.get(name) or _ADVICE.get(name.partition(".")[0])
+    advice = _ADVICE.get(name) or IN_PLACE_OF.get(name.partition(".")[0])
     if module == "numpy" and re.fullmatch(r"(u?int|float)(8|16|32|64)", last):
         advice = "use float, int or bool, which have 64 bits"
     if not advice and (module in (*_MODULES, "builtins") or module in table()):

@@ -34,6 +34,7 @@ from jointrank.model.front.values import (
     Value,
     describe,
     is_number,
+    with_type,
 )
 from jointrank.model.library import composed, elementary, gaussian, trigonometry
 from jointrank.model.typed import Kind, Operand, Var, kind_of, widest
@@ -279,32 +280,54 @@ def _filled_like(number: int) -> Callable[..., Value]:
     return make
 
 
-def _worked_out(name: str) -> Callable[..., Array]:
-    """A function of constants that NumPy works out exactly, the same on any machine."""
+def _constants(c: Context, name: str, *args: Value) -> list[Any]:
+    known = [choices.number(c, each) for each in args]
+    if any(isinstance(each, Var) for each in known):
+        c.needs_constant(
+            f"these arguments of {name}() cannot depend on an input or a draw; scale a constant "
+            "array, as in end * np.linspace(0, 1, 11)"
+        )
+    numbers: list[Any] = [with_type(each, of_numpy=False) for each in known]
+    if not all(map(math.isfinite, numbers)):
+        raise Mistake(f"the arguments of {name}() must be finite")
+    return [each + 0 for each in numbers]
 
-    def make(c: Context, /, *args: Value) -> Array:
-        are_whole = all(is_number(each) and kind_of(each) == "int" for each in args)
-        if name == "arange" and are_whole and any(isinstance(each, Var) for each in args):
-            return as_array(c, calls.call(c, Named("builtins.range"), args, {}))
-        known = [
-            natives.constant(c, choices.number(c, each), f"{name}()'s argument") for each in args
-        ]
-        if not 1 <= len(known) <= 3 or not all(map(math.isfinite, known)) or 0 in known[2:]:
-            raise Refusal(f"{name}() is not supported with these arguments")
-        if name == "arange":
-            start, stop, step = (0, *known, 1) if len(known) == 1 else (*known, 1)[:3]
-            c.check_elements(abs((stop - start) / step))
-        elif name == "linspace" and len(known) > 1:
-            c.check_elements(math.prod(shape_of(c, (*known, 50)[2])))
-        elif name == "eye" and len(known) == 1:
-            c.check_elements(shape_of(c, known[0])[0] ** 2)
-        else:
-            raise Refusal(f"{name}() is not supported with these arguments")
-        found = getattr(np, name)(*(each + 0 for each in known))
-        kind: Kind = "float" if found.dtype.kind == "f" else "int"
-        return arrays.of_table(c, c.table(kind, found), found.shape)
 
-    return make
+def _worked_out(c: Context, found: np.ndarray, dtype: Value) -> Array:
+    """Keep an array that NumPy works out exactly, the same on any machine."""
+    kind: Kind = "float" if found.dtype.kind == "f" else "int"
+    made = arrays.of_table(c, c.table(kind, found), found.shape)
+    return made if kind_named(dtype, kind) == kind else arrays.copy(c, made, kind_named(dtype))
+
+
+def _arange(
+    c: Context, /, start: Value = None, stop: Value = None, step: Value = 1, dtype: Value = None
+) -> Array:
+    args = (0, start, step) if stop is None else (0 if start is None else start, stop, step)
+    are_whole = all(is_number(each) and kind_of(each) == "int" for each in args)
+    if kind_named(dtype) == "bool" or (kind_named(dtype) == "int" and not are_whole):
+        raise Refusal("arange() cannot make that dtype of these arguments; use .astype(...)")
+    if are_whole and any(isinstance(each, Var) for each in args):
+        made = as_array(c, calls.call(c, Named("builtins.range"), args, {}))
+        return arrays.copy(c, made, "float") if kind_named(dtype) == "float" else made
+    first, end, stride = _constants(c, "arange", *args)
+    if not stride:
+        raise Mistake("arange()'s step cannot be zero")
+    c.check_elements(abs((end - first) / stride))
+    return _worked_out(c, np.arange(first, end, stride), dtype)
+
+
+def _linspace(
+    c: Context, /, start: Value, stop: Value, num: Value = 50, endpoint: Value = True
+) -> Array:
+    first, last, has_end = _constants(c, "linspace", start, stop, endpoint)
+    c.check_elements(count := shape_of(c, choices.number(c, num))[0])
+    return _worked_out(c, np.linspace(first, last, count, bool(has_end)), None)
+
+
+def _eye(c: Context, n: Value, /, *, dtype: Value = None) -> Array:
+    c.check_elements((size := shape_of(c, choices.number(c, n))[0]) ** 2)
+    return _worked_out(c, np.eye(size), dtype)
 
 
 def _where(c: Context, condition: Value, x: Value = None, y: Value = None, /) -> Value:
@@ -412,7 +435,9 @@ def functions() -> dict[str, Any]:
         **{name: of_array(each) for name, each in (_BOTH | _NUMPY).items()},
         **{name: of_pair(each) for name, each in (_NUMPY_PAIRS | {"hypot": _hypot}).items()},
         **{name: of_type(kind) for name, kind in _DTYPES.items() if name not in ("int", "float")},
-        **{name: _worked_out(name) for name in ("arange", "linspace", "eye")},
+        "arange": _arange,
+        "linspace": _linspace,
+        "eye": _eye,
         **{name: _or_nan((_BOTH | _NUMPY)[name]) for name in ("sqrt", "log", "log2", "log10")},
         **reductions.FUNCTIONS,
         "log1p": lambda c, x, /: _each(c, _BOTH["log1p"] if is_number(x) else _log1p_or_nan, x),

@@ -105,7 +105,7 @@ def _update(c: Context, node: ast.AugAssign, scope: Scope) -> None:
         expressions.evaluate(c, target.value, scope),
         expressions.evaluate(c, target.slice, scope),
     )
-    old = items.get(c, container, index)
+    old, index = items.get(c, container, index), dicts.found_key(c, container, index)
     new = operators.in_place(c, op, old, expressions.evaluate(c, node.value, scope))
     if not operators.is_changed_in_place(old, new, index):
         items.put(c, container, index, new)
