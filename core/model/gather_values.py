@@ -89,8 +89,10 @@ def _array(array: "np.ndarray", name_of: Callable[[object], str]) -> str:
     elements = literal(array.tolist(), name_of)
     if not array.ndim or array.dtype.kind not in "biufUOT":
         return elements
-    kind = {"b": ", bool", "i": ", int", "u": ", int"}.get(array.dtype.kind, "") * (not array.size)
-    kind = ', "object"' if array.dtype.kind == "O" else kind
+    if not array.size and array.dtype.kind in "biuf":  # whose elements show neither shape nor type
+        dtype = {"b": "bool", "f": "float"}.get(array.dtype.kind, "int")
+        return f"{name_of(np)}.zeros({array.shape}, {dtype})"
+    kind = ', "object"' if array.dtype.kind == "O" else ""
     return f"{name_of(np)}.array({elements}{kind})"
 
 

@@ -69,10 +69,10 @@ def _arguments(
     slots: dict[str, tuple[dict[Any, Any], Any]] = {}  # where each input's value goes
     for name, parameter in parameters.items():
         if isinstance(parameter.default, Mapping):
-            arguments[name] = group = dict(parameter.default)
+            arguments[name] = group = {k: _plain(v) for k, v in parameter.default.items()}
             slots |= {f"{k}" if name == "present" else f"{k}.{name}": (group, k) for k in group}
         elif parameter.default is not parameter.empty:
-            arguments[name] = parameter.default
+            arguments[name] = _plain(parameter.default)
             slots[name] = arguments, name
     for name, value in inputs.items():
         if name not in slots:
@@ -87,12 +87,17 @@ def _arguments(
     return arguments
 
 
+def _plain(default: object) -> object:
+    """Give an input Python's own type, as the engines do, though its default is one of NumPy's."""
+    return default.item() if isinstance(default, np.number | np.bool_) else default
+
+
 def _like(default: object, value: Any, name: str) -> float:
     """Convert an input's value to the type of its default."""
     if isinstance(value, Real | np.bool_) and math.isfinite(value):
-        if not isinstance(default, Integral | np.bool_):
+        if not isinstance(default, Integral):
             return float(value)
-        converted = bool(value) if isinstance(default, bool | np.bool_) else math.floor(value)
+        converted = bool(value) if isinstance(default, bool) else math.floor(value)
         if converted == value:
             return converted
     raise BadInput(

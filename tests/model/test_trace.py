@@ -5,6 +5,7 @@ import traceback
 
 import numpy as np
 import pytest
+from support.model_programs import on_engine
 
 from jointrank import BadInput, trace
 from jointrank.model.generator import PathGenerator
@@ -144,3 +145,13 @@ def test_a_normal_vector_has_its_covariance_even_if_that_is_singular():
 def test_a_bad_call_says_what_is_needed(call, message):
     with pytest.raises((BadInput, AttributeError), match=message):
         call(PathGenerator(0, 0))
+
+
+def test_defaults_and_empty_constants_from_numpy_trace_as_they_run(cpu_engine):
+    none, yes = np.zeros((0, 2)), np.True_
+
+    def model(random, on=yes, present={"ann": yes}):  # noqa: B006
+        return {"both": on + present["ann"], "sums": none.sum(axis=0)}
+
+    expected = {"both": 2, "sums.0": 0, "sums.1": 0}
+    assert on_engine(cpu_engine, model, "both", 1) == [trace(model)] == [expected]
