@@ -36,6 +36,7 @@ VOID, NEVER_GIVEN, NIL, LACKS_ODDS = 1, 2, 4, 8
 """The bits of a ticket's flaws. `NIL` makes its price 0, and `LACKS_ODDS` leaves it no edge."""
 
 _ONE = np.uint64(1)
+_TINY = 1e-100  # a share whose square can still divide a variance
 _SWEEPS = 8  # patterns of landed lines that are looked for in all the words, and not just in one
 
 
@@ -64,7 +65,7 @@ class _Part(NamedTuple):
     odds: Floats  # [place]
     given: Ints  # [place] -> row
     kept: NDArray[Any]  # [scenario] -> its weight, or 0
-    halves: NDArray[Any]  # [place] -> of the stake on all paths, by weight: won, back
+    halves: NDArray[Any]  # [place] -> of the stake on all paths, by weight: won, not back
     rates: Floats  # [place] -> its own chance, and the offered one
     mask: Bits  # [word]
     spare: Bits  # [word]
@@ -115,6 +116,22 @@ def _count(planes: Bits, each: Floats | None, row: int, scenario: int, mask: Bit
 
 
 @inlined
+def _outside(
+    planes: Bits, each: Floats | None, part: _Part, givens: int, scenario: int, row: int
+) -> Any:
+    """Weigh the paths that count and are not in a row.
+
+    Where they are the lesser part, subtracting the row from the whole would leave mostly its error,
+    which with likelihood ratios can even be negative.
+    """
+    mass = 0
+    for word in range(planes.shape[2]):
+        among = part.mask[word] if givens else planes[0, scenario, word]
+        mass = _plus(mass, each, scenario, word, among & ~planes[row, scenario, word])
+    return mass
+
+
+@inlined
 def _take(
     planes: Bits, each: Floats | None, part: _Part, lines: int, scenario: int, first: int, end: int
 ) -> Any:
@@ -153,8 +170,8 @@ def _weigh(
         mass += weight * paths
         for place in range(size if weight else 0):
             if legs[place, NEEDS] & outs[scenario]:
-                halves[place, 1] += 2 * weight * paths
                 continue
+            at_stake = 2 * paths
             for column in (WINS, LANDS):
                 row = legs[place, column]
                 if row != NONE:
@@ -167,7 +184,11 @@ def _weigh(
                         halves[place, 0] += 2 * weight * on
                     else:
                         halves[place, 0] += legs[place, HALVES_WON] * weight * on
-                        halves[place, 1] += legs[place, HALVES_BACK] * weight * on
+                        at_stake -= legs[place, HALVES_BACK] * on
+                        if each is not None and 2 * on > paths:
+                            rest = _outside(planes, each, part, givens, scenario, row)
+                            at_stake = 2 * rest + (2 - legs[place, HALVES_BACK]) * on
+            halves[place, 1] += weight * at_stake
     return mass
 
 
@@ -275,16 +296,16 @@ def _add_part(
     spread: Floats,
 ) -> None:
     """Multiply what one board says of one ticket into that ticket's `total` and `spread`."""
-    halves, rates, most_back = part.halves, part.rates, 0.0
+    halves, rates, least_staked = part.halves, part.rates, 1.0
     mass = _weigh(planes, each, counts, outs, part, size, givens)
     if not mass:
         total[_NEVER_GIVEN] = 1
         return
     for place in range(size):
-        at_stake, odds = 2 * mass - halves[place, 1], part.odds[place]
+        at_stake, odds = halves[place, 1], part.odds[place]
         rates[place, 0] = halves[place, 0] / at_stake if at_stake else 1.0
-        rates[place, 1] = 1 / odds if odds else rates[place, 0]
-        most_back = max(most_back, halves[place, 1] / (2 * mass) if at_stake else 0.0)
+        rates[place, 1] = 1 / odds if odds else min(rates[place, 0], 1.0)  # ratios may pass 1
+        least_staked = min(least_staked, max(at_stake / (2 * mass), _TINY) if at_stake else 1.0)
         total[_LACKS_ODDS] += not (at_stake or odds)
         total[_OWN] *= rates[place, 0]
         total[_OFFERED] *= rates[place, 1]
@@ -311,10 +332,10 @@ def _add_part(
     if weights is None:
         paths = mass / part.kept.sum()
         variance = max(squares / worth * (mass / worth) - 1, 1 / paths)
-        total[VARIANCE] += variance / (paths * (1 - most_back) ** 2)
+        total[VARIANCE] += variance / (paths * least_staked**2)
     else:
         variance = _weighted_variance(planes, weights, outs, part, size, givens, worth, mass)
-        total[VARIANCE] += variance / (1 - most_back) ** 2
+        total[VARIANCE] += variance / least_staked**2
 
 
 @jit

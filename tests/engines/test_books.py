@@ -332,6 +332,13 @@ def test_a_long_shot_with_no_price_is_paid_in_full_when_its_hopeless_leg_is_refu
     assert (answer.worst, answer.shortfall) == pytest.approx((1 - 2e6, 2e6 - 1))
 
 
+def test_a_refund_never_raises_the_odds_though_ratios_make_a_chance_pass_1(table):
+    scanner = table({"x": [0, 1, 2, 3], "lr": [0.5, 2, 1, 1]}, weight={"ratio": "lr"})
+    legs = [{"of": "x", "over": 0, "push": "drop"}, {"of": "x", "under": 9}]
+    answer = scanner.exposure([{"legs": legs, "odds": 3, "stake": -1}])
+    assert (answer.worst, answer.payable) == (-2, 2)
+
+
 def test_a_what_if_that_leaves_no_path_is_named(table):
     events = {"a": {"given": {"never": {"of": "x", "over": 500}}}}
     with pytest.raises(BadInput, match=r"^events\.a\.given: no path is left"):

@@ -19,6 +19,27 @@ def tilted(paths, shift, seed, line):
     return {"samples": table, "conditions": conditions, "combinations": [{"size": 1}]}
 
 
+LEVEL_MOSTLY = """
+import math
+
+def path(random, mean=0.0):
+    x = random.normal(2, 1)
+    lead = 1 if x + mean > 3 else -1 if x > 2.5 else 0
+    return {"lead": lead, "ratio": math.exp(2 - 2 * x)}
+"""
+
+
+def test_a_line_that_nearly_always_lands_has_its_own_chance_under_ratios(cpu_engine):
+    leg = {"of": "lead", "over": 0, "push": "drop"}
+    board = {"model": LEVEL_MOSTLY, "weight": {"ratio": "ratio"}, "conditions": [leg | {"id": "a"}]}
+    scanner, wanted = Scanner(board, engine=cpu_engine), norm.sf(3) / norm.sf(2.5)
+    [priced] = scanner.tickets([{"legs": [leg]}]).results
+    assert (priced.independent, priced.price) == pytest.approx((wanted, wanted), rel=0.15)
+    answer = scanner.anchor([{"leg": leg, "probability": 0.5}], inputs={"mean": [0, 0.5]})
+    assert answer.market[0].before == pytest.approx(priced.independent) and answer.market[0].met
+    assert norm.sf(3 - answer.inputs["mean"]) / norm.sf(2.5) == pytest.approx(0.5, abs=0.03)
+
+
 def far(scanner):
     [result] = [each for each in scanner.ranking().results if each.conditions == ["far"]]
     return result

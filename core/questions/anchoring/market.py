@@ -97,7 +97,10 @@ def chances(paths: Round, legs: Sequence[SettledLeg]) -> Floats:
             if not leg.needs & out:
                 landed = 0 if lands is None else paths.mass(scenario, lands)
                 won += 2 * paths.mass(scenario, wins) + leg.halves_won * landed
-                at_stake += 2 * paths.amounts[scenario] - leg.halves_back * landed
+                if lands is not None and 2 * landed > paths.amounts[scenario]:  # as tickets do
+                    at_stake += 2 * paths.mass(scenario, ~lands) + (2 - leg.halves_back) * landed
+                else:
+                    at_stake += 2 * paths.amounts[scenario] - leg.halves_back * landed
         found.append(won / at_stake if at_stake else np.nan)
     return np.array(found)
 
@@ -117,7 +120,8 @@ def worths(paths: Round, legs: Sequence[SettledLeg], found: Floats) -> Floats:
         shares = paths.masses * stands[:, None] / whole
         landed = 0 if leg.lands is None else (shares * holds(values, leg.lands)).sum(axis=0) / 2
         won = (shares * holds(values, leg.wins)).sum(axis=0) + leg.halves_won * landed
-        each = 1 / len(won) if paths.is_ratio else shares.sum(axis=0)
+        mostly_lands = 4 * np.sum(landed) > 1
+        each = 1 / len(won) if paths.is_ratio and not mostly_lands else shares.sum(axis=0)
         at_stake = np.broadcast_to(each - leg.halves_back * landed, won.shape)
         if variance := float(np.square(won - chance * at_stake).sum() / at_stake.sum() ** 2):
             worth[place] = chance * (1 - chance) / variance
