@@ -1,6 +1,6 @@
 """The scan as a Python object, with no server."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar, Unpack
@@ -338,6 +338,8 @@ class Scanner:
 
     def _boards_of(self, request: "TicketList", others: Sequence["Scanner"]) -> "Boards":
         """Find the current version of each board that a request names."""
+        if not (isinstance(others, Collection) and all(isinstance(e, Scanner) for e in others)):
+            raise BadInput("others: must be a list of the Scanners of the other boards")
         scanners = {each.name: each for each in (*others, self)}
         if len(scanners) < len({*others, self}):
             raise BadInput("others: two of these boards have one name; give each its own `name`")

@@ -163,4 +163,4 @@ def whole_values(paths: Paths, measures: Sequence[int]) -> Values:
     for batch in paths.batches(32 * len(board.measures)):
         paths.run(batch, rows, functools.partial(keep, batch))
     found = {m: own for t in alike for m, own in zip(alike[t].tolist(), kept[t], strict=True)}
-    return Values(weights, out, paths.cut_short, found)
+    return Values(weights, out, paths.cut_short, found, paths.work)

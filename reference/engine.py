@@ -176,7 +176,7 @@ class _CpuResident(Resident):
         for some in cut(
             range(len(summary)), sample.room_bytes // values_bytes(board, state, 1) or 1
         ):
-            weights, out, cut_short, values = sample.values(self, state, some)
+            weights, out, cut_short, values, _ = sample.values(self, state, some)
             for measure in some:
                 kept = out & np.uint64(needs_of(board, [measure], None, "")) == 0
                 if histogram := histogram_of(list(values[measure][kept]), weights[kept].tolist()):

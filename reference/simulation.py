@@ -61,6 +61,11 @@ class Paths(ABC):
         path_cost = board.source.steps + len(board.terms) + len(board.measures) + len(board.inputs)
         self._piece_paths = LANES * max(1, PIECE_STEPS // (LANES * path_cost))
 
+    @property
+    def work(self) -> int:
+        """Return the operations that a model's paths have counted so far."""
+        return 0
+
     def batches(self, path_bits: int) -> list[list[Block]]:
         """List the blocks in order, for a caller that keeps this many bits of every path."""
         size = min(BLOCK_PATHS, self.board.paths)

@@ -45,6 +45,7 @@ class Values(NamedTuple):
     out: Bits
     cut_short: int
     measures: Mapping[int, NDArray[Any]]  # measure -> [scenario, path]
+    work: int = 0  # the operations that a model's paths counted as they ran
 
 
 class Fetcher(Protocol):

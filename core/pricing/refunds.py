@@ -53,7 +53,8 @@ def _add_refunds(
         for place, member in enumerate(members):
             holds, lands = _mass(kept, held, member), _mass(kept, held, count + member)
             quoted = payout if size == 1 else odds[member]
-            worths[place] = worth_of(halves[member], quoted, holds, lands, standing)
+            at_stake = 2 * standing - halves[member, 1] * lands
+            worths[place] = worth_of(halves[member], quoted, holds, lands, at_stake)
             can_land = can_land or lands > 0
         if not can_land:
             continue
@@ -67,12 +68,15 @@ def _add_refunds(
 
 
 @jit
-def worth_of(halves: Ints, odds: float, holds: float, lands: float, standing: float) -> float:
-    """Return the share of its odds that a leg pays where it lands. The last three are masses."""
+def worth_of(halves: Ints, odds: float, holds: float, lands: float, at_stake: float) -> float:
+    """Return the share of its odds that a leg pays where it lands.
+
+    The last three are masses, and `at_stake` counts the halves of the stake that do not come back.
+    """
     won, back = halves
-    # A leg without odds drops out at its own fair chance, if it has one.
-    chance = 1 / odds if odds else (2 * holds - won * lands) / (2 * standing - back * lands)
-    return float(won / 2 + back / 2 * chance)
+    # A leg without odds drops out at its own fair chance, if it has one. Ratios may take it past 1.
+    chance = 1 / odds if odds else (2 * holds - won * lands) / at_stake
+    return float(won / 2 + back / 2 * (1.0 if chance > 1 and not odds else chance))
 
 
 @jit

@@ -5,7 +5,7 @@ into `RUNS` runs. Each run adds up its paths, scenario after scenario, and the r
 """
 
 import math
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -41,6 +41,8 @@ RUNS = 128
 LEAST_INDEPENDENT = 1e-300  # so that a lift is finite
 
 _NO_BITS, _ONE, _ALL = np.uint64(0), np.uint64(1), np.uint64(2**64 - 1)
+# Numba would compile a function anew for each plain constant that it is given.
+_HOLDS, _FAILS = cast(tuple[int, int], np.arange(2))
 _ROWS_AT_ONCE, _WORDS_AT_ONCE = 64, 64  # their hits fit in the fastest cache
 
 _Path = tuple[np.uint64, float, float]
@@ -85,17 +87,36 @@ def _mass_in(plane: Bits, flip: np.uint64, mask: Bits, each: Floats) -> float:
 
 
 @jit
+def _mass_of(on: WeightedPaths, scenario: int, test: int, is_opposite: int) -> float:
+    """Return the mass of one scenario on which a test holds, or fails."""
+    known, flip = on.singles[scenario, test], _ALL if is_opposite else _NO_BITS
+    if math.isnan(known[is_opposite]):
+        plane = on.bits[scenario, test]
+        known[is_opposite] = _mass_in(plane, flip, on.mask[scenario], on.each[scenario])
+    return float(known[is_opposite])
+
+
+@jit
 def _single(on: WeightedPaths, needed: np.uint64, test: int, is_opposite: int) -> float:
     """Return the mass on which one test holds, or fails, where the needed inputs are in."""
-    total, flip = 0.0, _ALL if is_opposite else _NO_BITS
+    total = 0.0
     for scenario in range(len(on.out)):
-        if needed & on.out[scenario]:
-            continue
-        known = on.singles[scenario, test]
-        if math.isnan(known[is_opposite]):
-            plane = on.bits[scenario, test]
-            known[is_opposite] = _mass_in(plane, flip, on.mask[scenario], on.each[scenario])
-        total += known[is_opposite]
+        if not needed & on.out[scenario]:
+            total += _mass_of(on, scenario, test, is_opposite)
+    return total
+
+
+@jit
+def _at_stake(on: WeightedPaths, needed: np.uint64, member: int) -> float:
+    """Return the mass of the halves of a leg's stake that do not come back, as a ticket does."""
+    total, back, landing = 0.0, on.halves[member, 1], len(on.needs) + member
+    for scenario in range(len(on.out)):
+        if not needed & on.out[scenario]:
+            whole, lands = on.totals[scenario, OWN], _mass_of(on, scenario, landing, _HOLDS)
+            if 2 * lands > whole:  # the difference would be mostly the error of `lands`
+                total += 2 * _mass_of(on, scenario, landing, _FAILS) + (2 - back) * lands
+            else:
+                total += 2 * whole - back * lands
     return total
 
 
@@ -180,10 +201,12 @@ def _refund(
     """Return what lines that land add to the chance of the whole payout, as `refunds` does."""
     count, worths, can_land = len(on.needs), np.empty(len(members)), False
     for place, member in enumerate(members):
-        test, side = int(np.int64(member)), int(np.int64(0))  # the types that `_single` takes
-        holds, lands = _single(on, needed, test, side), _single(on, needed, count + test, side)
+        test = int(np.int64(member))  # the type that `_single` takes
+        holds, lands = _single(on, needed, test, _HOLDS), _single(on, needed, count + test, _HOLDS)
         quoted = payout if len(members) == 1 else on.odds[member]
-        worths[place] = worth_of(on.halves[member], quoted, holds, lands, standing)
+        worths[place] = worth_of(
+            on.halves[member], quoted, holds, lands, _at_stake(on, needed, test)
+        )
         can_land = can_land or lands > 0
     total = 0.0
     for run in range(RUNS if can_land else 0):

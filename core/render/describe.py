@@ -98,8 +98,9 @@ class Describer:
         warnings = self._doubts_about(prices)
         listed = b",".join(results)
         if b'"hits":0,' in listed:
+            paths = "paths that count" if prices.basis else f"{self._board.paths:,} paths"
             warnings.append(
-                f"Some combinations held on none of the {self._board.paths:,} paths. A probability "
+                f"Some combinations held on none of the {paths}. A probability "
                 f"of 0 may only mean that they are rarer than that: {self._more_paths()}"
             )
         return _PRICES % (

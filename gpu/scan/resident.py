@@ -175,7 +175,7 @@ class GpuResident(Resident):
             return found._replace(measures=source.fixed_values(measures, len(found.weights)))
         paths = sample.paths or range(self.board.paths)
         resident = self._resident_for_runs(len(paths))
-        size = resident.board.paths
+        size, work = resident.board.paths, 0
         values = {m: np.empty((state.choices, len(paths)), source.cell_type(m)) for m in measures}
         runs = np.empty((len(paths) // size, state.choices), SCENARIO)
         for records, at in zip(runs, range(0, len(paths), size), strict=True):
@@ -187,7 +187,9 @@ class GpuResident(Resident):
                 workspace.copy_values(records, targets, stride)
             if records["cut_short"].any():
                 resident._raise_if_paths_failed(workspace)
-        return values_of(runs, values)
+            work += resident._source.work_done(workspace.arena.addresses, state.choices * size)
+            self._source.check_work(work, state.choices * len(paths))
+        return values_of(runs, values)._replace(work=work)
 
     def query(self, state: State, questions: Questions, sample: Sample | None = None) -> Prices:
         assert not has_mass(self.board, state)

@@ -129,14 +129,13 @@ def tally_buffers(board: DeviceBoard, paths: SimulationKey) -> dict[str, int]:
 
 def _weighted_stage(board: DeviceBoard, rows: int, paths: SimulationKey) -> Stage:
     size, file = board.fields, "price/weigh.cu"
-    tests, groups = (
-        size["conditions"] * (1 + paths.refunds),
-        divide_up(max(size["slots"], 1), _SLOTS_AT_ONCE),
-    )
+    tests = size["conditions"] * (1 + paths.refunds)
+    weighed_tests = tests + size["conditions"] * paths.refunds  # also where each line does not land
+    groups = divide_up(max(size["slots"], 1), _SLOTS_AT_ONCE)
     blocks = min(groups, 2 * board.device.multiprocessors, MOST_FOLD_BLOCKS)
     keys = _SLOTS_AT_ONCE * divide_up(groups, blocks)
     steps = {
-        "singles": Step(file, "weigh_tests", {}, (tests, paths.choices), _RUNS),
+        "singles": Step(file, "weigh_tests", {}, (weighed_tests, paths.choices), _RUNS),
         "fold": Step(
             file, "weigh_slots", {}, (blocks, 1), _SLOTS_AT_ONCE * _RUNS, has_refunds=True
         ),
@@ -145,7 +144,7 @@ def _weighted_stage(board: DeviceBoard, rows: int, paths: SimulationKey) -> Stag
     fields = {"fold_blocks": blocks, "fold_keys": keys, "fold_key_bits": (keys - 1).bit_length()}
     buffers = {
         "masses": 16 * paths.choices * size["paths"],
-        "test_masses": 8 * paths.choices * tests,
+        "test_masses": 16 * paths.choices * tests,
         "weighed": struct_dtype("common/plan.cuh", "Weighed").itemsize * size["slots"],
     }
     return _selecting(steps, fields, buffers, rows, 1)

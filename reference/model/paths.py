@@ -26,12 +26,17 @@ class ModelPaths(Paths):
         self._source, self._first_path = source, first_path
         self._machine = machine_for(source.program)
         self._rows = np.array([each.ctypes.data for each in source.rows], np.uintp)
-        self._budget = new_budget(source.work_left(state.choices * board.paths))
+        self._allowed = source.work_left(state.choices * board.paths)
+        self._budget = new_budget(self._allowed)
         more = self._machine.size * _USUAL_RUNS // WORK_PER_STEP * source.program.reports_work
         most = min(_PIECE_STEPS // (source.steps + more), _MOST_PIECE_CELLS // len(board.measures))
         paths = min(board.paths, BLOCK_PATHS)
         halvings = (paths // max(most, 64)).bit_length()  # so that cores get equal shares
         self._piece_paths = 64 * -(-paths // (64 << halvings))
+
+    @property
+    def work(self) -> int:
+        return self._allowed - int(self._budget[0])
 
     def run(self, batch: list[Block], measures: Ints, keep: Keep) -> None:
         types, (starts, size) = self._machine.cell_types, self._layout(measures)

@@ -414,3 +414,10 @@ def test_outcomes_past_a_budget_are_refused(table, budget):
     assert first.exposure(bets(5)).payable > 0
     with pytest.raises(OverBudget, match="positions: "):
         first.exposure(bets(5, "ab"), others=[second])
+
+
+def test_others_that_are_no_list_of_scanners_are_refused(table):
+    scanner, bet = table({"x": [0, 1]}), {"legs": [{"of": "x", "over": 0.5}], "odds": 2, "stake": 1}
+    for others in (scanner, {"a": scanner}, iter([scanner])):
+        with pytest.raises(BadInput, match="others: must be a list"):
+            scanner.exposure([bet], others=others)

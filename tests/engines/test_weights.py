@@ -29,6 +29,27 @@ def path(random, mean=0.0):
 """
 
 
+@pytest.mark.parametrize("line", [0, 0.25, -0.25])
+def test_a_combination_has_its_tickets_edge_though_its_line_nearly_always_lands(
+    compiled_engine, cpu_engine, line
+):
+    draws = np.random.default_rng(0).normal(2, 1, 5000)
+    table = {"lead": (draws > 3) - ((draws > 2.5) & (draws <= 3)) * 1, "x": np.arange(5000) % 4}
+    conditions = [{"id": "a", "of": "lead", "over": line, "push": "drop"}]
+    board = {
+        "samples": table | {"ratio": np.exp(2 - 2 * draws)},
+        "weight": {"ratio": "ratio"},
+        "conditions": [*conditions, {"id": "b", "of": "x", "over": 1.5}],
+        "quotes": [{"conditions": ["a", "b"], "odds": 50}],
+        "rank": {"by": "edge"},
+    }
+    scanner = Scanner(board, engine=compiled_engine)
+    [priced] = scanner.tickets([{"legs": ["a", "b"], "odds": 50}]).results
+    [ranked], [queried] = scanner.ranking().results, scanner.query([["a", "b"]]).results
+    assert ranked.edge == queried.edge == pytest.approx(priced.edge, rel=1e-9)
+    assert scanner.ranking().hash == Scanner(board, engine=cpu_engine).ranking().hash
+
+
 def test_a_line_that_nearly_always_lands_has_its_own_chance_under_ratios(cpu_engine):
     leg = {"of": "lead", "over": 0, "push": "drop"}
     board = {"model": LEVEL_MOSTLY, "weight": {"ratio": "ratio"}, "conditions": [leg | {"id": "a"}]}

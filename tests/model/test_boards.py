@@ -7,7 +7,10 @@ import pytest
 from click.testing import CliRunner
 from support.service_rig import Rig, anywhere, expected, refusal
 
-from jointrank import BadInput, Scanner, trace
+from jointrank import BadInput, Budgets, OverBudget, Scanner, trace
+from jointrank.board.compiler import compile_board
+from jointrank.engine.sample import Sample
+from jointrank.model.typed import WORK_PER_STEP
 from jointrank.service.cli import main
 
 MATCH = """\
@@ -244,3 +247,33 @@ def test_a_deepened_ticket_leaves_later_answers_on_the_boards_own_paths(compiled
             answers.append((price.paths, scanner.apply(event).results))
     assert [paths["board"] for paths, _ in answers] == [20_000, 80_000]
     assert answers[0][1] == answers[1][1]
+
+
+WAITING = {
+    "model": """
+def path(random):
+    n = 0
+    while random.random() < 0.99:
+        n += 1
+    return {"n": n}
+""",
+    "paths": 64,
+    "conditions": [{"id": "long", "of": "n", "min": 100}],
+}
+
+
+def test_precision_stops_where_a_loop_of_unknown_length_would_pass_the_budget(compiled_engine):
+    for steps, paths in ((300_000, 256), (1_200_000, 1024)):
+        scanner = Scanner(WAITING, engine=compiled_engine, budgets=Budgets(steps=steps))
+        [priced] = scanner.tickets([{"legs": ["long"]}], precision=0.02).results
+        assert priced.paths == {"board": paths} and "not reached" in priced.warnings[0]
+
+
+def test_engines_count_the_same_work_on_further_paths(compiled_engine, cpu_engine):
+    def work(engine, most_steps=None):
+        compiled, state = compile_board(WAITING, None, most_steps)
+        return Sample().beyond(range(64, 256)).values(engine.load(compiled), state, [0]).work
+
+    assert work(compiled_engine) == (whole := work(cpu_engine)) > 192 * 100
+    with pytest.raises(OverBudget):  # though each third of those paths is within it
+        work(compiled_engine, whole // WORK_PER_STEP * 2 // 3)

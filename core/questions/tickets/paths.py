@@ -18,6 +18,7 @@ from jointrank.engine.sample import Bits, Sample, Values, frozen, values_bytes
 from jointrank.engine.stopping import stop_point
 from jointrank.engine.truths import every_path, holds, kept_values, packed
 from jointrank.errors import BadInput
+from jointrank.model.typed import WORK_PER_STEP
 from jointrank.questions.needs import (
     SCRATCH_MEASURES,
     WEIGHED_PATH_BYTES,
@@ -40,13 +41,19 @@ class TestedPaths(NamedTuple):
     columns: Mapping[Sum, NDArray[Any]] = {}  # [scenario, path], with the planes' padding
 
 
-def deepest(version: Version[Any], measures: int, tests: int) -> int:
-    """Return the last depth within the budgets, for a ticket with this many measures and tests."""
+def deepest(version: Version[Any], measures: int, tests: int, work: int) -> int:
+    """Return the last depth within the budgets, for a ticket with this many measures and tests.
+
+    Further paths are expected to count as much as the board's own did, which was `work`.
+    """
     board, budgets = version.board, version.named.budgets
     if board.source.table:  # it has no further rows
         return 0
     measures += version.has_mass * WEIGHED_PATH_BYTES // board.source.cell_bytes
-    limits = (budgets.measures // max(measures, 1), budgets.conditions // max(tests, 1))
+    limits = [budgets.measures // max(measures, 1), budgets.conditions // max(tests, 1)]
+    own_paths = version.state.choices * board.paths
+    steps = own_paths * board.source.steps + work // WORK_PER_STEP
+    limits.append(budgets.steps * own_paths // max(steps, 1))
     depth, most = 0, min(MAX_PATHS, min(version.named.most_paths, *limits) // version.state.choices)
     while board.paths * 4 ** (depth + 1) <= most:
         depth += 1

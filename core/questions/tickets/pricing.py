@@ -121,8 +121,7 @@ class _Pricing:
 
         def step(name: str, depth: int) -> int:
             legs = self._settler.legs_of(name, [ticket])
-            return min(
-                depth + 1, deepest(self._versions[name], count_measures(legs), 2 * len(legs))
-            )
+            sizes = (count_measures(legs), 2 * len(legs), self._settler.model_work[name])
+            return min(depth + 1, deepest(self._versions[name], *sizes))
 
         return {name: step(name, depth) for name, depth in depths.items()}

@@ -82,6 +82,7 @@ class Settler:
         self.legs: dict[str, Legs] = {name: {} for name in request.boards}
         self.decided = {n: read.leg for n, read in request.by_board.get(DECIDED, {}).items()}
         self.cut_short: set[tuple[str, int]] = set()  # each a board and a depth
+        self.model_work: dict[str, int] = {}  # of each board's own paths
         self.kept: dict[str, tuple[LegTable, TestedPaths]] = {}
         self.entries = np.fromiter(request.entries, np.int64, len(request.entries))
         self.spans = np.fromiter(request.spans, np.int64, len(request.spans))
@@ -149,6 +150,7 @@ class Settler:
         else:
             paths = yield from tested(*asked)
             groups = [(tickets, paths.values.weights.copy(), None, None)]
+        self.model_work[name] = paths.values.work
         if paths.values.cut_short:
             self.cut_short.add((name, depth))
         for group in groups:

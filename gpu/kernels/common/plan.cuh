@@ -245,7 +245,7 @@ struct Plan {
     const Scenario* whole_scenarios;
     const u8* whole_planes;
     const f64* masses;  // [scenario][path] -> its mass, and a multiple of the square
-    f64* test_masses;   // [scenario][test]
+    f64* test_masses;   // [scenario][test] -> where it holds, and fails
     Weighed* weighed;   // [slot]
     const i16* literals;
     const f64* quoted;

@@ -38,6 +38,11 @@ struct Standing {
         return held;
     }
 
+    // The mass of the halves of a stake that stay in play, if `back` return where a line lands.
+    __device__ u64 at_stake(const Plan& plan, u32 landing, u32 back) const {
+        return 2 * mass - back * mass_of(plan, landing);
+    }
+
     __device__ f64 chance(u64 part) const { return (f64)part / (f64)mass; }
 };
 

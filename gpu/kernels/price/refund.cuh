@@ -28,7 +28,7 @@ struct Landings {
     }
 };
 
-// `standing` has the `mass` of the scenarios in which the slot stands, and the `mass_of` each test.
+// `standing` is a `Standing`, or its weighted form.
 template <typename Masses>
 __device__ __forceinline__ Landings landings_of(const Plan& plan, const Masses& standing,
                                                 u32 members, f64 payout) {
@@ -41,7 +41,8 @@ __device__ __forceinline__ Landings landings_of(const Plan& plan, const Masses& 
         if (back && !denominator) {  // a leg without odds drops out at its own fair chance
             const auto lands = standing.mass_of(plan, plan.conditions + member);
             numerator = 2 * standing.mass_of(plan, member) - won * lands;
-            denominator = 2 * standing.mass - back * lands;
+            denominator = standing.at_stake(plan, plan.conditions + member, back);
+            if (numerator > denominator) numerator = denominator = 1;  // as ratios may make it
         }
         // Rotate rather than index, which would move `worth` out of registers.
         f64* worth = landings.worth;

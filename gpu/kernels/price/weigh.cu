@@ -52,20 +52,29 @@ __device__ __forceinline__ f64 sum_of_runs(const f64* runs) {
     return total;
 }
 
-// A block finds the mass on which one test holds in one scenario.
+// Where the mass on which a test holds is kept. For a line's landing, the next has where it fails.
+__device__ __forceinline__ f64* test_mass(const Plan& plan, u32 scenario, u32 test) {
+    return plan.test_masses + 2 * (scenario * plan.tests + test);
+}
+
+// A block finds the mass on which one test holds in one scenario. Past the last test, the blocks
+// find those on which each line does not land.
 extern "C" __global__ void __launch_bounds__(RUNS) weigh_tests(const __grid_constant__ Plan plan) {
     __shared__ f64 runs[RUNS];
     await_previous_kernel();
-    const u32 test = blockIdx.x, scenario = blockIdx.y;
+    const bool fails = blockIdx.x >= plan.tests;
+    const u32 test = blockIdx.x - fails * plan.conditions, scenario = blockIdx.y;
     if (scenario >= plan.known->scenarios) return;
+    const u64* mask = (const u64*)(plan.known + 1) + (u64)scenario * plan.plane_quads * 2;
     const Run run(plan, threadIdx.x);
     Masses sums = {0, 0};
     ROLLED for (u32 word = run.first; word < run.end; ++word) {
-        add_paths(masses_at(plan, scenario, word), plane_at(plan, scenario, test)[word], sums);
+        const u64 bits = plane_at(plan, scenario, test)[word] ^ (fails ? mask[word] : 0);
+        add_paths(masses_at(plan, scenario, word), bits, sums);
     }
     runs[threadIdx.x] = sums.own;
     __syncthreads();
-    if (threadIdx.x == 0) plan.test_masses[scenario * plan.tests + test] = sum_of_runs(runs);
+    if (threadIdx.x == 0) test_mass(plan, scenario, test)[fails] = sum_of_runs(runs);
 }
 
 // The scenarios as a slot sees them: the weighted form of `Standing`.
@@ -90,9 +99,22 @@ struct WeighedStanding {
     __device__ f64 mass_of(const Plan& plan, u32 test) const {
         f64 held = 0;
         ROLLED for (u32 scenario = 0; scenario < count; ++scenario) {
-            if (stands_in(scenario)) held += plan.test_masses[scenario * plan.tests + test];
+            if (stands_in(scenario)) held += *test_mass(plan, scenario, test);
         }
         return held;
+    }
+
+    // Where a line lands on most of the mass, subtracting that would leave mostly its error.
+    __device__ f64 at_stake(const Plan& plan, u32 landing, u32 back) const {
+        f64 total = 0;
+        ROLLED for (u32 scenario = 0; scenario < count; ++scenario) {
+            if (!stands_in(scenario)) continue;
+            const f64 own = plan.known->totals[2 * scenario];
+            const f64* sides = test_mass(plan, scenario, landing);
+            total += 2 * sides[0] > own ? 2 * sides[1] + (2 - back) * sides[0]
+                                        : 2 * own - back * sides[0];
+        }
+        return total;
     }
 };
 

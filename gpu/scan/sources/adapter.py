@@ -38,6 +38,13 @@ class DeviceSource(ABC):
     def refuse_failures(self, addresses: dict[str, int], key: SimulationKey) -> None:  # noqa: B027
         """Raise the error of a path that failed. Call it if any path was reported as cut short."""
 
+    def work_done(self, addresses: dict[str, int], paths: int) -> int:
+        """Return the operations that a model counted in its last launch, of this many paths in all."""
+        return 0
+
+    def check_work(self, work: int, paths: int) -> None:  # noqa: B027
+        """Refuse several launches, of this many paths in all, whose work is over the budget."""
+
     def column_layout(self, measures: Iterable[int]) -> tuple[list[int], int]:
         """Return the byte at which each measure's column begins, and one scenario's total size."""
         board, starts, end = self.board.board, [], 0

@@ -139,6 +139,17 @@ class DeviceModel(DeviceSource):
             buffers["finals"] = scenarios * routing.columns_bytes
         return Stage(steps, fields, buffers)
 
+    def work_done(self, addresses: dict[str, int], paths: int) -> int:
+        if not self._source.program.reports_work:
+            return 0
+        self.board.stream.download(left := np.empty(1, np.int64), addresses["budget"])
+        self.board.stream.wait()
+        return self._source.work_left(paths) - int(left[0])
+
+    def check_work(self, work: int, paths: int) -> None:
+        if work > self._source.work_left(paths):
+            raise self._source.refusal(0, STOPPED)
+
     def refuse_failures(self, addresses: dict[str, int], key: SimulationKey) -> None:
         failures = np.empty((key.jobs, key.choices), np.uint64)
         self.board.stream.download(failures, addresses["failures"])
