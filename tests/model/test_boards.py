@@ -274,6 +274,7 @@ def test_engines_count_the_same_work_on_further_paths(compiled_engine, cpu_engin
         compiled, state = compile_board(WAITING, None, most_steps)
         return Sample().beyond(range(64, 256)).values(engine.load(compiled), state, [0]).work
 
-    assert work(compiled_engine) == (whole := work(cpu_engine)) > 192 * 100
+    whole = work(cpu_engine)
+    assert work(compiled_engine) == whole > 192 * 100
     with pytest.raises(OverBudget):  # though each third of those paths is within it
         work(compiled_engine, whole // WORK_PER_STEP * 2 // 3)

@@ -41,15 +41,19 @@ def staged_for(program: Program, runs: Mapping[Step, float], shared_bytes: int) 
 
     The arguments are those of `lay_out`.
     """
-    loads, room = Counter[bool](), min(_MOST_STAGED_BYTES, shared_bytes * PATH_THREADS // 2)
-    for step, count in runs.items():
-        if (buffer := step.buffer) and buffer.size > 1 and not buffer.is_own:
-            loads[buffer.prepared] += round(count)
-    sizes = {False: len(program.constants), True: program.prepared_bytes}
-    return Staged._make(
-        round_up(size, 16) * (size <= min(room, _STAGED_BYTES_PER_LOAD * loads[is_prepared]))
-        for is_prepared, size in sizes.items()
-    )
+    room = min(_MOST_STAGED_BYTES, shared_bytes * PATH_THREADS // 2)
+    loads = [
+        (step.buffer, count)
+        for step, count in runs.items()
+        if step.buffer and step.buffer.size > 1 and not step.buffer.is_own
+    ]
+
+    def staged(size: int, *, prepared: bool) -> int:
+        count = sum(count for buffer, count in loads if buffer.prepared == prepared)
+        return round_up(size, 16) if size <= min(room, _STAGED_BYTES_PER_LOAD * count) else 0
+
+    constants = staged(len(program.constants), prepared=False)
+    return Staged(constants, staged(program.prepared_bytes, prepared=True))
 
 
 def lay_out(runs: Mapping[Step, float], shared_bytes: int) -> Layout:

@@ -239,16 +239,16 @@ class PathFunction(Function):
         self._is_hot = not stride.makes_ahead
         if stride.makes_ahead:
             self._take_stock(stride.draws)
-        if count_held := draws_in_registers(stride, loop, self.program.body, self._survey):
-            self.lines.append(f"f64 units[{count_held}]; path.hold(units);")
-            self._registers = iter(range(count_held))
+        if in_registers := draws_in_registers(stride, loop, self.program.body, self._survey):
+            self.lines.append(f"f64 units[{in_registers}]; path.hold(units);")
+            self._registers = iter(range(in_registers))
         goes_on = f"{name} + {turns} <= {count}" if loop.args else "true"
         if way_out:
             self.step(Step("store", (0, False), None, way_out.is_taken))
             goes_on += f" && __any_sync(__activemask(), !{self.name(way_out.is_taken)})"
         self.lines.append(f"ROLLED for (; {goes_on}; {name} += {turns}) {{")
         may_break_off = self._stride(loop, stride, first, way_out)
-        self.lines.append("} path.empty_stock();" if count_held else "}")
+        self.lines.append("} path.empty_stock();" if in_registers else "}")
         self._registers = None
         if way_out:
             self.lines.append(f"if ({self.name(way_out.is_taken)}) {{")

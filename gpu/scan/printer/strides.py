@@ -99,10 +99,9 @@ def _sure_draws(steps: Sequence[Step], survey: Survey) -> float:
         if step.op == "draw":
             total += 1
         elif "draw" in survey[step].ops:
-            turns = step.args[0] if step.op == "for" else None
-            total += (
-                max(turns, 0) * _sure_draws(step.body, survey) if type(turns) is int else math.nan
-            )
+            if step.op != "for" or isinstance(turns := step.args[0], Var):
+                return math.nan
+            total += max(turns, 0) * _sure_draws(step.body, survey)
     return total
 
 

@@ -39,11 +39,11 @@ class DeviceSource(ABC):
         """Raise the error of a path that failed. Call it if any path was reported as cut short."""
 
     def work_done(self, addresses: dict[str, int], paths: int) -> int:
-        """Return the operations that a model counted in its last launch, of this many paths in all."""
+        """Return the operations that a model counted in its last launch of this many paths."""
         return 0
 
     def check_work(self, work: int, paths: int) -> None:  # noqa: B027
-        """Refuse several launches, of this many paths in all, whose work is over the budget."""
+        """Refuse the work of several launches if it is over the budget for all their paths."""
 
     def column_layout(self, measures: Iterable[int]) -> tuple[list[int], int]:
         """Return the byte at which each measure's column begins, and one scenario's total size."""
