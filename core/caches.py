@@ -35,8 +35,13 @@ def use_data_folder(folder: Path) -> None:
     _chosen = folder.absolute()
 
 
+def data_folder() -> Path:
+    """Return the folder under which this process keeps its caches."""
+    return _chosen or default_data_folder()
+
+
 def cache_folder(kind: str) -> Path:
-    return (_chosen or default_data_folder()) / "cache" / kind
+    return data_folder() / "cache" / kind
 
 
 @functools.cache
@@ -88,14 +93,21 @@ def _python_sources_hash() -> str:
     return digest.hexdigest()
 
 
+def numba_folder() -> Path:
+    """Return the folder in which Numba keeps the code of this installation."""
+    import numba
+
+    shared_setting = numba.config.CACHE_DIR
+    parent = Path(shared_setting, "jointrank") if shared_setting else cache_folder("numba")
+    return folder_for(parent, _python_sources_hash())
+
+
 def jit(function: F, **options: bool) -> F:
     """Compile with Numba, to run without the GIL, and cache the code if a folder is writable."""
     import numba
 
     _count_compilations()
-    shared_setting = numba.config.CACHE_DIR
-    parent = Path(shared_setting, "jointrank") if shared_setting else cache_folder("numba")
-    numba.config.CACHE_DIR = str(folder_for(parent, _python_sources_hash()))
+    shared_setting, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(numba_folder())
     compiler = functools.partial(numba.njit, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
     try:
         return cast(F, compiler(cache=True, **options)(function))

@@ -3,6 +3,7 @@ import functools
 import gc
 import logging
 import os
+import sys
 import tempfile
 from pathlib import Path
 
@@ -51,8 +52,9 @@ def pytest_collection_modifyitems(config, items):
 
 @pytest.fixture(scope="module", autouse=True)
 def numba_cache(request):
-    """Have one parallel worker compile the CPU engine, for the others and their servers to load."""
-    if hasattr(request.config, "workerinput") and request.path != NVRTC_TESTS:
+    """Compile the CPU engine once, for the parallel workers and the servers to load."""
+    has_servers = "support.service_rig" in sys.modules
+    if (has_servers or hasattr(request.config, "workerinput")) and request.path != NVRTC_TESTS:
         compile_cpu_engine()
 
 
@@ -62,12 +64,12 @@ logging.getLogger("jointrank.compiling").disabled = True  # it depends on what r
 @functools.cache
 def compile_cpu_engine():
     from jointrank.reference import CpuEngine
-    from jointrank.service.live.service import _warm
+    from jointrank.service.live.warming import warm
 
     CACHES.mkdir(parents=True, exist_ok=True)
     with (CACHES / "numba.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        _warm(CpuEngine())
+        warm(CpuEngine())
 
 
 @pytest.fixture(scope="session")

@@ -119,11 +119,13 @@ def _free_port() -> int:
 
 
 def _await_ready(url: str, process: subprocess.Popen[bytes], log: Path) -> None:
+    """Wait for the compiler too, or the first server of a run would be the only one beside it."""
     deadline = time.monotonic() + _START_LIMIT_S
     with httpx.Client(trust_env=False) as http:
         while process.poll() is None and time.monotonic() < deadline:
             with contextlib.suppress(httpx.TransportError):
-                if http.get(f"{url}/readyz").is_success:
+                is_ready = http.get(f"{url}/readyz").is_success
+                if is_ready and "\njointrank_compiling 0" in http.get(f"{url}/metrics").text:
                     return
             time.sleep(0.1)
     raise JointrankError(f"the server did not start: {log.read_text(errors='replace')[-1500:]}")

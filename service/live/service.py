@@ -11,12 +11,11 @@ from prometheus_client import CollectorRegistry, Metric, ProcessCollector, gener
 from prometheus_client.core import GaugeMetricFamily
 
 from jointrank.answers import Readiness
-from jointrank.board.reading import example_board
 from jointrank.caches import compilations
 from jointrank.engine.choice import Choice
 from jointrank.engine.protocol import Engine
 from jointrank.errors import StoreError
-from jointrank.scanner import Scanner
+from jointrank.service.live import warming
 from jointrank.service.live.failover import Engines
 from jointrank.service.live.precompute import Precomputer
 from jointrank.service.live.registry import Registry
@@ -26,7 +25,7 @@ from jointrank.service.metrics import Metrics
 from jointrank.service.settings import Settings
 from jointrank.service.store import Store
 
-_COUNT_BOARDS_S, _WARMING_POLL_S = 1, 0.05
+_COUNT_BOARDS_S = 1
 _RECOUNT_SHARED_S = 60  # a shared store reads a message for every name
 
 log = logging.getLogger("jointrank")
@@ -62,22 +61,30 @@ class Service:
         await self._load_the_rest()
         await self.precompute.start()
         runtime.spawn(runtime.tables.keep_tidy())
-        runtime.spawn(self.boards.cross_check.run())
+        runtime.spawn(self._cross_check())
         self.started.set()
 
     async def _load_the_rest(self) -> None:
         """Load the code that the boards did not need. If it must be compiled, do not wait."""
 
         async def warm() -> None:
-            await asyncio.to_thread(_warm, runtime.engines.cpu)  # a queue would delay Ctrl-C
+            if is_first:
+                await warming.fill_cache()
+            await asyncio.to_thread(warming.warm, runtime.engines.cpu)  # a queue would delay Ctrl-C
             runtime.is_compiling = False
 
-        runtime, before = self.runtime, compilations()
+        runtime, before, is_first = self.runtime, compilations(), warming.cache_needs_filling()
         runtime.is_compiling, self.warming = True, runtime.spawn(warm())
-        while not self.warming.done() and compilations() == before:
-            await asyncio.wait([self.warming], timeout=_WARMING_POLL_S)
+        while not (is_first or self.warming.done()) and compilations() == before:
+            await asyncio.wait([self.warming], timeout=warming.POLL_S)
         if not self.warming.done():
-            log.info("The rest is compiled in the background; answers are slower until then")
+            log.info("The rest is compiled in the background; questions are slower until then")
+
+    async def _cross_check(self) -> None:
+        """Begin once the CPU engine is loaded, which would otherwise be compiled beside events."""
+        assert self.warming
+        await asyncio.wait([self.warming])
+        await self.boards.cross_check.run()
 
     def readiness(self) -> Readiness:
         engines = self.runtime.engines
@@ -107,6 +114,7 @@ class Service:
         yield from self.runtime.metrics.collect()
         for name, meaning, value in (
             ("degraded", "1 while the CPU answers for a failed GPU", engines.degraded),
+            ("compiling", "1 until all the code is compiled", self.runtime.is_compiling),
             ("boards", "Boards stored", self._board_count),
             ("streams", "Streams open", self.streams.count),
             (
@@ -123,17 +131,3 @@ class Service:
         info = GaugeMetricFamily("jointrank_engine_info", "The engine in use", labels=["engine"])
         info.add_metric([engines.current.name], 1)
         yield info
-
-
-def _warm(cpu: Engine) -> None:
-    """Ask each kind of question, so that no fault and no request has to wait for a compiler."""
-    board = example_board("servers") | {"paths": 64}
-    with Scanner(board, engine=cpu) as scanner:
-        scanner.ranking()
-        scanner.distributions(measures=["level"])
-        # A `given` has Numba functions of its own.
-        scanner.distributions(of="level", event={"given": {"all": {"of": "clock", "min": 0}}})
-        scanner.query([legs := [board["conditions"][0]["id"]]])
-        scanner.tickets([{"legs": legs}])
-        bets = [{"legs": [{"of": "level", "over": 0}], "odds": 2, "stake": 1}]
-        scanner.exposure(bets, candidates=bets)

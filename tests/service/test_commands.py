@@ -117,8 +117,8 @@ def test_names_print_on_a_terminal_that_lacks_their_letters(run, tmp_path):
 ENDLESS_COMPILE = """
 import threading
 from jointrank.service import cli
-from jointrank.service.live import service
-service._warm = lambda cpu: (print("compiling", flush=True), threading.Event().wait())
+from jointrank.service.live import warming
+warming.warm = lambda cpu: (print("compiling", flush=True), threading.Event().wait())
 cli.main()
 """
 
