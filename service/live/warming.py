@@ -47,8 +47,11 @@ async def fill_cache() -> None:
     """Run `warm` in another process, which is ended if this is cancelled."""
     command = [sys.executable, "-P", "-m", __name__]
     environment = os.environ | {"JOINTRANK_DATA": str(data_folder()), "OPENBLAS_NUM_THREADS": "1"}
-    quiet = subprocess.DEVNULL  # if it fails, the server's own `warm` compiles and says why
-    with subprocess.Popen(command, env=environment, stdout=quiet, stderr=quiet) as process:
+    quiet = subprocess.DEVNULL  # if it fails, the server's own `warm` compiles instead
+    with (
+        contextlib.suppress(OSError),
+        subprocess.Popen(command, env=environment, stdout=quiet, stderr=quiet) as process,
+    ):
         try:
             while process.poll() is None:
                 await asyncio.sleep(POLL_S)
