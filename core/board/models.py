@@ -55,7 +55,8 @@ MAX_CONDITIONS = 256
 MAX_GIVEN = 256
 MAX_PATHS = 2**23
 MAX_THRESHOLDS = 2048
-NAME_PATTERN = "[A-Za-z0-9_-]{1,64}"
+_NAME_CHARACTERS, _LONGEST_NAME = "A-Za-z0-9_-", 64
+NAME_PATTERN = f"[{_NAME_CHARACTERS}]{{1,{_LONGEST_NAME}}}"
 """What a board's name must match."""
 _is_board_name = re.compile(NAME_PATTERN).fullmatch
 
@@ -342,6 +343,11 @@ class Query(Model):
     ]
     subsets: bool = False
     event: Event = Event()
+
+
+def board_name_from(stem: str) -> str:
+    """Turn a file's stem into a name by which a leg or a what-if can refer to its board."""
+    return re.sub(f"[^{_NAME_CHARACTERS}]", "_", stem)[:_LONGEST_NAME]
 
 
 def _board_name(name: Any) -> str:

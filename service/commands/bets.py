@@ -1,14 +1,13 @@
 """What the commands that settle bets share: their options, their files, and whom they ask."""
 
 import contextlib
-import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, TypedDict, get_args
 
 import click
 
-from jointrank.board.models import Push
+from jointrank.board.models import Push, board_name_from
 from jointrank.board.reading import read_document, read_json_lines
 from jointrank.board.ticket_models import Scratch
 from jointrank.engine.choice import Preference, choose_engine
@@ -105,7 +104,7 @@ def asking(
     if request.pop("board", name) != name:
         raise BadInput(f"{file}: its `board` is not {name}; remove it, or give that board")
     if options["changes"]:
-        name = name if url else _usable(name)
+        name = name if url else board_name_from(name)
         event = request.setdefault("events", {}).setdefault(name, {})
         event["inputs"] = event.get("inputs", {}) | inputs_of(options["changes"])
     with contextlib.ExitStack() as opened:
@@ -115,13 +114,8 @@ def asking(
             yield opened.enter_context(Client(url)), request | {"board": name}
         else:
             engine = choose_engine(options["engine"], options["device"]).engine
-            files = [(board, name), *((each, _usable(Path(each).stem)) for each in others)]
+            files = [(board, name), *((each, board_name_from(Path(each).stem)) for each in others)]
             first, *rest = (
                 opened.enter_context(Scanner(each, engine=engine, name=own)) for each, own in files
             )
             yield first, request | {"others": rest}
-
-
-def _usable(stem: str) -> str:
-    """Turn a file's stem into a name by which a leg or a what-if can refer to its board."""
-    return re.sub(r"[^A-Za-z0-9_-]", "_", stem)[:64]
