@@ -119,7 +119,7 @@ def _free_port() -> int:
 
 
 def _await_ready(url: str, process: subprocess.Popen[bytes], log: Path) -> None:
-    """Wait for the compiler too, or the first server of a run would be the only one beside it."""
+    """Wait until the server is ready and has finished compiling, which would disturb its times."""
     deadline = time.monotonic() + _START_LIMIT_S
     with httpx.Client(trust_env=False) as http:
         while process.poll() is None and time.monotonic() < deadline:

@@ -34,7 +34,7 @@ def _is_better_together(step: Step) -> bool:
 
 
 def as_one_loop(steps: Sequence[Step]) -> OneLoop | None:
-    """Split a path at its loop, if that makes all the draws and its turns cost alike."""
+    """Split a path at its loop, if all draws are inside the loop and its turns cost alike."""
     for place, step in enumerate(steps):
         if step.op == "block" and step.body and (loop := step.body[-1]).op == "loop":
             before, after = [*steps[:place], *step.body[:-1]], list(steps[place + 1 :])

@@ -81,7 +81,10 @@ class Service:
             log.info("The rest is compiled in the background; questions are slower until then")
 
     async def _cross_check(self) -> None:
-        """Begin once the CPU engine is loaded, which would otherwise be compiled beside events."""
+        """Run the cross-checks once warming has ended.
+
+        An earlier check would compile the CPU engine in this process, and so slow the events.
+        """
         assert self.warming
         await asyncio.wait([self.warming])
         await self.boards.cross_check.run()

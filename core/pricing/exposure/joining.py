@@ -120,7 +120,7 @@ def _shuffled(items: Picks, times: int, part: Part, seed: np.uint64) -> Picks:
 def _shuffle(items: Picks, times: int, seed: np.uint64) -> Picks:
     """Repeat each item, and shuffle them by the method of Fisher and Yates with SplitMix64."""
     shuffled, last = np.empty(len(items) * times, np.uint32), np.uint64(0)
-    for at in range(len(shuffled)):  # each place first holds that with which it is swapped
+    for at in range(len(shuffled)):  # first note which place each will be swapped with
         word = seed + np.uint64(at) * np.uint64(0x9E3779B97F4A7C15)
         word = (word ^ word >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
         word = (word ^ word >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)

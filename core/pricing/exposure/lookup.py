@@ -78,7 +78,7 @@ def _look_up(planes: Bits, rows: Ints, alive: Bits, tables: Ints, tile: Bits, su
 
 @borrowing
 def _tabulate(bets: Bets, ticket: int, unit: float, first: int, size: int, table: Ints) -> None:
-    """Extend a byte's table of its `first` bits by a ticket's, which are the next `size`."""
+    """Add a ticket to a byte's table. The ticket takes the `size` bits from bit `first` on."""
     for bits in range(1, 1 << size):
         paid = payout_on(bets, ticket, bits >> 1) if bits & 1 else 0.0
         amount, longer = in_units(bets.stakes[ticket], paid, unit), table[bits << first :]

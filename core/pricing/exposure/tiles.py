@@ -18,7 +18,7 @@ _ALL = np.uint64(2**64 - 1)
 
 @inlined
 def aligned(words: int) -> Bits:
-    """Return room for words that begins a line of the cache, where vectors load far quicker."""
+    """Return an unset array that starts on a line of the cache, so that vectors load quickly."""
     more = np.empty(words + LINE, np.uint64)
     return more[-np.int64(more.ctypes.data) // 8 % LINE :][:words]
 

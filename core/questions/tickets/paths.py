@@ -44,7 +44,8 @@ class TestedPaths(NamedTuple):
 def deepest(version: Version[Any], measures: int, tests: int, work: int) -> int:
     """Return the last depth within the budgets, for a ticket with this many measures and tests.
 
-    Further paths are expected to count as much as the board's own did, which was `work`.
+    `work` is the operations that a model counted on the board's own paths. Each further path is
+    expected to cost as much as one of those.
     """
     board, budgets = version.board, version.named.budgets
     if board.source.table:  # it has no further rows
