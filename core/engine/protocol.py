@@ -160,6 +160,12 @@ class Resident(ABC):
         """Begin a scan. A GPU works on it while the caller does something else."""
         self._launched = (state, rank, masks, sample)
 
+    def launch_if_brief(self, state: State, rank: Rank, sample: Sample) -> bool:
+        """Begin a scan if it is brief, and say whether it began."""
+        if is_brief := self.is_brief(state, rank, sample):
+            self.launch(state, rank, False, sample)
+        return is_brief
+
     def has_ended(self) -> bool:
         """Say whether the scan that `launch` began is known to be over, so that nothing waits."""
         return False

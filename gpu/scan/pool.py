@@ -79,9 +79,13 @@ class WorkspacePool:
     def for_scan(self, key: KeyFields, sample: Sample | None) -> Workspace:
         """Return the workspace for a scan. Call `prepare` once the scan is launched."""
         workspace = self.at_hand(key, sample)
-        if workspace is None or workspace is self._spare or self._scans < 2:
+        if workspace is None or not self.is_settled_on(workspace):
             return self._for_unusual_scan(SimulationKey(*key), sample)
         return workspace
+
+    def is_settled_on(self, workspace: Workspace) -> bool:
+        """Say whether a scan in this workspace leaves the pool nothing to build or to swap."""
+        return workspace is not self._spare and self._scans >= 2
 
     def prepare(self) -> None:
         """Order what the last scan lacked, and what the next is likely to need."""

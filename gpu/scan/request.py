@@ -27,7 +27,6 @@ class Request:
     def __init__(self, device: Device) -> None:
         pinned = device.pin(_LAYOUT.itemsize)
         self.address, self._bytes = pinned.address, pinned.array.data
-        self.has_options = True  # unless the source hands its inputs over in its own way
         self._header: tuple[object, ...] = ()
         self._odds: tuple[float, ...] = ()
         self._certain: tuple[Options, ...] | None = None  # what is written, if none is uncertain
@@ -41,8 +40,8 @@ class Request:
         others: Sequence[int] = (),
         first_job: int = 0,
     ) -> None:
-        """Write the next launch's request. Most events change one value, so only changes go in."""
-        memory, (options, choices, _, setup, _) = self._bytes, state.process
+        """Write the next launch's request but for its inputs, unless it is there already."""
+        memory, (_, choices, _, setup, _) = self._bytes, state.process
         odds = state.prices.odds
         header = (setup.origin, choices, rank, quotes, questions, len(others), first_job)
         if header != self._header:
@@ -56,8 +55,10 @@ class Request:
             struct.pack_into(f"{len(odds)}d", memory, _ODDS_AT, *odds)
         if others:
             memory[_OTHER_AT : _OTHER_AT + len(others)] = bytes(others)
-        if not self.has_options:
-            return
+
+    def write_options(self, options: tuple[Options, ...], choices: int) -> None:
+        """Write the inputs' values. Most events change one, so only changes go in."""
+        memory = self._bytes
         before, self._certain = self._certain, options if choices == 1 else None
         if before is not None and choices == 1:
             for number in compress(count(), map(is_not, options, before)):

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from pathlib import PurePath
 from time import perf_counter
+from typing import NamedTuple
 
 import numpy as np
 
@@ -60,6 +61,18 @@ _RUN_PATHS = 2**16  # a deeper sample comes in launches of at most this, which e
 _SIMULATE_ONLY = PricingKey("none")
 
 
+class _Launch(NamedTuple):
+    """A scan that has been launched, with what `collect` needs to read it."""
+
+    workspace: Workspace
+    reply: ReplyViews
+    graph: Graph
+    top: int
+    masked_choices: int  # the scenarios whose masks are wanted
+    mass: Mass | None
+    given_legs: bytes
+
+
 class GpuResident(Resident):
     engine_name = "gpu"
 
@@ -73,6 +86,8 @@ class GpuResident(Resident):
         has_spare = urgent and tuning == Tuning()
         self._pool = WorkspacePool(self._source, tuning, self._ranking, has_spare=has_spare)
         self._for_runs: GpuResident | None = None
+        self._running: _Launch | None = None
+        self._repeatable: tuple[State, Rank, _Launch] | None = None  # see `_launch_again`
 
     def is_brief(self, state: State, rank: Rank, sample: Sample | None = None) -> bool:
         workspace, key = self._pool.at_hand(_key(state), sample), self._ranking
@@ -105,6 +120,8 @@ class GpuResident(Resident):
     def launch(
         self, state: State, rank: Rank, masks: bool = False, sample: Sample | None = None
     ) -> None:
+        if not masks and self._launch_again(state, rank, sample):
+            return
         key, mass, legs = self._ranking, None, b""
         if state.given and (legs := self._source.given_legs(state)):
             key = self._ranking_given
@@ -120,15 +137,23 @@ class GpuResident(Resident):
         reply = pricer.buffers.replies[0]
         reply.counts[REPLY_DONE] = 0
         graph = self._run(workspace, pricer, state, rank, sample)
-        self._running = (workspace, reply, graph, rank.top, masks and state.choices, mass, legs)
+        masked = state.choices if masks else 0
+        self._running = _Launch(workspace, reply, graph, rank.top, masked, mass, legs)
+        is_plain = key is self._ranking and graph is pricer.fused and not masks
+        if is_plain and self._pool.is_settled_on(workspace):
+            self._repeatable = (state, rank, self._running)
+
+    def launch_if_brief(self, state: State, rank: Rank, sample: Sample) -> bool:
+        is_launched = self._launch_again(state, rank, sample)
+        return is_launched or super().launch_if_brief(state, rank, sample)
 
     def has_ended(self) -> bool:
-        return bool(self._running[1].counts[REPLY_DONE])
+        return bool(self._running and self._running.reply.counts[REPLY_DONE])
 
     def collect(self) -> Ranking:
-        assert hasattr(self, "_running"), "launch must come before collect"
+        assert self._running, "launch must come before collect"
         workspace, reply, graph, top, masked_choices, mass, legs = self._running
-        del self._running
+        self._running = None
         self._pool.prepare()
         # Timed from here, since a slow commit may lie between the launch and this call.
         due = perf_counter() + _BRIEF_S
@@ -275,8 +300,36 @@ class GpuResident(Resident):
     def close(self) -> None:
         if pool := vars(self).get("_pool"):
             pool.close()
-        for held in ("_running", "_for_runs", "_pool", "_source", "_loaded", "_stream"):
+        self._running = self._repeatable = None
+        for held in ("_for_runs", "_pool", "_source", "_loaded", "_stream"):
             vars(self).pop(held, None)
+
+    def _launch_again(self, state: State, rank: Rank, sample: Sample | None) -> bool:
+        """Replay the last launch with other inputs, if it was a brief scan and no more differs.
+
+        That is the usual event, which so skips choosing a graph and comparing what is uploaded.
+        """
+        if self._repeatable is None:
+            return False
+        (before, last_lines, last_prices, _), last_rank, launch = self._repeatable
+        (options, choices, _, setup, _), lines, prices, given = state
+        workspace, reply, graph, top, _, _, _ = launch
+        if (
+            setup is not before.setup
+            or lines is not last_lines
+            or prices is not last_prices
+            or given
+            or choices != before.choices
+            or rank != last_rank
+            or top > graph.brief_up_to
+            or (sample and sample.key is workspace.sample_key)  # pricing alone will do
+        ):
+            return False
+        workspace.sample_key, reply.counts[REPLY_DONE] = None, 0
+        self._source.set_inputs(options, choices)
+        self._stream.replay(graph.recorded)
+        workspace.sample_key, self._running = sample and sample.key, launch
+        return True
 
     def _raise_if_paths_failed(self, workspace: Workspace) -> None:
         """Raise an error if the paths that were cut short are paths of a model that failed."""
@@ -343,8 +396,9 @@ class GpuResident(Resident):
     ) -> Graph:
         """Replay from the first stage that the workspace does not hold for `sample`."""
         graph, loaded = _graph(workspace, pricer, sample), self._loaded
-        workspace.sample_key = None
+        workspace.sample_key = self._repeatable = None
         loaded.set_state(state, first_path)
+        self._source.set_inputs(state.process.options, state.choices)
         self._source.set_state(state, workspace.key)
         loaded.request.write(state, rank, loaded.quotes_held, questions, others, first_job)
         self._stream.replay(graph.recorded)

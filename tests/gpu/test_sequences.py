@@ -173,3 +173,34 @@ def test_any_sequence_of_calls_gives_the_cpus_replies(device, cpu_engine, monkey
     is_quick = seed < 3  # anchoring a board of moves would take the emulator seconds
     caller = Caller(kind, seed, conditions, anchors=not (is_quick and kind == "moves"))
     check_sequence(GpuEngine(device), cpu_engine, caller, paths, 40 if is_quick else 100)
+
+
+class Feed(Caller):
+    """Mostly changes one input, under one ranking, so that the last launch may be replayed."""
+
+    def call(self):
+        draw, rank = self.random, {"by": "edge", "top": 10}
+        if draw.random() < 0.1:
+            return super().call()
+        name = draw.choice([*PLAYERS, *["pace"] * 4 * (self.kind == "model")])
+        is_certain = draw.random() < 0.9
+        value = draw.choice([0.5, 1, 2]) if name == "pace" or self.kind == "moves" else 1
+        inputs = dict.fromkeys(PLAYERS, 1) | {name: value if is_certain else self.value(name)}
+        more = draw.choices([{}, self.event(), {"given": {"known": None}}], [4, 4, 2])[0]
+        return "apply", [more | {"inputs": inputs}], rank
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("kind", SOURCES)
+def test_a_launch_is_replayed_only_where_it_gives_the_cpus_reply(
+    device, cpu_engine, monkeypatch, kind, seed
+):
+    def noted(*arguments):
+        replayed.append(launch_again(*arguments))
+        return replayed[-1]
+
+    replayed, launch_again = [], resident.GpuResident._launch_again
+    monkeypatch.setattr(resident.GpuResident, "_launch_again", noted)
+    monkeypatch.setattr(resident, "_BRIEF_S", 60)
+    check_sequence(GpuEngine(device), cpu_engine, Feed(kind, seed, 9, anchors=False), 100, 120)
+    assert sum(replayed) >= 5

@@ -4,7 +4,7 @@ import functools
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
 
-from jointrank.board.compiled import State
+from jointrank.board.compiled import Options, State
 from jointrank.gpu.runtime.arena import round_up
 from jointrank.gpu.runtime.sources import struct_dtype
 from jointrank.gpu.scan.board import DeviceBoard
@@ -23,9 +23,13 @@ class DeviceSource(ABC):
     @abstractmethod
     def memory_bytes(self) -> int: ...
 
+    def set_inputs(self, options: tuple[Options, ...], choices: int) -> None:
+        """Hand the inputs' values to the next launch."""
+        self.board.request.write_options(options, choices)
+
     @abstractmethod
     def set_state(self, state: State, key: SimulationKey) -> None:
-        """Upload whatever the kernels for `key` read of `state`, unless it is there already."""
+        """Upload whatever else the kernels for `key` read of `state`, unless it is there."""
 
     @abstractmethod
     def _own_stage(self, key: SimulationKey, tests: int, tuning: Tuning) -> Stage:

@@ -58,7 +58,6 @@ class DeviceModel(DeviceSource):
             (finals, refunds): Routing(self, source, finals=finals, refunds=refunds)
             for finals, refunds in ((False, False), (False, True), (True, False))
         }
-        loaded.request.has_options = False
         self._pinned = device.pin(_REQUEST.itemsize + 8 * len(board.inputs))
         self._memory = self._pinned.array.data
         self._options: tuple[Options, ...] = ()
@@ -70,18 +69,17 @@ class DeviceModel(DeviceSource):
         return self._arena.size + sum(each.memory_bytes for each in self._routings.values())
 
     def set_state(self, state: State, key: SimulationKey) -> None:
-        options, choices = state.process.options, state.process.choices
-        if options is not self._options:
-            self._write_inputs(options, choices)
-        if (scenarios := choices * key.jobs) != self._scenarios:
+        if (scenarios := state.choices * key.jobs) != self._scenarios:
             budget = self._source.work_left(scenarios * self.board.board.paths)
             _WORD.pack_into(self._memory, 0, budget)
             self._scenarios = scenarios
         if not key.finals:
             self._routings[False, key.refunds].set_state(state)
 
-    def _write_inputs(self, options: tuple[Options, ...], choices: int) -> None:
+    def set_inputs(self, options: tuple[Options, ...], choices: int) -> None:
         """Write only the inputs that have changed, since most events change just one."""
+        if options is self._options:
+            return
         before, self._options = self._options or ((),) * len(options), options
         for number in compress(count(), map(is_not, options, before)):
             _VALUE.pack_into(self._memory, _REQUEST.itemsize + 8 * number, options[number][0][0])
