@@ -64,7 +64,6 @@ class Gateway:
         self._access = Access(settings)
         self.is_started = service.started.is_set
         self._bodies_bytes = 0  # of all the requests under way
-        self._replied: list[tuple[str, Stopwatch]] = []
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -124,18 +123,6 @@ class Gateway:
         self.used_at = perf_counter()
         self.was_used.set()
         self.busy_poll.extend()
-
-    def note_reply(self, route: FastRoute, watch: Stopwatch) -> None:
-        """Count a request that took the short cut, once the replies of its batch have all gone."""
-        if not self._replied:
-            asyncio.get_running_loop().call_soon(self._count_replies)
-        self._replied.append((route.name, watch))
-
-    def _count_replies(self) -> None:
-        for name, watch in self._replied:
-            self.metrics.record(name, watch)
-        self._replied.clear()
-        self.note_use()
 
     def admit(self, route: FastRoute, query: bytes, headers: dict[bytes, bytes]) -> Options:
         """Check the caller of a fast route, and return the request's options.

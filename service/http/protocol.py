@@ -37,6 +37,7 @@ _BLANK_LINE = b"\r\n\r\n"
 # brackets keep a head's own line ends from being taken for part of it.
 _ANY_LENGTH = b"<" + _BLANK_LINE + b">"
 
+_Work = Coroutine[Any, Any, bytes]
 _Rest = Generator[Any, Any, bytes]
 _Begun = tuple[_Rest, Stopwatch]
 
@@ -49,13 +50,14 @@ class _Head(NamedTuple):
     options: Options
 
 
-class _ShortCut(NamedTuple):
-    """A request that is under way, and that uvicorn does not know of."""
+class _Parked(NamedTuple):
+    """An event that waits for its commit, and that uvicorn does not know of."""
 
-    work: Coroutine[Any, Any, bytes]
+    work: _Work
     route: FastRoute
     watch: Stopwatch
     unparsed: bytes  # all of it, if its head was recognised without the parser
+    wait: Wait
 
 
 class FastProtocol(Connection):
@@ -69,7 +71,7 @@ class FastProtocol(Connection):
         self._parsed: _Head | None = None  # of the last request, if that took the short cut
         self._heads: dict[bytes, _Head] = {}  # by their text, without the body's length
         self._begun: _Begun | None = None  # of a request that is being parsed after its start
-        self._parked: tuple[_ShortCut, Wait] | None = None  # an event that waits for its commit
+        self._parked: _Parked | None = None
         self._may_short_cut = False  # one request of each read may, so that a flood takes turns
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
@@ -96,9 +98,9 @@ class FastProtocol(Connection):
     def connection_lost(self, exc: Exception | None) -> None:
         self.gateway.unread.forget(self._descriptor)
         if self._parked:  # the pipeline finishes the event by itself
-            (request, wait), self._parked = self._parked, None
-            wait.wake = None
-            request.work.close()
+            parked, self._parked = self._parked, None
+            parked.wait.wake = None
+            parked.work.close()
         super().connection_lost(exc)
 
     def on_message_begin(self) -> None:
@@ -202,11 +204,10 @@ class FastProtocol(Connection):
             self._turns.take(self.loop)
         watch = Stopwatch()
         work = route.handler(self.gateway.service, board, options, body, watch)
-        return self._advance(tuple.__new__(_ShortCut, (work, route, watch, unparsed)))
+        return self._advance(work, route, watch, unparsed)
 
-    def _advance(self, request: _ShortCut) -> None:
+    def _advance(self, work: _Work, route: FastRoute, watch: Stopwatch, unparsed: bytes) -> None:
         """Run a request until it ends or has to wait."""
-        work, route, watch, unparsed = request
         try:
             waiting = work.send(None)
         except StopIteration as done:
@@ -215,24 +216,25 @@ class FastProtocol(Connection):
             return self._hand_over(_fail(error), watch, unparsed)
         if type(waiting) is not Wait:
             return self._hand_over(resume(work, waiting), watch, unparsed)
-        self._parked, waiting.wake = (request, waiting), self._wake
+        self._parked = tuple.__new__(_Parked, (work, route, watch, unparsed, waiting))
+        waiting.wake = self._wake
         return self._turns.give_way(self.loop)
 
     def _wake(self) -> None:
         """Resume a parked event, now that its commit has ended."""
         if self._parked:
-            (request, _), self._parked = self._parked, None
+            (work, route, watch, unparsed, _), self._parked = self._parked, None
             if self.transport.is_closing():
-                request.work.close()
+                work.close()
             else:
-                self._advance(request)
+                self._advance(work, route, watch, unparsed)
 
     def _unpark(self) -> None:
         """Make a waiting event an ordinary request, before anything else uses the connection."""
         if self._parked:
-            (request, wait), self._parked = self._parked, None
+            (work, _, watch, unparsed, wait), self._parked = self._parked, None
             wait.wake = None
-            self._hand_over(resume(request.work, wait), request.watch, request.unparsed)
+            self._hand_over(resume(work, wait), watch, unparsed)
 
     def _hand_over(self, rest: _Rest, watch: Stopwatch, unparsed: bytes) -> None:
         """Give uvicorn a request whose work has begun."""
@@ -247,7 +249,8 @@ class FastProtocol(Connection):
         reply, date = _HIT_REPLY if watch.hit else _REPLY, self.server_state.default_headers[0]
         self.transport.write(reply % (*date, len(answer), watch.server_timing(), answer))
         self.waits_since = None
-        self.gateway.note_reply(route, watch)
+        self.gateway.metrics.record(route.name, watch)
+        self.gateway.note_use()
 
 
 def _is_question(data: bytes) -> bool:

@@ -1,8 +1,8 @@
 """Keep the host warm for the next event, by answering made-up ones while there is no real work.
 
 Within a few idle milliseconds the processor's caches lose the code and data that an event needs,
-and it then takes five times as long. So a private twin of the service is sent a whole event twice
-a millisecond, over a socket pair, through the same protocol, handler, engine and kind of store.
+and it then takes five times as long. So a private twin of the service is sent a whole event about
+once a millisecond, through the same kind of socket, protocol, handler, engine and store.
 """
 
 import asyncio
@@ -23,9 +23,9 @@ from jointrank.service.live.service import Service
 from jointrank.service.live.twin import Twin, TwinBoard, open_twin
 from jointrank.service.metrics import DEVICE
 
-_GAP_S = 0.0004  # from the end of one to the start of the next
+_GAP_S = 0.001  # from the end of one to the start of the next
 _BUSY_GAP_S, _EMPTY_GAP_S = 0.002, 0.1
-_RETRY_S = 60
+_CONNECT_S, _RETRY_S = 0.1, 60
 _ROUND = 10_000  # rehearsals between two looks at which boards are the latest
 
 # The last header differs each time, so that the parser is rehearsed too.
@@ -109,9 +109,22 @@ class Rehearsal:
 
     @contextlib.asynccontextmanager
     async def _connect(self, twin: Twin) -> AsyncIterator[_Connection]:
-        gateway, (near, far) = Gateway(twin.service, Response(None, 404)), socket.socketpair()
+        gateway, (near, far) = Gateway(twin.service, Response(None, 404)), _tcp_pair()
         loop = asyncio.get_running_loop()
         await loop.connect_accepted_socket(lambda: self._protocol_for(gateway), far)
         reader, writer = await asyncio.open_connection(sock=near)
         with contextlib.closing(writer):
             yield reader, writer
+
+
+def _tcp_pair() -> tuple[socket.socket, socket.socket]:
+    """Connect two sockets by TCP, since the kernel's code for it grows cold like any other."""
+    with contextlib.ExitStack() as opened, socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.settimeout(_CONNECT_S)
+        near = opened.enter_context(socket.create_connection(listener.getsockname(), _CONNECT_S))
+        far, caller = listener.accept()
+        opened.enter_context(far)
+        if caller != near.getsockname():
+            raise Unavailable("another program connected to their port")
+        opened.pop_all()
+    return near, far

@@ -49,8 +49,8 @@ _MOST_RECENT_QUOTES = 1000  # beyond this, keeping the states that had them cost
 Revise = Callable[[ServedVersion], tuple[Event, bytes]]
 """Makes an event and its JSON from the version that it will follow."""
 
-Listener = Callable[[str, Outcome | None], None]
-"""Called on the event loop with a board's name and each new version's outcome, before the reply.
+Listener = Callable[[Outcome | None], None]
+"""Called on the event loop with the outcome of each new version of a board, before the reply.
 
 It gets None when there is no answer to give: the board was deleted, another replica changed it, or
 the GPU failed. An outcome is ranked as its caller asked. A listener must return at once and must
@@ -87,18 +87,18 @@ class LiveBoard:
         runtime: Runtime,
         name: str,
         loaded: "dict[str, LiveBoard]",
-        listeners: list[Listener],
         cross_check: CrossCheck,
         pipeline: Pipeline,
     ) -> None:
         self.name = name
         self.current: ServedVersion | None = None  # always a stored one
         self.precomputed: Precomputed | None = None
+        self.listeners: frozenset[Listener] = frozenset()  # so that one may leave when called
         self.queues, self._lock, self.life = runtime.queues.of(name), TurnLock(), Stop()
         self.anchoring = asyncio.Lock()  # so that a retry waits for the search that it repeats
         self.journal = Journal(runtime, name, self.queues)
         self.runtime, self._store, self._loaded = runtime, runtime.store, loaded
-        self._listeners, self.cross_check = listeners, cross_check
+        self.cross_check = cross_check
         # A shared store commits each board's events apart, and so several boards' at once.
         self._lane = Lane(Pipeline(self._store) if self._store.shared else pipeline)
         self._recent = deque[tuple[int, State]](maxlen=_RECENT)  # so that a retry needs no replay
@@ -481,8 +481,8 @@ class LiveBoard:
     def _publish(self, outcome: Outcome | None) -> None:
         if outcome:
             self.cross_check.offer(outcome)
-        for listener in self._listeners:
-            listener(self.name, outcome)
+        for listener in self.listeners:
+            listener(outcome)
 
     def _missing(self) -> NoReturn:
         raise NotFound(

@@ -15,6 +15,7 @@ from jointrank.engine.protocol import Ranking, Resident
 from jointrank.errors import DeviceFault, OverBudget
 from jointrank.service.eager import start_eagerly
 from jointrank.service.live.journal import Journal
+from jointrank.service.live.thresholds import BRIEF_TOP
 from jointrank.service.live.version import Outcome, ServedVersion, describe
 from jointrank.service.metrics import DEVICE, PREPARE, STORE, Stopwatch
 from jointrank.service.store import Entry, Events, Store
@@ -44,7 +45,7 @@ class Change:
         self.error: Exception | None = None
         self.has_ended = False
         self._wait: Wait | None = None
-        self._engine = version.named.urgent.engine
+        self._engines, self._engine = version.named.runtime.engines, version.named.urgent.engine
         self._resident: Resident | None = None
         self._ranking: Ranking | None = None
 
@@ -59,41 +60,39 @@ class Change:
 
         A scan that may refuse the event is also finished here, so that its error stores nothing.
         """
-        served, state, sample = self.version.named, self.version.state, self.version.sample
-        resident = served.urgent.brief(state, self.rank, sample)
-        if resident is None:
+        served, _, state, sample = version = self.version
+        resident = served.urgent.resident
+        if not resident or self._engine is not self._engines.current or self.rank.top > BRIEF_TOP:
             return False
         self.watch.lap(PREPARE)
         try:
-            if self.version.may_refuse(self.base.state):
-                self._ranking = resident.scan(state, self.rank, False, sample)
-                return True
-            resident.launch(state, self.rank, False, sample)
+            if not resident.launch_if_brief(state, self.rank, sample):
+                return False
+            if version.may_refuse(self.base.state):
+                self._ranking = resident.collect()
+            else:
+                self._resident = resident
         except DeviceFault as fault:
-            served.runtime.engines.fail(str(fault))
+            self._engines.fail(str(fault))
             return False
-        self._resident = resident
         return True
 
     def collect(self) -> None:
         """Wait for a launched scan, which frees the board's resident for the next."""
         if resident := self._resident:
-            served, self._resident = self.version.named, None
-            engines = served.runtime.engines
+            self._resident = None
             try:
-                if self._engine is engines.current:
+                if self._engine is self._engines.current:
                     self._ranking = resident.collect()
             except DeviceFault as fault:
-                engines.fail(str(fault))
+                self._engines.fail(str(fault))
             except Exception as error:
                 self._leave_to_cpu(error)
 
     def render(self) -> None:
         """Turn a collected ranking into the outcome, unless its engine has failed since."""
-        if ranking := self._ranking:
-            served, self._ranking = self.version.named, None
-            if (engine := self._engine) is not served.runtime.engines.current:
-                return
+        ranking, self._ranking, engine = self._ranking, None, self._engine
+        if ranking and engine is self._engines.current:
             try:
                 self.outcome = describe(self.version, ranking, self.rank, engine.name, self.watch)
             except Exception as error:
@@ -177,10 +176,10 @@ class Lane:
             entries.append(change.entry)
         return tuple.__new__(Events, (journal.name, journal.position, entries))
 
-    def settle(self, owner: Owner, count: int, position: int) -> None:
-        """Answer the first `count` changes, which are now stored."""
+    def settle(self, owner: Owner, events: Events, position: int) -> None:
+        """Answer the first changes, which are now stored as `events`."""
         owner.journal.position = position
-        for _ in range(count):
+        for _ in events.entries:
             change = self.pending.pop(0)  # the board is not quiet until its last scan is collected
             owner.take_stored(change)
             change.watch.lap(STORE)
@@ -189,7 +188,8 @@ class Lane:
                 change.render()
             owner.take_answered(change)
             change.end()
-        self._check_emptied()
+        if self._emptied:
+            self._check_emptied()
 
     def fail(self, error: Exception) -> None:
         """Fail every change, since those that came after a failed commit build on it."""
@@ -218,6 +218,7 @@ class Pipeline:
         self.more_may_come: Callable[[], bool] = lambda: True
         self._waiting: dict[Lane, Owner] = {}
         self._arrivals = 0
+        self._storing: dict[Lane, Owner] = {}
         self._committing: asyncio.Task[None] | None = None
 
     def add(self, lane: Lane, owner: Owner) -> None:
@@ -225,40 +226,41 @@ class Pipeline:
         self._arrivals += 1
         if self._committing is None:
             if self.more_may_come():
-                self._committing = asyncio.create_task(self._commit_all(gathers=True))
+                self._committing = asyncio.create_task(self._gather_and_commit())
             else:
-                self._committing = start_eagerly(self._commit_all(gathers=False))
+                self._committing = start_eagerly(self._commit_all())
 
     async def finish(self) -> None:
         """Wait for the changes that are under way."""
         if self._committing:
             await asyncio.wait([self._committing])
 
-    async def _commit_all(self, *, gathers: bool) -> None:
-        """Commit batches until none waits. With `gathers`, first let arriving events join in."""
+    async def _gather_and_commit(self) -> None:
+        """Let the events that are arriving join the batch before it is committed."""
+        seen = 0
+        while seen < self._arrivals < _MOST_GATHERED and self.more_may_come():
+            seen = self._arrivals
+            await asyncio.sleep(0)
+        await self._commit_all()
+
+    async def _commit_all(self) -> None:
+        """Commit batches until none waits."""
         try:
-            seen = 0
-            while gathers and seen < self._arrivals < _MOST_GATHERED and self.more_may_come():
-                seen = self._arrivals
-                await asyncio.sleep(0)
-            while self._waiting:
-                lanes, self._waiting, self._arrivals = self._waiting, {}, 0
-                await self._commit(lanes)
+            while lanes := self._waiting:
+                self._storing, self._waiting, self._arrivals = lanes, {}, 0
+                batch = [lane.events(owner.journal) for lane, owner in lanes.items()]
+                try:
+                    positions = await self._store.append_all(batch, self._finish_early)
+                except Exception as error:
+                    for lane in lanes:
+                        self._waiting.pop(lane, None)
+                        lane.fail(error)
+                else:
+                    for place, lane in enumerate(lanes):
+                        lane.settle(lanes[lane], batch[place], positions[place])
         finally:
-            self._committing = None
+            self._storing, self._committing = {}, None
 
-    async def _commit(self, lanes: dict[Lane, Owner]) -> None:
-        def finish_early() -> None:
-            for lane in lanes:
-                lane.pending[-1].finish_early()
-
-        batch = [lane.events(owner.journal) for lane, owner in lanes.items()]
-        try:
-            positions = await self._store.append_all(batch, finish_early)
-        except Exception as error:
-            for lane in lanes:
-                self._waiting.pop(lane, None)
-                lane.fail(error)
-            return
-        for (lane, owner), events, position in zip(lanes.items(), batch, positions, strict=True):
-            lane.settle(owner, len(events.entries), position)
+    def _finish_early(self) -> None:
+        for lane in self._storing:
+            lane.pending[-1].finish_early()

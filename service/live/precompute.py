@@ -14,7 +14,7 @@ from jointrank.engine.resolving import other_inputs
 from jointrank.errors import JointrankError, NotFound, OverBudget, Overloaded, show
 from jointrank.questions.cascade import Out, scan_without
 from jointrank.questions.needs import Steps
-from jointrank.service.live.board import LiveBoard
+from jointrank.service.live.board import Listener, LiveBoard
 from jointrank.service.live.questions import ask
 from jointrank.service.live.registry import Registry
 from jointrank.service.live.runtime import Runtime
@@ -102,7 +102,7 @@ class Precomputer:
     def __init__(self, runtime: Runtime, boards: Registry) -> None:
         self._runtime, self._boards = runtime, boards
         self._followups: dict[str, Followups] = {}
-        boards.listeners.append(self._changed)
+        self._listeners: dict[str, Listener] = {}
 
     async def start(self) -> None:
         """Begin on the boards that the settings name."""
@@ -122,12 +122,16 @@ class Precomputer:
                 )
             live = self._boards[name]
             live.precomputed = self._followups[name] = Followups(live)
+            self._listeners[name] = partial(self._changed, name)
+            live.listeners |= {self._listeners[name]}
             self._followups[name].refill()
 
     def disable(self, name: str) -> None:
         if ahead := self._followups.pop(name, None):
             ahead.stop()
-            self._boards[name].precomputed = None
+            live = self._boards[name]
+            live.precomputed = None
+            live.listeners -= {self._listeners.pop(name)}
 
     def status(self, version: ServedVersion) -> Precompute:
         name = version.named.name
@@ -144,8 +148,7 @@ class Precomputer:
         )
 
     def _changed(self, name: str, outcome: Outcome | None) -> None:
-        if ahead := self._followups.get(name):
-            ahead.refill()
-            deleted = outcome is None and self._boards[name].current is None
-            if deleted and name not in self._runtime.settings.precompute:
-                self.disable(name)
+        self._followups[name].refill()
+        deleted = outcome is None and self._boards[name].current is None
+        if deleted and name not in self._runtime.settings.precompute:
+            self.disable(name)

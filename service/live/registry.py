@@ -15,7 +15,7 @@ from jointrank.board.reading import read_json
 from jointrank.board.sources import AnyBoard, check_board, table_id_of
 from jointrank.board.table import SampleTable
 from jointrank.errors import BadInput, Conflict, NotFound, OverBudget, show
-from jointrank.service.live.board import Listener, LiveBoard
+from jointrank.service.live.board import LiveBoard
 from jointrank.service.live.cross_check import CrossCheck
 from jointrank.service.live.options import PLAIN, Options
 from jointrank.service.live.pipeline import Pipeline
@@ -37,7 +37,6 @@ class Registry:
             str, LiveBoard
         ]()  # also those that requests hold
         self._being_put: list[str] = []
-        self.listeners: list[Listener] = []
         self.cross_check, self.pipeline = CrossCheck(runtime), Pipeline(runtime.store)
 
     def __getitem__(self, name: str) -> LiveBoard:
@@ -45,8 +44,7 @@ class Registry:
         live = self._loaded.get(name)
         if live is None:
             check_name(name)
-            shared = (self._loaded, self.listeners, self.cross_check, self.pipeline)
-            new = LiveBoard(self._runtime, name, *shared)
+            new = LiveBoard(self._runtime, name, self._loaded, self.cross_check, self.pipeline)
             live = self._in_use.setdefault(name, new)
         return live
 

@@ -31,12 +31,12 @@ _KEEP_ALIVE = b": keep-alive\n\n"
 class Feed:
     """One board's latest answer under one ranking."""
 
-    def __init__(self, boards: Registry, name: str, options: Options) -> None:
+    def __init__(self, live: LiveBoard, options: Options) -> None:
         self.number, self.answer = 0, b""
         self.farewell: bytes | None = None  # the last message, once it has ended
         self.readers: set[asyncio.Event] = set()
         self.stale = asyncio.Event()
-        self._boards, self._name, self._options = boards, name, options
+        self.live, self._options = live, options
         self._lock = asyncio.Lock()
         self._position: int | None = None  # in the board's log, when the feed was last up to date
 
@@ -49,7 +49,7 @@ class Feed:
 
     def offer(self, outcome: Outcome | None) -> None:
         """Take an event's own answer if it is ranked alike, and otherwise ask for a scan."""
-        live = self._boards[self._name]
+        live = self.live
         if (outcome is None and live.current is None) or self._was_deleted(live):
             self._end_as_deleted()
         elif (
@@ -65,7 +65,7 @@ class Feed:
     async def refresh(self) -> None:
         """Come up to the latest version. A board that has not changed is not even loaded."""
         async with self._lock:
-            live = self._boards[self._name]
+            live = self.live
             store = live.runtime.store
             if (
                 store.shared
@@ -107,7 +107,7 @@ class Feed:
         return self._position is not None and live.journal.deleted_at > self._position
 
     def _end_as_deleted(self) -> None:
-        self.end(_DELETED % self._name.encode())
+        self.end(_DELETED % self.live.name.encode())
 
     def _take(self, outcome: Outcome) -> None:
         if outcome.version.number > self.number and self.farewell is None:
@@ -150,7 +150,6 @@ class Streams:
         self._feeds: dict[str, dict[Feed, asyncio.Task[None]]] = {}
         self._turn = asyncio.Lock()
         self._closed = False
-        boards.listeners.append(self._changed)
 
     @contextlib.asynccontextmanager
     async def open(self, name: str, options: Options) -> AsyncIterator[StreamReader]:
@@ -176,6 +175,7 @@ class Streams:
             self.count -= 1
             feed.readers.remove(reader.woken)
             if not feed.readers:
+                feed.live.listeners -= {feed.offer}
                 self._feeds[name].pop(feed).cancel()
                 if not self._feeds[name]:
                     del self._feeds[name]
@@ -192,13 +192,10 @@ class Streams:
         for feed in feeds:
             if feed.ranks_as(options) and feed.farewell is None:
                 return feed
-        feed = Feed(self._boards, name, options)
+        feed = Feed(self._boards[name], options)
+        feed.live.listeners |= {feed.offer}
         feeds[feed] = self._runtime.spawn(feed.follow(shared=self._runtime.store.shared))
         return feed
-
-    def _changed(self, name: str, outcome: Outcome | None) -> None:
-        for feed in self._feeds.get(name, ()):
-            feed.offer(outcome)
 
 
 async def _wait(flag: asyncio.Event, limit_s: float | None) -> bool:

@@ -1,9 +1,8 @@
-"""The SQLite file: its format, its guards and its statements. Every call here blocks."""
+"""The statements that read and write the SQLite file. Every call here blocks."""
 
 import contextlib
+import functools
 import itertools
-import os
-import sqlite3
 import zlib
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -14,112 +13,30 @@ import orjson
 
 from jointrank.board.compiled import Rank
 from jointrank.errors import StoreError
-from jointrank.service.store.base import Entry, Piece, Snapshot
-from jointrank.service.store.disk import PRIVATE_FILE
-
-FILE = "jointrank.db"
-FORMAT = 2
-"""Format 1 lacks the table `parts`. A store stays in it until it first needs that."""
+from jointrank.service.store.base import Entry, Events, Piece, Snapshot
+from jointrank.service.store.database_file import (
+    APPLICATION_ID,
+    FORMAT,
+    LOG_LIMIT_BYTES,
+    NO_SYNCS,
+    UPGRADES,
+    WITH_ARRIVALS,
+    WITH_PARTS,
+    connect,
+    connect_to_read,
+    damaged,
+)
 
 PART_BYTES = 2**20
-LOG_LIMIT_BYTES = 64 * 2**20
-NO_SYNCS = "PRAGMA synchronous = OFF;"
 
-Row = tuple[str, Entry, str]
-"""A board's name, an entry, and the hash of the entry before it if that is not stored yet."""
-
-_APPLICATION_ID = int.from_bytes(b"JRNK")
+_MOST_ARRIVALS = 256  # moving them all takes under a millisecond, for which events wait
 _HISTORY_PAGE_BYTES = 4 * 2**20
-_RESTORE = "restore it from a backup, or move it away to start empty"
-
-# An entry is committed while its scan runs, so its hash usually arrives with the next entry, as
-# `previous_hash`. `crc` covers the text beside it. A PUT's board is the snapshot of its version.
-_SCHEMA = f"""
-PRAGMA page_size = 2048;  -- a commit writes whole pages
-PRAGMA application_id = {_APPLICATION_ID};
-PRAGMA user_version = 1;
-CREATE TABLE entries (
-    board TEXT NOT NULL, version INTEGER NOT NULL, time_us INTEGER NOT NULL, kind TEXT NOT NULL,
-    body BLOB NOT NULL, crc INTEGER NOT NULL, event_id TEXT NOT NULL, rank TEXT NOT NULL,
-    hash TEXT NOT NULL, previous_hash TEXT NOT NULL,
-    PRIMARY KEY (board, version)
-) WITHOUT ROWID;
-CREATE TABLE snapshots (
-    board TEXT NOT NULL, version INTEGER NOT NULL, crc INTEGER NOT NULL,
-    document BLOB NOT NULL, ids BLOB NOT NULL,
-    UNIQUE (board, version)
-);
-CREATE TABLE deleted (board TEXT PRIMARY KEY, version INTEGER NOT NULL) WITHOUT ROWID;
-PRAGMA journal_mode = WAL;
-"""
-# A snapshot whose `document` is empty has it here, so that no one commit is long.
-_PARTS = """
-CREATE TABLE parts (
-    board TEXT NOT NULL, version INTEGER NOT NULL, place INTEGER NOT NULL, data BLOB NOT NULL,
-    UNIQUE (board, version, place)
-)
-"""
+_COLUMNS, _MOST_ROWS_IN_A_STATEMENT = 10, 64
 _SET_HASH = "UPDATE entries SET hash = ? WHERE board = ? AND version = ?"
-_ENTRIES = """
-SELECT version, time_us, kind, body, crc, event_id, rank, coalesce(nullif(hash, ''), (
-    SELECT previous_hash FROM entries WHERE board = this.board AND version = this.version + 1
-))
-FROM entries AS this WHERE board = ? AND version > ? AND version <= ? ORDER BY version LIMIT ?
+_RUN = """
+SELECT version, time_us, kind, body, crc, event_id, rank, hash, previous_hash
+FROM {} WHERE board = :name AND version > :after AND version <= :last + 1
 """
-
-
-def failure(path: Path, error: Exception) -> StoreError:
-    """Say what went wrong with the file, and what to do about it."""
-    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-    if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB):
-        return damaged(path, str(error))
-    if code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
-        remedy = "the disk is full or failing; free some space and try again"
-    else:
-        remedy = "check the folder and its permissions, or choose another with --data"
-    return StoreError(f"the store {path} failed ({error}) and nothing was changed; {remedy}")
-
-
-def damaged(path: Path, how: str) -> StoreError:
-    return StoreError(f"the store {path} is damaged ({how}); {_RESTORE}")
-
-
-def log_of(path: Path) -> Path:
-    """Return the write-ahead log of the database at `path`."""
-    return Path(f"{path}-wal")
-
-
-def create(path: Path, *, scratch: bool) -> None:
-    """Make an empty store. It appears whole, so that an empty file can count as damage."""
-    if log_of(path).exists():
-        raise damaged(path, f"it is missing but {FILE}-wal is still there")
-    draft = path.with_suffix(".new")
-    draft.unlink(missing_ok=True)
-    draft.touch(PRIVATE_FILE)  # SQLite gives the same rights to the files beside it
-    with contextlib.closing(sqlite3.connect(draft)) as connection:
-        connection.executescript(NO_SYNCS + _SCHEMA if scratch else _SCHEMA)
-    draft.replace(path)
-
-
-def _connect(path: Path, options: str) -> sqlite3.Connection:
-    address = f"{path.absolute().as_uri()}?{options}"
-    return sqlite3.connect(
-        address, uri=True, timeout=1, isolation_level=None, check_same_thread=False
-    )
-
-
-def _connect_to_read(path: Path) -> sqlite3.Connection:
-    """Connect without writing, even on a read-only mount.
-
-    A reader shares a `-shm` file with the writer. Where none can be made, there is no writer.
-    """
-    if os.access(path.parent, os.W_OK) or Path(f"{path}-shm").exists():
-        return _connect(path, "mode=ro")
-    if not log_of(path).exists():
-        return _connect(path, "immutable=1")
-    connection = _connect(path, "mode=ro&vfs=unix-none")
-    connection.execute("PRAGMA locking_mode = EXCLUSIVE")  # keeps the log's index in memory
-    return connection
 
 
 class Database:
@@ -127,7 +44,8 @@ class Database:
 
     def __init__(self, path: Path, *, writable: bool, scratch: bool = False) -> None:
         self.path = path
-        self._connection = _connect(path, "mode=rw") if writable else _connect_to_read(path)
+        self._arrivals = 0  # the rows that this connection has left in that table
+        self._connection = connect(path, "mode=rw") if writable else connect_to_read(path)
         self._execute = self._connection.execute
         self._insert = self._connection.cursor().execute
         if writable:
@@ -145,11 +63,21 @@ class Database:
         with self._connection:
             yield
 
+    @contextlib.contextmanager
+    def _change(self) -> Iterator[None]:
+        """Begin a transaction that finds every entry in `entries`."""
+        with self.transaction():
+            if self._format >= WITH_ARRIVALS:
+                self._execute("INSERT INTO entries SELECT * FROM arrivals")
+                self._execute("DELETE FROM arrivals")
+            yield
+        self._arrivals = 0
+
     def check(self) -> None:
         """Refuse a file that is damaged, foreign or from a later release."""
-        if self._one("PRAGMA application_id") != _APPLICATION_ID:
+        if self._one("PRAGMA application_id") != APPLICATION_ID:
             raise damaged(self.path, "it is empty or not a jointrank store")
-        if (found := self._format) not in (1, FORMAT):
+        if not 1 <= (found := self._format) <= FORMAT:
             raise StoreError(
                 f"the store {self.path} has format {found} and this release reads formats "
                 f"1 to {FORMAT}; upgrade jointrank"
@@ -161,21 +89,30 @@ class Database:
         """Return every name's last version, and whether its board exists."""
         with self.transaction():
             gone = self._execute("SELECT board, version FROM deleted").fetchall()
-            kept = self._execute("SELECT board, max(version) FROM entries GROUP BY 1").fetchall()
-        return {name: (v, False) for name, v in gone} | {name: (v, True) for name, v in kept}
+            kept = [
+                head
+                for table in self._tables_of_entries
+                for head in self._execute(f"SELECT board, max(version) FROM {table} GROUP BY 1")
+            ]
+        return {name: (v, False) for name, v in gone} | {n: (v, True) for n, v in sorted(kept)}
 
     def entries(self, name: str, after: int, last: int, limit: int = -1) -> list[Entry]:
         """Return the entries beyond `after`, up to `last`. Large ones cut a `limit` shorter."""
-        entries, size = [], 0
-        with contextlib.closing(self._execute(_ENTRIES, (name, after, last, limit))) as rows:
-            for version, time_us, kind, body, crc, event_id, rank, digest in rows:
+        statement = "UNION ALL".join(map(_RUN.format, self._tables_of_entries)) + "ORDER BY version"
+        entries: list[Entry] = []
+        size, wanted = 0, {"name": name, "after": after, "last": last}
+        with contextlib.closing(self._execute(statement, wanted)) as rows:
+            for version, time_us, kind, body, crc, event_id, rank, digest, previous_hash in rows:
+                if previous_hash and entries and entries[-1].version == version - 1:
+                    entries[-1] = entries[-1]._replace(hash=entries[-1].hash or previous_hash)
+                is_full = len(entries) == limit or (limit > 0 and size > _HISTORY_PAGE_BYTES)
+                if is_full or version > last:
+                    break
                 self._verify(name, version, crc, body)
                 used = Rank(*orjson.loads(rank)) if rank else None
                 entry = Entry(version, time_us, kind, body, event_id or None, used, digest or None)
                 entries.append(entry)
                 size += len(body)
-                if limit > 0 and size > _HISTORY_PAGE_BYTES:
-                    break
         return entries
 
     def replay(self, name: str, version: int) -> tuple[Snapshot, list[Entry]] | None:
@@ -197,47 +134,38 @@ class Database:
         self._verify(name, first, crc, document, ids)
         return Snapshot(first, document, [(i, made) for i, made in orjson.loads(ids)]), events
 
-    def append(self, name: str, entry: Entry, previous_hash: str) -> None:
-        # Absent values are empty text, because Python binds None and bytes slowly.
-        version, time_us, kind, body, event_id, rank, digest = entry
-        self._insert(
-            "INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (
-                name,
-                version,
-                time_us,
-                kind,
-                bytearray(body),
-                zlib.crc32(body),
-                event_id or "",
-                orjson.dumps(tuple(rank)).decode() if rank else "",
-                digest or "",
-                previous_hash,
-            ),
-        )
-
-    def append_all(self, rows: Sequence[Row]) -> None:
-        """Append these entries in one commit."""
-        if len(rows) == 1:  # a lone statement commits by itself, and sooner
-            return self.append(*rows[0])
-        with self.transaction():
-            for row in rows:
-                self.append(*row)
-        return None
+    def append_all(self, batch: Sequence[Events], previous_hashes: Mapping[str, str]) -> None:
+        """Append these events in one commit, with any hash that a board's last entry lacks."""
+        values: list[object] = []
+        for name, _, entries in batch:
+            previous_hash = previous_hashes.get(name, "")
+            for entry in entries:
+                values += _row(name, entry, previous_hash)
+                previous_hash = ""
+        count = len(values) // _COLUMNS
+        if count > _MOST_ROWS_IN_A_STATEMENT or self._arrivals >= _MOST_ARRIVALS:
+            with self._change():
+                for first in range(0, len(values), _COLUMNS):
+                    self._insert(_insertion("entries"), values[first : first + _COLUMNS])
+        elif len(batch) == 1:  # a lone statement commits by itself, and sooner than a transaction
+            self._insert(_insertion("entries", count), values)
+        else:
+            if not self._arrivals:
+                self._upgrade(WITH_ARRIVALS)
+            self._insert(_insertion("arrivals", count), values)
+            self._arrivals += count
 
     def put(self, name: str, entry: Entry, snapshot: Snapshot, retain: int) -> None:
-        with self.transaction():
-            self.append(name, entry, "")
+        with self._change():
+            self._insert(_insertion("entries"), _row(name, entry))
             self._add_snapshot(name, snapshot)
             self._prune(name, snapshot, retain)
             self._execute("DELETE FROM deleted WHERE board = ?", (name,))
 
     def add_part(self, name: str, version: int, place: int, data: memoryview) -> None:
         """Store one part of a large document. Readers ignore it until its snapshot is stored."""
+        self._upgrade(WITH_PARTS)
         with self.transaction():
-            if self._format == 1:
-                self._execute(_PARTS)
-                self._execute(f"PRAGMA user_version = {FORMAT}")
             if version not in self.snapshot_versions(name):
                 self._execute(
                     "DELETE FROM parts WHERE board = ? AND version = ? AND place >= ?",
@@ -246,18 +174,18 @@ class Database:
                 self._execute("INSERT INTO parts VALUES (?, ?, ?, ?)", (name, version, place, data))
 
     def delete(self, name: str, version: int) -> None:
-        with self.transaction():
+        with self._change():
             self._drop(name, 0, version + 1)
             self._execute("INSERT OR REPLACE INTO deleted VALUES (?, ?)", (name, version))
 
     def drop_before(self, name: str, version: int) -> None:
-        with self.transaction():
+        with self._change():
             self._drop(name, 0, version)
 
     def restore(self, name: str, version: int, pieces: Iterable[Piece]) -> None:
-        with self.transaction():
+        with self._change():
             for entry, snapshot in pieces:
-                self.append(name, entry, "")
+                self._insert(_insertion("entries"), _row(name, entry))
                 if snapshot:
                     self._add_snapshot(name, snapshot, has_parts=False)
             if not self.entries(name, version - 1, version):
@@ -268,13 +196,13 @@ class Database:
         return [version for (version,) in rows]
 
     def save_snapshot(self, name: str, snapshot: Snapshot, retain: int) -> None:
-        with self.transaction():
+        with self._change():
             if self.entries(name, snapshot.version - 1, snapshot.version):  # else deleted meanwhile
                 self._add_snapshot(name, snapshot)
                 self._prune(name, snapshot, retain)
 
     def save_hashes(self, hashes: Mapping[tuple[str, int], str]) -> None:
-        with self.transaction():
+        with self._change():
             self._connection.executemany(
                 _SET_HASH,
                 [(digest, name, version) for (name, version), digest in hashes.items()],
@@ -292,6 +220,17 @@ class Database:
     @property
     def _format(self) -> int:
         return int(self._one("PRAGMA user_version"))
+
+    @property
+    def _tables_of_entries(self) -> list[str]:
+        return ["entries", "arrivals"] if self._format >= WITH_ARRIVALS else ["entries"]
+
+    def _upgrade(self, wanted: int) -> None:
+        """Bring the file to the format `wanted`, unless it has that or a later one."""
+        for number in range(self._format + 1, wanted + 1):
+            with self.transaction():
+                self._execute(UPGRADES[number])
+                self._execute(f"PRAGMA user_version = {number}")
 
     def _parts(self, name: str, version: int) -> list[bytes]:
         statement = "SELECT data FROM parts WHERE board = ? AND version = ? ORDER BY place"
@@ -322,7 +261,7 @@ class Database:
                 self._drop(name, first, end)
 
     def _drop(self, name: str, first: int, end: int) -> None:
-        for table in ("entries", "snapshots", "parts")[: 1 + self._format]:
+        for table in ("entries", "snapshots", *(["parts"] if self._format >= WITH_PARTS else [])):
             statement = f"DELETE FROM {table} WHERE board = ? AND version >= ? AND version < ?"
             self._execute(statement, (name, first, end))
 
@@ -332,3 +271,25 @@ class Database:
 
     def _one(self, statement: str) -> Any:
         return self._execute(statement).fetchall()[0][0]
+
+
+def _row(name: str, entry: Entry, previous_hash: str = "") -> tuple[object, ...]:
+    """Return an entry's columns. Absent ones are empty text, as None and bytes are slow to bind."""
+    version, time_us, kind, body, event_id, rank, digest = entry
+    return (
+        name,
+        version,
+        time_us,
+        kind,
+        bytearray(body),
+        zlib.crc32(body),
+        event_id or "",
+        orjson.dumps(tuple(rank)).decode() if rank else "",
+        digest or "",
+        previous_hash,
+    )
+
+
+@functools.cache
+def _insertion(table: str, rows: int = 1) -> str:
+    return f"INSERT INTO {table} VALUES " + ",".join([f"({','.join('?' * _COLUMNS)})"] * rows)

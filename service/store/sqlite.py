@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from jointrank.errors import StoreError
-from jointrank.service.store import database
+from jointrank.service.store import database, database_file
 from jointrank.service.store.base import (
     Entry,
     Events,
@@ -26,7 +26,8 @@ from jointrank.service.store.base import (
     Snapshot,
     name_taken,
 )
-from jointrank.service.store.database import Database, Row, failure
+from jointrank.service.store.database import Database
+from jointrank.service.store.database_file import failure
 from jointrank.service.store.disk import Disk, make_data_private
 from jointrank.service.store.folder_shelf import FolderShelf
 from jointrank.service.store.sqlite_files import FileWatch, WriteAheadLog, claim
@@ -34,6 +35,7 @@ from jointrank.service.store.sqlite_files import FileWatch, WriteAheadLog, claim
 T = TypeVar("T")
 
 _INLINE_BYTES = 4096
+_ROW_BYTES = 1024  # about what an entry adds to the write-ahead log, beside its body
 _TIDY_S = _WATCH_S = 0.25
 _LATE_SYNC_S = 0.5
 _CHECKPOINT_PAGES = 4000  # written since the last checkpoint, by a rough count
@@ -68,7 +70,7 @@ class SqliteStore(Portable):
         read_only: bool = False,
         scratch: bool = False,
     ) -> None:
-        self._path, self._retain, self._disk = folder / database.FILE, retain, Disk(folder)
+        self._path, self._retain, self._disk = folder / database_file.FILE, retain, Disk(folder)
         if read_only and not self._path.exists():
             raise StoreError(f"there is no store in {folder}; name the server's folder with --data")
         self._log: WriteAheadLog | None = None
@@ -99,7 +101,7 @@ class SqliteStore(Portable):
             opened.callback(claim(self._path.parent).close)
             make_data_private(self._path.parent)
             if not self._path.exists():
-                database.create(self._path, scratch=scratch)
+                database_file.create(self._path, scratch=scratch)
         with contextlib.closing(Database(self._path, writable=False)) as untouched:
             untouched.check()
             self._positions = {name: _position(*head) for name, head in untouched.heads().items()}
@@ -181,49 +183,52 @@ class SqliteStore(Portable):
     async def append_all(
         self, batch: Sequence[Events], meanwhile: Callable[[], None] = lambda: None
     ) -> list[int]:
-        rows: list[Row] = []
-        hashes, is_long = self._hashes, False
+        writer, previous_hashes, size, is_long = self._writer, {}, 0, False
         for name, after, entries in batch:
             self._check_position(name, after)
+            if digest := self._hashes.get((name, entries[0].version - 1)):
+                previous_hashes[name] = digest
             for entry in entries:
-                rows.append((name, entry, hashes.get((name, entry.version - 1), "")))
-                is_long |= len(entry.body) > _INLINE_BYTES
+                size += _ROW_BYTES + (length := len(entry.body))
+                is_long |= length > _INLINE_BYTES
         is_slow = self._synced_log and not self._synced_log.syncs_quickly
-        if is_slow or self._writes_under_way or is_long:
+        if is_slow or is_long or self._writes_under_way:
             with self._changes(*(name for name, _, _ in batch)):
-                await self._write(self._writer.append_all, rows)
+                await self._write(writer.append_all, batch, previous_hashes)
         else:
-            self._commit(self._writer.append_all, rows, meanwhile=meanwhile)
-        positions = {}
-        for name, entry, previous_hash in rows:
-            positions[name] = self._wrote(name, 2 * entry.version - 1, len(entry.body))
-            if previous_hash:
-                self._hashes.pop((name, entry.version - 1), None)
-        return list(positions.values())
+            self._commit(writer.append_all, batch, previous_hashes, meanwhile=meanwhile)
+        positions = []
+        for name, _, entries in batch:
+            self._positions[name] = position = 2 * entries[-1].version - 1
+            positions.append(position)
+            if name in previous_hashes:
+                self._hashes.pop((name, entries[0].version - 1), None)
+        self._wrote(size)
+        return positions
 
     async def put(self, name: str, after: int, entry: Entry, snapshot: Snapshot) -> int:
         self._check_position(name, after)
         with self._changes(name):
             await self._add_parts(name, snapshot)
             await self._write(self._writer.put, name, entry, snapshot, self._retain)
-        return self._wrote(name, _position(entry.version, True), len(snapshot.document))
+        return self._move(name, _position(entry.version, True), len(snapshot.document))
 
     async def delete(self, name: str, after: int) -> int:
         version, _ = _head(after)
         self._check_position(name, after)
         await self._change(self._writer.delete, name, version)
-        return self._wrote(name, _position(version, False), 0)
+        return self._move(name, _position(version, False))
 
     async def drop_before_snapshot(self, name: str, version: int) -> None:
         await self._write(self._writer.drop_before, name, version)
-        self._wrote(name, self._positions[name], 0)
+        self._wrote(0)
 
     async def restore(self, name: str, version: int, pieces: Iterable[Piece]) -> None:
         if name in self._positions:
             raise name_taken(name)
         await self._change(self._writer.restore, name, version, pieces)
         exists = await self._read(self._reader.entries, name, version - 1, version)
-        self._wrote(name, _position(version, bool(exists)), 0)
+        self._move(name, _position(version, bool(exists)))
 
     def note_hash(self, name: str, version: int, digest: str) -> None:
         self._hashes[name, version] = digest
@@ -255,16 +260,20 @@ class SqliteStore(Portable):
         if self._positions.get(name, 0) != after or name in self._changing:
             raise LostRace(f"{name} has changed meanwhile; try again")
 
-    def _wrote(self, name: str, position: int, size: int) -> int:
-        """Note a committed write, schedule the upkeep that follows it, and return `position`."""
+    def _move(self, name: str, position: int, size: int = 0) -> int:
+        """Note that a committed write has taken a log to `position`, and return that."""
         self._positions[name] = position
+        self._wrote(size)
+        return position
+
+    def _wrote(self, size: int) -> None:
+        """Schedule the upkeep that follows a commit of about `size` bytes."""
         self._pages += 1 + size // 4096
         if self._tidying is None:
             self._tidying = asyncio.create_task(self._tidy())
         if self._late_sync is None and self._log and not self._synced_log:
             loop = asyncio.get_running_loop()
             self._late_sync = loop.call_later(_LATE_SYNC_S, self._sync_late, self._log)
-        return position
 
     def _sync_late(self, unsynced: WriteAheadLog) -> None:
         """Sync beside the writer. A failure shows at the next write, and in `trouble`."""
@@ -317,9 +326,13 @@ class SqliteStore(Portable):
 
     @contextlib.contextmanager
     def _changes(self, *names: str) -> Iterator[None]:
+        """Refuse other writes to these boards until this one has ended."""
         self._changing.update(names)
         try:
             yield
+        except asyncio.CancelledError:  # the thread goes on, so their positions are now unknown
+            names = ()
+            raise
         finally:
             self._changing.difference_update(names)
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from time import perf_counter
 
 from jointrank.errors import StoreError
-from jointrank.service.store.database import LOG_LIMIT_BYTES, NO_SYNCS, damaged, log_of
+from jointrank.service.store.database_file import LOG_LIMIT_BYTES, NO_SYNCS, damaged, log_of
 from jointrank.service.store.disk import PRIVATE_FOLDER, Disk, start_writing
 
 _RESERVED_BYTES = 16 * 2**20  # about what a busy server writes between two checkpoints

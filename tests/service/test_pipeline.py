@@ -18,8 +18,7 @@ from support.sockets import connect, post, replies
 
 from jointrank import DeviceFault, Overloaded
 from jointrank.service.live import anchoring, journal
-from jointrank.service.store import disk, sqlite, sqlite_files
-from jointrank.service.store.database import Database
+from jointrank.service.store import database, disk, sqlite, sqlite_files
 
 pytestmark = pytest.mark.slow
 
@@ -97,6 +96,11 @@ def at_once(server, *sent):
         return [reply_on(connection) for connection in connections]
 
 
+def listen(server, listener):
+    for name in NAMES:
+        server.service.boards[name].listeners |= {listener}
+
+
 def history(server, name="dice"):
     return server.get(f"/v1/boards/{name}/history").json()["events"]
 
@@ -119,7 +123,7 @@ def test_scans_that_have_ended_are_rendered_while_the_disk_writes(
     server, gpu, cpu_engine, monkeypatch, count
 ):
     monkeypatch.setattr(sqlite_files, "start_writing", lambda _: gpu.calls.append("write"))
-    server.service.boards.listeners.append(lambda *_: gpu.calls.append("publish"))
+    listen(server, lambda _: gpu.calls.append("publish"))
     gpu.ends_at_once = True
     answers = at_once(server, *zip(NAMES[:count], EVENTS, strict=False))
     before, after = ["launch"] * count, ["publish"] * count
@@ -131,7 +135,7 @@ def test_scans_that_have_ended_are_rendered_while_the_disk_writes(
 
 def test_an_answer_that_was_rendered_early_is_dropped_if_the_sync_fails(server, gpu, syncs):
     published = []
-    server.service.boards.listeners.append(lambda name, outcome: published.append(name))
+    listen(server, published.append)
     gpu.ends_at_once = syncs.is_broken = True
     answers = at_once(server, *zip(NAMES, EVENTS, strict=False))
     assert [answer["status"] for answer in answers] == [503] * 3 and "collect" in gpu.calls
@@ -192,16 +196,14 @@ def test_a_ranking_is_dropped_if_its_gpu_fails_before_it_is_rendered(
 
 
 def test_a_batch_fails_together_and_leaves_nothing(server, monkeypatch, cpu_engine):
-    def fail_third(database, name, entry, previous_hash):
-        if len(tried := [*appended, entry]) == 3:
-            raise sqlite.sqlite3.OperationalError("planted")
-        appended[:] = tried
-        append(database, name, entry, previous_hash)
+    def spoil_third(name, entry, previous_hash):
+        rows.append(row(name, entry, previous_hash))
+        return (*rows[-1][:-1], None) if len(rows) == 3 else rows[-1]
 
-    appended, append = [], Database.append
+    rows, row = [], database._row
     sent = list(zip(("dice", "second", "dice", "dice"), EVENTS, strict=False))
     with monkeypatch.context() as patched:
-        patched.setattr(Database, "append", fail_third)
+        patched.setattr(database, "_row", spoil_third)
         assert [reply["status"] for reply in at_once(server, *sent)] == [503] * 4
     assert anywhere(server.get(f"{DICE}/ranking")) == expected(cpu_engine, dice())
     assert sorted(answer["version"] for answer in at_once(server, *sent)) == [2, 2, 3, 4]
@@ -214,7 +216,7 @@ def test_nothing_shows_until_the_sync_has_ended(server, syncs, monkeypatch):
 
     sync_on(monkeypatch, "thread")
     published = []
-    server.service.boards.listeners.append(lambda name, outcome: published.append(name))
+    listen(server, published.append)
     before = seen()
     with ThreadPoolExecutor(3) as pool:
         with syncs.held_up():
@@ -225,7 +227,7 @@ def test_nothing_shows_until_the_sync_has_ended(server, syncs, monkeypatch):
             eventually(lambda: server.metric("queue_depth", queue="events") == 3)
             assert seen() == before and not any(each.done() for each in waiting)
         assert [each.result().status_code for each in waiting] == [200, 200, 409]
-    assert published == ["dice"]
+    assert [outcome.version.number for outcome in published] == [2]
 
 
 def test_events_behind_a_slow_sync_form_the_next_batch(server, syncs, monkeypatch, cpu_engine):

@@ -68,7 +68,7 @@ def test_nothing_that_a_caller_sees_changes(serve, gpu, cpu_engine, settings, ca
 
 
 def test_each_is_a_scan_and_a_commit_that_never_syncs(serve, gpu, monkeypatch):
-    modes, append = [], Database.append
+    modes, append = [], Database.append_all
 
     def noted(database, *entry):
         modes.append(database._one("PRAGMA synchronous"))
@@ -77,7 +77,7 @@ def test_each_is_a_scan_and_a_commit_that_never_syncs(serve, gpu, monkeypatch):
     monkeypatch.setattr(twin, "_SNAPSHOT_EVERY", 10)
     with serve(gpu, rehearse_s=600, sync=True) as server:
         server.put(DICE, json=dice())
-        monkeypatch.setattr(Database, "append", noted)
+        monkeypatch.setattr(Database, "append_all", noted)
         rehearse(server, 50)
     assert len(modes) >= 40 and set(modes) == {0} and gpu.calls.count("collect") >= 40
 

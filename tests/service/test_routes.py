@@ -172,11 +172,11 @@ def test_probes(server):
 def test_listeners_hear_of_every_version(serve):
     heard = []
     with serve() as server:
-        server.service.boards.listeners.append(lambda *news: heard.append(news))
+        live = server.service.boards["dice"]
+        live.listeners |= {lambda outcome: heard.append(outcome and outcome.answer)}
         replies = [server.put(DICE, json=dice()), server.post(f"{DICE}/events", json=OUT)]
         server.post(f"{DICE}/what-if", json=MORE), server.delete(DICE)
-    answers = [(name, outcome and outcome.answer) for name, outcome in heard]
-    assert answers == [*(("dice", reply.content) for reply in replies), ("dice", None)]
+    assert heard == [*(reply.content for reply in replies), None]
 
 
 def test_the_real_kernels_behind_the_routes(serve, device, cpu_engine):

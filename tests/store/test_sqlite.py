@@ -19,6 +19,7 @@ from jointrank.service.store.sqlite import SqliteStore
 # Written by release 0.1.0. Never regenerate it: a later format adds a file of its own.
 FORMAT_1 = Path(__file__).with_name("format-1.db")
 FORMAT_2 = FORMAT_1.with_name("format-2.db")  # the same, and one more board in parts
+FORMAT_3 = FORMAT_1.with_name("format-3.db")  # the same, and two commits for both boards
 
 
 @pytest.fixture
@@ -55,6 +56,19 @@ def test_the_second_format_still_opens(tmp_path):
         assert result.exit_code == 0 and replayed_hits(result.output) == hits
 
 
+def test_the_third_format_still_opens(tmp_path, cpu_engine):
+    shutil.copy(FORMAT_3, tmp_path / "jointrank.db")
+    with Rig(tmp_path, cpu_engine) as server:
+        for name, last, hits in (("dice", 8, [1264, 623]), ("long", 3, [482, 236])):
+            history = server.get(f"/v1/boards/{name}/history").json()["events"]
+            assert [entry["version"] for entry in history] == [*range(1, last + 1)]
+            assert history[-2]["arithmetic"] == 2
+            for entry, wanted in zip(history[-2:], hits, strict=True):
+                repeat = server.post(f"/v1/boards/{name}/events", json=entry["event"]).json()
+                assert repeat["version"] == entry["version"]
+                assert sum(result["hits"] for result in repeat["results"]) == wanted
+
+
 @pytest.mark.anyio
 async def test_a_long_document_goes_in_parts_and_lets_events_between(file, monkeypatch):
     def noting(name):
@@ -67,7 +81,7 @@ async def test_a_long_document_goes_in_parts_and_lets_events_between(file, monke
 
     monkeypatch.setattr(database, "PART_BYTES", 10)
     order, snapshot = [], Snapshot(1, bytes(range(95)), [])
-    noting("add_part"), noting("append")
+    noting("add_part"), noting("append_all"), noting("put")
     async with SqliteStore(file.parent) as store:
         before = await store.read("dice")
         await store.put("short", 0, Entry(1, 0, "put", b""), Snapshot(1, b"{}", []))
@@ -78,7 +92,7 @@ async def test_a_long_document_goes_in_parts_and_lets_events_between(file, monke
             store.put("long", 0, Entry(1, 0, "put", b""), snapshot),
             store.append("dice", before.position, Entry(7, 0, "event", b"{}")),
         )
-        assert order == ["add_part", "append", *["add_part"] * 9, "append"]
+        assert order == ["add_part", "append_all", *["add_part"] * 9, "put"]
         await store.save_snapshot("long", Snapshot(1, b"y" * 30, []))  # it has one already
     async with SqliteStore(file.parent) as store:
         assert one("PRAGMA user_version") == 2
@@ -104,7 +118,7 @@ def test_replay_reports_a_wrong_hash(file):
         (lambda data: b"not a database" * 100, "damaged"),
         (lambda data: data[: len(data) // 2], "damaged"),
         (lambda data: data[:4096] + b"\xff" * 4096 + data[8192:], "damaged"),
-        (lambda data: data[:63] + b"\3" + data[64:], "format 3.*upgrade"),
+        (lambda data: data[:63] + b"\4" + data[64:], "format 4.*upgrade"),
     ],
     ids=["empty", "foreign", "cut short", "page lost", "newer"],
 )
