@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable
 from typing import TypeVar
 
-from jointrank.board.compiled import CompiledBoard, Rank, State
+from jointrank.board.compiled import CompiledBoard, Rank
 from jointrank.engine.protocol import Engine, Resident
 from jointrank.engine.sample import Sample
 from jointrank.errors import DeviceFault
@@ -93,11 +93,10 @@ class LazyResident:
         resident = self.idle
         return resident is not None and resident.holds(sample)
 
-    def brief(self, state: State, rank: Rank, sample: Sample) -> Resident | None:
-        """Return the resident, if this scan is so short that the loop had better wait for it."""
-        resident = self.resident
+    def for_brief_scan(self, rank: Rank) -> Resident | None:
+        """Return the resident, if the event loop may wait for it wherever its scan is brief."""
         usable = self.engine is self._engines.current and rank.top <= BRIEF_TOP
-        return resident if usable and resident and resident.is_brief(state, rank, sample) else None
+        return self.resident if usable else None
 
     def attempt(self, job: Callable[[Resident], T]) -> T | None:
         """Run a brief `job` on the loaded resident, and return None if its GPU has failed."""

@@ -15,7 +15,6 @@ from jointrank.engine.protocol import Ranking, Resident
 from jointrank.errors import DeviceFault, OverBudget
 from jointrank.service.eager import start_eagerly
 from jointrank.service.live.journal import Journal
-from jointrank.service.live.thresholds import BRIEF_TOP
 from jointrank.service.live.version import Outcome, ServedVersion, describe
 from jointrank.service.metrics import DEVICE, PREPARE, STORE, Stopwatch
 from jointrank.service.store import Entry, Events, Store
@@ -61,8 +60,7 @@ class Change:
         A scan that may refuse the event is also finished here, so that its error stores nothing.
         """
         served, _, state, sample = version = self.version
-        resident = served.urgent.resident
-        if not resident or self._engine is not self._engines.current or self.rank.top > BRIEF_TOP:
+        if (resident := served.urgent.for_brief_scan(self.rank)) is None:
             return False
         self.watch.lap(PREPARE)
         try:

@@ -81,7 +81,8 @@ def _meet_briefly(need: Need[R], watch: Stopwatch) -> R | None:
     if need.is_bulk or served.runtime.is_compiling or (resident := lazy.idle) is None:
         return None
     if isinstance(need, Scan):
-        is_brief = not need.masks and lazy.brief(state, need.rank, sample) is not None
+        is_small = not need.masks and lazy.for_brief_scan(need.rank) is not None
+        is_brief = is_small and resident.is_brief(state, need.rank, sample)
     elif isinstance(need, PlanesOf):
         is_brief = is_on_device and planes_bytes(served.board, state) <= BRIEF_PLANES_BYTES
     else:

@@ -49,8 +49,7 @@ class Feed:
 
     def offer(self, outcome: Outcome | None) -> None:
         """Take an event's own answer if it is ranked alike, and otherwise ask for a scan."""
-        live = self.live
-        if (outcome is None and live.current is None) or self._was_deleted(live):
+        if (outcome is None and self.live.current is None) or self._was_deleted():
             self._end_as_deleted()
         elif (
             outcome
@@ -58,15 +57,14 @@ class Feed:
             and outcome.has_masks == self._options.masks
         ):
             self._take(outcome)
-            self._position = live.journal.position
+            self._position = self.live.journal.position
         else:
             self.stale.set()
 
     async def refresh(self) -> None:
         """Come up to the latest version. A board that has not changed is not even loaded."""
         async with self._lock:
-            live = self.live
-            store = live.runtime.store
+            live, store = self.live, self.live.runtime.store
             if (
                 store.shared
                 and self._position
@@ -74,7 +72,7 @@ class Feed:
             ):
                 return
             version, position = await live.version(), live.journal.position
-            if self._was_deleted(live):
+            if self._was_deleted():
                 self._end_as_deleted()
             elif version.number > self.number:
                 question = partial(ranked, live, version, self._options)
@@ -102,9 +100,9 @@ class Feed:
             self.farewell = farewell
             self._wake()
 
-    def _was_deleted(self, live: LiveBoard) -> bool:
+    def _was_deleted(self) -> bool:
         """Say whether another replica has deleted the board, even if it is there again now."""
-        return self._position is not None and live.journal.deleted_at > self._position
+        return self._position is not None and self.live.journal.deleted_at > self._position
 
     def _end_as_deleted(self) -> None:
         self.end(_DELETED % self.live.name.encode())

@@ -15,6 +15,8 @@ from support.sample_boards import TOSS_CONDITIONS, TOSSES
 from support.service_rig import dice, eventually
 
 from jointrank import NotFound
+from jointrank.service.store.database import Database
+from jointrank.service.store.database_file import FILE, WITH_ARRIVALS
 from jointrank.service.store.sqlite import SqliteStore
 from jointrank.service.store.tables import Tables
 
@@ -98,6 +100,8 @@ def test_by_default_nothing_acknowledged_is_lost(disk, tmp_path):
         acknowledged = [write for writes in writers for write in writes]
         server.kill()
     assert {proof[0] for _, proof in acknowledged} == {"entry", "table", "deleted"}
+    with contextlib.closing(Database(disk.root / "data" / FILE, writable=False)) as stored:
+        assert stored._format == WITH_ARRIVALS  # so some boards have shared a commit
     rare = {syncs for syncs, proof in acknowledged if proof[0] != "entry" or proof[3] is None}
     cuts = {*random.Random(0).sample(range(1, disk.syncs), CUTS), *rare, disk.syncs}
     assert lost_at(cuts, disk, tmp_path, acknowledged) == []
