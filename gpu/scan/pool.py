@@ -10,6 +10,7 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
+from jointrank.board.compiled import Rank, State
 from jointrank.board.fields import MAX_CHOICES
 from jointrank.engine.sample import Sample
 from jointrank.errors import OverBudget
@@ -17,7 +18,7 @@ from jointrank.gpu.runtime.device import Stream
 from jointrank.gpu.scan.shapes import GENERAL, Tuning
 from jointrank.gpu.scan.sources.adapter import DeviceSource
 from jointrank.gpu.scan.stages import PricingKey, SimulationKey
-from jointrank.gpu.scan.workspace import PricingBuffers, Workspace
+from jointrank.gpu.scan.workspace import PricingBuffers, RunningScan, Workspace
 
 _MOST_WORKSPACES = 8
 _IDLE_BYTES = 32 * 2**20  # beyond the workspace in use
@@ -50,6 +51,7 @@ class WorkspacePool:
         self._has_spare = has_spare
         self.is_hurried = False  # even the first scan takes the general kernels
         self.ready: dict[tuple[object, ...], Workspace] = {}
+        self.repeatable: tuple[State, Rank, RunningScan] | None = None  # the last launch
         self._spare: Workspace | None = None
         self._ordered: dict[SimulationKey | None, Future[Workspace | None]] = {}  # None: a spare
         self._replies: PricingBuffers | None = None  # all the scans' workspaces share them
@@ -113,6 +115,7 @@ class WorkspacePool:
         return self.ready[key]
 
     def close(self) -> None:
+        self.repeatable = None
         for order in self._ordered.values():
             order.cancel()
 
@@ -184,7 +187,7 @@ class WorkspacePool:
 
     def _make_room(self) -> None:
         """Drop the oldest workspaces until those left are few and small."""
-        ready = self.ready
+        ready, self.repeatable = self.ready, None  # which would keep its workspace alive
         while len(ready) >= _MOST_WORKSPACES or _bytes_of(list(ready.values())) > _IDLE_BYTES:
             del ready[next(iter(ready))]
 

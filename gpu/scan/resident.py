@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from pathlib import PurePath
 from time import perf_counter
-from typing import NamedTuple
 
 import numpy as np
 
@@ -48,6 +47,7 @@ from jointrank.gpu.scan.workspace import (
     Graph,
     Pricer,
     ReplyViews,
+    RunningScan,
     Workspace,
     values_of,
 )
@@ -59,18 +59,6 @@ _MOST_SCENARIOS_IN_A_LAUNCH = 65_535
 _BRIEF_COPIES, _BRIEF_VALUES = 32, 2**19
 _RUN_PATHS = 2**16  # a deeper sample comes in launches of at most this, which events overtake
 _SIMULATE_ONLY = PricingKey("none")
-
-
-class _Launch(NamedTuple):
-    """A scan that has been launched, with what `collect` needs to read it."""
-
-    workspace: Workspace
-    reply: ReplyViews
-    graph: Graph
-    top: int
-    masked_choices: int  # the scenarios whose masks are wanted
-    mass: Mass | None
-    given_legs: bytes
 
 
 class GpuResident(Resident):
@@ -86,8 +74,7 @@ class GpuResident(Resident):
         has_spare = urgent and tuning == Tuning()
         self._pool = WorkspacePool(self._source, tuning, self._ranking, has_spare=has_spare)
         self._for_runs: GpuResident | None = None
-        self._running: _Launch | None = None
-        self._repeatable: tuple[State, Rank, _Launch] | None = None  # see `_launch_again`
+        self._running: RunningScan | None = None
 
     def is_brief(self, state: State, rank: Rank, sample: Sample | None = None) -> bool:
         workspace, key = self._pool.at_hand(_key(state), sample), self._ranking
@@ -138,10 +125,10 @@ class GpuResident(Resident):
         reply.counts[REPLY_DONE] = 0
         graph = self._run(workspace, pricer, state, rank, sample)
         masked = state.choices if masks else 0
-        self._running = _Launch(workspace, reply, graph, rank.top, masked, mass, legs)
+        self._running = RunningScan(workspace, reply, graph, rank.top, masked, mass, legs)
         is_plain = key is self._ranking and graph is pricer.fused and not masks
         if is_plain and self._pool.is_settled_on(workspace):
-            self._repeatable = (state, rank, self._running)
+            self._pool.repeatable = (state, rank, self._running)
 
     def launch_if_brief(self, state: State, rank: Rank, sample: Sample) -> bool:
         is_launched = self._launch_again(state, rank, sample)
@@ -300,18 +287,18 @@ class GpuResident(Resident):
     def close(self) -> None:
         if pool := vars(self).get("_pool"):
             pool.close()
-        self._running = self._repeatable = None
+        self._running = None
         for held in ("_for_runs", "_pool", "_source", "_loaded", "_stream"):
             vars(self).pop(held, None)
 
     def _launch_again(self, state: State, rank: Rank, sample: Sample | None) -> bool:
-        """Replay the last launch with other inputs, if it was a brief scan and no more differs.
+        """Replay the last launch if it was a brief scan and only inputs have changed since.
 
-        That is the usual event, which so skips choosing a graph and comparing what is uploaded.
+        Most events are like this, and they skip choosing a graph and comparing what is uploaded.
         """
-        if self._repeatable is None:
+        if (repeatable := self._pool.repeatable) is None:
             return False
-        (before, last_lines, last_prices, _), last_rank, launch = self._repeatable
+        (before, last_lines, last_prices, _), last_rank, launch = repeatable
         (options, choices, _, setup, _), lines, prices, given = state
         workspace, reply, graph, top, _, _, _ = launch
         if (
@@ -396,7 +383,7 @@ class GpuResident(Resident):
     ) -> Graph:
         """Replay from the first stage that the workspace does not hold for `sample`."""
         graph, loaded = _graph(workspace, pricer, sample), self._loaded
-        workspace.sample_key = self._repeatable = None
+        workspace.sample_key = self._pool.repeatable = None
         loaded.set_state(state, first_path)
         self._source.set_inputs(state.process.options, state.choices)
         self._source.set_state(state, workspace.key)

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from jointrank.board.compiled import Ints
+from jointrank.engine.mass import Mass
 from jointrank.engine.protocol import RANKED_COLUMNS
 from jointrank.engine.sample import Planes, Values, plane_words
 from jointrank.gpu.runtime.arena import Arena
@@ -211,3 +212,15 @@ def values_of(runs: NDArray[np.void], measures: dict[int, NDArray[Any]]) -> Valu
     if len(kept) < runs.shape[1]:
         measures = {measure: rows[kept] for measure, rows in measures.items()}
     return Values(weights, out, sum(runs["cut_short"].ravel().tolist()), measures)
+
+
+class RunningScan(NamedTuple):
+    """A scan that has been launched, with what `collect` needs to read it."""
+
+    workspace: Workspace
+    reply: ReplyViews
+    graph: Graph
+    top: int
+    masked_choices: int  # the scenarios whose masks are wanted
+    mass: Mass | None
+    given_legs: bytes

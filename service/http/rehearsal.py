@@ -125,6 +125,6 @@ def _tcp_pair() -> tuple[socket.socket, socket.socket]:
         far, caller = listener.accept()
         opened.enter_context(far)
         if caller != near.getsockname():
-            raise Unavailable("another program connected to their port")
+            raise Unavailable("another program connected to the port for rehearsals")
         opened.pop_all()
     return near, far

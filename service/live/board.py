@@ -93,7 +93,7 @@ class LiveBoard:
         self.name = name
         self.current: ServedVersion | None = None  # always a stored one
         self.precomputed: Precomputed | None = None
-        self.listeners: frozenset[Listener] = frozenset()  # so that one may leave when called
+        self.listeners: frozenset[Listener] = frozenset()  # immutable, so one may remove itself
         self.queues, self._lock, self.life = runtime.queues.of(name), TurnLock(), Stop()
         self.anchoring = asyncio.Lock()  # so that a retry waits for the search that it repeats
         self.journal = Journal(runtime, name, self.queues)

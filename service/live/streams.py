@@ -186,12 +186,13 @@ class Streams:
                 feed.end()
 
     def _feed(self, name: str, options: Options) -> Feed:
+        live = self._boards[name]  # which refuses a bad name before anything is kept for it
         feeds = self._feeds.setdefault(name, {})
         for feed in feeds:
             if feed.ranks_as(options) and feed.farewell is None:
                 return feed
-        feed = Feed(self._boards[name], options)
-        feed.live.listeners |= {feed.offer}
+        feed = Feed(live, options)
+        live.listeners |= {feed.offer}
         feeds[feed] = self._runtime.spawn(feed.follow(shared=self._runtime.store.shared))
         return feed
 

@@ -170,7 +170,7 @@ class Store(ABC):
         """Store all of these events or none, and give each board's new position.
 
         A store that makes the event loop wait may call `meanwhile` during that wait, before the
-        events are durable. That must not raise. A shared store is only ever given one event.
+        events are durable, so `meanwhile` must not raise. A shared store is given only one event.
         """
         ((name, after, (entry,)),) = batch
         return [await self.append(name, after, entry)]

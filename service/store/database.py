@@ -29,7 +29,8 @@ from jointrank.service.store.database_file import (
 
 PART_BYTES = 2**20
 
-_MOST_ARRIVALS = 256  # moving them all takes under a millisecond, for which events wait
+_MOST_ARRIVED_BYTES = 48 * 2**10  # events wait while these are moved, which takes about 1 ms
+_BYTES_BESIDE_BODY = 160
 _HISTORY_PAGE_BYTES = 4 * 2**20
 _COLUMNS, _MOST_ROWS_IN_A_STATEMENT = 10, 64
 _SET_HASH = "UPDATE entries SET hash = ? WHERE board = ? AND version = ?"
@@ -44,7 +45,7 @@ class Database:
 
     def __init__(self, path: Path, *, writable: bool, scratch: bool = False) -> None:
         self.path = path
-        self._arrivals = 0  # the rows that this connection has left in that table
+        self._arrived_bytes = 0  # roughly what this connection has left in `arrivals`
         self._connection = connect(path, "mode=rw") if writable else connect_to_read(path)
         self._execute = self._connection.execute
         self._insert = self._connection.cursor().execute
@@ -71,7 +72,7 @@ class Database:
                 self._execute("INSERT INTO entries SELECT * FROM arrivals")
                 self._execute("DELETE FROM arrivals")
             yield
-        self._arrivals = 0
+        self._arrived_bytes = 0
 
     def check(self) -> None:
         """Refuse a file that is damaged, foreign or from a later release."""
@@ -137,23 +138,26 @@ class Database:
     def append_all(self, batch: Sequence[Events], previous_hashes: Mapping[str, str]) -> None:
         """Append these events in one commit, with any hash that a board's last entry lacks."""
         values: list[object] = []
+        arrived_bytes = self._arrived_bytes
         for name, _, entries in batch:
             previous_hash = previous_hashes.get(name, "")
             for entry in entries:
                 values += _row(name, entry, previous_hash)
                 previous_hash = ""
+                arrived_bytes += _BYTES_BESIDE_BODY + len(entry.body)
         count = len(values) // _COLUMNS
-        if count > _MOST_ROWS_IN_A_STATEMENT or self._arrivals >= _MOST_ARRIVALS:
+        fits_a_statement = count <= _MOST_ROWS_IN_A_STATEMENT  # which is quicker than a transaction
+        if fits_a_statement and len(batch) == 1:
+            self._insert(_insertion("entries", count), values)
+        elif fits_a_statement and arrived_bytes <= _MOST_ARRIVED_BYTES:
+            if not self._arrived_bytes:
+                self._upgrade(WITH_ARRIVALS)
+            self._insert(_insertion("arrivals", count), values)
+            self._arrived_bytes = arrived_bytes
+        else:
             with self._change():
                 for first in range(0, len(values), _COLUMNS):
                     self._insert(_insertion("entries"), values[first : first + _COLUMNS])
-        elif len(batch) == 1:  # a lone statement commits by itself, and sooner than a transaction
-            self._insert(_insertion("entries", count), values)
-        else:
-            if not self._arrivals:
-                self._upgrade(WITH_ARRIVALS)
-            self._insert(_insertion("arrivals", count), values)
-            self._arrivals += count
 
     def put(self, name: str, entry: Entry, snapshot: Snapshot, retain: int) -> None:
         with self._change():

@@ -2,6 +2,7 @@
 
 import contextlib
 import threading
+import weakref
 
 import numpy as np
 import pytest
@@ -20,6 +21,7 @@ from jointrank.gpu.scan import shapes
 from jointrank.gpu.scan.pool import await_builds
 from jointrank.gpu.scan.shapes import Tuning
 from jointrank.gpu.scan.sources.packed import PackedMoves
+from jointrank.gpu.scan.workspace import Workspace
 
 pytestmark = pytest.mark.slow
 
@@ -284,6 +286,22 @@ def test_memory_is_bounded_and_given_back(device):
     assert held[0] < held[7] and held[-1] < 1.1 * held[7]
     resident.close()
     assert resident.memory_bytes == 0
+
+
+def test_a_workspace_that_is_dropped_goes_before_the_next_is_made(device, monkeypatch):
+    def make(*arguments):
+        is_alive.append(last() is not None)
+        return Workspace(*arguments)
+
+    board, state = compile_board(example_board("servers") | {"paths": 32, "steps": 8})
+    resident, is_alive = GpuEngine(device).load(board, urgent=False), []
+    for _ in range(3):
+        resident.scan(state, board.rank)
+    last = weakref.ref(resident._pool.repeatable[2].workspace)
+    monkeypatch.setattr("jointrank.gpu.scan.pool._IDLE_BYTES", 0)
+    monkeypatch.setattr("jointrank.gpu.scan.pool.Workspace", make)
+    resident.distributions(state, 10)
+    assert is_alive == [False]
 
 
 def test_an_unknown_kernel_is_refused():

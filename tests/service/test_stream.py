@@ -183,3 +183,12 @@ def test_a_reader_who_spells_out_a_default_does_not_get_the_boards_own_ranking(s
             with following(server) as plain, following(server, **options) as spelt_out:
                 assert answer(plain) == server.get(f"{DICE}/ranking").json()
                 assert answer(spelt_out) == server.get(f"{DICE}/ranking", params=options).json()
+
+
+def test_nothing_is_kept_for_a_stream_that_has_ended_or_was_refused(server):
+    refusal(server.get("/v1/boards/no such name/stream"), 422, "bad-input", "name")
+    with following(server) as messages:
+        answer(messages)
+        assert server.service.boards["dice"].listeners
+    eventually(lambda: not server.service.streams._feeds)
+    assert not server.service.boards["dice"].listeners

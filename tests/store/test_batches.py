@@ -79,7 +79,7 @@ def without_tidying(monkeypatch):
 
 @pytest.mark.parametrize("seed", range(4))
 async def test_any_run_of_writes_reads_back_as_written(tmp_path, monkeypatch, seed):
-    monkeypatch.setattr(database, "_MOST_ARRIVALS", 25)
+    monkeypatch.setattr(database, "_MOST_ARRIVED_BYTES", 4000)
     draw, waiting = random.Random(seed), set()
     async with SqliteStore(tmp_path, sync=False) as store:
         pair = Pair(store)
@@ -103,7 +103,7 @@ async def test_any_run_of_writes_reads_back_as_written(tmp_path, monkeypatch, se
             assert await contents(store, *page) == await contents(pair.plain, *page)
             if one(tmp_path, "PRAGMA user_version") == 3:
                 waiting.add(one(tmp_path, "SELECT count(*) FROM arrivals"))
-    assert 0 < max(waiting) < 25 + 64
+    assert 0 < max(waiting) < 25
     async with SqliteStore(tmp_path) as store:
         assert await contents(store) == await contents(pair.plain)
 

@@ -53,10 +53,12 @@ class FakeGpu:
                 held.set()
                 assert released.wait(120)
 
+        earlier = self.before
         self.before, self.brief_aside = before, False  # or it would hold up the event loop
         try:
             yield held
         finally:
+            self.before = earlier
             released.set()
 
 
