@@ -94,7 +94,10 @@ class LazyResident:
         return resident is not None and resident.holds(sample)
 
     def for_brief_scan(self, rank: Rank) -> Resident | None:
-        """Return the resident, if the event loop may wait for it wherever its scan is brief."""
+        """Return the resident, if its engine is trusted and the loop can render `rank.top` rows.
+
+        The caller must still ask the resident whether the scan itself is brief.
+        """
         usable = self.engine is self._engines.current and rank.top <= BRIEF_TOP
         return self.resident if usable else None
 

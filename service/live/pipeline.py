@@ -174,10 +174,10 @@ class Lane:
             entries.append(change.entry)
         return tuple.__new__(Events, (journal.name, journal.position, entries))
 
-    def settle(self, owner: Owner, events: Events, position: int) -> None:
-        """Answer the first changes, which are now stored as `events`."""
+    def settle(self, owner: Owner, count: int, position: int) -> None:
+        """Answer the first `count` changes, which are now stored."""
         owner.journal.position = position
-        for _ in events.entries:
+        for _ in range(count):
             change = self.pending.pop(0)  # the board is not quiet until its last scan is collected
             owner.take_stored(change)
             change.watch.lap(STORE)
@@ -186,8 +186,7 @@ class Lane:
                 change.render()
             owner.take_answered(change)
             change.end()
-        if self._emptied:
-            self._check_emptied()
+        self._check_emptied()
 
     def fail(self, error: Exception) -> None:
         """Fail every change, since those that came after a failed commit build on it."""
@@ -216,7 +215,6 @@ class Pipeline:
         self.more_may_come: Callable[[], bool] = lambda: True
         self._waiting: dict[Lane, Owner] = {}
         self._arrivals = 0
-        self._storing: dict[Lane, Owner] = {}
         self._committing: asyncio.Task[None] | None = None
 
     def add(self, lane: Lane, owner: Owner) -> None:
@@ -224,41 +222,40 @@ class Pipeline:
         self._arrivals += 1
         if self._committing is None:
             if self.more_may_come():
-                self._committing = asyncio.create_task(self._gather_and_commit())
+                self._committing = asyncio.create_task(self._commit_all(gathers=True))
             else:
-                self._committing = start_eagerly(self._commit_all())
+                self._committing = start_eagerly(self._commit_all(gathers=False))
 
     async def finish(self) -> None:
         """Wait for the changes that are under way."""
         if self._committing:
             await asyncio.wait([self._committing])
 
-    async def _gather_and_commit(self) -> None:
-        """Let the events that are arriving join the batch before it is committed."""
-        seen = 0
-        while seen < self._arrivals < _MOST_GATHERED and self.more_may_come():
-            seen = self._arrivals
-            await asyncio.sleep(0)
-        await self._commit_all()
-
-    async def _commit_all(self) -> None:
-        """Commit batches until none waits."""
+    async def _commit_all(self, *, gathers: bool) -> None:
+        """Commit batches until none waits. With `gathers`, first let arriving events join in."""
         try:
-            while lanes := self._waiting:
-                self._storing, self._waiting, self._arrivals = lanes, {}, 0
-                batch = [lane.events(owner.journal) for lane, owner in lanes.items()]
-                try:
-                    positions = await self._store.append_all(batch, self._finish_early)
-                except Exception as error:
-                    for lane in lanes:
-                        self._waiting.pop(lane, None)
-                        lane.fail(error)
-                else:
-                    for place, lane in enumerate(lanes):
-                        lane.settle(lanes[lane], batch[place], positions[place])
+            seen = 0
+            while gathers and seen < self._arrivals < _MOST_GATHERED and self.more_may_come():
+                seen = self._arrivals
+                await asyncio.sleep(0)
+            while self._waiting:
+                lanes, self._waiting, self._arrivals = self._waiting, {}, 0
+                await self._commit(lanes)
         finally:
-            self._storing, self._committing = {}, None
+            self._committing = None
 
-    def _finish_early(self) -> None:
-        for lane in self._storing:
-            lane.pending[-1].finish_early()
+    async def _commit(self, lanes: dict[Lane, Owner]) -> None:
+        def finish_early() -> None:
+            for lane in lanes:
+                lane.pending[-1].finish_early()
+
+        batch = [lane.events(owner.journal) for lane, owner in lanes.items()]
+        try:
+            positions = await self._store.append_all(batch, finish_early)
+        except Exception as error:
+            for lane in lanes:
+                self._waiting.pop(lane, None)
+                lane.fail(error)
+            return
+        for (lane, owner), events, position in zip(lanes.items(), batch, positions, strict=True):
+            lane.settle(owner, len(events.entries), position)

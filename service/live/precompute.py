@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from operator import is_
 
@@ -14,7 +14,7 @@ from jointrank.engine.resolving import other_inputs
 from jointrank.errors import JointrankError, NotFound, OverBudget, Overloaded, show
 from jointrank.questions.cascade import Out, scan_without
 from jointrank.questions.needs import Steps
-from jointrank.service.live.board import Listener, LiveBoard
+from jointrank.service.live.board import LiveBoard
 from jointrank.service.live.questions import ask
 from jointrank.service.live.registry import Registry
 from jointrank.service.live.runtime import Runtime
@@ -35,9 +35,9 @@ _Rankings = dict[tuple[Options, ...], Ranking | None]  # None where a scan refus
 class Followups:
     """One board's rankings with more inputs out. They hold for one version on one engine."""
 
-    def __init__(self, live: LiveBoard) -> None:
+    def __init__(self, live: LiveBoard, on_delete: Callable[[], None] | None = None) -> None:
         self.hits = self.scans = 0
-        self._live, self._runtime = live, live.runtime
+        self._live, self._runtime, self._on_delete = live, live.runtime, on_delete
         self._made_for: tuple[int, Engine] | None = None
         self._rankings: _Rankings = {}  # by the inputs' values
         self._filling: asyncio.Task[None] | None = None
@@ -54,6 +54,12 @@ class Followups:
         if not (is_alike and all(map(is_, rest, old_rest))):
             return None
         return self.ready(base).get(process.options)
+
+    def note_change(self, outcome: Outcome | None) -> None:
+        """Follow the board to its new version. This is one of the board's listeners."""
+        self.refill()
+        if self._on_delete and outcome is None and self._live.current is None:
+            self._on_delete()
 
     def refill(self) -> None:
         """Start computing the follow-ups of the latest version, in place of any earlier one's."""
@@ -102,7 +108,6 @@ class Precomputer:
     def __init__(self, runtime: Runtime, boards: Registry) -> None:
         self._runtime, self._boards = runtime, boards
         self._followups: dict[str, Followups] = {}
-        self._listeners: dict[str, Listener] = {}
 
     async def start(self) -> None:
         """Begin on the boards that the settings name."""
@@ -120,18 +125,18 @@ class Precomputer:
                     f"name: {show(name)} would be one more than the {MAX_BOARDS} boards that can "
                     "be computed ahead; turn precompute off for another"
                 )
-            live = self._boards[name]
-            live.precomputed = self._followups[name] = Followups(live)
-            self._listeners[name] = partial(self._changed, name)
-            live.listeners |= {self._listeners[name]}
-            self._followups[name].refill()
+            live, outlasts_delete = self._boards[name], name in self._runtime.settings.precompute
+            ahead = Followups(live, None if outlasts_delete else partial(self.disable, name))
+            live.precomputed = self._followups[name] = ahead
+            live.listeners |= {ahead.note_change}
+            ahead.refill()
 
     def disable(self, name: str) -> None:
         if ahead := self._followups.pop(name, None):
             ahead.stop()
             live = self._boards[name]
             live.precomputed = None
-            live.listeners -= {self._listeners.pop(name)}
+            live.listeners -= {ahead.note_change}
 
     def status(self, version: ServedVersion) -> Precompute:
         name = version.named.name
@@ -146,9 +151,3 @@ class Precomputer:
             scans=ahead.scans,
             hits=ahead.hits,
         )
-
-    def _changed(self, name: str, outcome: Outcome | None) -> None:
-        self._followups[name].refill()
-        deleted = outcome is None and self._boards[name].current is None
-        if deleted and name not in self._runtime.settings.precompute:
-            self.disable(name)

@@ -66,7 +66,7 @@ class Database:
 
     @contextlib.contextmanager
     def _change(self) -> Iterator[None]:
-        """Begin a transaction that finds every entry in `entries`."""
+        """Begin a transaction, and first move any rows of `arrivals` into `entries`."""
         with self.transaction():
             if self._format >= WITH_ARRIVALS:
                 self._execute("INSERT INTO entries SELECT * FROM arrivals")
@@ -95,7 +95,8 @@ class Database:
                 for table in self._tables_of_entries
                 for head in self._execute(f"SELECT board, max(version) FROM {table} GROUP BY 1")
             ]
-        return {name: (v, False) for name, v in gone} | {n: (v, True) for n, v in sorted(kept)}
+        kept.sort()  # so that a board in both tables ends with its later version
+        return {name: (v, False) for name, v in gone} | {name: (v, True) for name, v in kept}
 
     def entries(self, name: str, after: int, last: int, limit: int = -1) -> list[Entry]:
         """Return the entries beyond `after`, up to `last`. Large ones cut a `limit` shorter."""
@@ -137,31 +138,29 @@ class Database:
 
     def append_all(self, batch: Sequence[Events], previous_hashes: Mapping[str, str]) -> None:
         """Append these events in one commit, with any hash that a board's last entry lacks."""
-        values: list[object] = []
-        arrived_bytes = self._arrived_bytes
+        rows, arrived_bytes = [], self._arrived_bytes
         for name, _, entries in batch:
             previous_hash = previous_hashes.get(name, "")
             for entry in entries:
-                values += _row(name, entry, previous_hash)
+                rows.append(_row(name, entry, previous_hash))
                 previous_hash = ""
                 arrived_bytes += _BYTES_BESIDE_BODY + len(entry.body)
-        count = len(values) // _COLUMNS
-        fits_a_statement = count <= _MOST_ROWS_IN_A_STATEMENT  # which is quicker than a transaction
+        fits_a_statement = len(rows) <= _MOST_ROWS_IN_A_STATEMENT
         if fits_a_statement and len(batch) == 1:
-            self._insert(_insertion("entries", count), values)
+            self._add_entries("entries", *rows)
         elif fits_a_statement and arrived_bytes <= _MOST_ARRIVED_BYTES:
             if not self._arrived_bytes:
                 self._upgrade(WITH_ARRIVALS)
-            self._insert(_insertion("arrivals", count), values)
+            self._add_entries("arrivals", *rows)
             self._arrived_bytes = arrived_bytes
         else:
             with self._change():
-                for first in range(0, len(values), _COLUMNS):
-                    self._insert(_insertion("entries"), values[first : first + _COLUMNS])
+                for row in rows:
+                    self._add_entries("entries", row)
 
     def put(self, name: str, entry: Entry, snapshot: Snapshot, retain: int) -> None:
         with self._change():
-            self._insert(_insertion("entries"), _row(name, entry))
+            self._add_entries("entries", _row(name, entry))
             self._add_snapshot(name, snapshot)
             self._prune(name, snapshot, retain)
             self._execute("DELETE FROM deleted WHERE board = ?", (name,))
@@ -189,7 +188,7 @@ class Database:
     def restore(self, name: str, version: int, pieces: Iterable[Piece]) -> None:
         with self._change():
             for entry, snapshot in pieces:
-                self._insert(_insertion("entries"), _row(name, entry))
+                self._add_entries("entries", _row(name, entry))
                 if snapshot:
                     self._add_snapshot(name, snapshot, has_parts=False)
             if not self.entries(name, version - 1, version):
@@ -228,6 +227,10 @@ class Database:
     @property
     def _tables_of_entries(self) -> list[str]:
         return ["entries", "arrivals"] if self._format >= WITH_ARRIVALS else ["entries"]
+
+    def _add_entries(self, table: str, *rows: tuple[object, ...]) -> None:
+        """Insert entries with one statement, which commits sooner than a transaction does."""
+        self._insert(_insertion(table, len(rows)), [*itertools.chain(*rows)])
 
     def _upgrade(self, wanted: int) -> None:
         """Bring the file to the format `wanted`, unless it has that or a later one."""
@@ -295,5 +298,5 @@ def _row(name: str, entry: Entry, previous_hash: str = "") -> tuple[object, ...]
 
 
 @functools.cache
-def _insertion(table: str, rows: int = 1) -> str:
+def _insertion(table: str, rows: int) -> str:
     return f"INSERT INTO {table} VALUES " + ",".join([f"({','.join('?' * _COLUMNS)})"] * rows)

@@ -46,7 +46,7 @@ UPGRADES = {
         )
     """,
     # In `entries`, each board's latest events lie on pages of their own. So a commit for several
-    # boards adds its events to the end of this table, and they are moved there later, many at once.
+    # boards adds its events to the end of this table. They move to `entries` later, many at once.
     WITH_ARRIVALS: f"CREATE TABLE arrivals ({_ENTRY})",
 }
 """Gives the table that each format adds. A store stays in its format until it needs a later one."""

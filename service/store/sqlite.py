@@ -199,7 +199,7 @@ class SqliteStore(Portable):
             self._commit(writer.append_all, batch, previous_hashes, meanwhile=meanwhile)
         positions = []
         for name, _, entries in batch:
-            self._positions[name] = position = 2 * entries[-1].version - 1
+            self._positions[name] = position = _position(entries[-1].version, True)
             positions.append(position)
             if name in previous_hashes:
                 self._hashes.pop((name, entries[0].version - 1), None)
